@@ -1,0 +1,45 @@
+AC_INIT([schedrec], [0.1.0])
+AC_CONFIG_SRCDIR([format/event.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_RANLIB
+AC_CANONICAL_HOST
+PKG_PROG_PKG_CONFIG
+
+AC_ARG_ENABLE([rec], [AS_HELP_STRING([--disable-rec], [build rep alone])], [], [enable_rec=yes])
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4.0])
+PKG_CHECK_MODULES([ZLIB], [zlib])
+PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
+PKG_CHECK_MODULES([SYMBOLS], [libelf liblzma], [have_symbols=yes], [have_symbols=no])
+AS_IF([test "$have_symbols" = yes], [
+    AC_CHECK_LIB([iberty], [cplus_demangle], [SYMBOLS_LIBS="$SYMBOLS_LIBS -liberty"],
+                 [have_symbols=no])])
+AS_IF([test "$have_symbols" = yes],
+      [AC_DEFINE([HAVE_SYMBOLS], [1], [Define if ELF symbols can be read.])])
+
+AS_IF([test "$enable_rec" = yes], [
+    AS_IF([test "$have_symbols" = no],
+          [AC_MSG_ERROR([rec needs libelf, liblzma and libiberty; or pass --disable-rec])])
+    PKG_CHECK_MODULES([LIBBPF], [libbpf >= 1.1])
+    PKG_CHECK_MODULES([UNWIND], [libunwind-generic])
+    AC_PATH_PROG([CLANG], [clang])
+    AC_PATH_PROG([BPFTOOL], [bpftool], [], [$PATH:/usr/sbin:/sbin])
+    AS_IF([test -z "$CLANG" || test -z "$BPFTOOL"],
+          [AC_MSG_ERROR([rec needs clang and bpftool; or pass --disable-rec])])
+    AS_CASE([$host_cpu], [x86_64], [BPF_ARCH=x86], [aarch64], [BPF_ARCH=arm64],
+            [AC_MSG_ERROR([rec supports x86-64 and arm64; or pass --disable-rec])])
+    AC_SUBST([BPF_ARCH])])
+
+AM_CONDITIONAL([BUILD_REC], [test "$enable_rec" = yes])
+AM_CONDITIONAL([HAVE_SYMBOLS], [test "$have_symbols" = yes])
+AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

@@ -1,0 +1,318 @@
+/* Events in memory: raw facts, which only report/replay interprets. spec/format.md, "Events",
+ * defines each. A field called name, cgroup, path or affinity is a string id, and one called
+ * *_stack a stack id, in the trace's dictionary; id 0 is "none". Tid 0 is the CPU's idle task.
+ * This header includes only <stdint.h>, and its numbers are the file's: never reuse one. */
+#ifndef SR_FORMAT_EVENT_H
+#define SR_FORMAT_EVENT_H
+
+#ifndef __bpf__
+#include <stdint.h>
+#endif
+
+#define SR_NO_CPU 0xffffffffU
+#define SR_NO_TID 0xffffffffU
+
+/* Interrupts that have a vector and no handler, such as ticks and IPIs, count from here. */
+#define SR_IRQ_VECTOR_BASE 0x100000U
+
+/* The member of sr_event that each type uses follows it. */
+enum sr_event_type {
+    SR_EVENT_SWITCH = 1,         /* switched */
+    SR_EVENT_WAKING = 2,         /* waking */
+    SR_EVENT_WAKEUP_NEW = 3,     /* waking */
+    SR_EVENT_WAKEUP = 4,         /* wakeup */
+    SR_EVENT_MIGRATE = 5,        /* migrate */
+    SR_EVENT_FORK = 6,           /* thread: a new thread, even if its tid was seen before */
+    SR_EVENT_EXEC = 7,           /* exec */
+    SR_EVENT_EXIT = 8,           /* exit */
+    SR_EVENT_RENAME = 9,         /* rename */
+    SR_EVENT_THREAD = 10,        /* thread: describes one that exists; may repeat */
+    SR_EVENT_ATTRIBUTES = 11,    /* attributes */
+    SR_EVENT_SNAPSHOT = 12,      /* snapshot */
+    SR_EVENT_STACK = 13,         /* stack */
+    SR_EVENT_SAMPLE = 14,        /* sample */
+    SR_EVENT_IRQ_ENTRY = 15,     /* irq */
+    SR_EVENT_IRQ_EXIT = 16,      /* irq, without its name */
+    SR_EVENT_SOFTIRQ_RAISE = 17, /* softirq */
+    SR_EVENT_SOFTIRQ_ENTRY = 18, /* softirq */
+    SR_EVENT_SOFTIRQ_EXIT = 19,  /* softirq */
+    SR_EVENT_WORK_QUEUE = 20,    /* work */
+    SR_EVENT_WORK_START = 21,    /* work, without its context */
+    SR_EVENT_WORK_END = 22,      /* work, without its context and name */
+    SR_EVENT_LOCK_BEGIN = 23,    /* lock */
+    SR_EVENT_LOCK_END = 24,      /* lock: only tid, lock and context */
+    SR_EVENT_LOST = 25,          /* lost */
+    SR_EVENT_CPU = 26,           /* processor */
+    SR_EVENT_CGROUP = 27,        /* cgroup */
+    SR_EVENT_REFILL = 28,        /* refill */
+    SR_EVENT_COUNTER = 29,       /* counter */
+    SR_EVENT_TRIGGER = 30,       /* trigger */
+    SR_EVENT_TYPES
+};
+
+/* What `rec -e` selects, and what a loss hits. */
+enum sr_class {
+    SR_CLASS_SCHED = 1 << 0,
+    SR_CLASS_IRQ = 1 << 1,
+    SR_CLASS_SOFTIRQ = 1 << 2,
+    SR_CLASS_WORKQUEUE = 1 << 3,
+    SR_CLASS_LOCK = 1 << 4,
+    SR_CLASS_WAKEUP = 1 << 5,
+    SR_CLASS_SAMPLE = 1 << 6,
+    SR_CLASS_ALL = (1 << 7) - 1
+};
+
+/* The kernel's task state, freed of its version's bit layout. */
+enum sr_task_state {
+    SR_TASK_RUNNABLE, /* R */
+    SR_TASK_SLEEPING, /* S */
+    SR_TASK_BLOCKED,  /* D */
+    SR_TASK_STOPPED,  /* T */
+    SR_TASK_TRACED,   /* t */
+    SR_TASK_DEAD,     /* X: the final switch-out */
+    SR_TASK_ZOMBIE,   /* Z: the final switch-out too, unless preempted */
+    SR_TASK_PARKED,   /* P */
+    SR_TASK_IDLE,     /* I */
+    SR_TASK_FROZEN,   /* F */
+    SR_TASK_STATES
+};
+
+enum sr_context {
+    SR_CONTEXT_TASK,
+    SR_CONTEXT_SOFTIRQ,
+    SR_CONTEXT_HARDIRQ,
+    SR_CONTEXT_NMI,
+    SR_CONTEXT_UNKNOWN, /* Imported text without a flags column. */
+    SR_CONTEXTS
+};
+
+enum sr_switch_flags {
+    SR_SWITCH_PREEMPT = 1 << 0,
+    SR_SWITCH_IOWAIT = 1 << 1,
+    SR_SWITCH_THROTTLED = 1 << 2, /* The outgoing thread is held by a CPU quota. */
+    /* A quota held the incoming thread's queue at some time since it last left a CPU. */
+    SR_SWITCH_NEXT_THROTTLED = 1 << 3,
+};
+
+struct sr_switch {
+    uint32_t prev_tid, next_tid; /* In a checkpoint, one of them is SR_NO_TID. */
+    uint32_t state, flags;
+    uint32_t kernel_stack, user_stack; /* Of the outgoing thread. */
+};
+
+enum sr_waking_flags {
+    SR_WAKING_TIMER = 1 << 0,     /* A timer was expiring. */
+    SR_WAKING_THROTTLED = 1 << 1, /* The woken thread's cgroup is out of quota. */
+};
+
+struct sr_waking {
+    uint32_t tid;
+    uint32_t waker_tid; /* What the CPU was running: a bystander unless the context is a task. */
+    uint32_t context, flags;
+    uint32_t target_cpu;               /* Where the thread last was; a migration may follow. */
+    uint32_t kernel_stack, user_stack; /* Of the waker. */
+};
+
+struct sr_wakeup {
+    uint32_t tid, target_cpu;
+};
+
+struct sr_migrate {
+    uint32_t tid, from_cpu, to_cpu;
+};
+
+enum sr_thread_flags {
+    SR_THREAD_KERNEL = 1 << 0,
+    SR_THREAD_RECORDER = 1 << 1, /* One of rec's own. */
+};
+
+struct sr_thread_facts {
+    uint32_t tid, tgid, parent_tid; /* The last two are SR_NO_TID if not known. */
+    uint32_t name, flags;
+};
+
+struct sr_exec {
+    uint32_t tid, old_tid;
+};
+
+struct sr_exit {
+    uint32_t tid;
+};
+
+struct sr_rename {
+    uint32_t tid, name;
+};
+
+struct sr_attributes {
+    uint32_t tid;
+    int32_t priority;  /* The kernel's: -1 deadline, 0 to 99 real time, 120 + nice. */
+    uint32_t policy;   /* SCHED_OTHER 0, FIFO 1, RR 2, BATCH 3, IDLE 5, DEADLINE 6, EXT 7. */
+    uint32_t affinity; /* A CPU list such as "0-3,8". */
+    uint32_t cgroup;   /* The path in the hierarchy that has the cpu controller. */
+};
+
+enum sr_snapshot_flags {
+    SR_SNAPSHOT_ON_CPU = 1 << 0,
+    SR_SNAPSHOT_IOWAIT = 1 << 1,
+    SR_SNAPSHOT_THROTTLED = 1 << 2,
+};
+
+/* A thread's state as found, not as changed: it counts only while the state is unknown.
+ * Tid 0, on CPU, says that task_cpu is idle. SR_TASK_DEAD says that the thread is gone. */
+struct sr_snapshot {
+    uint32_t tid, state, flags, task_cpu;
+    uint32_t kernel_stack, user_stack;
+};
+
+/* Stacks, read afterwards, of the wait that the thread is in at this time. */
+struct sr_late_stack {
+    uint32_t tid;
+    uint32_t kernel_stack, user_stack;
+};
+
+struct sr_sample {
+    uint32_t tid, context;
+    uint32_t kernel_stack, user_stack;
+};
+
+struct sr_irq {
+    uint32_t irq, name;
+};
+
+struct sr_softirq {
+    uint32_t vector;
+};
+
+struct sr_work {
+    uint32_t tid;  /* What the CPU was running: the one that queued it, or the worker. */
+    uint32_t work; /* A small id in place of the item's address. */
+    uint32_t name, context;
+};
+
+/* The kernel's own bits. */
+enum sr_lock_flags {
+    SR_LOCK_SPIN = 1 << 0,
+    SR_LOCK_READ = 1 << 1,
+    SR_LOCK_WRITE = 1 << 2,
+    SR_LOCK_RT = 1 << 3,
+    SR_LOCK_PERCPU = 1 << 4,
+    SR_LOCK_MUTEX = 1 << 5,
+};
+
+struct sr_lock {
+    uint32_t tid;
+    uint32_t lock; /* A small id in place of the lock's address. */
+    uint32_t context, flags;
+    uint32_t owner_tid; /* SR_NO_TID if the kernel does not show it. */
+    uint32_t name;      /* Of a well-known lock. */
+    uint32_t kernel_stack, user_stack;
+};
+
+enum sr_loss_cause {
+    SR_LOSS_RING_FULL,
+    SR_LOSS_RECURSION, /* The kernel skipped a program that was already active. */
+    SR_LOSS_MAP_FULL,
+    SR_LOSS_LATE,      /* Arrived behind the watermark. */
+    SR_LOSS_OWNERSHIP, /* Found in another CPU's ring. */
+    SR_LOSS_DAMAGE,    /* The file's bytes were unreadable. */
+    SR_LOSS_SHED,      /* Given up under pressure, to keep scheduling events. */
+    SR_LOSS_SLOW_OUTPUT,
+    SR_LOSS_CAUSES
+};
+
+/* The event's time is the gap's start, and its CPU the one that lost; SR_NO_CPU means any.
+ * A long gap may come as several events, and gaps may overlap. */
+struct sr_lost {
+    uint64_t duration_ns;
+    uint64_t count; /* 0 if not known. */
+    uint32_t classes, cause;
+};
+
+enum sr_cpu_state {
+    SR_CPU_ONLINE,
+    SR_CPU_OFFLINE,
+    SR_CPU_UNRECORDED, /* Left out by `rec -C`. */
+    SR_CPU_STATES
+};
+
+struct sr_processor {
+    uint32_t id, state;
+    int32_t core, package, node; /* -1 if not known. */
+};
+
+struct sr_cgroup {
+    uint64_t quota_ns, period_ns; /* The quota is 0 if there is none. */
+    uint32_t path;
+};
+
+/* A cgroup's quota was renewed while it had throttled queues. */
+struct sr_refill {
+    uint32_t cgroup;
+};
+
+/* Totals since the recording began, but for the peak. The latest for each (kind, of_cpu) holds. */
+enum sr_counter_kind {
+    SR_COUNTER_RECORDER_CPU_NS,
+    SR_COUNTER_RECORDER_MAX_RSS_BYTES,
+    SR_COUNTER_HOOK_NS,
+    SR_COUNTER_STEAL_NS,  /* Per CPU. */
+    SR_COUNTER_ATTEMPTED, /* Per CPU: events that hooks tried to store in that CPU's stream. */
+    SR_COUNTER_STACKS_VERIFIED,
+    SR_COUNTER_STACKS_MISMATCHED,
+    SR_COUNTER_STACK_HITS,
+    SR_COUNTER_STACK_MISSES,
+    SR_COUNTER_SKIPPED_LINES, /* Of imported text. */
+    SR_COUNTER_KINDS
+};
+
+struct sr_counter {
+    uint64_t value;
+    uint32_t kind, of_cpu;
+};
+
+enum sr_trigger_kind {
+    SR_TRIGGER_SIGNAL,
+    SR_TRIGGER_DELAY,
+    SR_TRIGGER_BLOCKED,
+    SR_TRIGGER_KINDS
+};
+
+struct sr_trigger {
+    uint64_t threshold_ns, waited_ns; /* The wait began waited_ns before this event. */
+    uint32_t kind, tid;
+};
+
+struct sr_event {
+    int64_t time_ns; /* CLOCK_MONOTONIC of the recorded host. */
+    uint32_t cpu;    /* The CPU that observed it, or SR_NO_CPU for what rec itself found. */
+    uint32_t type;
+    union {
+        uint32_t words[8];
+        struct sr_switch switched;
+        struct sr_waking waking;
+        struct sr_wakeup wakeup;
+        struct sr_migrate migrate;
+        struct sr_thread_facts thread;
+        struct sr_exec exec;
+        struct sr_exit exit;
+        struct sr_rename rename;
+        struct sr_attributes attributes;
+        struct sr_snapshot snapshot;
+        struct sr_late_stack stack;
+        struct sr_sample sample;
+        struct sr_irq irq;
+        struct sr_softirq softirq;
+        struct sr_work work;
+        struct sr_lock lock;
+        struct sr_lost lost;
+        struct sr_processor processor;
+        struct sr_cgroup cgroup;
+        struct sr_refill refill;
+        struct sr_counter counter;
+        struct sr_trigger trigger;
+    };
+};
+
+_Static_assert(sizeof(struct sr_event) == 48, "events are copied by the million");
+
+#endif

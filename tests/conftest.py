@@ -1,0 +1,11 @@
+"""Fixtures that every test folder shares."""
+
+import pytest
+
+from support.trace import Trace
+
+
+@pytest.fixture
+def trace(tmp_path):
+    """An empty synthetic trace, to fill and then write()."""
+    return Trace(tmp_path / "trace.sched")
