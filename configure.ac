@@ -15,6 +15,11 @@ AC_ARG_ENABLE([rec], [AS_HELP_STRING([--disable-rec], [build rep alone])], [], [
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
+# Printed hints name the programs as installed, after --program-prefix and the like.
+rename_program=`echo "$program_transform_name" | sed 's/\$\$/$/g'`
+AC_SUBST([REC_NAME], [`echo rec | sed "$rename_program"`])
+AC_SUBST([REP_NAME], [`echo rep | sed "$rename_program"`])
+
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4.0])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
