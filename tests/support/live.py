@@ -128,14 +128,14 @@ class Recorder:
 
         wait_until(printed, f"rec to print {text!r}", timeout)
 
-    def signal(self, number):
+    def send(self, number):
         self.process.send_signal(number)
 
     def wait(self, status=0, timeout=120):
         assert self.process.wait(timeout) == status, (self.process.returncode, self.stderr)
 
     def stop(self, number=signal.SIGINT, status=0):
-        self.signal(number)
+        self.send(number)
         self.wait(status)
 
     def kill(self):
