@@ -1,0 +1,29 @@
+/* Counts of durations, in memory that grows only with their spread. A percentile is exact while
+ * there are few values, and within 1/64 of the true one after that. Zeroed, it is empty. */
+#ifndef SR_REPORT_REPLAY_HISTOGRAM_H
+#define SR_REPORT_REPLAY_HISTOGRAM_H
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+struct sr_histogram {
+    uint64_t count;
+    int64_t total_ns, min_ns, max_ns; /* The total saturates. */
+    /* Private. */
+    int64_t *values;
+    uint32_t *buckets;
+    uint16_t first_bucket, bucket_count;
+};
+
+/* Both return false if memory ran out. Durations are never negative. */
+SR_MUST_CHECK bool sr_histogram_add(struct sr_histogram *histogram, int64_t ns);
+SR_MUST_CHECK bool sr_histogram_merge(struct sr_histogram *into, const struct sr_histogram *from);
+void sr_histogram_free(struct sr_histogram *histogram);
+
+/* The smallest value that at least `per_mille` thousandths of all do not exceed; 0 if empty. */
+int64_t sr_histogram_percentile(const struct sr_histogram *histogram, unsigned per_mille);
+/* How many values are below 2^power nanoseconds. Always exact. */
+uint64_t sr_histogram_count_below(const struct sr_histogram *histogram, unsigned power);
+
+#endif

@@ -1,0 +1,284 @@
+/* The one state machine: it turns a reader's events into intervals and hands them to an observer.
+ * docs/reading.md defines the states.
+ *
+ * Times are the reader's, CLOCK_MONOTONIC, and intervals are half-open. An interval is reported
+ * once it has ended and is certain, which can be long after later ones of other threads. Those of
+ * one thread come in order and tile its lifetime; those of one CPU come in order and tile the
+ * pass. Names, stacks and paths are ids in the reader's dictionary, and 0 is "none".
+ *
+ * Threads, CPUs and cgroups keep their address and index until the replay is freed, and their
+ * fields hold what is known so far. Anything else that a callback is given lasts for that call. */
+#ifndef SR_REPORT_REPLAY_REPLAY_H
+#define SR_REPORT_REPLAY_REPLAY_H
+
+#include "base/array.h"
+#include "base/error.h"
+#include "format/reader.h"
+
+enum sr_state {
+    SR_RUNNING,
+    SR_RUNNABLE,
+    SR_THROTTLED,
+    SR_SLEEPING,
+    SR_BLOCKED,
+    SR_UNKNOWN,
+    SR_STATES
+};
+
+struct sr_replay_cgroup {
+    uint32_t index;
+    uint32_t path;
+    uint64_t quota_ns, period_ns; /* The quota is 0 if there is none. */
+};
+
+struct sr_thread {
+    uint32_t index; /* Dense, in order of appearance. A reused tid is a new thread. */
+    uint32_t tid;   /* The latest: an exec can change it. */
+    uint32_t tgid;  /* SR_NO_TID if not known. */
+    uint32_t flags; /* Of enum sr_thread_flags. */
+    uint32_t name;  /* The latest. */
+    bool forked;    /* It began in this pass, at start_ns. */
+    bool exited;    /* It ended in this pass, at end_ns. */
+    bool has_attributes;
+    void *data;               /* The observer's own: thread_data_bytes, zeroed. */
+    int64_t start_ns, end_ns; /* Its lifetime in this pass. The end is set when it is reached. */
+    const struct sr_thread *parent; /* NULL if not known. Parents never form a cycle. */
+    SR_ARRAY(uint32_t) names;       /* Each that it held, oldest first. */
+    int32_t priority;               /* These three are as in struct sr_attributes. */
+    uint32_t policy, affinity;
+    const struct sr_replay_cgroup *cgroup; /* NULL if not known. */
+};
+
+struct sr_cpu {
+    uint32_t index; /* Dense, in order of appearance. */
+    uint32_t id;
+    int32_t core, package, node; /* -1 if not known. */
+    void *data;                  /* The observer's own: cpu_data_bytes, zeroed. */
+};
+
+enum sr_work_class {
+    SR_WORK_IRQ,
+    SR_WORK_SOFTIRQ,
+    SR_WORK_ITEM, /* Of a workqueue. */
+    SR_WORK_NONE
+};
+
+/* One run of an interrupt handler, a softirq or a work item. See sr_replay_work_name. */
+struct sr_kernel_work {
+    enum sr_work_class work_class;
+    uint32_t number;                /* The irq, the softirq's vector, or the item's id. */
+    uint32_t name;                  /* 0 for a softirq. */
+    uint32_t cpu;                   /* Where it started. */
+    int64_t start_ns;               /* May precede the pass. */
+    int64_t queued_ns;              /* The first raise, or the queueing; -1 if not seen. */
+    const struct sr_thread *queuer; /* NULL unless a thread queued the item, in task context. */
+};
+
+/* What made a thread runnable. */
+struct sr_wake {
+    int64_t time_ns;               /* With `early`, this precedes the sleep that it ended. */
+    const struct sr_thread *waker; /* NULL unless the context is a task; never a bystander. */
+    uint32_t cpu;                  /* The waker's. */
+    enum sr_context context;
+    uint32_t kernel_stack, user_stack; /* The waker's. */
+    bool timer, early;
+    bool first;                   /* A new thread's first: the waker is its parent. */
+    struct sr_kernel_work source; /* What the waker was inside, innermost; or SR_WORK_NONE. */
+};
+
+enum sr_interval_flags {
+    SR_INTERVAL_IOWAIT = 1 << 0,
+    SR_INTERVAL_INFERRED = 1 << 1,  /* Throttling that was seen on the cgroup, not the thread. */
+    SR_INTERVAL_PREEMPTED = 1 << 2, /* Part of a wait that began by an involuntary switch. */
+    SR_INTERVAL_CUT_START = 1 << 3, /* Found in this state, or it began before the pass. */
+    SR_INTERVAL_CUT_END = 1 << 4,   /* Ended by a gap, an anomaly or the end of the pass. */
+    SR_INTERVAL_LOST = 1 << 5,      /* Unknown because of a gap. */
+    SR_INTERVAL_ANOMALY = 1 << 6,   /* Unknown because events contradict each other. */
+};
+
+/* A wait for a CPU comes in pieces: one for each CPU where it was queued, and for throttling.
+ * A sleep is empty if an early waking ended it. A new thread is blocked until its first waking. */
+struct sr_interval {
+    const struct sr_thread *thread;
+    int64_t start_ns, end_ns; /* Within the pass. */
+    int64_t since_ns;         /* The true start if that is before the pass; else start_ns. */
+    enum sr_state state;
+    enum sr_task_state task_state; /* Sleeping and blocked: the kernel's letter. */
+    uint32_t cpu;                  /* Where it ran, was queued or last was; or SR_NO_CPU. */
+    uint32_t flags;
+    uint32_t kernel_stack, user_stack; /* Where it left the CPU; 0 while running or unknown. */
+    /* Sleeping, blocked, unknown: what ended it. Runnable, throttled: what began the wait.
+     * NULL if there was none. */
+    const struct sr_wake *wake;
+    /* Throttled: the cgroup whose quota held it, or else its own. May be NULL. */
+    const struct sr_replay_cgroup *cgroup;
+    int64_t irq_ns, softirq_ns; /* Running: what interrupts took, each moment counted once. */
+};
+
+/* A whole wait for a CPU, reported after its pieces. One that a gap hides is not reported. */
+struct sr_delay {
+    const struct sr_thread *thread;
+    int64_t start_ns, end_ns;   /* The start may precede the pass. */
+    int64_t delay_ns;           /* The length, less throttled time. */
+    uint32_t cpu;               /* Where it ended. */
+    bool finished;              /* False if the pass ended first. */
+    bool found;                 /* It was found waiting, so it began at some earlier time. */
+    const struct sr_wake *wake; /* NULL after an involuntary switch, or if found. */
+};
+
+enum sr_cpu_use {
+    SR_USE_BUSY,
+    SR_USE_IDLE,
+    SR_USE_UNKNOWN,
+    SR_USE_OFFLINE,
+    SR_USES
+};
+
+struct sr_cpu_interval {
+    const struct sr_cpu *cpu;
+    int64_t start_ns, end_ns;
+    enum sr_cpu_use use;
+    const struct sr_thread *thread; /* NULL unless busy. */
+    int64_t irq_ns, softirq_ns;
+};
+
+/* A switch, reported after the intervals and the delay that it ends. */
+struct sr_handover {
+    const struct sr_event *event;
+    const struct sr_cpu *cpu;
+    const struct sr_thread *prev, *next; /* NULL for the idle task. */
+    bool voluntary;
+};
+
+/* Only runs whose start and end were both seen, with no gap between, are reported. */
+struct sr_work_run {
+    struct sr_kernel_work work;
+    int64_t end_ns;
+    int64_t self_ns;                /* Less nested interrupts and, for an item, time off CPU. */
+    const struct sr_thread *thread; /* The worker, or the one interrupted; NULL if idle. */
+};
+
+/* From a contended lock's first begin to its end. Likewise reported only if whole. */
+struct sr_lock_wait {
+    const struct sr_thread *thread; /* What the CPU was running; NULL if idle. */
+    const struct sr_thread *owner;  /* NULL if not known. */
+    int64_t start_ns, end_ns;       /* The start may precede the pass. */
+    uint32_t cpu;
+    enum sr_context context;
+    uint32_t lock, name, flags; /* As in struct sr_lock. See sr_lock_type_name. */
+    uint32_t kernel_stack, user_stack;
+    bool finished; /* False if the pass ended first. */
+};
+
+enum sr_anomaly_kind {
+    SR_ANOMALY_WRONG_PREV,   /* A CPU switched from a thread that it was not running. */
+    SR_ANOMALY_RUNS_TWICE,   /* A thread was switched in while running elsewhere. */
+    SR_ANOMALY_LATE_WAKING,  /* A switch-in was stamped before the waking that caused it. */
+    SR_ANOMALY_MISSING_EXIT, /* A tid was reused while its thread lived. */
+    SR_ANOMALY_KINDS
+};
+
+struct sr_anomaly {
+    enum sr_anomaly_kind kind;
+    int64_t time_ns;
+    uint32_t cpu, tid;
+};
+
+/* Every callback is optional, and returns false only if memory ran out, which fails the run.
+ * None is called for what ended in the checkpoint. */
+struct sr_observer {
+    void *context;
+    size_t thread_data_bytes, cpu_data_bytes;
+    bool (*interval)(void *context, const struct sr_interval *interval);
+    bool (*delay)(void *context, const struct sr_delay *delay);
+    bool (*cpu_interval)(void *context, const struct sr_cpu_interval *interval);
+    bool (*handover)(void *context, const struct sr_handover *handover);
+    /* A move between two different CPUs. */
+    bool (*migration)(void *context, const struct sr_thread *thread, const struct sr_event *event);
+    bool (*work)(void *context, const struct sr_work_run *run);
+    bool (*lock)(void *context, const struct sr_lock_wait *wait);
+    /* The thread is NULL if the CPU was idle. */
+    bool (*sample)(void *context, const struct sr_thread *thread, const struct sr_event *event);
+    bool (*loss)(void *context, const struct sr_event *event);
+    bool (*anomaly)(void *context, const struct sr_anomaly *anomaly);
+    /* Each event of the pass, after it has been applied. */
+    bool (*event)(void *context, const struct sr_event *event);
+};
+
+/* Half-open. */
+struct sr_window {
+    int64_t from_ns, to_ns;
+};
+
+#define SR_WHOLE_TRACE ((struct sr_window){0, INT64_MAX})
+
+/* How much of an interval lies in the window. */
+static inline int64_t sr_window_overlap(struct sr_window window, int64_t start_ns, int64_t end_ns)
+{
+    int64_t from_ns = SR_MAX(start_ns, window.from_ns), to_ns = SR_MIN(end_ns, window.to_ns);
+
+    return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
+static inline bool sr_window_holds(struct sr_window window, int64_t time_ns)
+{
+    return time_ns >= window.from_ns && time_ns < window.to_ns;
+}
+
+struct sr_replay_totals {
+    int64_t start_ns, end_ns; /* Of the pass. The end is set when it is reached. */
+    uint64_t events, events_by_type[SR_EVENT_TYPES];
+    uint64_t lost, lost_by_cause[SR_LOSS_CAUSES]; /* Events; a gap may not know its count. */
+    uint64_t gaps;
+    uint64_t anomalies, anomalies_by_kind[SR_ANOMALY_KINDS];
+};
+
+struct sr_replay;
+
+/* NULL if memory ran out. The observer is copied; the reader must outlive the replay. */
+struct sr_replay *sr_replay_new(struct sr_reader *reader, const struct sr_observer *observer);
+void sr_replay_free(struct sr_replay *replay);
+
+/* Makes the replay's one pass: from the last checkpoint at or before span.from_ns, to span.to_ns
+ * or the trace's end, where all that is open is cut and reported. Nothing is clipped to the span.
+ * Later events can change what a wait was, so end the span some time after the stretch of
+ * interest. Passes that start at the same checkpoint give threads the same indexes. */
+SR_MUST_CHECK bool sr_replay_run(struct sr_replay *replay, struct sr_window span,
+                                 struct sr_error *err);
+/* For callbacks: ends the pass after the current event, as if the span ended there. */
+void sr_replay_stop(struct sr_replay *replay);
+
+/* The rest may be called during the run and after it. */
+struct sr_reader *sr_replay_reader(const struct sr_replay *replay);
+const struct sr_replay_totals *sr_replay_totals(const struct sr_replay *replay);
+
+size_t sr_replay_thread_count(const struct sr_replay *replay);
+const struct sr_thread *sr_replay_thread_at(const struct sr_replay *replay, size_t index);
+/* The latest thread to hold that tid, live or not; or NULL. */
+const struct sr_thread *sr_replay_find_thread(const struct sr_replay *replay, uint32_t tid);
+
+size_t sr_replay_cpu_count(const struct sr_replay *replay);
+const struct sr_cpu *sr_replay_cpu_at(const struct sr_replay *replay, size_t index);
+const struct sr_cpu *sr_replay_find_cpu(const struct sr_replay *replay, uint32_t id);
+/* What that CPU is running now; NULL if it is idle or that is not known. */
+const struct sr_thread *sr_replay_running(const struct sr_replay *replay, uint32_t cpu_id);
+
+size_t sr_replay_cgroup_count(const struct sr_replay *replay);
+const struct sr_replay_cgroup *sr_replay_cgroup_at(const struct sr_replay *replay, size_t index);
+
+/* A counter's latest value; `of_cpu` is SR_NO_CPU for those of no CPU. False if never seen. */
+bool sr_replay_counter(const struct sr_replay *replay, enum sr_counter_kind kind, uint32_t of_cpu,
+                       uint64_t *value);
+
+/* None of these returns NULL. A thread with no known name is called "". */
+const char *sr_replay_thread_name(const struct sr_replay *replay, const struct sr_thread *thread);
+const char *sr_replay_work_name(const struct sr_replay *replay, const struct sr_kernel_work *work);
+const char *sr_lock_type_name(uint32_t flags); /* "mutex", "rwsem:R"... */
+
+/* Indexed by their enums; each ends with NULL. */
+extern const char *const sr_state_names[];
+extern const char *const sr_cpu_use_names[];
+extern const char *const sr_work_class_names[];
+extern const char *const sr_anomaly_names[];
+
+#endif
