@@ -1,0 +1,42 @@
+/* The shared filters. They select rows; options intersect, and the values of one option, which
+ * may be repeated, unite. An option that was not given selects everything. */
+#ifndef SR_REPORT_CLI_FILTER_H
+#define SR_REPORT_CLI_FILTER_H
+
+#include "base/array.h"
+#include "base/error.h"
+#include "report/cli/instant.h"
+
+#include <stdint.h>
+
+struct sr_id_range {
+    uint32_t first, last;
+};
+
+typedef SR_ARRAY(struct sr_id_range) sr_id_set;
+
+/* A zeroed filter selects everything. */
+struct sr_filter {
+    struct sr_instant from, to; /* As typed: sr_input has them as times. */
+    sr_id_set cpus, tgids, tids;
+    SR_ARRAY(const char *) names, cgroups;
+};
+
+SR_MUST_CHECK bool sr_id_set_parse(sr_id_set *set, const char *text, uint32_t max,
+                                   struct sr_error *err);
+void sr_filter_free(struct sr_filter *filter);
+
+/* Whether any of -p, -t, --name and --cgroup was given. */
+bool sr_filter_picks_threads(const struct sr_filter *filter);
+
+bool sr_filter_has_cpu(const struct sr_filter *filter, uint32_t cpu);
+bool sr_filter_has_ids(const struct sr_filter *filter, uint32_t tid, uint32_t tgid);
+/* A glob, or the very name. A thread is selected if any name that it held is. NULL is no name. */
+bool sr_filter_has_name(const struct sr_filter *filter, const char *name);
+/* That cgroup, or one below it. NULL is no cgroup. */
+bool sr_filter_has_cgroup(const struct sr_filter *filter, const char *path);
+
+/* Matches *, ? and [a-z] on bytes, with \ as the escape, in any locale. */
+bool sr_glob_matches(const char *pattern, const char *text);
+
+#endif

@@ -1,0 +1,32 @@
+/* A file that a command writes. It has mode 0600, appears only when whole, and never replaces
+ * one of the call's inputs. "-" is standard output; a device or a pipe is written in place. */
+#ifndef SR_REPORT_CLI_OUTPUT_H
+#define SR_REPORT_CLI_OUTPUT_H
+
+#include "report/cli/command.h"
+
+enum sr_output_kind {
+    SR_OUTPUT_TEXT,
+    SR_OUTPUT_BINARY, /* Refused on a terminal. */
+};
+
+/* A zeroed output may be closed. */
+struct sr_output {
+    FILE *file;       /* Seekable unless it is standard output, a device or a pipe. */
+    const char *path; /* For messages. */
+    uint64_t size;    /* Once committed; 0 if it cannot be told. */
+    /* Private. */
+    char *target, *temporary;
+    bool borrowed;
+};
+
+/* `path` is usually call->output_path, or the command's default. NULL fails with SR_USAGE. */
+SR_MUST_CHECK bool sr_output_open(const struct sr_call *call, const char *path,
+                                  enum sr_output_kind kind, struct sr_output *output,
+                                  struct sr_error *err);
+/* Reports any earlier failed write, and puts the file in place. */
+SR_MUST_CHECK bool sr_output_commit(struct sr_output *output, struct sr_error *err);
+/* Always call it. Without a commit, what was at the path stays as it was. */
+void sr_output_close(struct sr_output *output);
+
+#endif
