@@ -1,0 +1,104 @@
+/* Everything between the kernel's hooks and the trace's bytes: loads the BPF programs, drains
+ * their rings, and hands finished rounds to a sink. Call open, start, step until it is time to
+ * end, finish and close, all from one thread. Capture's own threads begin in open, inherit that
+ * thread's priority and block every signal. Every descriptor is close-on-exec. */
+#ifndef SR_RECORD_CAPTURE_H
+#define SR_RECORD_CAPTURE_H
+
+#include "base/error.h"
+#include "format/writer.h"
+
+#define SR_MAX_WORK_NAME_BYTES 127
+#define SR_DEFAULT_CLASSES \
+    (SR_CLASS_SCHED | SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE | SR_CLASS_LOCK)
+
+struct sr_id_list {
+    const uint32_t *ids;
+    size_t count;
+};
+
+/* Zero means the default. What the pointers name must outlive the capture. */
+struct sr_capture_options {
+    /* Asked for by name, so one that the kernel lacks is an error. 0 gives those of
+     * SR_DEFAULT_CLASSES that it has. */
+    uint32_t classes;
+    struct sr_id_list cpus;
+    const char *work;
+
+    /* The focus. Ids are those of the caller's pid namespace. */
+    struct sr_id_list tgids, tids;
+    const char *cgroup;
+
+    uint64_t ring_bytes; /* For each CPU; rounded up to a power of two and a page. */
+    uint32_t map_entries;
+    unsigned lanes; /* Threads that drain and compress. */
+
+    bool no_stacks, verify_stacks;
+    uint32_t max_stack;
+    uint32_t sample_hz;
+
+    int64_t delay_trigger_ns, blocked_trigger_ns;
+
+    uint64_t segment_events;
+    int64_t segment_ns;
+
+    /* Called from step and finish only, and must not block. */
+    struct sr_sink sink;
+    /* How full the sink's queue is, in percent; called with the sink's context. From 50 stacks
+     * are shed, from 75 all but scheduling, and from 100 everything: nothing is then written
+     * until there is room, or until finish. May be NULL. */
+    unsigned (*backlog_percent)(void *context);
+
+    /* One sentence on something that the recording will lack, and why. May be NULL. */
+    void (*warn)(void *context, const char *message);
+    void *warn_context;
+};
+
+struct sr_capture_totals {
+    int64_t start_ns;   /* CLOCK_MONOTONIC. */
+    int64_t written_ns; /* The sink has everything before this. */
+    uint32_t classes;   /* Those being recorded. */
+    uint64_t events, bytes;
+    uint64_t lost; /* The sum of the next. */
+    uint64_t lost_by_cause[SR_LOSS_CAUSES];
+    bool shedding;       /* During the last round. */
+    uint64_t hook_ns;    /* Estimated by timing a sample of the hooks' runs. */
+    uint64_t ring_bytes; /* Of one CPU. */
+    uint64_t all_rings_bytes;
+    /* Triggers so far, and the latest, whose tid is the initial pid namespace's. */
+    uint64_t triggers;
+    int64_t trigger_ns;
+    struct sr_trigger trigger;
+};
+
+struct sr_capture;
+
+/* Probes the kernel, loads and attaches; nothing is recorded or written yet. */
+SR_MUST_CHECK bool sr_capture_open(const struct sr_capture_options *options,
+                                   struct sr_capture **out, struct sr_error *err);
+
+/* Turns the hooks on and snapshots every thread. The trace starts as this returns. */
+SR_MUST_CHECK bool sr_capture_start(struct sr_capture *capture, struct sr_error *err);
+
+/* Sleeps until a ring needs draining, a round is due (at most 250 ms), `wake_fd` is readable
+ * (-1 for none; it is not read) or `max_wait_ns` has passed. Then does what is due. */
+SR_MUST_CHECK bool sr_capture_step(struct sr_capture *capture, int wake_fd, int64_t max_wait_ns,
+                                   struct sr_error *err);
+
+/* Ends a round now, so that the sink has all but the last few milliseconds. */
+SR_MUST_CHECK bool sr_capture_flush(struct sr_capture *capture, struct sr_error *err);
+/* Makes the next round open a segment. */
+void sr_capture_break_segment(struct sr_capture *capture);
+/* Stores a trigger of kind SR_TRIGGER_SIGNAL, now, and counts it in the totals. */
+SR_MUST_CHECK bool sr_capture_mark_signal(struct sr_capture *capture, struct sr_error *err);
+
+struct sr_capture_totals sr_capture_totals(const struct sr_capture *capture);
+
+/* Turns the hooks off, and writes the last round and the index. Every round, and this one too,
+ * has the recorder's CPU time and peak memory among its counters. */
+SR_MUST_CHECK bool sr_capture_finish(struct sr_capture *capture, struct sr_error *err);
+
+/* Accepts NULL, and a capture in any state. */
+void sr_capture_close(struct sr_capture *capture);
+
+#endif
