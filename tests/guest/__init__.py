@@ -1,0 +1,1 @@
+"""Runs programs under other kernels, in QEMU. See docs/building.md."""
