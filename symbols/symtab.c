@@ -1,0 +1,183 @@
+#include "symbols/symtab.h"
+
+#include <gelf.h>
+#include <string.h>
+
+#define BATCH 1024
+#define MAX_SYMBOLS (UINT64_C(1) << 24)
+#define MAX_NESTING 32 /* How many symbols may start inside a function, aliases included. */
+#define MAX_MANGLED_BYTES (128U << 10)
+
+union batch {
+    Elf32_Sym narrow[BATCH];
+    Elf64_Sym wide[BATCH];
+};
+
+static size_t symbol_bytes(const struct sr_elf *elf)
+{
+    return elf->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+}
+
+/* In batches, because libelf would hold a whole section, which can be hundreds of megabytes. */
+static size_t read_batch(const struct sr_source *source, const struct sr_elf *elf, uint64_t offset,
+                         size_t count, union batch *batch)
+{
+    size_t got = sr_source_read(source, offset, batch, count * symbol_bytes(elf));
+    unsigned encoding = elf->is_big_endian ? ELFDATA2MSB : ELFDATA2LSB;
+    Elf_Data data = {.d_buf = batch, .d_type = ELF_T_SYM, .d_version = EV_CURRENT};
+
+    count = got / symbol_bytes(elf);
+    data.d_size = count * symbol_bytes(elf);
+    return (elf->is_64_bit ? elf64_xlatetom : elf32_xlatetom)(&data, &data, encoding) ? count : 0;
+}
+
+static Elf64_Sym widen(const Elf32_Sym *symbol)
+{
+    return (Elf64_Sym){.st_name = symbol->st_name,
+                       .st_info = symbol->st_info,
+                       .st_shndx = symbol->st_shndx,
+                       .st_value = symbol->st_value,
+                       .st_size = symbol->st_size};
+}
+
+static bool add_function(struct sr_symtab *table, Elf64_Sym symbol)
+{
+    unsigned type = ELF64_ST_TYPE(symbol.st_info);
+    struct sr_function function = {symbol.st_value, (uint32_t)SR_MIN(symbol.st_size, UINT32_MAX),
+                                   symbol.st_name};
+
+    if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
+        !symbol.st_name || symbol.st_name >= table->strings.size)
+        return true;
+    return table->functions.count < SR_MAX_FUNCTIONS && sr_array_push(&table->functions, function);
+}
+
+static void read_functions(struct sr_symtab *table, const struct sr_elf *elf,
+                           struct sr_extent symbols)
+{
+    uint64_t total = SR_MIN(symbols.size / symbol_bytes(elf), MAX_SYMBOLS);
+    union batch batch;
+
+    for (uint64_t done = 0; done < total; done += BATCH) {
+        size_t count = read_batch(&table->source, elf, symbols.offset + done * symbol_bytes(elf),
+                                  (size_t)SR_MIN(total - done, BATCH), &batch);
+
+        for (size_t i = 0; i < count; i++)
+            if (!add_function(table, elf->is_64_bit ? batch.wide[i] : widen(&batch.narrow[i])))
+                return;
+        if (count < BATCH)
+            return;
+    }
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+    const struct sr_function *a = left, *b = right;
+
+    if (a->address != b->address)
+        return a->address < b->address ? -1 : 1;
+    if (a->size != b->size)
+        return a->size < b->size ? -1 : 1;
+    return (a->name > b->name) - (a->name < b->name);
+}
+
+/* Assembly often gives no size. Such a function runs to the next one, within its section. */
+static void supply_sizes(struct sr_symtab *table, const struct sr_elf *elf)
+{
+    for (size_t i = 0; i < table->functions.count; i++) {
+        struct sr_function *function = &table->functions.items[i];
+        uint64_t room = UINT32_MAX;
+
+        if (i + 1 < table->functions.count)
+            room = SR_MIN(room, function[1].address - function->address);
+        for (size_t j = 0; j < elf->code_section_count && !function->size; j++) {
+            uint64_t inside = function->address - elf->code_sections[j].address;
+
+            if (inside < elf->code_sections[j].size)
+                function->size = (uint32_t)SR_MIN(room, elf->code_sections[j].size - inside);
+        }
+    }
+}
+
+void sr_symtab_load(struct sr_symtab *table, const struct sr_source *source,
+                    const struct sr_elf *elf, const struct sr_elf_symbols *symbols)
+{
+    *table = (struct sr_symtab){.source = *source, .strings = symbols->strings};
+    read_functions(table, elf, symbols->symbols);
+    sr_array_sort(&table->functions, compare_functions);
+    /* A dynsym leaves functions out, so its next symbol says nothing of where this one ends. */
+    if (symbols == &elf->symtab)
+        supply_sizes(table, elf);
+}
+
+void sr_symtab_free(struct sr_symtab *table)
+{
+    sr_array_free(&table->functions);
+}
+
+static char *read_name(const struct sr_symtab *table, const struct sr_function *function)
+{
+    size_t room = (size_t)SR_MIN(table->strings.size - function->name, MAX_MANGLED_BYTES);
+    char *name = sr_source_text(&table->source, table->strings.offset + function->name, '\0', room);
+
+    if (!name)
+        return NULL;
+    name[strcspn(name, "@")] = '\0'; /* A symbol version. */
+    if (*name)
+        return name;
+    free(name);
+    return NULL;
+}
+
+/* Of several names for one function, programmers know the plainest: read, not __GI___libc_read. */
+static bool is_plainer(const char *name, const char *other)
+{
+    size_t underscores = strspn(name, "_"), other_underscores = strspn(other, "_");
+
+    if (underscores != other_underscores)
+        return underscores < other_underscores;
+    if (strlen(name) != strlen(other))
+        return strlen(name) < strlen(other);
+    return strcmp(name, other) < 0;
+}
+
+static size_t count_at_or_before(const struct sr_symtab *table, uint64_t address)
+{
+    size_t low = 0, high = table->functions.count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (table->functions.items[middle].address <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+char *sr_symtab_name(const struct sr_symtab *table, uint64_t address)
+{
+    size_t end = count_at_or_before(table, address);
+    uint64_t best_address = 0;
+    char *best = NULL;
+
+    for (size_t back = 1; back <= SR_MIN(end, MAX_NESTING); back++) {
+        const struct sr_function *function = &table->functions.items[end - back];
+        char *name;
+
+        if (best && function->address != best_address)
+            break;
+        if (address - function->address >= function->size)
+            continue;
+        name = read_name(table, function);
+        if (name && (!best || is_plainer(name, best))) {
+            free(best);
+            best = name;
+            best_address = function->address;
+        } else {
+            free(name);
+        }
+    }
+    return best;
+}

@@ -1,0 +1,31 @@
+/* The functions in one ELF symbol table. Names stay in the file until they are asked for, so a
+ * table costs 16 bytes a function. */
+#ifndef SR_SYMBOLS_SYMTAB_H
+#define SR_SYMBOLS_SYMTAB_H
+
+#include "base/array.h"
+#include "symbols/elf_file.h"
+
+#define SR_MAX_FUNCTIONS (1U << 21) /* Later ones are left out. */
+
+struct sr_function {
+    uint64_t address;
+    uint32_t size, name;
+};
+
+/* A zeroed table is empty. */
+struct sr_symtab {
+    struct sr_source source; /* Must outlive the table. */
+    struct sr_extent strings;
+    SR_ARRAY(struct sr_function) functions;
+};
+
+/* `symbols` is the file's symtab or dynsym. What cannot be read is left out. */
+void sr_symtab_load(struct sr_symtab *table, const struct sr_source *source,
+                    const struct sr_elf *elf, const struct sr_elf_symbols *symbols);
+void sr_symtab_free(struct sr_symtab *table);
+
+/* The name, still mangled, of the function at a linked address; or NULL. The caller frees it. */
+char *sr_symtab_name(const struct sr_symtab *table, uint64_t address);
+
+#endif
