@@ -43,6 +43,15 @@ AS_IF([test "$enable_rec" = yes], [
             [AC_MSG_ERROR([rec supports x86-64 and arm64; or pass --disable-rec])])
     AC_SUBST([BPF_ARCH])])
 
+# Only tests use Python. The first on the PATH is often not the one that has the system's pytest.
+AC_ARG_VAR([PYTHON], [a Python with pytest and hypothesis, for the tests])
+AC_CACHE_CHECK([for a Python with pytest], [ac_cv_path_PYTHON], [
+    AC_PATH_PROGS_FEATURE_CHECK([PYTHON], [python3],
+        [AS_IF(["$ac_path_PYTHON" -c 'import pytest, hypothesis' 2>/dev/null],
+               [ac_cv_path_PYTHON=$ac_path_PYTHON ac_path_PYTHON_found=:])],
+        [ac_cv_path_PYTHON=python3])])
+AC_SUBST([PYTHON], [$ac_cv_path_PYTHON])
+
 AM_CONDITIONAL([BUILD_REC], [test "$enable_rec" = yes])
 AM_CONDITIONAL([HAVE_SYMBOLS], [test "$have_symbols" = yes])
 AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -133,6 +134,12 @@ def _keep_links_inside(root):
                 link.symlink_to(os.path.relpath(root / target.relative_to("/"), folder))
 
 
+def _compile_python(root):
+    """As installing would have. Under emulation it takes a guest 20 s at every boot."""
+    if folders := list(root.glob("usr/lib/python3*")):
+        subprocess.run([sys.executable, "-m", "compileall", "-qq", *folders], check=False)
+
+
 def system_root(name, architecture, packages, suite="bookworm"):
     """A folder with these packages and all that they depend on."""
 
@@ -140,5 +147,6 @@ def system_root(name, architecture, packages, suite="bookworm"):
         with open_archive([suite], architecture) as archive:
             archive.unpack(packages, folder, dependencies=True)
         _keep_links_inside(folder)
+        _compile_python(folder)
 
     return cached(name, fill)

@@ -1,0 +1,65 @@
+"""Runs the live tests inside a guest on each kernel: `make check-guests`."""
+
+import argparse
+import shlex
+import sys
+
+from guest.cross import cross_build
+from guest.kernels import KERNELS
+from guest.machine import GuestError, run_guest
+from guest.packages import UnavailableError
+from support.programs import BUILD, SOURCE
+
+
+def run_live_tests(kernel, cpus, selection):
+    """Returns whether they passed, and a line that says how it went."""
+    architecture = KERNELS[kernel].architecture
+    build = BUILD if architecture == "amd64" else cross_build(architecture)
+    pytest = ["python3", "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short"]
+    pytest += ["--durations=5", "-m", "not slow or inside_guest", "-k", selection]
+    result = run_guest(
+        f"uname -rm; export SCHEDREC_BUILD={shlex.quote(str(build))}\n"
+        + shlex.join([*pytest, str(SOURCE / "tests" / "live")]),
+        status=None,
+        echo=True,
+        kernel=kernel,
+        cpus=cpus,
+        memory_mib=4096,
+        shares=[SOURCE] if build.is_relative_to(SOURCE) else [SOURCE, build],
+        disk=True,
+        timeout=3 * 3600,
+    )
+    if result.kernel_warnings:
+        print(result.dmesg)
+        return False, f"the kernel warned: {result.kernel_warnings[0]}"
+    lines = result.stdout.splitlines()
+    return result.status == 0, f"{lines[0]}: {lines[-1]}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kernels", nargs="*", help=f"of {', '.join(KERNELS)}; by default all")
+    parser.add_argument("-c", "--cpus", type=int, default=16)
+    parser.add_argument("-k", dest="selection", default="", help="as pytest's")
+    options = parser.parse_args()
+    if unknown := set(options.kernels) - set(KERNELS):
+        parser.error(f"no such kernel: {', '.join(sorted(unknown))}")
+
+    verdicts = {}
+    for kernel in options.kernels or KERNELS:
+        try:
+            passed, line = run_live_tests(kernel, options.cpus, options.selection)
+            verdicts[kernel] = ("pass" if passed else "FAIL", line)
+        except UnavailableError as error:
+            verdicts[kernel] = ("skip", str(error))
+        except GuestError as error:
+            print(error, file=sys.stderr)
+            verdicts[kernel] = ("FAIL", str(error).splitlines()[0])
+    for kernel, (verdict, line) in verdicts.items():
+        print(f"{verdict}  {kernel:10} {line}")
+    outcomes = {verdict for verdict, _ in verdicts.values()}
+    return 0 if "pass" in outcomes and "FAIL" not in outcomes else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
