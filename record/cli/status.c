@@ -1,0 +1,305 @@
+#include "record/cli/status.h"
+
+#include "record/host/clock.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define STATUS_INTERVAL_NS (200 * SR_MS)
+#define RECOVERY_NS (5 * SR_SECOND) /* Without shedding, before saying that it is over. */
+#define SLOW_OUTPUT_PERCENT 50
+
+#define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@%="
+
+struct line {
+    char text[2 * PATH_MAX];
+    size_t length;
+};
+
+SR_PRINTF(2, 3) static void add(struct line *line, const char *format, ...)
+{
+    size_t room = sizeof(line->text) - line->length;
+    va_list arguments;
+    int length;
+
+    va_start(arguments, format);
+    length = vsnprintf(line->text + line->length, room, format, arguments);
+    va_end(arguments);
+    line->length += SR_MIN((size_t)SR_MAX(length, 0), room - 1);
+}
+
+static void add_count(struct line *line, uint64_t count, const char *noun)
+{
+    add(line, "%s %s%s", sr_show_count(count).text, noun, count == 1 ? "" : "s");
+}
+
+/* A command that can be pasted into a shell. */
+static void add_next(struct line *line, const char *path)
+{
+    bool plain = !path[strspn(path, SHELL_SAFE)];
+
+    add(line, " Next: " SR_REP_NAME);
+    if (strcmp(path, SR_DEFAULT_OUTPUT) == 0)
+        return;
+    /* "./" keeps it from reading as an option or a command. */
+    add(line, " %s%s", plain ? "" : "'", path[0] == '-' || !strpbrk(path, "./") ? "./" : "");
+    for (; *path; path++)
+        add(line, *path == '\'' ? "%c\\''" : "%c", *path);
+    add(line, "%s", plain ? "" : "'");
+}
+
+static void add_extent(struct line *line, const struct sr_extent *extent)
+{
+    add(line, "%s, ", sr_show_size(extent->bytes).text);
+    add_count(line, extent->events, "event");
+    add(line, " in %s", sr_show_time(extent->end_ns - extent->start_ns).text);
+}
+
+static const char *output_name(const struct sr_session *session)
+{
+    const char *path = session->options->output;
+
+    return strcmp(path, "-") == 0 ? "standard output" : path;
+}
+
+static void add_flight_plan(struct line *line, const struct sr_session *session)
+{
+    const struct sr_options *options = session->options;
+
+    add(line, "Recording the last %s in memory (at most %s). Saves to %s on ",
+        sr_show_time(options->last_ns).text, sr_show_size(options->memory_bytes).text,
+        session->rehearsal.path);
+    if (options->triggers.delay_ns)
+        add(line, "a delay over %s, or ", sr_show_time(options->triggers.delay_ns).text);
+    if (options->triggers.blocked_ns)
+        add(line, "a block over %s, or ", sr_show_time(options->triggers.blocked_ns).text);
+    add(line, "kill -USR1 %d", (int)getpid());
+}
+
+void sr_status_say_started(struct sr_session *session)
+{
+    const struct sr_options *options = session->options;
+    struct line line = {0};
+
+    if (session->rehearsal.outcome == SR_SAVE_CAPPED)
+        sr_console_say(session->console, "warning: triggers will save nothing: %s",
+                       session->rehearsal.reason.message);
+    /* A script that waits for this line has no need to if it gave the command. */
+    if (options->quiet || (options->command && !session->flight))
+        return;
+    if (session->flight)
+        add_flight_plan(&line, session);
+    else if (options->duration_ns)
+        add(&line, "Recording to %s for %s", output_name(session),
+            sr_show_time(options->duration_ns).text);
+    else
+        add(&line, "Recording to %s until Ctrl-C", output_name(session));
+    sr_console_say(session->console, "%s", line.text);
+}
+
+static void show_status(struct sr_session *session, const struct sr_capture_totals *totals,
+                        int64_t now_ns)
+{
+    long long seconds = (now_ns - totals->start_ns) / SR_SECOND;
+    struct line line = {0};
+
+    if (seconds >= 3600)
+        add(&line, "%lld:", seconds / 3600);
+    add(&line, "%02lld:%02lld  ", seconds / 60 % 60, seconds % 60);
+    add_count(&line, totals->events, "event");
+    if (session->flight) {
+        struct sr_flight_totals flight = sr_flight_totals(session->flight);
+
+        add(&line, "  last %s in %s  %s saved", sr_show_time(flight.held_ns).text,
+            sr_show_size(flight.held_bytes).text, sr_show_count(flight.saved).text);
+    } else {
+        add(&line, "  %s", sr_show_size(totals->bytes).text);
+    }
+    add(&line, "  %s lost%s", sr_show_count(totals->lost).text,
+        totals->shedding ? "  shedding" : "");
+    sr_console_show_status(session->console, line.text);
+}
+
+static void tell_of_shedding(struct sr_session *session, bool shedding, int64_t now_ns)
+{
+    if (shedding && !session->shedding_seen_ns)
+        sr_console_note(session->console,
+                        "warning: cannot keep up; shedding stacks first, then lock and interrupt "
+                        "events. The trace marks each gap");
+    if (shedding) {
+        session->shedding_seen_ns = now_ns;
+    } else if (session->shedding_seen_ns && now_ns - session->shedding_seen_ns > RECOVERY_NS) {
+        sr_console_note(session->console, "recovered; recording everything again");
+        session->shedding_seen_ns = 0;
+    }
+}
+
+static void tell_of_bounds(struct sr_session *session)
+{
+    const struct sr_options *options = session->options;
+    struct sr_said *said = &session->said;
+
+    if (session->output && !said->slow_output &&
+        sr_output_backlog_percent(session->output) >= SLOW_OUTPUT_PERCENT) {
+        sr_console_note(session->console,
+                        "warning: %s is too slow; events are dropped whenever %s is waiting for it",
+                        output_name(session), sr_show_size(options->queue_bytes).text);
+        said->slow_output = true;
+    }
+    if (session->flight && !said->short_of_memory &&
+        sr_flight_totals(session->flight).short_of_memory) {
+        sr_console_note(
+            session->console,
+            "warning: at this rate %s holds only %s of the %s asked for; raise --memory",
+            sr_show_size(options->memory_bytes).text,
+            sr_show_time(sr_flight_totals(session->flight).held_ns).text,
+            sr_show_time(options->last_ns).text);
+        said->short_of_memory = true;
+    }
+}
+
+void sr_status_update(struct sr_session *session)
+{
+    struct sr_capture_totals totals = sr_capture_totals(session->capture);
+    int64_t now_ns = sr_clock_now_ns();
+
+    tell_of_bounds(session);
+    tell_of_shedding(session, totals.shedding, now_ns);
+    if (session->options->quiet || now_ns < session->status_due_ns)
+        return;
+    session->status_due_ns = now_ns + STATUS_INTERVAL_NS;
+    if (sr_console_is_watched())
+        show_status(session, &totals, now_ns);
+}
+
+static void add_trigger(struct line *line, const struct sr_trigger *trigger)
+{
+    if (trigger->kind == SR_TRIGGER_SIGNAL)
+        add(line, "SIGUSR1");
+    else
+        add(line, "thread %u %s for %s", trigger->tid,
+            trigger->kind == SR_TRIGGER_DELAY ? "kept from a CPU" : "blocked",
+            sr_show_time((int64_t)trigger->waited_ns).text);
+}
+
+void sr_status_say_saved(void *session, const struct sr_flight_request *request,
+                         const struct sr_save_result *result)
+{
+    struct line line = {0};
+
+    if (result->outcome == SR_SAVE_WRITTEN) {
+        add(&line, "Saved %s (", result->path);
+        add_trigger(&line, &request->trigger);
+        add(&line, "): ");
+        add_extent(&line, &result->extent);
+        add(&line, ".");
+        add_next(&line, result->path);
+    } else {
+        add(&line, "not saved (");
+        add_trigger(&line, &request->trigger);
+        add(&line, "): %s", result->reason.message);
+    }
+    sr_console_note(((struct sr_session *)session)->console, "%s", line.text);
+}
+
+static void add_loss(struct line *line, const struct sr_capture_totals *totals)
+{
+    static const char *const causes[SR_LOSS_CAUSES] = {
+        [SR_LOSS_RING_FULL] = "to full rings: raise --ring-size",
+        [SR_LOSS_RECURSION] = "skipped by the kernel",
+        [SR_LOSS_MAP_FULL] = "to a full map: raise --map-entries",
+        [SR_LOSS_LATE] = "came too late",
+        [SR_LOSS_OWNERSHIP] = "in the wrong CPU's ring: please report this",
+        [SR_LOSS_DAMAGE] = "damaged",
+        [SR_LOSS_SHED] = "shed under load",
+        [SR_LOSS_SLOW_OUTPUT] = "to slow output: raise --queue-size",
+    };
+    const char *separator = " (";
+
+    if (!totals->lost) {
+        add(line, ", nothing lost.");
+        return;
+    }
+    add(line, ", %s lost", sr_show_count(totals->lost).text);
+    for (size_t cause = 0; cause < SR_LOSS_CAUSES; cause++) {
+        uint64_t count = totals->lost_by_cause[cause];
+
+        if (count == totals->lost)
+            add(line, " (%s", causes[cause]);
+        else if (count)
+            add(line, "%s%s %s", separator, sr_show_count(count).text, causes[cause]);
+        separator = count ? "; " : separator;
+    }
+    add(line, ").");
+}
+
+static void add_cost(struct line *line, const struct sr_capture_totals *totals)
+{
+    struct timespec cpu = {0};
+    struct rusage usage = {0};
+
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
+    getrusage(RUSAGE_SELF, &usage);
+    add(line, " Cost: %s of CPU, %s in hooks, %s of memory.",
+        sr_show_time(cpu.tv_sec * SR_SECOND + cpu.tv_nsec).text,
+        sr_show_time((int64_t)totals->hook_ns).text,
+        sr_show_size((uint64_t)usage.ru_maxrss * 1024).text);
+}
+
+static void add_flight_ending(struct line *line, const struct sr_session *session,
+                              const struct sr_capture_totals *totals)
+{
+    struct sr_flight_totals flight = sr_flight_totals(session->flight);
+
+    add(line, "Saved ");
+    add_count(line, flight.saved, "file");
+    if (flight.failed)
+        add(line, ", failed to save %s", sr_show_count(flight.failed).text);
+    if (flight.passed_over) {
+        add(line, ", passed over ");
+        add_count(line, flight.passed_over, "trigger");
+    }
+    add(line, ": ");
+    add_count(line, totals->events, "event");
+    add(line, " in %s", sr_show_time(totals->written_ns - totals->start_ns).text);
+}
+
+void sr_status_say_finished(struct sr_session *session)
+{
+    struct sr_capture_totals totals = sr_capture_totals(session->capture);
+    struct line line = {0};
+
+    if (session->options->quiet && !totals.lost)
+        return;
+    if (session->flight) {
+        add_flight_ending(&line, session, &totals);
+    } else {
+        struct sr_extent written = sr_output_totals(session->output).written;
+
+        add(&line, "%s%s: ", output_name(session),
+            sr_output_is_full(session->output) ? " reached --max-size" : "");
+        add_extent(&line, &written);
+    }
+    add_loss(&line, &totals);
+    add_cost(&line, &totals);
+    if (session->output && !sr_file_is_stream(sr_output_file(session->output)))
+        add_next(&line, session->options->output);
+    sr_console_say(session->console, "%s", line.text);
+}
+
+void sr_status_say_salvaged(struct sr_session *session)
+{
+    struct sr_extent written = sr_output_totals(session->output).written;
+    struct line line = {0};
+
+    if (!written.bytes)
+        return;
+    add(&line, "what was written to %s is still readable: ", output_name(session));
+    add_extent(&line, &written);
+    add(&line, ".");
+    if (!sr_file_is_stream(sr_output_file(session->output)))
+        add_next(&line, session->options->output);
+    sr_console_say(session->console, "%s", line.text);
+}

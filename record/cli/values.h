@@ -1,0 +1,26 @@
+/* The kinds of value that options take. Each parser stores into a field of the type it names. */
+#ifndef SR_RECORD_CLI_VALUES_H
+#define SR_RECORD_CLI_VALUES_H
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+struct sr_value {
+    const char *text;
+    uint64_t min, max;
+    void *field;
+};
+
+typedef bool sr_value_parser(const struct sr_value *value, struct sr_error *err);
+
+sr_value_parser sr_value_flag;    /* bool */
+sr_value_parser sr_value_text;    /* const char * */
+sr_value_parser sr_value_number;  /* uint32_t */
+sr_value_parser sr_value_size;    /* uint64_t */
+sr_value_parser sr_value_time;    /* int64_t */
+sr_value_parser sr_value_ids;     /* sr_ids, which it adds to */
+sr_value_parser sr_value_classes; /* uint32_t, which it adds to */
+sr_value_parser sr_value_trigger; /* struct sr_thresholds, where the lower of two holds */
+
+#endif

@@ -1,0 +1,45 @@
+/* Writes a run of kept pieces as a whole trace, on a thread of its own. For "a.sched" the files
+ * are a.1.sched, a.2.sched and so on, numbered on from those in the folder; each gets its name
+ * only when it is complete and flushed. Call everything from the thread that holds the pieces. */
+#ifndef SR_RECORD_FLIGHT_SAVE_H
+#define SR_RECORD_FLIGHT_SAVE_H
+
+#include "record/output/file.h"
+#include "record/output/piece.h"
+
+#include <limits.h>
+
+struct sr_save_options {
+    const char *pattern; /* As given to -o. It and the owner must outlive the save. */
+    const struct sr_owner *owner;
+    uint64_t max_files; /* Nothing is saved while the folder has this many. */
+};
+
+enum sr_save_outcome {
+    SR_SAVE_WRITTEN,
+    SR_SAVE_CAPPED,
+    SR_SAVE_FAILED,
+};
+
+struct sr_save_result {
+    enum sr_save_outcome outcome;
+    char path[PATH_MAX];
+    struct sr_extent extent;
+    struct sr_error reason; /* Unless it was written. */
+};
+
+struct sr_save;
+
+/* Finds out now, not at the first stall, whether saving can work, and names the next file. */
+SR_MUST_CHECK bool sr_save_rehearse(const struct sr_save_options *options,
+                                    struct sr_save_result *result, struct sr_error *err);
+
+/* Holds the pieces from `first`, which opens a segment, to the one that passes `until_ns`. */
+SR_MUST_CHECK bool sr_save_start(const struct sr_save_options *options, struct sr_kept_piece *first,
+                                 int64_t until_ns, struct sr_save **out, struct sr_error *err);
+/* NULL if it is still being written after `max_wait_ns`. */
+const struct sr_save_result *sr_save_wait(struct sr_save *save, int64_t max_wait_ns);
+/* If a write is still stuck, its thread and memory are left for the process's exit. */
+void sr_save_free(struct sr_save *save);
+
+#endif

@@ -1,0 +1,232 @@
+#include "record/output/output.h"
+
+#include "record/host/clock.h"
+#include "record/output/worker.h"
+
+/* Bounds what a crash of the host costs, and the last flush. Ext4 commits as often by itself,
+ * so this adds little to the disk traffic of the host under study. */
+#define SYNC_INTERVAL_NS (5 * SR_SECOND)
+
+/* More than a closing index takes. */
+#define INDEX_BYTES 512
+#define INDEX_BYTES_PER_SEGMENT 32
+
+struct sr_output {
+    struct sr_file *file;
+    uint64_t max_bytes, queue_bytes;
+    struct sr_worker worker;
+
+    /* With max_bytes only. */
+    struct sr_outline taken;
+    size_t usual_piece_bytes;
+    bool cut; /* A round did not fit. */
+
+    pthread_mutex_t lock; /* Guards the rest. */
+    pthread_cond_t changed;
+    struct sr_kept_piece *first, *last;
+    struct sr_output_totals totals;
+    bool ending, failed;
+    struct sr_error failure;
+};
+
+bool sr_output_open(const struct sr_output_options *options, struct sr_output **out,
+                    struct sr_error *err)
+{
+    struct sr_output *output = calloc(1, sizeof(*output));
+
+    if (!output)
+        return sr_fail_memory(err);
+    output->max_bytes = options->max_bytes;
+    output->queue_bytes = options->queue_bytes;
+    pthread_mutex_init(&output->lock, NULL);
+    pthread_cond_init(&output->changed, NULL);
+    if (!sr_file_open(options->path, options->owner, &output->file, err)) {
+        sr_output_free(output);
+        return false;
+    }
+    *out = output;
+    return true;
+}
+
+void sr_output_free(struct sr_output *output)
+{
+    if (!output || !sr_output_drain(output, 0))
+        return;
+    for (struct sr_kept_piece *kept = output->first, *next; kept; kept = next) {
+        next = kept->next;
+        sr_piece_release(kept);
+    }
+    sr_outline_free(&output->taken);
+    sr_file_free(output->file);
+    pthread_cond_destroy(&output->changed);
+    pthread_mutex_destroy(&output->lock);
+    free(output);
+}
+
+/* The oldest piece, which stays queued, or NULL at the end. */
+static struct sr_kept_piece *await_piece(struct sr_output *output)
+{
+    struct sr_kept_piece *kept;
+
+    pthread_mutex_lock(&output->lock);
+    while (!output->first && !output->ending)
+        pthread_cond_wait(&output->changed, &output->lock);
+    kept = output->first;
+    pthread_mutex_unlock(&output->lock);
+    return kept;
+}
+
+static void retire_piece(struct sr_output *output, struct sr_kept_piece *kept)
+{
+    pthread_mutex_lock(&output->lock);
+    output->first = kept->next;
+    output->totals.queued_bytes -= sr_piece_memory_bytes(kept);
+    sr_extent_add(&output->totals.written, &kept->piece);
+    pthread_mutex_unlock(&output->lock);
+    sr_piece_release(kept);
+}
+
+static bool write_pieces(struct sr_output *output, struct sr_error *err)
+{
+    int64_t synced_ns = sr_clock_now_ns();
+    struct sr_kept_piece *kept;
+
+    while ((kept = await_piece(output))) {
+        if (!sr_file_write(output->file, kept->bytes, kept->piece.size, err) ||
+            !sr_file_publish(output->file, SR_PUBLISH_KEEPING_OLD, err))
+            return false;
+        retire_piece(output, kept);
+        if (sr_clock_now_ns() - synced_ns >= SYNC_INTERVAL_NS) {
+            if (!sr_file_sync(output->file, err))
+                return false;
+            synced_ns = sr_clock_now_ns();
+        }
+    }
+    return sr_file_sync(output->file, err);
+}
+
+static void run_worker(void *context)
+{
+    struct sr_output *output = context;
+    struct sr_error err;
+
+    if (write_pieces(output, &err))
+        return;
+    pthread_mutex_lock(&output->lock);
+    output->failed = true;
+    output->failure = err;
+    pthread_mutex_unlock(&output->lock);
+}
+
+bool sr_output_start(struct sr_output *output, struct sr_error *err)
+{
+    output->worker = (struct sr_worker){.name = "rec-output", .run = run_worker, .context = output};
+    return sr_worker_start(&output->worker, err);
+}
+
+bool sr_output_check(struct sr_output *output, struct sr_error *err)
+{
+    bool failed;
+
+    pthread_mutex_lock(&output->lock);
+    failed = output->failed;
+    if (failed)
+        *err = output->failure;
+    pthread_mutex_unlock(&output->lock);
+    return !failed;
+}
+
+static bool enqueue(void *context, const struct sr_piece *piece, struct sr_error *err)
+{
+    struct sr_output *output = context;
+    struct sr_kept_piece *kept;
+
+    if (!sr_output_check(output, err))
+        return false;
+    kept = sr_piece_keep(piece);
+    if (!kept)
+        return sr_fail_memory(err);
+    pthread_mutex_lock(&output->lock);
+    if (output->first)
+        output->last->next = kept;
+    else
+        output->first = kept;
+    output->last = kept;
+    output->totals.queued_bytes += sr_piece_memory_bytes(kept);
+    pthread_mutex_unlock(&output->lock);
+    pthread_cond_signal(&output->changed);
+    return true;
+}
+
+static bool has_room(const struct sr_output *output, uint64_t size)
+{
+    uint64_t index = INDEX_BYTES + INDEX_BYTES_PER_SEGMENT * (output->taken.segments.count + 1);
+
+    return output->taken.extent.bytes + size + index <= output->max_bytes;
+}
+
+static bool enqueue_if_room(void *context, const struct sr_piece *piece, struct sr_error *err)
+{
+    struct sr_output *output = context;
+
+    if (piece->closes && output->cut)
+        return sr_outline_close(&output->taken, (struct sr_sink){enqueue, output}, err);
+    if (piece->closes)
+        return enqueue(output, piece, err);
+
+    output->cut = output->cut || !has_room(output, piece->size);
+    if (output->cut && output->taken.extent.bytes == 0)
+        return sr_fail(err, SR_SYSTEM,
+                       "the trace's first round takes %s, which leaves no room within %s; "
+                       "raise --max-size",
+                       sr_show_size(piece->size).text, sr_show_size(output->max_bytes).text);
+    if (output->cut)
+        return true;
+    if (!piece->starts_segment)
+        output->usual_piece_bytes = piece->size;
+    return sr_outline_add(&output->taken, piece, err) && enqueue(output, piece, err);
+}
+
+struct sr_sink sr_output_sink(struct sr_output *output)
+{
+    return (struct sr_sink){output->max_bytes ? enqueue_if_room : enqueue, output};
+}
+
+bool sr_output_is_full(const struct sr_output *output)
+{
+    /* Ending a little early leaves room for the last round, which names the latest frames. */
+    uint64_t spare_bytes = SR_MIN(2 * output->usual_piece_bytes, output->max_bytes / 4);
+
+    return output->max_bytes && (output->cut || !has_room(output, spare_bytes));
+}
+
+unsigned sr_output_backlog_percent(void *context)
+{
+    struct sr_output *output = context;
+
+    return (unsigned)SR_MIN(100, sr_output_totals(output).queued_bytes * 100 / output->queue_bytes);
+}
+
+bool sr_output_drain(struct sr_output *output, int64_t max_wait_ns)
+{
+    pthread_mutex_lock(&output->lock);
+    output->ending = true;
+    pthread_mutex_unlock(&output->lock);
+    pthread_cond_signal(&output->changed);
+    return sr_worker_wait(&output->worker, max_wait_ns);
+}
+
+struct sr_output_totals sr_output_totals(struct sr_output *output)
+{
+    struct sr_output_totals totals;
+
+    pthread_mutex_lock(&output->lock);
+    totals = output->totals;
+    pthread_mutex_unlock(&output->lock);
+    return totals;
+}
+
+const struct sr_file *sr_output_file(const struct sr_output *output)
+{
+    return output->file;
+}

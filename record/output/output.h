@@ -1,0 +1,48 @@
+/* Takes a trace's pieces without ever blocking, and writes them on a thread of its own.
+ * The file gets its name once its first round is in it. Call everything from one thread. */
+#ifndef SR_RECORD_OUTPUT_OUTPUT_H
+#define SR_RECORD_OUTPUT_OUTPUT_H
+
+#include "record/output/file.h"
+#include "record/output/piece.h"
+
+struct sr_output_options {
+    const char *path;
+    const struct sr_owner *owner;
+    uint64_t max_bytes; /* The file never grows past this; 0 for no limit. */
+    uint64_t queue_bytes;
+};
+
+struct sr_output;
+
+SR_MUST_CHECK bool sr_output_open(const struct sr_output_options *options, struct sr_output **out,
+                                  struct sr_error *err);
+/* If a write is still stuck, its thread and memory are left for the process's exit. */
+void sr_output_free(struct sr_output *output);
+
+/* The sink fails once a write has. It takes pieces however long the queue is: the caller stops
+ * making them while the backlog is 100 or more. */
+struct sr_sink sr_output_sink(struct sr_output *output);
+unsigned sr_output_backlog_percent(void *output);
+
+/* Until this, pieces only queue. */
+SR_MUST_CHECK bool sr_output_start(struct sr_output *output, struct sr_error *err);
+
+/* Whether it is time to finish, so as to stay within max_bytes. Rounds that still do not fit are
+ * left out, and the file is closed after the last that did. */
+bool sr_output_is_full(const struct sr_output *output);
+
+/* Says that no more pieces will come. True once all are written and flushed, or a write failed. */
+bool sr_output_drain(struct sr_output *output, int64_t max_wait_ns);
+/* Fails if a write has. */
+SR_MUST_CHECK bool sr_output_check(struct sr_output *output, struct sr_error *err);
+
+struct sr_output_totals {
+    struct sr_extent written; /* Stays empty until the file has its name. */
+    uint64_t queued_bytes;
+};
+
+struct sr_output_totals sr_output_totals(struct sr_output *output);
+const struct sr_file *sr_output_file(const struct sr_output *output);
+
+#endif

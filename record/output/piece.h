@@ -1,0 +1,40 @@
+/* Pieces of a trace that are kept after the sink's call has returned. */
+#ifndef SR_RECORD_OUTPUT_PIECE_H
+#define SR_RECORD_OUTPUT_PIECE_H
+
+#include "base/array.h"
+#include "format/writer.h"
+
+struct sr_kept_piece {
+    struct sr_piece piece; /* Its bytes are those below. */
+    struct sr_kept_piece *next;
+    unsigned holders;
+    unsigned char bytes[];
+};
+
+/* A copy with one holder, or NULL if memory ran out. */
+struct sr_kept_piece *sr_piece_keep(const struct sr_piece *piece);
+/* Frees it when its last holder lets go. Holders are counted without a lock. */
+void sr_piece_release(struct sr_kept_piece *kept);
+size_t sr_piece_memory_bytes(const struct sr_kept_piece *kept);
+
+struct sr_extent {
+    uint64_t bytes, events;
+    int64_t start_ns, end_ns;
+};
+
+void sr_extent_add(struct sr_extent *extent, const struct sr_piece *piece);
+
+/* What it takes to close a run of pieces that the writer will not close. Zeroed is empty. */
+struct sr_outline {
+    struct sr_extent extent;
+    SR_ARRAY(struct sr_segment) segments;
+};
+
+SR_MUST_CHECK bool sr_outline_add(struct sr_outline *outline, const struct sr_piece *piece,
+                                  struct sr_error *err);
+SR_MUST_CHECK bool sr_outline_close(const struct sr_outline *outline, struct sr_sink sink,
+                                    struct sr_error *err);
+void sr_outline_free(struct sr_outline *outline);
+
+#endif
