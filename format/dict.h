@@ -1,7 +1,8 @@
 /* A trace's definitions: the strings, modules, frames and stacks that events name by id.
  * Each kind has its own ids, which start at 1 and are never reused. Equal definitions that are
  * added here share an id. Pointers stay valid until that definition is swept or the dictionary
- * freed. A dictionary has no lock of its own. */
+ * freed. A dictionary has no lock of its own. Add to a reader's only after a whole pass, when
+ * all the file's ids are taken. */
 #ifndef SR_FORMAT_DICT_H
 #define SR_FORMAT_DICT_H
 

@@ -181,6 +181,7 @@ struct sr_irq {
 
 struct sr_softirq {
     uint32_t vector;
+    uint32_t context; /* Of a raise. */
 };
 
 struct sr_work {

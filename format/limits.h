@@ -16,6 +16,12 @@
 #define SR_MAX_PROPERTY_KEY_BYTES 31
 #define SR_MAX_PROPERTY_BYTES 255
 #define SR_MAX_GROUP_EVENTS 32768
-#define SR_MAX_CHUNK_BYTES (4U << 20) /* Decompressed. */
+#define SR_MAX_CHUNK_BYTES (4U << 20)  /* Decompressed. */
+#define SR_MAX_EXPANSION 64            /* Of a chunk, header included, when decompressed. */
+#define SR_MAX_ROUND_BYTES (64U << 20) /* Its groups, decompressed. */
+#define SR_MAX_ROUND_CHUNKS 65536
+#define SR_MAX_ROUND_SECTIONS (1U << 18) /* Each group has one for each type that it holds. */
+#define SR_MAX_WIRE_FIELDS 64            /* Of one event type. */
+#define SR_FREE_DEFINITIONS (1U << 19)   /* Beyond these, one for each byte of the file. */
 
 #endif

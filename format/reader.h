@@ -71,4 +71,12 @@ SR_MUST_CHECK bool sr_reader_seek(struct sr_reader *reader, int64_t time_ns, str
 SR_MUST_CHECK bool sr_reader_read(struct sr_reader *reader, const struct sr_event **events,
                                   size_t *count, struct sr_error *err);
 
+/* Calls `watch` with each run that sr_reader_read gives, the empty one at the end included. */
+typedef void sr_watch_fn(void *context, const struct sr_event *events, size_t count);
+void sr_reader_watch(struct sr_reader *reader, sr_watch_fn *watch, void *context);
+
+/* For a pass that stops early: loads the definitions of the next few rounds, where the names of
+ * its last frames may be. The pass itself does not move. */
+SR_MUST_CHECK bool sr_reader_read_names(struct sr_reader *reader, struct sr_error *err);
+
 #endif

@@ -51,6 +51,8 @@ struct sr_writer_options {
     int compression_level;
     uint64_t segment_events; /* A segment ends with the round that passes either bound. */
     int64_t segment_ns;
+    bool
+        no_index; /* For a sink that makes its own files: finishing then writes no closing piece. */
     struct sr_parallel parallel;
     struct sr_dict_guard guard;
 };

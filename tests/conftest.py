@@ -4,6 +4,8 @@ import pytest
 
 from support.trace import Trace
 
+pytest_plugins = ["guest.marks"]
+
 
 @pytest.fixture
 def trace(tmp_path):

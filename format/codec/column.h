@@ -1,0 +1,79 @@
+/* spec/format.md, "Columns": one field of all of a group's events of one type. */
+#ifndef SR_FORMAT_CODEC_COLUMN_H
+#define SR_FORMAT_CODEC_COLUMN_H
+
+#include "format/codec/chunk.h"
+#include "format/limits.h"
+#include "format/schema.h"
+
+/* What a value is expected to be. Its code is what remains to be said. */
+enum sr_predictor {
+    SR_PREDICT_NOTHING,  /* The code is the value. */
+    SR_PREDICT_PREVIOUS, /* The code is the step from the column's last value, zigzagged. */
+    SR_PREDICT_RUNNING,  /* 0 is the last switch's next_tid; otherwise see sr_code_of_tid. */
+    SR_PREDICT_WOKEN,    /* Likewise, the last waking's tid. */
+    SR_PREDICTORS
+};
+
+enum sr_layout {
+    SR_LAYOUT_CONSTANT,
+    SR_LAYOUT_BYTES,
+    SR_LAYOUT_SPLIT,
+    SR_LAYOUT_PALETTE,
+    SR_LAYOUTS
+};
+
+/* A column being read. */
+struct sr_column {
+    uint8_t layout, predictor;
+    uint16_t palette_size;
+    uint32_t previous;
+    uint64_t constant;
+    const uint8_t *bytes;  /* One for each code that is left. */
+    struct sr_cursor rest; /* The high parts, or the palette. */
+};
+
+/* Appends `count` codes, one or more, in the layout that suits them. */
+void sr_column_put(struct sr_body *body, const uint64_t *codes, size_t count,
+                   enum sr_predictor predictor, bool few_values);
+
+/* Finds the parts of a column of `count` codes, and moves past it. Failure sticks in `group`. */
+void sr_column_open(struct sr_column *column, struct sr_cursor *group, size_t count);
+/* Gives the next codes; the caller asks for no more than there are. False if malformed. */
+bool sr_column_take(struct sr_column *column, uint64_t *codes, size_t count);
+
+static inline unsigned sr_field_word(const struct sr_field *field)
+{
+    return (unsigned)((field->offset - offsetof(struct sr_event, words)) / sizeof(uint32_t));
+}
+
+static inline uint32_t sr_code_of_step(uint32_t step)
+{
+    return step << 1 ^ (0 - (step >> 31));
+}
+
+static inline uint32_t sr_step_of_code(uint32_t code)
+{
+    return code >> 1 ^ (0 - (code & 1));
+}
+
+/* Adding 2 leaves 1 for SR_NO_TID. */
+static inline uint32_t sr_code_of_tid(uint32_t tid, uint32_t expected)
+{
+    return tid == expected ? 0 : tid + 2;
+}
+
+static inline uint32_t sr_tid_of_code(uint32_t code, uint32_t expected)
+{
+    return code ? code - 2 : expected;
+}
+
+/* A 32-bit field's value is in range if value + 1, modulo 2^32, is at most this. */
+static inline uint32_t sr_field_bound(const struct sr_field *field)
+{
+    if (field->kind == SR_FIELD_TID)
+        return SR_MAX_TIDS;
+    return field->kind == SR_FIELD_CPU ? SR_MAX_CPUS : UINT32_MAX;
+}
+
+#endif

@@ -1,0 +1,276 @@
+#include "format/read/decode.h"
+
+#include "base/array.h"
+#include "format/codec/column.h"
+
+#include <string.h>
+
+#define NO_WORD 0xff
+
+/* The columns of one type. A constant column is decoded once, into the model. */
+struct sr_section {
+    struct sr_event model; /* Type 0 marks an event that this reader does not know. */
+    uint8_t running_word, woken_word;
+    uint8_t varying_count;
+    uint32_t left;
+    struct sr_column times;
+    struct varying {
+        const struct sr_field *field;
+        struct sr_column column;
+    } varying[SR_MAX_EVENT_FIELDS];
+};
+
+/* Some events of one section, within a batch. */
+struct targets {
+    struct sr_event *events;
+    const uint8_t *positions;
+    size_t count;
+};
+
+static bool store_wide(const struct sr_field *field, const uint64_t *codes, struct targets to)
+{
+    for (size_t i = 0; i < to.count; i++) {
+        if (codes[i] >= (uint64_t)SR_MAX_TIME_NS)
+            return false;
+        sr_field_set(field, &to.events[to.positions[i]], codes[i]);
+    }
+    return true;
+}
+
+/* A choice from a newer writer makes its event unknown. */
+static void screen_choices(const struct sr_field *field, uint32_t highest, struct targets to)
+{
+    if (highest && sr_name_at(field->names, highest - 1))
+        return;
+    for (size_t i = 0; i < to.count; i++) {
+        struct sr_event *event = &to.events[to.positions[i]];
+
+        if (!sr_name_at(field->names, event->words[sr_field_word(field)]))
+            event->type = 0;
+    }
+}
+
+/* Stores a column's values, or its codes where they depend on earlier events. False if one is out
+ * of range. */
+static bool store(const struct sr_field *field, struct sr_column *column, uint64_t *codes,
+                  struct targets to)
+{
+    /* A tid's code is the tid plus 2, or 0 for the expected one, which is in range already. */
+    uint32_t slack = column->predictor >= SR_PREDICT_RUNNING, step = !slack, highest = 0;
+    unsigned word = sr_field_word(field);
+    uint64_t bits = 0;
+
+    if (field->size == sizeof(uint64_t))
+        return store_wide(field, codes, to);
+    if (column->predictor == SR_PREDICT_PREVIOUS) {
+        uint32_t value = column->previous;
+
+        for (size_t i = 0; i < to.count; i++) {
+            bits |= codes[i];
+            codes[i] = value += sr_step_of_code((uint32_t)codes[i]);
+        }
+        column->previous = value;
+    }
+    for (size_t i = 0; i < to.count; i++) {
+        uint32_t value = (uint32_t)codes[i];
+
+        bits |= codes[i];
+        highest = SR_MAX(highest, value + step);
+        to.events[to.positions[i]].words[word] = value;
+    }
+    if (field->kind == SR_FIELD_CHOICE)
+        screen_choices(field, bits >> 31 ? 0 : highest, to);
+    return bits <= UINT32_MAX && highest <= sr_field_bound(field) + slack;
+}
+
+static bool claim_predictor(struct sr_section *section, const struct sr_field *field,
+                            unsigned predictor)
+{
+    uint8_t *word = predictor == SR_PREDICT_RUNNING ? &section->running_word : &section->woken_word;
+
+    if (predictor < SR_PREDICT_RUNNING)
+        return predictor == SR_PREDICT_NOTHING || field->size == sizeof(uint32_t);
+    if (field->kind != SR_FIELD_TID || *word != NO_WORD)
+        return false;
+    *word = (uint8_t)sr_field_word(field);
+    return true;
+}
+
+static bool add_column(struct sr_section *section, const struct sr_field *field,
+                       struct sr_column column)
+{
+    static const uint8_t first[] = {0};
+
+    if (!claim_predictor(section, field, column.predictor))
+        return false;
+    if (column.layout == SR_LAYOUT_CONSTANT && column.predictor != SR_PREDICT_PREVIOUS)
+        return store(field, &column, &column.constant, (struct targets){&section->model, first, 1});
+    section->varying[section->varying_count++] = (struct varying){field, column};
+    return true;
+}
+
+static bool open_section(struct sr_group *group, size_t index, struct sr_cursor *body,
+                         const struct sr_wire_schema *schema)
+{
+    struct sr_section *section = &group->sections[index];
+    uint8_t type = (uint8_t)sr_take_fixed(body, 1);
+    const struct sr_wire_type *wire = &schema->types[type];
+
+    if (!wire->declared || group->section_of[type])
+        return false;
+    group->section_of[type] = (uint8_t)(index + 1);
+    section->model = (struct sr_event){.cpu = group->cpu, .type = type < SR_EVENT_TYPES ? type : 0};
+    section->running_word = section->woken_word = NO_WORD;
+    section->varying_count = 0;
+    section->left = (uint32_t)sr_take_varint(body, group->left);
+    sr_column_open(&section->times, body, section->left);
+    for (size_t i = 0; i < wire->field_count; i++) {
+        struct sr_column column;
+
+        sr_column_open(&column, body, section->left);
+        if (body->failed ||
+            (wire->fields[i] != SR_UNKNOWN_FIELD &&
+             !add_column(section, &sr_schema[type].fields[wire->fields[i]], column)))
+            return false;
+    }
+    return !body->failed && section->times.predictor == SR_PREDICT_NOTHING;
+}
+
+static bool fail_malformed(struct sr_error *err)
+{
+    return sr_fail(err, SR_BAD_INPUT, "a group of events is malformed or has a value out of range");
+}
+
+bool sr_group_open(struct sr_group *group, struct sr_cursor *body, struct sr_decoding *decoding,
+                   struct sr_error *err)
+{
+    size_t declared = 0;
+
+    memset(group, 0, sizeof(*group));
+    group->cpu = (uint32_t)sr_take_varint(body, SR_MAX_CPUS) - 1;
+    group->left = (size_t)sr_take_varint(body, SR_MAX_GROUP_EVENTS);
+    group->time_ns = (int64_t)sr_take_varint(body, SR_MAX_TIME_NS);
+    group->running = (uint32_t)sr_take_varint(body, SR_MAX_TIDS - 1);
+    group->types = sr_take_bytes(body, group->left);
+    group->section_count = (size_t)sr_take_varint(body, SR_MIN(group->left, SR_WIRE_TYPES - 1));
+    if (body->failed || !group->section_count || group->time_ns < decoding->first_ns)
+        return fail_malformed(err);
+    if (group->section_count > decoding->sections_left)
+        return sr_fail(err, SR_BAD_INPUT, "its round is over the limit of %u sections",
+                       SR_MAX_ROUND_SECTIONS);
+    decoding->sections_left -= group->section_count;
+    group->sections = malloc(group->section_count * sizeof(*group->sections));
+    if (!group->sections)
+        return sr_fail_memory(err);
+    for (size_t i = 0; i < group->section_count; i++) {
+        if (!open_section(group, i, body, decoding->schema))
+            return fail_malformed(err);
+        declared += group->sections[i].left;
+    }
+    return declared == group->left || fail_malformed(err);
+}
+
+void sr_group_close(struct sr_group *group)
+{
+    free(group->sections);
+    group->sections = NULL;
+    group->left = 0;
+}
+
+/* Leaves each event's step in time where its time belongs. */
+static bool fill_section(struct sr_section *section, struct targets to)
+{
+    uint64_t codes[SR_MAX_BATCH_EVENTS], bits = 0;
+
+    if (to.count > section->left || !sr_column_take(&section->times, codes, to.count))
+        return false;
+    section->left -= (uint32_t)to.count;
+    for (size_t i = 0; i < to.count; i++) {
+        struct sr_event *event = &to.events[to.positions[i]];
+
+        *event = section->model;
+        event->time_ns = (int64_t)codes[i];
+        bits |= codes[i];
+    }
+    for (size_t i = 0; i < section->varying_count; i++) {
+        struct varying *varying = &section->varying[i];
+
+        if (!sr_column_take(&varying->column, codes, to.count) ||
+            !store(varying->field, &varying->column, codes, to))
+            return false;
+    }
+    return bits < (uint64_t)SR_MAX_TIME_NS;
+}
+
+/* The one pass that must go in order: times, and tids that earlier events predict. */
+static bool link_events(struct sr_group *group, struct sr_event *events, size_t count,
+                        int64_t last_ns, bool *all_known)
+{
+    uint32_t running = group->running, woken = group->woken;
+    int64_t time_ns = group->time_ns;
+    bool known = true;
+
+    for (size_t i = 0; i < count; i++) {
+        struct sr_event *event = &events[i];
+        uint8_t type = group->types[i];
+        const struct sr_section *section = &group->sections[group->section_of[type] - 1];
+        uint8_t running_word = section->running_word, woken_word = section->woken_word;
+
+        event->time_ns = time_ns += event->time_ns;
+        if (time_ns > last_ns)
+            return false;
+        if (running_word != NO_WORD)
+            event->words[running_word] = sr_tid_of_code(event->words[running_word], running);
+        if (woken_word != NO_WORD)
+            event->words[woken_word] = sr_tid_of_code(event->words[woken_word], woken);
+        running = type == SR_EVENT_SWITCH ? event->switched.next_tid : running;
+        woken = type == SR_EVENT_WAKING ? event->waking.tid : woken;
+        known &= event->type != 0;
+    }
+    group->running = running;
+    group->woken = woken;
+    group->time_ns = time_ns;
+    *all_known = known;
+    return true;
+}
+
+static size_t drop_unknown(struct sr_event *events, size_t count)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (events[i].type)
+            events[kept++] = events[i];
+    }
+    return kept;
+}
+
+bool sr_group_decode(struct sr_group *group, struct sr_decoding *decoding, struct sr_event *events,
+                     size_t *count, struct sr_error *err)
+{
+    size_t taken = SR_MIN(*count, group->left);
+    /* Entry 0 counts the types that have no section. */
+    uint16_t counts[SR_WIRE_TYPES];
+    bool all_known;
+
+    memset(counts, 0, (group->section_count + 1) * sizeof(*counts));
+    for (size_t i = 0; i < taken; i++) {
+        uint8_t section = group->section_of[group->types[i]];
+
+        decoding->positions[section][counts[section]++] = (uint8_t)i;
+    }
+    if (counts[0])
+        return fail_malformed(err);
+    for (size_t i = 1; i <= group->section_count; i++) {
+        if (counts[i] && !fill_section(&group->sections[i - 1],
+                                       (struct targets){events, decoding->positions[i], counts[i]}))
+            return fail_malformed(err);
+    }
+    if (!link_events(group, events, taken, decoding->last_ns, &all_known))
+        return fail_malformed(err);
+    group->types += taken;
+    group->left -= taken;
+    *count = all_known ? taken : drop_unknown(events, taken);
+    decoding->unknown_events += taken - *count;
+    return true;
+}

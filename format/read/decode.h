@@ -1,0 +1,40 @@
+/* spec/format.md, "Groups": turns columns back into events, a batch at a time. */
+#ifndef SR_FORMAT_READ_DECODE_H
+#define SR_FORMAT_READ_DECODE_H
+
+#include "format/codec/preamble.h"
+#include "format/event.h"
+
+#define SR_MAX_BATCH_EVENTS 256
+
+/* What the groups of one round share. */
+struct sr_decoding {
+    const struct sr_wire_schema *schema;
+    int64_t first_ns, last_ns; /* The times that its events may have. */
+    size_t sections_left;
+    uint64_t unknown_events;
+    uint8_t positions[SR_WIRE_TYPES][SR_MAX_BATCH_EVENTS];
+};
+
+struct sr_group {
+    uint32_t cpu;
+    size_t left; /* Events not yet decoded. */
+    int64_t time_ns;
+    uint32_t running, woken;
+    const uint8_t *types;
+    size_t section_count;
+    struct sr_section *sections;
+    uint8_t section_of[SR_WIRE_TYPES]; /* Index plus one. */
+};
+
+/* Opens the group at the cursor and moves past it. Its bytes must outlive it. Close it even
+ * after a failure. */
+SR_MUST_CHECK bool sr_group_open(struct sr_group *group, struct sr_cursor *body,
+                                 struct sr_decoding *decoding, struct sr_error *err);
+void sr_group_close(struct sr_group *group);
+
+/* Decodes up to *count events, and sets it to the number that this reader knows. */
+SR_MUST_CHECK bool sr_group_decode(struct sr_group *group, struct sr_decoding *decoding,
+                                   struct sr_event *events, size_t *count, struct sr_error *err);
+
+#endif

@@ -1,0 +1,94 @@
+#include "format/read/gather.h"
+
+#include "format/codec/definitions.h"
+
+/* Definitions are loaded; other bodies are only checked, so that a pass finds all damage. */
+static bool read_body(struct sr_gathered *round, struct sr_source *source, struct sr_dict *dict,
+                      const struct sr_found_chunk *chunk, struct sr_error *err)
+{
+    bool defines = chunk->header.kind == SR_CHUNK_DEFINITIONS;
+    uint8_t *body = NULL;
+    enum sr_outcome outcome = sr_source_unpack(source, chunk, &body, err);
+    bool read = outcome != SR_FAILED;
+
+    if (defines && outcome == SR_FOUND)
+        read = sr_definitions_take(sr_cursor_of(body, chunk->header.body_bytes), dict,
+                                   SR_FREE_DEFINITIONS + source->status.size, err);
+    round->lacks_definitions |= defines && outcome == SR_MISSING;
+    free(body);
+    return read;
+}
+
+static bool add_chunk(struct sr_gathered *round, struct sr_source *source, struct sr_dict *dict,
+                      const struct sr_found_chunk *chunk, uint64_t *group_bytes,
+                      struct sr_error *err)
+{
+    uint8_t kind = chunk->header.kind;
+
+    if (kind != SR_CHUNK_GROUPS) {
+        round->unknown_chunks += !kind || kind > SR_CHUNK_CLOSE;
+        return read_body(round, source, dict, chunk, err);
+    }
+    *group_bytes += chunk->header.body_bytes;
+    if (*group_bytes > SR_MAX_ROUND_BYTES || round->groups.count == SR_MAX_ROUND_CHUNKS)
+        return sr_fail(err, SR_BAD_INPUT, "its round is over the limit of %u MiB or %d chunks",
+                       SR_MAX_ROUND_BYTES >> 20, SR_MAX_ROUND_CHUNKS);
+    return sr_array_push(&round->groups, *chunk) || sr_fail_memory(err);
+}
+
+static bool same_round(const struct sr_chunk *a, const struct sr_chunk *b)
+{
+    return a->start_ns == b->start_ns && a->end_ns == b->end_ns && a->checkpoint == b->checkpoint;
+}
+
+static void note_stray_bytes(struct sr_source *source, uint64_t offset, uint64_t end,
+                             int64_t start_ns, int64_t end_ns)
+{
+    if (end > offset)
+        sr_source_note(source,
+                       (struct sr_damage){offset, end - offset, start_ns, SR_MAX(start_ns, end_ns),
+                                          "a chunk's header is unreadable"});
+}
+
+enum sr_outcome sr_gather_round(struct sr_gathered *round, struct sr_source *source,
+                                struct sr_dict *dict, uint64_t limit, int64_t reached_ns,
+                                struct sr_error *err)
+{
+    uint64_t chunks = 0, stray_bytes = 0, group_bytes = 0, first = UINT64_MAX, last = 0;
+    struct sr_found_chunk chunk;
+
+    round->offset = round->end;
+    round->groups.count = round->unknown_chunks = 0;
+    round->lacks_definitions = false;
+    for (;; chunks++) {
+        enum sr_outcome found = sr_source_find(source, round->end, limit, &chunk, err);
+        uint64_t next = found == SR_FOUND ? chunk.offset : SR_MAX(limit, round->end);
+        bool belongs = found == SR_FOUND && (!chunks || same_round(&round->round, &chunk.header));
+
+        if (found == SR_FAILED)
+            return SR_FAILED;
+        if (belongs)
+            round->round = chunk.header;
+        note_stray_bytes(source, round->end, next, reached_ns,
+                         chunks || belongs ? round->round.end_ns : source->status.end_ns);
+        if (!belongs) {
+            /* Damage of just a watermark's size, where one is due, took no events. */
+            round->whole = !stray_bytes && next - round->end == SR_CHUNK_HEADER_BYTES &&
+                           last - first + 1 == chunks;
+            round->end = next;
+            return chunks ? SR_FOUND : SR_MISSING;
+        }
+        stray_bytes += next - round->end;
+        round->end = chunk.end;
+        if (chunk.header.kind == SR_CHUNK_WATERMARK) {
+            round->whole = chunk.header.count == chunks;
+            return SR_FOUND;
+        }
+        first = SR_MIN(first, chunk.header.sequence);
+        last = SR_MAX(last, chunk.header.sequence);
+        if (!add_chunk(round, source, dict, &chunk, &group_bytes, err)) {
+            sr_fail_in_chunk(err, &chunk);
+            return SR_FAILED;
+        }
+    }
+}

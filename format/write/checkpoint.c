@@ -1,0 +1,429 @@
+#include "format/write/checkpoint.h"
+
+#include <string.h>
+
+#define MAX_KEYS 3
+#define UNFILTERED_EVENTS 64
+#define MAX_UNUSED_CGROUPS 8192
+/* A cancelled work item never starts. */
+#define MAX_QUEUED_NS INT64_C(60000000000)
+
+/* Each subject keeps its latest event in each slot. */
+enum slot {
+    /* Of a tid. */
+    BIRTH = 1,
+    DESCRIPTION,
+    NAME,
+    ATTRIBUTES,
+    EXEC,
+    OLD_TID,
+    EXIT,
+    OUT,
+    IN,
+    WAKING,
+    WAKEUP,
+    MIGRATION,
+    SNAPSHOT,
+    LATE_STACK,
+    LOCK_BEGIN,
+    LOCK_END,
+    WORK_START,
+    WORK_END,
+    /* Of a CPU. */
+    CPU_IN,
+    CPU_IDLE,
+    CPU_STATE,
+    IRQ_ENTRY,
+    IRQ_EXIT,
+    SOFTIRQ_RAISE,
+    SOFTIRQ_ENTRY,
+    SOFTIRQ_EXIT,
+    LOSS,
+    COUNTER,
+    /* Of a work item, or a cgroup. */
+    ITEM_QUEUED,
+    ITEM_STARTED,
+    QUOTA,
+    REFILL,
+};
+
+struct kept {
+    struct sr_event event;
+    uint64_t serial; /* Orders one CPU's events of equal time. */
+    bool stale;
+};
+
+/* `detail` tells apart vectors, counters and the classes of a loss. */
+static uint64_t key_of(enum slot slot, uint32_t subject, uint32_t detail)
+{
+    return (uint64_t)subject << 32 | (detail & 0xffffff) << 8 | slot;
+}
+
+static enum slot slot_of(uint64_t key)
+{
+    return (enum slot)(key & 0xff);
+}
+
+static uint32_t subject_of(uint64_t key)
+{
+    return (uint32_t)(key >> 32);
+}
+
+static size_t thread_key(uint64_t *keys, enum slot slot, uint32_t tid)
+{
+    *keys = key_of(slot, tid, 0);
+    return tid && tid != SR_NO_TID;
+}
+
+static size_t other_key(uint64_t *keys, enum slot slot, uint32_t subject, uint32_t detail)
+{
+    *keys = key_of(slot, subject, detail);
+    return 1;
+}
+
+static size_t rare_keys(const struct sr_event *event, uint64_t *keys)
+{
+    static const uint8_t thread_slots[SR_EVENT_TYPES] = {
+        [SR_EVENT_WAKEUP_NEW] = WAKING,  [SR_EVENT_WAKEUP] = WAKEUP,
+        [SR_EVENT_MIGRATE] = MIGRATION,  [SR_EVENT_FORK] = BIRTH,
+        [SR_EVENT_EXIT] = EXIT,          [SR_EVENT_RENAME] = NAME,
+        [SR_EVENT_THREAD] = DESCRIPTION, [SR_EVENT_ATTRIBUTES] = ATTRIBUTES,
+        [SR_EVENT_STACK] = LATE_STACK,   [SR_EVENT_WORK_END] = WORK_END,
+    };
+    bool entry = event->type == SR_EVENT_IRQ_ENTRY || event->type == SR_EVENT_LOCK_BEGIN;
+
+    switch (event->type) {
+    case SR_EVENT_EXEC:
+        if (event->exec.tid == event->exec.old_tid)
+            return 0;
+        other_key(keys, OLD_TID, event->exec.old_tid, 0);
+        return 1 + thread_key(keys + 1, EXEC, event->exec.tid);
+    case SR_EVENT_SNAPSHOT:
+        return event->snapshot.tid ? thread_key(keys, SNAPSHOT, event->snapshot.tid)
+                                   : other_key(keys, CPU_IDLE, event->snapshot.task_cpu, 0);
+    case SR_EVENT_IRQ_ENTRY:
+    case SR_EVENT_IRQ_EXIT:
+        return other_key(keys, entry ? IRQ_ENTRY : IRQ_EXIT, event->cpu, 0);
+    case SR_EVENT_SOFTIRQ_RAISE:
+    case SR_EVENT_SOFTIRQ_ENTRY:
+    case SR_EVENT_SOFTIRQ_EXIT:
+        return other_key(keys, SOFTIRQ_RAISE + (event->type - SR_EVENT_SOFTIRQ_RAISE), event->cpu,
+                         event->softirq.vector);
+    case SR_EVENT_WORK_QUEUE:
+        return other_key(keys, ITEM_QUEUED, event->work.work, 0);
+    case SR_EVENT_WORK_START:
+        other_key(keys, ITEM_STARTED, event->work.work, 0);
+        return 1 + thread_key(keys + 1, WORK_START, event->work.tid);
+    case SR_EVENT_LOCK_BEGIN:
+    case SR_EVENT_LOCK_END:
+        if (event->lock.context != SR_CONTEXT_TASK)
+            return 0;
+        return thread_key(keys, entry ? LOCK_BEGIN : LOCK_END, event->lock.tid);
+    case SR_EVENT_LOST:
+        return other_key(keys, LOSS, event->cpu, event->lost.classes);
+    case SR_EVENT_CPU:
+        return other_key(keys, CPU_STATE, event->processor.id, 0);
+    case SR_EVENT_CGROUP:
+        return other_key(keys, QUOTA, event->cgroup.path, 0);
+    case SR_EVENT_REFILL:
+        return other_key(keys, REFILL, event->refill.cgroup, 0);
+    case SR_EVENT_COUNTER:
+        return other_key(keys, COUNTER, event->counter.of_cpu, event->counter.kind);
+    default:
+        /* Each of these has its tid first. */
+        return thread_slots[event->type]
+                   ? thread_key(keys, thread_slots[event->type], event->words[0])
+                   : 0;
+    }
+}
+
+/* The slots that an event fills. */
+static inline size_t keys_of(const struct sr_event *event, uint64_t keys[MAX_KEYS])
+{
+    size_t count;
+
+    if (event->type == SR_EVENT_WAKING)
+        return thread_key(keys, WAKING, event->waking.tid);
+    if (event->type != SR_EVENT_SWITCH)
+        return rare_keys(event, keys);
+    count = thread_key(keys, OUT, event->switched.prev_tid);
+    count += thread_key(keys + count, IN, event->switched.next_tid);
+    if (event->switched.next_tid != SR_NO_TID)
+        count += other_key(keys + count, CPU_IN, event->cpu, 0);
+    return count;
+}
+
+bool sr_picker_add(struct sr_picker *picker, struct sr_span group)
+{
+    bool filter = group.count > UNFILTERED_EVENTS;
+    size_t first = picker->picks.count;
+
+    if (filter)
+        memset(picker->seen, 0, sizeof(picker->seen));
+    for (const struct sr_event *event = group.events + group.count; event != group.events;) {
+        uint64_t keys[MAX_KEYS];
+        size_t count = keys_of(--event, keys);
+        bool latest = !filter || event->type == SR_EVENT_LOST;
+
+        for (size_t i = 0; i < count; i++) {
+            uint64_t *seen = &picker->seen[keys[i] * 0x9e3779b97f4a7c15U >> 53];
+
+            latest |= *seen != keys[i];
+            *seen = keys[i];
+        }
+        if (latest && !sr_array_push(&picker->picks, event))
+            return false;
+    }
+    for (size_t last = picker->picks.count; first + 1 < last; first++) {
+        const struct sr_event *swapped = picker->picks.items[--last];
+
+        picker->picks.items[last] = picker->picks.items[first];
+        picker->picks.items[first] = swapped;
+    }
+    return true;
+}
+
+void sr_checkpoint_init(struct sr_checkpoint *checkpoint)
+{
+    *checkpoint = (struct sr_checkpoint){.kept = SR_MAP(uint64_t, struct kept)};
+}
+
+void sr_checkpoint_free(struct sr_checkpoint *checkpoint)
+{
+    sr_map_free(&checkpoint->kept);
+}
+
+/* In the order of the merged stream. An absent event precedes all. */
+static bool precedes(const struct kept *a, const struct kept *b)
+{
+    if (!a || !b)
+        return b != NULL;
+    if (a->event.time_ns != b->event.time_ns)
+        return a->event.time_ns < b->event.time_ns;
+    return a->event.cpu != b->event.cpu ? a->event.cpu < b->event.cpu : a->serial < b->serial;
+}
+
+static uint64_t end_of_loss(const struct kept *kept)
+{
+    return (uint64_t)kept->event.time_ns + kept->event.lost.duration_ns;
+}
+
+static bool keep(struct sr_checkpoint *checkpoint, uint64_t key, const struct sr_event *event)
+{
+    struct kept fresh = {.event = *event, .serial = ++checkpoint->serial};
+    struct kept *old = sr_map_put(&checkpoint->kept, &key);
+    struct sr_switch *half = &fresh.event.switched;
+
+    if (!old)
+        return false;
+    /* The other thread has its own latest switch, or is dead. */
+    if (slot_of(key) == OUT) {
+        half->next_tid = SR_NO_TID;
+        half->flags &= ~(uint32_t)SR_SWITCH_NEXT_THROTTLED;
+    } else if (event->type == SR_EVENT_SWITCH) {
+        *half = (struct sr_switch){.prev_tid = SR_NO_TID,
+                                   .next_tid = half->next_tid,
+                                   .flags = half->flags & SR_SWITCH_NEXT_THROTTLED};
+    }
+    if (slot_of(key) == LOSS ? end_of_loss(old) <= end_of_loss(&fresh)
+                             : !old->serial || precedes(old, &fresh))
+        *old = fresh;
+    return true;
+}
+
+static struct kept *find(const struct sr_checkpoint *checkpoint, enum slot slot, uint32_t subject,
+                         uint32_t detail)
+{
+    uint64_t key = key_of(slot, subject, detail);
+
+    return sr_map_find(&checkpoint->kept, &key);
+}
+
+static bool is_final(const struct kept *kept)
+{
+    const struct sr_event *event = &kept->event;
+    bool is_switch = event->type == SR_EVENT_SWITCH;
+    uint32_t state = is_switch ? event->switched.state : event->snapshot.state;
+
+    return (state == SR_TASK_DEAD || state == SR_TASK_ZOMBIE) &&
+           !(is_switch ? event->switched.flags & SR_SWITCH_PREEMPT
+                       : event->snapshot.flags & SR_SNAPSHOT_ON_CPU);
+}
+
+/* An exec by a thread that is not the leader matters until the new tid has switched out. */
+static bool exec_is_settled(const struct sr_checkpoint *checkpoint, const struct kept *exec)
+{
+    const struct kept *out = find(checkpoint, OUT, exec->event.exec.tid, 0);
+
+    return precedes(exec, out);
+}
+
+/* The last event of a tid's past owners; nothing up to it matters any more. */
+static const struct kept *end_of_past(const struct sr_checkpoint *checkpoint, uint32_t tid)
+{
+    const struct kept *out = find(checkpoint, OUT, tid, 0);
+    const struct kept *found = find(checkpoint, SNAPSHOT, tid, 0);
+    const struct kept *moved = find(checkpoint, OLD_TID, tid, 0), *end = NULL;
+
+    if (out && is_final(out))
+        end = out;
+    if (found && is_final(found) && precedes(end, found))
+        end = found;
+    if (moved && exec_is_settled(checkpoint, moved) && precedes(end, moved))
+        end = moved;
+    return end;
+}
+
+static bool is_stale_of_thread(const struct sr_checkpoint *checkpoint, enum slot slot, uint32_t tid,
+                               const struct kept *kept)
+{
+    static const uint8_t replaced_by[CPU_IN] = {
+        [OUT] = IN,        [WAKING] = IN,           [WAKEUP] = IN,           [MIGRATION] = IN,
+        [LATE_STACK] = IN, [LOCK_BEGIN] = LOCK_END, [WORK_START] = WORK_END, [SNAPSHOT] = IN,
+    };
+    const struct kept *end = end_of_past(checkpoint, tid);
+    const struct kept *birth = find(checkpoint, BIRTH, tid, 0);
+    const struct kept *exec = find(checkpoint, EXEC, tid, 0);
+
+    if (precedes(kept, birth) && kept->event.time_ns < birth->event.time_ns)
+        return true;
+    /* What follows a death is of a new thread only if that was born, described or has run. */
+    if (end && (!precedes(end, kept) || !(precedes(end, birth) || precedes(end, exec) ||
+                                          precedes(end, find(checkpoint, DESCRIPTION, tid, 0)) ||
+                                          precedes(end, find(checkpoint, IN, tid, 0)) ||
+                                          precedes(end, find(checkpoint, OUT, tid, 0)))))
+        return true;
+    if (slot >= EXEC && slot != OLD_TID && exec && exec_is_settled(checkpoint, exec) &&
+        !precedes(exec, kept))
+        return true;
+    if (slot == SNAPSHOT && precedes(kept, find(checkpoint, OUT, tid, 0)))
+        return true;
+    return slot == LOCK_END || slot == WORK_END ||
+           (replaced_by[slot] && precedes(kept, find(checkpoint, replaced_by[slot], tid, 0)));
+}
+
+static bool is_stale(const struct sr_checkpoint *checkpoint, uint64_t key, const struct kept *kept,
+                     int64_t now_ns)
+{
+    uint32_t subject = subject_of(key), detail = (uint32_t)key >> 8;
+    enum slot slot = slot_of(key);
+
+    switch (slot) {
+    case CPU_IDLE:
+        return precedes(kept, find(checkpoint, CPU_IN, subject, 0));
+    case IRQ_ENTRY:
+    case SOFTIRQ_RAISE:
+    case SOFTIRQ_ENTRY:
+        /* Each is ended by the slot after it. */
+        return precedes(kept, find(checkpoint, slot + 1, subject, detail));
+    case ITEM_QUEUED:
+        return now_ns - kept->event.time_ns > MAX_QUEUED_NS ||
+               precedes(kept, find(checkpoint, ITEM_STARTED, subject, 0));
+    case IRQ_EXIT:
+    case SOFTIRQ_EXIT:
+    case ITEM_STARTED:
+        return true;
+    default:
+        return slot < CPU_IN && is_stale_of_thread(checkpoint, slot, subject, kept);
+    }
+}
+
+static uint64_t key_at(const struct sr_checkpoint *checkpoint, size_t index)
+{
+    return *(const uint64_t *)sr_map_key_at(&checkpoint->kept, index);
+}
+
+/* No event says that a cgroup is gone, so under churn keep only those that hold a thread. */
+static void spare_used_cgroups(struct sr_checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->kept.count; i++) {
+        const struct kept *kept = sr_map_value_at(&checkpoint->kept, i);
+
+        if (slot_of(key_at(checkpoint, i)) != ATTRIBUTES || kept->stale)
+            continue;
+        for (enum slot slot = QUOTA; slot <= REFILL; slot++) {
+            struct kept *used = find(checkpoint, slot, kept->event.attributes.cgroup, 0);
+
+            if (used)
+                used->stale = false;
+        }
+    }
+}
+
+static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
+{
+    size_t cgroups = 0;
+
+    /* Marks first, since one event's fate depends on others that go too. */
+    for (size_t i = 0; i < checkpoint->kept.count; i++) {
+        struct kept *kept = sr_map_value_at(&checkpoint->kept, i);
+        uint64_t key = key_at(checkpoint, i);
+
+        kept->stale = slot_of(key) >= QUOTA ? ++cgroups > MAX_UNUSED_CGROUPS
+                                            : is_stale(checkpoint, key, kept, now_ns);
+    }
+    if (cgroups > MAX_UNUSED_CGROUPS)
+        spare_used_cgroups(checkpoint);
+    for (size_t i = checkpoint->kept.count; i--;) {
+        uint64_t key = key_at(checkpoint, i);
+
+        if (((struct kept *)sr_map_value_at(&checkpoint->kept, i))->stale)
+            sr_map_remove(&checkpoint->kept, &key);
+    }
+    checkpoint->count_after_pruning = checkpoint->kept.count;
+}
+
+bool sr_checkpoint_update(struct sr_checkpoint *checkpoint, struct sr_picker *picker)
+{
+    for (size_t i = 0; i < picker->picks.count; i++) {
+        uint64_t keys[MAX_KEYS];
+        size_t count = keys_of(picker->picks.items[i], keys);
+
+        for (size_t k = 0; k < count; k++) {
+            if (!keep(checkpoint, keys[k], picker->picks.items[i]))
+                return false;
+        }
+    }
+    picker->picks.count = 0;
+    return true;
+}
+
+void sr_checkpoint_trim(struct sr_checkpoint *checkpoint, int64_t now_ns)
+{
+    if (checkpoint->kept.count > 2 * checkpoint->count_after_pruning + 4096)
+        prune(checkpoint, now_ns);
+}
+
+static int by_cpu_then_time(const void *left, const void *right)
+{
+    const struct kept *a = *(const struct kept *const *)left,
+                      *b = *(const struct kept *const *)right;
+
+    if (a->event.cpu != b->event.cpu)
+        return a->event.cpu < b->event.cpu ? -1 : 1;
+    return precedes(b, a) - precedes(a, b);
+}
+
+bool sr_checkpoint_list(struct sr_checkpoint *checkpoint, int64_t now_ns, sr_event_list *events)
+{
+    SR_ARRAY(const struct kept *) sorted = {0};
+
+    prune(checkpoint, now_ns);
+    events->count = 0;
+    if (!sr_array_reserve(events, checkpoint->kept.count) ||
+        !sr_array_reserve(&sorted, checkpoint->kept.count))
+        return false;
+    for (size_t i = 0; i < checkpoint->kept.count; i++) {
+        const struct kept *kept = sr_map_value_at(&checkpoint->kept, i);
+        enum slot slot = slot_of(key_at(checkpoint, i));
+
+        /* These two are second copies, but for the switch to idle. */
+        if (slot != OLD_TID && (slot != CPU_IN || !kept->event.switched.next_tid))
+            sorted.items[sorted.count++] = kept;
+    }
+    sr_array_sort(&sorted, by_cpu_then_time);
+    for (size_t i = 0; i < sorted.count; i++)
+        events->items[events->count++] = sorted.items[i]->event;
+    sr_array_free(&sorted);
+    return true;
+}

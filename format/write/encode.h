@@ -1,0 +1,30 @@
+/* spec/format.md, "Groups": turns a run of one CPU's events into columns. */
+#ifndef SR_FORMAT_WRITE_ENCODE_H
+#define SR_FORMAT_WRITE_ENCODE_H
+
+#include "format/codec/chunk.h"
+#include "format/dict.h"
+#include "format/write/queue.h"
+
+/* Large enough to pay for its entropy tables, small enough to stay in cache. */
+#define SR_GROUP_EVENTS 16384
+
+struct sr_reference {
+    uint32_t kind, id;
+};
+
+/* Working space for one thread. Zeroed, it is ready. */
+struct sr_encoder {
+    SR_ARRAY(struct sr_reference) references; /* The definitions used, with some repeats. */
+    struct sr_reference recent[1024];
+    uint16_t by_type[SR_GROUP_EVENTS];
+    uint32_t running[SR_GROUP_EVENTS], woken[SR_GROUP_EVENTS];
+    uint64_t codes[SR_GROUP_EVENTS];
+};
+
+/* Appends a group of 1 to SR_GROUP_EVENTS events. Fails on a value that no reader would take. */
+SR_MUST_CHECK bool sr_encode_group(struct sr_encoder *encoder, struct sr_span group,
+                                   struct sr_body *body, struct sr_error *err);
+void sr_encoder_forget_references(struct sr_encoder *encoder);
+
+#endif

@@ -1,0 +1,135 @@
+#include "format/write/lanes.h"
+
+/* Below this, a chunk's header and zstd's tables would outweigh the events. */
+#define MIN_OWN_CHUNK_EVENTS 256
+#define SHARED_CHUNK_BYTES (64U << 10)
+/* Below this, waking other threads costs more than it saves. */
+#define MIN_PARALLEL_EVENTS 32768
+
+bool sr_lanes_init(struct sr_lanes *lanes, struct sr_parallel parallel, int compression_level)
+{
+    if (!parallel.run || !parallel.lanes)
+        parallel = (struct sr_parallel){.lanes = 1};
+    lanes->parallel = parallel;
+    lanes->lanes = calloc(parallel.lanes, sizeof(*lanes->lanes));
+    for (unsigned i = 0; lanes->lanes && i < parallel.lanes; i++) {
+        lanes->lanes[i].packer = sr_packer_new(compression_level);
+        if (!lanes->lanes[i].packer)
+            return false;
+    }
+    return lanes->lanes != NULL;
+}
+
+void sr_lanes_free(struct sr_lanes *lanes)
+{
+    for (unsigned i = 0; lanes->lanes && i < lanes->parallel.lanes; i++) {
+        struct sr_lane *lane = &lanes->lanes[i];
+
+        sr_buffer_free(&lane->chunks);
+        sr_buffer_free(&lane->own_body.buffer);
+        sr_buffer_free(&lane->shared_body.buffer);
+        sr_array_free(&lane->encoder.references);
+        sr_array_free(&lane->picker.picks);
+        ZSTD_freeCCtx(lane->packer);
+    }
+    free(lanes->lanes);
+}
+
+size_t sr_spans_count_events(const sr_span_list *spans)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < spans->count; i++)
+        count += spans->items[i].count;
+    return count;
+}
+
+static void flush_shared(struct sr_lane *lane, struct sr_chunk chunk)
+{
+    chunk.cpu = SR_SHARED_CHUNK;
+    chunk.count = lane->shared_events;
+    lane->shared_body.break_count = 0;
+    if (lane->shared_events)
+        sr_chunk_put(&lane->chunks, chunk, &lane->shared_body, lane->packer);
+    lane->shared_events = 0;
+}
+
+static bool encode_span(struct sr_lane *lane, struct sr_span span, struct sr_chunk chunk)
+{
+    bool shared = span.count < MIN_OWN_CHUNK_EVENTS;
+
+    /* Even parts, so that no small tail is left over. */
+    for (size_t parts = (span.count - 1) / SR_GROUP_EVENTS + 1; parts; parts--) {
+        struct sr_span group = {span.events, span.count / parts};
+
+        if (!sr_encode_group(&lane->encoder, group, shared ? &lane->shared_body : &lane->own_body,
+                             &lane->error))
+            return false;
+        if (!chunk.checkpoint && !sr_picker_add(&lane->picker, group))
+            return sr_fail_memory(&lane->error);
+        chunk.cpu = group.events->cpu;
+        chunk.count = (uint32_t)group.count;
+        if (shared)
+            lane->shared_events += chunk.count;
+        else
+            sr_chunk_put(&lane->chunks, chunk, &lane->own_body, lane->packer);
+        span.events += group.count;
+        span.count -= group.count;
+    }
+    if (lane->shared_body.buffer.size >= SHARED_CHUNK_BYTES)
+        flush_shared(lane, chunk);
+    return true;
+}
+
+static void run_lane(void *argument, unsigned index)
+{
+    const struct sr_lanes *lanes = argument;
+    struct sr_lane *lane = &lanes->lanes[index];
+
+    lane->chunks.size = 0;
+    sr_encoder_forget_references(&lane->encoder);
+    for (size_t i = lane->first_span; i < lane->end_span && !lane->failed; i++)
+        lane->failed = !encode_span(lane, lanes->spans->items[i], lanes->round);
+    flush_shared(lane, lanes->round);
+    if (lane->chunks.failed)
+        lane->failed = !sr_fail_memory(&lane->error);
+}
+
+/* Gives the first `working` lanes neighbouring CPUs, with about as many events each. */
+static void share_out(struct sr_lanes *lanes, unsigned working, size_t events)
+{
+    size_t span = 0, given = 0;
+
+    for (unsigned i = 0; i < lanes->parallel.lanes; i++) {
+        size_t due = i + 1 < working ? events / working * (i + 1) : events;
+
+        lanes->lanes[i].first_span = span;
+        for (; span < lanes->spans->count && given + lanes->spans->items[span].count / 2 < due;
+             span++)
+            given += lanes->spans->items[span].count;
+        lanes->lanes[i].end_span = span;
+    }
+}
+
+bool sr_lanes_encode(struct sr_lanes *lanes, const sr_span_list *spans, struct sr_chunk round,
+                     struct sr_error *err)
+{
+    size_t events = sr_spans_count_events(spans);
+    unsigned working = events < MIN_PARALLEL_EVENTS ? 1 : lanes->parallel.lanes;
+
+    lanes->spans = spans;
+    lanes->round = round;
+    lanes->round.kind = SR_CHUNK_GROUPS;
+    share_out(lanes, working, events);
+    if (working > 1)
+        lanes->parallel.run(lanes->parallel.context, run_lane, lanes);
+    for (unsigned i = 0; i < lanes->parallel.lanes; i++) {
+        if (working == 1)
+            run_lane(lanes, i);
+        if (lanes->lanes[i].failed) {
+            *err = lanes->lanes[i].error;
+            return false;
+        }
+    }
+    return true;
+}
