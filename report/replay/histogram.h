@@ -7,13 +7,19 @@
 
 #include <stdint.h>
 
+/* Adds durations, which are never negative. Only a forged trace reaches the ceiling. */
+static inline int64_t sr_add_ns(int64_t a_ns, int64_t b_ns)
+{
+    return b_ns > INT64_MAX - a_ns ? INT64_MAX : a_ns + b_ns;
+}
+
 struct sr_histogram {
     uint64_t count;
     int64_t total_ns, min_ns, max_ns; /* The total saturates. */
     /* Private. */
-    int64_t *values;
-    uint32_t *buckets;
+    void *cells; /* The values while they are few; then counts, of 16 bits until one needs 64. */
     uint16_t first_bucket, bucket_count;
+    bool wide;
 };
 
 /* Both return false if memory ran out. Durations are never negative. */

@@ -34,6 +34,7 @@ struct sr_replay_cgroup {
 struct sr_thread {
     uint32_t index; /* Dense, in order of appearance. A reused tid is a new thread. */
     uint32_t tid;   /* The latest: an exec can change it. */
+    uint32_t first_tid;
     uint32_t tgid;  /* SR_NO_TID if not known. */
     uint32_t flags; /* Of enum sr_thread_flags. */
     uint32_t name;  /* The latest. */
@@ -66,12 +67,14 @@ enum sr_work_class {
 /* One run of an interrupt handler, a softirq or a work item. See sr_replay_work_name. */
 struct sr_kernel_work {
     enum sr_work_class work_class;
-    uint32_t number;                /* The irq, the softirq's vector, or the item's id. */
-    uint32_t name;                  /* 0 for a softirq. */
-    uint32_t cpu;                   /* Where it started. */
-    int64_t start_ns;               /* May precede the pass. */
-    int64_t queued_ns;              /* The first raise, or the queueing; -1 if not seen. */
-    const struct sr_thread *queuer; /* NULL unless a thread queued the item, in task context. */
+    uint32_t number;   /* The irq, the softirq's vector, or the item's id. */
+    uint32_t name;     /* 0 for a softirq. */
+    uint32_t cpu;      /* Where it started. */
+    int64_t start_ns;  /* May precede the pass. */
+    int64_t queued_ns; /* The first raise, or the queueing; -1 if not seen. */
+    /* The thread that queued the item, or made every raise, in task context; otherwise NULL. */
+    const struct sr_thread *queuer;
+    enum sr_context queue_context; /* Of the queueing, or the first raise. */
 };
 
 /* What made a thread runnable. */
@@ -97,7 +100,7 @@ enum sr_interval_flags {
 };
 
 /* A wait for a CPU comes in pieces: one for each CPU where it was queued, and for throttling.
- * A sleep is empty if an early waking ended it. A new thread is blocked until its first waking. */
+ * A sleep is empty if an early waking ended it. A new thread sleeps until its first waking. */
 struct sr_interval {
     const struct sr_thread *thread;
     int64_t start_ns, end_ns; /* Within the pass. */
@@ -158,6 +161,15 @@ struct sr_work_run {
     const struct sr_thread *thread; /* The worker, or the one interrupted; NULL if idle. */
 };
 
+/* A stretch in which this was the innermost interrupt or softirq, so slices never overlap. */
+struct sr_interrupt_slice {
+    const struct sr_kernel_work *work;
+    const struct sr_cpu *cpu;
+    const struct sr_thread *thread; /* The one interrupted; NULL if idle or not known. */
+    int64_t start_ns, end_ns;       /* Within the pass. */
+    bool hard;
+};
+
 /* From a contended lock's first begin to its end. Likewise reported only if whole. */
 struct sr_lock_wait {
     const struct sr_thread *thread; /* What the CPU was running; NULL if idle. */
@@ -196,12 +208,14 @@ struct sr_observer {
     /* A move between two different CPUs. */
     bool (*migration)(void *context, const struct sr_thread *thread, const struct sr_event *event);
     bool (*work)(void *context, const struct sr_work_run *run);
+    bool (*interrupt)(void *context, const struct sr_interrupt_slice *slice);
     bool (*lock)(void *context, const struct sr_lock_wait *wait);
     /* The thread is NULL if the CPU was idle. */
     bool (*sample)(void *context, const struct sr_thread *thread, const struct sr_event *event);
     bool (*loss)(void *context, const struct sr_event *event);
     bool (*anomaly)(void *context, const struct sr_anomaly *anomaly);
-    /* Each event of the pass, after it has been applied. */
+    /* Each event of the pass, in the reader's order, after it has been applied; but a switch that
+     * may depend on another CPU's event of the same instant is applied after that one. */
     bool (*event)(void *context, const struct sr_event *event);
 };
 

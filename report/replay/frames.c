@@ -1,0 +1,64 @@
+#include "report/replay/frames.h"
+
+#include "base/array.h"
+
+#include <string.h>
+
+/* For locking code that lies outside the two text sections, and kernels that do not show them. */
+static bool is_locking_name(const char *name)
+{
+    static const char *const prefixes[] = {
+        "bpf_prog_",
+        "bpf_trace_run",
+        "bpf_trace_contention",
+        "traceiter_contention",
+        "trace_contention",
+        "queued_spin_",
+        "queued_read_",
+        "queued_write_",
+        "native_queued_",
+        "pv_queued_",
+        "raw_spin_",
+        "raw_read_",
+        "raw_write_",
+        "do_raw_",
+        "mutex_lock",
+        "ww_mutex_",
+        "rwsem_",
+        "down_read",
+        "down_write",
+        "down_common",
+        "down_interruptible",
+        "down_killable",
+        "down_timeout",
+        "percpu_down_",
+        "percpu_rwsem_",
+        "rt_mutex_",
+        "rtlock_",
+        "rt_spin_",
+        "rt_read_",
+        "rt_write_",
+        "rwbase_",
+    };
+
+    name += strspn(name, "_");
+    for (size_t i = 0; i < SR_COUNT(prefixes); i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return strcmp(name, "down") == 0;
+}
+
+uint32_t sr_lock_caller(const struct sr_dict *dict, uint32_t kernel_stack)
+{
+    const struct sr_stack *stack = sr_dict_stack(dict, kernel_stack);
+
+    for (uint32_t i = 0; stack && i < stack->depth; i++) {
+        const struct sr_frame *frame = sr_dict_frame(dict, stack->frames[i]);
+        const char *name = frame ? sr_dict_string(dict, frame->name) : NULL;
+
+        if (frame && !(frame->flags & (SR_FRAME_SCHEDULER | SR_FRAME_LOCKING)) &&
+            !(name && is_locking_name(name)))
+            return stack->frames[i];
+    }
+    return 0;
+}

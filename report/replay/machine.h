@@ -1,0 +1,282 @@
+/* The replay's private state, shared by the files of this folder.
+ * Nothing here returns an error: a failure sets `failed`, and the pass ends after that event. */
+#ifndef SR_REPORT_REPLAY_MACHINE_H
+#define SR_REPORT_REPLAY_MACHINE_H
+
+#include "base/map.h"
+#include "report/replay/replay.h"
+
+#define SR_TIDS_PER_PAGE 1024U
+#define SR_MAX_NESTING 4
+#define SR_SOFTIRQ_VECTORS 16
+#define SR_MAX_OPEN_LOCKS 6
+#define SR_QUOTA_HISTORY 16
+
+/* The classes whose gaps break a pairing, numbered as their bits in enum sr_class. */
+enum sr_gap_class {
+    SR_GAP_SCHED,
+    SR_GAP_IRQ,
+    SR_GAP_SOFTIRQ,
+    SR_GAP_WORKQUEUE,
+    SR_GAP_LOCK,
+    SR_GAP_CLASSES
+};
+
+/* Where the latest gap of each class ends. What began earlier cannot be trusted. */
+struct sr_gaps {
+    int64_t end_ns[SR_GAP_CLASSES];
+};
+
+struct sr_move {
+    int64_t time_ns;
+    uint32_t from_cpu;
+};
+
+/* A softirq's raise, or a work item's queueing. */
+struct sr_request {
+    int64_t time_ns;
+    const struct sr_thread *thread;
+    enum sr_context context;
+    bool pending;
+};
+
+struct sr_open_work {
+    struct sr_kernel_work work;
+    int64_t self_ns; /* So far. */
+};
+
+/* What few threads need: it is allocated at first use. */
+struct sr_thread_work {
+    struct sr_open_work item;    /* SR_WORK_NONE unless it is executing one. */
+    struct sr_open_work softirq; /* One that was preempted with it, on PREEMPT_RT. */
+    int64_t item_resumed_ns;
+};
+
+struct sr_open_locks {
+    size_t count;
+    struct sr_lock_wait waits[SR_MAX_OPEN_LOCKS]; /* Innermost last. */
+};
+
+/* What showed that a quota holds a waiting thread. */
+enum sr_held {
+    SR_NOT_HELD,
+    SR_HELD_AT_WAKING,
+    SR_HELD_ITSELF,
+};
+
+struct sr_live_thread {
+    struct sr_thread seen;
+    /* The interval in progress. A whole wait for a CPU is one SR_RUNNABLE, split when it ends. */
+    struct sr_interval open;
+    /* Runnable: what woke it. Running or asleep: a waking that may yet prove to be early. */
+    struct sr_wake wake;
+    bool has_wake;
+    bool unwoken; /* It is running, but nothing was seen to end its sleep. */
+    bool found;   /* Its state comes from a snapshot. */
+    bool listed;  /* In off_cpu_threads. */
+    bool exiting;
+    enum sr_held held;
+    SR_ARRAY(struct sr_move) moves; /* Since the open interval began. */
+    int64_t last_out_ns;
+    struct sr_thread_work *work;
+    struct sr_open_locks *locks;
+    uint32_t key_tid;    /* What events call it. An exec gives the old leader another. */
+    uint32_t former_tid; /* Its key before an exec. */
+    uint32_t parent_tid; /* A parent that was not known when it was named, or SR_NO_TID. */
+    struct sr_live_thread *ancestor; /* Any one; a short cut for finding cycles. */
+};
+
+struct sr_live_cpu {
+    struct sr_cpu seen;
+    struct sr_cpu_interval open;
+    struct sr_live_thread *thread; /* NULL unless busy. */
+    uint32_t tid;                  /* What its next switch should be from; SR_NO_TID if unknown. */
+    bool found;                    /* Its state comes from a snapshot. */
+    bool fresh; /* Unknown, but watched: it has not switched since `open` began. */
+    bool unrecorded;
+    bool listed;                   /* In known_cpus. */
+    bool postponing;               /* It has events in `postponed`. */
+    int64_t since_ns;              /* The true start of `open`. */
+    struct sr_live_thread *stolen; /* It was running this, which then ran elsewhere. */
+    struct sr_live_thread *worker; /* Its thread, if that is executing a work item. */
+    size_t depth;
+    int64_t slice_start_ns;
+    struct sr_gaps gaps;
+    struct sr_open_work nest[SR_MAX_NESTING]; /* Innermost last. */
+    struct sr_request raises[SR_SOFTIRQ_VECTORS];
+    struct sr_open_locks *idle_locks;
+};
+
+struct sr_live_cgroup {
+    struct sr_replay_cgroup seen;
+    struct sr_live_cgroup *parent;
+    uint32_t node; /* Its place in cgroup_nodes. */
+    uint64_t refill_count;
+    int64_t refills_ns[SR_QUOTA_HISTORY]; /* A ring. */
+};
+
+struct sr_replay {
+    struct sr_observer observer; /* Without callbacks while the checkpoint is read. */
+    int64_t now_ns;
+    bool failed, stopped;
+    bool in_pass;
+    bool partial;    /* Some CPUs are not recorded. */
+    bool throttling; /* Some has been seen. */
+    struct sr_gaps gaps_anywhere, gaps_everywhere;
+    struct sr_replay_totals totals;
+    SR_ARRAY(struct sr_event) postponed;
+
+    SR_ARRAY(struct sr_live_thread *) threads;
+    SR_ARRAY(struct sr_live_cpu *) cpus;
+    /* All that the next gap must visit, so that gaps cost no more than the events between. */
+    SR_ARRAY(struct sr_live_thread *) off_cpu_threads;
+    SR_ARRAY(struct sr_live_cpu *) known_cpus;
+
+    SR_ARRAY(struct sr_live_cgroup *) cgroups;      /* Those that the trace names. */
+    SR_ARRAY(struct sr_live_cgroup *) cgroup_nodes; /* With their ancestors. */
+    struct sr_map cgroup_by_path, cgroup_by_parent, throttled_queues;
+    struct sr_map queued_work, counters, held_names;
+
+    struct sr_reader *reader;
+    struct sr_observer callers;
+    struct sr_live_thread **thread_pages[SR_MAX_TIDS / SR_TIDS_PER_PAGE];
+    struct sr_live_cpu *cpu_by_id[SR_MAX_CPUS];
+};
+
+/* Passes on whether an allocation succeeded. */
+static inline bool sr_machine_check(struct sr_replay *replay, bool succeeded)
+{
+    if (!succeeded)
+        replay->failed = replay->stopped = true;
+    return succeeded;
+}
+
+#define SR_NOTIFY(replay, callback, ...)                                                     \
+    ((replay)->observer.callback                                                             \
+         ? (void)sr_machine_check(                                                           \
+               replay, (replay)->observer.callback((replay)->observer.context, __VA_ARGS__)) \
+         : (void)0)
+
+/* NULL for the idle task, for SR_NO_TID and for a tid never seen. It may have exited. */
+static inline struct sr_live_thread *sr_thread_find(const struct sr_replay *replay, uint32_t tid)
+{
+    struct sr_live_thread **page =
+        tid < SR_MAX_TIDS ? replay->thread_pages[tid / SR_TIDS_PER_PAGE] : NULL;
+
+    return page ? page[tid % SR_TIDS_PER_PAGE] : NULL;
+}
+
+static inline const struct sr_thread *sr_thread_seen(const struct sr_live_thread *thread)
+{
+    return thread ? &thread->seen : NULL;
+}
+
+static inline struct sr_live_cpu *sr_cpu_find(const struct sr_replay *replay, uint32_t id)
+{
+    return id < SR_MAX_CPUS ? replay->cpu_by_id[id] : NULL;
+}
+
+/* Whether that CPU has lost nothing of the class since `start_ns`. */
+static inline bool sr_cpu_intact(const struct sr_replay *replay, const struct sr_live_cpu *cpu,
+                                 enum sr_gap_class gap_class, int64_t start_ns)
+{
+    return cpu->gaps.end_ns[gap_class] <= start_ns &&
+           replay->gaps_everywhere.end_ns[gap_class] <= start_ns;
+}
+
+/* replay.c */
+void sr_machine_anomaly(struct sr_replay *replay, enum sr_anomaly_kind kind, uint32_t cpu,
+                        uint32_t tid);
+
+/* identity.c: which thread a tid means. Each lookup gives NULL for tid 0 and for SR_NO_TID. */
+/* A live thread, new if need be: for events that only a live one can cause. */
+struct sr_live_thread *sr_thread_live(struct sr_replay *replay, uint32_t tid);
+/* New if never seen, or if a gap may hide the tid's reuse; otherwise it may have exited. */
+struct sr_live_thread *sr_thread_named(struct sr_replay *replay, uint32_t tid);
+/* The thread that a CPU says it is running. */
+struct sr_live_thread *sr_thread_current(struct sr_replay *replay, const struct sr_live_cpu *cpu,
+                                         uint32_t tid);
+/* Whether `tid` turned out to be the name that an exec has given to `thread`. */
+bool sr_thread_took_tid(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t tid);
+void sr_identity_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,
+                       const struct sr_event *event);
+void sr_identity_find_parents(struct sr_replay *replay);
+void sr_identity_free(struct sr_replay *replay);
+
+/* states.c: a thread's intervals. */
+void sr_state_begin(struct sr_replay *replay, struct sr_live_thread *thread, enum sr_state state,
+                    int64_t since_ns, uint32_t flags);
+/* Begins a sleep or a wait now; or unknown time, if a gap is open. */
+void sr_state_begin_off_cpu(struct sr_replay *replay, struct sr_live_thread *thread,
+                            enum sr_state state, uint32_t flags);
+void sr_state_switch_out(struct sr_replay *replay, struct sr_live_thread *thread,
+                         const struct sr_event *event);
+/* Ends what the thread was doing off CPU. */
+void sr_state_switch_in(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t cpu,
+                        uint32_t switch_flags);
+/* Its state held until `until_ns`, and is unknown from then on. */
+void sr_state_forget(struct sr_replay *replay, struct sr_live_thread *thread, int64_t until_ns,
+                     uint32_t reason);
+/* These two need a thread whose state is unknown. */
+void sr_state_end_unknown(struct sr_replay *replay, struct sr_live_thread *thread, int64_t end_ns);
+void sr_state_found(struct sr_replay *replay, struct sr_live_thread *thread,
+                    const struct sr_snapshot *snapshot);
+void sr_state_end_life(struct sr_replay *replay, struct sr_live_thread *thread);
+void sr_state_end_pass(struct sr_replay *replay, struct sr_live_thread *thread);
+void sr_state_waking(struct sr_replay *replay, struct sr_live_cpu *cpu,
+                     const struct sr_event *event);
+void sr_state_wakeup(struct sr_replay *replay, const struct sr_event *event);
+void sr_state_migrate(struct sr_replay *replay, const struct sr_event *event);
+void sr_state_late_stack(struct sr_replay *replay, const struct sr_late_stack *stack);
+
+/* cpus.c: what each CPU runs. */
+struct sr_live_cpu *sr_cpu_add(struct sr_replay *replay, uint32_t id);
+void sr_cpu_switch(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct sr_event *event);
+/* Makes the CPU and its thread unknown from `until_ns` on. */
+void sr_cpu_forget(struct sr_replay *replay, struct sr_live_cpu *cpu, int64_t until_ns,
+                   uint32_t reason);
+void sr_cpu_describe(struct sr_replay *replay, const struct sr_processor *processor);
+void sr_cpu_snapshot(struct sr_replay *replay, const struct sr_snapshot *snapshot);
+void sr_cpu_gap(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct sr_lost *lost);
+void sr_cpu_end_pass(struct sr_replay *replay, struct sr_live_cpu *cpu);
+
+/* quota.c: cgroups, and when their quotas held a thread. */
+struct sr_hold {
+    int64_t start_ns, end_ns;
+    const struct sr_replay_cgroup *cgroup;
+    bool inferred;
+};
+
+void sr_quota_init(struct sr_replay *replay);
+void sr_quota_free(struct sr_replay *replay);
+struct sr_live_cgroup *sr_quota_cgroup(struct sr_replay *replay, uint32_t path);
+void sr_quota_apply(struct sr_replay *replay, const struct sr_event *event);
+void sr_quota_throttled(struct sr_replay *replay, const struct sr_live_thread *thread,
+                        uint32_t cpu);
+void sr_quota_running(struct sr_replay *replay, const struct sr_live_thread *thread, uint32_t cpu);
+/* What is known of a wait from its own two ends. Empty if they show no throttling. */
+struct sr_hold sr_quota_own_hold(const struct sr_replay *replay,
+                                 const struct sr_live_thread *thread, uint32_t switch_flags);
+/* The first stretch of a window in which another thread showed that queue to be throttled. */
+bool sr_quota_shared_hold(const struct sr_replay *replay, const struct sr_live_thread *thread,
+                          uint32_t cpu, struct sr_window window, struct sr_hold *hold);
+
+/* work.c: interrupts, softirqs and work items. */
+void sr_work_init(struct sr_replay *replay);
+void sr_work_apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct sr_event *event);
+/* Charges the innermost interrupt up to now. */
+void sr_work_charge(struct sr_replay *replay, struct sr_live_cpu *cpu);
+void sr_work_switch_out(struct sr_replay *replay, struct sr_live_cpu *cpu,
+                        struct sr_live_thread *thread);
+void sr_work_switch_in(struct sr_replay *replay, struct sr_live_cpu *cpu,
+                       struct sr_live_thread *thread);
+/* What a waker is inside, or NULL. */
+const struct sr_kernel_work *sr_work_source(const struct sr_replay *replay,
+                                            const struct sr_live_cpu *cpu, uint32_t context);
+
+/* locks.c */
+void sr_locks_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,
+                    const struct sr_event *event);
+void sr_locks_end_pass(struct sr_replay *replay, struct sr_open_locks *locks);
+
+#endif

@@ -1,0 +1,301 @@
+/* The pass: reads events, hands each to the part that knows it, and closes what is open. */
+#include "report/replay/machine.h"
+
+struct counter_key {
+    uint32_t kind, of_cpu;
+};
+
+struct sr_replay *sr_replay_new(struct sr_reader *reader, const struct sr_observer *observer)
+{
+    struct sr_replay *replay = calloc(1, sizeof(*replay));
+
+    if (!replay)
+        return NULL;
+    replay->reader = reader;
+    replay->callers = *observer;
+    replay->counters = SR_MAP(struct counter_key, uint64_t);
+    replay->held_names = SR_MAP(uint64_t, bool);
+    sr_quota_init(replay);
+    sr_work_init(replay);
+    return replay;
+}
+
+void sr_replay_free(struct sr_replay *replay)
+{
+    if (!replay)
+        return;
+    sr_identity_free(replay);
+    sr_quota_free(replay);
+    for (size_t i = 0; i < replay->cpus.count; i++) {
+        free(replay->cpus.items[i]->idle_locks);
+        free(replay->cpus.items[i]->seen.data);
+        free(replay->cpus.items[i]);
+    }
+    sr_array_free(&replay->cpus);
+    sr_array_free(&replay->known_cpus);
+    sr_array_free(&replay->postponed);
+    sr_map_free(&replay->queued_work);
+    sr_map_free(&replay->counters);
+    free(replay);
+}
+
+void sr_machine_anomaly(struct sr_replay *replay, enum sr_anomaly_kind kind, uint32_t cpu,
+                        uint32_t tid)
+{
+    struct sr_anomaly anomaly = {.kind = kind, .time_ns = replay->now_ns, .cpu = cpu, .tid = tid};
+
+    if (!replay->in_pass)
+        return;
+    replay->totals.anomalies++;
+    replay->totals.anomalies_by_kind[kind]++;
+    SR_NOTIFY(replay, anomaly, &anomaly);
+}
+
+static void add_saturating(uint64_t *total, uint64_t count)
+{
+    *total += SR_MIN(count, INT64_MAX - *total);
+}
+
+static void apply_loss(struct sr_replay *replay, struct sr_live_cpu *cpu,
+                       const struct sr_event *event)
+{
+    const struct sr_observer *callers = &replay->callers;
+
+    sr_cpu_gap(replay, cpu, &event->lost);
+    /* A gap of the checkpoint counts if it reaches into the pass. */
+    if (!replay->in_pass &&
+        event->time_ns + (int64_t)event->lost.duration_ns <= replay->totals.start_ns)
+        return;
+    replay->totals.gaps++;
+    add_saturating(&replay->totals.lost, event->lost.count);
+    if (event->lost.cause < SR_LOSS_CAUSES)
+        add_saturating(&replay->totals.lost_by_cause[event->lost.cause], event->lost.count);
+    if (callers->loss)
+        sr_machine_check(replay, callers->loss(callers->context, event));
+}
+
+static void apply_counter(struct sr_replay *replay, const struct sr_counter *counter)
+{
+    struct counter_key key = {counter->kind, counter->of_cpu};
+    uint64_t *value = sr_map_put(&replay->counters, &key);
+
+    if (sr_machine_check(replay, value))
+        *value = counter->value;
+}
+
+static void apply_sample(struct sr_replay *replay, const struct sr_event *event)
+{
+    const struct sr_thread *thread = sr_thread_seen(sr_thread_named(replay, event->sample.tid));
+
+    SR_NOTIFY(replay, sample, thread, event);
+}
+
+/* `cpu` is NULL for an event of no CPU. */
+static void apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct sr_event *event)
+{
+    switch (event->type) {
+    case SR_EVENT_SWITCH:
+        if (cpu)
+            sr_cpu_switch(replay, cpu, event);
+        break;
+    case SR_EVENT_WAKING:
+    case SR_EVENT_WAKEUP_NEW:
+        sr_state_waking(replay, cpu, event);
+        break;
+    case SR_EVENT_WAKEUP:
+        sr_state_wakeup(replay, event);
+        break;
+    case SR_EVENT_MIGRATE:
+        sr_state_migrate(replay, event);
+        break;
+    case SR_EVENT_FORK:
+    case SR_EVENT_EXEC:
+    case SR_EVENT_EXIT:
+    case SR_EVENT_RENAME:
+    case SR_EVENT_THREAD:
+    case SR_EVENT_ATTRIBUTES:
+        sr_identity_apply(replay, cpu, event);
+        break;
+    case SR_EVENT_SNAPSHOT:
+        sr_cpu_snapshot(replay, &event->snapshot);
+        break;
+    case SR_EVENT_STACK:
+        sr_state_late_stack(replay, &event->stack);
+        break;
+    case SR_EVENT_SAMPLE:
+        apply_sample(replay, event);
+        break;
+    case SR_EVENT_IRQ_ENTRY:
+    case SR_EVENT_IRQ_EXIT:
+    case SR_EVENT_SOFTIRQ_RAISE:
+    case SR_EVENT_SOFTIRQ_ENTRY:
+    case SR_EVENT_SOFTIRQ_EXIT:
+    case SR_EVENT_WORK_QUEUE:
+    case SR_EVENT_WORK_START:
+    case SR_EVENT_WORK_END:
+        if (cpu)
+            sr_work_apply(replay, cpu, event);
+        break;
+    case SR_EVENT_LOCK_BEGIN:
+    case SR_EVENT_LOCK_END:
+        if (cpu)
+            sr_locks_apply(replay, cpu, event);
+        break;
+    case SR_EVENT_LOST:
+        apply_loss(replay, cpu, event);
+        break;
+    case SR_EVENT_CPU:
+        sr_cpu_describe(replay, &event->processor);
+        break;
+    case SR_EVENT_CGROUP:
+    case SR_EVENT_REFILL:
+        sr_quota_apply(replay, event);
+        break;
+    case SR_EVENT_COUNTER:
+        apply_counter(replay, &event->counter);
+        break;
+    default:
+        break;
+    }
+}
+
+/* Equal times are ordered by CPU, which can put a switch-in before the waking, migration or
+ * switch-out that allowed it. That is common in imported text, which counts microseconds. */
+static bool is_premature(const struct sr_replay *replay, const struct sr_event *event)
+{
+    const struct sr_live_thread *next;
+
+    if (event->type != SR_EVENT_SWITCH)
+        return false;
+    next = sr_thread_find(replay, event->switched.next_tid);
+    return next && (next->open.state != SR_RUNNABLE || next->open.cpu != event->cpu);
+}
+
+/* Applies those that can go ahead, or all if forced, keeping each CPU's own order. */
+static void apply_postponed(struct sr_replay *replay, bool forced)
+{
+    struct sr_event *events = replay->postponed.items;
+    size_t count = replay->postponed.count;
+
+    for (size_t i = 0; i < count; i++)
+        replay->cpu_by_id[events[i].cpu]->postponing = false;
+    replay->postponed.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct sr_live_cpu *cpu = replay->cpu_by_id[events[i].cpu];
+
+        if (!forced && (cpu->postponing || is_premature(replay, &events[i]))) {
+            cpu->postponing = true;
+            events[replay->postponed.count++] = events[i];
+        } else {
+            apply(replay, cpu, &events[i]);
+        }
+    }
+}
+
+static void finish_instant(struct sr_replay *replay)
+{
+    /* A fixed number of rounds, so that no file can make this quadratic. */
+    for (int round = 0; round < 8 && replay->postponed.count > 1; round++)
+        apply_postponed(replay, false);
+    apply_postponed(replay, true);
+}
+
+static void begin_pass(struct sr_replay *replay)
+{
+    finish_instant(replay);
+    sr_identity_find_parents(replay);
+    replay->observer = replay->callers;
+    replay->in_pass = true;
+    replay->now_ns = replay->totals.start_ns;
+}
+
+static void take_event(struct sr_replay *replay, const struct sr_event *event)
+{
+    struct sr_live_cpu *cpu = sr_cpu_find(replay, event->cpu);
+
+    if (event->time_ns > replay->now_ns) {
+        if (replay->postponed.count)
+            finish_instant(replay);
+        replay->now_ns = event->time_ns;
+    }
+    if (!cpu)
+        cpu = sr_cpu_add(replay, event->cpu);
+    if (cpu && (cpu->postponing || is_premature(replay, event)))
+        cpu->postponing = sr_machine_check(replay, sr_array_push(&replay->postponed, *event));
+    else
+        apply(replay, cpu, event);
+    replay->totals.events += replay->in_pass;
+    replay->totals.events_by_type[event->type] += replay->in_pass;
+    SR_NOTIFY(replay, event, event);
+}
+
+static void end_pass(struct sr_replay *replay, int64_t end_ns)
+{
+    if (!replay->in_pass)
+        begin_pass(replay);
+    finish_instant(replay);
+    replay->totals.end_ns = replay->now_ns = SR_MAX(replay->now_ns, end_ns);
+    sr_identity_find_parents(replay);
+    for (size_t i = 0; i < replay->cpus.count; i++) {
+        sr_cpu_end_pass(replay, replay->cpus.items[i]);
+        sr_locks_end_pass(replay, replay->cpus.items[i]->idle_locks);
+    }
+    for (size_t i = 0; i < replay->threads.count; i++) {
+        struct sr_live_thread *thread = replay->threads.items[i];
+
+        if (!thread->seen.exited) {
+            sr_state_end_pass(replay, thread);
+            sr_locks_end_pass(replay, thread->locks);
+        }
+    }
+}
+
+/* False once the span is over. */
+static bool take_events(struct sr_replay *replay, const struct sr_event *events, size_t count,
+                        int64_t to_ns)
+{
+    for (const struct sr_event *event = events; event < events + count; event++) {
+        if (!replay->in_pass && event->time_ns >= replay->totals.start_ns)
+            begin_pass(replay);
+        if (event->time_ns >= to_ns || replay->stopped)
+            return false;
+        take_event(replay, event);
+    }
+    return count != 0;
+}
+
+bool sr_replay_run(struct sr_replay *replay, struct sr_window span, struct sr_error *err)
+{
+    const struct sr_event *events;
+    size_t count;
+
+    if (!sr_reader_seek(replay->reader, span.from_ns, err))
+        return false;
+    replay->totals.start_ns = sr_reader_position(replay->reader).start_ns;
+    span.to_ns = SR_MAX(span.to_ns, replay->totals.start_ns);
+    do {
+        if (!sr_reader_read(replay->reader, &events, &count, err))
+            return false;
+    } while (count && take_events(replay, events, count, span.to_ns));
+    if (replay->stopped)
+        span.to_ns = replay->now_ns;
+    if (!replay->failed)
+        end_pass(replay, SR_MIN(span.to_ns, sr_reader_status(replay->reader)->end_ns));
+    return !replay->failed || sr_fail_memory(err);
+}
+
+void sr_replay_stop(struct sr_replay *replay)
+{
+    replay->stopped = true;
+}
+
+bool sr_replay_counter(const struct sr_replay *replay, enum sr_counter_kind kind, uint32_t of_cpu,
+                       uint64_t *value)
+{
+    struct counter_key key = {kind, of_cpu};
+    const uint64_t *latest = sr_map_find(&replay->counters, &key);
+
+    if (latest)
+        *value = *latest;
+    return latest != NULL;
+}

@@ -1,0 +1,20 @@
+#include "report/replay/select.h"
+
+bool sr_filter_has_thread(const struct sr_filter *filter, const struct sr_replay *replay,
+                          const struct sr_thread *thread)
+{
+    const struct sr_dict *dict = sr_reader_dict(sr_replay_reader(replay));
+
+    if (!thread)
+        return !sr_filter_picks_threads(filter);
+    if (!sr_filter_has_ids(filter, thread->tid, thread->tgid) &&
+        !sr_filter_has_ids(filter, thread->first_tid, thread->tgid))
+        return false;
+    if (!sr_filter_has_cgroup(filter,
+                              thread->cgroup ? sr_dict_string(dict, thread->cgroup->path) : NULL))
+        return false;
+    for (size_t i = 0; i < thread->names.count; i++)
+        if (sr_filter_has_name(filter, sr_dict_string(dict, thread->names.items[i])))
+            return true;
+    return sr_filter_has_name(filter, NULL);
+}
