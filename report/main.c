@@ -1,4 +1,25 @@
-int main(void)
+/* rep: reads a trace and explains it. A run has four stages:
+ *
+ *   cli/      finds the command and parses its options
+ *   input/    unwraps and opens the file
+ *   replay/   turns its events into the states of threads and CPUs
+ *   print/    shows what the command made of them
+ *
+ * The commands are in why/, tables/, inspect/, share/, export/ and import/. */
+#include "report/cli/command.h"
+#include "report/cli/output.h"
+
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
+int main(int argc, char *argv[])
 {
-    return 2;
+#ifdef _WIN32
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+#endif
+    sr_output_handle_signals();
+    return sr_rep_run(argc, argv, stdin, stdout, stderr);
 }

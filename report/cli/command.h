@@ -86,6 +86,7 @@ struct sr_call {
     struct sr_filter filter;
     SR_ARRAY(struct sr_argument) arguments; /* The command's own options, as given. */
     int exit_status;                        /* For a command that succeeds. */
+    SR_ARRAY(char *) owned;                 /* Words that parsing made. */
 };
 
 /* The command's own options, by name. The last use of an option counts. */

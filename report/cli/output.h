@@ -29,4 +29,7 @@ SR_MUST_CHECK bool sr_output_commit(struct sr_output *output, struct sr_error *e
 /* Always call it. Without a commit, what was at the path stays as it was. */
 void sr_output_close(struct sr_output *output);
 
+/* For main: makes the signals that end the process remove unfinished outputs first. */
+void sr_output_handle_signals(void);
+
 #endif

@@ -1,4 +1,5 @@
-/* A trace named on the command line: found, unwrapped and opened, with the call's window. */
+/* A trace named on the command line: found, unwrapped and opened, with the call's window.
+ * Reading it shows progress on a terminal, and notes loss for the closing warning. */
 #ifndef SR_REPORT_INPUT_INPUT_H
 #define SR_REPORT_INPUT_INPUT_H
 
@@ -24,11 +25,8 @@ SR_MUST_CHECK bool sr_input_open(const struct sr_call *call, size_t index, struc
                                  struct sr_error *err);
 /* Warns if the file is unfinished, or if reading met damage or loss. Accepts NULL. */
 void sr_input_close(struct sr_input *input);
-
-/* sr_reader_read, which also shows progress on a terminal and notes loss for the warning.
- * Seek with sr_reader_seek, as often as need be. */
-SR_MUST_CHECK bool sr_input_read(struct sr_input *input, const struct sr_event **events,
-                                 size_t *count, struct sr_error *err);
+/* For a command that prints to a terminal while it reads. */
+void sr_input_hide_progress(struct sr_input *input);
 
 /* Whether the window holds an instant. The trace's last instant belongs to a window that
  * reaches it. */

@@ -5,13 +5,20 @@
 
 #include "base/error.h"
 
+#include <stdarg.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 
 void sr_put_text(FILE *file, const char *text);
 /* As printf, with the whole result escaped, newlines included. sr_print_line then adds one. */
 SR_PRINTF(2, 3) void sr_print(FILE *file, const char *format, ...);
 SR_PRINTF(2, 3) void sr_print_line(FILE *file, const char *format, ...);
+SR_PRINTF(2, 0) void sr_print_list(FILE *file, const char *format, va_list arguments);
+
+/* Several times as fast as printf, for outputs of millions of rows. */
+void sr_put_unsigned(FILE *file, uint64_t number);
+void sr_put_signed(FILE *file, int64_t number);
 
 /* The terminal cells that sr_put_text fills. */
 size_t sr_text_width(const char *text);

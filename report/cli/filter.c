@@ -1,0 +1,151 @@
+#include "report/cli/filter.h"
+
+#include "base/units.h"
+
+#include <string.h>
+
+static bool add_range(void *context, uint32_t first, uint32_t last, struct sr_error *err)
+{
+    sr_id_set *set = context;
+
+    return sr_array_push(set, (struct sr_id_range){first, last}) || sr_fail_memory(err);
+}
+
+bool sr_id_set_parse(sr_id_set *set, const char *text, uint32_t max, struct sr_error *err)
+{
+    return sr_parse_list(text, max, add_range, set, err);
+}
+
+static bool selects(const sr_id_set *set, uint32_t id)
+{
+    for (size_t i = 0; i < set->count; i++)
+        if (id >= set->items[i].first && id <= set->items[i].last)
+            return true;
+    return set->count == 0;
+}
+
+void sr_filter_free(struct sr_filter *filter)
+{
+    sr_array_free(&filter->cpus);
+    sr_array_free(&filter->tgids);
+    sr_array_free(&filter->tids);
+    sr_array_free(&filter->names);
+    sr_array_free(&filter->cgroups);
+}
+
+bool sr_filter_picks_threads(const struct sr_filter *filter)
+{
+    return filter->tgids.count || filter->tids.count || filter->names.count ||
+           filter->cgroups.count;
+}
+
+bool sr_filter_has_cpu(const struct sr_filter *filter, uint32_t cpu)
+{
+    return selects(&filter->cpus, cpu);
+}
+
+bool sr_filter_has_ids(const struct sr_filter *filter, uint32_t tid, uint32_t tgid)
+{
+    return selects(&filter->tids, tid) && selects(&filter->tgids, tgid);
+}
+
+bool sr_filter_has_name(const struct sr_filter *filter, const char *name)
+{
+    for (size_t i = 0; name && i < filter->names.count; i++) {
+        const char *pattern = filter->names.items[i];
+
+        if (strcmp(pattern, name) == 0 || sr_glob_matches(pattern, name))
+            return true;
+    }
+    return filter->names.count == 0;
+}
+
+static bool is_within(const char *path, const char *ancestor)
+{
+    path += strspn(path, "/");
+    ancestor += strspn(ancestor, "/");
+
+    size_t size = strlen(ancestor);
+
+    while (size && ancestor[size - 1] == '/')
+        size--;
+    return size == 0 || (strncmp(path, ancestor, size) == 0 && (!path[size] || path[size] == '/'));
+}
+
+/* People paste the cgroup's folder, and the trace holds its path below the mount point. */
+static const char *below_mount(const char *folder)
+{
+    static const char *const mounts[] = {"/sys/fs/cgroup/cpu,cpuacct/", "/sys/fs/cgroup/cpu/",
+                                         "/sys/fs/cgroup/"};
+
+    for (size_t i = 0; i < SR_COUNT(mounts); i++)
+        if (strncmp(folder, mounts[i], strlen(mounts[i])) == 0)
+            return folder + strlen(mounts[i]);
+    return folder;
+}
+
+bool sr_filter_has_cgroup(const struct sr_filter *filter, const char *path)
+{
+    for (size_t i = 0; path && i < filter->cgroups.count; i++) {
+        const char *wanted = filter->cgroups.items[i];
+
+        if (is_within(path, below_mount(wanted)) || sr_glob_matches(wanted, path))
+            return true;
+    }
+    return filter->cgroups.count == 0;
+}
+
+/* `set` follows the '[', and `end` is its ']'. */
+static bool set_holds(const char *set, const char *end, unsigned char byte)
+{
+    bool negated = *set == '!' || *set == '^', found = false;
+
+    for (set += negated; set < end; set++) {
+        unsigned char first = (unsigned char)*set, last = first;
+
+        if (set + 2 < end && set[1] == '-') {
+            set += 2;
+            last = (unsigned char)*set;
+        }
+        found = found || (byte >= first && byte <= last);
+    }
+    return found != negated;
+}
+
+/* What follows the pattern's first element, if that matches the byte; otherwise NULL. */
+static const char *match_one(const char *pattern, char byte)
+{
+    if (*pattern == '[') {
+        const char *first = pattern + 1 + (pattern[1] == '!' || pattern[1] == '^');
+        const char *end = *first ? strchr(first + 1, ']') : NULL;
+
+        if (end)
+            return set_holds(pattern + 1, end, (unsigned char)byte) ? end + 1 : NULL;
+    }
+    if (*pattern == '?')
+        return pattern + 1;
+    if (*pattern == '\\' && pattern[1])
+        pattern++;
+    return *pattern == byte ? pattern + 1 : NULL;
+}
+
+/* Only the latest star is ever retried, so no pattern takes exponential time. */
+bool sr_glob_matches(const char *pattern, const char *text)
+{
+    const char *after_star = NULL, *retry = NULL;
+
+    while (*text) {
+        if (*pattern == '*') {
+            after_star = ++pattern;
+            retry = text;
+        } else if ((pattern = match_one(pattern, *text))) {
+            text++;
+        } else if (after_star) {
+            pattern = after_star;
+            text = ++retry;
+        } else {
+            return false;
+        }
+    }
+    return !pattern[strspn(pattern, "*")];
+}

@@ -1,0 +1,172 @@
+#include "report/input/input.h"
+
+#include "base/units.h"
+#include "report/input/progress.h"
+#include "report/input/source.h"
+
+#include <inttypes.h>
+
+struct opened {
+    struct sr_input input; /* First, so that either pointer gives the other. */
+    struct sr_source source;
+    struct sr_progress progress;
+    bool has_loss;
+    int64_t first_loss_ns;
+};
+
+static void note_loss(struct opened *opened, const struct sr_event *event)
+{
+    const struct sr_input *input = &opened->input;
+    int64_t end_ns = event->time_ns + (int64_t)event->lost.duration_ns;
+
+    if (event->lost.cause == SR_LOSS_DAMAGE || end_ns < input->from_ns ||
+        event->time_ns > input->to_ns)
+        return;
+    if (!opened->has_loss || event->time_ns < opened->first_loss_ns)
+        opened->first_loss_ns = SR_MAX(event->time_ns, input->start_ns);
+    opened->has_loss = true;
+}
+
+static void watch(void *context, const struct sr_event *events, size_t count)
+{
+    struct opened *opened = context;
+
+    /* A pass may stop soon after the window, and its results must not land on the line. */
+    if (count == 0 || events[count - 1].time_ns >= opened->input.to_ns)
+        sr_progress_erase(&opened->progress);
+    else
+        sr_progress_update(&opened->progress, sr_reader_position(opened->input.reader).offset);
+    for (size_t i = 0; i < count && !opened->has_loss; i++)
+        if (events[i].type == SR_EVENT_LOST)
+            note_loss(opened, &events[i]);
+}
+
+static bool open_reader(struct opened *opened, struct sr_error *err)
+{
+    const struct sr_source *source = &opened->source;
+
+    if (source->kind != SR_FILE_TRACE && source->kind != SR_FILE_UNKNOWN)
+        return sr_fail(err, SR_BAD_INPUT, "%s %s", source->name, sr_file_kind_advice(source->kind));
+    return sr_reader_open(source->file, &opened->input.reader, err) ||
+           sr_fail_within(err, "%s", source->name);
+}
+
+static bool fail_for_window(const struct sr_input *input, const char *option,
+                            const struct sr_instant *instant, const char *side,
+                            struct sr_error *err)
+{
+    char wall[80] = "";
+    int64_t wall_ns;
+
+    if (sr_wall_time(input->reader, input->start_ns, &wall_ns))
+        snprintf(wall, sizeof(wall), ", which is %s", sr_show_date(wall_ns, 3).text);
+    return sr_fail(err, SR_USAGE, "%s %.100s is %s of %s: it lasts %s from mono:%s%s", option,
+                   instant->text, side, input->name,
+                   sr_show_time(input->end_ns - input->start_ns).text,
+                   sr_show_instant_exactly(input->start_ns).text, wall);
+}
+
+static bool set_window(struct sr_input *input, struct sr_error *err)
+{
+    const struct sr_instant *from = &input->call->filter.from, *to = &input->call->filter.to;
+
+    input->from_ns = input->start_ns = input->header->start_ns;
+    input->to_ns = input->end_ns = sr_reader_status(input->reader)->end_ns;
+    if (from->clock &&
+        !sr_instant_resolve(from, input->reader, input->from_ns, &input->from_ns, err))
+        return sr_fail_within(err, "--from");
+    if (to->clock && !sr_instant_resolve(to, input->reader, input->from_ns, &input->to_ns, err))
+        return sr_fail_within(err, "--to");
+    if (input->from_ns >= input->end_ns && input->from_ns > input->start_ns)
+        return fail_for_window(input, "--from", from, "past the end", err);
+    if (to->clock && input->to_ns <= input->from_ns && from->clock)
+        return sr_fail(err, SR_USAGE, "--to %.100s is not after --from %.100s", to->text,
+                       from->text);
+    if (to->clock && input->to_ns <= input->start_ns)
+        return fail_for_window(input, "--to", to, "not after the start", err);
+    input->from_ns = SR_MAX(input->from_ns, input->start_ns);
+    input->to_ns = SR_MIN(input->to_ns, input->end_ns);
+    return true;
+}
+
+static bool open_input(struct opened *opened, struct sr_error *err)
+{
+    struct sr_input *input = &opened->input;
+
+    if (!sr_source_open(input->call, input->path, SR_FILE_TRACE, &opened->source, err) ||
+        !open_reader(opened, err))
+        return false;
+    input->name = opened->source.name;
+    input->dict = sr_reader_dict(input->reader);
+    input->header = sr_reader_header(input->reader);
+    opened->progress = sr_progress_of(input->call, input->name, opened->source.size);
+    sr_reader_watch(input->reader, watch, opened);
+    return set_window(input, err);
+}
+
+bool sr_input_open(const struct sr_call *call, size_t index, struct sr_input **out,
+                   struct sr_error *err)
+{
+    struct opened *opened = calloc(1, sizeof(*opened));
+
+    if (!opened)
+        return sr_fail_memory(err);
+    opened->input = (struct sr_input){.call = call, .path = call->files.items[index]};
+    if (!open_input(opened, err)) {
+        opened->input.quiet = true;
+        sr_input_close(&opened->input);
+        return false;
+    }
+    *out = &opened->input;
+    return true;
+}
+
+void sr_input_hide_progress(struct sr_input *input)
+{
+    struct opened *opened = (struct opened *)input;
+
+    sr_progress_erase(&opened->progress);
+    opened->progress = (struct sr_progress){0};
+}
+
+static void warn(const struct opened *opened)
+{
+    const struct sr_input *input = &opened->input;
+    const struct sr_reader_status *status = sr_reader_status(input->reader);
+    const struct sr_damage *damage = status->damage;
+
+    if (!status->finished)
+        sr_call_warn(input->call,
+                     "%s is unfinished: it was cut off, or is still being written. "
+                     "It reads up to %s",
+                     input->name, sr_show_instant(input->end_ns - input->start_ns).text);
+    if (status->damage_count)
+        sr_call_warn(input->call,
+                     "%s is damaged at offset %" PRIu64 "%s: time from %s to %s may be unknown. "
+                     "See '" SR_REP_NAME " check'",
+                     input->name, damage->offset, status->damage_count > 1 ? " and elsewhere" : "",
+                     sr_show_instant(damage->start_ns - input->start_ns).text,
+                     sr_show_instant(damage->end_ns - input->start_ns).text);
+    if (opened->has_loss)
+        sr_call_warn(input->call,
+                     "%s: events were lost while recording, first at %s; what they hid counts as "
+                     "unknown. See '" SR_REP_NAME " info'",
+                     input->name, sr_show_instant(opened->first_loss_ns - input->start_ns).text);
+    if (status->unknown_events || status->unknown_chunks)
+        sr_call_warn(input->call, "%s has parts from a newer version, which were skipped",
+                     input->name);
+}
+
+void sr_input_close(struct sr_input *input)
+{
+    struct opened *opened = (struct opened *)input;
+
+    if (!input)
+        return;
+    sr_progress_erase(&opened->progress);
+    if (!input->quiet)
+        warn(opened);
+    sr_reader_free(input->reader);
+    sr_source_close(&opened->source);
+    free(opened);
+}

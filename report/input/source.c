@@ -1,0 +1,172 @@
+#include "report/input/source.h"
+
+#include "report/input/unwrap.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAX_WRAPPERS 2 /* A tracker may zip what was gzipped already. */
+
+static const char *temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+
+    return folder && *folder ? folder : "/tmp";
+}
+
+static bool fail_for_spool(struct sr_error *err)
+{
+    return sr_fail_errno(err, "cannot write a temporary copy in %s (TMPDIR names another folder)",
+                         temporary_folder());
+}
+
+static FILE *open_spool(void)
+{
+    char path[4096];
+
+    snprintf(path, sizeof(path), "%s/schedrec-XXXXXX", temporary_folder());
+
+    int descriptor = mkstemp(path);
+
+    if (descriptor < 0)
+        return NULL;
+    unlink(path);
+
+    FILE *spool = fdopen(descriptor, "w+b");
+
+    if (!spool)
+        close(descriptor);
+    return spool;
+}
+
+static void replace_file(struct sr_source *source, FILE *file)
+{
+    if (source->file && !source->borrowed)
+        fclose(source->file);
+    source->file = file;
+    source->borrowed = false;
+}
+
+static bool is_worth_reading(enum sr_file_kind kind, enum sr_file_kind wanted)
+{
+    if (kind == SR_FILE_TEXT || kind == SR_FILE_WIDE_TEXT)
+        return wanted == SR_FILE_EVENT_TEXT;
+    return kind == wanted || kind == SR_FILE_GZIP || kind == SR_FILE_ZIP;
+}
+
+/* Of a stream of the wrong kind, which may never end, it keeps just enough to name the kind. */
+static bool copy_stream(FILE *from, FILE *to, enum sr_file_kind wanted, struct sr_error *err)
+{
+    unsigned char block[SR_KIND_BYTES];
+    size_t size = fread(block, 1, sizeof(block), from);
+    bool whole = is_worth_reading(sr_file_kind_of(block, size), wanted);
+
+    while (size && fwrite(block, 1, size, to) == size && whole)
+        size = fread(block, 1, sizeof(block), from);
+    return !ferror(from) || sr_fail_errno(err, "cannot read");
+}
+
+static bool make_seekable(struct sr_source *source, enum sr_file_kind wanted, struct sr_error *err)
+{
+    struct stat status;
+    bool has_status = fstat(fileno(source->file), &status) == 0;
+
+    if (has_status && S_ISDIR(status.st_mode))
+        return sr_fail(err, SR_BAD_INPUT, "it is a folder, not a file");
+    /* The kernel's files, such as ftrace's, claim to be empty and change as they are read. */
+    if ((!has_status || (S_ISREG(status.st_mode) && status.st_size > 0)) &&
+        ftello(source->file) == 0)
+        return true;
+
+    FILE *spool = open_spool();
+
+    if (!spool)
+        return fail_for_spool(err);
+
+    bool copied = copy_stream(source->file, spool, wanted, err);
+
+    replace_file(source, spool);
+    return copied && ((fflush(spool) == 0 && !ferror(spool)) || fail_for_spool(err));
+}
+
+static bool examine(struct sr_source *source, struct sr_error *err)
+{
+    unsigned char head[SR_KIND_BYTES];
+    off_t size;
+
+    if (fseeko(source->file, 0, SEEK_END) != 0 || (size = ftello(source->file)) < 0 ||
+        fseeko(source->file, 0, SEEK_SET) != 0)
+        return sr_fail_errno(err, "cannot seek");
+    source->size = (uint64_t)size;
+    source->kind = sr_file_kind_of(head, fread(head, 1, sizeof(head), source->file));
+    if (ferror(source->file) || fseeko(source->file, 0, SEEK_SET) != 0)
+        return sr_fail_errno(err, "cannot read");
+    return true;
+}
+
+static bool unwrap(const struct sr_call *call, struct sr_source *source, enum sr_file_kind wanted,
+                   uint64_t outer_size, struct sr_error *err)
+{
+    struct sr_unwrap job = {.from = source->file, .size = source->size, .to = open_spool()};
+
+    if (!job.to)
+        return fail_for_spool(err);
+    job.outer_size = outer_size;
+
+    bool unwrapped =
+        source->kind == SR_FILE_GZIP ? sr_unwrap_gzip(&job, err) : sr_unwrap_zip(&job, wanted, err);
+
+    replace_file(source, job.to);
+    if (fflush(job.to) != 0 || ferror(job.to))
+        return fail_for_spool(err);
+    if (unwrapped && job.flaw)
+        sr_call_warn(call, "%s: the archive %s", source->name, job.flaw);
+    return unwrapped && examine(source, err);
+}
+
+static bool open_file(const struct sr_call *call, const char *path, enum sr_file_kind wanted,
+                      struct sr_source *source, struct sr_error *err)
+{
+    if (strcmp(path, "-") == 0) {
+        *source = (struct sr_source){.file = call->in, .name = "standard input", .borrowed = true};
+        return !isatty(fileno(call->in)) || wanted == SR_FILE_EVENT_TEXT ||
+               sr_fail(err, SR_USAGE, "standard input is a terminal; pipe a trace in, or name one");
+    }
+    *source = (struct sr_source){.file = fopen(path, "rb"), .name = path};
+    if (source->file)
+        return true;
+    if (errno == ENOENT && call->default_file)
+        return sr_fail(err, SR_SYSTEM,
+                       "there is no %s here. Name a trace, or record one: " SR_REC_NAME " -d 10s",
+                       path);
+    if (errno == EACCES)
+        return sr_fail(err, SR_SYSTEM,
+                       "cannot open %s: Permission denied. A trace is private to the user who "
+                       "recorded it; chown hands it over",
+                       path);
+    return sr_fail_errno(err, "cannot open %s", path);
+}
+
+bool sr_source_open(const struct sr_call *call, const char *path, enum sr_file_kind wanted,
+                    struct sr_source *source, struct sr_error *err)
+{
+    if (!open_file(call, path, wanted, source, err))
+        return false;
+    if (!make_seekable(source, wanted, err) || !examine(source, err))
+        return sr_fail_within(err, "%s", source->name);
+
+    uint64_t outer_size = source->size;
+
+    for (int i = 0; i < MAX_WRAPPERS; i++)
+        if ((source->kind == SR_FILE_GZIP || source->kind == SR_FILE_ZIP) &&
+            !unwrap(call, source, wanted, outer_size, err))
+            return sr_fail_within(err, "%s", source->name);
+    return true;
+}
+
+void sr_source_close(struct sr_source *source)
+{
+    replace_file(source, NULL);
+}

@@ -1,0 +1,317 @@
+#include "base/units.h"
+#include "report/print/frames.h"
+#include "report/print/rows.h"
+#include "report/print/text.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <math.h>
+
+#define DEFAULT_TEXT_ROWS 20
+
+static size_t row_limit(const struct sr_console *console, const struct sr_table_spec *spec)
+{
+    if (console->top)
+        return console->top;
+    if (console->format != SR_FORMAT_TEXT)
+        return SIZE_MAX;
+    if (spec->text_rows)
+        return spec->text_rows;
+    return spec->streams ? SIZE_MAX : DEFAULT_TEXT_ROWS;
+}
+
+static bool choose_order(struct sr_table *table, struct sr_error *err)
+{
+    const char *asked = table->spec.secondary ? NULL : table->console->sort;
+    const char *sort = asked ? asked : table->spec.sort;
+
+    if (asked && table->spec.streams)
+        return sr_fail(err, SR_USAGE, "--sort does not apply: these rows come in time order");
+    return !sort || sr_sort_parse(table, sort, err);
+}
+
+bool sr_table_open(const struct sr_console *console, const struct sr_table_spec *spec,
+                   struct sr_table **out, struct sr_error *err)
+{
+    struct sr_table *table = calloc(1, sizeof(*table));
+
+    if (!table)
+        return sr_fail_memory(err);
+    table->console = console;
+    table->spec = *spec;
+    table->row_limit = row_limit(console, spec);
+    while (spec->columns[table->column_count].key || spec->columns[table->column_count].title)
+        table->column_count++;
+    assert(table->column_count > 0 && table->column_count <= SR_MAX_COLUMNS);
+    if (!choose_order(table, err)) {
+        sr_table_free(table);
+        return false;
+    }
+    *out = table;
+    return true;
+}
+
+void sr_table_free(struct sr_table *table)
+{
+    if (!table)
+        return;
+    sr_array_free(&table->values);
+    sr_array_free(&table->text);
+    sr_array_free(&table->joined);
+    free(table);
+}
+
+static const char *item_of(const struct sr_cell *cell, size_t index, struct sr_frame_label *label)
+{
+    if (cell->dict)
+        return sr_stack_name_at(cell->dict, (uint32_t)cell->number, index, label);
+    if (cell->numbers) {
+        snprintf(label->text, sizeof(label->text), "%" PRId64, cell->numbers[index]);
+        return label->text;
+    }
+
+    const char *text = cell->names ? cell->names[index] : cell->text;
+
+    return text ? text : "";
+}
+
+static bool copy_items(struct sr_table *table, const struct sr_cell *cell, struct sr_value *value)
+{
+    size_t count = cell->text ? 1 : (size_t)cell->number;
+
+    if (cell->dict)
+        count = sr_stack_depth(cell->dict, (uint32_t)cell->number);
+    value->number = (int64_t)count;
+    value->items = table->text.count;
+    for (size_t i = 0; i < count; i++) {
+        struct sr_frame_label label;
+        const char *item = item_of(cell, i, &label);
+        size_t size = strlen(item) + 1;
+
+        if (!sr_array_reserve(&table->text, size))
+            return false;
+        memcpy(table->text.items + table->text.count, item, size);
+        table->text.count += size;
+    }
+
+    size_t joined_size = table->text.count - value->items + count * strlen(SR_STACK_SEPARATOR);
+
+    return sr_array_reserve(&table->joined, joined_size);
+}
+
+static bool copy_row(struct sr_table *table, const struct sr_cell *cells)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct sr_column *column = &table->spec.columns[i];
+        struct sr_value value = {0};
+
+        if (cells[i].known && !(column->flags & SR_COLUMN_LEFT_OUT)) {
+            value.known = !sr_column_is_real(column) || isfinite(cells[i].real);
+            if (sr_column_is_real(column))
+                value.real = cells[i].real;
+            else if (!sr_column_has_items(column))
+                value.number = cells[i].number;
+            else if (!copy_items(table, &cells[i], &value))
+                return false;
+        }
+        if (!sr_array_push(&table->values, value))
+            return false;
+    }
+    return true;
+}
+
+const char *sr_join_items(const struct sr_table *table, const struct sr_value *value,
+                          const char *separator)
+{
+    const char *item = sr_first_item(table, value);
+    char *end = table->joined.items;
+
+    if (value->number <= 1)
+        return item;
+    for (int64_t i = 0; i < value->number; i++, item = sr_next_item(item)) {
+        for (const char *from = i ? separator : ""; *from; from++)
+            *end++ = *from;
+        for (const char *from = item; *from; from++)
+            *end++ = *from;
+    }
+    *end = '\0';
+    return table->joined.items;
+}
+
+static bool is_data(const struct sr_column *column)
+{
+    return column->key && !(column->flags & SR_COLUMN_LEFT_OUT);
+}
+
+static void put_json_list(const struct sr_table *table, const struct sr_column *column,
+                          const struct sr_value *value, struct sr_json *json)
+{
+    const char *item = sr_first_item(table, value);
+
+    sr_json_array(json, column->key);
+    for (int64_t i = 0; i < value->number; i++, item = sr_next_item(item)) {
+        if (column->kind == SR_COLUMN_NUMBERS)
+            sr_json_int(json, NULL, strtoll(item, NULL, 10));
+        else
+            sr_json_text(json, NULL, item);
+    }
+    sr_json_end(json);
+}
+
+static void put_json_row(const struct sr_table *table, const struct sr_value *values,
+                         struct sr_json *json)
+{
+    sr_json_object(json, NULL);
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct sr_column *column = &table->spec.columns[i];
+
+        if (!is_data(column))
+            continue;
+        if (!values[i].known)
+            sr_json_null(json, column->key);
+        else if (column->kind == SR_COLUMN_TEXT)
+            sr_json_text(json, column->key, sr_first_item(table, &values[i]));
+        else if (sr_column_has_items(column))
+            put_json_list(table, column, &values[i], json);
+        else if (sr_column_is_real(column))
+            sr_json_real(json, column->key, values[i].real);
+        else if (column->kind == SR_COLUMN_BOOL)
+            sr_json_bool(json, column->key, values[i].number != 0);
+        else
+            sr_json_int(json, column->key, values[i].number);
+    }
+    sr_json_end(json);
+}
+
+static void put_csv_value(const struct sr_table *table, const struct sr_column *column,
+                          const struct sr_value *value)
+{
+    FILE *file = table->console->file;
+
+    if (sr_column_has_items(column))
+        sr_put_csv(file, sr_join_items(table, value, ";"));
+    else if (sr_column_is_real(column))
+        fprintf(file, "%.6f", value->real);
+    else if (column->kind == SR_COLUMN_BOOL)
+        fputs(value->number ? "true" : "false", file);
+    else
+        sr_put_signed(file, value->number);
+}
+
+/* Without values, it prints the keys. */
+static void put_csv_row(const struct sr_table *table, const struct sr_value *values)
+{
+    FILE *file = table->console->file;
+    size_t printed = 0;
+
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct sr_column *column = &table->spec.columns[i];
+
+        if (!is_data(column))
+            continue;
+        if (printed++)
+            putc_unlocked(',', file);
+        if (!values)
+            sr_put_csv(file, column->key);
+        else if (values[i].known)
+            put_csv_value(table, column, &values[i]);
+    }
+    putc_unlocked('\n', file);
+}
+
+static void put_heading(struct sr_table *table, const struct sr_row *rows, size_t count)
+{
+    if (table->console->format == SR_FORMAT_CSV) {
+        put_csv_row(table, NULL);
+    } else if (table->console->format == SR_FORMAT_TEXT && count) {
+        sr_aligned_measure(table, rows, count);
+        sr_aligned_put_titles(table);
+    } else if (table->console->format == SR_FORMAT_TEXT) {
+        sr_print_line(table->console->file, "%s",
+                      table->spec.empty ? table->spec.empty : "Nothing to show.");
+    }
+}
+
+static void put_row(const struct sr_table *table, const struct sr_value *values,
+                    struct sr_json *json)
+{
+    if (table->console->format == SR_FORMAT_JSON)
+        put_json_row(table, values, json);
+    else if (table->console->format == SR_FORMAT_CSV)
+        put_csv_row(table, values);
+    else
+        sr_aligned_put_row(table, values);
+}
+
+bool sr_table_is_full(const struct sr_table *table)
+{
+    return table->spec.streams && table->row_count >= table->row_limit;
+}
+
+bool sr_table_add(struct sr_table *table, const struct sr_cell *cells, struct sr_error *err)
+{
+    if (sr_table_is_full(table))
+        return true;
+    if (!copy_row(table, cells))
+        return sr_fail_memory(err);
+    table->row_count++;
+    if (!table->spec.streams)
+        return true;
+
+    struct sr_json json = {.file = table->console->file};
+
+    if (table->row_count == 1)
+        put_heading(table, NULL, 1);
+    put_row(table, table->values.items, &json);
+    table->values.count = table->text.count = 0;
+    return sr_console_check(table->console, err);
+}
+
+static void put_left_out(const struct sr_table *table, size_t count)
+{
+    sr_console_style(table->console, SR_STYLE_DIM);
+    fprintf(table->console->file, "... and %s more (--top all)", sr_show_count(count).text);
+    sr_console_style(table->console, SR_STYLE_PLAIN);
+    putc('\n', table->console->file);
+}
+
+static void put_rows(struct sr_table *table, const struct sr_row *rows, size_t count)
+{
+    struct sr_json whole = {.file = table->console->file};
+    struct sr_json *json = table->spec.json ? table->spec.json : &whole;
+    bool is_json = table->console->format == SR_FORMAT_JSON;
+
+    if (is_json && json == &whole)
+        sr_json_object(json, NULL);
+    if (is_json)
+        sr_json_array(json, table->spec.key);
+    put_heading(table, rows, count);
+    for (size_t i = 0; i < count; i++)
+        put_row(table, rows[i].values, json);
+    if (is_json)
+        sr_json_end(json);
+    if (is_json && json == &whole)
+        sr_json_end(json);
+    if (table->console->format == SR_FORMAT_TEXT && count < table->row_count)
+        put_left_out(table, table->row_count - count);
+}
+
+bool sr_table_finish(struct sr_table *table, struct sr_error *err)
+{
+    if (table->spec.streams) {
+        if (table->row_count == 0)
+            put_heading(table, NULL, 0);
+        return sr_console_check(table->console, err);
+    }
+
+    struct sr_row *rows = calloc(table->row_count + 1, sizeof(*rows));
+
+    if (!rows)
+        return sr_fail_memory(err);
+    for (size_t i = 0; i < table->row_count; i++)
+        rows[i] = (struct sr_row){table, table->values.items + i * table->column_count};
+    sr_sort_rows(rows, table->row_count);
+    put_rows(table, rows, SR_MIN(table->row_count, table->row_limit));
+    free(rows);
+    return sr_console_check(table->console, err);
+}
