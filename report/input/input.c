@@ -1,14 +1,14 @@
 #include "report/input/input.h"
 
 #include "base/units.h"
+#include "report/input/file.h"
 #include "report/input/progress.h"
-#include "report/input/source.h"
 
 #include <inttypes.h>
 
 struct opened {
     struct sr_input input; /* First, so that either pointer gives the other. */
-    struct sr_source source;
+    struct sr_input_file source;
     struct sr_progress progress;
     bool has_loss;
     int64_t first_loss_ns;
@@ -43,7 +43,7 @@ static void watch(void *context, const struct sr_event *events, size_t count)
 
 static bool open_reader(struct opened *opened, struct sr_error *err)
 {
-    const struct sr_source *source = &opened->source;
+    const struct sr_input_file *source = &opened->source;
 
     if (source->kind != SR_FILE_TRACE && source->kind != SR_FILE_UNKNOWN)
         return sr_fail(err, SR_BAD_INPUT, "%s %s", source->name, sr_file_kind_advice(source->kind));
@@ -93,7 +93,7 @@ static bool open_input(struct opened *opened, struct sr_error *err)
 {
     struct sr_input *input = &opened->input;
 
-    if (!sr_source_open(input->call, input->path, SR_FILE_TRACE, &opened->source, err) ||
+    if (!sr_input_file_open(input->call, input->path, SR_FILE_TRACE, &opened->source, err) ||
         !open_reader(opened, err))
         return false;
     input->name = opened->source.name;
@@ -167,6 +167,6 @@ void sr_input_close(struct sr_input *input)
     if (!input->quiet)
         warn(opened);
     sr_reader_free(input->reader);
-    sr_source_close(&opened->source);
+    sr_input_file_close(&opened->source);
     free(opened);
 }

@@ -1,4 +1,4 @@
-#include "report/input/source.h"
+#include "report/input/file.h"
 
 #include "report/input/unwrap.h"
 
@@ -41,7 +41,7 @@ static FILE *open_spool(void)
     return spool;
 }
 
-static void replace_file(struct sr_source *source, FILE *file)
+static void replace_file(struct sr_input_file *source, FILE *file)
 {
     if (source->file && !source->borrowed)
         fclose(source->file);
@@ -68,7 +68,8 @@ static bool copy_stream(FILE *from, FILE *to, enum sr_file_kind wanted, struct s
     return !ferror(from) || sr_fail_errno(err, "cannot read");
 }
 
-static bool make_seekable(struct sr_source *source, enum sr_file_kind wanted, struct sr_error *err)
+static bool make_seekable(struct sr_input_file *source, enum sr_file_kind wanted,
+                          struct sr_error *err)
 {
     struct stat status;
     bool has_status = fstat(fileno(source->file), &status) == 0;
@@ -91,7 +92,7 @@ static bool make_seekable(struct sr_source *source, enum sr_file_kind wanted, st
     return copied && ((fflush(spool) == 0 && !ferror(spool)) || fail_for_spool(err));
 }
 
-static bool examine(struct sr_source *source, struct sr_error *err)
+static bool examine(struct sr_input_file *source, struct sr_error *err)
 {
     unsigned char head[SR_KIND_BYTES];
     off_t size;
@@ -106,8 +107,8 @@ static bool examine(struct sr_source *source, struct sr_error *err)
     return true;
 }
 
-static bool unwrap(const struct sr_call *call, struct sr_source *source, enum sr_file_kind wanted,
-                   uint64_t outer_size, struct sr_error *err)
+static bool unwrap(const struct sr_call *call, struct sr_input_file *source,
+                   enum sr_file_kind wanted, uint64_t outer_size, struct sr_error *err)
 {
     struct sr_unwrap job = {.from = source->file, .size = source->size, .to = open_spool()};
 
@@ -127,14 +128,15 @@ static bool unwrap(const struct sr_call *call, struct sr_source *source, enum sr
 }
 
 static bool open_file(const struct sr_call *call, const char *path, enum sr_file_kind wanted,
-                      struct sr_source *source, struct sr_error *err)
+                      struct sr_input_file *source, struct sr_error *err)
 {
     if (strcmp(path, "-") == 0) {
-        *source = (struct sr_source){.file = call->in, .name = "standard input", .borrowed = true};
+        *source =
+            (struct sr_input_file){.file = call->in, .name = "standard input", .borrowed = true};
         return !isatty(fileno(call->in)) || wanted == SR_FILE_EVENT_TEXT ||
                sr_fail(err, SR_USAGE, "standard input is a terminal; pipe a trace in, or name one");
     }
-    *source = (struct sr_source){.file = fopen(path, "rb"), .name = path};
+    *source = (struct sr_input_file){.file = fopen(path, "rb"), .name = path};
     if (source->file)
         return true;
     if (errno == ENOENT && call->default_file)
@@ -149,8 +151,8 @@ static bool open_file(const struct sr_call *call, const char *path, enum sr_file
     return sr_fail_errno(err, "cannot open %s", path);
 }
 
-bool sr_source_open(const struct sr_call *call, const char *path, enum sr_file_kind wanted,
-                    struct sr_source *source, struct sr_error *err)
+bool sr_input_file_open(const struct sr_call *call, const char *path, enum sr_file_kind wanted,
+                        struct sr_input_file *source, struct sr_error *err)
 {
     if (!open_file(call, path, wanted, source, err))
         return false;
@@ -166,7 +168,7 @@ bool sr_source_open(const struct sr_call *call, const char *path, enum sr_file_k
     return true;
 }
 
-void sr_source_close(struct sr_source *source)
+void sr_input_file_close(struct sr_input_file *source)
 {
     replace_file(source, NULL);
 }

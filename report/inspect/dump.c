@@ -1,0 +1,219 @@
+/* rep dump: every event, as it is stored, with the names that its threads had at the time. */
+#include "report/inspect/dump.h"
+
+#include "format/schema.h"
+#include "report/cli/arguments.h"
+#include "report/inspect/inspect.h"
+#include "report/replay/select.h"
+
+#include <string.h>
+
+/* What a first pass learnt about the threads: filters look at a thread's whole life. */
+typedef SR_ARRAY(bool) selection;
+
+struct pass {
+    struct sr_dump *dump;
+    struct sr_replay *replay;
+    selection selected; /* By thread index. */
+    struct sr_error *err;
+    bool failed;
+};
+
+static bool parse_types(struct sr_dump *dump, const char *text, struct sr_error *err)
+{
+    const char *names[SR_EVENT_TYPES] = {0};
+    char word[32], list[512];
+
+    for (size_t type = 1; type < SR_EVENT_TYPES; type++)
+        names[type - 1] = sr_schema[type].name;
+    do {
+        text += strspn(text, ", ");
+
+        size_t size = strcspn(text, ", ");
+
+        snprintf(word, sizeof(word), "%.*s", (int)SR_MIN(size, sizeof(word) - 1), text);
+
+        int index = sr_name_find(names, word);
+
+        if (index < 0)
+            return sr_fail(err, SR_USAGE, "--type: '%s' is not one of %s", word,
+                           sr_join_words(names, ", ", list, sizeof(list)));
+        dump->types |= UINT64_C(1) << (index + 1);
+        text += size;
+    } while (*text);
+    return true;
+}
+
+static bool selects_thread(const struct pass *pass, uint32_t tid)
+{
+    const struct sr_filter *filter = &pass->dump->call->filter;
+    const struct sr_thread *thread = sr_replay_find_thread(pass->replay, tid);
+
+    if (thread)
+        return thread->index < pass->selected.count && pass->selected.items[thread->index];
+    return sr_filter_has_ids(filter, tid, SR_NO_TID) && sr_filter_has_name(filter, NULL) &&
+           sr_filter_has_cgroup(filter, NULL);
+}
+
+static bool selects(const struct pass *pass, const struct sr_event *event)
+{
+    const struct sr_filter *filter = &pass->dump->call->filter;
+
+    if ((pass->dump->types && !(pass->dump->types >> event->type & 1)) ||
+        !sr_filter_has_cpu(filter, event->cpu))
+        return false;
+    if (!sr_filter_picks_threads(filter))
+        return true;
+    for (const struct sr_field *field = sr_schema[event->type].fields; field->name; field++)
+        if (field->kind == SR_FIELD_TID &&
+            selects_thread(pass, (uint32_t)sr_field_get(field, event)))
+            return true;
+    return false;
+}
+
+static bool is_done(const struct pass *pass)
+{
+    const struct sr_console *out = &pass->dump->call->out;
+
+    return pass->failed || (out->top && pass->dump->rows >= out->top);
+}
+
+static void put_if_selected(struct pass *pass, const struct sr_event *event)
+{
+    if (is_done(pass) || !selects(pass, event))
+        return;
+    pass->failed = !sr_dump_put(pass->dump, pass->replay, event, pass->err);
+    pass->dump->rows++;
+}
+
+static bool on_event(void *context, const struct sr_event *event)
+{
+    struct pass *pass = context;
+
+    if (sr_input_covers(pass->dump->input, event->time_ns))
+        put_if_selected(pass, event);
+    if (is_done(pass))
+        sr_replay_stop(pass->replay);
+    return true;
+}
+
+static struct sr_window span_of(const struct sr_input *input)
+{
+    return (struct sr_window){input->from_ns, input->to_ns + (input->to_ns == input->end_ns)};
+}
+
+/* Also loads the frames' names, which can come later in the file than their first use. */
+static bool look_ahead(struct pass *pass, struct sr_error *err)
+{
+    const struct sr_input *input = pass->dump->input;
+    struct sr_replay *replay = sr_replay_new(input->reader, &(struct sr_observer){0});
+
+    if (!replay)
+        return sr_fail_memory(err);
+
+    bool ok = sr_replay_run(replay, (struct sr_window){input->from_ns, INT64_MAX}, err);
+
+    for (size_t i = 0; ok && i < sr_replay_thread_count(replay); i++) {
+        bool selected =
+            sr_filter_has_thread(&input->call->filter, replay, sr_replay_thread_at(replay, i));
+
+        ok = sr_array_push(&pass->selected, selected) || sr_fail_memory(err);
+    }
+    sr_replay_free(replay);
+    return ok;
+}
+
+/* The replay keeps the checkpoint to itself, so this reads it directly. */
+static bool put_checkpoint(struct pass *pass, struct sr_error *err)
+{
+    const struct sr_input *input = pass->dump->input;
+    const struct sr_event *events;
+    size_t count;
+
+    if (!sr_reader_seek(input->reader, input->from_ns, err))
+        return false;
+
+    int64_t start_ns = sr_reader_position(input->reader).start_ns;
+
+    do {
+        if (!sr_reader_read(input->reader, &events, &count, err))
+            return false;
+        for (size_t i = 0; i < count && events[i].time_ns < start_ns; i++)
+            put_if_selected(pass, &events[i]);
+    } while (count && events[count - 1].time_ns < start_ns);
+    return !pass->failed;
+}
+
+static bool put_events(struct pass *pass, struct sr_error *err)
+{
+    struct sr_dump *dump = pass->dump;
+    const struct sr_observer observer = {.context = pass, .event = on_event};
+
+    if ((dump->stacks || sr_filter_picks_threads(&dump->call->filter)) && !look_ahead(pass, err))
+        return false;
+    if (dump->call->out.terminal)
+        sr_input_hide_progress(dump->input);
+    if (!(pass->replay = sr_replay_new(dump->input->reader, &observer)))
+        return sr_fail_memory(err);
+    if (sr_call_has(dump->call, "checkpoint") && !put_checkpoint(pass, err))
+        return false;
+    return sr_replay_run(pass->replay, span_of(dump->input), err) && !pass->failed;
+}
+
+static bool dump_file(struct sr_dump *dump, size_t index, struct sr_error *err)
+{
+    struct pass pass = {.dump = dump, .err = err};
+
+    if (!sr_input_open(dump->call, index, &dump->input, err))
+        return false;
+    dump->host = sr_header_get(dump->input->header, "host");
+
+    bool ok = put_events(&pass, err);
+
+    fflush(dump->call->out.file);
+    sr_replay_free(pass.replay);
+    sr_array_free(&pass.selected);
+    sr_input_close(dump->input);
+    return ok;
+}
+
+static bool run_dump(struct sr_call *call, struct sr_error *err)
+{
+    struct sr_dump dump = {.call = call, .stacks = sr_call_has(call, "stacks")};
+    const char *types;
+
+    for (size_t i = 0; (types = sr_call_text_at(call, "type", i)); i++)
+        if (!parse_types(&dump, types, err))
+            return false;
+
+    bool ok = sr_dump_begin(&dump, err);
+
+    for (size_t i = 0; ok && i < call->files.count; i++)
+        ok = dump_file(&dump, i, err);
+    ok = ok && (!dump.table || sr_table_finish(dump.table, err));
+    sr_table_free(dump.table);
+    return ok;
+}
+
+const struct sr_command sr_dump_command = {
+    .name = "dump",
+    .summary = "Print every event, for scripts and SQL",
+    .details = "JSON is one object a line. CSV has the same columns for every file and type of "
+               "event, so that many hosts' dumps form one table. A thread filter selects the "
+               "events that name such a thread.",
+    .example = "dump --type switch,waking -t 14233 --from 0.6s --to +100ms\n"
+               "dump web-*.sched --csv > events.csv",
+    .takes = (SR_TAKES_REPORT & ~SR_TAKES_SORT) | SR_TAKES_FILES,
+    .options =
+        (const struct sr_option[]){
+            {.name = "type",
+             .kind = SR_OPTION_TEXT,
+             .value = "LIST",
+             .help = "Only these types of event, such as switch,waking"},
+            {.name = "stacks", .help = "Show each event's stacks"},
+            {.name = "checkpoint",
+             .help = "Begin with the earlier events that set the opening state"},
+            {0},
+        },
+    .run = run_dump,
+};

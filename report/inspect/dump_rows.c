@@ -1,0 +1,268 @@
+/* One event as a line of text, JSON or CSV. docs/exports.md documents the schema. */
+#include "base/units.h"
+#include "report/inspect/dump.h"
+#include "report/print/frames.h"
+#include "report/print/text.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_FLAGS 32
+
+/* People's tables depend on this order: add at the end only. */
+/* clang-format off */
+#define TEXT(name) {.key = #name, .kind = SR_COLUMN_TEXT}
+#define INTEGER(name) {.key = #name, .kind = SR_COLUMN_ID}
+#define LIST(name) {.key = #name, .kind = SR_COLUMN_STACK}
+static const struct sr_column columns[] = {
+    TEXT(host), INTEGER(time_ns), INTEGER(wall_ns), INTEGER(cpu), TEXT(type),
+    INTEGER(tid), TEXT(thread_name), INTEGER(prev_tid), TEXT(prev_name),
+    INTEGER(next_tid), TEXT(next_name), INTEGER(waker_tid), TEXT(waker_name),
+    TEXT(state), LIST(flags), TEXT(context), TEXT(name),
+    INTEGER(target_cpu), INTEGER(from_cpu), INTEGER(to_cpu), INTEGER(task_cpu),
+    INTEGER(tgid), INTEGER(parent_tid), INTEGER(old_tid),
+    INTEGER(priority), INTEGER(policy), TEXT(affinity), TEXT(cgroup),
+    INTEGER(irq), INTEGER(vector), INTEGER(work), INTEGER(lock), INTEGER(owner_tid),
+    INTEGER(duration_ns), INTEGER(count), LIST(classes), TEXT(cause),
+    INTEGER(id), INTEGER(core), INTEGER(package), INTEGER(node),
+    TEXT(path), INTEGER(quota_ns), INTEGER(period_ns),
+    TEXT(kind), INTEGER(of_cpu), INTEGER(value), INTEGER(threshold_ns), INTEGER(waited_ns),
+    LIST(kernel_stack), TEXT(kernel_stack_status), LIST(user_stack), TEXT(user_stack_status),
+    {0},
+};
+/* clang-format on */
+
+enum {
+    HOST,
+    TIME,
+    WALL,
+    CPU,
+    TYPE,
+    COLUMNS = SR_COUNT(columns) - 1
+};
+
+static const char *const companions[][2] = {
+    {"tid", "thread_name"},
+    {"prev_tid", "prev_name"},
+    {"next_tid", "next_name"},
+    {"waker_tid", "waker_name"},
+    {"kernel_stack", "kernel_stack_status"},
+    {"user_stack", "user_stack_status"},
+};
+
+/* The cells that an event fills, and their columns in the order of its fields. */
+struct row {
+    struct sr_cell cells[COLUMNS];
+    unsigned char filled[COLUMNS];
+    size_t count;
+    const char *flags[MAX_FLAGS]; /* No event has two fields of flags. */
+    struct sr_shown number;       /* A choice that this version has no name for. */
+};
+
+static unsigned char column_called(const char *key)
+{
+    unsigned char index = 0;
+
+    while (columns[index].key && strcmp(columns[index].key, key) != 0)
+        index++;
+    assert(index < COLUMNS);
+    return index;
+}
+
+bool sr_dump_begin(struct sr_dump *dump, struct sr_error *err)
+{
+    static const struct sr_table_spec spec = {.columns = columns, .streams = true};
+
+    for (size_t type = 1; type < SR_EVENT_TYPES; type++) {
+        struct sr_dump_place *place = dump->places[type];
+
+        for (const struct sr_field *field = sr_schema[type].fields; field->name; field++, place++) {
+            place->value = column_called(field->name);
+            for (size_t i = 0; i < SR_COUNT(companions); i++)
+                if (strcmp(field->name, companions[i][0]) == 0)
+                    place->companion = column_called(companions[i][1]);
+        }
+    }
+    return dump->call->out.format != SR_FORMAT_CSV ||
+           sr_table_open(&dump->call->out, &spec, &dump->table, err);
+}
+
+static struct sr_cell flags_cell(struct row *row, const char *const *names, uint64_t bits)
+{
+    size_t count = 0;
+
+    for (size_t bit = 0; bit < MAX_FLAGS && names[bit]; bit++)
+        if (bits >> bit & 1)
+            row->flags[count++] = names[bit];
+    return sr_cell_names(row->flags, count);
+}
+
+static struct sr_cell choice_cell(struct row *row, const char *const *names, uint64_t index)
+{
+    if (sr_name_at(names, index))
+        return sr_cell_text(names[index]);
+    snprintf(row->number.text, sizeof(row->number.text), "%" PRIu64, index);
+    return sr_cell_text(row->number.text);
+}
+
+static struct sr_cell value_cell(struct row *row, const struct sr_dict *dict,
+                                 const struct sr_field *field, uint64_t value)
+{
+    switch (field->kind) {
+    case SR_FIELD_NUMBER:
+        return sr_cell_int(SR_MIN(value, (uint64_t)INT64_MAX));
+    case SR_FIELD_SIGNED:
+        return sr_cell_int((int32_t)value);
+    case SR_FIELD_CHOICE:
+        return choice_cell(row, field->names, value);
+    case SR_FIELD_FLAGS:
+        return flags_cell(row, field->names, value);
+    case SR_FIELD_TID:
+    case SR_FIELD_CPU:
+        return sr_cell_int_if(value != SR_NO_TID, value);
+    case SR_FIELD_STACK:
+        return sr_dict_stack(dict, (uint32_t)value) ? sr_cell_stack(dict, (uint32_t)value)
+                                                    : sr_cell_null();
+    default:
+        return sr_cell_text(sr_dict_string(dict, (uint32_t)value));
+    }
+}
+
+static const char *companion_text(const struct sr_dict *dict, const struct sr_replay *replay,
+                                  const struct sr_field *field, uint32_t value)
+{
+    if (field->kind == SR_FIELD_STACK) {
+        const struct sr_stack *stack = sr_dict_stack(dict, value);
+
+        return stack ? sr_name_at(sr_stack_status_names, stack->status) : NULL;
+    }
+    if (value == 0)
+        return "<idle>";
+
+    const struct sr_thread *thread = sr_replay_find_thread(replay, value);
+
+    return thread ? sr_dict_string(dict, thread->name) : NULL;
+}
+
+static void fill(struct row *row, unsigned char column, struct sr_cell cell)
+{
+    row->cells[column] = cell;
+    row->filled[row->count++] = column;
+}
+
+static void fill_row(struct row *row, const struct sr_dump *dump, const struct sr_replay *replay,
+                     const struct sr_event *event)
+{
+    const struct sr_input *input = dump->input;
+    const struct sr_dump_place *place = dump->places[event->type];
+    int64_t wall_ns = 0;
+    bool has_wall = sr_wall_time(input->reader, event->time_ns, &wall_ns);
+
+    row->count = 0;
+    fill(row, HOST, sr_cell_text(dump->host));
+    fill(row, TIME, sr_cell_int(event->time_ns - input->start_ns));
+    fill(row, WALL, sr_cell_int_if(has_wall, wall_ns));
+    fill(row, CPU, sr_cell_int_if(event->cpu != SR_NO_CPU, event->cpu));
+    fill(row, TYPE, sr_cell_text(sr_schema[event->type].name));
+    for (const struct sr_field *field = sr_schema[event->type].fields; field->name;
+         field++, place++) {
+        uint64_t value = sr_field_get(field, event);
+
+        if (field->kind == SR_FIELD_STACK && !dump->stacks)
+            continue;
+        fill(row, place->value, value_cell(row, input->dict, field, value));
+        if (place->companion)
+            fill(row, place->companion,
+                 sr_cell_text(companion_text(input->dict, replay, field, (uint32_t)value)));
+    }
+}
+
+static void put_json(FILE *file, const struct row *row)
+{
+    struct sr_json json = {.file = file};
+
+    sr_json_object(&json, NULL);
+    for (size_t i = 0; i < row->count; i++) {
+        const struct sr_cell *cell = &row->cells[row->filled[i]];
+        const char *key = columns[row->filled[i]].key;
+
+        if (cell->dict) {
+            sr_json_stack(&json, key, cell->dict, (uint32_t)cell->number);
+        } else if (cell->names) {
+            sr_json_array(&json, key);
+            for (int64_t item = 0; item < cell->number; item++)
+                sr_json_text(&json, NULL, cell->names[item]);
+            sr_json_end(&json);
+        } else if (cell->text) {
+            sr_json_text(&json, key, cell->text);
+        } else {
+            sr_json_int_if(&json, key, cell->known, cell->number);
+        }
+    }
+    sr_json_end(&json);
+}
+
+static void put_pair(FILE *file, const char *key, const struct sr_cell *cell)
+{
+    if (!cell->known || cell->dict || (cell->names && cell->number == 0))
+        return;
+    fprintf(file, " %s=", key);
+    if (cell->names) {
+        for (int64_t item = 0; item < cell->number; item++)
+            fprintf(file, "%s%s", item ? "," : "", cell->names[item]);
+    } else if (!cell->text) {
+        sr_put_signed(file, cell->number);
+    } else if (!*cell->text || strpbrk(cell->text, " =\"")) {
+        sr_put_json(file, cell->text);
+    } else {
+        sr_put_text(file, cell->text);
+    }
+}
+
+static void put_frames(FILE *file, const char *key, const struct sr_cell *cell)
+{
+    struct sr_frame_label label;
+    uint32_t stack = (uint32_t)cell->number;
+
+    for (size_t i = 0; cell->dict && i < sr_stack_depth(cell->dict, stack); i++)
+        sr_print_line(file, "    %-14s%s", i ? "" : key,
+                      sr_stack_name_at(cell->dict, stack, i, &label));
+}
+
+static void put_text(const struct sr_call *call, const struct row *row)
+{
+    FILE *file = call->out.file;
+    int64_t time_ns = row->cells[TIME].number, magnitude = time_ns < 0 ? -time_ns : time_ns;
+
+    if (call->files.count > 1)
+        sr_print(file, "%s ", row->cells[HOST].known ? row->cells[HOST].text : "-");
+    fprintf(file, "%c%" PRId64 ".%09" PRId64, time_ns < 0 ? '-' : ' ', magnitude / SR_SECOND,
+            magnitude % SR_SECOND);
+    if (row->cells[CPU].known)
+        fprintf(file, " [%03" PRId64 "] %s", row->cells[CPU].number, row->cells[TYPE].text);
+    else
+        fprintf(file, " [---] %s", row->cells[TYPE].text);
+    for (size_t i = TYPE + 1; i < row->count; i++)
+        put_pair(file, columns[row->filled[i]].key, &row->cells[row->filled[i]]);
+    putc('\n', file);
+    for (size_t i = TYPE + 1; i < row->count; i++)
+        put_frames(file, columns[row->filled[i]].key, &row->cells[row->filled[i]]);
+}
+
+bool sr_dump_put(const struct sr_dump *dump, const struct sr_replay *replay,
+                 const struct sr_event *event, struct sr_error *err)
+{
+    struct row row;
+
+    if (dump->table)
+        memset(row.cells, 0, sizeof(row.cells));
+    fill_row(&row, dump, replay, event);
+    if (dump->table)
+        return sr_table_add(dump->table, row.cells, err);
+    if (dump->call->out.format == SR_FORMAT_JSON)
+        put_json(dump->call->out.file, &row);
+    else
+        put_text(dump->call, &row);
+    return sr_console_check(&dump->call->out, err);
+}
