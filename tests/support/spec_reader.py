@@ -1,0 +1,273 @@
+"""A reader that follows spec/format.md and shares nothing with format/. It favours being short."""
+
+import io
+import struct
+import zlib
+from collections import namedtuple
+from itertools import groupby
+
+import zstandard
+
+OPENING = b"\x5c\x2a\x4d\x18\x34\x00\x00\x00SRec"
+HEADER = struct.Struct("<12sHBBIQqqIII")
+HEADER_BYTES = 60
+NONE = 0xFFFFFFFF
+SHARED = 0xFFFFFFFE
+SEGMENT, SPARE, DEFINITIONS, GROUPS, WATERMARK, INDEX, CLOSE = range(1, 8)
+NUMBER, SIGNED, CHOICE, FLAGS, TID, CPU, STACK, STRING = range(8)
+SWITCH, WAKING, LAST_TYPE = 1, 2, 30
+
+CLASSES = "sched irq softirq workqueue lock wakeup sample"
+# Choices and flags, by "type.field" or by field alone.
+NAMES = {
+    "state": "R S D T t X Z P I F",
+    "context": "task softirq hardirq nmi unknown",
+    "cause": "ring_full recursion map_full late ownership damage shed slow_output",
+    "classes": CLASSES,
+    "cpu.state": "online offline unrecorded",
+    "trigger.kind": "signal delay blocked",
+    "counter.kind": "recorder_cpu_ns recorder_max_rss_bytes hook_ns steal_ns attempted "
+    "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines",
+    "switch.flags": "preempt iowait throttled next_throttled",
+    "waking.flags": "timer throttled",
+    "wakeup_new.flags": "timer throttled",
+    "fork.flags": "kernel recorder",
+    "thread.flags": "kernel recorder",
+    "snapshot.flags": "on_cpu iowait throttled",
+    "lock_begin.flags": "spin read write rt percpu mutex",
+}
+
+Chunk = namedtuple(
+    "Chunk", "offset version kind flags cpu sequence start_ns end_ns count packed_bytes body_bytes"
+)
+
+
+class RefusedError(Exception):
+    pass
+
+
+class Bytes(io.BytesIO):
+    def fixed(self, size, signed=False):
+        return int.from_bytes(self.read(size), "little", signed=signed)
+
+    def varint(self):
+        value = shift = 0
+        while True:
+            byte = self.read(1)[0]
+            value |= (byte & 0x7F) << shift
+            shift += 7
+            if byte < 0x80:
+                return value
+
+    def text(self):
+        return self.read(self.varint())
+
+    def left(self):
+        return len(self.getbuffer()) - self.tell()
+
+
+def chunks_of(data):
+    """Every chunk with a sound header."""
+    offset = 0
+    while (offset := data.find(OPENING, offset)) >= 0 and offset + HEADER_BYTES <= len(data):
+        header = data[offset : offset + HEADER_BYTES]
+        if zlib.crc32(header[:56]) != int.from_bytes(header[56:], "little"):
+            offset += 1
+            continue
+        chunk = Chunk(offset, *HEADER.unpack(header[:56])[1:])
+        if chunk.version != 1:
+            raise RefusedError("version")
+        yield chunk
+        offset = end_of(chunk)
+
+
+def end_of(chunk):
+    return chunk.offset + HEADER_BYTES + chunk.packed_bytes
+
+
+def body_of(data, chunk):
+    """None if it is damaged."""
+    packed = data[chunk.offset + HEADER_BYTES : end_of(chunk)]
+    unpacker = zstandard.ZstdDecompressor().decompressobj()
+    try:
+        body = unpacker.decompress(packed)
+    except zstandard.ZstdError:
+        return None
+    return Bytes(body) if unpacker.eof and len(body) == chunk.body_bytes else None
+
+
+def read_column(body, count):
+    predictor, layout = divmod(body.fixed(1), 16)
+    if layout == 0:
+        return predictor, iter([body.varint()] * count)
+    codes = list(body.read(count))
+    if layout == 2:
+        high = Bytes(body.read(body.fixed(4)))
+        codes = [high.varint() << 8 | low for low in codes]
+    elif layout == 3:
+        palette = [body.fixed(4) for _ in range(body.varint())]
+        codes = [palette[index] for index in codes]
+    return predictor, iter(codes)
+
+
+def damage(cpu, start_ns, end_ns, count=0):
+    fields = {"duration_ns": end_ns - start_ns, "count": count, "classes": 127, "cause": 5}
+    return start_ns, cpu, 25, fields
+
+
+class Reader:
+    def __init__(self, data):
+        self.data = data
+        self.defined = [{}, {}, {}, {}]
+        chunks = list(chunks_of(data))
+        headers = (body_of(data, chunk) for chunk in chunks if chunk.kind in (SEGMENT, SPARE))
+        self.read_header(next(filter(None, headers), None))
+        self.start_ns = chunks[0].start_ns
+        self.finished = chunks[-1].kind == CLOSE
+        marks = [chunk for chunk in chunks if chunk.kind in (WATERMARK, INDEX, CLOSE)]
+        self.end_ns = marks[-1].end_ns if marks else self.start_ns
+        last = marks[-1].offset if marks else -1
+        self.raw = self.read_rounds([c for c in chunks if c.offset <= last and c.kind not in (6, 7)])
+
+    def read_header(self, body):
+        if not body or body.read(15) != b"schedrec trace\n" or body.varint():
+            raise RefusedError("header")
+        self.wall_offset_ns = body.fixed(8, signed=True)
+        self.classes, self.facts = body.varint(), body.varint()
+        self.properties = {body.text(): body.text() for _ in range(body.varint())}
+        self.types = {}
+        for _ in range(body.varint()):
+            number, name = body.varint(), body.text().decode()
+            fields = [(body.text().decode(), body.varint()) for _ in range(body.varint())]
+            self.types[number] = name, fields
+
+    def read_definitions(self, body):
+        while body and body.left():
+            kind, number, record = body.varint(), body.varint(), Bytes(body.text())
+            if kind == 0:
+                self.defined[0][number] = record.read()
+            elif kind == 1:
+                self.defined[1][number] = record.varint(), record.varint(), record.text()
+            elif kind == 2:
+                frame = [record.varint() for _ in range(4)]
+                if frame[2] or number not in self.defined[2]:
+                    self.defined[2][number] = frame
+            elif kind == 3:
+                status, depth = record.varint(), record.varint()
+                self.defined[3][number] = status, [record.varint() for _ in range(depth)]
+
+    def read_group(self, body):
+        cpu, count, time_ns = (body.varint() - 1) & NONE, body.varint(), body.varint()
+        expected = {2: body.varint(), 3: 0}
+        order, sections, previous, events = body.read(count), {}, {}, []
+        for _ in range(body.varint()):
+            number, size = body.fixed(1), body.varint()
+            sections[number] = [read_column(body, size) for _ in [0, *self.types[number][1]]]
+        for number in order:
+            (_, steps), *columns = sections[number]
+            time_ns += next(steps)
+            fields = {}
+            for (name, _), (predictor, codes) in zip(self.types[number][1], columns):
+                value = code = next(codes)
+                if predictor == 1:
+                    step = -(code + 1) // 2 if code % 2 else code // 2
+                    value = previous[number, name] = previous.get((number, name), 0) + step & NONE
+                elif predictor:
+                    value = (code - 2) & NONE if code else expected[predictor]
+                fields[name] = value
+            if number in (SWITCH, WAKING):
+                expected[number + 1] = fields.get("next_tid" if number == SWITCH else "tid", 0)
+            events.append((time_ns, cpu, number, fields))
+        return events
+
+    def read_stream(self, chunks):
+        """One CPU's own chunks in a round."""
+        events, time_ns, lost = [], chunks[0].start_ns, 0
+        for chunk in sorted(chunks, key=lambda chunk: chunk.sequence):
+            body = body_of(self.data, chunk)
+            if not body:
+                lost += chunk.count
+                continue
+            group = self.read_group(body)
+            events += [damage(chunk.cpu, time_ns, group[0][0], lost)] if lost else []
+            events += group
+            time_ns, lost = group[-1][0], 0
+        return events + ([damage(chunk.cpu, time_ns, chunk.end_ns, lost)] if lost else [])
+
+    def read_round(self, chunks):
+        """Its events, and whether it lacks some of no known CPU."""
+        last, events = chunks[-1], []
+        if last.kind == WATERMARK:
+            whole = last.count == len(chunks) - 1
+        else:
+            following = next(chunks_of(self.data[end_of(last) :]), None)
+            whole = all(end_of(a) == b.offset for a, b in zip(chunks, chunks[1:]))
+            whole &= bool(following) and following.offset == HEADER_BYTES
+        groups = sorted((c for c in chunks if c.kind == GROUPS), key=lambda chunk: chunk.cpu)
+        for cpu, run in groupby(groups, lambda chunk: chunk.cpu):
+            if cpu != SHARED:
+                events += self.read_stream(list(run))
+                continue
+            for body in (body_of(self.data, chunk) for chunk in run):
+                whole &= bool(body)
+                while body and body.left():
+                    events += self.read_group(body)
+        return sorted(events, key=lambda event: event[:2]), whole
+
+    def read_rounds(self, chunks):
+        events, reached_ns, state_known = [], self.start_ns, None
+        for (start_ns, end_ns, flags), run in groupby(
+            chunks, lambda chunk: (chunk.start_ns, chunk.end_ns, chunk.flags & 1)
+        ):
+            round_chunks = list(run)
+            for chunk in round_chunks:
+                if chunk.kind == DEFINITIONS:
+                    self.read_definitions(body_of(self.data, chunk))
+            found, whole = self.read_round(round_chunks)
+            if state_known is None and flags:
+                state_known = whole and not any(e[3].get("cause") == 5 for e in found)
+                continue
+            if start_ns > reached_ns or not state_known:
+                events.append(damage(NONE, reached_ns, start_ns))
+            if not flags:
+                events += found if whole else [damage(NONE, start_ns, end_ns), *found]
+            reached_ns, state_known = end_ns, True
+        return events + ([damage(NONE, reached_ns, self.end_ns)] * (reached_ns < self.end_ns))
+
+    def string(self, number):
+        text = self.defined[0].get(number)
+        return None if text is None else text.decode(errors="replace")
+
+    def stack(self, number):
+        """Function names, leaf first, with None for a frame that has none."""
+        if number not in self.defined[3]:
+            return None
+        frames = [self.defined[2].get(frame) for frame in self.defined[3][number][1]]
+        return [frame and self.string(frame[2]) for frame in frames]
+
+    def show(self, type_name, name, kind, value):
+        names = NAMES.get(f"{type_name}.{name}", NAMES.get(name, "")).split()
+        if kind == CHOICE:
+            return names[value]
+        if kind == FLAGS:
+            return [flag for bit, flag in enumerate(names) if value >> bit & 1]
+        if kind in (TID, CPU):
+            return None if value == NONE else value
+        if kind in (STACK, STRING):
+            return self.stack(value) if kind == STACK else self.string(value)
+        return value - (value >> 31 << 32) if kind == SIGNED else value
+
+    def events(self):
+        """The trace's events, with names in place of numbers and ids."""
+        for time_ns, cpu, number, values in self.raw:
+            name, fields = self.types.get(number, ("lost", LOST_FIELDS))
+            event = {"time_ns": time_ns - self.start_ns, "cpu": None if cpu == NONE else cpu}
+            try:
+                shown = {key: self.show(name, key, kind, values[key]) for key, kind in fields}
+            except IndexError:  # A choice from a newer writer.
+                continue
+            if number <= LAST_TYPE:
+                yield {**event, "type": name, **shown}
+
+
+LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]
