@@ -1,0 +1,160 @@
+"""Each target's first inputs. They are made afresh, so they follow the format, and are joined by
+the past findings in corpus/."""
+
+import gzip
+import io
+import random
+import zipfile
+from pathlib import Path
+
+from support.programs import BUILD, run
+from support.trace import MS, Trace
+
+SWITCH = (
+    "prev_comm=a b prev_pid=7 prev_prio=120 prev_state=S ==> next_comm=c next_pid=8 next_prio=9"
+)
+TEXTS = [
+    f"""# tracer: nop
+  a b-7  [000] d..2. 10.000001: sched_waking: comm=c pid=8 prio=120 target_cpu=001
+  a b-7  [000] d..2. 10.000002: sched_switch: {SWITCH}
+CPU:1 [LOST 12 EVENTS]
+  c-8    (  8) [000] d.h1. 10.000003: irq_handler_entry: irq=9 name=acpi
+  c-8    [000] d.h1. 10.000004: irq_handler_exit: irq=9 ret=handled
+  c-8    [000] ..s.. 10.000005: softirq_entry: vec=1 [action=TIMER]
+  c-8    [000] ..... 10.000006: workqueue_execute_start: work struct 00000000abcd: function f
+  c-8    [000] ..... 10.000007: sched_process_fork: comm=c pid=8 child_comm=c child_pid=9
+  c-8    [000] ..... 10.000008: sched_migrate_task: comm=c pid=9 prio=120 orig_cpu=0 dest_cpu=1
+  c-8    [000] ..... 10.000009: task_rename: pid=8 oldcomm=c newcomm=d oom_score_adj=0
+  d-8    [000] ..... 10.000010: sched_process_exec: filename=/x pid=8 old_pid=8
+  d-8    [000] ..... 10.000011: sched_process_exit: comm=d pid=8 prio=120
+""",
+    """\ufeffcpus=2\r
+  a-7 [001] 10.000000001: sched_wakeup: c:8 [120] CPU:001\r
+  a-7 [001] 10.000000002: sched_switch: a:7 [120] R ==> c:8 [120]\r
+CPU:1 [5 EVENTS DROPPED]\r
+""",
+    f"""```
+  a b 7/7 [000] 10.000001: sched:sched_switch: {SWITCH}
+\tffffffff81000000 __schedule+0x10 ([kernel.kallsyms])
+\t1000 main+0x4 (/bin/a)
+
+  c 8 [000] 10.000002: PERF_RECORD_LOST lost 3
+```
+""",
+]
+TINY_PROGRAM = """
+namespace n { template <class T> struct s { static int f(T) { return 1; } }; }
+extern "C" int _RNvCs1_3foo3bar() { return 2; }
+extern "C" int _start() { return n::s<long>::f(1); }
+"""
+
+
+def _small_trace(folder):
+    trace = Trace(folder / "seed.sched")
+    stack = {"kernel_stack": ["schedule!scheduler", "read"], "user_stack": ["wait", "main@app"]}
+    trace.cpus(0, 1)
+    trace.thread(2, "reader", running=True)
+    trace.thread(3, "writer", cpu=1, running=True)
+    trace.event(-1, None, "attributes", tid=2, priority=120, affinity="0-1", cgroup="/api")
+    trace.event(-1, None, "cgroup", path="/api", quota_ns=MS, period_ns=5 * MS)
+    trace.switch(MS, 0, 2, 0, **stack)
+    trace.event(MS, 1, "sample", tid=3, **stack)
+    trace.end_round(2 * MS, new_segment=True)
+    trace.waking(30 * MS, 1, 2, 3, **stack)
+    trace.lost(31 * MS, 1, MS)
+    trace.switch(50 * MS, 0, 0, 2)
+    return trace.write(60 * MS).read_bytes()
+
+
+def trace(folder):
+    generator = BUILD / "tests/bench/gentrace"
+    sizes = ["events=200", "cpus=3", "threads=6", "stacks=3", "rate=1000"]
+    return [_small_trace(folder), run(generator, "-", *sizes, binary=True).stdout]
+
+
+def events(_folder):
+    return [bytes(3) + random.Random(seed).randbytes(60 * seed) for seed in range(1, 12)]
+
+
+def texts(_folder):
+    return [text.encode() for text in TEXTS] + [TEXTS[0].encode("utf-16")]
+
+
+def _zipped(members, method):
+    with io.BytesIO() as result:
+        with zipfile.ZipFile(result, "w", method) as archive:
+            for name, data in members.items():
+                with archive.open(name, "w", force_zip64=len(members) > 1) as member:
+                    member.write(data)
+        return result.getvalue()
+
+
+def wrappers(folder):
+    small, text = _small_trace(folder), TEXTS[1].encode()
+    return [
+        gzip.compress(small, mtime=0),
+        gzip.compress(text, mtime=0) * 2,
+        _zipped({"a.sched": small}, zipfile.ZIP_STORED),
+        _zipped({"a.gz": gzip.compress(text, mtime=0)}, zipfile.ZIP_DEFLATED),
+        _zipped({"dir/": b"", "a.sched": small, "notes.txt": text}, zipfile.ZIP_DEFLATED),
+    ]
+
+
+def rep_options(_folder):
+    values = ["1.5ms", "250µs", "0-3,8, 10", "ng*[a-z]?", "/nginx", "22:30:00.001", "max", "1001"]
+    return [
+        bytes([command, (command + 3 * index) % 16]) + value.encode()
+        for command in range(20)
+        for index, value in enumerate(values)
+    ]
+
+
+def rec_options(_folder):
+    lines = [
+        "-d 1.5ms -e sched,lock -C 0-3,8 --ring-size=64MiB -p 1,2 --sample 99 -- true",
+        "--last 5m --memory 1g --trigger delay>20ms --trigger blocked>1h --work NET_RX -o a",
+    ]
+    return [line.replace(" ", "\n").encode() for line in lines]
+
+
+def kallsyms(_folder):
+    return [
+        b"0000000000000000 A hidden\nffffffff81000000 T _stext\n"
+        b"ffffffff81000100 T __sched_text_start\nffffffff81000100 t schedule\n"
+        b"ffffffff81000200 T __sched_text_end\nffffffff82000000 d data\n"
+        b"ffffffffc0000000 t probe\t[ext4]\nffffffffc1000000 t bpf_prog_0123_hook\t[bpf]\n"
+    ]
+
+
+def perf_map(_folder):
+    return [b"7f00 20 LazyCompile:*f a.js:1\n0x7f10 0x40 g\r\nbad line\n8000 1 half-writ"]
+
+
+def elf(folder):
+    flags = ["-nostdlib", "-static", "-Wl,--build-id,-z,noseparate-code", "-xc++", "-"]
+    run("g++", *flags, "-o", folder / "tiny", input=TINY_PROGRAM)
+    return [(folder / "tiny").read_bytes()]
+
+
+SEEDS = {
+    "trace": trace,
+    "events": events,
+    "import": texts,
+    "wrappers": wrappers,
+    "rep_options": rep_options,
+    "rec_options": rec_options,
+    "kallsyms": kallsyms,
+    "perf_map": perf_map,
+    "elf": elf,
+}
+
+
+def write_seeds(target, folder):
+    """Fills folder/corpus, and returns it."""
+    corpus = folder / "corpus"
+    corpus.mkdir(parents=True, exist_ok=True)
+    findings = sorted(Path(__file__).with_name("corpus").glob(f"{target}-*"))
+    inputs = SEEDS[target](folder) + [path.read_bytes() for path in findings]
+    for number, data in enumerate(inputs):
+        (corpus / f"seed-{number}").write_bytes(data)
+    return corpus
