@@ -14,6 +14,12 @@ PKG_PROG_PKG_CONFIG
 AC_ARG_ENABLE([rec], [AS_HELP_STRING([--disable-rec], [build rep alone])], [], [enable_rec=yes])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers@<:@=LIST@:>@], [by default address,undefined])],
+    [AS_IF([test "$enableval" = yes], [enableval=address,undefined])
+     AS_IF([test "$enableval" != no],
+           [SANITIZE="-fsanitize=$enableval -fno-sanitize-recover=all -fno-omit-frame-pointer"])])
+AC_SUBST([SANITIZE])
 
 # Printed hints name the programs as installed, after --program-prefix and the like.
 rename_program=`echo "$program_transform_name" | sed 's/\$\$/$/g'`
@@ -52,6 +58,7 @@ AC_CACHE_CHECK([for a Python with pytest], [ac_cv_path_PYTHON], [
         [ac_cv_path_PYTHON=python3])])
 AC_SUBST([PYTHON], [$ac_cv_path_PYTHON])
 
+AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
 AM_CONDITIONAL([BUILD_REC], [test "$enable_rec" = yes])
 AM_CONDITIONAL([HAVE_SYMBOLS], [test "$have_symbols" = yes])
 AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])

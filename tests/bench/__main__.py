@@ -1,0 +1,74 @@
+"""Measures rec and rep beside their peers, and prints Markdown. Run it as root on a quiet machine.
+
+A figure is the median of interleaved runs, then their range. A run does not count if it lost an
+event, or skipped more than one stack in a thousand.
+"""
+
+import argparse
+import os
+import platform
+import re
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from bench import reading, recording
+from guest.packages import UnavailableError
+
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        *(recording.pipe, recording.peers, recording.size, recording.real, recording.start),
+        *(recording.idle, recording.churn, recording.ftrace),
+        *(reading.read, reading.memory, reading.growth, reading.cpus),
+    )
+}
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        prog="make bench BENCH='...'",
+        description=__doc__,
+        epilog="\n".join(f"  {name:8}{section.__doc__}" for name, section in SECTIONS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("sections", nargs="*", help="by default all of those below")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"no such section: {', '.join(sorted(unknown))}")
+    return options
+
+
+def describe_machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(
+        f"Linux {platform.release()}, {os.cpu_count()} CPUs"
+        f" ({model[1] if model else platform.machine()}), load {os.getloadavg()[0]:.2f}."
+        " Figures are medians, with ranges.",
+        flush=True,
+    )
+
+
+def main():
+    options = parse_arguments()
+    describe_machine()
+    status = 0
+    for name in options.sections or SECTIONS:
+        start = time.monotonic()
+        try:
+            with tempfile.TemporaryDirectory(prefix="schedrec-bench-") as folder:
+                SECTIONS[name](Path(folder), options.rounds)
+        except UnavailableError as error:
+            print(f"\nSkipped `{name}`: {error}.")
+        except Exception:
+            traceback.print_exc()
+            print(f"\n`{name}` FAILED.")
+            status = 1
+        print(f"({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
+    return status
+
+
+sys.exit(main())

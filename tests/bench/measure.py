@@ -1,0 +1,89 @@
+"""Interleaved runs, their spread, and Markdown."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+
+from guest.packages import require
+
+
+def interleave(rounds, trials):
+    """Calls each trial once a round, and returns each one's results by its name. The order
+    rotates, so that neither drift nor the trial before favours any."""
+    results = {name: [] for name in trials}
+    names = list(trials)
+    for turn in range(rounds):
+        first = turn % len(names)
+        for name in names[first:] + names[:first]:
+            results[name].append(trials[name]())
+    return results
+
+
+def figure(value):
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}".rstrip(".")
+
+
+class Spread:
+    """Shown as the median, then the least and the most."""
+
+    def __init__(self, values):
+        self.values = list(values)
+        self.median = statistics.median(self.values)
+
+    def __str__(self):
+        return f"{figure(self.median)} ({figure(min(self.values))} to {figure(max(self.values))})"
+
+
+def fraction(ratio):
+    return f"1/{figure(1 / ratio)}" if 0 < ratio < 1 else figure(ratio)
+
+
+def verdict(value, must, aim=None, counts=True):
+    """Lower is better."""
+    if not counts:
+        return "does not count"
+    if aim is not None and value <= aim:
+        return "aim met"
+    return "met" if value <= must else "MISSED"
+
+
+def table(title, header, rows):
+    print(f"\n### {title}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def cpu_seconds(pid):
+    """Of a live process, through its CPU-time clock."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def reap(process):
+    """Waits, and returns the CPU seconds that the process and its children used."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_utime + usage.ru_stime
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+
+def measure(*command):
+    """Runs a command, dropping its output. A child of Python would start with Python's own peak
+    memory, so the figure comes from GNU time."""
+    with tempfile.NamedTemporaryFile("r") as report, tempfile.TemporaryFile() as log:
+        timed = [require("time", "time"), "-f", "%M", "-o", report.name, *map(str, command)]
+        start = time.perf_counter()
+        process = subprocess.Popen(timed, stdout=subprocess.DEVNULL, stderr=log)
+        cpu = reap(process)
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        assert process.returncode == 0, (command, log.read()[-2000:])
+        return Usage(seconds, cpu, int(report.read()) / 1024)

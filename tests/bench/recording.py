@@ -1,0 +1,255 @@
+"""What recording costs: time added to workloads, bytes, start and stop, idling and memory."""
+
+import re
+import signal
+import socket
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+from bench import tracers
+from bench.measure import Spread, cpu_seconds, figure, fraction, interleave, table, verdict
+from bench.tracers import NOTHING, PERF_SCHED, REC_DEFAULT, REC_LEAN, Runs
+from guest.machine import run_guest
+from guest.packages import require
+from support.live import background, wait_until
+from support.programs import REC, SOURCE, run
+
+ROUND_TRIPS = 100_000
+
+
+def pipe_workload(round_trips=ROUND_TRIPS):
+    """Microseconds for a round trip."""
+    output = run("taskset", "-c", 1, "perf", "bench", "sched", "pipe", "-l", round_trips).stdout
+    return float(re.search(r"([\d.]+) usecs/op", output)[1])
+
+
+def messaging_workload(loops=100):
+    run("perf", "bench", "sched", "messaging", "-l", loops)
+
+
+def compare(folder, rounds, workload, contenders):
+    trials = {tracer: partial(tracer.trial, folder / "trace", workload) for tracer in contenders}
+    return {tracer: Runs(results) for tracer, results in interleave(rounds, trials).items()}
+
+
+def _pipe_costs(folder, rounds, round_trips, contenders):
+    """Prints them. Returns by tracer the time added, that with its own, and whether it counts."""
+    runs = compare(folder, rounds, partial(pipe_workload, round_trips), [NOTHING, *contenders])
+    alone = Spread(us for us, _ in runs.pop(NOTHING).trials)
+    costs, rows = {}, []
+    for tracer, ran in runs.items():
+        added = Spread(us - alone.median for us, _ in ran.trials)
+        own = Spread(1e6 * recording.cpu_seconds / round_trips for _, recording in ran.trials)
+        costs[tracer] = (added.median, added.median + own.median, ran.counts)
+        rows.append([tracer.name, added, own, figure(costs[tracer][1]), ran.note])
+    table(
+        f"Pipe benchmark, {round_trips:,} round trips: µs added to each, on {alone}",
+        ["Tracer", "Workload", "Tracer's own CPU", "Both", "Runs that count"],
+        rows,
+    )
+    return costs
+
+
+def pipe(folder, rounds):
+    """Time added to a ping-pong on one CPU, beside perf and empty programs."""
+    targets = [
+        (REC_LEAN, PERF_SCHED, 1 / 5, 1 / 20),
+        (REC_LEAN, tracers.PERF_PLAIN, 1 / 2, None),
+        (REC_DEFAULT, tracers.PERF_STACKS, 1 / 4, 1 / 10),
+    ]
+    contenders = [tracers.FLOOR, *dict.fromkeys(tracer for row in targets for tracer in row[:2])]
+    costs = _pipe_costs(folder, rounds + 2, ROUND_TRIPS, contenders)
+    rows = []
+    for ours, peer, must, aim in targets:
+        row = [ours.name, peer.name, fraction(must), fraction(aim) if aim else ""]
+        for column in (0, 1):
+            ratio = costs[ours][column] / costs[peer][column]
+            counts = costs[ours][2] and costs[peer][2]
+            row.append(f"{fraction(ratio)}: {verdict(ratio, must, aim, counts)}")
+        rows.append(row)
+    table("Ratios of time added", ["Ours", "Peer", "Must", "Aim", "Workload", "Both"], rows)
+
+
+def peers(folder, rounds):
+    """The same beside perf's DWARF stacks and offcputime; short, as perf writes 8 KiB an event."""
+    contenders = [REC_DEFAULT, tracers.PERF_DWARF, tracers.OFFCPUTIME]
+    _pipe_costs(folder, min(rounds, 3), 20_000, contenders)
+
+
+def size(folder, rounds):
+    """Bytes for each event, beside compressed perf."""
+    pairs = [(REC_LEAN, tracers.PERF_ZSTD), (REC_DEFAULT, tracers.PERF_ZSTD_STACKS)]
+    rows = []
+    for name, workload in (
+        ("messaging", partial(messaging_workload, 200)),
+        ("pipe", pipe_workload),
+    ):
+        for pair in pairs:
+            runs = compare(folder, min(rounds, 3), workload, pair).values()
+            ours, peer = (Spread(made.size / made.events for _, made in r.trials) for r in runs)
+            ratio = ours.median / peer.median
+            judged = verdict(ratio, 1 / 2.5, 1 / 4, all(ran.counts for ran in runs))
+            notes = " / ".join(ran.note for ran in runs)
+            rows.append(
+                [
+                    name,
+                    pair[0].name,
+                    ours,
+                    pair[1].name,
+                    peer,
+                    f"{fraction(ratio)}: {judged}",
+                    notes,
+                ]
+            )
+    header = ["Workload", "Ours", "Bytes", "Peer", "Bytes", "Ratio", "Runs that count"]
+    table("Bytes for each event (must 1/2.5, aim 1/4)", header, rows)
+
+
+def _start_and_stop(path, tracer):
+    """rec says "Recording" once its hooks are on."""
+    path.unlink(missing_ok=True)
+    start = time.perf_counter()
+    with background(REC, "-o", path, *tracer.arguments, stderr=subprocess.PIPE) as process:
+        assert any(b"Recording" in line for line in process.stderr), "rec did not start"
+        started = time.perf_counter() - start
+        time.sleep(0.7)
+        stop = time.perf_counter()
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+        assert process.returncode == 0
+        return started, time.perf_counter() - stop
+
+
+def start(folder, rounds):
+    """From start to the first event, and from SIGINT to exit."""
+    trials = {t: partial(_start_and_stop, folder / "trace", t) for t in (REC_DEFAULT, REC_LEAN)}
+    rows = []
+    for tracer, results in interleave(rounds, trials).items():
+        spreads = map(Spread, zip(*results))
+        rows.append([tracer.name, *(f"{s}: {verdict(s.median, 0.5, 0.1)}" for s in spreads)])
+    table("Seconds to start and stop (must 0.5, aim 0.1)", ["", "Start", "SIGINT to exit"], rows)
+
+
+def idle(folder, rounds):
+    """rec's own CPU time on an idle machine."""
+    shares, seconds = [], 3
+    with REC_DEFAULT.recording(folder / "trace") as recording:
+        time.sleep(2)
+        for _ in range(rounds):
+            before = cpu_seconds(recording.pid)
+            time.sleep(seconds)
+            shares.append(100 * (cpu_seconds(recording.pid) - before) / seconds)
+    share, rate = Spread(shares), recording.events / (2 + seconds * rounds)
+    judged = verdict(share.median, 0.3, 0.1, not recording.faults)
+    table(
+        "Idle machine (must 0.3%, aim 0.1%)",
+        ["rec's threads, % of one CPU", "Events a second", ""],
+        [[share, figure(rate), ", ".join([judged, *recording.faults])]],
+    )
+
+
+def _seconds(*command, **options):
+    begin = time.perf_counter()
+    run(*command, **options)
+    return time.perf_counter() - begin
+
+
+def _slowdown_rows(name, runs):
+    alone = Spread(seconds for seconds, _ in runs.pop(NOTHING).trials)
+    rows, both = [[name, NOTHING.name, f"{alone} s", "", "", ""]], {}
+    for tracer, ran in runs.items():
+        slower = Spread(100 * (seconds / alone.median - 1) for seconds, _ in ran.trials)
+        own = Spread(100 * made.cpu_seconds / alone.median for _, made in ran.trials)
+        both[tracer] = slower.median
+        rows.append([name, tracer.name, slower, own, ran.note, ""])
+    counts = all(ran.counts for ran in runs.values())
+    rows[1][-1] = verdict(both[REC_DEFAULT], both[PERF_SCHED], min(1, both[PERF_SCHED]), counts)
+    return rows
+
+
+def _redis_runs(folder, rounds, contenders):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    server = [require("redis-server", "redis-server"), "--bind", "127.0.0.1", "--port", port]
+    with background(*server, "--save", "", cwd=folder, stdout=subprocess.DEVNULL):
+        wait_until(
+            lambda: not run("redis-cli", "-p", port, "ping", status=None).returncode, "redis"
+        )
+        # redis-benchmark ends on a 250 ms tick, but times its requests exactly.
+        command = ["redis-benchmark", "-p", port, "-t", "get", "-n", 100_000, "--csv"]
+
+        def workload():
+            return 100_000 / float(run(*command).stdout.splitlines()[-1].split('"')[3])
+
+        return compare(folder, rounds, workload, contenders)
+
+
+def _compile_all(folder, sources, *flags):
+    compiler = ["xargs", "-n1", "-P", run("nproc").stdout.strip(), "gcc", "-c", *flags]
+    return _seconds(*compiler, input="\n".join(map(str, sources)), cwd=folder)
+
+
+def real(folder, rounds):
+    """redis-benchmark on loopback, and a parallel build."""
+    contenders = [NOTHING, REC_DEFAULT, PERF_SCHED]
+    sources = sorted([*SOURCE.glob("base/*.c"), *SOURCE.glob("format/*.c")])
+    flags = ["-O2", f"-I{SOURCE}", '-DSR_REC_NAME=""', '-DSR_REP_NAME=""', '-DSR_VERSION=""']
+    build = partial(_compile_all, folder, sources, *flags)
+    table(
+        "Real work (must lose less than under perf; aim 1%)",
+        ["Workload", "Tracer", "% slower", "Tracer's own CPU, %", "Runs that count", ""],
+        _slowdown_rows("redis", _redis_runs(folder, rounds + 2, contenders))
+        + _slowdown_rows("build", compare(folder, rounds, build, contenders)),
+    )
+
+
+def _resident_mib_but_for_rings(pid):
+    mappings = re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text())
+    own = (text for text in mappings if "anon_inode:" not in text)
+    return sum(int(re.search(r"\nRss: +(\d+)", text)[1]) for text in own) / 1024
+
+
+def churn(folder, _rounds):
+    """rec's memory through a build that starts 5,000 processes."""
+    source, peak = folder / "tiny.c", 0
+    source.write_text("int tiny(void) { return 1; }\n")
+    with REC_DEFAULT.recording(folder / "trace") as recording:
+        for _ in range(17):  # Each compile is gcc, cc1 and as.
+            _compile_all(folder, [source] * 100, "-o", "/dev/null")
+            peak = max(peak, _resident_mib_but_for_rings(recording.pid))
+    table(
+        "rec's memory through 5,100 processes (must 100 MiB)",
+        ["Peak MiB, rings aside", ""],
+        [[figure(peak), ", ".join([verdict(peak, 100), *recording.faults])]],
+    )
+
+
+GUEST_SCRIPT = """
+work="taskset -c 1 perf bench sched pipe -l 5000"
+us() { sed -n 's/ *\\([0-9.]*\\) usecs.op/\\1/p'; }
+$work >/dev/null
+for round in $(seq %d); do
+    echo "alone $($work | us) 0"
+    echo "rec $(rec -o r -e sched --no-stacks -- $work | us) $(stat -c %%s r)"
+    echo "trace-cmd $(trace-cmd record -o t -b 16384 -e sched_switch -e sched_waking $work | us)" \\
+        "$(stat -c %%s t)"
+done
+"""
+
+
+def ftrace(_folder, rounds):
+    """Beside trace-cmd, which changes machine-wide state and so runs in a guest."""
+    require("trace-cmd", "trace-cmd")
+    output = run_guest(GUEST_SCRIPT % min(rounds, 3), programs=[REC]).stdout
+    lines = [line.split() for line in output.splitlines()]
+    rows = []
+    for name in ("alone", "rec", "trace-cmd"):
+        results = [(float(us), int(size) / 1024) for tracer, us, size in lines if tracer == name]
+        rows.append([name, *map(Spread, zip(*results))])
+    table(
+        "In an emulated guest, 5,000 round trips, no stacks: the times are only a hint",
+        ["Tracer", "µs a round trip", "File, KiB"],
+        rows,
+    )
