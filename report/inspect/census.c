@@ -1,0 +1,224 @@
+#include "report/inspect/census.h"
+
+#include "base/map.h"
+
+#include <string.h>
+
+struct thread_marks {
+    const struct sr_cpu *running_on;
+    bool has_run;
+};
+
+struct cpu_marks {
+    const struct sr_thread *running;
+    bool has_switched;
+};
+
+/* A thread that was switched in on one CPU leaves from another, which was running something else:
+ * the second record is in the wrong stream, whatever rec believed. */
+static bool on_handover(void *context, const struct sr_handover *handover)
+{
+    struct sr_census *census = context;
+    struct cpu_marks *cpu = handover->cpu->data;
+
+    if (handover->prev) {
+        struct thread_marks *prev = handover->prev->data;
+
+        census->foreign_switches += cpu->has_switched && cpu->running != handover->prev &&
+                                    prev->running_on && prev->running_on != handover->cpu;
+        *prev = (struct thread_marks){.has_run = true};
+    }
+    if (handover->next)
+        *(struct thread_marks *)handover->next->data = (struct thread_marks){handover->cpu, true};
+    *cpu = (struct cpu_marks){handover->next, true};
+    return true;
+}
+
+static bool on_loss(void *context, const struct sr_event *event)
+{
+    struct sr_census *census = context;
+
+    census->uncounted_gaps += event->lost.count == 0;
+    census->may_lack_switches |= (event->lost.classes & SR_CLASS_SCHED) != 0;
+    if (event->lost.cause == SR_LOSS_OWNERSHIP)
+        census->dropped_records += SR_MIN(SR_MAX(event->lost.count, 1), UINT32_MAX);
+    return census->gaps.count == SR_CENSUS_MAX_LISTED || sr_array_push(&census->gaps, *event);
+}
+
+static bool on_anomaly(void *context, const struct sr_anomaly *anomaly)
+{
+    struct sr_census *census = context;
+
+    return census->anomalies.count == SR_CENSUS_MAX_LISTED ||
+           sr_array_push(&census->anomalies, *anomaly);
+}
+
+static void count_stacks(struct sr_census *census, uint32_t kernel_id, uint32_t user_id)
+{
+    const struct sr_stack *kernel = sr_dict_stack(census->input->dict, kernel_id);
+    const struct sr_stack *user = sr_dict_stack(census->input->dict, user_id);
+
+    if ((kernel && kernel->status > SR_STACK_GUESSED) || (user && user->status > SR_STACK_GUESSED))
+        census->stacks.skipped++;
+    else if (kernel || user)
+        census->stacks.captured++;
+}
+
+static bool on_event(void *context, const struct sr_event *event)
+{
+    if (event->type == SR_EVENT_SWITCH)
+        count_stacks(context, event->switched.kernel_stack, event->switched.user_stack);
+    else if (event->type == SR_EVENT_WAKING || event->type == SR_EVENT_WAKEUP_NEW)
+        count_stacks(context, event->waking.kernel_stack, event->waking.user_stack);
+    else if (event->type == SR_EVENT_SAMPLE)
+        count_stacks(context, event->sample.kernel_stack, event->sample.user_stack);
+    else if (event->type == SR_EVENT_LOCK_BEGIN)
+        count_stacks(context, event->lock.kernel_stack, event->lock.user_stack);
+    return true;
+}
+
+static bool on_interval(void *context, const struct sr_interval *interval)
+{
+    struct sr_census *census = context;
+    const struct sr_thread *thread = interval->thread;
+    struct thread_marks *marks = thread->data;
+
+    marks->has_run |= interval->state == SR_RUNNING;
+    /* A new thread has no stack to take until it first runs. */
+    if (interval->state == SR_RUNNING || interval->state == SR_UNKNOWN ||
+        (thread->flags & SR_THREAD_KERNEL) || (thread->forked && !marks->has_run))
+        return true;
+
+    const struct sr_stack *stack = sr_dict_stack(census->input->dict, interval->user_stack);
+    size_t kind = marks->has_run ? SR_COVERAGE_NONE : SR_COVERAGE_BEFORE_TRACE;
+    int64_t ns =
+        SR_MIN(interval->end_ns - interval->start_ns, INT64_MAX - census->stacks.off_cpu_ns);
+
+    if (stack && stack->status < SR_STACK_STATUSES)
+        kind = stack->status;
+    census->stacks.by_kind_ns[kind] += ns;
+    census->stacks.off_cpu_ns += ns;
+    return true;
+}
+
+static bool note_string(struct sr_map *seen, uint32_t id)
+{
+    return id == 0 || sr_map_put(seen, &id);
+}
+
+static bool count_thread_names(struct sr_census *census, struct sr_map *seen)
+{
+    for (size_t i = 0; i < sr_replay_thread_count(census->replay); i++) {
+        const struct sr_thread *thread = sr_replay_thread_at(census->replay, i);
+
+        for (size_t j = 0; j < thread->names.count && !(thread->flags & SR_THREAD_KERNEL); j++)
+            if (!note_string(seen, thread->names.items[j]))
+                return false;
+    }
+    census->identifying.thread_names = seen->count;
+    return true;
+}
+
+static bool count_user_symbols(struct sr_census *census, struct sr_map *seen)
+{
+    const struct sr_dict *dict = census->input->dict;
+
+    sr_map_clear(seen);
+    for (size_t i = 0; i < sr_dict_count(dict, SR_DEFINE_FRAME); i++) {
+        const struct sr_frame *frame = sr_dict_frame(dict, sr_dict_id_at(dict, SR_DEFINE_FRAME, i));
+        const struct sr_module *module = sr_dict_module(dict, frame->module);
+
+        if ((!module || module->kind != SR_MODULE_KERNEL) && !note_string(seen, frame->name))
+            return false;
+    }
+    census->identifying.user_symbols = seen->count;
+    return true;
+}
+
+static bool count_identifying_data(struct sr_census *census)
+{
+    const struct sr_dict *dict = census->input->dict;
+    struct sr_map seen = SR_MAP(uint32_t, bool);
+    bool counted = count_thread_names(census, &seen) && count_user_symbols(census, &seen);
+
+    sr_map_free(&seen);
+    for (size_t i = 0; i < sr_dict_count(dict, SR_DEFINE_MODULE); i++) {
+        const struct sr_module *module =
+            sr_dict_module(dict, sr_dict_id_at(dict, SR_DEFINE_MODULE, i));
+
+        census->identifying.paths += module->kind == SR_MODULE_USER && module->path;
+        census->identifying.build_ids += module->build_id_bytes > 0;
+    }
+    for (size_t i = 0; i < sr_replay_cgroup_count(census->replay); i++) {
+        const char *path = sr_dict_string(dict, sr_replay_cgroup_at(census->replay, i)->path);
+
+        census->identifying.cgroups += path && strcmp(path, "/") != 0;
+    }
+    return counted;
+}
+
+static bool list_cpus(struct sr_census *census)
+{
+    for (uint32_t id = 0; id < SR_MAX_CPUS; id++)
+        if (sr_replay_find_cpu(census->replay, id) && !sr_array_push(&census->cpus, id))
+            return false;
+    return true;
+}
+
+static struct sr_observer observer_for(struct sr_census *census)
+{
+    uint32_t facts = census->input->header->facts;
+
+    census->stacks.recorded = facts & (SR_FACT_KERNEL_STACKS | SR_FACT_USER_STACKS);
+    return (struct sr_observer){
+        .context = census,
+        .thread_data_bytes = sizeof(struct thread_marks),
+        .cpu_data_bytes = sizeof(struct cpu_marks),
+        .handover = on_handover,
+        .loss = on_loss,
+        .anomaly = on_anomaly,
+        .event = census->stacks.recorded ? on_event : NULL,
+        .interval = facts & SR_FACT_USER_STACKS ? on_interval : NULL,
+    };
+}
+
+bool sr_census_take(const struct sr_call *call, size_t index, struct sr_census *census,
+                    struct sr_error *err)
+{
+    if (!sr_input_open(call, index, &census->input, err))
+        return false;
+
+    const struct sr_observer observer = observer_for(census);
+    const char *source = sr_header_get(census->input->header, "source");
+
+    if (!(census->replay = sr_replay_new(census->input->reader, &observer)))
+        return sr_fail_memory(err);
+    if (!sr_replay_run(census->replay, SR_WHOLE_TRACE, err))
+        return false;
+    census->status = sr_reader_status(census->input->reader);
+    census->totals = sr_replay_totals(census->replay);
+    /* Missing switches look the same as misplaced ones, and text may lack any line. */
+    if (census->may_lack_switches || (source && strcmp(source, "rec") != 0))
+        census->foreign_switches = 0;
+    return (list_cpus(census) && count_identifying_data(census)) || sr_fail_memory(err);
+}
+
+void sr_census_free(struct sr_census *census)
+{
+    sr_array_free(&census->cpus);
+    sr_array_free(&census->gaps);
+    sr_array_free(&census->anomalies);
+    sr_replay_free(census->replay);
+    sr_input_close(census->input);
+}
+
+uint64_t sr_census_ownership_violations(const struct sr_census *census)
+{
+    return census->dropped_records + census->foreign_switches;
+}
+
+bool sr_census_is_sound(const struct sr_census *census)
+{
+    return census->status->finished && census->status->damage_count == 0 &&
+           sr_census_ownership_violations(census) == 0;
+}

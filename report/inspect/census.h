@@ -1,0 +1,72 @@
+/* What one pass over a whole file finds out about the file itself, for rep info and rep check. */
+#ifndef SR_REPORT_INSPECT_CENSUS_H
+#define SR_REPORT_INSPECT_CENSUS_H
+
+#include "report/input/input.h"
+#include "report/print/json.h"
+#include "report/replay/replay.h"
+
+#define SR_CENSUS_MAX_LISTED 1000 /* Gaps and anomalies; the totals count them all. */
+
+/* Why time off CPU has no user stack at all. These follow enum sr_stack_status. */
+enum {
+    SR_COVERAGE_BEFORE_TRACE = SR_STACK_STATUSES,
+    SR_COVERAGE_NONE,
+    SR_COVERAGE_KINDS
+};
+
+struct sr_stack_census {
+    bool recorded;
+    uint64_t captured, skipped; /* Events. */
+    /* Time that user threads spent off CPU, by what their user stack is worth. */
+    int64_t off_cpu_ns, by_kind_ns[SR_COVERAGE_KINDS];
+};
+
+/* Distinct values that could tell a stranger whose machine this is. */
+struct sr_identifying_data {
+    size_t thread_names, cgroups, paths, build_ids, user_symbols;
+};
+
+struct sr_census {
+    struct sr_input *input;
+    struct sr_replay *replay;
+    const struct sr_reader_status *status;
+    const struct sr_replay_totals *totals;
+    SR_ARRAY(uint32_t) cpus; /* In order. */
+    SR_ARRAY(struct sr_event) gaps;
+    SR_ARRAY(struct sr_anomaly) anomalies;
+    uint64_t uncounted_gaps;
+    uint64_t dropped_records;  /* What rec found in the wrong CPU's ring. */
+    uint64_t foreign_switches; /* What is still in the wrong CPU's stream. */
+    bool may_lack_switches;
+    struct sr_stack_census stacks;
+    struct sr_identifying_data identifying;
+};
+
+/* Reads the call's file number `index`. Free the zeroed census even after a failure. */
+SR_MUST_CHECK bool sr_census_take(const struct sr_call *call, size_t index,
+                                  struct sr_census *census, struct sr_error *err);
+void sr_census_free(struct sr_census *census);
+
+uint64_t sr_census_ownership_violations(const struct sr_census *census);
+/* Finished, undamaged, and with no ownership violation. */
+bool sr_census_is_sound(const struct sr_census *census);
+
+/* Each prints what is wrong with the file: as members of an open object, or as rows of text. */
+void sr_faults_put_json(const struct sr_census *census, struct sr_json *json);
+void sr_faults_put_text(const struct sr_census *census, size_t max_listed);
+
+/* A row of text: a label, which may be empty, and a value that wraps beside it. */
+SR_PRINTF(3, 4)
+void sr_census_put_row(const struct sr_census *census, const char *label, const char *format, ...);
+
+/* Collects "a, b, c" for such a row. */
+struct sr_phrases {
+    char text[2048];
+};
+
+SR_PRINTF(2, 3) void sr_phrases_add(struct sr_phrases *phrases, const char *format, ...);
+struct sr_phrases sr_phrases_of_bits(const char *const *names, uint32_t bits);
+void sr_json_bits(struct sr_json *json, const char *key, const char *const *names, uint32_t bits);
+
+#endif

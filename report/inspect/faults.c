@@ -1,0 +1,243 @@
+/* Prints what is wrong with a file: damage, loss, anomalies and ownership violations. */
+#include "base/units.h"
+#include "format/schema.h"
+#include "report/inspect/census.h"
+#include "report/print/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define LABEL_WIDTH 12
+
+void sr_census_put_row(const struct sr_census *census, const char *label, const char *format, ...)
+{
+    const struct sr_console *out = &census->input->call->out;
+    char value[4096];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(value, sizeof(value), format, arguments);
+    va_end(arguments);
+    sr_console_style(out, SR_STYLE_BOLD);
+    sr_put_padded(out->file, label, LABEL_WIDTH);
+    sr_console_style(out, SR_STYLE_PLAIN);
+    sr_put_wrapped(out->file, value, LABEL_WIDTH, out->width);
+}
+
+void sr_phrases_add(struct sr_phrases *phrases, const char *format, ...)
+{
+    size_t used = strlen(phrases->text);
+    va_list arguments;
+
+    snprintf(phrases->text + used, sizeof(phrases->text) - used, "%s", used ? ", " : "");
+    used = strlen(phrases->text);
+    va_start(arguments, format);
+    vsnprintf(phrases->text + used, sizeof(phrases->text) - used, format, arguments);
+    va_end(arguments);
+}
+
+struct sr_phrases sr_phrases_of_bits(const char *const *names, uint32_t bits)
+{
+    struct sr_phrases phrases = {""};
+
+    for (size_t bit = 0; names[bit]; bit++)
+        if (bits >> bit & 1)
+            sr_phrases_add(&phrases, "%s", names[bit]);
+    return phrases;
+}
+
+void sr_json_bits(struct sr_json *json, const char *key, const char *const *names, uint32_t bits)
+{
+    sr_json_array(json, key);
+    for (size_t bit = 0; names[bit]; bit++)
+        if (bits >> bit & 1)
+            sr_json_text(json, NULL, names[bit]);
+    sr_json_end(json);
+}
+
+static size_t noted_damage(const struct sr_census *census)
+{
+    return SR_MIN(census->status->damage_count, SR_MAX_DAMAGE_NOTES);
+}
+
+static void put_json_counts(struct sr_json *json, const char *key, const char *const *names,
+                            const uint64_t *counts)
+{
+    sr_json_object(json, key);
+    for (size_t i = 0; names[i]; i++)
+        sr_json_uint(json, names[i], counts[i]);
+    sr_json_end(json);
+}
+
+static void put_json_damage(const struct sr_census *census, struct sr_json *json)
+{
+    sr_json_uint(json, "damage_count", census->status->damage_count);
+    sr_json_array(json, "damage");
+    for (size_t i = 0; i < noted_damage(census); i++) {
+        const struct sr_damage *damage = &census->status->damage[i];
+
+        sr_json_object(json, NULL);
+        sr_json_uint(json, "offset", damage->offset);
+        sr_json_uint(json, "size_bytes", damage->size);
+        sr_json_int(json, "start_ns", damage->start_ns - census->input->start_ns);
+        sr_json_int(json, "end_ns", damage->end_ns - census->input->start_ns);
+        sr_json_text(json, "cause", damage->cause);
+        sr_json_end(json);
+    }
+    sr_json_end(json);
+}
+
+static void put_json_loss(const struct sr_census *census, struct sr_json *json)
+{
+    sr_json_uint(json, "lost", census->totals->lost);
+    put_json_counts(json, "lost_by_cause", sr_loss_cause_names, census->totals->lost_by_cause);
+    sr_json_uint(json, "gap_count", census->totals->gaps);
+    sr_json_array(json, "gaps");
+    for (size_t i = 0; i < census->gaps.count; i++) {
+        const struct sr_event *gap = &census->gaps.items[i];
+
+        sr_json_object(json, NULL);
+        sr_json_int(json, "start_ns", gap->time_ns - census->input->start_ns);
+        sr_json_uint(json, "duration_ns", gap->lost.duration_ns);
+        sr_json_int_if(json, "cpu", gap->cpu != SR_NO_CPU, gap->cpu);
+        sr_json_int_if(json, "count", gap->lost.count != 0,
+                       (int64_t)SR_MIN(gap->lost.count, (uint64_t)INT64_MAX));
+        sr_json_bits(json, "classes", sr_class_names, gap->lost.classes);
+        sr_json_text(json, "cause", sr_name_at(sr_loss_cause_names, gap->lost.cause));
+        sr_json_end(json);
+    }
+    sr_json_end(json);
+}
+
+void sr_faults_put_json(const struct sr_census *census, struct sr_json *json)
+{
+    sr_json_bool(json, "complete", census->status->finished);
+    put_json_damage(census, json);
+    put_json_loss(census, json);
+    sr_json_uint(json, "anomalies", census->totals->anomalies);
+    put_json_counts(json, "anomalies_by_kind", sr_anomaly_names, census->totals->anomalies_by_kind);
+    sr_json_uint(json, "ownership_violations", sr_census_ownership_violations(census));
+    sr_json_uint(json, "unknown_events", census->status->unknown_events);
+    sr_json_uint(json, "unknown_chunks", census->status->unknown_chunks);
+}
+
+static struct sr_shown_instant show_in_trace(const struct sr_census *census, int64_t time_ns)
+{
+    return sr_show_instant(SR_MAX(time_ns - census->input->start_ns, 0));
+}
+
+static struct sr_shown show_cpu(uint32_t cpu)
+{
+    struct sr_shown shown = {"any CPU"};
+
+    if (cpu != SR_NO_CPU)
+        snprintf(shown.text, sizeof(shown.text), "CPU %" PRIu32, cpu);
+    return shown;
+}
+
+static void put_rest(const struct sr_census *census, uint64_t total, size_t listed)
+{
+    if (listed && total > listed)
+        sr_census_put_row(census, "", "... and %s more", sr_show_count(total - listed).text);
+}
+
+static void put_damage(const struct sr_census *census, size_t max_listed)
+{
+    size_t listed = SR_MIN(noted_damage(census), max_listed);
+
+    for (size_t i = 0; i < listed; i++) {
+        const struct sr_damage *damage = &census->status->damage[i];
+
+        sr_census_put_row(census, i ? "" : "Damage", "%s at offset %" PRIu64 " (%s), from %s to %s",
+                          sr_show_size(damage->size).text, damage->offset, damage->cause,
+                          show_in_trace(census, damage->start_ns).text,
+                          show_in_trace(census, damage->end_ns).text);
+    }
+    put_rest(census, census->status->damage_count, listed);
+}
+
+static const char *cause_in_words(uint32_t cause)
+{
+    static const char *const words[SR_LOSS_CAUSES] = {
+        [SR_LOSS_RING_FULL] = "a ring was full",
+        [SR_LOSS_RECURSION] = "the kernel skipped a hook that was already active",
+        [SR_LOSS_MAP_FULL] = "a map was full",
+        [SR_LOSS_LATE] = "they arrived too late to be stored",
+        [SR_LOSS_OWNERSHIP] = "they were in another CPU's ring",
+        [SR_LOSS_DAMAGE] = "the file was damaged",
+        [SR_LOSS_SHED] = "they were shed to keep scheduling events",
+        [SR_LOSS_SLOW_OUTPUT] = "the output was too slow",
+    };
+
+    return cause < SR_LOSS_CAUSES ? words[cause] : "the cause is from a newer version";
+}
+
+static void put_loss(const struct sr_census *census, size_t max_listed)
+{
+    size_t listed = SR_MIN(census->gaps.count, max_listed);
+    uint64_t gaps = census->totals->gaps;
+
+    if (gaps == 0)
+        sr_census_put_row(census, "Lost", "nothing");
+    else
+        sr_census_put_row(census, "Lost", "%s%s events, in %s gap%s",
+                          census->uncounted_gaps ? "more than " : "",
+                          sr_show_count(census->totals->lost).text, sr_show_count(gaps).text,
+                          gaps == 1 ? "" : "s");
+    for (size_t i = 0; i < listed; i++) {
+        const struct sr_event *gap = &census->gaps.items[i];
+
+        sr_census_put_row(
+            census, "", "at %s for %s on %s: %s (%s); %s", show_in_trace(census, gap->time_ns).text,
+            sr_show_time((int64_t)gap->lost.duration_ns).text, show_cpu(gap->cpu).text,
+            gap->lost.count ? sr_show_count(gap->lost.count).text : "some",
+            sr_phrases_of_bits(sr_class_names, gap->lost.classes).text,
+            cause_in_words(gap->lost.cause));
+    }
+    put_rest(census, gaps, listed);
+}
+
+static void put_anomalies(const struct sr_census *census, size_t max_listed)
+{
+    size_t listed = SR_MIN(census->anomalies.count, max_listed);
+
+    if (census->totals->anomalies == 0)
+        sr_census_put_row(census, "Anomalies", "none");
+    else
+        sr_census_put_row(census, "Anomalies",
+                          "%s: events contradict each other there, so that time counts as unknown",
+                          sr_show_count(census->totals->anomalies).text);
+    for (size_t i = 0; i < listed; i++) {
+        const struct sr_anomaly *anomaly = &census->anomalies.items[i];
+
+        sr_census_put_row(census, "", "at %s on %s: %s, thread %" PRIu32,
+                          show_in_trace(census, anomaly->time_ns).text, show_cpu(anomaly->cpu).text,
+                          sr_anomaly_names[anomaly->kind], anomaly->tid);
+    }
+    put_rest(census, census->totals->anomalies, listed);
+}
+
+void sr_faults_put_text(const struct sr_census *census, size_t max_listed)
+{
+    const struct sr_reader_status *status = census->status;
+
+    if (!status->finished)
+        sr_census_put_row(census, "Unfinished",
+                          "it was cut off, or is still being written; it reads up to %s",
+                          show_in_trace(census, status->end_ns).text);
+    put_damage(census, max_listed);
+    put_loss(census, max_listed);
+    put_anomalies(census, max_listed);
+    if (sr_census_ownership_violations(census) == 0)
+        sr_census_put_row(census, "Ownership", "no violation");
+    else
+        sr_census_put_row(census, "Ownership",
+                          "violated: %s records were dropped from another CPU's ring, and %s "
+                          "switches are stored under the wrong CPU",
+                          sr_show_count(census->dropped_records).text,
+                          sr_show_count(census->foreign_switches).text);
+    if (status->unknown_events || status->unknown_chunks)
+        sr_census_put_row(census, "Skipped", "%s events and %s chunks from a newer version",
+                          sr_show_count(status->unknown_events).text,
+                          sr_show_count(status->unknown_chunks).text);
+}

@@ -1,0 +1,13 @@
+/* The forms of rep info. */
+#ifndef SR_REPORT_INSPECT_INFO_H
+#define SR_REPORT_INSPECT_INFO_H
+
+#include "report/inspect/census.h"
+#include "report/print/table.h"
+
+void sr_info_put_text(const struct sr_census *census);
+
+/* A counter that belongs to no CPU; null if the trace lacks it. */
+struct sr_cell sr_info_counter(const struct sr_census *census, enum sr_counter_kind kind);
+
+#endif
