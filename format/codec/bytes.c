@@ -44,7 +44,7 @@ void sr_put_varint(struct sr_buffer *buffer, uint64_t value)
         buffer->size += (size_t)(sr_store_varint(room, value) - room);
 }
 
-void sr_put_text(struct sr_buffer *buffer, const char *text)
+void sr_put_string(struct sr_buffer *buffer, const char *text)
 {
     sr_put_varint(buffer, strlen(text));
     sr_put_bytes(buffer, text, strlen(text));
@@ -117,7 +117,7 @@ struct sr_cursor sr_take_sized(struct sr_cursor *cursor)
     return part;
 }
 
-void sr_take_text(struct sr_cursor *cursor, char *text, size_t capacity)
+void sr_take_string(struct sr_cursor *cursor, char *text, size_t capacity)
 {
     struct sr_cursor part = sr_take_sized(cursor);
     size_t size = SR_MIN(sr_cursor_left(&part), capacity - 1);

@@ -22,7 +22,7 @@ void sr_buffer_free(struct sr_buffer *buffer);
 void sr_put_bytes(struct sr_buffer *buffer, const void *bytes, size_t size);
 void sr_put_fixed(struct sr_buffer *buffer, uint64_t value, unsigned size);
 void sr_put_varint(struct sr_buffer *buffer, uint64_t value);
-void sr_put_text(struct sr_buffer *buffer, const char *text);
+void sr_put_string(struct sr_buffer *buffer, const char *text);
 /* Appends `part` with its size in front, and empties it. */
 void sr_put_sized(struct sr_buffer *buffer, struct sr_buffer *part);
 
@@ -39,7 +39,7 @@ uint64_t sr_take_varint(struct sr_cursor *cursor, uint64_t max);
 /* A size, then that many bytes. */
 struct sr_cursor sr_take_sized(struct sr_cursor *cursor);
 /* Cuts text that does not fit. */
-void sr_take_text(struct sr_cursor *cursor, char *text, size_t capacity);
+void sr_take_string(struct sr_cursor *cursor, char *text, size_t capacity);
 
 static inline size_t sr_cursor_left(const struct sr_cursor *cursor)
 {

@@ -21,10 +21,10 @@ static void put_type(struct sr_buffer *body, unsigned type)
     while (fields[count].name)
         count++;
     sr_put_varint(body, type);
-    sr_put_text(body, sr_schema[type].name);
+    sr_put_string(body, sr_schema[type].name);
     sr_put_varint(body, count);
     for (size_t i = 0; i < count; i++) {
-        sr_put_text(body, fields[i].name);
+        sr_put_string(body, fields[i].name);
         sr_put_varint(body, wire_kind(&fields[i]));
     }
 }
@@ -38,8 +38,8 @@ void sr_preamble_put(struct sr_buffer *body, const struct sr_header *header)
     sr_put_varint(body, header->facts);
     sr_put_varint(body, header->property_count);
     for (size_t i = 0; i < header->property_count; i++) {
-        sr_put_text(body, header->properties[i].key);
-        sr_put_text(body, header->properties[i].value);
+        sr_put_string(body, header->properties[i].key);
+        sr_put_string(body, header->properties[i].value);
     }
     sr_put_varint(body, SR_EVENT_TYPES - 1);
     for (unsigned type = 1; type < SR_EVENT_TYPES; type++)
@@ -66,7 +66,7 @@ static void take_type(struct sr_cursor *body, struct sr_wire_schema *schema)
     sr_take_sized(body);
     type->field_count = (uint8_t)sr_take_varint(body, SR_MAX_WIRE_FIELDS);
     for (size_t i = 0; i < type->field_count; i++) {
-        sr_take_text(body, name, sizeof(name));
+        sr_take_string(body, name, sizeof(name));
         sr_take_varint(body, UINT64_MAX);
         type->fields[i] = find_field(number, name);
         if (type->fields[i] != SR_UNKNOWN_FIELD && memchr(type->fields, type->fields[i], i))
@@ -100,8 +100,8 @@ bool sr_preamble_take(struct sr_cursor body, struct sr_header *header,
     for (uint64_t left = sr_take_varint(&body, SR_MAX_PROPERTIES); left; left--) {
         struct sr_property property;
 
-        sr_take_text(&body, property.key, sizeof(property.key));
-        sr_take_text(&body, property.value, sizeof(property.value));
+        sr_take_string(&body, property.key, sizeof(property.key));
+        sr_take_string(&body, property.value, sizeof(property.value));
         sr_header_set(header, property.key, property.value);
     }
     for (uint64_t left = sr_take_varint(&body, SR_WIRE_TYPES - 1); left; left--)
