@@ -16,6 +16,7 @@ SHARED = 0xFFFFFFFE
 SEGMENT, SPARE, DEFINITIONS, GROUPS, WATERMARK, INDEX, CLOSE = range(1, 8)
 NUMBER, SIGNED, CHOICE, FLAGS, TID, CPU, STACK, STRING = range(8)
 SWITCH, WAKING, LAST_TYPE = 1, 2, 30
+LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]
 
 CLASSES = "sched irq softirq workqueue lock wakeup sample"
 # Choices and flags, by "type.field" or by field alone.
@@ -262,12 +263,10 @@ class Reader:
         for time_ns, cpu, number, values in self.raw:
             name, fields = self.types.get(number, ("lost", LOST_FIELDS))
             event = {"time_ns": time_ns - self.start_ns, "cpu": None if cpu == NONE else cpu}
+            known = [(key, kind) for key, kind in fields if kind <= STRING]
             try:
-                shown = {key: self.show(name, key, kind, values[key]) for key, kind in fields}
+                shown = {key: self.show(name, key, kind, values[key]) for key, kind in known}
             except IndexError:  # A choice from a newer writer.
                 continue
             if number <= LAST_TYPE:
                 yield {**event, "type": name, **shown}
-
-
-LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]

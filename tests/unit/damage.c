@@ -143,11 +143,12 @@ static void a_flipped_byte_costs_at_most_its_chunk(void)
         CU_ASSERT(missing <= 280);
         CU_ASSERT(status->damage_count <= 2);
         CU_ASSERT_EQUAL(status->end_ns, sr_reader_status(original.trace.reader)->end_ns);
-        if (status->damage_count)
+        if (status->damage_count) {
             CU_ASSERT(status->damage->offset <= at &&
                       at < status->damage->offset + status->damage->size);
-        else if (status->finished)
+        } else if (status->finished) {
             unnoticed += 1 + missing * original.size;
+        }
         original.bytes[at] ^= 0xff;
         trace_free(&copy);
     }

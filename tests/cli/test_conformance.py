@@ -1,0 +1,63 @@
+"""spec/conformance against rep, and against the reader that was written from the spec."""
+
+import json
+
+import pytest
+
+from support import conformance, spec_reader
+from support.agreement import assert_dump_gives
+from support.programs import BUILD, rep, rep_json, run
+
+READABLE = conformance.readable_files()
+REFUSED = conformance.refused_files()
+
+
+def path_of(name):
+    return conformance.FOLDER / f"{name}.sched"
+
+
+def expected_of(name):
+    lines = path_of(name).with_suffix(".jsonl").read_text().splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def test_every_file_is_listed():
+    assert {path.stem for path in conformance.FOLDER.glob("*.sched")} == {*READABLE, *REFUSED}
+
+
+@pytest.mark.parametrize("name", READABLE)
+def test_both_readers_give_the_expected_events(name):
+    assert list(spec_reader.Reader(path_of(name).read_bytes()).events()) == expected_of(name)
+    assert list(spec_reader.Reader(READABLE[name][0]).events()) == expected_of(name)
+    assert_dump_gives(path_of(name), expected_of(name))
+    rep("check", path_of(name), status=READABLE[name][1])
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_refusal_names_its_cause(name):
+    for command in ("check", "summary", "dump"):
+        assert REFUSED[name][1] in rep(command, path_of(name), status=1).stderr
+
+
+def test_the_order_of_groups_in_a_round_does_not_matter():
+    assert rep("dump", path_of("valid-reordered")).stdout == rep("dump", path_of("valid")).stdout
+
+
+def test_damage_to_the_header_or_a_watermark_costs_no_event():
+    assert expected_of("damaged-header") == expected_of("valid")
+    assert expected_of("damaged-watermark") == expected_of("valid")
+
+
+def test_damage_is_reported_with_its_offset():
+    offset = sum(map(len, conformance.valid().chunks[:5]))
+    result = rep("check", path_of("damaged-group"), status=3)
+    assert str(offset) in (result.stdout + result.stderr).replace(",", "")
+
+
+def test_the_spec_reader_agrees_on_what_the_writer_makes(tmp_path):
+    path = tmp_path / "made.sched"
+    run(BUILD / "tests/bench/gentrace", path, "events=20000", "cpus=5")
+    reader = spec_reader.Reader(path.read_bytes())
+    assert len(assert_dump_gives(path, reader.events())) >= 19000
+    assert reader.end_ns - reader.start_ns == rep_json("info", path)["duration_ns"]
+    run("zstd", "-t", path)

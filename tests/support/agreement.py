@@ -1,0 +1,18 @@
+"""Compares `rep dump` with the events that another reader found."""
+
+from support.programs import rep_lines
+
+
+def _agrees(expected, dumped):
+    if isinstance(expected, list) and None in expected:
+        # A frame without a name is dumped as its module and offset.
+        return len(expected) == len(dumped) and all(a in (None, b) for a, b in zip(expected, dumped))
+    return expected == dumped
+
+
+def assert_dump_gives(path, expected_events):
+    """The dump has more keys, such as threads' names, which the file's events do not hold."""
+    dumped_events = rep_lines("dump", path, "--stacks")
+    for expected, dumped in zip(expected_events, dumped_events, strict=True):
+        assert all(_agrees(value, dumped[key]) for key, value in expected.items()), (expected, dumped)
+    return dumped_events
