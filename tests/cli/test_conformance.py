@@ -29,7 +29,7 @@ def test_every_file_is_listed():
 def test_both_readers_give_the_expected_events(name):
     assert list(spec_reader.Reader(path_of(name).read_bytes()).events()) == expected_of(name)
     assert list(spec_reader.Reader(READABLE[name][0]).events()) == expected_of(name)
-    assert_dump_gives(path_of(name), expected_of(name))
+    assert_dump_gives(path_of(name), expected_of(name), "thread" if "damaged" in name else None)
     rep("check", path_of(name), status=READABLE[name][1])
 
 

@@ -111,7 +111,9 @@ class Assembler:
     def _round(self, end_ns, flags, parts):
         common = {"start_ns": self.reached_ns, "end_ns": end_ns, "flags": flags}
         for kind, body, fields in [*parts, (spec.WATERMARK, None, {"count": len(parts)})]:
-            self.chunks.append(chunk(kind, body, **{"sequence": len(self.chunks), **common, **fields}))
+            self.chunks.append(
+                chunk(kind, body, **{"sequence": len(self.chunks), **common, **fields})
+            )
         self.reached_ns = end_ns
 
     @staticmethod

@@ -128,7 +128,9 @@ class Reader:
         marks = [chunk for chunk in chunks if chunk.kind in (WATERMARK, INDEX, CLOSE)]
         self.end_ns = marks[-1].end_ns if marks else self.start_ns
         last = marks[-1].offset if marks else -1
-        self.raw = self.read_rounds([c for c in chunks if c.offset <= last and c.kind not in (6, 7)])
+        self.raw = self.read_rounds(
+            [c for c in chunks if c.offset <= last and c.kind not in (6, 7)]
+        )
 
     def read_header(self, body):
         if not body or body.read(15) != b"schedrec trace\n" or body.varint():
