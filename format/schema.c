@@ -36,9 +36,11 @@ static const char *const counter_kinds[] = {"recorder_cpu_ns",
                                             NULL};
 
 /* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are members' names. */
 #define DECLARE(member, field, kind, predictor, names)                    \
     {#field, SR_FIELD_##kind, offsetof(struct sr_event, member.field),    \
      sizeof(((struct sr_event *)0)->member.field), SR_PREDICT_##predictor, names}
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define FIELD(member, field, kind) DECLARE(member, field, kind, NOTHING, NULL)
 #define NAMED(member, field, kind, names) DECLARE(member, field, kind, NOTHING, names)
 #define TID(member, field, predictor) DECLARE(member, field, TID, predictor, NULL)

@@ -79,7 +79,7 @@ def valid():
 
 
 def extended():
-    """As from a newer writer: a new chunk, type, field, flag, choice, definition and header tail."""
+    """From a newer writer: a new chunk, type, field, flag, choice, definition and header tail."""
     fields = [("colour", 99), *reversed(SWITCH_FIELDS[:4])]
     types = {**TYPES, 1: ("switch", fields), 200: ("novel", [("size", spec.NUMBER)])}
     switches = [small(1, 2, 4), split(9, 1 << 40, 9), small(0, 0x81, 0), small(1, 1, 77)]
