@@ -57,6 +57,7 @@ static bool open_flight(struct sr_session *session, struct sr_error *err)
         .save = {options->output, session->owner, options->max_saves},
         .last_ns = options->last_ns,
         .after_ns = options->after_ns,
+        .longest_stall_ns = SR_MAX(options->triggers.delay_ns, options->triggers.blocked_ns),
         .cooldown_ns = options->cooldown_ns,
         .memory_bytes = options->memory_bytes,
         .report = sr_status_say_saved,

@@ -163,8 +163,10 @@ static bool is_due(const struct sr_flight *flight, const struct sr_flight_reques
 static void trim(struct sr_flight *flight)
 {
     struct sr_history *history = &flight->history;
-    int64_t window_ns = history->last->piece.end_ns - flight->options.last_ns;
-    int64_t wanted_ns = window_ns - TRIGGER_LAG_NS;
+    int64_t held_ns = history->last->piece.end_ns;
+    int64_t window_ns = held_ns - flight->options.last_ns;
+    int64_t wanted_ns =
+        SR_MIN(window_ns, held_ns - flight->options.longest_stall_ns) - TRIGGER_LAG_NS;
 
     if (flight->waiting_count)
         wanted_ns = SR_MIN(wanted_ns, window_start_ns(flight, &flight->waiting[0]));

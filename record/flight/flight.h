@@ -17,7 +17,8 @@ struct sr_flight_options {
     /* SIGUSR1 may go on to twice max_files: a storm must not lock out the person on call. */
     struct sr_save_options save;
     int64_t last_ns, after_ns; /* What a save holds on each side of its trigger. */
-    int64_t cooldown_ns;       /* Between triggers that save. SIGUSR1 is exempt. */
+    int64_t longest_stall_ns; /* The highest threshold: that much is kept, if it exceeds last_ns. */
+    int64_t cooldown_ns;      /* Between triggers that save. SIGUSR1 is exempt. */
     uint64_t memory_bytes;
 
     /* Called as each save ends, from tend and drain. */

@@ -23,7 +23,7 @@ void sr_output_free(struct sr_output *output);
 /* The sink fails once a write has. It takes pieces however long the queue is: the caller stops
  * making them while the backlog is 100 or more. */
 struct sr_sink sr_output_sink(struct sr_output *output);
-unsigned sr_output_backlog_percent(void *output);
+unsigned sr_output_backlog_percent(void *context);
 
 /* Until this, pieces only queue. */
 SR_MUST_CHECK bool sr_output_start(struct sr_output *output, struct sr_error *err);

@@ -1,13 +1,16 @@
 """Records the real kernel, and runs workloads that know their own ground truth."""
 
+import ctypes
 import json
 import os
 import platform
+import re
+import shutil
 import signal
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -141,6 +144,43 @@ class Recorder:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+def kernel_objects(pid):
+    """The BPF programs and maps that a process holds, as pairs of a kind and an id."""
+    found = set()
+    for entry in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with suppress(OSError):
+            found.update(re.findall(r"^(prog|map)_id:\s+(\d+)", entry.read_text(), re.MULTILINE))
+    return {(kind, int(number)) for kind, number in found}
+
+
+def is_in_kernel(kind, number):
+    """Asks for the id after the one before, which takes no reference to the object."""
+    bpf = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+    get_next_id = {"prog": 11, "map": 12}[kind]
+    ids = (ctypes.c_uint32 * 3)(number - 1)
+    return ctypes.CDLL(None).syscall(bpf, get_next_id, ids, 12) == 0 and ids[1] == number
+
+
+@contextmanager
+def leaves_nothing_in_kernel(recorder):
+    """For a block in which the recorder ends."""
+    if not has_capability(CAP_SYS_ADMIN):
+        pytest.skip("listing the kernel's BPF objects needs CAP_SYS_ADMIN")
+    held = kernel_objects(recorder.pid)
+    assert {kind for kind, number in held if is_in_kernel(kind, number)} == {"prog", "map"}
+    yield
+    wait_until(lambda: not any(is_in_kernel(*each) for each in held), "the kernel to free them")
+
+
+def need_program(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+
+
+def need_root():
+    if os.geteuid() != 0 or not has_capability(CAP_SYS_ADMIN):
+        pytest.skip("needs root")
 
 
 def _hierarchy(controller):
