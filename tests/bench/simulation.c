@@ -235,7 +235,7 @@ static struct cpu *place(struct simulation *sim, struct cpu *cpu, const struct t
 static void interrupt(struct simulation *sim, struct cpu *cpu, struct thread *thread,
                       struct cpu *target)
 {
-    struct sr_event softirq = {.softirq = {NET_RX}};
+    struct sr_event softirq = {.softirq.vector = NET_RX};
     struct sr_irq irq = {NET_IRQ, sim->net_name};
     bool by_device = thread->wait == WAIT_SOCKET || thread->wait == WAIT_DISK;
 
@@ -247,7 +247,7 @@ static void interrupt(struct simulation *sim, struct cpu *cpu, struct thread *th
     else
         wake(sim, cpu, thread,
              (struct sr_waking){.context = SR_CONTEXT_HARDIRQ, .flags = SR_WAKING_TIMER}, target);
-    emit(sim, cpu, SR_EVENT_IRQ_EXIT, (struct sr_event){.irq = {irq.irq}});
+    emit(sim, cpu, SR_EVENT_IRQ_EXIT, (struct sr_event){.irq.irq = irq.irq});
     if (by_device) {
         emit(sim, cpu, SR_EVENT_SOFTIRQ_ENTRY, softirq);
         wake(sim, cpu, thread, (struct sr_waking){.context = SR_CONTEXT_SOFTIRQ}, target);

@@ -39,7 +39,7 @@ static const struct sr_command *pick_command(uint8_t byte)
 
 static const char *pick_option(const struct sr_command *command, uint8_t byte)
 {
-    static const char *const shared[] = {"from", "to",     "cpus", "pid", "tid",
+    static const char *const shared[] = {"from", "to",     "cpu",  "pid", "tid",
                                          "name", "cgroup", "sort", "top"};
 
     for (const struct sr_option *own = command->options; own && own->name; own++) {

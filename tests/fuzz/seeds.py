@@ -7,7 +7,7 @@ import random
 import zipfile
 from pathlib import Path
 
-from support.programs import BUILD, run
+from support.programs import BUILD, SOURCE, run
 from support.trace import MS, Trace
 
 SWITCH = (
@@ -69,7 +69,8 @@ def _small_trace(folder):
 def trace(folder):
     generator = BUILD / "tests/bench/gentrace"
     sizes = ["events=200", "cpus=3", "threads=6", "stacks=3", "rate=1000"]
-    return [_small_trace(folder), run(generator, "-", *sizes, binary=True).stdout]
+    made = [_small_trace(folder), run(generator, "-", *sizes, binary=True).stdout]
+    return made + [path.read_bytes() for path in sorted(SOURCE.glob("spec/conformance/*.sched"))]
 
 
 def events(_folder):
