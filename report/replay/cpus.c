@@ -49,7 +49,7 @@ struct sr_live_cpu *sr_cpu_add(struct sr_replay *replay, uint32_t id)
         free(data);
         return NULL;
     }
-    cpu->seen = (struct sr_cpu){(uint32_t)replay->cpus.count - 1, id, -1, -1, -1, data};
+    cpu->seen = (struct sr_cpu){(uint32_t)replay->cpus.count - 1, id, -1, -1, -1, false, data};
     cpu->open.cpu = &cpu->seen;
     begin_watching(replay, cpu, SR_MIN(replay->now_ns, replay->totals.start_ns));
     return replay->cpu_by_id[id] = cpu;
@@ -182,7 +182,7 @@ static struct sr_live_thread *switch_in(struct sr_replay *replay, struct sr_live
         sr_state_switch_in(replay, next, cpu->seen.id, switched->flags);
     if (next && next->work)
         sr_work_switch_in(replay, cpu, next);
-    if (sr_cpu_intact(replay, cpu, SR_GAP_SCHED, replay->now_ns) && !cpu->unrecorded &&
+    if (sr_cpu_intact(replay, cpu, SR_GAP_SCHED, replay->now_ns) && !cpu->seen.unrecorded &&
         switched->next_tid != SR_NO_TID) {
         run(replay, cpu, next, replay->now_ns, 0);
         return next;
@@ -255,8 +255,8 @@ void sr_cpu_describe(struct sr_replay *replay, const struct sr_processor *proces
         cpu->seen.package = processor->package;
         cpu->seen.node = processor->node;
     }
-    cpu->unrecorded = processor->state == SR_CPU_UNRECORDED;
-    replay->partial |= cpu->unrecorded;
+    cpu->seen.unrecorded = processor->state == SR_CPU_UNRECORDED;
+    replay->partial |= cpu->seen.unrecorded;
     if (processor->state == SR_CPU_ONLINE && !is_new && cpu->open.use != SR_USE_OFFLINE)
         return;
     sr_cpu_forget(replay, cpu, replay->now_ns, 0);
@@ -264,14 +264,14 @@ void sr_cpu_describe(struct sr_replay *replay, const struct sr_processor *proces
     if (processor->state == SR_CPU_ONLINE)
         begin_watching(replay, cpu, replay->now_ns);
     else
-        begin(replay, cpu, cpu->unrecorded ? SR_USE_UNKNOWN : SR_USE_OFFLINE, replay->now_ns);
+        begin(replay, cpu, cpu->seen.unrecorded ? SR_USE_UNKNOWN : SR_USE_OFFLINE, replay->now_ns);
 }
 
 static void found_running(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t cpu_id)
 {
     struct sr_live_cpu *cpu = sr_cpu_add(replay, cpu_id);
 
-    if (!cpu || cpu->open.use != SR_USE_UNKNOWN || cpu->unrecorded ||
+    if (!cpu || cpu->open.use != SR_USE_UNKNOWN || cpu->seen.unrecorded ||
         !sr_cpu_intact(replay, cpu, SR_GAP_SCHED, replay->now_ns))
         return;
     report(replay, cpu, replay->now_ns);

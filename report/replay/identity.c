@@ -41,7 +41,7 @@ static struct sr_live_thread *add_thread(struct sr_replay *replay, uint32_t tid,
         .data = (char *)thread + THREAD_BYTES,
         .start_ns = SR_MAX(since_ns, replay->totals.start_ns),
     };
-    thread->parent_tid = thread->former_tid = SR_NO_TID;
+    thread->seen.parent_tid = thread->former_tid = SR_NO_TID;
     thread->last_out_ns = -1;
     thread->open.thread = &thread->seen;
     thread->open.cpu = SR_NO_CPU;
@@ -110,14 +110,24 @@ static void set_parent(struct sr_live_thread *thread, struct sr_live_thread *par
     }
 }
 
+/* A process whose other threads appear before their leader gets it at the next search. */
+static void find_leader(const struct sr_replay *replay, struct sr_live_thread *thread)
+{
+    const struct sr_live_thread *leader = sr_thread_find(replay, thread->seen.tgid);
+
+    if (!thread->seen.leader && leader && leader->seen.tgid == thread->seen.tgid)
+        thread->seen.leader = leader->seen.leader ? leader->seen.leader : &leader->seen;
+}
+
 void sr_identity_find_parents(struct sr_replay *replay)
 {
     for (size_t i = 0; i < replay->threads.count; i++) {
         struct sr_live_thread *thread = replay->threads.items[i];
-        struct sr_live_thread *parent = sr_thread_find(replay, thread->parent_tid);
+        struct sr_live_thread *parent = sr_thread_find(replay, thread->seen.parent_tid);
 
         if (parent && !parent->seen.forked)
             set_parent(thread, parent);
+        find_leader(replay, thread);
     }
 }
 
@@ -129,8 +139,9 @@ static void describe(struct sr_replay *replay, struct sr_live_thread *thread,
     if (facts->tgid != SR_NO_TID)
         thread->seen.tgid = facts->tgid;
     thread->seen.flags = facts->flags;
-    thread->parent_tid = facts->parent_tid;
+    thread->seen.parent_tid = facts->parent_tid;
     set_parent(thread, sr_thread_find(replay, facts->parent_tid));
+    find_leader(replay, thread);
     set_name(replay, thread, facts->name);
 }
 

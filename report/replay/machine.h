@@ -82,7 +82,6 @@ struct sr_live_thread {
     struct sr_open_locks *locks;
     uint32_t key_tid;    /* What events call it. An exec gives the old leader another. */
     uint32_t former_tid; /* Its key before an exec. */
-    uint32_t parent_tid; /* A parent that was not known when it was named, or SR_NO_TID. */
     struct sr_live_thread *ancestor; /* Any one; a short cut for finding cycles. */
 };
 
@@ -92,11 +91,10 @@ struct sr_live_cpu {
     struct sr_live_thread *thread; /* NULL unless busy. */
     uint32_t tid;                  /* What its next switch should be from; SR_NO_TID if unknown. */
     bool found;                    /* Its state comes from a snapshot. */
-    bool fresh; /* Unknown, but watched: it has not switched since `open` began. */
-    bool unrecorded;
-    bool listed;                   /* In known_cpus. */
-    bool postponing;               /* It has events in `postponed`. */
-    int64_t since_ns;              /* The true start of `open`. */
+    bool fresh;       /* Unknown, but watched: it has not switched since `open` began. */
+    bool listed;      /* In known_cpus. */
+    bool postponing;  /* It has events in `postponed`. */
+    int64_t since_ns; /* The true start of `open`. */
     struct sr_live_thread *stolen; /* It was running this, which then ran elsewhere. */
     struct sr_live_thread *worker; /* Its thread, if that is executing a work item. */
     size_t depth;

@@ -74,13 +74,16 @@ static void apply_loss(struct sr_replay *replay, struct sr_live_cpu *cpu,
         sr_machine_check(replay, callers->loss(callers->context, event));
 }
 
-static void apply_counter(struct sr_replay *replay, const struct sr_counter *counter)
+static void apply_counter(struct sr_replay *replay, const struct sr_event *event)
 {
-    struct counter_key key = {counter->kind, counter->of_cpu};
-    uint64_t *value = sr_map_put(&replay->counters, &key);
+    struct counter_key key = {event->counter.kind, event->counter.of_cpu};
+    uint64_t *value = sr_map_put(&replay->counters, &key), before;
 
-    if (sr_machine_check(replay, value))
-        *value = counter->value;
+    if (!sr_machine_check(replay, value))
+        return;
+    before = SR_MIN(*value, event->counter.value);
+    *value = event->counter.value;
+    SR_NOTIFY(replay, counter, event, *value - before);
 }
 
 static void apply_sample(struct sr_replay *replay, const struct sr_event *event)
@@ -152,7 +155,7 @@ static void apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struc
         sr_quota_apply(replay, event);
         break;
     case SR_EVENT_COUNTER:
-        apply_counter(replay, &event->counter);
+        apply_counter(replay, event);
         break;
     default:
         break;

@@ -43,6 +43,9 @@ struct sr_thread {
     bool has_attributes;
     void *data;               /* The observer's own: thread_data_bytes, zeroed. */
     int64_t start_ns, end_ns; /* Its lifetime in this pass. The end is set when it is reached. */
+    uint32_t parent_tid;      /* SR_NO_TID if not known. */
+    /* The first leader of its process, perhaps itself; NULL if that was never seen. */
+    const struct sr_thread *leader;
     const struct sr_thread *parent; /* NULL if not known. Parents never form a cycle. */
     SR_ARRAY(uint32_t) names;       /* Each that it held, oldest first. */
     int32_t priority;               /* These three are as in struct sr_attributes. */
@@ -54,6 +57,7 @@ struct sr_cpu {
     uint32_t index; /* Dense, in order of appearance. */
     uint32_t id;
     int32_t core, package, node; /* -1 if not known. */
+    bool unrecorded;             /* Left out by `rec -C`. */
     void *data;                  /* The observer's own: cpu_data_bytes, zeroed. */
 };
 
@@ -213,6 +217,8 @@ struct sr_observer {
     /* The thread is NULL if the CPU was idle. */
     bool (*sample)(void *context, const struct sr_thread *thread, const struct sr_event *event);
     bool (*loss)(void *context, const struct sr_event *event);
+    /* `increase` is what the counter has gained since its last event, or since 0. */
+    bool (*counter)(void *context, const struct sr_event *event, uint64_t increase);
     bool (*anomaly)(void *context, const struct sr_anomaly *anomaly);
     /* Each event of the pass, in the reader's order, after it has been applied; but a switch that
      * may depend on another CPU's event of the same instant is applied after that one. */

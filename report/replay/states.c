@@ -284,7 +284,7 @@ static bool is_unrecorded(const struct sr_replay *replay, uint32_t cpu_id)
 {
     const struct sr_live_cpu *cpu = sr_cpu_find(replay, cpu_id);
 
-    return cpu && cpu->unrecorded;
+    return cpu && cpu->seen.unrecorded;
 }
 
 /* With some CPUs left out: whether the thread was in sight from its waking to this switch-in. */

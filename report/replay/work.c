@@ -122,25 +122,10 @@ static void answer(struct sr_kernel_work *work, const struct sr_request *request
     work->queue_context = request->context;
 }
 
-/* A raise does not say, but the interrupts that are open do, if all kinds were recorded. */
-static enum sr_context present_context(const struct sr_replay *replay,
-                                       const struct sr_live_cpu *cpu)
-{
-    const struct sr_header *header = sr_reader_header(replay->reader);
-
-    if (cpu->depth)
-        return cpu->nest[cpu->depth - 1].work.work_class == SR_WORK_IRQ ? SR_CONTEXT_HARDIRQ
-                                                                        : SR_CONTEXT_SOFTIRQ;
-    return header->classes & SR_CLASS_IRQ && header->facts & SR_FACT_VECTORS &&
-                   sr_cpu_intact(replay, cpu, SR_GAP_IRQ, replay->now_ns)
-               ? SR_CONTEXT_TASK
-               : SR_CONTEXT_UNKNOWN;
-}
-
 static void raise_softirq(const struct sr_replay *replay, struct sr_live_cpu *cpu,
                           const struct sr_softirq *softirq)
 {
-    enum sr_context context = present_context(replay, cpu);
+    enum sr_context context = (enum sr_context)softirq->context;
     const struct sr_thread *raiser =
         context == SR_CONTEXT_TASK ? sr_thread_seen(cpu->thread) : NULL;
     struct sr_request *raise;

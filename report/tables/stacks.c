@@ -1,0 +1,343 @@
+/* rep stacks: time by call path. */
+#include "base/units.h"
+#include "format/schema.h"
+#include "report/print/frames.h"
+#include "report/print/text.h"
+#include "report/tables/commands.h"
+#include "report/tables/survey.h"
+
+#include <inttypes.h>
+
+#define NO_WAKER UINT32_MAX
+#define ALL_STATES SR_STATES
+
+enum view {
+    OFF_CPU,
+    WAKER,
+    ON_CPU,
+};
+
+/* While reading: threads by index, and ids of the file. */
+struct path {
+    uint32_t thread, kernel_stack, user_stack;
+    uint32_t waker, context;
+};
+
+struct row_key {
+    struct sr_group group, waker;
+    uint32_t kernel_stack, user_stack, context;
+};
+
+struct figures {
+    uint64_t count;
+    int64_t total_ns, max_ns;
+    int64_t state_ns[SR_STATES];
+};
+
+/* The wait that a thread is in, which comes as several intervals. */
+struct wait {
+    bool counted;
+    int64_t ns;
+};
+
+struct report {
+    struct sr_survey survey;
+    enum view view;
+    enum sr_state state;
+    struct sr_map paths, rows;
+};
+
+static const char *const state_choices[] = {"runnable", "throttled", "sleeping", "blocked", NULL};
+
+static const struct sr_column columns[] = {
+    {"total_ns", "TOTAL", SR_COLUMN_TIME, 0, 0},
+    {"count", "COUNT", SR_COLUMN_COUNT, 0, 0},
+    {"max_ns", "MAX", SR_COLUMN_TIME, SR_COLUMN_IF_ANY, 0},
+    {"tid", "TID", SR_COLUMN_ID, SR_COLUMN_IF_ANY, 0},
+    {"tgid", NULL, SR_COLUMN_ID, 0, 0},
+    {"name", "NAME", SR_COLUMN_TEXT, 0, 0},
+    {"runnable_ns", NULL, SR_COLUMN_TIME, 0, 0},
+    {"throttled_ns", NULL, SR_COLUMN_TIME, 0, 0},
+    {"sleeping_ns", NULL, SR_COLUMN_TIME, 0, 0},
+    {"blocked_ns", NULL, SR_COLUMN_TIME, 0, 0},
+    {NULL, "MOSTLY", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
+    {"context", "CONTEXT", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
+    {"waker_tid", "BY TID", SR_COLUMN_ID, SR_COLUMN_IF_ANY, 0},
+    {"waker_name", "WOKEN BY", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
+    {"user_status", NULL, SR_COLUMN_TEXT, 0, 0},
+    {"kernel", "KERNEL", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
+    {"user", "USER", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
+    {0},
+};
+
+static bool charge(struct report *report, const struct path *path, struct wait *wait,
+                   enum sr_state state, int64_t ns)
+{
+    struct figures *figures = sr_map_put(&report->paths, path);
+
+    if (!figures)
+        return false;
+    wait->ns += ns;
+    figures->count += !wait->counted;
+    figures->total_ns += ns;
+    figures->state_ns[state] += ns;
+    figures->max_ns = SR_MAX(figures->max_ns, wait->ns);
+    wait->counted = true;
+    return true;
+}
+
+static bool on_interval(void *context, const struct sr_interval *interval)
+{
+    struct report *report = context;
+    const struct sr_wake *wake = interval->wake;
+    struct wait *wait = interval->thread->data;
+    int64_t ns = sr_window_overlap(report->survey.window, interval->start_ns, interval->end_ns);
+    struct path path = {interval->thread->index, interval->kernel_stack, interval->user_stack,
+                        NO_WAKER, SR_CONTEXTS};
+
+    if (interval->state == SR_RUNNING || interval->state == SR_UNKNOWN) {
+        *wait = (struct wait){0};
+        return true;
+    }
+    if (!ns || (report->state != ALL_STATES && report->state != interval->state) ||
+        !sr_survey_has_cpu(&report->survey, interval->cpu))
+        return true;
+    if (report->view == WAKER) {
+        if (!wake || interval->state < SR_SLEEPING)
+            return true;
+        path = (struct path){path.thread, wake->kernel_stack, wake->user_stack,
+                             wake->waker ? wake->waker->index : NO_WAKER, wake->context};
+        /* The user stack under an interrupt is a bystander's. */
+        if (wake->context != SR_CONTEXT_TASK)
+            path.user_stack = 0;
+    }
+    return charge(report, &path, wait, interval->state, ns);
+}
+
+static bool on_sample(void *context, const struct sr_thread *thread, const struct sr_event *event)
+{
+    struct report *report = context;
+    struct path path = {thread ? thread->index : 0, event->sample.kernel_stack,
+                        event->sample.user_stack, NO_WAKER, SR_CONTEXTS};
+
+    return !thread || !sr_window_holds(report->survey.window, event->time_ns) ||
+           !sr_survey_has_cpu(&report->survey, event->cpu) ||
+           charge(report, &path, &(struct wait){0}, SR_RUNNING, 0);
+}
+
+static void collect_path(struct report *report, const struct path *path,
+                         const struct figures *figures)
+{
+    struct sr_survey *survey = &report->survey;
+    const struct sr_thread *thread = sr_replay_thread_at(survey->replay, path->thread);
+    const struct sr_thread *waker =
+        path->waker == NO_WAKER ? NULL : sr_replay_thread_at(survey->replay, path->waker);
+    struct row_key key = {.context = path->context};
+    struct figures *row;
+
+    if (!sr_survey_selects(survey, thread))
+        return;
+    key.group = sr_survey_group(survey, thread, survey->grouping);
+    key.waker = sr_survey_group(survey, waker, survey->grouping);
+    key.kernel_stack = sr_survey_stack(survey, path->kernel_stack);
+    key.user_stack = sr_survey_stack(survey, path->user_stack);
+    row = sr_survey_put(survey, &report->rows, &key);
+    if (!row)
+        return;
+    row->count += figures->count;
+    row->total_ns = sr_add_ns(row->total_ns, figures->total_ns);
+    row->max_ns = SR_MAX(row->max_ns, figures->max_ns);
+    for (size_t i = 0; i < SR_STATES; i++)
+        row->state_ns[i] = sr_add_ns(row->state_ns[i], figures->state_ns[i]);
+}
+
+/* 0 if the trace does not say. */
+static int64_t sample_period_ns(const struct sr_header *header)
+{
+    const char *text = sr_header_get(header, "sample_hz");
+    struct sr_error ignored;
+    uint64_t hz;
+
+    return text && sr_parse_number(text, 1, SR_SECOND, &hz, &ignored) ? SR_SECOND / (int64_t)hz : 0;
+}
+
+static void collect(void *context)
+{
+    struct report *report = context;
+    int64_t period_ns = sample_period_ns(report->survey.input->header);
+
+    for (size_t i = 0; i < report->paths.count; i++) {
+        struct figures *figures = sr_map_value_at(&report->paths, i);
+
+        if (report->view == ON_CPU)
+            figures->total_ns = (int64_t)SR_MIN(figures->count, UINT32_MAX) * period_ns;
+        collect_path(report, sr_map_key_at(&report->paths, i), figures);
+    }
+    sr_map_free(&report->paths);
+}
+
+static const char *main_state(const struct figures *figures)
+{
+    size_t longest = SR_RUNNABLE;
+
+    for (size_t i = SR_RUNNABLE; i <= SR_BLOCKED; i++)
+        longest = figures->state_ns[i] > figures->state_ns[longest] ? i : longest;
+    return figures->state_ns[longest] ? sr_state_names[longest] : NULL;
+}
+
+static bool add_row(const struct report *report, const struct row_key *key,
+                    const struct figures *figures, struct sr_error *err)
+{
+    const struct sr_survey *survey = &report->survey;
+    const struct sr_stack *user = sr_dict_stack(survey->names, key->user_stack);
+    bool waits = report->view != ON_CPU, queues = report->view == OFF_CPU;
+    const struct sr_cell cells[] = {
+        sr_cell_int_if(waits || figures->total_ns, figures->total_ns),
+        sr_cell_int(figures->count),
+        sr_cell_int_if(waits, figures->max_ns),
+        sr_cell_id(key->group.tid),
+        sr_cell_id(key->group.tgid),
+        sr_survey_cell(survey, key->group.name),
+        sr_cell_int_if(queues, figures->state_ns[SR_RUNNABLE]),
+        sr_cell_int_if(queues && survey->facts & SR_FACT_THROTTLING,
+                       figures->state_ns[SR_THROTTLED]),
+        sr_cell_int_if(waits, figures->state_ns[SR_SLEEPING]),
+        sr_cell_int_if(waits, figures->state_ns[SR_BLOCKED]),
+        sr_cell_text(main_state(figures)),
+        sr_cell_text(sr_name_at(sr_context_names, key->context)),
+        sr_cell_id(key->waker.tid),
+        sr_survey_cell(survey, key->waker.name),
+        sr_cell_text(user ? sr_name_at(sr_stack_status_names, user->status) : NULL),
+        sr_cell_stack(survey->names, key->kernel_stack),
+        sr_cell_stack(survey->names, key->user_stack),
+    };
+
+    return sr_table_add(survey->table, cells, err);
+}
+
+static void fold_stack(FILE *file, const struct sr_dict *names, uint32_t stack, const char *suffix)
+{
+    struct sr_frame_label label;
+
+    for (size_t i = sr_stack_depth(names, stack); i--;) {
+        fputc(';', file);
+        sr_put_folded(file, sr_stack_name_at(names, stack, i, &label));
+        fputs(suffix, file);
+    }
+}
+
+static void fold_row(const struct report *report, const struct row_key *key,
+                     const struct figures *figures)
+{
+    const struct sr_dict *names = report->survey.names;
+    const char *name = sr_dict_string(names, key->group.name);
+    const char *waker = sr_dict_string(names, key->waker.name);
+    FILE *file = report->survey.call->out.file;
+
+    sr_put_folded(file, name && *name ? name : "[unnamed]");
+    if (report->view == WAKER) {
+        fputc(';', file);
+        sr_put_folded(file, waker ? waker : sr_name_at(sr_context_names, key->context));
+        fputs("_[w]", file);
+    }
+    fold_stack(file, names, key->user_stack, "");
+    fold_stack(file, names, key->kernel_stack, "_[k]");
+    fprintf(file, " %" PRIu64 "\n",
+            report->view == ON_CPU ? figures->count : (uint64_t)figures->total_ns);
+}
+
+static void warn_of_absence(const struct report *report)
+{
+    const struct sr_survey *survey = &report->survey;
+
+    if (report->view == ON_CPU)
+        sr_survey_expect(survey, SR_CLASS_SAMPLE, "samples (" SR_REC_NAME " --sample HZ)");
+    else if (!(survey->facts & (SR_FACT_KERNEL_STACKS | SR_FACT_USER_STACKS)))
+        sr_call_warn(survey->call, "stacks were not recorded");
+}
+
+static bool print(const struct report *report, struct sr_error *err)
+{
+    bool folded = sr_call_has(report->survey.call, "folded");
+
+    warn_of_absence(report);
+    for (size_t i = 0; i < report->rows.count; i++) {
+        const struct row_key *key = sr_map_key_at(&report->rows, i);
+
+        if (folded)
+            fold_row(report, key, sr_map_value_at(&report->rows, i));
+        else if (!add_row(report, key, sr_map_value_at(&report->rows, i), err))
+            return false;
+    }
+    return folded || sr_table_finish(report->survey.table, err);
+}
+
+static bool configure(struct report *report, struct sr_error *err)
+{
+    const struct sr_call *call = report->survey.call;
+    bool folded = sr_call_has(call, "folded");
+
+    if (sr_call_has(call, "on-cpu") && (sr_call_has(call, "waker") || sr_call_has(call, "state")))
+        return sr_fail(err, SR_USAGE, "--on-cpu shows no waits, so it takes no --waker or --state");
+    if (folded && (call->out.format != SR_FORMAT_TEXT || call->out.sort || call->out.top))
+        return sr_fail(err, SR_USAGE,
+                       "--folded prints every stack in its own format, so it takes no --json, "
+                       "--csv, --sort or --top");
+    if (!sr_survey_choose_grouping(&report->survey, err))
+        return false;
+    if (folded && !sr_call_has(call, "by"))
+        report->survey.grouping = SR_BY_NAME;
+    report->view = sr_call_has(call, "on-cpu")  ? ON_CPU
+                   : sr_call_has(call, "waker") ? WAKER
+                                                : OFF_CPU;
+    report->state = sr_call_has(call, "state")
+                        ? (enum sr_state)(SR_RUNNABLE + sr_call_number(call, "state", 0))
+                        : ALL_STATES;
+    return true;
+}
+
+static bool run(struct sr_call *call, struct sr_error *err)
+{
+    const struct sr_table_spec spec = {.key = "stacks",
+                                       .columns = columns,
+                                       .sort = "total,count,tid,name",
+                                       .text_rows = 10,
+                                       .empty = "No stacks."};
+    struct report report = {.paths = SR_MAP(struct path, struct figures),
+                            .rows = SR_MAP(struct row_key, struct figures)};
+    const struct sr_observer waits = {
+        .context = &report, .thread_data_bytes = sizeof(struct wait), .interval = on_interval};
+    const struct sr_observer samples = {.context = &report, .sample = on_sample};
+    bool done =
+        sr_survey_open(&report.survey, call, &spec, err) && configure(&report, err) &&
+        sr_survey_run(&report.survey, report.view == ON_CPU ? &samples : &waits, collect, err) &&
+        print(&report, err);
+
+    sr_map_free(&report.rows);
+    sr_survey_close(&report.survey);
+    return done;
+}
+
+static const struct sr_option options[] = {
+    {.name = "waker", .help = "Charge each sleep to the stack that ended it"},
+    {.name = "on-cpu", .help = "Show the on-CPU samples instead"},
+    {.name = "state",
+     .kind = SR_OPTION_CHOICE,
+     .choices = state_choices,
+     .help = "Only time in this state"},
+    {.name = "folded", .help = "Print a line a stack, for flame graphs"},
+    SR_GROUPING_OPTION,
+    {0},
+};
+
+const struct sr_command sr_stacks_command = {
+    .name = "stacks",
+    .summary = "Rank call paths by time off CPU, or on it",
+    .details = "Time off CPU, from a switch-out to the next switch-in, is charged to the stack at "
+               "the switch-out. Stacks with the same function names are one. Folded values are "
+               "nanoseconds, or samples with --on-cpu.",
+    .example = "stacks --state blocked\nstacks --name frontend --waker\nstacks -p 1234 --folded",
+    .takes = SR_TAKES_REPORT | SR_TAKES_FILES,
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,278 @@
+#include "report/tables/survey.h"
+
+#include "report/print/frames.h"
+#include "report/replay/select.h"
+
+const char *const sr_grouping_names[] = {"thread", "process", "name", "cgroup", NULL};
+
+bool sr_survey_open(struct sr_survey *survey, struct sr_call *call,
+                    const struct sr_table_spec *spec, struct sr_error *err)
+{
+    *survey = (struct sr_survey){
+        .call = call,
+        .names = sr_dict_new(),
+        .merged_frames = SR_MAP(uint32_t, uint32_t),
+        .merged_stacks = SR_MAP(uint32_t, uint32_t),
+    };
+    if (!survey->names)
+        return sr_fail_memory(err);
+    return !spec || sr_table_open(&call->out, spec, &survey->table, err);
+}
+
+static void close_file(struct sr_survey *survey)
+{
+    sr_replay_free(survey->replay);
+    sr_input_close(survey->input);
+    survey->replay = NULL;
+    survey->input = NULL;
+    sr_map_free(&survey->merged_frames);
+    sr_map_free(&survey->merged_stacks);
+}
+
+void sr_survey_close(struct sr_survey *survey)
+{
+    close_file(survey);
+    sr_table_free(survey->table);
+    sr_dict_free(survey->names);
+    sr_array_free(&survey->selected);
+}
+
+bool sr_survey_choose_grouping(struct sr_survey *survey, struct sr_error *err)
+{
+    bool merges = sr_survey_merges(survey);
+
+    survey->grouping =
+        (enum sr_grouping)sr_call_number(survey->call, "by", merges ? SR_BY_NAME : SR_BY_THREAD);
+    if (merges && survey->grouping < SR_BY_NAME)
+        return sr_fail(err, SR_USAGE,
+                       "--by %s needs one file, since ids differ between recordings; "
+                       "use --by name or --by cgroup",
+                       sr_grouping_names[survey->grouping]);
+    return true;
+}
+
+static bool open_file(struct sr_survey *survey, size_t index, struct sr_error *err)
+{
+    const struct sr_input *input;
+
+    if (!sr_input_open(survey->call, index, &survey->input, err))
+        return false;
+    input = survey->input;
+    survey->classes |= input->header->classes;
+    survey->facts |= input->header->facts;
+    /* The trace's last instant belongs to a window that reaches it. */
+    survey->window = (struct sr_window){input->from_ns,
+                                        input->to_ns == input->end_ns ? INT64_MAX : input->to_ns};
+    return true;
+}
+
+bool sr_survey_replay(struct sr_survey *survey, const struct sr_observer *observer,
+                      int64_t until_ns, struct sr_error *err)
+{
+    sr_replay_free(survey->replay);
+    survey->replay = sr_replay_new(survey->input->reader, observer);
+    if (!survey->replay)
+        return sr_fail_memory(err);
+    return sr_replay_run(survey->replay, (struct sr_window){0, until_ns}, err) ||
+           sr_fail_within(err, "%s", survey->input->name);
+}
+
+bool sr_survey_run(struct sr_survey *survey, const struct sr_observer *observer,
+                   void (*collect)(void *context), struct sr_error *err)
+{
+    for (size_t i = 0; i < survey->call->files.count; i++) {
+        bool replayed =
+            open_file(survey, i, err) && sr_survey_replay(survey, observer, INT64_MAX, err);
+
+        if (survey->replay)
+            collect(observer->context);
+        close_file(survey);
+        if (!replayed)
+            return false;
+        if (survey->out_of_memory)
+            return sr_fail_memory(err);
+    }
+    return true;
+}
+
+bool sr_survey_prepare(struct sr_survey *survey, struct sr_error *err)
+{
+    const struct sr_filter *filter = &survey->call->filter;
+
+    if (sr_survey_merges(survey))
+        return sr_fail(err, SR_USAGE, "this listing takes one file, not %zu",
+                       survey->call->files.count);
+    if (!open_file(survey, 0, err))
+        return false;
+    if (!sr_filter_picks_threads(filter))
+        return true;
+    /* A thread can be selected by a name that it takes later. */
+    if (!sr_survey_replay(survey, &(struct sr_observer){0}, INT64_MAX, err))
+        return false;
+    for (size_t i = 0; i < sr_replay_thread_count(survey->replay); i++)
+        if (!sr_array_push(&survey->selected,
+                           sr_filter_has_thread(filter, survey->replay,
+                                                sr_replay_thread_at(survey->replay, i))))
+            return sr_fail_memory(err);
+    return true;
+}
+
+bool sr_survey_list(struct sr_survey *survey, const struct sr_observer *observer, int64_t until_ns,
+                    struct sr_error *err)
+{
+    sr_input_hide_progress(survey->input);
+    if (!sr_survey_replay(survey, observer, until_ns, err))
+        return false;
+    if (survey->table_error.kind)
+        *err = survey->table_error;
+    return !survey->table_error.kind;
+}
+
+bool sr_survey_emit(struct sr_survey *survey, const struct sr_cell *cells)
+{
+    if (survey->table_error.kind || !sr_table_add(survey->table, cells, &survey->table_error) ||
+        sr_table_is_full(survey->table))
+        sr_replay_stop(survey->replay);
+    return true;
+}
+
+bool sr_survey_selects(const struct sr_survey *survey, const struct sr_thread *thread)
+{
+    if (!sr_filter_picks_threads(&survey->call->filter))
+        return true;
+    if (thread && thread->index < survey->selected.count)
+        return survey->selected.items[thread->index];
+    return sr_filter_has_thread(&survey->call->filter, survey->replay, thread);
+}
+
+bool sr_survey_expect(const struct sr_survey *survey, uint32_t classes, const char *what)
+{
+    if (!(survey->classes & classes))
+        sr_call_warn(survey->call, "%s were not recorded", what);
+    return survey->classes & classes;
+}
+
+static uint32_t checked(struct sr_survey *survey, uint32_t id)
+{
+    survey->out_of_memory |= !id;
+    return id;
+}
+
+void *sr_survey_put(struct sr_survey *survey, struct sr_map *map, const void *key)
+{
+    void *value = sr_map_put(map, key);
+
+    survey->out_of_memory |= !value;
+    return value;
+}
+
+uint32_t sr_survey_text(struct sr_survey *survey, const char *text)
+{
+    return text ? checked(survey, sr_dict_add_string(survey->names, text, SIZE_MAX)) : 0;
+}
+
+uint32_t sr_survey_string(struct sr_survey *survey, uint32_t id_in_file)
+{
+    return sr_survey_text(survey, sr_dict_string(survey->input->dict, id_in_file));
+}
+
+static uint32_t merge_frame(struct sr_survey *survey, uint32_t id_in_file)
+{
+    uint32_t *id = sr_survey_put(survey, &survey->merged_frames, &id_in_file);
+    struct sr_frame_label label;
+    struct sr_frame frame = {0};
+
+    if (!id || *id)
+        return id ? *id : 0;
+    frame.name = sr_survey_text(survey, sr_frame_name(survey->input->dict, id_in_file, &label));
+    frame.offset = frame.name; /* A frame's identity is its place, not its name. */
+    return *id = checked(survey, sr_dict_add_frame(survey->names, &frame));
+}
+
+uint32_t sr_survey_stack(struct sr_survey *survey, uint32_t id_in_file)
+{
+    const struct sr_stack *stack = sr_dict_stack(survey->input->dict, id_in_file);
+    uint32_t *id = stack ? sr_survey_put(survey, &survey->merged_stacks, &id_in_file) : NULL;
+    uint32_t frames[SR_MAX_STACK_FRAMES];
+
+    if (!id || *id)
+        return id ? *id : 0;
+    for (uint32_t i = 0; i < stack->depth; i++)
+        frames[i] = merge_frame(survey, stack->frames[i]);
+    return *id =
+               checked(survey, sr_dict_add_stack(survey->names, (enum sr_stack_status)stack->status,
+                                                 frames, stack->depth));
+}
+
+struct sr_group sr_survey_group(struct sr_survey *survey, const struct sr_thread *thread,
+                                enum sr_grouping grouping)
+{
+    struct sr_group group = {.tid = SR_NO_TID, .tgid = SR_NO_TID};
+
+    if (!thread)
+        return group;
+    if (grouping == SR_BY_CGROUP) {
+        group.name = thread->cgroup ? sr_survey_string(survey, thread->cgroup->path) : 0;
+        return group;
+    }
+    if (grouping == SR_BY_PROCESS && thread->tgid != SR_NO_TID) {
+        thread = thread->leader ? thread->leader : thread;
+        group.serial = thread->index;
+        group.tgid = thread->tgid;
+    } else if (grouping != SR_BY_NAME) {
+        group = (struct sr_group){thread->index, thread->tid, thread->tgid, 0};
+    }
+    group.name = sr_survey_text(survey, sr_replay_thread_name(survey->replay, thread));
+    return group;
+}
+
+struct sr_cell sr_cell_tid(const struct sr_thread *thread)
+{
+    return sr_cell_id(thread ? thread->tid : SR_NO_TID);
+}
+
+struct sr_cell sr_cell_thread_name(const struct sr_survey *survey, const struct sr_thread *thread)
+{
+    return sr_cell_text(thread ? sr_replay_thread_name(survey->replay, thread) : NULL);
+}
+
+bool sr_tally_add(struct sr_tally *tally, const struct sr_survey *survey, int64_t duration_ns,
+                  struct sr_window when)
+{
+    if (sr_tally_would_lead(tally, duration_ns)) {
+        tally->max_start_ns = when.from_ns - survey->input->start_ns;
+        tally->max_end_ns = when.to_ns - survey->input->start_ns;
+        tally->max_file = survey->input->path;
+    }
+    return sr_histogram_add(&tally->durations, duration_ns);
+}
+
+bool sr_tally_move(struct sr_tally *into, struct sr_tally *from, struct sr_survey *survey)
+{
+    bool leads = into && from->durations.count &&
+                 (sr_tally_would_lead(into, from->durations.max_ns) ||
+                  (from->durations.max_ns == into->durations.max_ns &&
+                   from->max_file == into->max_file && from->max_start_ns < into->max_start_ns));
+
+    if (into && !into->durations.count) {
+        *into = *from;
+        *from = (struct sr_tally){0};
+        return leads;
+    }
+    if (leads) {
+        into->max_start_ns = from->max_start_ns;
+        into->max_end_ns = from->max_end_ns;
+        into->max_file = from->max_file;
+    }
+    if (into && !sr_histogram_merge(&into->durations, &from->durations))
+        survey->out_of_memory = true;
+    sr_histogram_free(&from->durations);
+    return leads;
+}
+
+void sr_tallies_free(struct sr_map *map)
+{
+    for (size_t i = 0; i < map->count; i++)
+        sr_histogram_free(&((struct sr_tally *)sr_map_value_at(map, i))->durations);
+    sr_map_free(map);
+}
