@@ -39,8 +39,15 @@ struct sr_capture_options {
 
     int64_t delay_trigger_ns, blocked_trigger_ns;
 
+    /* Asked, from step and mark_signal, whether to store and count a trigger; those found together
+     * come in order of time. NULL accepts all. */
+    bool (*accept_trigger)(void *context, int64_t time_ns, const struct sr_trigger *trigger);
+    void *trigger_context;
+
+    uint64_t round_events; /* A round ends early once about this many events are waiting. */
     uint64_t segment_events;
     int64_t segment_ns;
+    bool no_index;
 
     /* Called from step and finish only, and must not block. */
     struct sr_sink sink;
@@ -94,8 +101,8 @@ SR_MUST_CHECK bool sr_capture_mark_signal(struct sr_capture *capture, struct sr_
 
 struct sr_capture_totals sr_capture_totals(const struct sr_capture *capture);
 
-/* Turns the hooks off, and writes the last round and the index. Every round, and this one too,
- * has the recorder's CPU time and peak memory among its counters. */
+/* Turns the hooks off, and writes the last round and the index. The recorder's CPU time and peak
+ * memory are stored then, as they are every second. */
 SR_MUST_CHECK bool sr_capture_finish(struct sr_capture *capture, struct sr_error *err);
 
 /* Accepts NULL, and a capture in any state. */

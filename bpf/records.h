@@ -1,0 +1,237 @@
+/* What the hooks and record/capture share: settings, each CPU's counters, and the records in the
+ * rings. Records have no implicit padding, and hooks set every byte. */
+#ifndef SR_BPF_RECORDS_H
+#define SR_BPF_RECORDS_H
+
+#include "format/event.h"
+
+#define SR_COMM_BYTES 16
+#define SR_IRQ_NAME_BYTES 128
+#define SR_IRQ_SLOTS 32
+#define SR_WORK_FUNCTIONS 8
+#define SR_SNAPSHOT_FRAMES 127
+#define SR_CPU_CHANGES 32
+#define SR_CAME_ONLINE 1ULL
+
+/* One run of a hook in this many is timed, and looks at how full its ring is. A prime, so that
+ * it does not fall in step with a workload's pattern. */
+#define SR_CHECK_PERIOD 61
+
+/* Fixed before loading, so the verifier removes the code of what is off. */
+struct sr_settings {
+    uint64_t focus_cgroup;                      /* Its id, or 0. */
+    uint64_t delay_ns, blocked_ns;              /* Triggers, or 0. */
+    uint64_t work_functions[SR_WORK_FUNCTIONS]; /* With filter_work. */
+    int64_t preempt_count_offset;               /* x86: from the CPU's runqueue. */
+    uint32_t hardirq_mask, nmi_mask;            /* 0 if the count cannot be found. */
+    uint32_t softirq_mask;                      /* With filter_work. */
+    uint32_t cpu_count, affinity_bytes;
+    uint32_t bringup_step, teardown_step; /* Of CPU hotplug. */
+    uint8_t stacks, switch_has_state;
+    uint8_t filter_cpus, filter_work;
+    uint8_t focus_threads, focus_in_unified;
+    uint8_t lifecycle_only; /* Without the sched class, threads still need names. */
+    uint8_t padding[5];
+    char work_name[SR_IRQ_NAME_BYTES];
+};
+
+enum sr_pressure {
+    SR_PRESSURE_NONE,
+    SR_PRESSURE_SHED_STACKS,
+    SR_PRESSURE_SHED_MINOR, /* All but scheduling. */
+};
+
+struct sr_control {
+    uint32_t enabled;
+    uint32_t pressure;      /* From the output; each ring has its own too. */
+    uint32_t recorder_tgid; /* In the initial pid namespace. The snapshot sets it. */
+    uint32_t recorder_pid_level;
+};
+
+/* The bits of enum sr_class, by number. */
+enum sr_raw_class {
+    SR_RAW_CLASS_SCHED,
+    SR_RAW_CLASS_IRQ,
+    SR_RAW_CLASS_SOFTIRQ,
+    SR_RAW_CLASS_WORKQUEUE,
+    SR_RAW_CLASS_LOCK,
+    SR_RAW_CLASS_WAKEUP,
+    SR_RAW_CLASS_SAMPLE,
+    SR_RAW_CLASS_NONE, /* No event was lost, but a thread may escape a trigger or the focus. */
+    SR_RAW_CLASSES
+};
+
+enum sr_raw_cause {
+    SR_RAW_RING_FULL,
+    SR_RAW_SHED,
+    SR_RAW_MAP_FULL,
+    SR_RAW_CAUSES
+};
+
+struct sr_loss_counter {
+    uint64_t count;
+    uint64_t first_ns, last_ns; /* Of the losses beyond `reported`; the first may be too early. */
+    uint64_t reported;          /* Written by rec. */
+};
+
+struct sr_raw_trigger {
+    uint64_t time_ns, waited_ns;
+    uint32_t kind, tid;
+};
+
+/* Mapped by rec. Hooks write only their own CPU's, unless it says otherwise. */
+struct sr_cpu_slot {
+    /* Events attempted with interrupts off, and by hooks that can be interrupted. */
+    uint64_t attempted, attempted_nestable;
+    uint64_t runqueue;
+    uint64_t running_task;
+    uint32_t running_tid;
+    uint32_t soft_timer_tid; /* One more than that of the task that is running a soft timer. */
+    int32_t until_check;
+    uint8_t in_hard_timer, irq_kept;
+    uint8_t pressure;
+    uint8_t recorded; /* Set by rec. */
+    uint64_t timed_ns;
+    uint64_t woken_for; /* One more than the consumer's position when it was last woken. */
+
+    /* Outside the ring, which may be full just when a trigger matters. Rec clears time_ns. */
+    struct sr_raw_trigger trigger;
+    /* Outside it too: the times of the last few changes of state, written by the CPU that directs
+     * hotplug. The lowest bit is SR_CAME_ONLINE. */
+    uint64_t change_count;
+    uint64_t changes[SR_CPU_CHANGES];
+    uint64_t padding[4];
+    uint64_t irq_keys[SR_IRQ_SLOTS];
+    struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];
+};
+
+_Static_assert(sizeof(struct sr_cpu_slot) % 128 == 0, "CPUs must not share a cache line");
+
+/* A record's type is an sr_event_type, or one of these, which are not counted as attempted. */
+enum sr_raw_type {
+    SR_RAW_DESCRIPTION = 64, /* sr_raw_description */
+    SR_RAW_DEATH,            /* sr_raw_head: a thread whose last switch is not recorded has gone */
+};
+
+struct sr_raw_head {
+    uint64_t time_ns;
+    uint32_t subject; /* A tid, unless the type says otherwise. */
+    uint16_t cpu;     /* The writer. */
+    uint8_t type;
+    uint8_t flags;
+};
+
+/* When stacks are on, a struct sr_raw_stacks follows a switch, a waking and a lock's begin. */
+
+struct sr_raw_switch {
+    struct sr_raw_head head;
+    uint32_t next_tid;
+    uint16_t task_cpu; /* The outgoing task's own record of its CPU. */
+    uint8_t state;
+    uint8_t padding;
+};
+
+/* Also a sample, with no waker. */
+struct sr_raw_waking {
+    struct sr_raw_head head;
+    uint32_t waker_tid;
+    uint16_t target_cpu;
+    uint8_t context;
+    uint8_t padding;
+};
+
+/* A wakeup: target_cpu. A migration: from_cpu, to_cpu. An exec: old_tid. */
+struct sr_raw_pair {
+    struct sr_raw_head head;
+    uint32_t first, second;
+};
+
+struct sr_raw_rename {
+    struct sr_raw_head head;
+    char name[SR_COMM_BYTES];
+};
+
+/* An interrupt's subject is its number. The flags of a handler's entry are a slot in that ring's
+ * table of names, which this longer form fills; those of a vector's are an sr_vector. */
+struct sr_raw_named_irq {
+    struct sr_raw_head head;
+    char name[SR_IRQ_NAME_BYTES];
+};
+
+#define SR_VECTORS(X) \
+    X(local_timer) X(reschedule) X(call_function) X(call_function_single) X(irq_work)
+
+enum sr_vector {
+#define SR_VECTOR_CONSTANT(name) SR_VECTOR_##name,
+    SR_VECTORS(SR_VECTOR_CONSTANT) SR_VECTOR_COUNT
+};
+
+/* The flags are the context. */
+struct sr_raw_work {
+    struct sr_raw_head head;
+    uint64_t address, function;
+};
+
+enum sr_known_lock {
+    SR_LOCK_UNNAMED,
+    SR_LOCK_MMAP,
+    SR_LOCK_RUNQUEUE,
+    SR_LOCK_SIGNALS,
+    SR_LOCK_FILES,
+    SR_LOCK_PAGE_TABLE,
+    SR_KNOWN_LOCKS
+};
+
+/* The flags are the context. */
+struct sr_raw_lock_end {
+    struct sr_raw_head head;
+    uint64_t address;
+};
+
+struct sr_raw_lock_begin {
+    struct sr_raw_head head;
+    uint64_t address;
+    uint32_t owner_tid;
+    uint16_t flags;
+    uint8_t known_as;
+    uint8_t padding;
+};
+
+#define SR_MAX_CGROUP_DEPTH 16
+#define SR_CGROUP_NAME_BYTES 256
+#define SR_DESCRIPTION_DATA_BYTES 4096
+
+/* Not aligned. The name follows, with its NUL. */
+struct sr_raw_cgroup_level {
+    uint64_t quota_ns, period_ns;
+};
+
+enum sr_description_flags {
+    SR_DESCRIBE_IDENTITY = 1 << 0, /* News beyond the attributes. */
+    SR_DESCRIBE_KERNEL = 1 << 1,
+    SR_DESCRIBE_TOO_DEEP = 1 << 2, /* The cgroup's levels stop short of the root. */
+};
+
+/* Also a fork, and a refill, which has only the levels. Each stands alone, because rings are
+ * not read in the order in which they were written. */
+struct sr_raw_description {
+    struct sr_raw_head head;
+    uint32_t tgid, parent_tid;
+    int32_t priority;
+    uint32_t policy;
+    char name[SR_COMM_BYTES];
+    /* The affinity mask, then the cgroup's levels from the leaf up, without the root. */
+    uint8_t data[];
+};
+
+/* What the task iterator writes for each thread. Its frames follow, then its description,
+ * padded to a multiple of 8 bytes. */
+struct sr_raw_snapshot {
+    uint64_t time_ns;
+    uint32_t local_tid, local_tgid; /* In the recorder's pid namespace. */
+    uint32_t state, flags, task_cpu;
+    uint32_t frame_bytes, description_bytes;
+    uint32_t padding;
+};
+
+#endif

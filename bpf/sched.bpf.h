@@ -1,0 +1,170 @@
+/* Switches, wakeups and migrations. All of these hooks run with interrupts off. */
+#ifndef SR_BPF_SCHED_H
+#define SR_BPF_SCHED_H
+
+#include "bpf/callchains.bpf.h"
+#include "bpf/lifecycle.bpf.h"
+#include "bpf/throttle.bpf.h"
+
+static __always_inline void emit_switch(void *ctx, const struct sr_hook *hook,
+                                        struct task_struct *prev, uint32_t next_tid,
+                                        enum sr_task_state state, uint8_t flags)
+{
+    struct sr_raw_stacks stacks = {0};
+    struct sr_raw_switch *record;
+    uint32_t prev_tid = prev->pid;
+
+    if (prev_tid && !is_final(state)) {
+        flags |= is_in_iowait(prev) ? SR_SWITCH_IOWAIT : 0;
+        flags |= is_throttled(prev) ? SR_SWITCH_THROTTLED : 0;
+        mark_queue(prev);
+        stacks = stacks_for(ctx, hook, SR_SITE_SWITCH, SR_CONTEXT_TASK);
+    }
+    record =
+        reserve_with_stacks(hook, SR_RAW_CLASS_SCHED, SR_EVENT_SWITCH, sizeof(*record), stacks);
+    if (!record)
+        return;
+    stamp(hook, &record->head, SR_EVENT_SWITCH, prev_tid, flags);
+    record->next_tid = next_tid;
+    record->task_cpu = task_cpu(prev);
+    record->state = state;
+    record->padding = 0;
+    submit(record);
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
+{
+    uint32_t prev_tid = prev->pid, next_tid = next->pid;
+    enum sr_task_state state, effective;
+    struct sr_hook hook;
+
+    if (!begin_hook(&hook))
+        return 0;
+    /* Before 5.18 there is no fourth argument, and a waker may have changed the field. */
+    state = task_state(prev, settings.switch_has_state ? ctx[3] : task_raw_state(prev));
+    effective = preempt ? SR_TASK_RUNNABLE : state;
+
+    notice_tid_swap(&hook, prev);
+    hook.slot->running_task = number_of(next);
+    hook.slot->running_tid = next_tid;
+
+    if (is_recorded_here(&hook)) {
+        describe_if_changed(&hook, prev, prev_tid);
+        describe_if_changed(&hook, next, next_tid);
+        emit_switch(ctx, &hook, prev, next_tid, state,
+                    (preempt ? SR_SWITCH_PREEMPT : 0) |
+                        (next_tid && was_held_since_mark(next) ? SR_SWITCH_NEXT_THROTTLED : 0));
+    } else if (is_final(effective)) {
+        emit_note(&hook, SR_RAW_DEATH, prev_tid, 0);
+    }
+    if (has_triggers())
+        time_switch(&hook, prev, effective, next_tid);
+    if (is_final(effective))
+        leave_focus(prev_tid);
+    return end_hook(&hook);
+}
+
+static __always_inline bool is_timer_expiring(const struct sr_hook *hook, enum sr_context context,
+                                              uint32_t tid)
+{
+    if (hook->slot->in_hard_timer)
+        return true;
+    /* On PREEMPT_RT another task can preempt the one that runs the timers. */
+    return context != SR_CONTEXT_HARDIRQ && hook->slot->soft_timer_tid == tid + 1;
+}
+
+static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, uint8_t type,
+                                        enum sr_site site, struct task_struct *task)
+{
+    uint32_t waker_tid = current_tid(), target_cpu = task_cpu(task);
+    struct sr_raw_waking *record;
+    struct sr_raw_stacks stacks;
+    enum sr_context context;
+    uint8_t flags;
+
+    if (has_triggers())
+        time_waking(hook, task);
+    if (type == SR_EVENT_WAKING && !is_recorded_here(hook) && !is_recorded(target_cpu))
+        return;
+
+    context = find_context(hook);
+    flags = is_timer_expiring(hook, context, waker_tid) ? SR_WAKING_TIMER : 0;
+    flags |= is_throttled(task) ? SR_WAKING_THROTTLED : 0;
+    mark_queue(task);
+    stacks = stacks_for(ctx, hook, site, context);
+    record = reserve_with_stacks(hook, SR_RAW_CLASS_SCHED, type, sizeof(*record), stacks);
+    if (!record)
+        return;
+    stamp(hook, &record->head, type, task->pid, flags);
+    record->waker_tid = waker_tid;
+    record->target_cpu = target_cpu;
+    record->context = context;
+    record->padding = 0;
+    submit(record);
+}
+
+SEC("tp_btf/sched_waking")
+int BPF_PROG(on_waking, struct task_struct *task)
+{
+    struct sr_hook hook;
+
+    if (!begin_hook(&hook))
+        return 0;
+    emit_waking(ctx, &hook, SR_EVENT_WAKING, SR_SITE_WAKING, task);
+    return end_hook(&hook);
+}
+
+/* Reports the fork too. The fork tracepoint misses io_uring's and vhost's threads. */
+SEC("tp_btf/sched_wakeup_new")
+int BPF_PROG(on_wakeup_new, struct task_struct *task)
+{
+    struct sr_hook hook;
+    uint32_t size;
+
+    if (!begin_hook(&hook))
+        return 0;
+    forget_tid_swap(task->pid);
+    leave_focus(task->pid);
+    inherit_focus(&hook, current_tid(), task->pid);
+
+    count_attempt(&hook, SR_EVENT_FORK);
+    size = fill_description(hook.cpu_id, address_of(task));
+    if (send_scratch(hook.cpu_id, SR_EVENT_FORK, SR_DESCRIBE_IDENTITY, size)) {
+        mark_described(task);
+    } else {
+        forget_description(task->pid);
+        count_loss(&hook, SR_RAW_RING_FULL, SR_RAW_CLASS_SCHED);
+    }
+    if (!settings.lifecycle_only)
+        emit_waking(ctx, &hook, SR_EVENT_WAKEUP_NEW, SR_SITE_WAKEUP_NEW, task);
+    return end_hook(&hook);
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(on_wakeup, struct task_struct *task)
+{
+    uint32_t target_cpu = task_cpu(task);
+    struct sr_hook hook;
+
+    if (!begin_hook(&hook))
+        return 0;
+    if (is_recorded(target_cpu))
+        emit_pair(&hook, SR_RAW_CLASS_WAKEUP, SR_EVENT_WAKEUP, task->pid, target_cpu, 0);
+    return end_hook(&hook);
+}
+
+SEC("tp_btf/sched_migrate_task")
+int BPF_PROG(on_migrate, struct task_struct *task, int to_cpu)
+{
+    uint32_t from_cpu = task_cpu(task);
+    struct sr_hook hook;
+
+    if (!begin_hook(&hook))
+        return 0;
+    if (is_recorded(from_cpu) || is_recorded(to_cpu))
+        emit_pair(&hook, SR_RAW_CLASS_SCHED, SR_EVENT_MIGRATE, task->pid, from_cpu, to_cpu);
+    return end_hook(&hook);
+}
+
+#endif

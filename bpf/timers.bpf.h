@@ -1,0 +1,104 @@
+/* Notes when a timer is expiring, for the wakings that it causes, and spots quota refills. */
+#ifndef SR_BPF_TIMERS_H
+#define SR_BPF_TIMERS_H
+
+#include "bpf/describe.bpf.h"
+
+/* The callback of every cgroup's period timer, the root's included. */
+void *volatile period_timer_function = NULL;
+
+static __always_inline struct sr_cpu_slot *this_slot(void)
+{
+    return slot_of(bpf_get_smp_processor_id());
+}
+
+/* A period timer is a hard one, so interrupts are off and the scratch record is free. */
+static __always_inline void report_refill(struct hrtimer *timer)
+{
+    char *bandwidth = (char *)timer - FIELD_OFFSET(struct cfs_bandwidth, period_timer);
+    char *throttled = bandwidth + FIELD_OFFSET(struct cfs_bandwidth, throttled_cfs_rq);
+    struct task_group *group = (void *)(bandwidth - FIELD_OFFSET(struct task_group, cfs_bandwidth));
+    struct sr_raw_description *out;
+    struct sr_hook hook;
+    uint32_t cpu, size;
+
+    if (read_word(throttled) == (uint64_t)throttled || !begin_hook(&hook))
+        return;
+    cpu = hook.cpu_id;
+    out = bpf_map_lookup_elem(&sr_scratch, &cpu);
+    if (!out)
+        return;
+    __builtin_memset(out, 0, sizeof(*out));
+    size = add_cgroup(cpu, (uint64_t)BPF_CORE_READ(group, css.cgroup), 0);
+    count_attempt(&hook, SR_EVENT_REFILL);
+    if (!send_scratch(cpu, SR_EVENT_REFILL, 0, size))
+        count_loss(&hook, SR_RAW_RING_FULL, SR_RAW_CLASS_SCHED);
+    end_hook(&hook);
+}
+
+static __always_inline bool is_period_timer(struct hrtimer *timer)
+{
+    if (!HAS_FIELD(struct cfs_bandwidth, period_timer))
+        return false;
+    if (!period_timer_function) {
+        struct task_struct *task = current_task();
+
+        period_timer_function =
+            BPF_CORE_READ(task, sched_task_group, cfs_bandwidth.period_timer.function);
+    }
+    return BPF_CORE_READ(timer, function) == period_timer_function;
+}
+
+/* These four run whether or not recording is on, so that no flag is left set. */
+
+SEC("raw_tp/hrtimer_expire_entry")
+int BPF_PROG(on_hrtimer_entry, struct hrtimer *timer)
+{
+    struct sr_cpu_slot *slot = this_slot();
+
+    if (!slot)
+        return 0;
+    if (BPF_CORE_READ(timer, is_soft)) {
+        slot->soft_timer_tid = current_tid() + 1;
+        return 0;
+    }
+    slot->in_hard_timer = true;
+    if (is_period_timer(timer))
+        report_refill(timer);
+    return 0;
+}
+
+/* The timer may have been freed. Hard timers nest in soft ones, never the other way. */
+SEC("raw_tp/hrtimer_expire_exit")
+int BPF_PROG(on_hrtimer_exit)
+{
+    struct sr_cpu_slot *slot = this_slot();
+
+    if (slot && slot->in_hard_timer)
+        slot->in_hard_timer = false;
+    else if (slot)
+        slot->soft_timer_tid = 0;
+    return 0;
+}
+
+SEC("raw_tp/timer_expire_entry")
+int BPF_PROG(on_timer_entry)
+{
+    struct sr_cpu_slot *slot = this_slot();
+
+    if (slot)
+        slot->soft_timer_tid = current_tid() + 1;
+    return 0;
+}
+
+SEC("raw_tp/timer_expire_exit")
+int BPF_PROG(on_timer_exit)
+{
+    struct sr_cpu_slot *slot = this_slot();
+
+    if (slot)
+        slot->soft_timer_tid = 0;
+    return 0;
+}
+
+#endif

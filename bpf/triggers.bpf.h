@@ -1,0 +1,137 @@
+/* Times each wait, for `--trigger delay>...` and `blocked>...`. */
+#ifndef SR_BPF_TRIGGERS_H
+#define SR_BPF_TRIGGERS_H
+
+#include "bpf/focus.bpf.h"
+#include "bpf/task.bpf.h"
+
+enum sr_wait_kind {
+    SR_WAIT_NONE, /* On a CPU. */
+    SR_WAIT_SLEEP,
+    SR_WAIT_BLOCKED,
+    SR_WAIT_DELAY,
+};
+
+struct sr_wait {
+    uint64_t since_ns;
+    uint32_t kind;
+    uint32_t reported;
+};
+
+/* By tid, for threads in the focus. An entry lasts until its thread dies. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, struct sr_wait);
+} sr_waits SEC(".maps");
+
+static __always_inline bool has_triggers(void)
+{
+    return settings.delay_ns || settings.blocked_ns;
+}
+
+/* Fills `trigger` if the wait is too long and has not been reported. */
+static __always_inline bool check_wait(struct sr_wait *wait, uint32_t tid, uint64_t now_ns,
+                                       struct sr_raw_trigger *trigger)
+{
+    uint64_t limit_ns = wait->kind == SR_WAIT_DELAY     ? settings.delay_ns
+                        : wait->kind == SR_WAIT_BLOCKED ? settings.blocked_ns
+                                                        : 0;
+    int64_t waited_ns = now_ns - wait->since_ns;
+
+    if (!limit_ns || wait->reported || waited_ns <= (int64_t)limit_ns)
+        return false;
+    wait->reported = true;
+    trigger->waited_ns = waited_ns;
+    trigger->kind = wait->kind == SR_WAIT_DELAY ? SR_TRIGGER_DELAY : SR_TRIGGER_BLOCKED;
+    trigger->tid = tid;
+    /* Last, because rec takes it as the sign that the rest is there. */
+    asm volatile("" ::: "memory");
+    trigger->time_ns = now_ns;
+    return true;
+}
+
+/* Until rec collects a CPU's trigger, later ones there add nothing. */
+static __always_inline void end_wait(const struct sr_hook *hook, struct sr_wait *wait, uint32_t tid,
+                                     enum sr_wait_kind next_kind, uint64_t now_ns)
+{
+    if (!hook->slot->trigger.time_ns)
+        check_wait(wait, tid, now_ns, &hook->slot->trigger);
+    wait->since_ns = now_ns;
+    wait->kind = next_kind;
+    wait->reported = false;
+}
+
+static __always_inline bool is_watched(struct task_struct *task, uint32_t tid)
+{
+    return tid && (uint32_t)task->tgid != control.recorder_tgid && is_recorded(task_cpu(task)) &&
+           is_in_focus(task, tid);
+}
+
+static __always_inline void begin_wait(const struct sr_hook *hook, uint32_t tid,
+                                       enum sr_wait_kind kind, uint64_t now_ns)
+{
+    struct sr_wait fresh = {.since_ns = now_ns, .kind = kind};
+    struct sr_wait *wait = bpf_map_lookup_elem(&sr_waits, &tid);
+
+    if (wait)
+        *wait = fresh;
+    else if (bpf_map_update_elem(&sr_waits, &tid, &fresh, BPF_ANY))
+        count_loss(hook, SR_RAW_MAP_FULL, SR_RAW_CLASS_NONE);
+}
+
+static __always_inline enum sr_wait_kind wait_kind(enum sr_task_state state)
+{
+    return state == SR_TASK_RUNNABLE  ? SR_WAIT_DELAY
+           : state == SR_TASK_BLOCKED ? SR_WAIT_BLOCKED
+                                      : SR_WAIT_SLEEP;
+}
+
+static __always_inline void time_switch(const struct sr_hook *hook, struct task_struct *prev,
+                                        enum sr_task_state state, uint32_t next_tid)
+{
+    uint64_t now_ns = bpf_ktime_get_ns();
+    uint32_t prev_tid = prev->pid;
+    struct sr_wait *wait = bpf_map_lookup_elem(&sr_waits, &next_tid);
+
+    if (wait) {
+        /* No waking since it left: that came early, and the whole wait was a delay. */
+        if (wait->kind != SR_WAIT_NONE)
+            wait->kind = SR_WAIT_DELAY;
+        end_wait(hook, wait, next_tid, SR_WAIT_NONE, now_ns);
+    }
+    if (!is_final(state) && is_watched(prev, prev_tid))
+        begin_wait(hook, prev_tid, wait_kind(state), now_ns);
+    else if (bpf_map_lookup_elem(&sr_waits, &prev_tid))
+        bpf_map_delete_elem(&sr_waits, &prev_tid);
+}
+
+static __always_inline void time_waking(const struct sr_hook *hook, struct task_struct *task)
+{
+    uint32_t tid = task->pid;
+    struct sr_wait *wait = bpf_map_lookup_elem(&sr_waits, &tid);
+
+    if (!wait) {
+        if (!is_on_cpu(task) && is_watched(task, tid))
+            begin_wait(hook, tid, SR_WAIT_DELAY, bpf_ktime_get_ns());
+    } else if (wait->kind == SR_WAIT_SLEEP || wait->kind == SR_WAIT_BLOCKED) {
+        end_wait(hook, wait, tid, SR_WAIT_DELAY, bpf_ktime_get_ns());
+    }
+}
+
+/* Rec runs this now and then, for the waits that never end. */
+SEC("iter/bpf_map_elem")
+int scan_waits(struct bpf_iter__bpf_map_elem *ctx)
+{
+    struct sr_wait *wait = ctx->value;
+    const uint32_t *tid = ctx->key;
+    struct sr_raw_trigger trigger;
+
+    if (wait && tid && wait->kind >= SR_WAIT_BLOCKED &&
+        check_wait(wait, *tid, bpf_ktime_get_ns(), &trigger))
+        bpf_seq_write(ctx->meta->seq, &trigger, sizeof(trigger));
+    return 0;
+}
+
+#endif

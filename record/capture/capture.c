@@ -1,0 +1,168 @@
+#include "record/capture/state.h"
+
+static void warn_for_stacks(void *capture, const char *message)
+{
+    sr_capture_warn(capture, "%s", message);
+}
+
+static bool open_stacks(struct sr_capture *capture, struct sr_error *err)
+{
+    const struct sr_capture_options *options = &capture->options;
+    bool has_focus = options->tgids.count || options->tids.count || options->cgroup;
+    struct sr_stacks_options stacks = {.enabled = !options->no_stacks,
+                                       .verify = options->verify_stacks,
+                                       .max_stack = options->max_stack,
+                                       .dict = capture->names.dict,
+                                       .dict_lock = &capture->names.lock,
+                                       .in_focus = has_focus ? sr_focus_has : NULL,
+                                       .warn = warn_for_stacks,
+                                       .context = capture};
+
+    if (!sr_stacks_open(&stacks, capture->bpf.object, &capture->stacks, err))
+        return false;
+    capture->names.stacks = capture->drain.stacks = capture->stacks;
+    return true;
+}
+
+static bool load_hooks(struct sr_capture *capture, struct sr_error *err)
+{
+    struct sr_hook_choice choice = {0};
+    struct sr_kernel *kernel = NULL;
+    bool is_loaded = sr_bpf_open(&capture->bpf, err) && open_stacks(capture, err) &&
+                     sr_kernel_probe(&kernel, err) && sr_plan(capture, kernel, &choice, err) &&
+                     sr_sources_plan(capture, err) &&
+                     sr_bpf_load(&capture->bpf, kernel, &choice, err);
+
+    sr_kernel_free(kernel);
+    return is_loaded;
+}
+
+static bool set_up(struct sr_capture *capture, struct sr_error *err)
+{
+    if (!sr_machine_has_kernel_clock())
+        return sr_fail(err, SR_UNSUPPORTED,
+                       "this time namespace shifts the monotonic clock away from the kernel's: "
+                       "run " SR_REC_NAME " outside it, as with `nsenter --time --target 1`");
+    capture->drain.living = calloc(1, sizeof(*capture->drain.living));
+    if (!capture->drain.living)
+        return sr_fail_memory(err);
+    if (!sr_names_init(&capture->names, err) || !sr_cpus_open(capture, err))
+        return false;
+    capture->drain.describer =
+        (struct sr_describer){.names = &capture->names, .cpu_count = capture->cpu_count};
+    return load_hooks(capture, err) && sr_sources_open(capture, err) &&
+           sr_stacks_start(capture->stacks, err) && sr_cpus_start_sampling(capture, err);
+}
+
+bool sr_capture_open(const struct sr_capture_options *options, struct sr_capture **out,
+                     struct sr_error *err)
+{
+    struct sr_capture *capture = calloc(1, sizeof(*capture));
+
+    if (!capture)
+        return sr_fail_memory(err);
+    capture->options = *options;
+    capture->fill_marks = -1;
+    if (!set_up(capture, err)) {
+        sr_capture_close(capture);
+        return false;
+    }
+    capture->header.facts |= sr_stacks_facts(capture->stacks);
+    capture->totals.classes = capture->header.classes;
+    *out = capture;
+    return true;
+}
+
+static void lock_dict(void *names)
+{
+    pthread_mutex_lock(&((struct sr_names *)names)->lock);
+}
+
+static void unlock_dict(void *names)
+{
+    pthread_mutex_unlock(&((struct sr_names *)names)->lock);
+}
+
+static bool open_writer(struct sr_capture *capture, struct sr_error *err)
+{
+    const struct sr_capture_options *options = &capture->options;
+    struct sr_writer_options writer = {
+        .sink = options->sink,
+        .segment_events = options->segment_events,
+        .segment_ns = options->segment_ns,
+        .no_index = options->no_index,
+        .parallel = {capture->lane_count, sr_crew_run, capture->crew},
+        .guard = {lock_dict, unlock_dict, &capture->names}};
+
+    return sr_writer_open(&capture->header, capture->names.dict, &writer, &capture->drain.writer,
+                          err);
+}
+
+/* The hooks follow a thread's forks once they know of it, so a second round of seeding catches
+ * the children of the time between the first snapshot and the first seeding. */
+static bool take_first_snapshot(struct sr_capture *capture, struct sr_error *err)
+{
+    if (!sr_snapshot_take(capture, err))
+        return false;
+    return !capture->bpf.settings->focus_threads ||
+           (sr_focus_seed(capture, err) && sr_snapshot_take(capture, err) &&
+            sr_focus_seed(capture, err));
+}
+
+bool sr_capture_start(struct sr_capture *capture, struct sr_error *err)
+{
+    int64_t enabled_ns;
+
+    sr_counters_start(capture);
+    capture->header.wall_offset_ns = sr_wall_offset_ns();
+    enabled_ns = sr_monotonic_ns();
+    capture->bpf.control->enabled = true;
+    if (!take_first_snapshot(capture, err))
+        return false;
+    /* What happened during the snapshot goes, with it, into the opening checkpoint. */
+    capture->header.start_ns = SR_MAX(sr_monotonic_ns(), capture->snapshot_end_ns + 1);
+    sr_rounds_start(capture);
+    sr_stacks_read_sleepers(capture->stacks);
+    return open_writer(capture, err) && sr_cpus_store_all(capture, enabled_ns, err);
+}
+
+void sr_capture_break_segment(struct sr_capture *capture)
+{
+    sr_writer_break_segment(capture->drain.writer);
+}
+
+struct sr_capture_totals sr_capture_totals(const struct sr_capture *capture)
+{
+    struct sr_capture_totals totals = capture->totals;
+    struct sr_writer_totals written;
+
+    if (!capture->drain.writer)
+        return totals;
+    written = sr_writer_totals(capture->drain.writer);
+    totals.events = written.events;
+    totals.bytes = written.bytes;
+    totals.lost_by_cause[SR_LOSS_LATE] = written.late;
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
+        totals.lost_by_cause[SR_LOSS_SLOW_OUTPUT] += capture->drain.sources[cpu].discarded.count;
+    for (int cause = 0; cause < SR_LOSS_CAUSES; cause++)
+        totals.lost += totals.lost_by_cause[cause];
+    return totals;
+}
+
+void sr_capture_close(struct sr_capture *capture)
+{
+    if (!capture)
+        return;
+    if (capture->bpf.control)
+        capture->bpf.control->enabled = false;
+    sr_stacks_close(capture->stacks);
+    sr_cpus_close(capture);
+    sr_bpf_close(&capture->bpf);
+    sr_sources_close(capture);
+    sr_writer_free(capture->drain.writer);
+    sr_names_free(&capture->names);
+    sr_array_free(&capture->snapshot);
+    sr_array_free(&capture->overdue_waits);
+    free(capture->drain.living);
+    free(capture);
+}

@@ -1,0 +1,87 @@
+#include "record/capture/state.h"
+
+#include <sys/resource.h>
+
+void sr_counters_start(struct sr_capture *capture)
+{
+    if (!sr_machine_steal(capture->steal_ns, capture->cpu_count))
+        return;
+    capture->header.facts |= SR_FACT_STEAL;
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
+        capture->cpus[cpu].first_steal_ns = capture->steal_ns[cpu];
+}
+
+/* Stores a counter unless `stored`, its last stored value plus one, says that it is unchanged. */
+static bool store(struct sr_capture *capture, int64_t time_ns, struct sr_counter counter,
+                  uint64_t *stored, struct sr_error *err)
+{
+    if (*stored == counter.value + 1)
+        return true;
+    *stored = counter.value + 1;
+    return sr_capture_store(
+        capture,
+        (struct sr_event){.time_ns = time_ns, .type = SR_EVENT_COUNTER, .counter = counter}, err);
+}
+
+static bool store_for_cpu(struct sr_capture *capture, uint32_t id, int64_t time_ns,
+                          struct sr_error *err)
+{
+    const volatile struct sr_cpu_slot *slot = &capture->bpf.slots[id];
+    const struct sr_source *source = &capture->drain.sources[id];
+    struct sr_cpu *cpu = &capture->cpus[id];
+    uint64_t attempts = slot->attempted + slot->attempted_nestable +
+                        (uint64_t)(source->attempts_correction + source->misplaced_correction);
+    uint64_t steal_ns = SR_MAX(capture->steal_ns[id], cpu->first_steal_ns) - cpu->first_steal_ns;
+
+    capture->totals.hook_ns += slot->timed_ns * SR_CHECK_PERIOD;
+    if (!attempts && !sr_cpu_set_has(&capture->online, id))
+        return true;
+    return store(capture, time_ns, (struct sr_counter){attempts, SR_COUNTER_ATTEMPTED, id},
+                 &cpu->stored_attempts, err) &&
+           (!(capture->header.facts & SR_FACT_STEAL) ||
+            store(capture, time_ns, (struct sr_counter){steal_ns, SR_COUNTER_STEAL_NS, id},
+                  &cpu->stored_steal_ns, err));
+}
+
+static bool store_total(struct sr_capture *capture, int64_t time_ns, enum sr_counter_kind kind,
+                        uint64_t value, struct sr_error *err)
+{
+    return store(capture, time_ns, (struct sr_counter){value, kind, SR_NO_CPU},
+                 &capture->stored_counters[kind], err);
+}
+
+static bool store_own_cost(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
+{
+    struct rusage usage;
+    int64_t cpu_ns;
+
+    getrusage(RUSAGE_SELF, &usage);
+    cpu_ns = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SR_SECOND +
+             (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * SR_US;
+    return store_total(capture, time_ns, SR_COUNTER_RECORDER_CPU_NS, (uint64_t)cpu_ns, err) &&
+           store_total(capture, time_ns, SR_COUNTER_RECORDER_MAX_RSS_BYTES,
+                       (uint64_t)usage.ru_maxrss * 1024, err) &&
+           store_total(capture, time_ns, SR_COUNTER_HOOK_NS, capture->totals.hook_ns, err);
+}
+
+static bool store_stack_totals(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
+{
+    struct sr_stacks_totals totals = sr_stacks_totals(capture->stacks);
+
+    return store_total(capture, time_ns, SR_COUNTER_STACK_HITS, totals.hits, err) &&
+           store_total(capture, time_ns, SR_COUNTER_STACK_MISSES, totals.misses, err) &&
+           (!capture->options.verify_stacks ||
+            (store_total(capture, time_ns, SR_COUNTER_STACKS_VERIFIED, totals.verified, err) &&
+             store_total(capture, time_ns, SR_COUNTER_STACKS_MISMATCHED, totals.mismatched, err)));
+}
+
+bool sr_counters_store(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
+{
+    sr_machine_steal(capture->steal_ns, capture->cpu_count);
+    capture->totals.hook_ns = 0;
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
+        if (!store_for_cpu(capture, cpu, time_ns, err))
+            return false;
+    return store_own_cost(capture, time_ns, err) &&
+           (capture->options.no_stacks || store_stack_totals(capture, time_ns, err));
+}

@@ -1,0 +1,157 @@
+#include "record/capture/state.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool choose_recorded(struct sr_capture *capture, struct sr_error *err)
+{
+    struct sr_id_list wanted = capture->options.cpus;
+    char possible[SR_CPU_LIST_BYTES];
+
+    if (!wanted.count)
+        capture->recorded = capture->possible;
+    for (size_t i = 0; i < wanted.count; i++) {
+        if (!sr_cpu_set_has(&capture->possible, wanted.ids[i])) {
+            sr_show_cpu_mask(&capture->possible, capture->cpu_count, possible);
+            return sr_fail(err, SR_USAGE, "-C: this machine cannot have a CPU %u; it has %.200s",
+                           wanted.ids[i], possible);
+        }
+        sr_cpu_set_add(&capture->recorded, wanted.ids[i]);
+    }
+    return true;
+}
+
+bool sr_cpus_open(struct sr_capture *capture, struct sr_error *err)
+{
+    if (!sr_machine_cpus("possible", &capture->possible, err) ||
+        !sr_machine_cpus("present", &capture->present, err) ||
+        !sr_machine_cpus("online", &capture->online, err))
+        return false;
+    for (uint32_t cpu = 0; cpu < SR_MAX_CPUS; cpu++)
+        if (sr_cpu_set_has(&capture->possible, cpu))
+            capture->cpu_count = cpu + 1;
+    capture->cpus = calloc(capture->cpu_count, sizeof(*capture->cpus));
+    if (!capture->cpus)
+        return sr_fail_memory(err);
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
+        capture->cpus[cpu] = (struct sr_cpu){.processor = sr_machine_processor(cpu), .sampler = -1};
+    capture->steal_ns = calloc(capture->cpu_count, sizeof(*capture->steal_ns));
+    return (capture->steal_ns || sr_fail_memory(err)) && choose_recorded(capture, err);
+}
+
+static void stop_sampling(struct sr_cpu *cpu)
+{
+    if (cpu->sampler >= 0)
+        close(cpu->sampler);
+    cpu->sampler = -1;
+}
+
+/* Sets errno if it fails. */
+static bool start_sampling(struct sr_capture *capture, uint32_t id)
+{
+    struct sr_cpu *cpu = &capture->cpus[id];
+
+    stop_sampling(cpu);
+    if (!capture->options.sample_hz || !sr_cpu_set_has(&capture->recorded, id))
+        return true;
+    cpu->sampler = sr_bpf_sample_cpu(&capture->bpf, id, capture->options.sample_hz);
+    return cpu->sampler >= 0 || errno == ENODEV;
+}
+
+bool sr_cpus_start_sampling(struct sr_capture *capture, struct sr_error *err)
+{
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
+        if (sr_cpu_set_has(&capture->online, cpu) && !start_sampling(capture, cpu))
+            return sr_fail_errno(err,
+                                 "--sample: cannot start a timer on CPU %u (it needs CAP_PERFMON, "
+                                 "and CAP_SYS_ADMIN if kernel.perf_event_paranoid is above 2)",
+                                 cpu);
+    return true;
+}
+
+static bool store_cpu(struct sr_capture *capture, uint32_t cpu, int64_t time_ns,
+                      struct sr_error *err)
+{
+    struct sr_processor processor = capture->cpus[cpu].processor;
+
+    processor.state = !sr_cpu_set_has(&capture->online, cpu)    ? SR_CPU_OFFLINE
+                      : sr_cpu_set_has(&capture->recorded, cpu) ? SR_CPU_ONLINE
+                                                                : SR_CPU_UNRECORDED;
+    return sr_capture_store(
+        capture,
+        (struct sr_event){.time_ns = time_ns, .type = SR_EVENT_CPU, .processor = processor}, err);
+}
+
+bool sr_cpus_store_all(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
+{
+    if (!sr_machine_cpus("online", &capture->online, err))
+        return false;
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
+        if (sr_cpu_set_has(&capture->present, cpu) && !store_cpu(capture, cpu, time_ns, err))
+            return false;
+    return true;
+}
+
+static bool store_change(struct sr_capture *capture, uint32_t id, bool is_online, int64_t time_ns,
+                         struct sr_error *err)
+{
+    if (is_online)
+        sr_cpu_set_add(&capture->online, id);
+    else
+        sr_cpu_set_remove(&capture->online, id);
+    capture->cpus[id].is_waking_up = is_online;
+    return store_cpu(capture, id, time_ns, err);
+}
+
+/* A CPU runs tasks a little before sysfs has its topology and perf will take events for it. */
+static bool finish_waking_up(struct sr_capture *capture, uint32_t id, struct sr_error *err)
+{
+    struct sr_cpu *cpu = &capture->cpus[id];
+    struct sr_processor found = sr_machine_processor(id);
+    bool is_news = memcmp(&found, &cpu->processor, sizeof(found)) != 0;
+    char path[64];
+
+    snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/topology", id);
+    if (access(path, F_OK) != 0)
+        return true;
+    cpu->is_waking_up = false;
+    cpu->processor = found;
+    sr_stacks_cpu_came_online(capture->stacks, id);
+    if (!start_sampling(capture, id))
+        sr_capture_warn(capture, "CPU %u came online, and cannot be sampled: %s", id,
+                        strerror(errno));
+    /* Timed with the change itself, since the CPU may have gone offline again by now. */
+    return !is_news || store_cpu(capture, id, cpu->changed_ns, err);
+}
+
+bool sr_cpus_follow_hotplug(struct sr_capture *capture, struct sr_error *err)
+{
+    for (uint32_t id = 0; id < capture->cpu_count; id++) {
+        const struct sr_cpu_slot *slot = &capture->bpf.slots[id];
+        struct sr_cpu *cpu = &capture->cpus[id];
+
+        for (uint64_t count = __atomic_load_n(&slot->change_count, __ATOMIC_ACQUIRE);
+             cpu->changes_read < count; cpu->changes_read++) {
+            uint64_t change;
+
+            if (count - cpu->changes_read > SR_CPU_CHANGES)
+                cpu->changes_read = count - SR_CPU_CHANGES;
+            change = slot->changes[cpu->changes_read % SR_CPU_CHANGES];
+            cpu->changed_ns = (int64_t)(change & ~SR_CAME_ONLINE);
+            if (!store_change(capture, id, change & SR_CAME_ONLINE, cpu->changed_ns, err))
+                return false;
+        }
+        if (cpu->is_waking_up && !finish_waking_up(capture, id, err))
+            return false;
+    }
+    return true;
+}
+
+void sr_cpus_close(struct sr_capture *capture)
+{
+    for (uint32_t cpu = 0; capture->cpus && cpu < capture->cpu_count; cpu++)
+        stop_sampling(&capture->cpus[cpu]);
+    free(capture->cpus);
+    free(capture->steal_ns);
+}

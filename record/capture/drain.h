@@ -1,0 +1,90 @@
+/* Empties rings: checks each record's owner, makes events of it, and queues them in the writer.
+ * A lane is one thread's share of the rings. Lanes may drain at once; while any does, nothing else
+ * may touch the structures here. */
+#ifndef SR_RECORD_CAPTURE_DRAIN_H
+#define SR_RECORD_CAPTURE_DRAIN_H
+
+#include "base/array.h"
+#include "format/writer.h"
+#include "record/capture/description.h"
+#include "record/capture/ring.h"
+
+#define SR_BATCH_EVENTS 256
+
+/* Lost events that are not in the trace yet. */
+struct sr_gap {
+    uint64_t count;
+    int64_t first_ns, last_ns;
+    uint32_t classes;
+};
+
+/* One CPU's ring. */
+struct sr_source {
+    struct sr_ring ring;
+    uint32_t cpu;
+    int64_t complete_ns; /* Every record from before this time has been read. */
+    /* What to add to the hooks' count of attempts, which includes those outside the trace. */
+    int64_t attempts_correction;
+    struct sr_gap discarded;
+    /* Records of this CPU's that were found in another ring. Under the names' lock. */
+    struct sr_gap misplaced;
+    int64_t misplaced_correction;
+    uint32_t irq_names[SR_IRQ_SLOTS];
+    int64_t last_raw_ns, last_ns;
+};
+
+/* A set of tids that lanes may change at once. */
+struct sr_tid_set {
+    uint64_t words[SR_MAX_TIDS / 64];
+};
+
+struct sr_drain {
+    struct sr_describer describer;
+    struct sr_writer *writer;
+    struct sr_stacks *stacks;  /* NULL if records have none. */
+    struct sr_source *sources; /* By CPU, describer.cpu_count of them. */
+    struct sr_tid_set *living; /* The threads that the trace shows as alive. */
+    int64_t start_ns, end_ns;  /* Of the trace. */
+    int64_t watermark_ns;
+    int64_t now_ns;       /* From before this pass. */
+    bool discarding;      /* The output has no room. */
+    bool out_of_patience; /* No event may wait for its stacks. */
+};
+
+struct sr_lane {
+    SR_ARRAY(struct sr_source *) sources;
+    SR_ARRAY(struct sr_event) held; /* Waiting for their stacks. */
+    bool failed;
+    struct sr_error error;
+    /* Private. */
+    struct sr_name_cache cache;
+    size_t batched;
+    struct sr_event batch[SR_BATCH_EVENTS + SR_DESCRIPTION_EVENTS];
+};
+
+/* Reads each of the lane's rings as far as it was filled on arrival, so that a busy one cannot
+ * starve the others. Sets the lane's `failed` and `error` if it fails. */
+void sr_lane_drain(struct sr_lane *lane, const struct sr_drain *drain);
+/* No event that the lane has yet to queue is earlier than this. */
+int64_t sr_lane_complete_ns(const struct sr_lane *lane);
+void sr_lane_empty_cache(struct sr_lane *lane);
+/* With the names' lock held, before a sweep. */
+void sr_lane_keep(const struct sr_lane *lane, struct sr_dict *dict);
+void sr_lane_free(struct sr_lane *lane);
+
+static inline void sr_tid_set_put(struct sr_tid_set *set, uint32_t tid, bool present)
+{
+    uint64_t *word = &set->words[tid % SR_MAX_TIDS / 64], bit = UINT64_C(1) << (tid % 64);
+
+    if (present)
+        __atomic_fetch_or(word, bit, __ATOMIC_RELAXED);
+    else
+        __atomic_fetch_and(word, ~bit, __ATOMIC_RELAXED);
+}
+
+static inline bool sr_tid_set_has(const struct sr_tid_set *set, uint32_t tid)
+{
+    return set->words[tid % SR_MAX_TIDS / 64] >> (tid % 64) & 1;
+}
+
+#endif

@@ -1,0 +1,117 @@
+#include "record/capture/state.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+static bool check_ids(struct sr_id_list list, const char *option, const char *kind,
+                      struct sr_error *err)
+{
+    for (size_t i = 0; i < list.count; i++)
+        if (!list.ids[i] || (kill((pid_t)list.ids[i], 0) != 0 && errno == ESRCH))
+            return sr_fail(err, SR_UNSUPPORTED, "%s: there is no %s %u in this pid namespace",
+                           option, kind, list.ids[i]);
+    return true;
+}
+
+bool sr_focus_check(const struct sr_capture_options *options, struct sr_error *err)
+{
+    return check_ids(options->tgids, "-p", "process", err) &&
+           check_ids(options->tids, "-t", "thread", err);
+}
+
+static bool is_listed(struct sr_id_list list, uint32_t id)
+{
+    for (size_t i = 0; i < list.count; i++)
+        if (list.ids[i] == id)
+            return true;
+    return false;
+}
+
+/* How a thread comes to be in the focus. */
+enum membership {
+    OUTSIDE,
+    ALONE,        /* Named by -t, which does not cover its siblings. */
+    WITH_PROCESS, /* Its process was named, or is a descendant. */
+};
+
+static enum membership membership_of(const struct sr_map *members, uint32_t tid)
+{
+    const enum membership *found = sr_map_find(members, &tid);
+
+    return found ? *found : OUTSIDE;
+}
+
+static enum membership deserved(const struct sr_capture_options *options,
+                                const struct sr_map *members, const struct sr_found_thread *thread)
+{
+    const struct sr_raw_description *facts = thread->description;
+    bool is_leader = facts->head.subject == facts->tgid;
+    enum membership parent = membership_of(members, facts->parent_tid);
+
+    if (is_listed(options->tgids, thread->found->local_tgid) || parent == WITH_PROCESS ||
+        (is_leader && parent == ALONE))
+        return WITH_PROCESS;
+    return is_listed(options->tids, thread->found->local_tid) ||
+                   is_listed(options->tgids, thread->found->local_tid)
+               ? ALONE
+               : OUTSIDE;
+}
+
+/* A child's tid may be below its parent's, so it goes round until nothing changes. */
+static bool find_members(const struct sr_capture *capture, struct sr_map *members)
+{
+    for (bool has_grown = true; has_grown;) {
+        struct sr_found_thread thread;
+
+        has_grown = false;
+        for (size_t offset = 0; sr_snapshot_next(capture, &offset, &thread);) {
+            enum membership due = deserved(&capture->options, members, &thread), *entry;
+            uint32_t tid = thread.description->head.subject;
+
+            if (due <= membership_of(members, tid))
+                continue;
+            entry = sr_map_put(members, &tid);
+            if (!entry)
+                return false;
+            *entry = due;
+            has_grown = true;
+        }
+    }
+    return true;
+}
+
+static bool tell_hooks(const struct sr_capture *capture, const struct sr_map *members,
+                       struct sr_error *err)
+{
+    const uint8_t present = 1;
+
+    for (size_t i = 0; i < members->count; i++)
+        if (bpf_map_update_elem(sr_bpf_focus_fd(&capture->bpf), sr_map_key_at(members, i), &present,
+                                BPF_ANY) != 0)
+            return sr_fail(
+                err, SR_SYSTEM,
+                "-p and -t cover %zu threads, which do not fit (%s): raise --map-entries",
+                members->count, strerror(errno));
+    return true;
+}
+
+bool sr_focus_seed(struct sr_capture *capture, struct sr_error *err)
+{
+    struct sr_map members = SR_MAP(uint32_t, enum membership);
+    bool is_seeded = (find_members(capture, &members) || sr_fail_memory(err)) &&
+                     tell_hooks(capture, &members, err);
+
+    sr_map_free(&members);
+    return is_seeded;
+}
+
+bool sr_focus_has(void *context, uint32_t tid, uint32_t tgid)
+{
+    const struct sr_capture *capture = context;
+    uint8_t present;
+
+    (void)tgid;
+    return bpf_map_lookup_elem(sr_bpf_focus_fd(&capture->bpf), &tid, &present) == 0;
+}

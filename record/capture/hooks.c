@@ -1,0 +1,383 @@
+#include "record/capture/hooks.h"
+
+#include "bpf/stacks_records.h"
+#include "record/capture/ring.h"
+
+#include "bpf/hooks.skel.h"
+
+#include <bpf/bpf.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define DEBUG_VARIABLE "SCHEDREC_DEBUG"
+#define NAMED_THREADS (SR_CLASS_ALL & ~(SR_CLASS_IRQ | SR_CLASS_SOFTIRQ))
+
+enum hook_flags {
+    OPTIONAL = 1 << 0,
+    WITHOUT_SWITCHES = 1 << 1,
+    /* Runs with interrupts off, or stores no event, so a skip is impossible or loses none. */
+    NO_SKIPS = 1 << 2,
+};
+
+static const struct hook {
+    const char *program;
+    uint32_t classes; /* Any of these needs it. */
+    uint32_t flags;
+} hooks[] = {
+    {"on_switch", SR_CLASS_SCHED, NO_SKIPS},
+    {"on_waking", SR_CLASS_SCHED, 0},
+    {"on_migrate", SR_CLASS_SCHED, 0},
+    {"on_wakeup_new", NAMED_THREADS, NO_SKIPS},
+    {"on_exec", NAMED_THREADS, 0},
+    {"on_exit", NAMED_THREADS, 0},
+    {"on_rename", NAMED_THREADS, 0},
+    {"on_free", NAMED_THREADS, WITHOUT_SWITCHES | NO_SKIPS},
+    {"on_hrtimer_entry", SR_CLASS_SCHED, NO_SKIPS},
+    {"on_hrtimer_exit", SR_CLASS_SCHED, NO_SKIPS},
+    {"on_timer_entry", SR_CLASS_SCHED, NO_SKIPS},
+    {"on_timer_exit", SR_CLASS_SCHED, NO_SKIPS},
+    {"on_hotplug_enter", SR_CLASS_ALL, OPTIONAL | NO_SKIPS},
+    {"on_hotplug_exit", SR_CLASS_ALL, OPTIONAL | NO_SKIPS},
+    {"on_wakeup", SR_CLASS_WAKEUP, 0},
+    {"on_irq_entry", SR_CLASS_IRQ, 0},
+    {"on_irq_exit", SR_CLASS_IRQ, 0},
+    {"on_softirq_raise", SR_CLASS_SOFTIRQ, 0},
+    {"on_softirq_entry", SR_CLASS_SOFTIRQ, 0},
+    {"on_softirq_exit", SR_CLASS_SOFTIRQ, 0},
+    {"on_work_queue", SR_CLASS_WORKQUEUE, 0},
+    {"on_work_start", SR_CLASS_WORKQUEUE, 0},
+    {"on_work_end", SR_CLASS_WORKQUEUE, 0},
+    {"on_lock_begin", SR_CLASS_LOCK, 0},
+    {"on_lock_end", SR_CLASS_LOCK, 0},
+};
+
+static const struct {
+    const char *name, *program, *entry, *exit;
+} vectors[SR_VECTOR_COUNT] = {
+#define VECTOR_ROW(name) {#name, "on_" #name, #name "_entry", #name "_exit"},
+    SR_VECTORS(VECTOR_ROW)};
+
+static struct bpf_program *program_named(const struct sr_bpf *bpf, const char *name)
+{
+    return bpf_object__find_program_by_name(bpf->object, name);
+}
+
+static const char *tracepoint_of(const struct bpf_program *program)
+{
+    return strchr(bpf_program__section_name(program), '/') + 1;
+}
+
+const char *sr_bpf_missing_tracepoint(const struct sr_bpf *bpf, const struct sr_kernel *kernel,
+                                      uint32_t class)
+{
+    for (size_t i = 0; i < SR_COUNT(hooks); i++) {
+        const char *tracepoint = tracepoint_of(program_named(bpf, hooks[i].program));
+
+        if (hooks[i].classes & class && !(hooks[i].flags & OPTIONAL) &&
+            !sr_kernel_has_tracepoint(kernel, tracepoint))
+            return tracepoint;
+    }
+    return NULL;
+}
+
+uint32_t sr_bpf_vectors(const struct sr_kernel *kernel, const char *name)
+{
+    uint32_t found = 0;
+
+    for (int i = 0; i < SR_VECTOR_COUNT; i++)
+        if ((!name || strcasecmp(name, vectors[i].name) == 0) &&
+            sr_kernel_has_tracepoint(kernel, vectors[i].entry) &&
+            sr_kernel_has_tracepoint(kernel, vectors[i].exit))
+            found |= 1U << i;
+    return found;
+}
+
+SR_PRINTF(2, 0)
+static int print_if_debugging(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level != LIBBPF_DEBUG && getenv(DEBUG_VARIABLE) ? vfprintf(stderr, format, arguments)
+                                                           : 0;
+}
+
+bool sr_bpf_open(struct sr_bpf *bpf, struct sr_error *err)
+{
+    struct bpf_program *program;
+
+    libbpf_set_print(print_if_debugging);
+    bpf->skeleton = sr_hooks__open();
+    if (!bpf->skeleton)
+        return sr_fail_errno(err, "cannot open the embedded BPF programs");
+    bpf->object = bpf->skeleton->obj;
+    bpf->settings = (struct sr_settings *)&bpf->skeleton->rodata->settings;
+    bpf_object__for_each_program(program, bpf->object)
+    {
+        if (strncmp(bpf_program__name(program), "stack_", strlen("stack_")) != 0)
+            bpf_program__set_autoload(program, false);
+    }
+    return true;
+}
+
+static bool choose(struct sr_bpf *bpf, struct bpf_program *program, uint32_t lost_class)
+{
+    bpf_program__set_autoload(program, true);
+    return !lost_class ||
+           sr_array_push(&bpf->hooks, (struct sr_loaded_hook){program, lost_class, 0});
+}
+
+static bool is_wanted(const struct hook *hook, uint32_t classes)
+{
+    return hook->classes & classes && !(hook->flags & WITHOUT_SWITCHES && classes & SR_CLASS_SCHED);
+}
+
+static bool has_triggers(const struct sr_bpf *bpf)
+{
+    return bpf->settings->delay_ns || bpf->settings->blocked_ns;
+}
+
+static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
+                            const struct sr_hook_choice *choice)
+{
+    struct sr_hooks *skeleton = bpf->skeleton;
+    bool has_memory = choose(bpf, skeleton->progs.snapshot_task, 0);
+
+    for (size_t i = 0; i < SR_COUNT(hooks); i++) {
+        struct bpf_program *program = program_named(bpf, hooks[i].program);
+        uint32_t class = hooks[i].classes & SR_CLASS_SCHED ? SR_CLASS_SCHED : hooks[i].classes;
+
+        if (is_wanted(&hooks[i], choice->classes) &&
+            sr_kernel_has_tracepoint(kernel, tracepoint_of(program)))
+            has_memory &= choose(bpf, program, hooks[i].flags & NO_SKIPS ? 0 : class);
+    }
+    for (int i = 0; i < SR_VECTOR_COUNT; i++)
+        if (choice->vectors >> i & 1)
+            has_memory &= choose(bpf, program_named(bpf, vectors[i].program), 0);
+    bpf_program__set_autoload(skeleton->progs.on_vector_exit, choice->vectors);
+    bpf_program__set_autoload(skeleton->progs.scan_waits, has_triggers(bpf));
+    if (choice->classes & SR_CLASS_SAMPLE)
+        has_memory &= choose(bpf, skeleton->progs.on_sample, SR_CLASS_SAMPLE);
+    return has_memory;
+}
+
+static void size_maps(struct sr_bpf *bpf, uint32_t map_entries)
+{
+    struct sr_hooks *skeleton = bpf->skeleton;
+    uint32_t cpu_count = bpf->settings->cpu_count;
+
+    bpf_map__set_max_entries(skeleton->maps.sr_cpu_slots, cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.sr_rings, cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.sr_scratch, cpu_count + 1);
+    if (bpf->settings->focus_threads)
+        bpf_map__set_max_entries(skeleton->maps.sr_focus, map_entries);
+    if (has_triggers(bpf))
+        bpf_map__set_max_entries(skeleton->maps.sr_waits, map_entries);
+}
+
+static bool explain_refusal(const char *action, struct sr_error *err)
+{
+    int cause = errno;
+    const char *remedy =
+        "this kernel may be too old (5.10 is the oldest tested); set " DEBUG_VARIABLE
+        "=1 to see its reasons";
+
+    if (cause == EPERM)
+        remedy = "run as root, or with CAP_BPF and CAP_PERFMON; a seccomp filter, a security "
+                 "module, kernel lockdown or, before Linux 5.11, `ulimit -l` can forbid it too";
+    else if (cause == ENOMEM || cause == E2BIG)
+        remedy = "lower --map-entries, or raise this cgroup's memory limit";
+    else if (cause == EMFILE)
+        remedy = "raise `ulimit -n`";
+    sr_error_set(err, SR_SYSTEM, "the kernel would not %s (%s): %s", action, strerror(cause),
+                 remedy);
+    err->system_error = cause;
+    return false;
+}
+
+static bool load_object(struct sr_bpf *bpf, struct sr_error *err)
+{
+    struct sr_hooks *skeleton = bpf->skeleton;
+    int template = sr_ring_create_map((uint64_t)sysconf(_SC_PAGESIZE), UINT32_MAX);
+    bool is_loaded;
+    void *slots;
+
+    if (template <0)
+        return explain_refusal("create a BPF ring buffer", err);
+    bpf_map__set_inner_map_fd(skeleton->maps.sr_rings, template);
+    is_loaded = sr_hooks__load(skeleton) == 0 || explain_refusal("load the BPF programs", err);
+    close(template);
+    if (!is_loaded)
+        return false;
+
+    bpf->control = &skeleton->bss->control;
+    bpf->slots_bytes = bpf->settings->cpu_count * sizeof(*bpf->slots);
+    slots = mmap(NULL, bpf->slots_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+                 bpf_map__fd(skeleton->maps.sr_cpu_slots), 0);
+    if (slots == MAP_FAILED)
+        return sr_fail_errno(err, "cannot map the hooks' counters");
+    bpf->slots = slots;
+    return true;
+}
+
+/* Takes over a link's descriptor, or explains why there is none. */
+static bool keep_attachment(struct sr_bpf *bpf, int link, const char *place, struct sr_error *err)
+{
+    char action[96];
+
+    if (link < 0) {
+        snprintf(action, sizeof(action), "attach to %s", place);
+        return explain_refusal(action, err);
+    }
+    if (sr_array_push(&bpf->attachments, link))
+        return true;
+    close(link);
+    return sr_fail_memory(err);
+}
+
+static bool attach(struct sr_bpf *bpf, const struct bpf_program *program, const char *tracepoint,
+                   struct sr_error *err)
+{
+    bool is_typed = bpf_program__type(program) == BPF_PROG_TYPE_TRACING;
+    int link = bpf_raw_tracepoint_open(is_typed ? NULL : tracepoint, bpf_program__fd(program));
+
+    return keep_attachment(bpf, link, tracepoint, err);
+}
+
+static bool attach_tracepoints(struct sr_bpf *bpf, uint32_t vector_bits, struct sr_error *err)
+{
+    for (size_t i = 0; i < SR_COUNT(hooks); i++) {
+        const struct bpf_program *program = program_named(bpf, hooks[i].program);
+
+        if (bpf_program__autoload(program) && !attach(bpf, program, tracepoint_of(program), err))
+            return false;
+    }
+    for (int i = 0; i < SR_VECTOR_COUNT; i++)
+        if (vector_bits >> i & 1 &&
+            (!attach(bpf, program_named(bpf, vectors[i].program), vectors[i].entry, err) ||
+             !attach(bpf, bpf->skeleton->progs.on_vector_exit, vectors[i].exit, err)))
+            return false;
+    return true;
+}
+
+static bool attach_iterators(struct sr_bpf *bpf, struct sr_error *err)
+{
+    struct sr_hooks *skeleton = bpf->skeleton;
+    union bpf_iter_link_info waits = {.map.map_fd = (uint32_t)bpf_map__fd(skeleton->maps.sr_waits)};
+    LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &waits, .iter_info_len = sizeof(waits));
+
+    bpf->snapshot_link =
+        bpf_link_create(bpf_program__fd(skeleton->progs.snapshot_task), 0, BPF_TRACE_ITER, NULL);
+    if (!keep_attachment(bpf, bpf->snapshot_link, "the list of tasks", err))
+        return false;
+    if (!has_triggers(bpf))
+        return true;
+    bpf->scan_link =
+        bpf_link_create(bpf_program__fd(skeleton->progs.scan_waits), 0, BPF_TRACE_ITER, &options);
+    return keep_attachment(bpf, bpf->scan_link, "the map of waits", err);
+}
+
+bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
+                 const struct sr_hook_choice *choice, struct sr_error *err)
+{
+    if (!choose_programs(bpf, kernel, choice))
+        return sr_fail_memory(err);
+    size_maps(bpf, choice->map_entries);
+    return load_object(bpf, err) && attach_iterators(bpf, err) &&
+           attach_tracepoints(bpf, choice->vectors, err);
+}
+
+void sr_bpf_close(struct sr_bpf *bpf)
+{
+    for (size_t i = 0; i < bpf->attachments.count; i++)
+        close(bpf->attachments.items[i]);
+    sr_array_free(&bpf->attachments);
+    sr_array_free(&bpf->hooks);
+    if (bpf->slots)
+        munmap(bpf->slots, bpf->slots_bytes);
+    sr_hooks__destroy(bpf->skeleton);
+    *bpf = (struct sr_bpf){0};
+}
+
+int sr_bpf_rings_fd(const struct sr_bpf *bpf)
+{
+    return bpf_map__fd(bpf->skeleton->maps.sr_rings);
+}
+
+int sr_bpf_focus_fd(const struct sr_bpf *bpf)
+{
+    return bpf_map__fd(bpf->skeleton->maps.sr_focus);
+}
+
+int sr_bpf_sample_cpu(const struct sr_bpf *bpf, uint32_t cpu, uint32_t hz)
+{
+    struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE,
+                                    .size = sizeof(clock),
+                                    .config = PERF_COUNT_SW_CPU_CLOCK,
+                                    .sample_period = 1000000000 / hz};
+    int fd = (int)syscall(SYS_perf_event_open, &clock, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC), cause;
+
+    if (fd < 0 ||
+        ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(bpf->skeleton->progs.on_sample)) == 0)
+        return fd;
+    cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+uint64_t sr_bpf_take_skips(struct sr_loaded_hook *hook)
+{
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof(info);
+    uint64_t before = hook->skips;
+
+    if (bpf_obj_get_info_by_fd(bpf_program__fd(hook->program), &info, &size) == 0)
+        hook->skips = info.recursion_misses;
+    return hook->skips - before;
+}
+
+static bool read_to_end(int fd, struct sr_iterated *out, struct sr_error *err)
+{
+    const size_t least_room = 32768;
+
+    for (;;) {
+        ssize_t length;
+
+        if (!sr_array_reserve(out, least_room))
+            return sr_fail_memory(err);
+        length = read(fd, out->items + out->count, out->capacity - out->count);
+        if (length == 0)
+            return true;
+        if (length > 0)
+            out->count += (size_t)length;
+        else if (errno != EAGAIN && errno != EINTR)
+            return sr_fail_errno(err, "cannot read a BPF iterator");
+    }
+}
+
+static bool iterate(int link, struct sr_iterated *out, struct sr_error *err)
+{
+    int fd = bpf_iter_create(link);
+    bool is_read;
+
+    if (fd < 0)
+        return explain_refusal("start a BPF iterator", err);
+    out->count = 0;
+    is_read = read_to_end(fd, out, err);
+    close(fd);
+    return is_read;
+}
+
+bool sr_bpf_snapshot(const struct sr_bpf *bpf, struct sr_iterated *out, struct sr_error *err)
+{
+    return iterate(bpf->snapshot_link, out, err);
+}
+
+bool sr_bpf_scan_waits(const struct sr_bpf *bpf, struct sr_iterated *out, struct sr_error *err)
+{
+    return iterate(bpf->scan_link, out, err);
+}

@@ -1,0 +1,57 @@
+/* Gives ids to what the hooks send as text or as kernel addresses. Any thread may call these,
+ * each with a cache of its own, unless it says otherwise. An id of 0 for text that exists means
+ * that memory ran out, which sr_names_failed then tells. */
+#ifndef SR_RECORD_CAPTURE_NAMES_H
+#define SR_RECORD_CAPTURE_NAMES_H
+
+#include "base/map.h"
+#include "bpf/records.h"
+#include "record/stacks/stacks.h"
+
+#define SR_NAME_CACHE_SLOTS 512
+
+struct sr_address_name {
+    uint64_t address;
+    uint32_t id;
+    uint32_t name;
+};
+
+/* Zeros are an empty cache. */
+struct sr_name_cache {
+    struct sr_address_name objects[SR_NAME_CACHE_SLOTS];
+    struct sr_address_name functions[SR_NAME_CACHE_SLOTS];
+};
+
+struct sr_names {
+    pthread_mutex_t lock; /* Of the dictionary, and of all below. Recursive, for the sweep. */
+    struct sr_dict *dict;
+    struct sr_stacks *stacks; /* For the kernel's symbols; may be NULL. */
+    uint32_t vectors[SR_VECTOR_COUNT];
+    uint32_t locks[SR_KNOWN_LOCKS];
+    /* Private. */
+    struct sr_map ids, older_ids, quotas;
+    uint32_t last_id;
+    bool failed;
+};
+
+/* Free it even if this fails. */
+SR_MUST_CHECK bool sr_names_init(struct sr_names *names, struct sr_error *err);
+void sr_names_free(struct sr_names *names);
+bool sr_names_failed(struct sr_names *names);
+
+uint32_t sr_names_string(struct sr_names *names, const char *text, size_t max_bytes);
+/* A lock's or work item's small id. A lock that is a global variable has a name too. */
+struct sr_address_name sr_names_object(struct sr_names *names, struct sr_name_cache *cache,
+                                       uint64_t address, bool is_lock);
+/* 0 if the kernel's symbols are hidden. */
+uint32_t sr_names_function(struct sr_names *names, struct sr_name_cache *cache, uint64_t address);
+/* Whether this quota differs from what the trace has for the cgroup. */
+bool sr_names_quota_is_news(struct sr_names *names, const struct sr_cgroup *cgroup);
+
+/* While no other call is running: forgets objects that have not been seen for long, if there are
+ * many. If it returns true, every cache must be emptied. */
+bool sr_names_age(struct sr_names *names);
+/* With the lock held, before a sweep. Every cache must be emptied. */
+void sr_names_keep(struct sr_names *names);
+
+#endif

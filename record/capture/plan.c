@@ -1,0 +1,238 @@
+#include "record/capture/state.h"
+
+#include <stdarg.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/utsname.h>
+
+#define DEFAULT_MAP_ENTRIES 65536
+#define KERNEL_WORK (SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE)
+#define SCHED_FACTS                                                                   \
+    (SR_FACT_TIMERS | SR_FACT_IOWAIT | SR_FACT_THROTTLING | SR_FACT_TASK_THROTTLING | \
+     SR_FACT_MIGRATIONS | SR_FACT_WAKINGS)
+
+static const struct {
+    uint32_t class;
+    const char *name, *hint;
+} classes[] = {
+    {SR_CLASS_SCHED, "sched", ""},
+    {SR_CLASS_IRQ, "irq", ""},
+    {SR_CLASS_SOFTIRQ, "softirq", ""},
+    {SR_CLASS_WORKQUEUE, "workqueue", ""},
+    {SR_CLASS_LOCK, "lock", " (new in Linux 5.19)"},
+    {SR_CLASS_WAKEUP, "wakeup", ""},
+};
+
+static const char *const softirq_names[] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
+                                            "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
+
+void sr_capture_warn(const struct sr_capture *capture, const char *format, ...)
+{
+    char message[512];
+    va_list arguments;
+
+    if (!capture->options.warn)
+        return;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    capture->options.warn(capture->options.warn_context, message);
+}
+
+/* Adds to a property, after a separator if it has a value already. */
+SR_PRINTF(4, 5)
+static void append_property(struct sr_header *header, const char *key, const char *separator,
+                            const char *format, ...)
+{
+    const char *before = sr_header_get(header, key);
+    char value[2 * SR_MAX_PROPERTY_BYTES];
+    int length =
+        snprintf(value, sizeof(value), "%s%s", before ? before : "", before ? separator : "");
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(value + length, sizeof(value) - (size_t)length, format, arguments);
+    va_end(arguments);
+    sr_header_set(header, key, value);
+}
+
+static bool choose_classes(struct sr_capture *capture, const struct sr_kernel *kernel,
+                           struct sr_error *err)
+{
+    uint32_t named = capture->options.classes, chosen = named ? named : SR_DEFAULT_CLASSES;
+
+    for (size_t i = 0; i < SR_COUNT(classes); i++) {
+        const char *missing = sr_bpf_missing_tracepoint(&capture->bpf, kernel, classes[i].class);
+
+        if (!(chosen & classes[i].class) || !missing)
+            continue;
+        if (classes[i].class == SR_CLASS_SCHED)
+            return sr_fail(err, SR_UNSUPPORTED,
+                           "this kernel has no tracepoint %s: boot one built with "
+                           "CONFIG_BPF_EVENTS=y",
+                           missing);
+        if (named)
+            return sr_fail(err, SR_UNSUPPORTED,
+                           "cannot record the class %s, as this kernel has no tracepoint %s%s: "
+                           "leave it out of -e",
+                           classes[i].name, missing, classes[i].hint);
+        sr_capture_warn(capture, "not recording the class %s: this kernel has no tracepoint %s%s",
+                        classes[i].name, missing, classes[i].hint);
+        append_property(&capture->header, "missing", "; ", "class %s (no tracepoint %s)",
+                        classes[i].name, missing);
+        chosen &= ~classes[i].class;
+    }
+    capture->header.classes = chosen | (capture->options.sample_hz ? SR_CLASS_SAMPLE : 0);
+    return true;
+}
+
+static bool is_listed_interrupt(const char *name)
+{
+    FILE *file = fopen("/proc/interrupts", "re");
+    bool is_listed = !file;
+    size_t capacity = 0;
+    char *line = NULL;
+
+    while (!is_listed && getline(&line, &capacity, file) > 0)
+        is_listed = strstr(line, name);
+    free(line);
+    if (file)
+        fclose(file);
+    return is_listed;
+}
+
+/* Static functions may share a name. */
+static size_t find_work_functions(const struct sr_kallsyms *table, const char *name,
+                                  uint64_t addresses[SR_WORK_FUNCTIONS])
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < sr_kallsyms_count(table) && count < SR_WORK_FUNCTIONS; i++) {
+        struct sr_kernel_symbol symbol = sr_kallsyms_symbol(table, i);
+
+        if (symbol.is_code && strcmp(symbol.name, name) == 0)
+            addresses[count++] = symbol.start;
+    }
+    return count;
+}
+
+static bool plan_work_filter(struct sr_capture *capture, uint32_t vectors, struct sr_error *err)
+{
+    struct sr_settings *settings = capture->bpf.settings;
+    const char *name = capture->options.work;
+    size_t functions;
+
+    if (strlen(name) > SR_MAX_WORK_NAME_BYTES)
+        return sr_fail(err, SR_USAGE, "--work: the name '%.200s' is over %d bytes", name,
+                       SR_MAX_WORK_NAME_BYTES);
+    if (!(capture->header.classes & KERNEL_WORK))
+        return sr_fail(err, SR_USAGE, "--work needs irq, softirq or workqueue in -e");
+    settings->filter_work = true;
+    memcpy(settings->work_name, name, strlen(name));
+    for (size_t vector = 0; vector < SR_COUNT(softirq_names); vector++)
+        if (strcasecmp(name, softirq_names[vector]) == 0)
+            settings->softirq_mask |= 1U << vector;
+    functions =
+        find_work_functions(sr_stacks_kallsyms(capture->stacks), name, settings->work_functions);
+    if (!functions && !settings->softirq_mask && !vectors && !is_listed_interrupt(name))
+        sr_capture_warn(capture,
+                        "--work: no interrupt handler, softirq or kernel function is called '%s' "
+                        "at present",
+                        name);
+    sr_header_set(&capture->header, "work", name);
+    return true;
+}
+
+static void note_ids(struct sr_header *header, const char *option, struct sr_id_list list)
+{
+    if (list.count)
+        append_property(header, "focus", " ", "%s %u", option, list.ids[0]);
+    for (size_t i = 1; i < list.count; i++)
+        append_property(header, "focus", ",", "%u", list.ids[i]);
+}
+
+static bool plan_focus(struct sr_capture *capture, struct sr_error *err)
+{
+    const struct sr_capture_options *options = &capture->options;
+    struct sr_settings *settings = capture->bpf.settings;
+    bool is_unified;
+
+    if (!sr_focus_check(options, err))
+        return false;
+    settings->focus_threads = options->tgids.count || options->tids.count;
+    note_ids(&capture->header, "-p", options->tgids);
+    note_ids(&capture->header, "-t", options->tids);
+    if (!options->cgroup)
+        return true;
+    if (!sr_machine_find_cgroup(options->cgroup, &settings->focus_cgroup, &is_unified, err))
+        return false;
+    settings->focus_in_unified = is_unified;
+    append_property(&capture->header, "focus", " ", "--cgroup %s", options->cgroup);
+    return true;
+}
+
+static void describe_host(struct sr_capture *capture)
+{
+    struct sr_header *header = &capture->header;
+    struct utsname host;
+
+    if (uname(&host) == 0) {
+        sr_header_set(header, "host", host.nodename);
+        sr_header_set(header, "kernel", host.release);
+        sr_header_set(header, "machine", host.machine);
+    }
+    sr_header_set(header, "writer", "schedrec " SR_VERSION);
+    sr_header_set(header, "source", "rec");
+    if (capture->options.sample_hz)
+        append_property(header, "sample_hz", "", "%u", capture->options.sample_hz);
+}
+
+static void plan_facts(struct sr_capture *capture, const struct sr_kernel *kernel)
+{
+    struct sr_header *header = &capture->header;
+#ifdef __x86_64__
+    bool has_vectors = sr_bpf_vectors(kernel, NULL);
+#else
+    bool has_vectors = true; /* Ticks and IPIs have ordinary handlers. */
+#endif
+
+    header->facts = sr_kernel_describe(kernel, capture->bpf.settings);
+    if (!(header->facts & SR_FACT_CONTEXT)) {
+        sr_capture_warn(capture,
+                        "cannot tell wakeups by interrupts from those by tasks: this "
+                        "kernel lacks CONFIG_FAIR_GROUP_SCHED, or per-CPU data in its BTF");
+        append_property(header, "missing", "; ", "the context of wakeups");
+    }
+    if (!(header->classes & SR_CLASS_SCHED))
+        header->facts &= ~(uint32_t)SCHED_FACTS;
+    if (header->classes & SR_CLASS_IRQ && has_vectors)
+        header->facts |= SR_FACT_VECTORS;
+}
+
+bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
+             struct sr_hook_choice *choice, struct sr_error *err)
+{
+    const struct sr_capture_options *options = &capture->options;
+    struct sr_settings *settings = capture->bpf.settings;
+
+    describe_host(capture);
+    if (!choose_classes(capture, kernel, err))
+        return false;
+    plan_facts(capture, kernel);
+
+    choice->classes = capture->header.classes;
+    choice->vectors = choice->classes & SR_CLASS_IRQ ? sr_bpf_vectors(kernel, options->work) : 0;
+    choice->map_entries = options->map_entries ? options->map_entries : DEFAULT_MAP_ENTRIES;
+
+    settings->cpu_count = capture->cpu_count;
+    settings->affinity_bytes = sr_affinity_bytes(capture->cpu_count);
+    settings->filter_cpus = options->cpus.count != 0;
+    settings->stacks = !options->no_stacks;
+    settings->lifecycle_only = !(choice->classes & SR_CLASS_SCHED);
+    settings->delay_ns = (uint64_t)options->delay_trigger_ns;
+    settings->blocked_ns = (uint64_t)options->blocked_trigger_ns;
+    if (settings->lifecycle_only && (settings->delay_ns || settings->blocked_ns))
+        return sr_fail(err, SR_USAGE, "--trigger needs sched in -e");
+    return plan_focus(capture, err) &&
+           (!options->work || plan_work_filter(capture, choice->vectors, err));
+}

@@ -1,0 +1,18 @@
+/* What the running kernel offers, read from its BTF. Features are probed, never versions. */
+#ifndef SR_RECORD_CAPTURE_PROBE_H
+#define SR_RECORD_CAPTURE_PROBE_H
+
+#include "base/error.h"
+#include "bpf/records.h"
+
+struct sr_kernel;
+
+SR_MUST_CHECK bool sr_kernel_probe(struct sr_kernel **out, struct sr_error *err);
+void sr_kernel_free(struct sr_kernel *kernel);
+
+bool sr_kernel_has_tracepoint(const struct sr_kernel *kernel, const char *name);
+
+/* Fills the settings that depend on the kernel alone, and returns the sr_facts that it allows. */
+uint32_t sr_kernel_describe(const struct sr_kernel *kernel, struct sr_settings *settings);
+
+#endif

@@ -1,0 +1,286 @@
+/* When to drain, and when to end a round. */
+#include "record/capture/state.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <time.h>
+
+#define ROUND_NS (250 * SR_MS)
+#define LONGEST_ROUND_NS (500 * SR_MS)
+#define ROUND_EVENTS_PER_LANE 131072
+#define COUNTERS_NS SR_SECOND
+#define SWEEP_NS (30 * SR_SECOND)
+/* CPUs' clocks disagree a little, and a ring's has been seen to step back by 288 µs. */
+#define CLOCK_SLACK_NS (2 * SR_MS)
+/* How long a record that is half written may hold up the file. */
+#define LONGEST_HOLD_NS (450 * SR_MS)
+/* While the output has no room, or a ring is not yet whole. */
+#define RETRY_NS (20 * SR_MS)
+#define WALL_JUMP_NS (10 * SR_MS)
+
+void sr_rounds_start(struct sr_capture *capture)
+{
+    int64_t start_ns = capture->header.start_ns;
+
+    capture->drain.start_ns = capture->drain.watermark_ns = start_ns;
+    capture->drain.end_ns = SR_MAX_TIME_NS - 1;
+    capture->totals.start_ns = capture->totals.written_ns = start_ns;
+    capture->skips_read_ns = capture->next_counters_ns = start_ns;
+    capture->next_round_ns = start_ns + ROUND_NS;
+    capture->next_sweep_ns = start_ns + SWEEP_NS;
+    for (size_t i = 0; i < capture->bpf.hooks.count; i++)
+        sr_bpf_take_skips(&capture->bpf.hooks.items[i]);
+}
+
+static void drain_lane(void *argument, unsigned lane)
+{
+    struct sr_capture *capture = argument;
+
+    sr_lane_drain(&capture->lanes[lane], &capture->drain);
+}
+
+static bool drain_rings(struct sr_capture *capture, struct sr_error *err)
+{
+    capture->drain.now_ns = sr_monotonic_ns();
+    sr_crew_run(capture->crew, drain_lane, capture);
+    for (unsigned lane = 0; lane < capture->lane_count; lane++) {
+        if (capture->lanes[lane].failed) {
+            *err = capture->lanes[lane].error;
+            return false;
+        }
+    }
+    if (sr_names_failed(&capture->names))
+        return sr_fail_memory(err);
+    /* With no room for output, gaps grow in place instead of queueing up. */
+    return sr_cpus_follow_hotplug(capture, err) &&
+           (capture->drain.discarding || sr_losses_store(capture, err));
+}
+
+static void heed_backlog(struct sr_capture *capture)
+{
+    const struct sr_capture_options *options = &capture->options;
+    unsigned percent =
+        options->backlog_percent ? options->backlog_percent(options->sink.context) : 0;
+
+    capture->bpf.control->pressure = percent >= 75   ? SR_PRESSURE_SHED_MINOR
+                                     : percent >= 50 ? SR_PRESSURE_SHED_STACKS
+                                                     : SR_PRESSURE_NONE;
+    capture->drain.discarding = percent >= 100;
+    capture->has_shed |= percent >= 75 || (percent >= 50 && !options->no_stacks);
+    capture->totals.shedding |= capture->has_shed;
+}
+
+static int64_t choose_watermark(const struct sr_capture *capture)
+{
+    int64_t complete_ns = capture->drain.now_ns;
+
+    for (unsigned lane = 0; lane < capture->lane_count; lane++)
+        complete_ns = SR_MIN(complete_ns, sr_lane_complete_ns(&capture->lanes[lane]));
+    return SR_MAX(complete_ns, capture->drain.now_ns - LONGEST_HOLD_NS) - CLOCK_SLACK_NS;
+}
+
+static void follow_wall_clock(struct sr_capture *capture)
+{
+    struct sr_header *header = sr_writer_header(capture->drain.writer);
+    int64_t offset_ns = sr_wall_offset_ns();
+
+    if (llabs(offset_ns - header->wall_offset_ns) < WALL_JUMP_NS)
+        return;
+    header->wall_offset_ns = offset_ns;
+    sr_writer_break_segment(capture->drain.writer);
+}
+
+static bool store_late_stacks(struct sr_capture *capture, struct sr_error *err)
+{
+    struct sr_event events[64];
+    size_t count;
+
+    while ((count = sr_stacks_take_late(capture->stacks, events, SR_COUNT(events))))
+        if (!sr_writer_add(capture->drain.writer, events, count, err))
+            return false;
+    return true;
+}
+
+/* What rec itself has to add before a round can end. */
+static bool store_findings(struct sr_capture *capture, struct sr_error *err)
+{
+    if (capture->snapshot_is_unstored && !sr_snapshot_store(capture, err))
+        return false;
+    return sr_losses_store_skips(capture, err) && store_late_stacks(capture, err);
+}
+
+/* Keeps memory from growing with the threads, locks and binaries that have come and gone. */
+static void forget_unused(struct sr_capture *capture, int64_t now_ns)
+{
+    bool is_sweep_due = now_ns >= capture->next_sweep_ns;
+
+    if (sr_names_age(&capture->names) || is_sweep_due)
+        for (unsigned lane = 0; lane < capture->lane_count; lane++)
+            sr_lane_empty_cache(&capture->lanes[lane]);
+    if (!is_sweep_due)
+        return;
+    capture->next_sweep_ns = now_ns + SWEEP_NS;
+    pthread_mutex_lock(&capture->names.lock);
+    sr_names_keep(&capture->names);
+    for (unsigned lane = 0; lane < capture->lane_count; lane++)
+        sr_lane_keep(&capture->lanes[lane], capture->names.dict);
+    sr_stacks_keep(capture->stacks);
+    sr_writer_sweep(capture->drain.writer);
+    pthread_mutex_unlock(&capture->names.lock);
+}
+
+/* After scheduling events were lost, a snapshot lets names and states recover. It keeps the rings
+ * waiting, so it gets a twentieth of the time at most. */
+static bool recover_states(struct sr_capture *capture, struct sr_error *err)
+{
+    int64_t begin_ns = sr_monotonic_ns(), end_ns;
+
+    if (!capture->needs_snapshot || begin_ns < capture->next_snapshot_ns)
+        return true;
+    if (!sr_snapshot_take(capture, err) || !sr_snapshot_store(capture, err))
+        return false;
+    end_ns = sr_monotonic_ns();
+    capture->next_snapshot_ns = end_ns + SR_MAX(2 * ROUND_NS, 20 * (end_ns - begin_ns));
+    return true;
+}
+
+/* After a standstill it takes several rounds, though not without end, to catch up. */
+static bool write_up_to(struct sr_capture *capture, int64_t watermark_ns, struct sr_error *err)
+{
+    struct sr_drain *drain = &capture->drain;
+
+    for (int rounds_left = 16; drain->watermark_ns < watermark_ns; rounds_left--) {
+        drain->watermark_ns = rounds_left
+                                  ? SR_MIN(watermark_ns, drain->watermark_ns + LONGEST_ROUND_NS)
+                                  : watermark_ns;
+        if (!sr_writer_end_round(drain->writer, drain->watermark_ns, err))
+            return false;
+    }
+    capture->totals.written_ns = drain->watermark_ns;
+    sr_stacks_advance(capture->stacks, drain->watermark_ns);
+    return true;
+}
+
+static bool end_round(struct sr_capture *capture, struct sr_error *err)
+{
+    int64_t now_ns = capture->drain.now_ns, watermark_ns = choose_watermark(capture);
+
+    capture->next_round_ns = now_ns + ROUND_NS;
+    if (watermark_ns <= capture->drain.watermark_ns) {
+        capture->next_round_ns = now_ns + RETRY_NS;
+        return true;
+    }
+    if (now_ns >= capture->next_counters_ns) {
+        capture->next_counters_ns = now_ns + COUNTERS_NS - ROUND_NS / 2;
+        if (!sr_counters_store(capture, watermark_ns - 1, err))
+            return false;
+    }
+    if (!store_findings(capture, err) || !write_up_to(capture, watermark_ns, err))
+        return false;
+    capture->queued_after_round = sr_writer_queued_events(capture->drain.writer);
+    capture->totals.shedding = capture->has_shed;
+    capture->has_shed = false;
+    follow_wall_clock(capture);
+    forget_unused(capture, now_ns);
+    return recover_states(capture, err);
+}
+
+static bool is_round_due(const struct sr_capture *capture)
+{
+    uint64_t limit = capture->options.round_events
+                         ? capture->options.round_events
+                         : (uint64_t)ROUND_EVENTS_PER_LANE * capture->lane_count;
+
+    return capture->drain.now_ns >= capture->next_round_ns ||
+           sr_writer_queued_events(capture->drain.writer) >= capture->queued_after_round + limit;
+}
+
+static bool work(struct sr_capture *capture, bool must_end_round, struct sr_error *err)
+{
+    heed_backlog(capture);
+    if (!drain_rings(capture, err) || !sr_triggers_collect(capture, capture->drain.now_ns, err))
+        return false;
+    if (capture->drain.discarding) {
+        capture->next_round_ns = capture->drain.now_ns + RETRY_NS;
+        return true;
+    }
+    return !(must_end_round || is_round_due(capture)) || end_round(capture, err);
+}
+
+static bool wait_for_work(struct sr_capture *capture, int wake_fd, int64_t max_wait_ns,
+                          struct sr_error *err)
+{
+    struct pollfd watched[] = {{capture->fill_marks, POLLIN, 0}, {wake_fd, POLLIN, 0}};
+    int64_t due_ns = capture->next_scan_ns ? SR_MIN(capture->next_round_ns, capture->next_scan_ns)
+                                           : capture->next_round_ns;
+    int64_t wait_ns = SR_MAX(SR_MIN(due_ns - sr_monotonic_ns(), max_wait_ns), 0);
+    struct timespec timeout = {wait_ns / SR_SECOND, wait_ns % SR_SECOND};
+    struct epoll_event marks[256];
+
+    if (ppoll(watched, SR_COUNT(watched), &timeout, NULL) < 0 && errno != EINTR)
+        return sr_fail_errno(err, "cannot wait for the rings");
+    /* A pass reads every ring, so it does not matter which passed its mark. */
+    if (watched[0].revents)
+        epoll_wait(capture->fill_marks, marks, SR_COUNT(marks), 0);
+    return true;
+}
+
+bool sr_capture_step(struct sr_capture *capture, int wake_fd, int64_t max_wait_ns,
+                     struct sr_error *err)
+{
+    return wait_for_work(capture, wake_fd, max_wait_ns, err) && work(capture, false, err);
+}
+
+bool sr_capture_flush(struct sr_capture *capture, struct sr_error *err)
+{
+    return work(capture, true, err);
+}
+
+static uint64_t count_attempts(const struct sr_capture *capture)
+{
+    uint64_t attempts = 0;
+
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
+        const volatile struct sr_cpu_slot *slot = &capture->bpf.slots[cpu];
+
+        attempts += slot->attempted + slot->attempted_nestable;
+    }
+    return attempts;
+}
+
+/* Hooks that began before they were turned off may still be running. */
+static bool drain_to_the_end(struct sr_capture *capture, struct sr_error *err)
+{
+    int64_t give_up_ns = sr_monotonic_ns() + LONGEST_HOLD_NS;
+    const struct timespec pause = {0, SR_MS};
+    uint64_t attempts;
+
+    capture->drain.discarding = false;
+    capture->drain.out_of_patience = true;
+    do {
+        attempts = count_attempts(capture);
+        nanosleep(&pause, NULL);
+        if (!drain_rings(capture, err))
+            return false;
+    } while (capture->drain.now_ns < give_up_ns &&
+             (attempts != count_attempts(capture) ||
+              choose_watermark(capture) + CLOCK_SLACK_NS < capture->drain.now_ns));
+    return true;
+}
+
+bool sr_capture_finish(struct sr_capture *capture, struct sr_error *err)
+{
+    int64_t end_ns = sr_monotonic_ns();
+
+    capture->bpf.control->enabled = false;
+    capture->drain.end_ns = end_ns;
+    sr_stacks_finish(capture->stacks);
+    if (!drain_to_the_end(capture, err) || !store_findings(capture, err) ||
+        !sr_counters_store(capture, end_ns, err) ||
+        !write_up_to(capture, end_ns - LONGEST_ROUND_NS, err) ||
+        !sr_writer_finish(capture->drain.writer, end_ns, err))
+        return false;
+    capture->totals.written_ns = end_ns;
+    return true;
+}

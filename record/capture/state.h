@@ -1,0 +1,116 @@
+/* The inside of a capture, and the parts that work on it. All run on the caller's thread, between
+ * passes over the rings. */
+#ifndef SR_RECORD_CAPTURE_STATE_H
+#define SR_RECORD_CAPTURE_STATE_H
+
+#include "base/units.h"
+#include "record/capture/capture.h"
+#include "record/capture/crew.h"
+#include "record/capture/drain.h"
+#include "record/capture/hooks.h"
+
+/* What the caller's thread keeps for each possible CPU. */
+struct sr_cpu {
+    struct sr_processor processor; /* As last stored. */
+    int sampler;                   /* A descriptor, or -1. */
+    uint64_t changes_read;
+    int64_t changed_ns;
+    bool is_waking_up;
+    uint64_t stored_attempts;
+    uint64_t first_steal_ns, stored_steal_ns;
+};
+
+struct sr_capture {
+    struct sr_capture_options options;
+    struct sr_header header;
+    struct sr_capture_totals totals;
+
+    struct sr_bpf bpf;
+    struct sr_stacks *stacks;
+    struct sr_names names;
+    struct sr_drain drain; /* Owns the writer, the sources and the set of living threads. */
+    struct sr_lane *lanes;
+    unsigned lane_count;
+    struct sr_crew *crew;
+    int fill_marks; /* An epoll descriptor over the rings. */
+
+    uint32_t cpu_count; /* One more than the highest possible CPU. */
+    struct sr_cpu_set possible, present, online, recorded;
+    struct sr_cpu *cpus;
+    uint64_t *steal_ns;
+
+    struct sr_iterated snapshot, overdue_waits;
+    int64_t snapshot_end_ns;
+    bool snapshot_is_unstored;
+    bool needs_snapshot; /* Scheduling events have been lost since the last. */
+
+    int64_t next_round_ns, next_counters_ns, next_snapshot_ns, next_scan_ns, next_sweep_ns;
+    int64_t skips_read_ns;
+    size_t queued_after_round;
+    uint64_t stored_counters[SR_COUNTER_KINDS];
+    bool has_shed; /* In this round. */
+};
+
+/* Queues one of rec's own findings. */
+static inline bool sr_capture_store(struct sr_capture *capture, struct sr_event event,
+                                    struct sr_error *err)
+{
+    event.cpu = SR_NO_CPU;
+    return sr_writer_add(capture->drain.writer, &event, 1, err);
+}
+
+/* plan.c: decides what to record, and fills the settings and the header. */
+SR_MUST_CHECK bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
+                           struct sr_hook_choice *choice, struct sr_error *err);
+SR_PRINTF(2, 3) void sr_capture_warn(const struct sr_capture *capture, const char *format, ...);
+
+/* sources.c: a ring for each possible CPU, and the lanes that share them out. */
+SR_MUST_CHECK bool sr_sources_plan(struct sr_capture *capture, struct sr_error *err);
+SR_MUST_CHECK bool sr_sources_open(struct sr_capture *capture, struct sr_error *err);
+void sr_sources_close(struct sr_capture *capture);
+
+/* cpus.c: which CPUs there are, and their samplers. */
+SR_MUST_CHECK bool sr_cpus_open(struct sr_capture *capture, struct sr_error *err);
+SR_MUST_CHECK bool sr_cpus_start_sampling(struct sr_capture *capture, struct sr_error *err);
+SR_MUST_CHECK bool sr_cpus_store_all(struct sr_capture *capture, int64_t time_ns,
+                                     struct sr_error *err);
+/* Stores what hotplug has changed, and restarts what the kernel stopped. */
+SR_MUST_CHECK bool sr_cpus_follow_hotplug(struct sr_capture *capture, struct sr_error *err);
+void sr_cpus_close(struct sr_capture *capture);
+
+/* snapshot.c. Storing is apart from taking because it waits for the kernel's symbols. */
+struct sr_found_thread {
+    const struct sr_raw_snapshot *found;
+    const uint64_t *frames;
+    const struct sr_raw_description *description;
+};
+
+SR_MUST_CHECK bool sr_snapshot_take(struct sr_capture *capture, struct sr_error *err);
+SR_MUST_CHECK bool sr_snapshot_store(struct sr_capture *capture, struct sr_error *err);
+/* Steps through the last snapshot, from an offset of 0. */
+bool sr_snapshot_next(const struct sr_capture *capture, size_t *offset,
+                      struct sr_found_thread *thread);
+
+/* focus.c: tells the hooks which threads of the last snapshot -p and -t cover. */
+SR_MUST_CHECK bool sr_focus_check(const struct sr_capture_options *options, struct sr_error *err);
+SR_MUST_CHECK bool sr_focus_seed(struct sr_capture *capture, struct sr_error *err);
+/* Fits sr_stacks_options, with the capture as its context. */
+bool sr_focus_has(void *capture, uint32_t tid, uint32_t tgid);
+
+/* losses.c. Both must run before a watermark passes the time of their last run. */
+SR_MUST_CHECK bool sr_losses_store(struct sr_capture *capture, struct sr_error *err);
+SR_MUST_CHECK bool sr_losses_store_skips(struct sr_capture *capture, struct sr_error *err);
+
+/* counters.c */
+void sr_counters_start(struct sr_capture *capture);
+SR_MUST_CHECK bool sr_counters_store(struct sr_capture *capture, int64_t time_ns,
+                                     struct sr_error *err);
+
+/* triggers.c */
+SR_MUST_CHECK bool sr_triggers_collect(struct sr_capture *capture, int64_t now_ns,
+                                       struct sr_error *err);
+
+/* rounds.c */
+void sr_rounds_start(struct sr_capture *capture);
+
+#endif
