@@ -12,8 +12,9 @@
 #define DRAIN_POLL_NS (50 * SR_MS)
 #define DRAIN_PATIENCE_NS SR_SECOND
 
-/* About what an event takes in a file, for turning a budget of bytes into events. */
-#define EVENT_BYTES 4
+#define ROUNDS_IN_BOUND 16
+#define EVENT_BYTES 4 /* In a file, roughly. */
+#define MIN_ROUND_EVENTS 1000
 
 static void warn(void *context, const char *message)
 {
@@ -81,6 +82,23 @@ static bool prepare_command(struct sr_session *session, struct sr_error *err)
     return !command.words || sr_command_prepare(&command, &session->command, err);
 }
 
+static bool accept_trigger(void *context, int64_t time_ns, const struct sr_trigger *trigger)
+{
+    struct sr_session *session = context;
+
+    if (sr_flight_request(session->flight, &(struct sr_flight_request){time_ns, *trigger}))
+        return true;
+    if (trigger->kind == SR_TRIGGER_SIGNAL)
+        warn(session, "SIGUSR1 is passed over, since two saves are waiting already");
+    return false;
+}
+
+/* Keeps rounds small beside a bound on bytes, which can only be kept a round at a time. */
+static uint64_t round_events_within(uint64_t bound_bytes)
+{
+    return bound_bytes ? SR_MAX(bound_bytes / ROUNDS_IN_BOUND / EVENT_BYTES, MIN_ROUND_EVENTS) : 0;
+}
+
 static bool open_capture(struct sr_session *session, struct sr_error *err)
 {
     const struct sr_options *options = session->options;
@@ -106,9 +124,14 @@ static bool open_capture(struct sr_session *session, struct sr_error *err)
 
     if (session->flight) {
         capture.sink = sr_flight_sink(session->flight);
+        capture.accept_trigger = accept_trigger;
+        capture.trigger_context = session;
+        capture.no_index = true;
+        capture.round_events = round_events_within(options->memory_bytes);
         capture.segment_ns = SR_MAX(options->last_ns / SR_FLIGHT_SEGMENTS, SR_SECOND / 2);
     } else {
         capture.sink = sr_output_sink(session->output);
+        capture.round_events = round_events_within(options->max_bytes);
         capture.backlog_percent = sr_output_backlog_percent;
     }
     sr_privilege_use();
@@ -139,25 +162,11 @@ bool sr_session_start(struct sr_session *session, struct sr_error *err)
     return session->started;
 }
 
-static void take_triggers(struct sr_session *session)
-{
-    struct sr_capture_totals totals = sr_capture_totals(session->capture);
-    struct sr_flight_request request = {totals.trigger_ns, totals.trigger};
-
-    if (totals.triggers != session->triggers_seen)
-        sr_flight_request(session->flight, &request);
-    session->triggers_seen = totals.triggers;
-}
-
 static bool save_by_hand(struct sr_session *session, struct sr_error *err)
 {
-    if (!session->flight) {
-        warn(session, "SIGUSR1 saves nothing without the flight recorder (--last); recording on");
-        return true;
-    }
-    if (!sr_capture_mark_signal(session->capture, err))
-        return false;
-    take_triggers(session);
+    if (session->flight)
+        return sr_capture_mark_signal(session->capture, err);
+    warn(session, "SIGUSR1 saves nothing without the flight recorder (--last); still recording");
     return true;
 }
 
@@ -165,7 +174,6 @@ static bool tend(struct sr_session *session, struct sr_error *err)
 {
     if (!session->flight)
         return sr_output_check(session->output, err);
-    take_triggers(session);
     sr_flight_tend(session->flight);
     if (sr_flight_wants_segment(session->flight))
         sr_capture_break_segment(session->capture);
@@ -242,8 +250,6 @@ bool sr_session_finish(struct sr_session *session, struct sr_error *err)
         return false;
     session->finished = true;
     sr_command_stop(&session->command);
-    if (session->flight)
-        take_triggers(session);
     if (!await_writes(session))
         return sr_fail(err, SR_SYSTEM, "gave up waiting for the output");
     if (session->output && !sr_output_check(session->output, err))

@@ -108,8 +108,8 @@ static const char introduction[] =
 
 static const char conclusion[] =
     "\nTimes are like 250us, 1.5ms, 2s or 5m; sizes like 512k or 64M; lists like 0-3,8.\n"
-    "Saves for -o a.sched are a.1.sched, a.2.sched and so on. Exits with the command's\n"
-    "status, or 0; with 1 if recording failed, and 2 for a wrong call.\n";
+    "Saves for -o a.sched are a.1.sched, a.2.sched and so on. Exits with the\n"
+    "command's status, or 0; with 1 if recording failed, and 2 for a wrong call.\n";
 
 static void print_row(FILE *stream, const struct row *row)
 {
