@@ -97,10 +97,11 @@ bool sr_save_rehearse(const struct sr_save_options *options, struct sr_save_resu
     bool possible;
 
     if (stat(options->pattern, &found) == 0 && !S_ISREG(found.st_mode))
-        return sr_fail(err, SR_USAGE,
-                       "%.500s is not a plain file; the flight recorder needs a file's name, "
-                       "such as -o stall.sched, which it numbers",
-                       options->pattern);
+        return sr_fail(
+            err, SR_USAGE,
+            "%.500s is a folder, device or FIFO; the flight recorder needs a file's name, "
+            "such as -o stall.sched, which it numbers",
+            options->pattern);
     possible = sr_file_create(options->pattern, options->owner, &file, err);
     sr_file_free(file);
     file = NULL;

@@ -18,7 +18,7 @@ struct sr_output {
 
     /* With max_bytes only. */
     struct sr_outline taken;
-    size_t usual_piece_bytes;
+    size_t largest_round_bytes;
     bool cut; /* A round did not fit. */
 
     pthread_mutex_t lock; /* Guards the rest. */
@@ -183,7 +183,7 @@ static bool enqueue_if_room(void *context, const struct sr_piece *piece, struct 
     if (output->cut)
         return true;
     if (!piece->starts_segment)
-        output->usual_piece_bytes = piece->size;
+        output->largest_round_bytes = SR_MAX(output->largest_round_bytes, piece->size);
     return sr_outline_add(&output->taken, piece, err) && enqueue(output, piece, err);
 }
 
@@ -195,7 +195,7 @@ struct sr_sink sr_output_sink(struct sr_output *output)
 bool sr_output_is_full(const struct sr_output *output)
 {
     /* Ending a little early leaves room for the last round, which names the latest frames. */
-    uint64_t spare_bytes = SR_MIN(2 * output->usual_piece_bytes, output->max_bytes / 4);
+    uint64_t spare_bytes = SR_MIN(2 * output->largest_round_bytes, output->max_bytes / 4);
 
     return output->max_bytes && (output->cut || !has_room(output, spare_bytes));
 }
