@@ -30,8 +30,8 @@ extern const char *const sr_cause_names[];
 struct sr_cause {
     enum sr_cause_kind kind;
     int64_t ns;
-    uint32_t tid;     /* The culprit; SR_NO_TID if it is no thread. */
-    const char *name; /* Of the thread or the interrupt; or NULL. */
+    uint32_t tid; /* The culprit; SR_NO_TID if it is no thread. */
+    char *name;   /* Of the thread or the interrupt; or NULL. */
     uint32_t kernel_stack, user_stack;
     bool inferred;
 };
@@ -75,9 +75,11 @@ struct sr_step {
     bool inferred;
     char *what;     /* "pipe read", "waiting for CPU 0", "softirq NET_RX" */
     char *function; /* The most telling one of its stack; or NULL. */
+    char *detail;   /* Its priority, the quota, the work item that woke it...; or NULL. */
     char *note;     /* Idle CPUs, who spent a quota...; or NULL. */
-    /* For telling findings apart. */
+    /* For wording it, and for telling findings apart. */
     uint32_t cpu, cgroup;
+    uint32_t hops;        /* How many a fold hides, at most. */
     bool beside_idle_cpu; /* For most of the wait, a CPU that it may use was idle. */
 };
 
@@ -103,13 +105,19 @@ SR_MUST_CHECK bool sr_explain(struct sr_reader *reader, const struct sr_question
                               struct sr_explanation *out, struct sr_error *err);
 void sr_explanation_free(struct sr_explanation *explanation);
 
+/* The child that took longest, or NULL. */
+static inline const struct sr_step *sr_step_main_child(const struct sr_step *step)
+{
+    return step->size > 1 ? step + 1 : NULL;
+}
+
 /* The heading, the sentence, the tree and the sum. console->top bounds the rows under each row. */
 void sr_explanation_print(const struct sr_explanation *explanation,
                           const struct sr_console *console);
 
 /* Writes members into an open object: tid, name, start_ns, end_ns, text, causes and tree. The
- * tree is nested: [{kind, ns, count, tid, name, threads, what, function, note, inferred, stack,
- * children: []}]. Instants count from the start of the trace. */
+ * tree is nested: [{kind, ns, count, tid, name, threads, what, function, detail, note, inferred,
+ * stack, children: []}]. Instants count from the start of the trace. */
 void sr_explanation_write_json(const struct sr_explanation *explanation, struct sr_json *json);
 
 #endif

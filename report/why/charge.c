@@ -1,0 +1,335 @@
+#include "report/why/charge.h"
+
+#include "base/units.h"
+
+#include <string.h>
+
+/* Looking at every other CPU is not worth it for a shorter wait. */
+#define MIN_WAIT_BESIDE_IDLE_NS (100 * SR_US)
+
+static struct sr_node_key thread_key(uint32_t parent, const struct sr_thread *thread,
+                                     enum sr_step_kind kind, enum sr_cause_kind cause)
+{
+    return (struct sr_node_key){.parent = parent,
+                                .kind = kind,
+                                .cause = cause,
+                                .tid = thread ? thread->tid : SR_NO_TID,
+                                .name = thread ? thread->name : 0};
+}
+
+struct sr_node_key sr_charge_key(const struct sr_charge *charge, enum sr_step_kind kind,
+                                 enum sr_cause_kind cause)
+{
+    struct sr_node_key key = thread_key(charge->parent, charge->thread, kind, cause);
+
+    key.inferred = charge->inferred;
+    return key;
+}
+
+struct sr_node_key sr_charge_lock_key(const struct sr_charge *charge,
+                                      const struct sr_lock_stay *lock)
+{
+    struct sr_node_key key = sr_charge_key(charge, SR_STEP_LOCK, SR_CAUSE_LOCK);
+
+    key.detail = lock->flags;
+    key.label = lock->name;
+    key.kernel_stack = lock->kernel_stack;
+    key.user_stack = lock->user_stack;
+    return key;
+}
+
+static bool spend(const struct sr_charge *charge, uint32_t node, struct sr_span span)
+{
+    if (node == SR_NO_NODE)
+        return false;
+    sr_tree_node(charge->tree, node)->own_ns += span.end_ns - span.start_ns;
+    return true;
+}
+
+uint32_t sr_charge_visit_work(const struct sr_charge *charge, struct sr_node_key key,
+                              const struct sr_interruption *work)
+{
+    const struct sr_kernel_work named = {
+        .work_class = work->work_class, .number = work->number, .name = work->name};
+    struct sr_node *node;
+    uint32_t id;
+
+    key.detail = work->work_class;
+    key.number = work->work_class == SR_WORK_ITEM ? 0 : work->number;
+    key.label = work->name;
+    id = sr_tree_visit(charge->tree, &key, work->span);
+    if (id == SR_NO_NODE || work->work_class == SR_WORK_NONE)
+        return id;
+    node = sr_tree_node(charge->tree, id);
+    if (!node->work_name)
+        node->work_name = strdup(sr_replay_work_name(charge->history->replay, &named));
+    return node->work_name ? id : SR_NO_NODE;
+}
+
+static bool spend_interrupted(const struct sr_charge *charge, struct sr_node_key key,
+                              const struct sr_interruption *work, struct sr_span span)
+{
+    bool hard = work->work_class == SR_WORK_IRQ;
+
+    key.kind = hard ? SR_STEP_IRQ : SR_STEP_SOFTIRQ;
+    key.cause = hard ? SR_CAUSE_IRQ : SR_CAUSE_SOFTIRQ;
+    return spend(charge, sr_charge_visit_work(charge, key, work), span);
+}
+
+static bool saw(const struct sr_charge *charge, uint32_t node, enum sr_evidence evidence,
+                uint32_t kernel_stack, uint32_t user_stack, int64_t ns)
+{
+    return sr_tree_add_evidence(
+        charge->tree, (struct sr_evidence_key){node, evidence, kernel_stack, user_stack}, ns);
+}
+
+/* No event shows what a running thread does, but samples and preemptions give glimpses. */
+static bool gather_evidence(const struct sr_charge *charge, uint32_t node,
+                            const struct sr_thread *thread, struct sr_span span)
+{
+    const struct sr_thread_past *past = thread->data;
+    size_t first = sr_track_rank(&past->samples, span.start_ns);
+    size_t end = sr_track_rank(&past->samples, span.end_ns);
+    size_t rank = sr_track_rank(&past->stays, span.end_ns);
+    int64_t ns = span.end_ns - span.start_ns;
+
+    for (size_t i = first; i < end; i++) {
+        const struct sr_sighting *sample = &past->samples.items[i];
+
+        if (!saw(charge, node, SR_SEEN_SAMPLED, sample->kernel_stack, sample->user_stack,
+                 ns / (int64_t)(end - first)))
+            return false;
+    }
+    if (first < end)
+        return true;
+    /* The waits on either side of the run, which is at rank - 1. */
+    for (size_t i = rank >= 2 ? rank - 2 : rank; i <= rank && i < past->stays.count; i += 2) {
+        const struct sr_stay *wait = &past->stays.items[i];
+
+        if ((wait->flags & SR_INTERVAL_PREEMPTED) &&
+            !saw(charge, node, SR_SEEN_PREEMPTED, wait->kernel_stack, wait->user_stack, ns / 2))
+            return false;
+    }
+    return true;
+}
+
+static bool spend_spinning(const struct sr_charge *charge, const struct sr_lock_stay *lock,
+                           struct sr_span span)
+{
+    struct sr_node_key key = sr_charge_lock_key(charge, lock);
+    uint32_t node = sr_tree_visit(charge->tree, &key, lock->span);
+
+    if (node == SR_NO_NODE)
+        return false;
+    if (lock->owner)
+        key = thread_key(node, lock->owner, SR_STEP_HOLDER, SR_CAUSE_LOCK);
+    else
+        key = thread_key(node, NULL, SR_STEP_UNWOKEN, SR_CAUSE_LOCK);
+    node = sr_tree_visit(charge->tree, &key, lock->span);
+    return spend(charge, node, span) &&
+           (!lock->owner || gather_evidence(charge, node, lock->owner, span));
+}
+
+static bool spend_running(const struct sr_charge *charge, struct sr_span span)
+{
+    struct sr_node_key key = sr_charge_key(charge, SR_STEP_RUNNING,
+                                           charge->holds_lock ? SR_CAUSE_LOCK : SR_CAUSE_RUNNING);
+    uint32_t node = sr_tree_visit(charge->tree, &key, charge->stay->span);
+
+    if (!spend(charge, node, span))
+        return false;
+    if (charge->holds_lock && charge->release_kernel_stack)
+        return saw(charge, node, SR_SEEN_RELEASING, charge->release_kernel_stack,
+                   charge->release_user_stack, span.end_ns - span.start_ns);
+    return gather_evidence(charge, node, charge->thread, span);
+}
+
+static struct sr_cpu_past *cpu_past(const struct sr_charge *charge)
+{
+    const struct sr_cpu *cpu = sr_replay_find_cpu(charge->history->replay, charge->stay->cpu);
+
+    return cpu ? cpu->data : NULL;
+}
+
+bool sr_charge_running(const struct sr_charge *charge)
+{
+    struct sr_thread_past *past = charge->thread->data;
+    struct sr_cpu_past *cpu = cpu_past(charge);
+    bool ok = true;
+
+    for (int64_t to_ns = charge->span.end_ns; ok && to_ns > charge->span.start_ns;) {
+        struct sr_span piece = {charge->span.start_ns, to_ns};
+        const struct sr_interruption *work =
+            cpu ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
+        const struct sr_lock_stay *lock =
+            work ? NULL : sr_track_look(&past->locks, &piece.start_ns, to_ns);
+
+        if (work)
+            ok = spend_interrupted(charge, sr_charge_key(charge, SR_STEP_IRQ, SR_CAUSE_IRQ), work,
+                                   piece);
+        else if (lock)
+            ok = spend_spinning(charge, lock, piece);
+        else
+            ok = spend_running(charge, piece);
+        to_ns = piece.start_ns;
+    }
+    return ok;
+}
+
+static bool spend_behind(const struct sr_charge *charge, uint32_t wait,
+                         const struct sr_occupancy *occupant, struct sr_span span)
+{
+    struct sr_node_key key = thread_key(wait, NULL, SR_STEP_UNKNOWN, SR_CAUSE_UNKNOWN);
+    /* Contradictory events can leave a thread waiting for the CPU that it holds. */
+    bool rival = occupant && occupant->thread && occupant->thread != charge->thread;
+    uint32_t node;
+
+    if (rival) {
+        key = thread_key(wait, occupant->thread, SR_STEP_RIVAL, SR_CAUSE_CPU_TAKEN);
+    } else if (occupant && occupant->use == SR_USE_IDLE) {
+        key = thread_key(wait, NULL, SR_STEP_IDLE, SR_CAUSE_CPU_IDLE);
+        key.detail = charge->stay->cpu;
+    }
+    node = sr_tree_visit(charge->tree, &key, occupant ? occupant->span : span);
+    if (!spend(charge, node, span))
+        return false;
+    if (!rival)
+        return true;
+    sr_tree_node(charge->tree, node)->priority = occupant->priority;
+    sr_tree_node(charge->tree, node)->policy = occupant->policy;
+    return gather_evidence(charge, node, occupant->thread, span);
+}
+
+static int64_t idle_time(const struct sr_cpu_past *past, struct sr_span span)
+{
+    struct sr_window window = {span.start_ns, span.end_ns};
+    int64_t idle_ns = 0;
+
+    for (size_t i = sr_track_rank(&past->occupants, span.end_ns); i--;) {
+        const struct sr_occupancy *occupant = &past->occupants.items[i];
+
+        if (occupant->span.end_ns <= span.start_ns)
+            break;
+        if (occupant->use == SR_USE_IDLE)
+            idle_ns += sr_window_overlap(window, occupant->span.start_ns, occupant->span.end_ns);
+    }
+    return idle_ns;
+}
+
+struct cpu_search {
+    uint32_t cpu;
+    bool found;
+};
+
+static bool match_range(void *context, uint32_t first, uint32_t last, struct sr_error *err)
+{
+    struct cpu_search *search = context;
+
+    (void)err;
+    search->found |= search->cpu >= first && search->cpu <= last;
+    return true;
+}
+
+/* An affinity that was not recorded bars nothing. */
+static bool affinity_allows(const char *affinity, uint32_t cpu)
+{
+    struct cpu_search search = {.cpu = cpu};
+    struct sr_error ignored;
+
+    return !affinity || !sr_parse_list(affinity, SR_MAX_CPUS, match_range, &search, &ignored) ||
+           search.found;
+}
+
+static void add_idle(struct sr_idle_beside *total, struct sr_idle_beside best)
+{
+    total->ns += best.ns;
+    if (best.ns > total->longest_ns) {
+        total->longest_ns = best.ns;
+        total->cpu = best.cpu;
+    }
+}
+
+/* Notes the idlest CPU that the thread may use, and the idlest that it may not. */
+static void look_for_idle_cpus(const struct sr_charge *charge, struct sr_node *wait)
+{
+    const struct sr_replay *replay = charge->history->replay;
+    const char *affinity =
+        sr_dict_string(sr_reader_dict(sr_replay_reader(replay)), charge->stay->affinity);
+    struct sr_idle_beside allowed = {0}, barred = {0};
+
+    for (size_t i = 0; i < sr_replay_cpu_count(replay); i++) {
+        const struct sr_cpu *cpu = sr_replay_cpu_at(replay, i);
+        int64_t ns = cpu->id == charge->stay->cpu ? 0 : idle_time(cpu->data, charge->span);
+        struct sr_idle_beside *best;
+
+        if (ns <= SR_MIN(allowed.ns, barred.ns))
+            continue;
+        best = affinity_allows(affinity, cpu->id) ? &allowed : &barred;
+        if (ns > best->ns)
+            *best = (struct sr_idle_beside){.ns = ns, .cpu = cpu->id};
+    }
+    add_idle(&wait->allowed, allowed);
+    add_idle(&wait->barred, barred);
+    wait->affinity = charge->stay->affinity;
+}
+
+bool sr_charge_runnable(const struct sr_charge *charge)
+{
+    struct sr_node_key key = sr_charge_key(charge, SR_STEP_RUNNABLE, SR_CAUSE_UNKNOWN);
+    struct sr_cpu_past *cpu = cpu_past(charge);
+    uint32_t wait;
+    bool ok;
+
+    key.detail = charge->stay->cpu;
+    wait = sr_tree_visit(charge->tree, &key, charge->stay->span);
+    ok = wait != SR_NO_NODE;
+    if (ok && charge->stay->span.end_ns - charge->stay->span.start_ns >= MIN_WAIT_BESIDE_IDLE_NS)
+        look_for_idle_cpus(charge, sr_tree_node(charge->tree, wait));
+    for (int64_t to_ns = charge->span.end_ns; ok && to_ns > charge->span.start_ns;) {
+        struct sr_span piece = {charge->span.start_ns, to_ns};
+        const struct sr_interruption *work =
+            cpu ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
+        const struct sr_occupancy *occupant =
+            cpu && !work ? sr_track_look(&cpu->occupants, &piece.start_ns, to_ns) : NULL;
+
+        if (work)
+            ok = spend_interrupted(charge, thread_key(wait, NULL, SR_STEP_IRQ, SR_CAUSE_IRQ), work,
+                                   piece);
+        else
+            ok = spend_behind(charge, wait, occupant, piece);
+        to_ns = piece.start_ns;
+    }
+    return ok;
+}
+
+bool sr_charge_throttled(const struct sr_charge *charge)
+{
+    const struct sr_stay *stay = charge->stay;
+    struct sr_node_key key = sr_charge_key(charge, SR_STEP_THROTTLED, SR_CAUSE_THROTTLED);
+    struct sr_node *node;
+    uint32_t id;
+
+    key.detail = stay->cgroup ? stay->cgroup->path : 0;
+    key.inferred |= (stay->flags & SR_INTERVAL_INFERRED) != 0;
+    key.kernel_stack = stay->kernel_stack;
+    key.user_stack = stay->user_stack;
+    id = sr_tree_visit(charge->tree, &key, stay->span);
+    if (!spend(charge, id, charge->span))
+        return false;
+    node = sr_tree_node(charge->tree, id);
+    if (stay->span.end_ns - stay->span.start_ns > node->longest.end_ns - node->longest.start_ns) {
+        node->longest = stay->span;
+        node->quota_ns = stay->cgroup ? stay->cgroup->quota_ns : 0;
+        node->period_ns = stay->cgroup ? stay->cgroup->period_ns : 0;
+    }
+    return true;
+}
+
+bool sr_charge_unknown(const struct sr_charge *charge)
+{
+    struct sr_node_key key = sr_charge_key(charge, SR_STEP_UNKNOWN, SR_CAUSE_UNKNOWN);
+
+    if (charge->stay)
+        key.detail = charge->stay->flags & (SR_INTERVAL_LOST | SR_INTERVAL_ANOMALY);
+    return spend(charge, sr_tree_visit(charge->tree, &key, charge->span), charge->span);
+}

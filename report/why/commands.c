@@ -1,0 +1,3 @@
+#include "report/why/commands.h"
+
+const struct sr_command *const sr_why_commands[] = {&sr_summary_command, &sr_why_command, NULL};

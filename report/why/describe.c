@@ -1,0 +1,184 @@
+#include "report/why/describe.h"
+
+#include "base/units.h"
+#include "report/replay/frames.h"
+#include "report/why/place.h"
+
+#include <string.h>
+
+#define POLICY_BATCH 3
+#define POLICY_IDLE 5
+#define NICE_0_PRIORITY 120
+
+static void say_sleep(struct sr_phrase *what, const struct sr_dict *dict,
+                      const struct sr_node_key *key)
+{
+    const char *place = sr_place_wait(dict, key->kernel_stack, key->user_stack).what;
+
+    if (key->kind == SR_STEP_IO)
+        sr_say(what, "I/O%s%s", place ? " for " : "", place ? place : "");
+    else if (place)
+        sr_say(what, "%s", place);
+    else if (key->detail == SR_TASK_STOPPED || key->detail == SR_TASK_TRACED)
+        sr_say(what, "stopped");
+    else if (key->detail == SR_TASK_FROZEN)
+        sr_say(what, "frozen");
+    else
+        sr_say(what, key->detail == SR_TASK_BLOCKED ? "blocked" : "asleep");
+}
+
+static void say_lock(struct sr_phrase *what, const struct sr_dict *dict,
+                     const struct sr_node_key *key)
+{
+    const char *name = sr_dict_string(dict, key->label);
+
+    if (name)
+        sr_say(what, "kernel lock %s (%s)", name, sr_lock_type_name(key->detail));
+    else
+        sr_say(what, "kernel lock (%s)", sr_lock_type_name(key->detail));
+}
+
+static const char *unknown_reason(uint32_t flags)
+{
+    if (flags & SR_INTERVAL_LOST)
+        return "unknown: events were lost";
+    return flags & SR_INTERVAL_ANOMALY ? "unknown: events contradict" : "unknown: not recorded";
+}
+
+static void say_device(struct sr_phrase *what, const struct sr_node_key *key,
+                       const struct sr_node *node)
+{
+    if (key->detail == SR_WORK_ITEM)
+        sr_say(what, "interrupt that queued %s", node->work_name);
+    else if (node->work_name)
+        sr_say(what, "%s %s", key->detail == SR_WORK_IRQ ? "interrupt" : "softirq",
+               node->work_name);
+    else
+        sr_say(what, key->cause == SR_CAUSE_IO ? "device" : "interrupt");
+}
+
+static void say_what(struct sr_phrase *what, const struct sr_dict *dict,
+                     const struct sr_node_key *key, const struct sr_node *node)
+{
+    static const char *const plain[SR_STEP_KINDS] = {
+        [SR_STEP_RUNNING] = "running",   [SR_STEP_THROTTLED] = "throttled",
+        [SR_STEP_RIVAL] = "ran instead", [SR_STEP_UNBORN] = "not yet forked",
+        [SR_STEP_HOLDER] = "holding it", [SR_STEP_TIMER] = "timer",
+        [SR_STEP_FOLD] = "more threads",
+    };
+
+    switch (key->kind) {
+    case SR_STEP_RUNNABLE:
+        if (key->detail == SR_NO_CPU)
+            sr_say(what, "waiting for a CPU");
+        else
+            sr_say(what, "waiting for CPU %lu", (unsigned long)key->detail);
+        break;
+    case SR_STEP_ASLEEP:
+    case SR_STEP_IO:
+        say_sleep(what, dict, key);
+        break;
+    case SR_STEP_LOCK:
+        say_lock(what, dict, key);
+        break;
+    case SR_STEP_IDLE:
+        sr_say(what, "CPU %lu was idle", (unsigned long)key->detail);
+        break;
+    case SR_STEP_IRQ:
+    case SR_STEP_SOFTIRQ:
+    case SR_STEP_DEVICE:
+        say_device(what, key, node);
+        break;
+    case SR_STEP_UNWOKEN:
+        sr_say(what, key->cause == SR_CAUSE_LOCK ? "holder not known" : "no waker recorded");
+        break;
+    case SR_STEP_UNKNOWN:
+        sr_say(what, "%s", unknown_reason(key->detail));
+        break;
+    default:
+        sr_say(what, "%s", plain[key->kind]);
+    }
+}
+
+bool sr_describe_node(const struct sr_dict *dict, const struct sr_node_key *key,
+                      const struct sr_node *node, struct sr_step *step)
+{
+    struct sr_phrase what = {0};
+    struct sr_frame_label label;
+    const char *function = NULL;
+
+    if (node->frame)
+        function = sr_frame_name(dict, node->frame, &label);
+    else if (key->kind != SR_STEP_THROTTLED)
+        function = sr_place_function(dict, key->kernel_stack, key->user_stack, &label);
+    if (function)
+        step->function = strdup(function);
+    say_what(&what, dict, key, node);
+    return sr_phrase_take(&what, &step->what) && (!function || step->function);
+}
+
+static void say_priority(struct sr_phrase *detail, const struct sr_node *node)
+{
+    if (node->priority == SR_NO_PRIORITY)
+        return;
+    if (node->priority < 0)
+        sr_say(detail, "deadline class");
+    else if (node->priority < 100)
+        sr_say(detail, "real-time priority %d", (int)(99 - node->priority));
+    else if (node->policy == POLICY_IDLE)
+        sr_say(detail, "idle class");
+    else
+        sr_say(detail, "nice %d%s", (int)(node->priority - NICE_0_PRIORITY),
+               node->policy == POLICY_BATCH ? ", batch" : "");
+}
+
+static void say_idle_cpus(struct sr_phrase *note, const struct sr_dict *dict,
+                          const struct sr_node *wait)
+{
+    const char *affinity = sr_dict_string(dict, wait->affinity);
+
+    if (wait->allowed.ns > wait->ns / 4)
+        sr_say(note, "CPU %lu%s was idle for %s of that", (unsigned long)wait->allowed.cpu,
+               affinity ? ", which it may use," : "", sr_show_time(wait->allowed.ns).text);
+    else if (wait->barred.ns > wait->ns / 4 && affinity)
+        sr_say(note, "CPU %lu was idle for %s of that, but its affinity (%s) kept it off",
+               (unsigned long)wait->barred.cpu, sr_show_time(wait->barred.ns).text, affinity);
+}
+
+static void say_quota(struct sr_phrase *note, const struct sr_dict *dict,
+                      const struct sr_node_key *key, const struct sr_node *node)
+{
+    const char *path = sr_dict_string(dict, key->detail);
+
+    sr_say(note, "%s%s had used up its CPU quota", path ? "cgroup " : "its cgroup",
+           path ? path : "");
+    if (node->quota_ns)
+        sr_say(note, " (%s per %s)", sr_show_time((int64_t)node->quota_ns).text,
+               sr_show_time((int64_t)node->period_ns).text);
+    if (node->spenders)
+        sr_say(note, ", spent by %s", node->spenders);
+}
+
+bool sr_describe_total(const struct sr_dict *dict, const struct sr_node_key *key,
+                       const struct sr_node *total, struct sr_step *step)
+{
+    struct sr_phrase detail = {0}, note = {0};
+    uint32_t caller = key->kind == SR_STEP_LOCK ? sr_lock_caller(dict, key->kernel_stack) : 0;
+    const char *work = sr_dict_string(dict, key->label);
+    struct sr_frame_label label;
+    bool ok;
+
+    if (key->kind == SR_STEP_RIVAL)
+        say_priority(&detail, total);
+    else if (key->kind == SR_STEP_RUNNABLE)
+        say_idle_cpus(&note, dict, total);
+    else if (key->kind == SR_STEP_THROTTLED)
+        say_quota(&note, dict, key, total);
+    else if (caller)
+        sr_say(&detail, "taken in %s", sr_frame_name(dict, caller, &label));
+    else if (work && (key->kind == SR_STEP_ASLEEP || key->kind == SR_STEP_IO))
+        sr_say(&detail, "woken by work item %s", work);
+    step->beside_idle_cpu = total->allowed.ns > total->ns / 2;
+    ok = sr_phrase_take(&detail, &step->detail);
+    return sr_phrase_take(&note, &step->note) && ok;
+}

@@ -1,0 +1,15 @@
+/* Puts a node of the tree into words. */
+#ifndef SR_REPORT_WHY_DESCRIBE_H
+#define SR_REPORT_WHY_DESCRIBE_H
+
+#include "report/why/phrase.h"
+#include "report/why/tree.h"
+
+/* Fills the step's `what` and `function`, by which steps are merged. */
+SR_MUST_CHECK bool sr_describe_node(const struct sr_dict *dict, const struct sr_node_key *key,
+                                    const struct sr_node *node, struct sr_step *step);
+/* Fills `detail` and `note`, from the sum of the nodes that were merged. */
+SR_MUST_CHECK bool sr_describe_total(const struct sr_dict *dict, const struct sr_node_key *key,
+                                     const struct sr_node *total, struct sr_step *step);
+
+#endif

@@ -1,0 +1,163 @@
+#include "report/why/explanation.h"
+
+#include "base/units.h"
+#include "report/cli/instant.h"
+#include "report/why/outcome.h"
+#include "report/why/sentence.h"
+#include "report/why/spenders.h"
+#include "report/why/walk.h"
+
+#define DEFAULT_HISTORY_BYTES ((size_t)24 << 20)
+#define FIRST_STRETCH_NS (2 * SR_SECOND)
+
+struct inquiry {
+    struct sr_reader *reader;
+    uint32_t tid;
+    size_t history_bytes;
+    struct sr_window window;
+    struct sr_history history;
+    struct sr_walk walk;
+};
+
+static bool load(struct inquiry *inquiry, int64_t to_ns, int64_t length_ns, int64_t until_ns,
+                 struct sr_error *err)
+{
+    struct sr_window wanted = {SR_MAX(inquiry->window.from_ns, to_ns - length_ns), to_ns};
+
+    return sr_history_load(&inquiry->history, inquiry->reader, wanted, until_ns,
+                           inquiry->history_bytes, err);
+}
+
+/* The sleep that the thread is in at the window's end, if the pass did not see it out. */
+static struct sr_stay *unfinished_sleep(const struct inquiry *inquiry,
+                                        const struct sr_thread *thread)
+{
+    struct sr_thread_past *past = thread->data;
+    int64_t pass_end_ns = sr_replay_totals(inquiry->history.replay)->end_ns, ignored_ns = 0;
+    struct sr_stay *stay = sr_track_look(&past->stays, &ignored_ns, inquiry->window.to_ns);
+
+    return stay && sr_stay_is_asleep(stay) && stay->span.end_ns == pass_end_ns &&
+                   pass_end_ns < sr_reader_status(inquiry->reader)->end_ns
+               ? stay
+               : NULL;
+}
+
+/* Whoever ends the last sleep is on the path, however much later that is. */
+static bool see_sleep_out(struct inquiry *inquiry, const struct sr_thread *thread,
+                          struct sr_error *err)
+{
+    struct sr_stay *stay = unfinished_sleep(inquiry, thread), outcome;
+    int64_t to_ns = inquiry->window.to_ns;
+    bool by_thread;
+
+    if (!stay)
+        return true;
+    if (!sr_sleep_outcome(inquiry->reader, inquiry->tid, to_ns - 1, &outcome, &by_thread, err))
+        return false;
+    if (by_thread)
+        return load(inquiry, to_ns, FIRST_STRETCH_NS, outcome.span.end_ns, err);
+    stay->ending = outcome.ending;
+    stay->source_class = outcome.source_class;
+    stay->source_number = outcome.source_number;
+    stay->source_name = outcome.source_name;
+    return true;
+}
+
+static bool no_such_thread(const struct inquiry *inquiry, struct sr_error *err)
+{
+    int64_t start_ns = sr_reader_header(inquiry->reader)->start_ns;
+
+    return sr_fail(err, SR_USAGE, "there is no thread %lu from %s to %s",
+                   (unsigned long)inquiry->tid,
+                   sr_show_instant(inquiry->window.from_ns - start_ns).text,
+                   sr_show_instant(inquiry->window.to_ns - start_ns).text);
+}
+
+/* Loads the last stretch of the window in which the thread lives, and ends the window there. */
+static bool load_last_stretch(struct inquiry *inquiry, struct sr_explanation *out,
+                              struct sr_error *err)
+{
+    for (int64_t to_ns = inquiry->window.to_ns, length_ns = FIRST_STRETCH_NS;
+         to_ns > inquiry->window.from_ns;) {
+        const struct sr_thread *thread;
+
+        if (!load(inquiry, to_ns, length_ns, to_ns, err))
+            return false;
+        thread = sr_history_thread(&inquiry->history, inquiry->tid, to_ns);
+        if (thread && thread->exited && thread->end_ns < to_ns) {
+            to_ns = thread->end_ns;
+            length_ns = FIRST_STRETCH_NS;
+        } else if (!thread) {
+            to_ns = SR_MIN(inquiry->history.held.from_ns,
+                           sr_replay_totals(inquiry->history.replay)->start_ns);
+            length_ns = SR_MIN(length_ns, INT64_MAX / 4) * 2;
+        } else {
+            out->name = sr_dict_string(sr_reader_dict(inquiry->reader), thread->name);
+            inquiry->window.to_ns = to_ns;
+            return see_sleep_out(inquiry, thread, err);
+        }
+    }
+    return no_such_thread(inquiry, err);
+}
+
+static bool walk_window(struct inquiry *inquiry, struct sr_error *err)
+{
+    struct sr_walk *walk = &inquiry->walk;
+
+    if (!sr_walk_start(walk, inquiry->tid, inquiry->window))
+        return sr_fail_memory(err);
+    for (;;) {
+        const struct sr_history *history = &inquiry->history;
+        int64_t held_ns = history->held.to_ns - history->held.from_ns;
+
+        if (!sr_walk_back(walk, history))
+            return sr_fail_memory(err);
+        if (!sr_reader_read_names(inquiry->reader, err))
+            return false;
+        if (walk->cursor_ns <= walk->window.from_ns)
+            return true;
+        /* Asking for more than fits costs only the time to read it. */
+        if (!load(inquiry, walk->cursor_ns, SR_MIN(held_ns, INT64_MAX / 4) * 2, walk->cursor_ns,
+                  err))
+            return false;
+    }
+}
+
+static bool put_into_words(struct inquiry *inquiry, struct sr_explanation *out,
+                           struct sr_error *err)
+{
+    struct sr_tree *tree = &inquiry->walk.tree;
+    struct sr_phrase sentence = {0};
+
+    out->window = inquiry->walk.window;
+    if (out->window.from_ns >= out->window.to_ns)
+        return no_such_thread(inquiry, err);
+    if (!sr_find_spenders(inquiry->reader, tree, err))
+        return false;
+    if (!sr_tree_finish(tree, sr_reader_dict(inquiry->reader)) || !sr_tree_list_causes(tree, out) ||
+        !sr_tree_list_steps(tree, out))
+        return sr_fail_memory(err);
+    sr_say_explanation(&sentence, out, out->window.to_ns - out->window.from_ns);
+    sr_say(&sentence, ".");
+    return sr_phrase_take(&sentence, &out->sentence) || sr_fail_memory(err);
+}
+
+bool sr_explain(struct sr_reader *reader, const struct sr_question *question,
+                struct sr_explanation *out, struct sr_error *err)
+{
+    struct inquiry inquiry = {
+        .reader = reader,
+        .tid = question->tid,
+        .history_bytes = question->history_bytes ? question->history_bytes : DEFAULT_HISTORY_BYTES,
+        .window = {SR_MAX(question->window.from_ns, sr_reader_header(reader)->start_ns),
+                   SR_MIN(question->window.to_ns, sr_reader_status(reader)->end_ns)},
+    };
+    bool ok;
+
+    *out = (struct sr_explanation){.reader = reader, .tid = question->tid};
+    ok = load_last_stretch(&inquiry, out, err) && walk_window(&inquiry, err);
+    sr_history_free(&inquiry.history);
+    ok = ok && put_into_words(&inquiry, out, err);
+    sr_walk_free(&inquiry.walk);
+    return ok;
+}

@@ -1,0 +1,293 @@
+#include "report/why/history.h"
+
+#include <string.h>
+
+static const struct sr_span *span_at(const void *items, size_t item_bytes, size_t index)
+{
+    return (const void *)((const char *)items + index * item_bytes);
+}
+
+size_t sr_spans_rank(const void *items, size_t count, size_t item_bytes, int64_t time_ns)
+{
+    size_t low = 0, high = count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+
+        if (span_at(items, item_bytes, middle)->start_ns < time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void *sr_spans_look(void *items, size_t count, size_t item_bytes, int64_t *from_ns, int64_t to_ns)
+{
+    size_t rank = sr_spans_rank(items, count, item_bytes, to_ns);
+    const struct sr_span *span;
+
+    if (!rank)
+        return NULL;
+    span = span_at(items, item_bytes, rank - 1);
+    if (span->end_ns < to_ns) {
+        *from_ns = SR_MAX(*from_ns, span->end_ns);
+        return NULL;
+    }
+    *from_ns = SR_MAX(*from_ns, span->start_ns);
+    return (char *)items + (rank - 1) * item_bytes;
+}
+
+/* Drops the records that end by `time_ns`, and gives their memory back. */
+static void *drop_spans(void *items, size_t *count, size_t *capacity, size_t item_bytes,
+                        int64_t time_ns)
+{
+    size_t dropped = sr_spans_rank(items, *count, item_bytes, time_ns);
+    void *smaller;
+
+    if (dropped && span_at(items, item_bytes, dropped - 1)->end_ns > time_ns)
+        dropped--;
+    if (!dropped)
+        return items;
+    *count -= dropped;
+    memmove(items, span_at(items, item_bytes, dropped), *count * item_bytes);
+    smaller = realloc(items, (*count + 1) * item_bytes);
+    if (!smaller)
+        return items;
+    *capacity = *count + 1;
+    return smaller;
+}
+
+/* Gives the bytes that remain. */
+#define drop_before(track, time_ns)                                                   \
+    ((track)->items = drop_spans((track)->items, &(track)->count, &(track)->capacity, \
+                                 sizeof(*(track)->items), time_ns),                   \
+     (track)->count * sizeof(*(track)->items))
+
+static void forget_before(struct sr_history *history, int64_t time_ns)
+{
+    history->held.from_ns = time_ns;
+    history->bytes = 0;
+    for (size_t i = 0; i < sr_replay_thread_count(history->replay); i++) {
+        struct sr_thread_past *past = sr_replay_thread_at(history->replay, i)->data;
+
+        history->bytes += drop_before(&past->stays, time_ns);
+        history->bytes += drop_before(&past->locks, time_ns);
+        history->bytes += drop_before(&past->samples, time_ns);
+    }
+    for (size_t i = 0; i < sr_replay_cpu_count(history->replay); i++) {
+        struct sr_cpu_past *past = sr_replay_cpu_at(history->replay, i)->data;
+
+        history->bytes += drop_before(&past->occupants, time_ns);
+        history->bytes += drop_before(&past->interruptions, time_ns);
+    }
+}
+
+/* However short the stretch, it has a record or two of each thread and CPU. */
+static size_t allowance(const struct sr_history *history)
+{
+    size_t tracks = sr_replay_thread_count(history->replay) + sr_replay_cpu_count(history->replay);
+
+    return history->budget_bytes + tracks * 2 * sizeof(struct sr_stay);
+}
+
+/* Whether to keep a record; if so, makes room for it. */
+static bool admit(struct sr_history *history, struct sr_span span, size_t bytes)
+{
+    struct sr_window *held = &history->held;
+
+    if (span.start_ns >= held->to_ns || span.end_ns <= SR_MAX(held->from_ns, span.start_ns))
+        return false;
+    history->now_ns = SR_MAX(history->now_ns, SR_MIN(span.end_ns, held->to_ns));
+    if (history->bytes > allowance(history) && history->now_ns - held->from_ns > 1)
+        forget_before(history, held->from_ns + (history->now_ns - held->from_ns) / 2);
+    history->bytes += bytes;
+    return true;
+}
+
+void sr_stay_set_ending(struct sr_stay *stay, const struct sr_wake *wake)
+{
+    stay->queued_ns = -1;
+    stay->source_class = SR_WORK_NONE;
+    if (!wake || (wake->context == SR_CONTEXT_UNKNOWN && !wake->timer)) {
+        stay->ending = SR_ENDED_UNSEEN;
+        return;
+    }
+    stay->source_class = (uint8_t)wake->source.work_class;
+    stay->source_number = wake->source.number;
+    stay->source_name = wake->source.name;
+    if (wake->timer) {
+        stay->ending = SR_ENDED_BY_TIMER;
+        return;
+    }
+    stay->ending = wake->waker ? SR_ENDED_BY_THREAD : SR_ENDED_BY_INTERRUPT;
+    stay->waker = wake->waker;
+    stay->waker_kernel_stack = wake->kernel_stack;
+    stay->waker_user_stack = wake->user_stack;
+    if (wake->source.work_class == SR_WORK_ITEM || sr_wake_sender(wake)) {
+        stay->queuer = wake->source.queuer;
+        stay->queued_ns = wake->source.queued_ns;
+    }
+}
+
+static bool on_interval(void *context, const struct sr_interval *interval)
+{
+    struct sr_thread_past *past = interval->thread->data;
+    struct sr_span span = {interval->start_ns, interval->end_ns};
+    struct sr_stay stay;
+
+    if (!admit(context, span, sizeof(stay)))
+        return true;
+    stay = (struct sr_stay){
+        .span = span,
+        .cgroup = interval->cgroup,
+        .cpu = interval->cpu,
+        .flags = interval->flags,
+        .affinity = interval->thread->affinity,
+        .kernel_stack = interval->kernel_stack,
+        .user_stack = interval->user_stack,
+        .state = (uint8_t)interval->state,
+        .task_state = (uint8_t)interval->task_state,
+    };
+    sr_stay_set_ending(&stay, sr_stay_is_asleep(&stay) ? interval->wake : NULL);
+    return sr_array_push(&past->stays, stay);
+}
+
+static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interval)
+{
+    struct sr_cpu_past *past = interval->cpu->data;
+    const struct sr_thread *thread = interval->thread;
+    struct sr_occupancy occupancy = {
+        .span = {interval->start_ns, interval->end_ns},
+        .thread = thread,
+        .use = interval->use,
+        .priority = INT16_MAX,
+    };
+
+    if (!admit(context, occupancy.span, sizeof(occupancy)))
+        return true;
+    if (thread && thread->has_attributes && thread->priority >= -1 && thread->priority < 140) {
+        occupancy.priority = (int16_t)thread->priority;
+        occupancy.policy = (uint8_t)thread->policy;
+    }
+    return sr_array_push(&past->occupants, occupancy);
+}
+
+static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
+{
+    struct sr_cpu_past *past = slice->cpu->data;
+    struct sr_interruption interruption = {
+        .span = {slice->start_ns, slice->end_ns},
+        .work_class = slice->work->work_class,
+        .number = slice->work->number,
+        .name = slice->work->name,
+    };
+
+    return !admit(context, interruption.span, sizeof(interruption)) ||
+           sr_array_push(&past->interruptions, interruption);
+}
+
+static bool on_lock(void *context, const struct sr_lock_wait *wait)
+{
+    struct sr_lock_stay stay = {
+        .span = {wait->start_ns, wait->end_ns},
+        .owner = wait->owner == wait->thread ? NULL : wait->owner,
+        .lock = wait->lock,
+        .name = wait->name,
+        .flags = wait->flags,
+        .kernel_stack = wait->kernel_stack,
+        .user_stack = wait->user_stack,
+    };
+    struct sr_thread_past *past;
+
+    /* Spinning inside an interrupt is part of that interrupt's time. */
+    if (!wait->thread || (wait->context != SR_CONTEXT_TASK && wait->context != SR_CONTEXT_UNKNOWN))
+        return true;
+    if (!admit(context, stay.span, sizeof(stay)))
+        return true;
+    past = wait->thread->data;
+    /* The outer wait stands for those nested in it. */
+    past->locks.count = sr_track_rank(&past->locks, stay.span.start_ns);
+    if (past->locks.count)
+        stay.span.start_ns =
+            SR_MAX(stay.span.start_ns, past->locks.items[past->locks.count - 1].span.end_ns);
+    return stay.span.start_ns >= stay.span.end_ns || sr_array_push(&past->locks, stay);
+}
+
+static bool on_sample(void *context, const struct sr_thread *thread, const struct sr_event *event)
+{
+    struct sr_sighting sample = {
+        .span = {event->time_ns, event->time_ns + 1},
+        .kernel_stack = event->sample.kernel_stack,
+        .user_stack = event->sample.user_stack,
+    };
+    struct sr_thread_past *past;
+
+    if (!thread || event->sample.context != SR_CONTEXT_TASK ||
+        !admit(context, sample.span, sizeof(sample)))
+        return true;
+    past = thread->data;
+    return sr_array_push(&past->samples, sample);
+}
+
+bool sr_history_load(struct sr_history *history, struct sr_reader *reader, struct sr_window wanted,
+                     int64_t until_ns, size_t budget_bytes, struct sr_error *err)
+{
+    const struct sr_observer observer = {
+        .context = history,
+        .thread_data_bytes = sizeof(struct sr_thread_past),
+        .cpu_data_bytes = sizeof(struct sr_cpu_past),
+        .interval = on_interval,
+        .cpu_interval = on_cpu_interval,
+        .interrupt = on_interrupt,
+        .lock = on_lock,
+        .sample = on_sample,
+    };
+    struct sr_window pass = {SR_MAX(wanted.from_ns - SR_HISTORY_MARGIN_NS, 0),
+                             until_ns + SR_HISTORY_MARGIN_NS};
+
+    sr_history_free(history);
+    history->held = wanted;
+    history->budget_bytes = budget_bytes;
+    history->replay = sr_replay_new(reader, &observer);
+    if (!history->replay)
+        return sr_fail_memory(err);
+    return sr_replay_run(history->replay, pass, err);
+}
+
+void sr_history_free(struct sr_history *history)
+{
+    struct sr_replay *replay = history->replay;
+
+    for (size_t i = 0; replay && i < sr_replay_thread_count(replay); i++) {
+        struct sr_thread_past *past = sr_replay_thread_at(replay, i)->data;
+
+        sr_array_free(&past->stays);
+        sr_array_free(&past->locks);
+        sr_array_free(&past->samples);
+    }
+    for (size_t i = 0; replay && i < sr_replay_cpu_count(replay); i++) {
+        struct sr_cpu_past *past = sr_replay_cpu_at(replay, i)->data;
+
+        sr_array_free(&past->occupants);
+        sr_array_free(&past->interruptions);
+    }
+    sr_replay_free(replay);
+    *history = (struct sr_history){0};
+}
+
+const struct sr_thread *sr_history_thread(const struct sr_history *history, uint32_t tid,
+                                          int64_t time_ns)
+{
+    const struct sr_thread *latest = sr_replay_find_thread(history->replay, tid);
+
+    if (latest && latest->tid == tid && latest->start_ns < time_ns)
+        return latest;
+    for (size_t i = sr_replay_thread_count(history->replay); i--;) {
+        const struct sr_thread *thread = sr_replay_thread_at(history->replay, i);
+
+        if ((thread->tid == tid || thread->first_tid == tid) && thread->start_ns < time_ns)
+            return thread;
+    }
+    return NULL;
+}

@@ -1,0 +1,131 @@
+/* What every thread and CPU did during one stretch of a trace, kept for a walk backwards.
+ * Memory is bounded: when the stretch holds too much, only its later part is kept. */
+#ifndef SR_REPORT_WHY_HISTORY_H
+#define SR_REPORT_WHY_HISTORY_H
+
+#include "report/replay/replay.h"
+
+/* How far a pass reads on either side of its stretch. Later events settle what a wait was, and
+ * throttling can show only at the end of a quota's period, which is usually 100 ms. */
+#define SR_HISTORY_MARGIN_NS INT64_C(120000000)
+
+/* Starts each record. The records of a track are in order and do not overlap. */
+struct sr_span {
+    int64_t start_ns, end_ns;
+};
+
+enum sr_ending {
+    SR_ENDED_UNSEEN, /* No waking was recorded. */
+    SR_ENDED_BY_THREAD,
+    SR_ENDED_BY_TIMER,
+    SR_ENDED_BY_INTERRUPT,
+};
+
+/* A thread's time in one state. */
+struct sr_stay {
+    struct sr_span span;
+    const struct sr_thread *waker;
+    /* Who asked for the work item or softirq that did the waking, and when; or NULL and -1. */
+    const struct sr_thread *queuer;
+    int64_t queued_ns;
+    const struct sr_replay_cgroup *cgroup;
+    uint32_t cpu, flags, affinity;
+    uint32_t kernel_stack, user_stack;
+    uint32_t waker_kernel_stack, waker_user_stack;
+    uint32_t source_number, source_name;
+    uint8_t source_class, state, task_state, ending;
+    bool followed; /* The walk is inside it. */
+};
+
+struct sr_lock_stay {
+    struct sr_span span;
+    const struct sr_thread *owner;
+    uint32_t lock, name, flags;
+    uint32_t kernel_stack, user_stack;
+};
+
+struct sr_sighting {
+    struct sr_span span;
+    uint32_t kernel_stack, user_stack;
+};
+
+struct sr_occupancy {
+    struct sr_span span;
+    const struct sr_thread *thread;
+    enum sr_cpu_use use;
+    int16_t priority;
+    uint8_t policy;
+};
+
+/* Where interrupts nest, the innermost. */
+struct sr_interruption {
+    struct sr_span span;
+    enum sr_work_class work_class;
+    uint32_t number, name;
+};
+
+/* The data of each thread of the history's replay. */
+struct sr_thread_past {
+    SR_ARRAY(struct sr_stay) stays;
+    SR_ARRAY(struct sr_lock_stay) locks;
+    SR_ARRAY(struct sr_sighting) samples;
+};
+
+/* The data of each of its CPUs. */
+struct sr_cpu_past {
+    SR_ARRAY(struct sr_occupancy) occupants;
+    SR_ARRAY(struct sr_interruption) interruptions;
+};
+
+/* A zeroed history is empty. */
+struct sr_history {
+    struct sr_replay *replay;
+    struct sr_window held;
+    /* Private. */
+    size_t bytes, budget_bytes;
+    int64_t now_ns;
+};
+
+/* Replaces the history with `wanted`, or with as much of its end as fits. The pass goes on to
+ * `until_ns`, to see how the waits that outlast the stretch end. */
+SR_MUST_CHECK bool sr_history_load(struct sr_history *history, struct sr_reader *reader,
+                                   struct sr_window wanted, int64_t until_ns, size_t budget_bytes,
+                                   struct sr_error *err);
+void sr_history_free(struct sr_history *history);
+
+/* The last thread with that tid to have begun before `time_ns`, or NULL. */
+const struct sr_thread *sr_history_thread(const struct sr_history *history, uint32_t tid,
+                                          int64_t time_ns);
+
+/* The thread whose packet did the waking, or NULL. A thread raises NET_RX by sending to its own
+ * host; other softirqs serve the whole CPU, whoever happened to raise them. */
+static inline const struct sr_thread *sr_wake_sender(const struct sr_wake *wake)
+{
+    const uint32_t net_rx = 3;
+
+    return wake->source.work_class == SR_WORK_SOFTIRQ && wake->source.number == net_rx
+               ? wake->source.queuer
+               : NULL;
+}
+
+/* Fills in how a sleep ended. `wake` may be NULL. */
+void sr_stay_set_ending(struct sr_stay *stay, const struct sr_wake *wake);
+
+static inline bool sr_stay_is_asleep(const struct sr_stay *stay)
+{
+    return stay->state == SR_SLEEPING || stay->state == SR_BLOCKED;
+}
+
+/* How many records of a track start before `time_ns`. */
+#define sr_track_rank(track, time_ns) \
+    sr_spans_rank((track)->items, (track)->count, sizeof(*(track)->items), time_ns)
+
+/* Looks back from `to_ns`: the record that holds the moment before it, or NULL. Raises *from_ns
+ * to where that answer stops being true. */
+#define sr_track_look(track, from_ns, to_ns) \
+    sr_spans_look((track)->items, (track)->count, sizeof(*(track)->items), from_ns, to_ns)
+
+size_t sr_spans_rank(const void *items, size_t count, size_t item_bytes, int64_t time_ns);
+void *sr_spans_look(void *items, size_t count, size_t item_bytes, int64_t *from_ns, int64_t to_ns);
+
+#endif

@@ -1,0 +1,214 @@
+#include "report/why/sentence.h"
+
+#include "base/units.h"
+
+#include <string.h>
+
+#define MAX_SPOKEN_HOPS 4
+#define MAX_SPOKEN_RIVALS 3
+
+/* The next thread on the longest path, or NULL. */
+static const struct sr_step *next_hop(const struct sr_step *step)
+{
+    const struct sr_step *child = sr_step_main_child(step);
+
+    while (child && child->kind == SR_STEP_FOLD)
+        child = sr_step_main_child(child);
+    return child && child->tid != SR_NO_TID && child->kind != SR_STEP_RIVAL ? child : NULL;
+}
+
+const struct sr_step *sr_explanation_last_hop(const struct sr_explanation *explanation)
+{
+    const struct sr_step *step = explanation->steps.items;
+
+    while (next_hop(step))
+        step = next_hop(step);
+    return step;
+}
+
+static void say_function(struct sr_phrase *phrase, const struct sr_step *step)
+{
+    if (step->function)
+        sr_say(phrase, " in %s", step->function);
+}
+
+static void say_who(struct sr_phrase *phrase, const struct sr_step *step)
+{
+    if (step->thread_count > 1)
+        sr_say(phrase, "%s threads named ", sr_show_count(step->thread_count).text);
+    sr_say_thread(phrase, step->name, step->tid);
+}
+
+static void say_rival(struct sr_phrase *phrase, const struct sr_step *rival, int64_t wait_ns)
+{
+    bool whole = rival->ns > wait_ns / 20 * 19;
+    bool ranked = rival->detail && strcmp(rival->detail, "nice 0") != 0;
+
+    if (rival->kind == SR_STEP_RIVAL)
+        say_who(phrase, rival);
+    else if (rival->kind == SR_STEP_IDLE)
+        sr_say(phrase, "nothing");
+    else if (rival->kind == SR_STEP_UNKNOWN)
+        sr_say(phrase, "something unknown");
+    else
+        sr_say(phrase, "%s", rival->what);
+    say_function(phrase, rival);
+    if (whole && !ranked)
+        return;
+    sr_say(phrase, " (%s%s", ranked ? rival->detail : "", ranked && !whole ? ", " : "");
+    if (!whole)
+        sr_say(phrase, "%d%%", sr_percent(rival->ns, wait_ns));
+    sr_say(phrase, ")");
+}
+
+static void say_rivals(struct sr_phrase *phrase, const struct sr_step *wait)
+{
+    const struct sr_step *rivals[MAX_SPOKEN_RIVALS], *end = wait + wait->size;
+    int64_t rest_ns = wait->ns;
+    size_t count = 0;
+    bool others;
+
+    for (const struct sr_step *rival = wait + 1; rival < end && count < MAX_SPOKEN_RIVALS;
+         rival += rival->size) {
+        if (count && rival->ns < wait->ns / 10)
+            break;
+        rivals[count++] = rival;
+        rest_ns -= rival->ns;
+    }
+    others = rest_ns > wait->ns / 10;
+    for (size_t i = 0; i < count; i++) {
+        sr_say_joint(phrase, i, count + others);
+        say_rival(phrase, rivals[i], wait->ns);
+    }
+    if (others)
+        sr_say(phrase, " and others");
+}
+
+static void say_runnable(struct sr_phrase *phrase, const struct sr_step *wait, const char *time)
+{
+    const struct sr_step *first = wait + 1;
+
+    sr_say(phrase, "waited%s for ", time);
+    if (wait->cpu == SR_NO_CPU)
+        sr_say(phrase, "a CPU");
+    else
+        sr_say(phrase, "CPU %lu", (unsigned long)wait->cpu);
+    if (first->kind == SR_STEP_IDLE && first->ns > wait->ns / 10 * 9) {
+        sr_say(phrase, ", although that CPU was idle");
+        return;
+    }
+    sr_say(phrase, " while it ran ");
+    say_rivals(phrase, wait);
+    if (wait->note)
+        sr_say(phrase, "; %s", wait->note);
+}
+
+static void say_lock(struct sr_phrase *phrase, const struct sr_step *wait, const char *time)
+{
+    sr_say(phrase, "waited%s", time);
+    say_function(phrase, wait);
+    sr_say(phrase, " for %s", wait->what);
+    sr_say(phrase, next_hop(wait) ? ", held by " : ", whose holder is not known");
+}
+
+static void say_place(struct sr_phrase *phrase, const struct sr_step *wait)
+{
+    if (wait->function)
+        sr_say(phrase, " in %s", wait->function);
+    else if (wait->kernel_stack && strcmp(wait->what, "asleep") != 0)
+        sr_say(phrase, " (%s)", wait->what);
+}
+
+static void say_asleep(struct sr_phrase *phrase, const struct sr_step *wait, const char *time)
+{
+    const struct sr_step *ending = wait + 1;
+
+    if (ending->kind == SR_STEP_TIMER) {
+        sr_say(phrase, "slept%s on a timer", time);
+        say_function(phrase, wait);
+        return;
+    }
+    sr_say(phrase, "waited%s", time);
+    say_place(phrase, wait);
+    if (next_hop(wait))
+        sr_say(phrase, " for ");
+    else if (ending->kind == SR_STEP_UNWOKEN)
+        sr_say(phrase, ", and no waker was recorded");
+    else if (strcmp(ending->what, "interrupt") == 0)
+        sr_say(phrase, " for an interrupt");
+    else
+        sr_say(phrase, " for %s", ending->what);
+}
+
+/* What the thread did. If the path goes on, it ends where the next thread's name belongs. */
+static void say_deed(struct sr_phrase *phrase, const struct sr_step *step, const char *time)
+{
+    const char *lasting = *time ? " for" : "";
+
+    switch (step->kind) {
+    case SR_STEP_RUNNING:
+    case SR_STEP_HOLDER:
+        sr_say(phrase, "was running%s%s", lasting, time);
+        say_function(phrase, step);
+        break;
+    case SR_STEP_RUNNABLE:
+        say_runnable(phrase, step, time);
+        break;
+    case SR_STEP_THROTTLED:
+        sr_say(phrase, "was throttled%s%s: %s", lasting, time, step->note);
+        break;
+    case SR_STEP_LOCK:
+        say_lock(phrase, step, time);
+        break;
+    case SR_STEP_IO:
+        sr_say(phrase, "waited%s", time);
+        say_function(phrase, step);
+        sr_say(phrase, " on %s%s", step->what, next_hop(step) ? ", held up by " : "");
+        break;
+    case SR_STEP_ASLEEP:
+        say_asleep(phrase, step, time);
+        break;
+    case SR_STEP_UNBORN:
+        sr_say(phrase, "had yet to be forked by ");
+        break;
+    case SR_STEP_UNKNOWN:
+        sr_say(phrase, "spent%s in a state that is %s", *time ? time : " it", step->what);
+        break;
+    default:
+        sr_say(phrase, "lost%s to %s", *time ? time : " its CPU", step->what);
+    }
+}
+
+void sr_say_explanation(struct sr_phrase *phrase, const struct sr_explanation *explanation,
+                        int64_t length_ns)
+{
+    const struct sr_step *step = explanation->steps.items;
+    const struct sr_step *last = sr_explanation_last_hop(explanation);
+    int64_t window_ns = explanation->window.to_ns - explanation->window.from_ns;
+    int64_t spoken_ns = window_ns;
+    char time[80];
+
+    if (step->ns > window_ns / 10 * 9)
+        (void)snprintf(time, sizeof(time), " %s", sr_show_time(length_ns).text);
+    else
+        (void)snprintf(time, sizeof(time), " %s of %s%s", sr_show_time(spoken_ns = step->ns).text,
+                       length_ns > window_ns ? "the last " : "", sr_show_time(window_ns).text);
+    say_who(phrase, step);
+    sr_say(phrase, " ");
+    say_deed(phrase, step, time);
+    for (size_t hops = 1; step != last; hops++) {
+        const struct sr_step *next = hops + 1 < MAX_SPOKEN_HOPS ? next_hop(step) : last;
+
+        if (next != step + 1)
+            sr_say(phrase, "a chain of threads that ends at ");
+        say_who(phrase, next);
+        sr_say(phrase, ", which ");
+        *time = '\0';
+        /* A hop that explains only part of the wait says how much. */
+        if (next->ns <= spoken_ns / 10 * 8)
+            (void)snprintf(time, sizeof(time), " %s of that",
+                           sr_show_time(spoken_ns = next->ns).text);
+        say_deed(phrase, next, time);
+        step = next;
+    }
+}

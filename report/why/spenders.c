@@ -1,0 +1,150 @@
+#include "report/why/spenders.h"
+
+#include "base/units.h"
+#include "report/why/phrase.h"
+
+#include <string.h>
+
+#define MAX_CGROUPS 3
+#define MAX_NAMED 3
+#define USUAL_PERIOD_NS (100 * SR_MS)
+
+struct spending {
+    int64_t ns;
+    uint32_t name, tid, thread_count;
+};
+
+struct audit {
+    const struct sr_dict *dict;
+    const char *path;
+    struct sr_window period;
+    struct sr_map by_name;
+    int64_t total_ns;
+};
+
+static bool is_within(const char *path, const char *ancestor)
+{
+    size_t length = strlen(ancestor);
+
+    return path && length && strncmp(path, ancestor, length) == 0 &&
+           (path[length] == '\0' || path[length] == '/' || ancestor[length - 1] == '/');
+}
+
+static bool on_interval(void *context, const struct sr_interval *interval)
+{
+    const struct audit *audit = context;
+    const struct sr_thread *thread = interval->thread;
+    int64_t ns = sr_window_overlap(audit->period, interval->start_ns, interval->end_ns);
+
+    if (ns && interval->state == SR_RUNNING && thread->cgroup &&
+        is_within(sr_dict_string(audit->dict, thread->cgroup->path), audit->path))
+        *(int64_t *)thread->data += ns;
+    return true;
+}
+
+static bool sum_by_name(struct audit *audit, const struct sr_replay *replay)
+{
+    for (size_t i = 0; i < sr_replay_thread_count(replay); i++) {
+        const struct sr_thread *thread = sr_replay_thread_at(replay, i);
+        const char *name = sr_replay_thread_name(replay, thread);
+        int64_t ns = *(const int64_t *)thread->data;
+        struct spending *spending;
+
+        if (!ns)
+            continue;
+        spending = sr_map_put(&audit->by_name, &(uint64_t){sr_hash_bytes(name, strlen(name))});
+        if (!spending)
+            return false;
+        *spending = (struct spending){spending->ns + ns, thread->name, thread->tid,
+                                      spending->thread_count + 1};
+        audit->total_ns += ns;
+    }
+    return true;
+}
+
+static bool name_spenders(struct audit *audit, char **text)
+{
+    struct spending named[MAX_NAMED];
+    struct sr_phrase phrase = {0};
+    size_t count = 0;
+
+    for (; count < MAX_NAMED; count++) {
+        struct spending *most = NULL;
+
+        for (size_t i = 0; i < audit->by_name.count; i++) {
+            struct spending *spending = sr_map_value_at(&audit->by_name, i);
+
+            if (spending->ns > (most ? most->ns : audit->total_ns / 20))
+                most = spending;
+        }
+        if (!most)
+            break;
+        named[count] = *most;
+        most->ns = 0;
+    }
+    for (size_t i = 0; i < count; i++) {
+        sr_say_joint(&phrase, i, count);
+        sr_say_thread(&phrase, sr_dict_string(audit->dict, named[i].name), named[i].tid);
+        sr_say(&phrase, " (");
+        if (named[i].thread_count > 1)
+            sr_say(&phrase, "%s threads, ", sr_show_count(named[i].thread_count).text);
+        sr_say(&phrase, "%s)", sr_show_time(named[i].ns).text);
+    }
+    return sr_phrase_take(&phrase, text);
+}
+
+static bool audit_node(struct sr_reader *reader, const char *path, struct sr_node *node,
+                       struct sr_error *err)
+{
+    int64_t period_ns = node->period_ns && node->period_ns <= (uint64_t)SR_SECOND
+                            ? (int64_t)node->period_ns
+                            : USUAL_PERIOD_NS;
+    /* Throttling ends with its period, unless a debt carries it through the next. */
+    int64_t from_ns = node->longest.end_ns - period_ns < node->longest.start_ns
+                          ? node->longest.end_ns - period_ns
+                          : node->longest.start_ns - period_ns;
+    struct audit audit = {
+        .dict = sr_reader_dict(reader),
+        .path = path,
+        .period = {SR_MAX(from_ns, 0), SR_MIN(node->longest.end_ns, from_ns + 2 * period_ns)},
+        .by_name = SR_MAP(uint64_t, struct spending),
+    };
+    const struct sr_observer observer = {
+        .context = &audit, .thread_data_bytes = sizeof(int64_t), .interval = on_interval};
+    struct sr_replay *replay = sr_replay_new(reader, &observer);
+    bool ok = replay ? sr_replay_run(replay, audit.period, err) : sr_fail_memory(err);
+
+    if (ok && !(sum_by_name(&audit, replay) && name_spenders(&audit, &node->spenders)))
+        ok = sr_fail_memory(err);
+    sr_replay_free(replay);
+    sr_map_free(&audit.by_name);
+    return ok;
+}
+
+bool sr_find_spenders(struct sr_reader *reader, struct sr_tree *tree, struct sr_error *err)
+{
+    uint32_t done[MAX_CGROUPS] = {0};
+
+    for (size_t round = 0; round < MAX_CGROUPS; round++) {
+        struct sr_node *longest = NULL;
+        const char *path;
+
+        for (uint32_t id = 0; id < tree->nodes.count; id++) {
+            const struct sr_node_key *key = sr_tree_key(tree, id);
+            struct sr_node *node = sr_tree_node(tree, id);
+            bool wanted = key->kind == SR_STEP_THROTTLED && key->detail;
+
+            for (size_t i = 0; i < round; i++)
+                wanted = wanted && key->detail != done[i];
+            if (wanted && (!longest || node->own_ns > longest->own_ns))
+                longest = node;
+        }
+        if (!longest)
+            break;
+        done[round] = sr_tree_key(tree, longest->id)->detail;
+        path = sr_dict_string(sr_reader_dict(reader), done[round]);
+        if (path && !audit_node(reader, path, longest, err))
+            return false;
+    }
+    return true;
+}

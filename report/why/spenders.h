@@ -1,0 +1,11 @@
+/* Who used up a quota. That was before the throttling, so it takes a pass of its own. */
+#ifndef SR_REPORT_WHY_SPENDERS_H
+#define SR_REPORT_WHY_SPENDERS_H
+
+#include "report/why/tree.h"
+
+/* Fills `spenders` of the tree's longest throttled nodes. */
+SR_MUST_CHECK bool sr_find_spenders(struct sr_reader *reader, struct sr_tree *tree,
+                                    struct sr_error *err);
+
+#endif

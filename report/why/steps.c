@@ -1,0 +1,231 @@
+/* Turns the tree's nodes into rows. Nodes that would read alike share one, so that a pool of
+ * workers or a thousand short processes take a line. */
+#include "report/why/describe.h"
+
+#include <string.h>
+
+const char *const sr_step_names[] = {
+    "running", "runnable", "throttled", "asleep", "io",     "lock",    "unborn",  "rival", "holder",
+    "idle",    "irq",      "softirq",   "timer",  "device", "unwoken", "unknown", "fold",  NULL,
+};
+
+struct row_key {
+    uint64_t name, what, function; /* Hashes. */
+    uint32_t parent, kind;
+    uint32_t cgroup, inferred;
+};
+
+struct row {
+    struct sr_step step;
+    struct sr_node total;
+    int64_t best_ns;
+    uint32_t id, parent, best_node;
+    size_t next_place; /* In the output, for its next child. */
+};
+
+struct row_thread {
+    uint32_t row, tid;
+};
+
+struct rows {
+    const struct sr_tree *tree;
+    const struct sr_dict *dict;
+    struct sr_map map, threads;
+    uint32_t *row_of_node;
+};
+
+static uint64_t hash_text(const char *text)
+{
+    return text ? sr_hash_bytes(text, strlen(text)) : 0;
+}
+
+static void free_words(struct sr_step *step)
+{
+    free(step->what);
+    free(step->function);
+    free(step->detail);
+    free(step->note);
+    step->what = step->function = step->detail = step->note = NULL;
+}
+
+static void add_idle(struct sr_idle_beside *total, struct sr_idle_beside part)
+{
+    int64_t ns = total->ns + part.ns;
+
+    if (part.longest_ns > total->longest_ns)
+        *total = part;
+    total->ns = ns;
+}
+
+/* The longest node speaks for the row. */
+static void merge_node(struct row *row, const struct sr_node *node, struct sr_step *words)
+{
+    struct sr_node sum = row->total;
+
+    if (node->ns > row->best_ns) {
+        struct sr_step old = row->step;
+
+        row->best_ns = node->ns;
+        row->best_node = node->id;
+        row->total = *node;
+        row->step = *words;
+        row->step.thread_count = old.thread_count;
+        *words = old;
+    }
+    row->total.ns = sum.ns + node->ns;
+    row->total.count = sum.count + node->count;
+    row->total.hops = SR_MAX(sum.hops, node->hops);
+    row->total.spenders = sum.spenders ? sum.spenders : node->spenders;
+    add_idle(&sum.allowed, node->allowed);
+    add_idle(&sum.barred, node->barred);
+    row->total.allowed = sum.allowed;
+    row->total.barred = sum.barred;
+}
+
+static bool count_thread(struct rows *rows, struct row *row, uint32_t tid)
+{
+    size_t known = rows->threads.count;
+
+    if (tid == SR_NO_TID)
+        return true;
+    if (!sr_map_put(&rows->threads, &(struct row_thread){row->id, tid}))
+        return false;
+    row->step.thread_count += (uint32_t)(rows->threads.count - known);
+    return true;
+}
+
+static bool add_node(struct rows *rows, uint32_t id)
+{
+    const struct sr_node_key *key = sr_tree_key(rows->tree, id);
+    const struct sr_node *node = sr_tree_node(rows->tree, id);
+    const char *name = sr_dict_string(rows->dict, key->name);
+    struct sr_step words = {.name = key->tid == SR_NO_TID ? NULL : name ? name : ""};
+    struct row *row = NULL;
+
+    if (sr_describe_node(rows->dict, key, node, &words)) {
+        struct row_key row_key = {
+            .name = words.name && !*words.name ? key->tid : hash_text(words.name),
+            .what = hash_text(words.what),
+            /* Only some of the threads on a CPU are glimpsed there. */
+            .function = node->frame ? 0 : hash_text(words.function),
+            .parent = key->parent == SR_NO_NODE ? SR_NO_NODE : rows->row_of_node[key->parent],
+            .kind = key->kind,
+            .cgroup = key->kind == SR_STEP_THROTTLED ? key->detail : 0,
+            .inferred = key->inferred,
+        };
+
+        row = sr_map_put(&rows->map, &row_key);
+        if (row && !row->best_ns) {
+            row->id = (uint32_t)rows->map.count - 1;
+            row->parent = row_key.parent;
+        }
+    }
+    if (row) {
+        rows->row_of_node[id] = row->id;
+        merge_node(row, node, &words);
+    }
+    free_words(&words);
+    return row && count_thread(rows, row, key->tid);
+}
+
+static struct row *row_at(const struct rows *rows, size_t id)
+{
+    return sr_map_value_at(&rows->map, id);
+}
+
+static bool finish_row(const struct rows *rows, struct row *row)
+{
+    const struct sr_node_key *key = sr_tree_key(rows->tree, row->best_node);
+    struct sr_step *step = &row->step;
+
+    step->kind = (enum sr_step_kind)key->kind;
+    step->size++;
+    step->ns = row->total.ns;
+    step->count = row->total.count;
+    step->tid = key->tid;
+    step->kernel_stack = row->total.kernel_stack;
+    step->user_stack = row->total.user_stack;
+    step->inferred = key->inferred;
+    step->hops = row->total.hops;
+    step->cpu = key->kind == SR_STEP_RUNNABLE ? key->detail : SR_NO_CPU;
+    step->cgroup = key->kind == SR_STEP_THROTTLED ? key->detail : 0;
+    if (row->parent != SR_NO_NODE)
+        row_at(rows, row->parent)->step.size += step->size;
+    return sr_describe_total(rows->dict, key, &row->total, step);
+}
+
+struct ranked {
+    int64_t ns;
+    uint32_t id;
+};
+
+/* A parent is no shorter than its children, and older, so it comes first. */
+static int compare_ranked(const void *a, const void *b)
+{
+    const struct ranked *left = a, *right = b;
+
+    if (left->ns != right->ns)
+        return left->ns > right->ns ? -1 : 1;
+    return (left->id > right->id) - (left->id < right->id);
+}
+
+static bool lay_out(const struct rows *rows, struct sr_explanation *out)
+{
+    SR_ARRAY(struct ranked) order = {0};
+    size_t count = rows->map.count, next_root = 0;
+
+    if (!sr_array_reserve(&out->steps, count) || !sr_array_reserve(&order, count))
+        return false;
+    for (uint32_t id = 0; id < count; id++)
+        order.items[order.count++] = (struct ranked){row_at(rows, id)->step.ns, id};
+    sr_array_sort(&order, compare_ranked);
+    for (size_t i = 0; i < count; i++) {
+        struct row *row = row_at(rows, order.items[i].id);
+        struct row *parent = row->parent == SR_NO_NODE ? NULL : row_at(rows, row->parent);
+        size_t *place = parent ? &parent->next_place : &next_root;
+
+        row->step.depth = parent ? parent->step.depth + 1 : 0;
+        out->steps.items[*place] = row->step;
+        row->next_place = *place + 1;
+        *place += row->step.size;
+    }
+    out->steps.count = count;
+    sr_array_free(&order);
+    return true;
+}
+
+bool sr_tree_list_steps(const struct sr_tree *tree, struct sr_explanation *out)
+{
+    struct rows rows = {
+        .tree = tree,
+        .dict = sr_reader_dict(out->reader),
+        .map = SR_MAP(struct row_key, struct row),
+        .threads = SR_MAP(struct row_thread, char),
+        .row_of_node = calloc(tree->nodes.count + 1, sizeof(uint32_t)),
+    };
+    bool ok = rows.row_of_node != NULL;
+
+    for (uint32_t id = 0; ok && id < tree->nodes.count; id++)
+        ok = !sr_tree_node(tree, id)->ns || add_node(&rows, id);
+    for (size_t id = rows.map.count; ok && id--;)
+        ok = finish_row(&rows, row_at(&rows, id));
+    ok = ok && lay_out(&rows, out);
+    for (size_t id = 0; !ok && id < rows.map.count; id++)
+        free_words(&row_at(&rows, id)->step);
+    sr_map_free(&rows.map);
+    sr_map_free(&rows.threads);
+    free(rows.row_of_node);
+    return ok;
+}
+
+void sr_explanation_free(struct sr_explanation *explanation)
+{
+    for (size_t i = 0; i < explanation->steps.count; i++)
+        free_words(&explanation->steps.items[i]);
+    for (size_t i = 0; i < explanation->causes.count; i++)
+        free(explanation->causes.items[i].name);
+    sr_array_free(&explanation->steps);
+    sr_array_free(&explanation->causes);
+    free(explanation->sentence);
+    *explanation = (struct sr_explanation){0};
+}

@@ -1,0 +1,266 @@
+/* rep summary: the first screen. */
+#include "base/units.h"
+#include "report/print/table.h"
+#include "report/print/text.h"
+#include "report/why/commands.h"
+#include "report/why/explanation.h"
+#include "report/why/findings.h"
+#include "report/why/phrase.h"
+
+#include <string.h>
+
+#define SCREEN_FINDINGS 5
+#define MARKDOWN_TREES 3
+#define PROSE_CELLS 100
+
+static size_t shown_count(const struct sr_findings *findings, size_t top, size_t otherwise)
+{
+    return SR_MIN(findings->list.count, top ? top : otherwise);
+}
+
+static void write_json(const struct sr_input *input, const struct sr_findings *findings)
+{
+    const struct sr_console *out = &input->call->out;
+    struct sr_json json = {.file = out->file};
+
+    sr_json_object(&json, NULL);
+    sr_json_text(&json, "host", sr_header_get(input->header, "host"));
+    sr_json_text(&json, "kernel", sr_header_get(input->header, "kernel"));
+    sr_json_int(&json, "duration_ns", input->to_ns - input->from_ns);
+    sr_json_text(&json, "overview", findings->overview);
+    sr_json_bool(&json, "trusted", findings->trusted);
+    sr_json_text(&json, "trust", findings->trust);
+    sr_json_array(&json, "findings");
+    for (size_t i = 0; i < shown_count(findings, out->top, SIZE_MAX); i++) {
+        sr_json_object(&json, NULL);
+        sr_finding_write_json(&findings->list.items[i], input->start_ns, &json);
+        sr_json_end(&json);
+    }
+    sr_json_end(&json);
+    sr_json_uint(&json, "idle_loops", findings->idle_loops);
+    sr_json_uint(&json, "unexamined", findings->unexamined);
+    sr_json_end(&json);
+}
+
+static bool write_csv(const struct sr_input *input, const struct sr_findings *findings,
+                      struct sr_error *err)
+{
+    static const struct sr_column columns[] = {
+        {.key = "number", .kind = SR_COLUMN_ID},
+        {.key = "kind", .kind = SR_COLUMN_TEXT},
+        {.key = "tid", .kind = SR_COLUMN_ID},
+        {.key = "name", .kind = SR_COLUMN_TEXT},
+        {.key = "start_ns", .kind = SR_COLUMN_INSTANT},
+        {.key = "count", .kind = SR_COLUMN_COUNT},
+        {.key = "worst_ns", .kind = SR_COLUMN_TIME},
+        {.key = "total_ns", .kind = SR_COLUMN_TIME},
+        {.key = "text", .kind = SR_COLUMN_TEXT},
+        {.key = "command", .kind = SR_COLUMN_TEXT},
+        {0},
+    };
+    const struct sr_table_spec spec = {.key = "findings", .columns = columns};
+    struct sr_table *table = NULL;
+    bool ok = sr_table_open(&input->call->out, &spec, &table, err);
+
+    for (size_t i = 0; ok && i < findings->list.count; i++) {
+        const struct sr_finding *finding = &findings->list.items[i];
+        const struct sr_cell cells[] = {
+            sr_cell_int(finding->number),
+            sr_cell_text(sr_finding_names[finding->kind]),
+            sr_cell_int_if(finding->tid != SR_NO_TID, finding->tid),
+            sr_cell_text(finding->name),
+            sr_cell_int(finding->window.from_ns - input->start_ns),
+            sr_cell_int(finding->count),
+            sr_cell_int(finding->worst_ns),
+            sr_cell_int(finding->total_ns),
+            sr_cell_text(finding->text),
+            sr_cell_text(finding->command),
+        };
+
+        ok = sr_table_add(table, cells, err);
+    }
+    ok = ok && sr_table_finish(table, err);
+    sr_table_free(table);
+    return ok;
+}
+
+static const char *all_clear(const struct sr_findings *findings)
+{
+    return findings->trusted ? "Nothing unusual." : "Nothing unusual in what was recorded.";
+}
+
+static void say_left_out(struct sr_phrase *text, const struct sr_findings *findings, size_t shown)
+{
+    size_t hidden = findings->list.count - shown;
+
+    if (hidden)
+        sr_say(text, "%s more finding%s (--top all)", sr_show_count(hidden).text,
+               sr_plural(hidden));
+    if (findings->unexamined) {
+        sr_say_next(text, ", ");
+        sr_say(text, "%s lesser stall%s (narrow with -p or --name)",
+               sr_show_count(findings->unexamined).text, sr_plural(findings->unexamined));
+    }
+    if (findings->idle_loops) {
+        sr_say_next(text, ", ");
+        sr_say(text, "%s idle loop%s (--idle)", sr_show_count(findings->idle_loops).text,
+               sr_plural(findings->idle_loops));
+    }
+}
+
+static void put_styled(const struct sr_console *out, enum sr_style style, const char *text,
+                       size_t indent)
+{
+    sr_console_style(out, style);
+    sr_put_wrapped(out->file, text, indent, SR_MIN(out->width, PROSE_CELLS));
+    sr_console_style(out, SR_STYLE_PLAIN);
+}
+
+static bool write_text(const struct sr_console *out, const struct sr_findings *findings,
+                       struct sr_error *err)
+{
+    size_t shown = shown_count(findings, out->top, SCREEN_FINDINGS);
+    struct sr_phrase phrase = {0};
+    char *left_out;
+
+    put_styled(out, SR_STYLE_BOLD, findings->overview, 0);
+    put_styled(out, findings->trusted ? SR_STYLE_PLAIN : SR_STYLE_YELLOW, findings->trust, 0);
+    (void)fputc('\n', out->file);
+    if (!shown)
+        put_styled(out, SR_STYLE_GREEN, all_clear(findings), 0);
+    for (size_t i = 0; i < shown; i++) {
+        sr_print(out->file, "%2zu. ", i + 1);
+        put_styled(out, SR_STYLE_PLAIN, findings->list.items[i].text, 4);
+        sr_console_style(out, SR_STYLE_CYAN);
+        sr_print_line(out->file, "    $ %s", findings->list.items[i].command);
+        sr_console_style(out, SR_STYLE_PLAIN);
+    }
+    say_left_out(&phrase, findings, shown);
+    if (!sr_phrase_take(&phrase, &left_out))
+        return sr_fail_memory(err);
+    if (left_out) {
+        (void)fputc('\n', out->file);
+        sr_print_line(out->file, "Not shown: %s.", left_out);
+    }
+    free(left_out);
+    return true;
+}
+
+/* Longer than any run of backticks in the text, so that no name can close it. */
+static void put_fence(FILE *file, const char *text)
+{
+    size_t longest = 2;
+
+    for (; (text = strchr(text, '`')); text += strspn(text, "`"))
+        longest = SR_MAX(longest, strspn(text, "`"));
+    for (size_t i = 0; i <= longest; i++)
+        (void)fputc('`', file);
+    (void)fputc('\n', file);
+}
+
+static bool put_markdown_tree(const struct sr_input *input, const struct sr_finding *finding,
+                              struct sr_error *err)
+{
+    const struct sr_question question = {.tid = finding->tid, .window = finding->window};
+    FILE *file = input->call->out.file;
+    struct sr_explanation explanation;
+    char *text = NULL;
+    size_t size;
+    struct sr_console memory = {.width = PROSE_CELLS};
+    bool ok = sr_explain(input->reader, &question, &explanation, err);
+
+    if (ok && (memory.file = open_memstream(&text, &size))) {
+        sr_print_line(memory.file, "$ %s", finding->command);
+        sr_explanation_print(&explanation, &memory);
+    }
+    if (ok && (!memory.file || fclose(memory.file) != 0 || !text))
+        ok = sr_fail_memory(err);
+    if (ok) {
+        (void)fprintf(file, "\n#### Finding %lu\n\n", (unsigned long)finding->number);
+        put_fence(file, text);
+        (void)fputs(text, file);
+        put_fence(file, text);
+    }
+    free(text);
+    sr_explanation_free(&explanation);
+    return ok || err->kind == SR_USAGE;
+}
+
+static bool write_markdown(const struct sr_input *input, const struct sr_findings *findings,
+                           struct sr_error *err)
+{
+    size_t shown = shown_count(findings, input->call->out.top, SIZE_MAX);
+    FILE *file = input->call->out.file;
+
+    (void)fputs("### Scheduler trace\n\n", file);
+    sr_put_markdown(file, findings->overview);
+    (void)fputc(' ', file);
+    sr_put_markdown(file, findings->trust);
+    (void)fprintf(file, "\n\n%s%s", shown ? "" : all_clear(findings), shown ? "" : "\n");
+    for (size_t i = 0; i < shown; i++) {
+        (void)fprintf(file, "%zu. ", i + 1);
+        sr_put_markdown(file, findings->list.items[i].text);
+        (void)fputc('\n', file);
+    }
+    for (size_t i = 0; i < SR_MIN(shown, MARKDOWN_TREES); i++) {
+        const struct sr_finding *finding = &findings->list.items[i];
+
+        if (finding->tid != SR_NO_TID && !put_markdown_tree(input, finding, err))
+            return false;
+    }
+    (void)fputs("\nMade with schedrec " SR_VERSION ".\n", file);
+    return true;
+}
+
+static bool write_summary(const struct sr_input *input, const struct sr_findings *findings,
+                          struct sr_error *err)
+{
+    const struct sr_call *call = input->call;
+
+    if (call->out.format == SR_FORMAT_CSV)
+        return write_csv(input, findings, err);
+    if (call->out.format == SR_FORMAT_JSON) {
+        write_json(input, findings);
+        return true;
+    }
+    if (sr_call_has(call, "markdown"))
+        return write_markdown(input, findings, err);
+    return write_text(&call->out, findings, err);
+}
+
+static bool run_summary(struct sr_call *call, struct sr_error *err)
+{
+    struct sr_input *input = NULL;
+    struct sr_findings findings = {0};
+    bool ok;
+
+    if (sr_call_has(call, "markdown") && call->out.format != SR_FORMAT_TEXT)
+        return sr_fail(err, SR_USAGE, "--markdown cannot go with --json or --csv");
+    ok = sr_input_open(call, 0, &input, err) &&
+         sr_find(input, sr_call_has(call, "idle"), &findings, err);
+    if (ok)
+        sr_input_hide_progress(input);
+    ok = ok && write_summary(input, &findings, err);
+    sr_findings_free(&findings);
+    sr_input_close(input);
+    return ok;
+}
+
+static const struct sr_option options[] = {
+    {.name = "markdown", .help = "Write for a bug report, with the first findings' trees"},
+    {.name = "idle", .help = "Also list long waits that look like waiting for work"},
+    {0},
+};
+
+const struct sr_command sr_summary_command = {
+    .name = "summary",
+    .summary = "What is unusual, worst first, and what to run next",
+    .details = "Looks for starvation, waits beside idle CPUs, throttling, lock and I/O stalls, "
+               "long interrupts, storms of short-lived processes, stuck threads and waits far "
+               "longer than usual. The filters choose whose stalls count; a culprit can be any "
+               "thread.",
+    .example = "summary\nsummary --name 'nginx*' --from 09:34:40 --to +5s\nsummary --markdown",
+    .takes = SR_TAKES_REPORT & ~(unsigned)SR_TAKES_SORT,
+    .options = options,
+    .run = run_summary,
+};

@@ -1,0 +1,93 @@
+/* What the walk accumulates: one node for each distinct path of threads and waits. It holds ids,
+ * since names can come late; steps.c and causes.c put it into words. */
+#ifndef SR_REPORT_WHY_TREE_H
+#define SR_REPORT_WHY_TREE_H
+
+#include "base/map.h"
+#include "report/why/explanation.h"
+#include "report/why/history.h"
+
+#define SR_NO_NODE UINT32_MAX
+#define SR_NO_PRIORITY INT16_MAX
+
+struct sr_node_key {
+    uint32_t parent; /* Precedes the node; or SR_NO_NODE. */
+    uint32_t kind;   /* Of enum sr_step_kind. */
+    uint32_t cause;  /* Of enum sr_cause_kind: what the node's own time is. */
+    uint32_t tid, name;
+    uint32_t kernel_stack, user_stack;
+    /* Runnable, idle: the CPU. Throttled: the cgroup's path. Asleep: the task state. Lock: its
+     * flags and name. Interrupts, devices, and waits that a work item ended: the work's class,
+     * number and name. Unknown: the interval's flags. */
+    uint32_t detail, number, label;
+    uint32_t inferred;
+};
+
+/* Time for which another CPU was idle during a wait. */
+struct sr_idle_beside {
+    int64_t ns, longest_ns;
+    uint32_t cpu; /* That of the longest stretch. */
+};
+
+struct sr_node {
+    int64_t own_ns, ns; /* Without and with its children, once the tree is summed. */
+    uint64_t count;
+    int64_t reached_ns;     /* The start of the stretch that was last counted. */
+    struct sr_span longest; /* Throttled: the longest stretch. */
+    uint64_t quota_ns, period_ns;
+    struct sr_idle_beside allowed, barred;
+    uint32_t id, affinity;
+    uint32_t first_hop, hops; /* Fold: the depth where it starts, and the most that it hides. */
+    int32_t priority;
+    uint32_t policy;
+    bool inferred; /* It, or a node on the way to it. */
+    char *work_name;
+    char *spenders;                    /* Throttled: who used the quota; or NULL. */
+    uint32_t kernel_stack, user_stack; /* The key's; on a CPU, one that shows `frame`. */
+    uint32_t frame;                    /* On a CPU: the function that it was in; or 0. */
+    size_t frame_height;
+    int64_t seen_ns; /* What the evidence covers. */
+};
+
+enum sr_evidence {
+    SR_SEEN_SAMPLED,
+    SR_SEEN_PREEMPTED,
+    SR_SEEN_RELEASING, /* The stack with which it woke a lock's waiter. */
+};
+
+struct sr_evidence_key {
+    uint32_t node, evidence;
+    uint32_t kernel_stack, user_stack;
+};
+
+struct sr_tree {
+    struct sr_map nodes;    /* A node's id is its index here. */
+    struct sr_map evidence; /* To nanoseconds. */
+};
+
+struct sr_tree sr_tree_new(void);
+void sr_tree_free(struct sr_tree *tree);
+
+/* The key's node, added if need be, with a stretch counted. SR_NO_NODE if memory ran out. */
+uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key, struct sr_span span);
+SR_MUST_CHECK bool sr_tree_add_evidence(struct sr_tree *tree, struct sr_evidence_key key,
+                                        int64_t ns);
+
+/* Sums the nodes and chooses their stacks. False if memory ran out. */
+SR_MUST_CHECK bool sr_tree_finish(struct sr_tree *tree, const struct sr_dict *dict);
+
+static inline const struct sr_node_key *sr_tree_key(const struct sr_tree *tree, uint32_t node)
+{
+    return sr_map_key_at(&tree->nodes, node);
+}
+
+static inline struct sr_node *sr_tree_node(const struct sr_tree *tree, uint32_t node)
+{
+    return sr_map_value_at(&tree->nodes, node);
+}
+
+/* These fill their part of an explanation from a finished tree; false if memory ran out. */
+SR_MUST_CHECK bool sr_tree_list_causes(const struct sr_tree *tree, struct sr_explanation *out);
+SR_MUST_CHECK bool sr_tree_list_steps(const struct sr_tree *tree, struct sr_explanation *out);
+
+#endif

@@ -1,0 +1,28 @@
+/* The critical path. A cursor moves backwards through the window, and a stack of hops says whose
+ * history counts there: a sleep pushes its waker, and the sleep's start pops it. Each record is
+ * passed once, so the time is linear however long the chains. The stack survives a change of
+ * history, so the window may be of any length. */
+#ifndef SR_REPORT_WHY_WALK_H
+#define SR_REPORT_WHY_WALK_H
+
+#include "report/why/tree.h"
+
+struct sr_hop;
+
+struct sr_walk {
+    struct sr_tree tree;
+    struct sr_window window;
+    int64_t cursor_ns; /* The window is explained from here on. */
+    /* Private. */
+    const struct sr_history *history;
+    SR_ARRAY(struct sr_hop) hops;
+};
+
+/* Each returns false if memory ran out. Free the walk then too. */
+SR_MUST_CHECK bool sr_walk_start(struct sr_walk *walk, uint32_t tid, struct sr_window window);
+/* Walks back through a history that reaches the cursor. At the thread's birth, the window's start
+ * moves up to it. */
+SR_MUST_CHECK bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history);
+void sr_walk_free(struct sr_walk *walk);
+
+#endif
