@@ -26,6 +26,19 @@ const struct sr_step *sr_explanation_last_hop(const struct sr_explanation *expla
     return step;
 }
 
+/* Whether the next thread, in whatever states, accounts for most of the wait. */
+static bool waits_for_one(const struct sr_step *wait)
+{
+    const struct sr_step *first = wait + 1;
+    int64_t ns = 0;
+
+    for (const struct sr_step *child = first; child < wait + wait->size; child += child->size) {
+        if (child == first || (child->name && first->name && strcmp(child->name, first->name) == 0))
+            ns += child->ns;
+    }
+    return ns > wait->ns / 10 * 8;
+}
+
 static void say_function(struct sr_phrase *phrase, const struct sr_step *step)
 {
     if (step->function)
@@ -108,7 +121,10 @@ static void say_lock(struct sr_phrase *phrase, const struct sr_step *wait, const
     sr_say(phrase, "waited%s", time);
     say_function(phrase, wait);
     sr_say(phrase, " for %s", wait->what);
-    sr_say(phrase, next_hop(wait) ? ", held by " : ", whose holder is not known");
+    if (next_hop(wait))
+        sr_say(phrase, waits_for_one(wait) ? ", held by " : ", held partly by ");
+    else
+        sr_say(phrase, ", whose holder is not known");
 }
 
 static void say_place(struct sr_phrase *phrase, const struct sr_step *wait)
@@ -131,7 +147,7 @@ static void say_asleep(struct sr_phrase *phrase, const struct sr_step *wait, con
     sr_say(phrase, "waited%s", time);
     say_place(phrase, wait);
     if (next_hop(wait))
-        sr_say(phrase, " for ");
+        sr_say(phrase, waits_for_one(wait) ? " for " : ", partly for ");
     else if (ending->kind == SR_STEP_UNWOKEN)
         sr_say(phrase, ", and no waker was recorded");
     else if (strcmp(ending->what, "interrupt") == 0)
@@ -163,7 +179,9 @@ static void say_deed(struct sr_phrase *phrase, const struct sr_step *step, const
     case SR_STEP_IO:
         sr_say(phrase, "waited%s", time);
         say_function(phrase, step);
-        sr_say(phrase, " on %s%s", step->what, next_hop(step) ? ", held up by " : "");
+        sr_say(phrase, " on %s", step->what);
+        if (next_hop(step))
+            sr_say(phrase, waits_for_one(step) ? ", held up by " : ", held up partly by ");
         break;
     case SR_STEP_ASLEEP:
         say_asleep(phrase, step, time);
@@ -179,19 +197,26 @@ static void say_deed(struct sr_phrase *phrase, const struct sr_step *step, const
     }
 }
 
+/* The part of a step's time that its deed covers. */
+static int64_t deed_ns(const struct sr_step *step)
+{
+    return step->size > 1 && step->kind != SR_STEP_RUNNABLE && !next_hop(step) ? step[1].ns
+                                                                               : step->ns;
+}
+
 void sr_say_explanation(struct sr_phrase *phrase, const struct sr_explanation *explanation,
                         int64_t length_ns)
 {
     const struct sr_step *step = explanation->steps.items;
     const struct sr_step *last = sr_explanation_last_hop(explanation);
     int64_t window_ns = explanation->window.to_ns - explanation->window.from_ns;
-    int64_t spoken_ns = window_ns;
-    char time[80];
+    int64_t spoken_ns = deed_ns(step);
+    char time[96];
 
-    if (step->ns > window_ns / 10 * 9)
+    if (spoken_ns > window_ns / 10 * 9)
         (void)snprintf(time, sizeof(time), " %s", sr_show_time(length_ns).text);
     else
-        (void)snprintf(time, sizeof(time), " %s of %s%s", sr_show_time(spoken_ns = step->ns).text,
+        (void)snprintf(time, sizeof(time), " %s of %s%s", sr_show_time(spoken_ns).text,
                        length_ns > window_ns ? "the last " : "", sr_show_time(window_ns).text);
     say_who(phrase, step);
     sr_say(phrase, " ");
@@ -205,10 +230,13 @@ void sr_say_explanation(struct sr_phrase *phrase, const struct sr_explanation *e
         sr_say(phrase, ", which ");
         *time = '\0';
         /* A hop that explains only part of the wait says how much. */
-        if (next->ns <= spoken_ns / 10 * 8)
-            (void)snprintf(time, sizeof(time), " %s of that",
-                           sr_show_time(spoken_ns = next->ns).text);
+        if (deed_ns(next) <= spoken_ns / 10 * 8) {
+            spoken_ns = deed_ns(next);
+            (void)snprintf(time, sizeof(time), " %s of that", sr_show_time(spoken_ns).text);
+        }
         say_deed(phrase, next, time);
         step = next;
     }
+    if (deed_ns(last) < window_ns / 3)
+        sr_say(phrase, "; no one cause dominates");
 }

@@ -1,0 +1,195 @@
+/* rep diff: what changed from a good recording to a bad one. */
+#include "base/units.h"
+#include "report/print/table.h"
+#include "report/print/text.h"
+#include "report/why/commands.h"
+#include "report/why/profile.h"
+
+/* A change must be this large, per second, and move its figure by a fifth. */
+#define MIN_IMPACT_NS (500 * SR_US)
+#define MIN_DELAY_CHANGE_NS (20 * SR_US)
+#define IDLE_DISCOUNT 100
+
+static const char *const topic_names[] = {"state", "delay", "stack", "lock", "kwork"};
+
+static const struct sr_column columns[] = {
+    {.key = "topic", .title = "TOPIC", .kind = SR_COLUMN_TEXT, .flags = SR_COLUMN_OPTIONAL},
+    {.key = "name", .title = "WHO", .kind = SR_COLUMN_TEXT},
+    {.key = "what", .title = "WHAT", .kind = SR_COLUMN_TEXT},
+    {.key = "before_ns", .title = "BEFORE", .kind = SR_COLUMN_TIME},
+    {.key = "after_ns", .title = "AFTER", .kind = SR_COLUMN_TIME},
+    {.title = "CHANGE", .kind = SR_COLUMN_TEXT},
+    {.key = "impact_ns", .kind = SR_COLUMN_TIME},
+    {0},
+};
+
+struct change {
+    const char *what;
+    int64_t ns[SR_SIDES];
+    int64_t impact_ns; /* Time per second that the change stands for. */
+};
+
+/* value * times / per, exactly while that fits, and the same on every platform. */
+static int64_t scale(int64_t value, int64_t times, int64_t per)
+{
+    while (times && value > INT64_MAX / times) {
+        if (per < 2)
+            return INT64_MAX;
+        per /= 2;
+        if (value > times)
+            value /= 2;
+        else
+            times /= 2;
+    }
+    return per ? value * times / per : 0;
+}
+
+static int64_t distance(const struct change *change)
+{
+    return SR_MAX(change->ns[SR_BEFORE], change->ns[SR_AFTER]) -
+           SR_MIN(change->ns[SR_BEFORE], change->ns[SR_AFTER]);
+}
+
+static const char *describe(const struct change *change, char *buffer, size_t size)
+{
+    int64_t before_ns = change->ns[SR_BEFORE], after_ns = change->ns[SR_AFTER];
+    int64_t tenths = scale(SR_MAX(before_ns, after_ns), 10, SR_MIN(before_ns, after_ns));
+    const char *direction = after_ns > before_ns ? "more" : "less";
+
+    if (!before_ns || !after_ns)
+        return before_ns ? "gone" : "new";
+    if (tenths < 100)
+        (void)snprintf(buffer, size, "%d.%dx %s", (int)tenths / 10, (int)tenths % 10, direction);
+    else
+        (void)snprintf(buffer, size, "%sx %s", sr_show_count((uint64_t)tenths / 10).text,
+                       direction);
+    return buffer;
+}
+
+static bool add_change(struct sr_table *table, const struct sr_figure *figure, struct change change,
+                       struct sr_error *err)
+{
+    char buffer[48];
+
+    if (change.impact_ns < MIN_IMPACT_NS ||
+        distance(&change) < SR_MAX(change.ns[SR_BEFORE], change.ns[SR_AFTER]) / 5)
+        return true;
+    /* The second trace is the bad one, so growth is the likelier cause. */
+    if (change.ns[SR_AFTER] < change.ns[SR_BEFORE])
+        change.impact_ns /= 2;
+    if (figure->idle && figure->topic != SR_TOPIC_DELAY)
+        change.impact_ns /= IDLE_DISCOUNT;
+    return sr_table_add(table,
+                        (struct sr_cell[]){sr_cell_text(topic_names[figure->topic]),
+                                           sr_cell_text(figure->name), sr_cell_text(change.what),
+                                           sr_cell_int(change.ns[SR_BEFORE]),
+                                           sr_cell_int(change.ns[SR_AFTER]),
+                                           sr_cell_text(describe(&change, buffer, sizeof(buffer))),
+                                           sr_cell_int(change.impact_ns)},
+                        err);
+}
+
+/* A percentile's change counts for each delay at or beyond it. */
+static bool add_percentile(struct sr_table *table, const struct sr_profile *profile,
+                           const struct sr_figure *figure, unsigned per_mille, const char *what,
+                           struct sr_error *err)
+{
+    struct change change = {.what = what};
+    enum sr_side worse;
+    uint64_t beyond;
+
+    for (size_t side = 0; side < SR_SIDES; side++) {
+        if (!figure->delays[side].count)
+            return true;
+        change.ns[side] = sr_histogram_percentile(&figure->delays[side], per_mille);
+    }
+    if (distance(&change) < MIN_DELAY_CHANGE_NS)
+        return true;
+    worse = change.ns[SR_AFTER] > change.ns[SR_BEFORE] ? SR_AFTER : SR_BEFORE;
+    beyond = (figure->delays[worse].count * (1000 - per_mille) + 999) / 1000;
+    change.impact_ns =
+        scale(scale(distance(&change), (int64_t)beyond, 1), SR_SECOND, profile->duration_ns[worse]);
+    return add_change(table, figure, change, err);
+}
+
+static bool add_figure(struct sr_table *table, const struct sr_profile *profile,
+                       const struct sr_figure *figure, struct sr_error *err)
+{
+    struct change change = {.what = figure->what};
+
+    if (figure->topic == SR_TOPIC_DELAY)
+        return add_percentile(table, profile, figure, 500, "median delay", err) &&
+               add_percentile(table, profile, figure, 990, "p99 delay", err);
+    for (size_t side = 0; side < SR_SIDES; side++)
+        change.ns[side] = scale(figure->ns[side], SR_SECOND, profile->duration_ns[side]);
+    change.impact_ns = distance(&change);
+    return add_change(table, figure, change, err);
+}
+
+/* What only one trace recorded would look new, or gone. */
+static void choose_topics(const struct sr_call *call, struct sr_input *const inputs[SR_SIDES],
+                          struct sr_profile *profile)
+{
+    const struct sr_header *before = inputs[SR_BEFORE]->header, *after = inputs[SR_AFTER]->header;
+    uint32_t facts = before->facts ^ after->facts, classes = before->classes ^ after->classes;
+    bool same_stacks = !(facts & (SR_FACT_KERNEL_STACKS | SR_FACT_USER_STACKS));
+
+    profile->compared[SR_TOPIC_STATE] = profile->compared[SR_TOPIC_DELAY] = true;
+    profile->compared[SR_TOPIC_STACK] = same_stacks;
+    profile->compared[SR_TOPIC_LOCK] = same_stacks && !(classes & SR_CLASS_LOCK);
+    profile->compared[SR_TOPIC_WORK] =
+        !(classes & (SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE));
+    for (size_t topic = 0; topic < SR_TOPICS; topic++) {
+        if (!profile->compared[topic])
+            sr_call_warn(call, "the traces were recorded differently, so '%s' is not compared",
+                         topic_names[topic]);
+    }
+}
+
+static bool compare(const struct sr_call *call, struct sr_input *const inputs[SR_SIDES],
+                    struct sr_table *table, struct sr_error *err)
+{
+    struct sr_profile profile = sr_profile_new();
+    bool ok = true;
+
+    choose_topics(call, inputs, &profile);
+    for (enum sr_side side = SR_BEFORE; ok && side < SR_SIDES; side++)
+        ok = sr_profile_add(&profile, side, inputs[side], err);
+    for (size_t i = 0; ok && i < profile.figures.count; i++)
+        ok = add_figure(table, &profile, sr_map_value_at(&profile.figures, i), err);
+    if (ok && call->out.format == SR_FORMAT_TEXT) {
+        sr_print_line(call->out.file, "Before: %s (%s). After: %s (%s).", inputs[SR_BEFORE]->name,
+                      sr_show_time(profile.duration_ns[SR_BEFORE]).text, inputs[SR_AFTER]->name,
+                      sr_show_time(profile.duration_ns[SR_AFTER]).text);
+        (void)fputs("Times are per second of trace, but for delays.\n\n", call->out.file);
+    }
+    sr_profile_free(&profile);
+    return ok && sr_table_finish(table, err);
+}
+
+static bool run_diff(struct sr_call *call, struct sr_error *err)
+{
+    const struct sr_table_spec spec = {
+        .key = "changes", .columns = columns, .sort = "impact", .empty = "Nothing changed much."};
+    struct sr_input *inputs[SR_SIDES] = {0};
+    struct sr_table *table = NULL;
+    bool ok = sr_table_open(&call->out, &spec, &table, err) &&
+              sr_input_open(call, 0, &inputs[SR_BEFORE], err) &&
+              sr_input_open(call, 1, &inputs[SR_AFTER], err) && compare(call, inputs, table, err);
+
+    sr_table_free(table);
+    sr_input_close(inputs[SR_BEFORE]);
+    sr_input_close(inputs[SR_AFTER]);
+    return ok;
+}
+
+const struct sr_command sr_diff_command = {
+    .name = "diff",
+    .summary = "Rank what changed from a good recording to a bad one",
+    .details = "Compares thread states, delay percentiles, places of waiting, kernel locks and "
+               "kernel work. Threads are matched by name, and times are scaled to one second of "
+               "trace. A window applies to both files.",
+    .example = "diff good.sched bad.sched\ndiff good.sched bad.sched --name 'nginx*'",
+    .takes = SR_TAKES_REPORT | SR_TAKES_TWO_FILES,
+    .run = run_diff,
+};

@@ -1,0 +1,46 @@
+/* What `rep diff` compares: two traces' figures, matched by name. */
+#ifndef SR_REPORT_WHY_PROFILE_H
+#define SR_REPORT_WHY_PROFILE_H
+
+#include "base/map.h"
+#include "report/input/input.h"
+#include "report/replay/histogram.h"
+
+enum sr_topic {
+    SR_TOPIC_STATE,
+    SR_TOPIC_DELAY,
+    SR_TOPIC_STACK,
+    SR_TOPIC_LOCK,
+    SR_TOPIC_WORK,
+    SR_TOPICS
+};
+
+enum sr_side {
+    SR_BEFORE,
+    SR_AFTER,
+    SR_SIDES
+};
+
+struct sr_figure {
+    enum sr_topic topic;
+    char *name; /* A thread's, a lock's caller, or that of kernel work. */
+    char *what; /* A state, a place, a lock's type or a class of work. */
+    bool idle;  /* Time that only fills in for the rest: sleeping, waiting for work. */
+    int64_t ns[SR_SIDES];
+    struct sr_histogram delays[SR_SIDES];
+};
+
+struct sr_profile {
+    struct sr_map figures;
+    bool compared[SR_TOPICS]; /* Set before adding: both traces recorded it. */
+    int64_t duration_ns[SR_SIDES];
+};
+
+struct sr_profile sr_profile_new(void);
+void sr_profile_free(struct sr_profile *profile);
+
+/* Reads the input's window, for the threads and CPUs that its call's filters select. */
+SR_MUST_CHECK bool sr_profile_add(struct sr_profile *profile, enum sr_side side,
+                                  const struct sr_input *input, struct sr_error *err);
+
+#endif
