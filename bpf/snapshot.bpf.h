@@ -50,6 +50,15 @@ static __always_inline void watch_existing_wait(struct task_struct *task,
         bpf_map_update_elem(&sr_waits, &tid, &wait, BPF_NOEXIST);
 }
 
+/* The size never passes the limit, but 5.10's verifier must see that tested at the call. */
+static __always_inline void write_bounded(struct seq_file *seq, const void *data, uint64_t size,
+                                          uint64_t limit)
+{
+    barrier_var(size);
+    if (size <= limit)
+        bpf_seq_write(seq, data, size);
+}
+
 SEC("iter/task")
 int snapshot_task(struct bpf_iter__task *ctx)
 {
@@ -88,18 +97,14 @@ int snapshot_task(struct bpf_iter__task *ctx)
     description->head.type = SR_RAW_DESCRIPTION;
     description->head.flags |= SR_DESCRIBE_IDENTITY;
     aligned_bytes = (description_bytes + 7) & ~7;
-    barrier_var(aligned_bytes);
-    barrier_var(frame_bytes);
-    if (aligned_bytes > sizeof(struct sr_scratch))
-        return 0;
-    if (frame_bytes < 0 || frame_bytes > (int64_t)sizeof(snapshot_frames))
+    if (frame_bytes < 0)
         frame_bytes = 0;
 
     found.frame_bytes = frame_bytes;
     found.description_bytes = description_bytes;
     bpf_seq_write(seq, &found, sizeof(found));
-    bpf_seq_write(seq, snapshot_frames, frame_bytes);
-    bpf_seq_write(seq, description, aligned_bytes);
+    write_bounded(seq, snapshot_frames, frame_bytes, sizeof(snapshot_frames));
+    write_bounded(seq, description, aligned_bytes, sizeof(struct sr_scratch));
     mark_described(task);
     return 0;
 }

@@ -196,7 +196,9 @@ static void plan_facts(struct sr_capture *capture, const struct sr_kernel *kerne
     bool has_vectors = true; /* Ticks and IPIs have ordinary handlers. */
 #endif
 
-    header->facts = sr_kernel_describe(kernel, capture->bpf.settings);
+    header->facts = sr_kernel_describe(
+        kernel, sr_kernel_needs_symbols(kernel) ? sr_stacks_kallsyms(capture->stacks) : NULL,
+        capture->bpf.settings);
     if (!(header->facts & SR_FACT_CONTEXT)) {
         sr_capture_warn(capture,
                         "cannot tell wakeups by interrupts from those by tasks: this "

@@ -9,6 +9,13 @@
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define TRACEPOINT_PREFIX "btf_trace_"
 
+/* Where the preempt count lives: in a per-CPU variable, or in the task. */
+#ifdef __x86_64__
+#define COUNTS_PER_CPU true
+#else
+#define COUNTS_PER_CPU false
+#endif
+
 struct sr_kernel {
     struct btf *btf;
     SR_ARRAY(const struct btf_type *) tracepoints;
@@ -139,19 +146,30 @@ static int64_t per_cpu_offset(const struct sr_kernel *kernel, const char *name, 
     return -1;
 }
 
-static bool locate_preempt_count(const struct sr_kernel *kernel, struct sr_settings *settings)
+bool sr_kernel_needs_symbols(const struct sr_kernel *kernel)
+{
+    return COUNTS_PER_CPU && per_cpu_offset(kernel, "runqueues", NULL) < 0;
+}
+
+static bool locate_preempt_count(const struct sr_kernel *kernel, const struct sr_kallsyms *symbols,
+                                 struct sr_settings *settings)
 {
     int64_t runqueue = per_cpu_offset(kernel, "runqueues", NULL);
     int64_t count = per_cpu_offset(kernel, "__preempt_count", NULL);
+    struct sr_kernel_symbol runqueue_symbol, count_symbol;
 
+    if (!COUNTS_PER_CPU)
+        return true;
     if (count < 0)
         count = per_cpu_offset(kernel, "pcpu_hot", "preempt_count");
-    settings->preempt_count_offset = count - runqueue;
-#ifdef __x86_64__
-    return runqueue >= 0 && count >= 0 && has_member(kernel, kernel->cfs_rq, "rq");
-#else
-    return true;
-#endif
+    if (runqueue >= 0 && count >= 0)
+        settings->preempt_count_offset = count - runqueue;
+    else if (sr_kallsyms_named(symbols, "runqueues", &runqueue_symbol) &&
+             sr_kallsyms_named(symbols, "__preempt_count", &count_symbol))
+        settings->preempt_count_offset = (int64_t)(count_symbol.start - runqueue_symbol.start);
+    else
+        return false;
+    return has_member(kernel, kernel->cfs_rq, "rq");
 }
 
 /* Kernels that count interrupt-disabling in the preempt count have moved the fields above it. */
@@ -175,7 +193,8 @@ static uint32_t hotplug_step(const struct sr_kernel *kernel, const char *name)
     return UINT32_MAX;
 }
 
-uint32_t sr_kernel_describe(const struct sr_kernel *kernel, struct sr_settings *settings)
+uint32_t sr_kernel_describe(const struct sr_kernel *kernel, const struct sr_kallsyms *symbols,
+                            struct sr_settings *settings)
 {
     uint32_t facts = SR_FACT_IOWAIT | SR_FACT_SNAPSHOT | SR_FACT_ATTRIBUTES | SR_FACT_WALL_CLOCK |
                      SR_FACT_MIGRATIONS | SR_FACT_WAKINGS | SR_FACT_TIMERS | SR_FACT_THROTTLING;
@@ -183,7 +202,7 @@ uint32_t sr_kernel_describe(const struct sr_kernel *kernel, struct sr_settings *
     settings->switch_has_state = count_arguments(kernel, "sched_switch") >= 4;
     settings->bringup_step = hotplug_step(kernel, "CPUHP_BRINGUP_CPU");
     settings->teardown_step = hotplug_step(kernel, "CPUHP_TEARDOWN_CPU");
-    if (locate_preempt_count(kernel, settings)) {
+    if (locate_preempt_count(kernel, symbols, settings)) {
         choose_context_masks(kernel, settings);
         facts |= SR_FACT_CONTEXT;
     }

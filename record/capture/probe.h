@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "bpf/records.h"
+#include "symbols/kallsyms.h"
 
 struct sr_kernel;
 
@@ -12,7 +13,10 @@ void sr_kernel_free(struct sr_kernel *kernel);
 
 bool sr_kernel_has_tracepoint(const struct sr_kernel *kernel, const char *name);
 
+/* Whether finding the context of events takes the kernel's symbols, for want of BTF for them. */
+bool sr_kernel_needs_symbols(const struct sr_kernel *kernel);
 /* Fills the settings that depend on the kernel alone, and returns the sr_facts that it allows. */
-uint32_t sr_kernel_describe(const struct sr_kernel *kernel, struct sr_settings *settings);
+uint32_t sr_kernel_describe(const struct sr_kernel *kernel, const struct sr_kallsyms *symbols,
+                            struct sr_settings *settings);
 
 #endif

@@ -9,6 +9,14 @@ static size_t page_bytes(void)
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
+/* The kernel offers the data twice over, and all that is mapped counts as resident. */
+static size_t mapped_bytes(uint64_t size)
+{
+    size_t page = page_bytes(), overhang = (SR_LARGEST_RECORD_BYTES + page - 1) / page * page;
+
+    return page + size + (overhang < size ? overhang : size);
+}
+
 int sr_ring_create_map(uint64_t size, uint32_t node)
 {
     LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_NUMA_NODE, .numa_node = node);
@@ -34,7 +42,7 @@ bool sr_ring_open(struct sr_ring *ring, uint64_t size, uint32_t node, struct sr_
         return sr_fail_errno(err, "cannot map a ring");
     ring->consumed = mapped;
 
-    mapped = mmap(NULL, page + 2 * size, PROT_READ, MAP_SHARED, ring->fd, (off_t)page);
+    mapped = mmap(NULL, mapped_bytes(size), PROT_READ, MAP_SHARED, ring->fd, (off_t)page);
     if (mapped == MAP_FAILED)
         return sr_fail_errno(err, "cannot map a ring");
     ring->produced = mapped;
@@ -49,7 +57,7 @@ void sr_ring_close(struct sr_ring *ring)
     if (ring->consumed)
         munmap(ring->consumed, page_bytes());
     if (ring->produced)
-        munmap((void *)ring->produced, page_bytes() + 2 * ring->size);
+        munmap((void *)ring->produced, mapped_bytes(ring->size));
     close(ring->fd);
     *ring = (struct sr_ring){.fd = -1};
 }

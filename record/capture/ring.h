@@ -9,12 +9,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define SR_LARGEST_RECORD_BYTES 8192
+
 struct sr_ring {
     int fd; /* -1 if there is none, as for a ring that a test simulates. */
     uint64_t size;
     uint64_t *consumed;
     const uint64_t *produced;
-    const uint8_t *data; /* Mapped twice in a row, so that no record wraps. */
+    const uint8_t *data; /* Its start is mapped again after its end, so that no record wraps. */
 };
 
 /* A ring's map, which the caller closes; or -1, with errno set. */
