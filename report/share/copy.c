@@ -2,9 +2,6 @@
 
 #include "base/units.h"
 
-/* A frame's name follows its first use by a few rounds. */
-#define LATE_NAMES_NS (5 * SR_SECOND)
-
 /* A smaller change in the wall clock's offset is drift, and waits for the next segment. */
 #define CLOCK_STEP_NS SR_MS
 
@@ -40,9 +37,8 @@ static bool read_stretch(struct sr_reader *reader, int64_t from_ns, int64_t last
 bool sr_copy_survey(struct sr_reader *reader, int64_t from_ns, int64_t to_ns,
                     sr_copy_visit_fn *visit, void *context, struct sr_error *err)
 {
-    int64_t last_ns = to_ns < SR_MAX_TIME_NS ? to_ns + LATE_NAMES_NS : INT64_MAX;
-
-    return read_stretch(reader, from_ns, last_ns, visit, context, err);
+    return read_stretch(reader, from_ns, to_ns, visit, context, err) &&
+           sr_reader_read_names(reader, err);
 }
 
 static bool is_step(int64_t old_offset_ns, int64_t new_offset_ns)

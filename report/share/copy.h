@@ -7,6 +7,9 @@
 #include "format/reader.h"
 #include "format/writer.h"
 
+/* A file to send is written once, so it is worth packing harder than a recording. */
+#define SR_SHARING_COMPRESSION 9
+
 /* Zero means the default. */
 struct sr_copy_options {
     struct sr_sink sink;
@@ -22,7 +25,7 @@ struct sr_copy_options {
 
 typedef bool sr_copy_visit_fn(void *context, const struct sr_event *event, struct sr_error *err);
 
-/* Reads from the checkpoint before `from_ns` until past `to_ns`, so that the reader's dictionary
+/* Reads from the checkpoint before `from_ns` to `to_ns`, so that the reader's dictionary
  * holds that stretch's definitions, with the frame names that came late. Call it before copying.
  * `visit` may be NULL. */
 SR_MUST_CHECK bool sr_copy_survey(struct sr_reader *reader, int64_t from_ns, int64_t to_ns,

@@ -1,0 +1,93 @@
+/* rep html */
+#include "base/units.h"
+#include "report/cli/output.h"
+#include "report/share/commands.h"
+#include "report/share/html/assets.h"
+#include "report/share/html/page.h"
+
+#include <string.h>
+
+#define DEFAULT_BYTES (8U << 20)
+#define LEAST_BYTES (512U << 10)
+#define MOST_BYTES (256U << 20)
+
+static bool write_page(struct sr_page *page, FILE *file, struct sr_error *err)
+{
+    char *data = NULL;
+    size_t size = 0;
+    FILE *memory = open_memstream(&data, &size);
+    bool ok;
+
+    if (!memory)
+        return sr_fail_memory(err);
+    ok = sr_page_write_data(page, memory, err);
+    if (fclose(memory) != 0 || !data)
+        ok = sr_fail_memory(err);
+    if (ok && size > page->most_bytes)
+        ok = sr_fail(err, SR_BAD_INPUT,
+                     "the page does not fit, with %s of tables and summaries; raise --max-size, or "
+                     "narrow the window with --from and --to",
+                     sr_show_size(size).text);
+    if (ok) {
+        fputs((const char *)sr_page_head, file);
+        fwrite(data, 1, size, file);
+        fputs((const char *)sr_page_tail, file);
+    }
+    free(data);
+    return ok;
+}
+
+/* A page is made to be sent, so it does not say in which folder its trace was. */
+static bool open_input(struct sr_call *call, struct sr_input **input, struct sr_error *err)
+{
+    const char *slash;
+
+    if (!sr_input_open(call, 0, input, err))
+        return false;
+    slash = strrchr((*input)->path, '/');
+    if (slash)
+        (*input)->path = slash + 1;
+    return true;
+}
+
+static bool run_html(struct sr_call *call, struct sr_error *err)
+{
+    uint64_t most_bytes = sr_call_number(call, "max-size", DEFAULT_BYTES);
+    struct sr_output output = {0};
+    struct sr_page page = {0};
+    bool ok;
+
+    if (most_bytes < LEAST_BYTES || most_bytes > MOST_BYTES)
+        return sr_fail(err, SR_USAGE, "--max-size %s is out of range: a page takes 512k to 256M",
+                       sr_call_text(call, "max-size", ""));
+    page.most_bytes =
+        most_bytes - strlen((const char *)sr_page_head) - strlen((const char *)sr_page_tail);
+    ok = open_input(call, &page.input, err) &&
+         sr_output_open(call, call->output_path ? call->output_path : "trace.html", SR_OUTPUT_TEXT,
+                        &output, err) &&
+         sr_page_gather(&page, err) && write_page(&page, output.file, err) &&
+         sr_output_commit(&output, err);
+    if (ok)
+        sr_share_note_written(call, &output, "It needs only a browser.");
+    sr_output_close(&output);
+    sr_page_free(&page);
+    sr_input_close(page.input);
+    return ok;
+}
+
+const struct sr_command sr_html_command = {
+    .name = "html",
+    .summary = "Write one page to explore in a browser, offline",
+    .details =
+        "The page has the findings, a timeline, delay charts, a flame graph and tables. In a "
+        "large trace, short intervals away from the findings are summarised. The filters "
+        "choose the findings, and put their threads first.",
+    .example = "html -o stall.html\nhtml trace.sched --from 12s --to 12.5s -o detail.html",
+    .takes = SR_TAKES_OUTPUT | SR_TAKES_WINDOW | SR_TAKES_CPUS | SR_TAKES_THREADS,
+    .options =
+        (const struct sr_option[]){
+            {"max-size", SR_OPTION_SIZE, .help = "Keep the page within this (default 8M)"},
+            {0},
+        },
+    .run = run_html,
+};

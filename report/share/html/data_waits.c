@@ -1,0 +1,144 @@
+/* The stacks where threads waited, and the time spent at each: the flame graph. When there are too
+ * many, the time of the least is kept without its stack. */
+#include "report/print/frames.h"
+#include "report/share/html/data.h"
+#include "report/why/place.h"
+
+#define WAIT_ROW_BYTES 32
+
+static int64_t time_at(const void *times, size_t index)
+{
+    return *(const int64_t *)sr_map_value_at(times, index);
+}
+
+static bool add_time(struct sr_map *times, const void *key, int64_t ns)
+{
+    int64_t *total_ns = sr_map_put(times, key);
+
+    if (total_ns)
+        *total_ns = sr_add_saturating(*total_ns, ns);
+    return total_ns != NULL;
+}
+
+static bool write_name(struct sr_page_data *data, const char *name)
+{
+    uint32_t number = sr_page_add_name(data->page, name ? name : "");
+
+    sr_json_uint(&data->json, NULL, number - 1);
+    return number != 0;
+}
+
+/* A stack that is partial or missing says so in place of its root. */
+static bool write_stack(struct sr_page_data *data, uint32_t id)
+{
+    const struct sr_dict *dict = data->page->input->dict;
+    const struct sr_stack *stack = sr_dict_stack(dict, id);
+    const char *status = stack ? sr_stack_status_text(stack->status) : NULL;
+    struct sr_frame_label label;
+    bool ok = true;
+
+    sr_json_array(&data->json, NULL);
+    for (size_t i = 0; ok && i < sr_stack_depth(dict, id); i++)
+        ok = write_name(data, sr_stack_name_at(dict, id, i, &label));
+    if (ok && status) {
+        snprintf(label.text, sizeof(label.text), "[%s]", status);
+        ok = write_name(data, label.text);
+    }
+    sr_json_end(&data->json);
+    return ok;
+}
+
+/* The two stacks, then the kind of wait and the function that tells most. */
+static bool write_place(struct sr_page_data *data, const struct sr_place *place)
+{
+    const struct sr_dict *dict = data->page->input->dict;
+    struct sr_frame_label label;
+    uint32_t *index;
+    bool ok;
+
+    if (sr_map_find(&data->places, place))
+        return true;
+    index = sr_map_put(&data->places, place);
+    if (!index)
+        return false;
+    *index = (uint32_t)data->places.count - 1;
+    sr_json_array(&data->json, NULL);
+    ok = write_stack(data, place->user_stack) && write_stack(data, place->kernel_stack) &&
+         write_name(data, sr_place_wait(dict, place->kernel_stack, place->user_stack).what) &&
+         write_name(data, sr_place_function(dict, place->kernel_stack, place->user_stack, &label));
+    sr_json_end(&data->json);
+    return ok;
+}
+
+/* Place 0 has no frames. `order` ranks the waits. */
+static bool write_places(struct sr_page_data *data, const size_t *order)
+{
+    const struct sr_page *page = data->page;
+    uint64_t limit = sr_data_size(data) + page->most_bytes / 5;
+    bool ok;
+
+    sr_json_array(&data->json, "places");
+    ok = write_place(data, &(struct sr_place){0});
+    for (size_t i = 0; ok && i < page->waits.count; i++) {
+        const struct sr_wait_key *key = sr_map_key_at(&page->waits, order[i]);
+
+        if (sr_data_size(data) + page->names.bytes > limit)
+            break;
+        ok = write_place(data, &key->place);
+    }
+    sr_json_end(&data->json);
+    return ok;
+}
+
+static bool fold_waits(const struct sr_page_data *data, const size_t *order, struct sr_map *folded)
+{
+    const struct sr_page *page = data->page;
+    uint64_t most_rows = page->most_bytes / 16 / WAIT_ROW_BYTES;
+
+    for (size_t i = 0; i < page->waits.count; i++) {
+        struct sr_wait_key key = *(const struct sr_wait_key *)sr_map_key_at(&page->waits, order[i]);
+        const struct sr_page_thread *thread = sr_replay_thread_at(page->replay, key.thread)->data;
+
+        if (!thread->listed)
+            key.thread = UINT32_MAX;
+        if (!sr_map_find(&data->places, &key.place) ||
+            (folded->count >= most_rows && !sr_map_find(folded, &key)))
+            key.place = (struct sr_place){0};
+        if (!add_time(folded, &key, time_at(&page->waits, order[i])))
+            return false;
+    }
+    return true;
+}
+
+static void write_rows(struct sr_page_data *data, const struct sr_map *waits)
+{
+    struct sr_json *json = &data->json;
+
+    sr_data_table(data, "waits", "thread kind place ns");
+    for (size_t i = 0; i < waits->count; i++) {
+        const struct sr_wait_key *key = sr_map_key_at(waits, i);
+        const uint32_t *place = sr_map_find(&data->places, &key->place);
+
+        sr_json_array(json, NULL);
+        sr_json_int(json, NULL, key->thread == UINT32_MAX ? -1 : (int64_t)key->thread);
+        sr_json_uint(json, NULL, key->kind);
+        sr_json_uint(json, NULL, *place);
+        sr_json_int(json, NULL, time_at(waits, i));
+        sr_json_end(json);
+    }
+    sr_json_end(json);
+}
+
+bool sr_data_write_waits(struct sr_page_data *data)
+{
+    const struct sr_map *waits = &data->page->waits;
+    struct sr_map folded = SR_MAP(struct sr_wait_key, int64_t);
+    size_t *order = sr_rank(waits, waits->count, time_at);
+    bool ok = order && write_places(data, order) && fold_waits(data, order, &folded);
+
+    if (ok)
+        write_rows(data, &folded);
+    sr_map_free(&folded);
+    free(order);
+    return ok;
+}

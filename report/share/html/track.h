@@ -1,0 +1,91 @@
+/* The rows of a timeline, in bounded memory.
+ *
+ * A track keeps each interval until the timeline is full. Then one zone of the timeline doubles its
+ * resolution: there, neighbouring intervals shorter than the resolution become one mixed span that
+ * holds their time by kind. Longer ones stay as they are, so a stall is never blurred. Each focus
+ * has two zones, one for its own threads and one for other rows, and the rest of the trace is one
+ * more. The zone that gives way is the fullest, so a short focus keeps all its detail. */
+#ifndef SR_REPORT_SHARE_HTML_TRACK_H
+#define SR_REPORT_SHARE_HTML_TRACK_H
+
+#include "report/replay/replay.h"
+
+#define SR_MAX_FOCUSES 20
+#define SR_SPAN_MIXED 7
+
+/* page/trace.js has these numbers too. */
+enum sr_span_notes {
+    SR_SPAN_IOWAIT = 1 << 0,
+    SR_SPAN_INFERRED = 1 << 1,
+    SR_SPAN_PREEMPTED = 1 << 2,
+    SR_SPAN_LOST = 1 << 3,
+    SR_SPAN_ANOMALY = 1 << 4,
+    SR_SPAN_WOKEN = 1 << 5,
+    SR_SPAN_TIMER = 1 << 6,
+};
+
+/* Where a thread waited. */
+struct sr_place {
+    uint32_t kernel_stack, user_stack;
+};
+
+/* `who`, `waker` and `wake_cpu` are one more than the index or id, so that 0 is none. */
+struct sr_span {
+    int64_t start_ns, end_ns;
+    uint32_t who; /* A thread's CPU, a CPU's thread or an interrupt's name. Mixed: the longest's. */
+    uint8_t kind; /* Below the track's kind_count, or SR_SPAN_MIXED. */
+    uint8_t zone;
+    union {
+        struct {
+            struct sr_place place;
+            uint32_t notes;
+            uint32_t context, wake_cpu;
+            uint32_t waker; /* A thread in task context, else an interrupt's name. */
+        } wait;
+        struct {
+            uint64_t count;
+            int64_t longest_ns;
+            int64_t ns[SR_STATES];
+        } mix;
+    };
+};
+
+struct sr_track {
+    SR_ARRAY(struct sr_span) spans;
+    unsigned kind_count;
+    uint32_t focuses; /* Bit n: this is one of focus n's own threads. */
+    /* Private. */
+    uint8_t zone;
+    int64_t zone_end_ns;
+};
+
+struct sr_zone {
+    int64_t resolution_ns;
+    size_t spans; /* Not counting any track's first, which nothing can save. */
+};
+
+/* Set the first four members and zero the rest. */
+struct sr_timeline {
+    struct sr_window window;
+    size_t most_spans;
+    struct sr_window focuses[SR_MAX_FOCUSES]; /* Most important first. */
+    size_t focus_count;
+
+    SR_ARRAY(struct sr_track) tracks;
+    struct sr_zone zones[1 + 2 * SR_MAX_FOCUSES]; /* The first is the rest of the trace. */
+    size_t spans;
+};
+
+void sr_timeline_free(struct sr_timeline *timeline);
+
+/* Both return false if memory ran out. Spans come in order, and are clipped to the window. */
+SR_MUST_CHECK bool sr_timeline_add_track(struct sr_timeline *timeline, unsigned kind_count,
+                                         uint32_t focuses);
+SR_MUST_CHECK bool sr_timeline_add(struct sr_timeline *timeline, size_t track,
+                                   struct sr_span *span);
+void sr_timeline_clear_track(struct sr_timeline *timeline, size_t track);
+
+/* Gives up some detail. False if there is none left. */
+bool sr_timeline_coarsen(struct sr_timeline *timeline);
+
+#endif

@@ -1,0 +1,384 @@
+#include "report/share/redact/redactor.h"
+
+#include "format/schema.h"
+#include "report/cli/filter.h"
+#include "report/share/copy.h"
+#include "report/share/redact/kernel_names.h"
+#include "report/why/place.h"
+
+#include <string.h>
+
+/* What the new id of a definition is remembered by. The first values are field kinds. */
+enum {
+    AS_MODULE = 100,
+    AS_FRAME,
+};
+
+struct memo_key {
+    uint32_t use, id;
+};
+
+struct redactor {
+    const struct sr_redaction *options;
+    const struct sr_dict *from;
+    struct sr_dict *to;
+    struct sr_kernel_names kernel_names;
+    struct sr_map memos;
+    SR_ARRAY(char) text;
+    bool out_of_memory; /* Sticks, so that the functions below can return plain ids. */
+};
+
+static uint32_t checked(struct redactor *redactor, uint32_t id)
+{
+    redactor->out_of_memory |= !id;
+    return id;
+}
+
+static bool matches(const sr_patterns *patterns, const char *text)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        if (!strcmp(patterns->items[i], text) || sr_glob_matches(patterns->items[i], text))
+            return true;
+    }
+    return false;
+}
+
+static bool stays(const struct redactor *redactor, const char *text, bool is_public)
+{
+    return !*text || (!matches(&redactor->options->hide, text) &&
+                      (is_public || matches(&redactor->options->keep, text)));
+}
+
+static struct sr_pseudonym pseudonym_of(struct redactor *redactor, enum sr_name_kind kind,
+                                        const char *name)
+{
+    struct sr_pseudonym pseudonym = {0};
+
+    checked(redactor,
+            sr_pseudonyms_get(redactor->options->pseudonyms, kind, name, strlen(name), &pseudonym));
+    return pseudonym;
+}
+
+static uint32_t add_string(struct redactor *redactor, const char *text)
+{
+    return checked(redactor, sr_dict_add_string(redactor->to, text, SR_MAX_STRING_BYTES));
+}
+
+static uint32_t add_name(struct redactor *redactor, enum sr_name_kind kind, const char *name,
+                         bool is_public)
+{
+    if (stays(redactor, name, is_public))
+        return add_string(redactor, name);
+    return add_string(redactor, pseudonym_of(redactor, kind, name).text);
+}
+
+/* Keeps a NUL after the text. */
+static void append(struct redactor *redactor, const char *text)
+{
+    size_t bytes = strlen(text);
+
+    if (!checked(redactor, sr_array_reserve(&redactor->text, bytes + 1)))
+        return;
+    memcpy(redactor->text.items + redactor->text.count, text, bytes + 1);
+    redactor->text.count += bytes;
+}
+
+/* Replaces a path name by name, so that what was below a cgroup still is, and a file in two
+ * folders still has one name. A pattern may match one name, or the whole path. */
+static uint32_t add_path(struct redactor *redactor, const char *path, enum sr_name_kind kind,
+                         enum sr_name_kind last_kind)
+{
+    bool hidden = matches(&redactor->options->hide, path), kept = stays(redactor, path, false);
+    char *names = strdup(path);
+
+    redactor->text.count = 0;
+    checked(redactor, names != NULL);
+    for (char *name = names, *slash; name; name = slash ? slash + 1 : NULL) {
+        slash = strchr(name, '/');
+        if (slash)
+            *slash = '\0';
+        if (!*name || (!hidden && stays(redactor, name, kept)))
+            append(redactor, name);
+        else
+            append(redactor, pseudonym_of(redactor, slash ? kind : last_kind, name).text);
+        append(redactor, slash ? "/" : "");
+    }
+    free(names);
+    return redactor->out_of_memory ? 0 : add_string(redactor, redactor->text.items);
+}
+
+static uint32_t translate_string(struct redactor *redactor, uint32_t kind, const char *text)
+{
+    switch (kind) {
+    case SR_FIELD_THREAD_NAME:
+        return add_name(redactor, SR_NAME_THREAD, text,
+                        sr_kernel_names_has(&redactor->kernel_names, text));
+    case SR_FIELD_CGROUP_PATH:
+        return add_path(redactor, text, SR_NAME_CGROUP, SR_NAME_CGROUP);
+    case SR_FIELD_KERNEL_NAME:
+        return add_name(redactor, SR_NAME_KERNEL, text, true);
+    case SR_FIELD_CPU_LIST:
+        return text[strspn(text, "0123456789,-")] ? 0 : add_string(redactor, text);
+    default:
+        return 0;
+    }
+}
+
+static const char *path_of(const struct redactor *redactor, const struct sr_module *module)
+{
+    const char *path = module ? sr_dict_string(redactor->from, module->path) : NULL;
+
+    return path ? path : "";
+}
+
+static const char *file_of(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+static bool file_matches(const sr_patterns *patterns, const char *path)
+{
+    return *path && (matches(patterns, path) || matches(patterns, file_of(path)));
+}
+
+static bool is_kept_file(const struct redactor *redactor, const struct sr_module *module)
+{
+    const char *path = path_of(redactor, module);
+
+    return file_matches(&redactor->options->keep, path) &&
+           !file_matches(&redactor->options->hide, path);
+}
+
+static bool is_kernels(const struct redactor *redactor, const struct sr_module *module)
+{
+    return module && (module->kind == SR_MODULE_KERNEL || module->kind == SR_MODULE_VDSO) &&
+           !file_matches(&redactor->options->hide, path_of(redactor, module));
+}
+
+/* The new id spells its pseudonym's number, and is as long as the old one or four bytes. */
+static void replace_build_id(struct redactor *redactor, const struct sr_module *module,
+                             struct sr_module *copy)
+{
+    char hex[2 * SR_MAX_BUILD_ID_BYTES + 1];
+    uint32_t number;
+
+    for (size_t i = 0; i < module->build_id_bytes; i++)
+        snprintf(hex + 2 * i, 3, "%02x", module->build_id[i]);
+    number = pseudonym_of(redactor, SR_NAME_BUILD, hex).number;
+    copy->build_id_bytes = SR_MAX(module->build_id_bytes, 4);
+    for (size_t i = copy->build_id_bytes; number; number >>= 8)
+        copy->build_id[--i] = (uint8_t)number;
+}
+
+static uint32_t translate_module(struct redactor *redactor, const struct sr_module *module)
+{
+    const char *path = path_of(redactor, module);
+    struct sr_module copy = {.kind = module->kind};
+
+    if (is_kernels(redactor, module) && !strchr(path, '/'))
+        copy.path = add_string(redactor, path);
+    else if (module->path)
+        copy.path =
+            add_path(redactor, path, SR_NAME_FOLDER,
+                     sr_place_is_system_library(file_of(path)) ? SR_NAME_SYSTEM : SR_NAME_FILE);
+    if (is_kept_file(redactor, module)) {
+        copy.build_id_bytes = module->build_id_bytes;
+        memcpy(copy.build_id, module->build_id, module->build_id_bytes);
+    } else if (module->build_id_bytes) {
+        replace_build_id(redactor, module, &copy);
+    }
+    return checked(redactor, sr_dict_add_module(redactor->to, &copy));
+}
+
+/* Findings tell a mutex from a condition, and a program's own functions from its ways to wait, by
+ * their names. So a pseudonym ends with what its name told of that. */
+static uint32_t add_function(struct redactor *redactor, const char *name,
+                             const struct sr_module *module)
+{
+    /* A BPF program is in the kernel, but its name is its author's. */
+    bool is_public = is_kept_file(redactor, module) || strcmp(name, "main") == 0 ||
+                     (is_kernels(redactor, module) && strncmp(name, "bpf_prog_", 9) != 0);
+    char text[sizeof(struct sr_pseudonym) + sizeof(struct sr_role)];
+
+    if (stays(redactor, name, is_public))
+        return add_string(redactor, name);
+    snprintf(text, sizeof(text), "%s%s", pseudonym_of(redactor, SR_NAME_FUNCTION, name).text,
+             sr_place_role(name).text);
+    return add_string(redactor, text);
+}
+
+static uint32_t translate(struct redactor *redactor, uint32_t use, uint32_t id);
+
+static uint32_t translate_frame(struct redactor *redactor, const struct sr_frame *frame)
+{
+    const struct sr_module *module = sr_dict_module(redactor->from, frame->module);
+    const char *name = sr_dict_string(redactor->from, frame->name);
+    struct sr_frame copy = {
+        .offset = frame->offset,
+        .module = translate(redactor, AS_MODULE, frame->module),
+        .flags = frame->flags & (SR_FRAME_SCHEDULER | SR_FRAME_LOCKING),
+    };
+
+    if (name)
+        copy.name = add_function(redactor, name, module);
+    return checked(redactor, sr_dict_add_frame(redactor->to, &copy));
+}
+
+static uint32_t translate_stack(struct redactor *redactor, const struct sr_stack *stack)
+{
+    uint32_t frames[SR_MAX_STACK_FRAMES];
+
+    for (uint32_t i = 0; i < stack->depth; i++)
+        frames[i] = translate(redactor, AS_FRAME, stack->frames[i]);
+    return checked(redactor, sr_dict_add_stack(redactor->to, stack->status, frames, stack->depth));
+}
+
+static uint32_t translate_anew(struct redactor *redactor, uint32_t use, uint32_t id)
+{
+    const struct sr_dict *from = redactor->from;
+
+    if (use == AS_MODULE)
+        return sr_dict_module(from, id) ? translate_module(redactor, sr_dict_module(from, id)) : 0;
+    if (use == AS_FRAME)
+        return sr_dict_frame(from, id) ? translate_frame(redactor, sr_dict_frame(from, id)) : 0;
+    if (use == SR_FIELD_STACK)
+        return sr_dict_stack(from, id) ? translate_stack(redactor, sr_dict_stack(from, id)) : 0;
+    return sr_dict_string(from, id) ? translate_string(redactor, use, sr_dict_string(from, id)) : 0;
+}
+
+static uint32_t translate(struct redactor *redactor, uint32_t use, uint32_t id)
+{
+    const struct memo_key key = {use, id};
+    uint32_t *memo = id ? sr_map_find(&redactor->memos, &key) : &id;
+    uint32_t translated;
+
+    if (memo)
+        return *memo;
+    translated = translate_anew(redactor, use, id);
+    memo = sr_map_put(&redactor->memos, &key);
+    if (checked(redactor, memo != NULL))
+        *memo = translated;
+    return translated;
+}
+
+static uint64_t known_flags(const struct sr_field *field)
+{
+    uint64_t mask = 0;
+
+    for (const char *const *name = field->names; *name; name++)
+        mask = mask << 1 | 1;
+    return mask;
+}
+
+static uint64_t redact_field(struct redactor *redactor, const struct sr_field *field,
+                             uint64_t value)
+{
+    switch (field->kind) {
+    case SR_FIELD_NUMBER:
+    case SR_FIELD_SIGNED:
+    case SR_FIELD_CHOICE:
+    case SR_FIELD_TID:
+    case SR_FIELD_CPU:
+        return value;
+    case SR_FIELD_FLAGS:
+        return value ? value & known_flags(field) : 0;
+    default:
+        return translate(redactor, field->kind, (uint32_t)value);
+    }
+}
+
+static bool redact_event(void *context, struct sr_event *event, struct sr_error *err)
+{
+    struct redactor *redactor = context;
+    const struct sr_event original = *event;
+
+    memset(event->words, 0, sizeof(event->words));
+    for (const struct sr_field *field = sr_schema[event->type].fields; field->name; field++)
+        sr_field_set(field, event, redact_field(redactor, field, sr_field_get(field, &original)));
+    return !redactor->out_of_memory || sr_fail_memory(err);
+}
+
+/* NULL drops the property. `spare` may hold the result. */
+static const char *redact_property(struct redactor *redactor, const struct sr_property *property,
+                                   struct sr_pseudonym *spare)
+{
+    static const char *const public_keys[] = {"kernel",    "machine", "writer", "source",
+                                              "sample_hz", "missing", NULL};
+    /* That the recording was filtered matters to a reader; by what is private. */
+    static const char *const filter_keys[] = {"work", "focus", NULL};
+    bool is_public = sr_name_find(public_keys, property->key) >= 0;
+
+    if (is_public || sr_name_find(filter_keys, property->key) >= 0)
+        return stays(redactor, property->value, is_public) ? property->value : "(redacted)";
+    if (strcmp(property->key, "host") != 0)
+        return NULL;
+    if (stays(redactor, property->value, false))
+        return property->value;
+    *spare = pseudonym_of(redactor, SR_NAME_HOST, property->value);
+    return spare->text;
+}
+
+static void redact_header(struct redactor *redactor, const struct sr_header *header,
+                          struct sr_header *copy)
+{
+    copy->start_ns = header->start_ns;
+    copy->wall_offset_ns = header->wall_offset_ns;
+    copy->classes = header->classes & SR_CLASS_ALL;
+    copy->facts = header->facts & SR_FACT_ALL;
+    for (size_t i = 0; i < header->property_count; i++) {
+        struct sr_pseudonym spare;
+        const char *value = redact_property(redactor, &header->properties[i], &spare);
+
+        if (value)
+            sr_header_set(copy, header->properties[i].key, value);
+    }
+    sr_header_set(copy, "redacted", "yes");
+}
+
+static void avoid_existing_names(struct redactor *redactor)
+{
+    for (size_t i = 0; i < sr_dict_count(redactor->from, SR_DEFINE_STRING); i++) {
+        uint32_t id = sr_dict_id_at(redactor->from, SR_DEFINE_STRING, i);
+
+        checked(redactor, sr_pseudonyms_avoid(redactor->options->pseudonyms,
+                                              sr_dict_string(redactor->from, id)));
+    }
+}
+
+bool sr_redact(struct sr_reader *reader, const struct sr_redaction *redaction, struct sr_sink sink,
+               struct sr_error *err)
+{
+    struct redactor redactor = {
+        .options = redaction,
+        .from = sr_reader_dict(reader),
+        .to = sr_dict_new(),
+        .kernel_names = sr_kernel_names_of(sr_reader_dict(reader)),
+        .memos = SR_MAP(struct memo_key, uint32_t),
+    };
+    struct sr_header header = {0};
+    const struct sr_copy_options copying = {
+        .sink = sink,
+        .header = &header,
+        .dict = redactor.to,
+        .compression_level = SR_SHARING_COMPRESSION,
+        .rewrite = redact_event,
+        .context = &redactor,
+    };
+    bool ok =
+        (redactor.to || sr_fail_memory(err)) &&
+        sr_copy_survey(reader, 0, INT64_MAX, sr_kernel_names_visit, &redactor.kernel_names, err);
+
+    if (ok) {
+        avoid_existing_names(&redactor);
+        redact_header(&redactor, sr_reader_header(reader), &header);
+        ok = (!redactor.out_of_memory || sr_fail_memory(err)) &&
+             sr_copy_trace(reader, &copying, NULL, err);
+    }
+    sr_dict_free(redactor.to);
+    sr_kernel_names_free(&redactor.kernel_names);
+    sr_map_free(&redactor.memos);
+    sr_array_free(&redactor.text);
+    return ok;
+}
