@@ -56,9 +56,8 @@ def cross_build(architecture, targets=("programs",)):
         "--enable-werror",
         "--enable-rec" if architecture == "arm64" else "--disable-rec",
         f"CC={require('clang', 'clang')} --target={triplet} --sysroot={root}",
-        f"CXX=clang++ --target={triplet} --sysroot={root}",
         f"LDFLAGS=--ld-path={linker}",
-        "PKG_CONFIG=pkg-config",
+        *("AR=ar", "RANLIB=ranlib", "STRIP=:", "PKG_CONFIG=pkg-config"),
         f"PKG_CONFIG_LIBDIR={root}/usr/lib/{triplet}/pkgconfig:{root}/usr/share/pkgconfig",
     ]
     return build_variant(architecture, arguments, targets)
