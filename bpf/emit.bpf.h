@@ -133,7 +133,7 @@ static __always_inline void emit_note(const struct sr_hook *hook, uint8_t type, 
     submit(head);
 }
 
-/* Sets the CPU's pressure, and wakes rec once when its ring passes an eighth. A global function
+/* Sets the CPU's pressure, and wakes rec once when its ring passes the mark. A global function
  * is verified once, however many paths lead to it. */
 __noinline int check_ring(uint32_t cpu, uint64_t timed_from_ns)
 {
@@ -156,7 +156,7 @@ __noinline int check_ring(uint32_t cpu, uint64_t timed_from_ns)
                                           : SR_PRESSURE_NONE;
 
     position = bpf_ringbuf_query(ring, BPF_RB_CONS_POS) + 1;
-    if (used < size / 8 || slot->woken_for == position)
+    if ((used < size / 8 && used < settings.fill_mark_bytes) || slot->woken_for == position)
         return 0;
     empty = bpf_ringbuf_reserve(ring, sizeof(uint64_t), 0);
     if (!empty)

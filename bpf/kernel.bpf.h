@@ -209,12 +209,6 @@ struct bpf_iter__task {
     struct task_struct *task;
 };
 
-struct bpf_iter__bpf_map_elem {
-    struct bpf_iter_meta *meta;
-    void *key;
-    void *value;
-};
-
 #pragma clang attribute pop
 
 /* libbpf 1.1 has neither for a type without an object. */

@@ -25,13 +25,14 @@ struct sr_settings {
     int64_t preempt_count_offset;               /* x86: from the CPU's runqueue. */
     uint32_t hardirq_mask, nmi_mask;            /* 0 if the count cannot be found. */
     uint32_t softirq_mask;                      /* With filter_work. */
+    uint32_t fill_mark_bytes; /* Rec is woken at this, or at an eighth of a ring. */
     uint32_t cpu_count, affinity_bytes;
     uint32_t bringup_step, teardown_step; /* Of CPU hotplug. */
     uint8_t stacks, switch_has_state;
     uint8_t filter_cpus, filter_work;
     uint8_t focus_threads, focus_in_unified;
     uint8_t lifecycle_only; /* Without the sched class, threads still need names. */
-    uint8_t padding[5];
+    uint8_t padding;
     char work_name[SR_IRQ_NAME_BYTES];
 };
 
@@ -74,9 +75,23 @@ struct sr_loss_counter {
     uint64_t reported;          /* Written by rec. */
 };
 
+enum sr_wait_kind {
+    SR_WAIT_NONE, /* On a CPU. */
+    SR_WAIT_SLEEP,
+    SR_WAIT_BLOCKED,
+    SR_WAIT_DELAY,
+};
+
+struct sr_wait {
+    uint64_t since_ns;
+    uint64_t kind;
+};
+
+/* A wait that was found too long. */
 struct sr_raw_trigger {
-    uint64_t time_ns, waited_ns;
-    uint32_t kind, tid;
+    uint64_t time_ns;
+    struct sr_wait wait;
+    uint64_t tid;
 };
 
 /* Mapped by rec. Hooks write only their own CPU's, unless it says otherwise. */
@@ -100,7 +115,7 @@ struct sr_cpu_slot {
      * hotplug. The lowest bit is SR_CAME_ONLINE. */
     uint64_t change_count;
     uint64_t changes[SR_CPU_CHANGES];
-    uint64_t padding[4];
+    uint64_t padding[3];
     uint64_t irq_keys[SR_IRQ_SLOTS];
     struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];
 };

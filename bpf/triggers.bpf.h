@@ -5,20 +5,8 @@
 #include "bpf/focus.bpf.h"
 #include "bpf/task.bpf.h"
 
-enum sr_wait_kind {
-    SR_WAIT_NONE, /* On a CPU. */
-    SR_WAIT_SLEEP,
-    SR_WAIT_BLOCKED,
-    SR_WAIT_DELAY,
-};
-
-struct sr_wait {
-    uint64_t since_ns;
-    uint32_t kind;
-    uint32_t reported;
-};
-
-/* By tid, for threads in the focus. An entry lasts until its thread dies. */
+/* By tid, for threads in the focus. An entry lasts until its thread dies. Rec reads them all
+ * now and then, for the waits that never end. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
@@ -31,36 +19,24 @@ static __always_inline bool has_triggers(void)
     return settings.delay_ns || settings.blocked_ns;
 }
 
-/* Fills `trigger` if the wait is too long and has not been reported. */
-static __always_inline bool check_wait(struct sr_wait *wait, uint32_t tid, uint64_t now_ns,
-                                       struct sr_raw_trigger *trigger)
-{
-    uint64_t limit_ns = wait->kind == SR_WAIT_DELAY     ? settings.delay_ns
-                        : wait->kind == SR_WAIT_BLOCKED ? settings.blocked_ns
-                                                        : 0;
-    int64_t waited_ns = now_ns - wait->since_ns;
-
-    if (!limit_ns || wait->reported || waited_ns <= (int64_t)limit_ns)
-        return false;
-    wait->reported = true;
-    trigger->waited_ns = waited_ns;
-    trigger->kind = wait->kind == SR_WAIT_DELAY ? SR_TRIGGER_DELAY : SR_TRIGGER_BLOCKED;
-    trigger->tid = tid;
-    /* Last, because rec takes it as the sign that the rest is there. */
-    asm volatile("" ::: "memory");
-    trigger->time_ns = now_ns;
-    return true;
-}
-
 /* Until rec collects a CPU's trigger, later ones there add nothing. */
 static __always_inline void end_wait(const struct sr_hook *hook, struct sr_wait *wait, uint32_t tid,
                                      enum sr_wait_kind next_kind, uint64_t now_ns)
 {
-    if (!hook->slot->trigger.time_ns)
-        check_wait(wait, tid, now_ns, &hook->slot->trigger);
+    volatile struct sr_raw_trigger *trigger = &hook->slot->trigger;
+    uint64_t limit_ns = wait->kind == SR_WAIT_DELAY     ? settings.delay_ns
+                        : wait->kind == SR_WAIT_BLOCKED ? settings.blocked_ns
+                                                        : 0;
+
+    if (limit_ns && now_ns > wait->since_ns + limit_ns && !trigger->time_ns) {
+        trigger->wait.since_ns = wait->since_ns;
+        trigger->wait.kind = wait->kind;
+        trigger->tid = tid;
+        /* Last, because rec takes it as the sign that the rest is there. */
+        trigger->time_ns = now_ns;
+    }
     wait->since_ns = now_ns;
     wait->kind = next_kind;
-    wait->reported = false;
 }
 
 static __always_inline bool is_watched(struct task_struct *task, uint32_t tid)
@@ -118,20 +94,6 @@ static __always_inline void time_waking(const struct sr_hook *hook, struct task_
     } else if (wait->kind == SR_WAIT_SLEEP || wait->kind == SR_WAIT_BLOCKED) {
         end_wait(hook, wait, tid, SR_WAIT_DELAY, bpf_ktime_get_ns());
     }
-}
-
-/* Rec runs this now and then, for the waits that never end. */
-SEC("iter/bpf_map_elem")
-int scan_waits(struct bpf_iter__bpf_map_elem *ctx)
-{
-    struct sr_wait *wait = ctx->value;
-    const uint32_t *tid = ctx->key;
-    struct sr_raw_trigger trigger;
-
-    if (wait && tid && wait->kind >= SR_WAIT_BLOCKED &&
-        check_wait(wait, *tid, bpf_ktime_get_ns(), &trigger))
-        bpf_seq_write(ctx->meta->seq, &trigger, sizeof(trigger));
-    return 0;
 }
 
 #endif

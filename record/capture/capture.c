@@ -63,6 +63,7 @@ bool sr_capture_open(const struct sr_capture_options *options, struct sr_capture
         return sr_fail_memory(err);
     capture->options = *options;
     capture->fill_marks = -1;
+    capture->overdue = capture->was_overdue = SR_MAP(uint32_t, uint64_t);
     if (!set_up(capture, err)) {
         sr_capture_close(capture);
         return false;
@@ -162,7 +163,9 @@ void sr_capture_close(struct sr_capture *capture)
     sr_writer_free(capture->drain.writer);
     sr_names_free(&capture->names);
     sr_array_free(&capture->snapshot);
-    sr_array_free(&capture->overdue_waits);
+    sr_array_free(&capture->long_waits);
+    sr_map_free(&capture->overdue);
+    sr_map_free(&capture->was_overdue);
     free(capture->drain.living);
     free(capture);
 }

@@ -135,11 +135,6 @@ static bool is_wanted(const struct hook *hook, uint32_t classes)
     return hook->classes & classes && !(hook->flags & WITHOUT_SWITCHES && classes & SR_CLASS_SCHED);
 }
 
-static bool has_triggers(const struct sr_bpf *bpf)
-{
-    return bpf->settings->delay_ns || bpf->settings->blocked_ns;
-}
-
 static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
                             const struct sr_hook_choice *choice)
 {
@@ -158,7 +153,6 @@ static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
         if (choice->vectors >> i & 1)
             has_memory &= choose(bpf, program_named(bpf, vectors[i].program), 0);
     bpf_program__set_autoload(skeleton->progs.on_vector_exit, choice->vectors);
-    bpf_program__set_autoload(skeleton->progs.scan_waits, has_triggers(bpf));
     if (choice->classes & SR_CLASS_SAMPLE)
         has_memory &= choose(bpf, skeleton->progs.on_sample, SR_CLASS_SAMPLE);
     return has_memory;
@@ -174,7 +168,7 @@ static void size_maps(struct sr_bpf *bpf, uint32_t map_entries)
     bpf_map__set_max_entries(skeleton->maps.sr_scratch, cpu_count + 1);
     if (bpf->settings->focus_threads)
         bpf_map__set_max_entries(skeleton->maps.sr_focus, map_entries);
-    if (has_triggers(bpf))
+    if (bpf->settings->delay_ns || bpf->settings->blocked_ns)
         bpf_map__set_max_entries(skeleton->maps.sr_waits, map_entries);
 }
 
@@ -263,21 +257,11 @@ static bool attach_tracepoints(struct sr_bpf *bpf, uint32_t vector_bits, struct 
     return true;
 }
 
-static bool attach_iterators(struct sr_bpf *bpf, struct sr_error *err)
+static bool attach_snapshot(struct sr_bpf *bpf, struct sr_error *err)
 {
-    struct sr_hooks *skeleton = bpf->skeleton;
-    union bpf_iter_link_info waits = {.map.map_fd = (uint32_t)bpf_map__fd(skeleton->maps.sr_waits)};
-    LIBBPF_OPTS(bpf_link_create_opts, options, .iter_info = &waits, .iter_info_len = sizeof(waits));
-
-    bpf->snapshot_link =
-        bpf_link_create(bpf_program__fd(skeleton->progs.snapshot_task), 0, BPF_TRACE_ITER, NULL);
-    if (!keep_attachment(bpf, bpf->snapshot_link, "the list of tasks", err))
-        return false;
-    if (!has_triggers(bpf))
-        return true;
-    bpf->scan_link =
-        bpf_link_create(bpf_program__fd(skeleton->progs.scan_waits), 0, BPF_TRACE_ITER, &options);
-    return keep_attachment(bpf, bpf->scan_link, "the map of waits", err);
+    bpf->snapshot_link = bpf_link_create(bpf_program__fd(bpf->skeleton->progs.snapshot_task), 0,
+                                         BPF_TRACE_ITER, NULL);
+    return keep_attachment(bpf, bpf->snapshot_link, "the list of tasks", err);
 }
 
 bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
@@ -286,7 +270,7 @@ bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
     if (!choose_programs(bpf, kernel, choice))
         return sr_fail_memory(err);
     size_maps(bpf, choice->map_entries);
-    return load_object(bpf, err) && attach_iterators(bpf, err) &&
+    return load_object(bpf, err) && attach_snapshot(bpf, err) &&
            attach_tracepoints(bpf, choice->vectors, err);
 }
 
@@ -310,6 +294,11 @@ int sr_bpf_rings_fd(const struct sr_bpf *bpf)
 int sr_bpf_focus_fd(const struct sr_bpf *bpf)
 {
     return bpf_map__fd(bpf->skeleton->maps.sr_focus);
+}
+
+int sr_bpf_waits_fd(const struct sr_bpf *bpf)
+{
+    return bpf_map__fd(bpf->skeleton->maps.sr_waits);
 }
 
 int sr_bpf_sample_cpu(const struct sr_bpf *bpf, uint32_t cpu, uint32_t hz)
@@ -359,9 +348,9 @@ static bool read_to_end(int fd, struct sr_iterated *out, struct sr_error *err)
     }
 }
 
-static bool iterate(int link, struct sr_iterated *out, struct sr_error *err)
+bool sr_bpf_snapshot(const struct sr_bpf *bpf, struct sr_iterated *out, struct sr_error *err)
 {
-    int fd = bpf_iter_create(link);
+    int fd = bpf_iter_create(bpf->snapshot_link);
     bool is_read;
 
     if (fd < 0)
@@ -370,14 +359,4 @@ static bool iterate(int link, struct sr_iterated *out, struct sr_error *err)
     is_read = read_to_end(fd, out, err);
     close(fd);
     return is_read;
-}
-
-bool sr_bpf_snapshot(const struct sr_bpf *bpf, struct sr_iterated *out, struct sr_error *err)
-{
-    return iterate(bpf->snapshot_link, out, err);
-}
-
-bool sr_bpf_scan_waits(const struct sr_bpf *bpf, struct sr_iterated *out, struct sr_error *err)
-{
-    return iterate(bpf->scan_link, out, err);
 }

@@ -26,7 +26,7 @@ struct sr_bpf {
     size_t slots_bytes;
     SR_ARRAY(struct sr_loaded_hook) hooks;
     SR_ARRAY(int) attachments;
-    int snapshot_link, scan_link;
+    int snapshot_link;
 };
 
 /* What to load. */
@@ -50,6 +50,7 @@ void sr_bpf_close(struct sr_bpf *bpf);
 
 int sr_bpf_rings_fd(const struct sr_bpf *bpf);
 int sr_bpf_focus_fd(const struct sr_bpf *bpf);
+int sr_bpf_waits_fd(const struct sr_bpf *bpf);
 
 /* Samples one CPU for as long as the returned descriptor is open. -1, with errno set, if not. */
 int sr_bpf_sample_cpu(const struct sr_bpf *bpf, uint32_t cpu, uint32_t hz);
@@ -62,10 +63,8 @@ struct sr_iterated {
     size_t count, capacity;
 };
 
-/* Each runs an iterator, and replaces the contents of `out` with what it wrote. */
+/* Runs the task iterator, and replaces the contents of `out` with what it wrote. */
 SR_MUST_CHECK bool sr_bpf_snapshot(const struct sr_bpf *bpf, struct sr_iterated *out,
                                    struct sr_error *err);
-SR_MUST_CHECK bool sr_bpf_scan_waits(const struct sr_bpf *bpf, struct sr_iterated *out,
-                                     struct sr_error *err);
 
 #endif

@@ -6,6 +6,7 @@
 #include <sys/utsname.h>
 
 #define DEFAULT_MAP_ENTRIES 65536
+#define SMALL_RECORD_BYTES 32
 #define KERNEL_WORK (SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE)
 #define SCHED_FACTS                                                                   \
     (SR_FACT_TIMERS | SR_FACT_IOWAIT | SR_FACT_THROTTLING | SR_FACT_TASK_THROTTLING | \
@@ -226,6 +227,10 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
     choice->vectors = choice->classes & SR_CLASS_IRQ ? sr_bpf_vectors(kernel, options->work) : 0;
     choice->map_entries = options->map_entries ? options->map_entries : DEFAULT_MAP_ENTRIES;
 
+    settings->fill_mark_bytes = UINT32_MAX;
+    if (options->round_events)
+        settings->fill_mark_bytes =
+            (uint32_t)SR_MIN(options->round_events * SMALL_RECORD_BYTES, UINT32_MAX);
     settings->cpu_count = capture->cpu_count;
     settings->affinity_bytes = sr_affinity_bytes(capture->cpu_count);
     settings->filter_cpus = options->cpus.count != 0;

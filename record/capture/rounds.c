@@ -7,6 +7,7 @@
 #include <time.h>
 
 #define ROUND_NS (250 * SR_MS)
+#define SHORTEST_ROUND_NS (100 * SR_US)
 #define LONGEST_ROUND_NS (500 * SR_MS)
 #define ROUND_EVENTS_PER_LANE 131072
 #define COUNTERS_NS SR_SECOND
@@ -145,15 +146,27 @@ static bool recover_states(struct sr_capture *capture, struct sr_error *err)
     return true;
 }
 
-/* After a standstill it takes several rounds, though not without end, to catch up. */
-static bool write_up_to(struct sr_capture *capture, int64_t watermark_ns, struct sr_error *err)
+/* Where the next round on the way to `goal_ns` ends. After a standstill it takes several to
+ * catch up, in long strides at first; and a caller's bound on events is kept as if they came
+ * evenly. */
+static int64_t next_watermark(const struct sr_capture *capture, int64_t goal_ns)
+{
+    uint64_t bound = capture->options.round_events;
+    int64_t span_ns = goal_ns - capture->drain.watermark_ns;
+    int64_t rounds = SR_MIN((span_ns - 1) / LONGEST_ROUND_NS + 1, 16);
+
+    if (bound)
+        rounds = SR_MAX(rounds, (int64_t)(sr_writer_queued_events(capture->drain.writer) / bound));
+    return SR_MIN(capture->drain.watermark_ns + SR_MAX(span_ns / rounds, SHORTEST_ROUND_NS),
+                  goal_ns);
+}
+
+static bool write_up_to(struct sr_capture *capture, int64_t goal_ns, struct sr_error *err)
 {
     struct sr_drain *drain = &capture->drain;
 
-    for (int rounds_left = 16; drain->watermark_ns < watermark_ns; rounds_left--) {
-        drain->watermark_ns = rounds_left
-                                  ? SR_MIN(watermark_ns, drain->watermark_ns + LONGEST_ROUND_NS)
-                                  : watermark_ns;
+    while (drain->watermark_ns < goal_ns) {
+        drain->watermark_ns = next_watermark(capture, goal_ns);
         if (!sr_writer_end_round(drain->writer, drain->watermark_ns, err))
             return false;
     }
@@ -212,9 +225,7 @@ static bool wait_for_work(struct sr_capture *capture, int wake_fd, int64_t max_w
                           struct sr_error *err)
 {
     struct pollfd watched[] = {{capture->fill_marks, POLLIN, 0}, {wake_fd, POLLIN, 0}};
-    int64_t due_ns = capture->next_scan_ns ? SR_MIN(capture->next_round_ns, capture->next_scan_ns)
-                                           : capture->next_round_ns;
-    int64_t wait_ns = SR_MAX(SR_MIN(due_ns - sr_monotonic_ns(), max_wait_ns), 0);
+    int64_t wait_ns = SR_MAX(SR_MIN(capture->next_round_ns - sr_monotonic_ns(), max_wait_ns), 0);
     struct timespec timeout = {wait_ns / SR_SECOND, wait_ns % SR_SECOND};
     struct epoll_event marks[256];
 
@@ -277,8 +288,7 @@ bool sr_capture_finish(struct sr_capture *capture, struct sr_error *err)
     capture->drain.end_ns = end_ns;
     sr_stacks_finish(capture->stacks);
     if (!drain_to_the_end(capture, err) || !store_findings(capture, err) ||
-        !sr_counters_store(capture, end_ns, err) ||
-        !write_up_to(capture, end_ns - LONGEST_ROUND_NS, err) ||
+        !sr_counters_store(capture, end_ns, err) || !write_up_to(capture, end_ns, err) ||
         !sr_writer_finish(capture->drain.writer, end_ns, err))
         return false;
     capture->totals.written_ns = end_ns;

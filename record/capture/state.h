@@ -39,7 +39,11 @@ struct sr_capture {
     struct sr_cpu *cpus;
     uint64_t *steal_ns;
 
-    struct sr_iterated snapshot, overdue_waits;
+    SR_ARRAY(struct sr_raw_trigger) long_waits;
+    /* By tid, when the wait began that a scan found too long; and the same from the scan before. */
+    struct sr_map overdue, was_overdue;
+
+    struct sr_iterated snapshot;
     int64_t snapshot_end_ns;
     bool snapshot_is_unstored;
     bool needs_snapshot; /* Scheduling events have been lost since the last. */

@@ -1,6 +1,9 @@
 #include "record/capture/state.h"
 
-#include <string.h>
+#include <bpf/bpf.h>
+#include <errno.h>
+
+#define SCAN_BATCH 1024
 
 static bool offer(struct sr_capture *capture, int64_t time_ns, struct sr_trigger trigger,
                   struct sr_error *err)
@@ -25,70 +28,124 @@ bool sr_capture_mark_signal(struct sr_capture *capture, struct sr_error *err)
                  (struct sr_trigger){.kind = SR_TRIGGER_SIGNAL, .tid = SR_NO_TID}, err);
 }
 
-/* Often enough to add at most a quarter to the shortest limit, but never more than ten times a
- * second: the scan visits every thread. */
+/* 0 for a kind of wait that trips nothing. */
+static int64_t limit_ns(const struct sr_capture_options *options, const struct sr_wait *wait)
+{
+    if (wait->kind == SR_WAIT_DELAY)
+        return options->delay_trigger_ns;
+    return wait->kind == SR_WAIT_BLOCKED ? options->blocked_trigger_ns : 0;
+}
+
+/* The scan visits every thread, so it keeps to the pace of rounds, or less if limits are long. */
 static int64_t scan_period_ns(const struct sr_capture_options *options)
 {
     int64_t delay_ns = options->delay_trigger_ns, blocked_ns = options->blocked_trigger_ns;
     int64_t shortest_ns =
         delay_ns && blocked_ns ? SR_MIN(delay_ns, blocked_ns) : SR_MAX(delay_ns, blocked_ns);
 
-    return SR_MIN(SR_MAX(shortest_ns / 4, 100 * SR_MS), SR_SECOND);
+    return SR_MIN(SR_MAX(shortest_ns / 4, 200 * SR_MS), SR_SECOND);
 }
 
-static bool take_from_cpus(struct sr_capture *capture)
+static bool is_among(const struct sr_map *overdue, uint32_t tid, const struct sr_wait *wait)
 {
-    struct sr_iterated *found = &capture->overdue_waits;
+    const uint64_t *since_ns = sr_map_find(overdue, &tid);
 
-    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
-        struct sr_raw_trigger *trigger = &capture->bpf.slots[cpu].trigger;
+    return since_ns && *since_ns == wait->since_ns;
+}
 
-        if (!__atomic_load_n(&trigger->time_ns, __ATOMIC_ACQUIRE))
-            continue;
-        if (!sr_array_reserve(found, sizeof(*trigger)))
-            return false;
-        memcpy(found->items + found->count, trigger, sizeof(*trigger));
-        found->count += sizeof(*trigger);
-        __atomic_store_n(&trigger->time_ns, 0, __ATOMIC_RELEASE);
+static bool check_wait(struct sr_capture *capture, uint32_t tid, const struct sr_wait *wait,
+                       int64_t now_ns)
+{
+    int64_t limit = limit_ns(&capture->options, wait);
+    uint64_t *since_ns;
+
+    if (!limit || now_ns - (int64_t)wait->since_ns <= limit)
+        return true;
+    since_ns = sr_map_put(&capture->overdue, &tid);
+    if (!since_ns)
+        return false;
+    *since_ns = wait->since_ns;
+    return is_among(&capture->was_overdue, tid, wait) ||
+           sr_array_push(&capture->long_waits,
+                         (struct sr_raw_trigger){(uint64_t)now_ns, *wait, tid});
+}
+
+/* Finds the waits that are too long already, and that no hook will see until they end. */
+static bool scan_waits(struct sr_capture *capture, int64_t now_ns, struct sr_error *err)
+{
+    struct sr_map spare = capture->was_overdue;
+    struct sr_wait waits[SCAN_BATCH];
+    uint32_t tids[SCAN_BATCH], bucket = 0;
+
+    capture->was_overdue = capture->overdue;
+    capture->overdue = spare;
+    sr_map_clear(&capture->overdue);
+    for (bool has_more = true; has_more;) {
+        uint32_t count = SCAN_BATCH;
+
+        has_more = bpf_map_lookup_batch(sr_bpf_waits_fd(&capture->bpf), &bucket, &bucket, tids,
+                                        waits, &count, NULL) == 0;
+        if (!has_more && errno != ENOENT)
+            return sr_fail_errno(err, "cannot read the waits that triggers watch");
+        for (uint32_t i = 0; i < count; i++)
+            if (!check_wait(capture, tids[i], &waits[i], now_ns))
+                return sr_fail_memory(err);
     }
     return true;
 }
 
-static int compare_times(const void *left, const void *right)
+static bool take_from_cpus(struct sr_capture *capture)
+{
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
+        struct sr_raw_trigger *found = &capture->bpf.slots[cpu].trigger;
+        uint32_t tid;
+
+        if (!__atomic_load_n(&found->time_ns, __ATOMIC_ACQUIRE))
+            continue;
+        tid = (uint32_t)found->tid;
+        if (!is_among(&capture->overdue, tid, &found->wait) &&
+            !is_among(&capture->was_overdue, tid, &found->wait) &&
+            !sr_array_push(&capture->long_waits, *found))
+            return false;
+        __atomic_store_n(&found->time_ns, 0, __ATOMIC_RELEASE);
+    }
+    return true;
+}
+
+static int compare_triggers(const void *left, const void *right)
 {
     const struct sr_raw_trigger *a = left, *b = right;
 
-    return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+    if (a->time_ns != b->time_ns)
+        return a->time_ns < b->time_ns ? -1 : 1;
+    return (a->wait.since_ns > b->wait.since_ns) - (a->wait.since_ns < b->wait.since_ns);
 }
 
 bool sr_triggers_collect(struct sr_capture *capture, int64_t now_ns, struct sr_error *err)
 {
     const struct sr_capture_options *options = &capture->options;
-    struct sr_raw_trigger *found;
-    size_t count;
 
     if (!options->delay_trigger_ns && !options->blocked_trigger_ns)
         return true;
-    capture->overdue_waits.count = 0;
+    capture->long_waits.count = 0;
     if (now_ns >= capture->next_scan_ns) {
         capture->next_scan_ns = now_ns + scan_period_ns(options);
-        if (!sr_bpf_scan_waits(&capture->bpf, &capture->overdue_waits, err))
+        if (!scan_waits(capture, now_ns, err))
             return false;
     }
     if (!take_from_cpus(capture))
         return sr_fail_memory(err);
 
-    found = (void *)capture->overdue_waits.items;
-    count = capture->overdue_waits.count / sizeof(*found);
-    if (count)
-        qsort(found, count, sizeof(*found), compare_times);
-    for (size_t i = 0; i < count; i++) {
-        int64_t limit_ns = found[i].kind == SR_TRIGGER_DELAY ? options->delay_trigger_ns
-                                                             : options->blocked_trigger_ns;
-        struct sr_trigger trigger = {(uint64_t)limit_ns, found[i].waited_ns, found[i].kind,
-                                     found[i].tid};
+    sr_array_sort(&capture->long_waits, compare_triggers);
+    for (size_t i = 0; i < capture->long_waits.count; i++) {
+        const struct sr_raw_trigger *found = &capture->long_waits.items[i];
+        struct sr_trigger trigger = {.threshold_ns = (uint64_t)limit_ns(options, &found->wait),
+                                     .waited_ns = found->time_ns - found->wait.since_ns,
+                                     .kind = found->wait.kind == SR_WAIT_DELAY ? SR_TRIGGER_DELAY
+                                                                               : SR_TRIGGER_BLOCKED,
+                                     .tid = (uint32_t)found->tid};
 
-        if (!offer(capture, (int64_t)found[i].time_ns, trigger, err))
+        if (!offer(capture, (int64_t)found->time_ns, trigger, err))
             return false;
     }
     return true;
