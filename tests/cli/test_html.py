@@ -150,7 +150,14 @@ def test_detail_is_full_around_findings_in_a_summarised_page(show, trace):
     summarised = "[...findThread(201, 0).track.between({}, {})].some((span) => !!span.shares)"
     assert page.evaluate(summarised.format(0, END_NS))
     for start_ns, end_ns in page.evaluate("trace.findings.map((f) => [f.start_ns, f.end_ns])"):
-        assert not page.evaluate(summarised.format(start_ns, end_ns))
+        assert not page.evaluate(summarised.format(start_ns - 10 * MS, end_ns + 10 * MS))
+
+
+def test_no_summary_reaches_into_the_first_findings_view(show, large):
+    page = show(large, "--max-size", "1M")
+    assert page.evaluate("trace.resolution_ns") > 0
+    spans = "[...layout.involved[0].track.between(view.from, view.to)]"
+    assert set(page.evaluate(f"{spans}.map((s) => s.count + (s.notes & NOTE.leftOut))")) == {1}
 
 
 def test_threads_beyond_the_size_are_counted(show, tmp_path):

@@ -43,9 +43,10 @@ static char *put_mix(char *out, const struct sr_span *span, unsigned kind_count)
     return out;
 }
 
-static char *put_wait(char *out, const struct sr_span *span, uint32_t place)
+static char *put_wait(char *out, const struct sr_span *span, const uint32_t *place)
 {
-    out = put_number(put_number(out, span->wait.notes), place);
+    out = put_number(out, span->wait.notes | (place ? 0U : SR_SPAN_STACK_LEFT_OUT));
+    out = put_number(out, place ? *place : 0);
     if (!(span->wait.notes & SR_SPAN_WOKEN))
         return out;
     out = put_number(put_number(out, span->wait.context), span->wait.wake_cpu);
@@ -58,9 +59,8 @@ static size_t encode_span(const struct sr_page_data *data, const struct sr_track
     const struct sr_span *span = &track->spans.items[index];
     int64_t gap_ns = span->start_ns - (index ? span[-1].end_ns : data->page->input->from_ns);
     bool mixed = span->kind == SR_SPAN_MIXED;
-    const uint32_t *found = mixed ? NULL : sr_map_find(&data->places, &span->wait.place);
-    uint32_t place = found ? *found : 0;
-    bool more = !mixed && (place || span->wait.notes);
+    const uint32_t *place = mixed ? NULL : sr_map_find(&data->places, &span->wait.place);
+    bool more = !mixed && (!place || *place || span->wait.notes);
     char *out = put_number(text, span->kind | (gap_ns ? HEAD_GAP : 0U) | (more ? HEAD_MORE : 0U));
 
     if (gap_ns)

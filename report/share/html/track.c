@@ -29,22 +29,35 @@ void sr_timeline_clear_track(struct sr_timeline *timeline, size_t index)
 }
 
 /* Where focuses overlap the shortest wins, as it is the one that can afford full detail. */
-static void enter_zone(const struct sr_timeline *timeline, struct sr_track *track, int64_t time_ns)
+static uint8_t zone_of(const struct sr_timeline *timeline, const struct sr_track *track,
+                       int64_t start_ns, int64_t last_ns)
 {
     int64_t shortest_ns = INT64_MAX;
+    size_t zone = 0;
 
-    track->zone = 0;
+    for (size_t i = 0; i < timeline->focus_count; i++) {
+        struct sr_window focus = timeline->focuses[i];
+
+        if (start_ns < focus.to_ns && last_ns >= focus.from_ns &&
+            focus.to_ns - focus.from_ns < shortest_ns) {
+            shortest_ns = focus.to_ns - focus.from_ns;
+            zone = 1 + 2 * i + (track->focuses >> i & 1);
+        }
+    }
+    return (uint8_t)zone;
+}
+
+/* A track remembers its zone until the next edge of a focus. */
+static void enter_zone(const struct sr_timeline *timeline, struct sr_track *track, int64_t time_ns)
+{
+    track->zone = zone_of(timeline, track, time_ns, time_ns);
     track->zone_end_ns = INT64_MAX;
     for (size_t i = 0; i < timeline->focus_count; i++) {
         struct sr_window focus = timeline->focuses[i];
-        int64_t next_edge_ns = time_ns < focus.from_ns ? focus.from_ns : focus.to_ns;
+        int64_t edge_ns = time_ns < focus.from_ns ? focus.from_ns : focus.to_ns;
 
-        if (next_edge_ns > time_ns)
-            track->zone_end_ns = SR_MIN(track->zone_end_ns, next_edge_ns);
-        if (sr_window_holds(focus, time_ns) && focus.to_ns - focus.from_ns < shortest_ns) {
-            shortest_ns = focus.to_ns - focus.from_ns;
-            track->zone = (uint8_t)(1 + 2 * i + (track->focuses >> i & 1));
-        }
+        if (edge_ns > time_ns)
+            track->zone_end_ns = SR_MIN(track->zone_end_ns, edge_ns);
     }
 }
 
@@ -174,9 +187,11 @@ bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_span 
     span->end_ns = SR_MIN(span->end_ns, timeline->window.to_ns);
     if (span->end_ns < span->start_ns || (span->end_ns == span->start_ns && !instant))
         return true;
-    if (span->start_ns >= track->zone_end_ns)
-        enter_zone(timeline, track, span->start_ns);
     span->zone = track->zone;
+    if (span->end_ns >= track->zone_end_ns) {
+        span->zone = zone_of(timeline, track, span->start_ns, span->end_ns);
+        enter_zone(timeline, track, span->end_ns);
+    }
     if (last && may_merge(timeline, last, span)) {
         merge(last, span);
         return true;

@@ -22,6 +22,7 @@ enum sr_span_notes {
     SR_SPAN_ANOMALY = 1 << 4,
     SR_SPAN_WOKEN = 1 << 5,
     SR_SPAN_TIMER = 1 << 6,
+    SR_SPAN_STACK_LEFT_OUT = 1 << 7,
 };
 
 /* Where a thread waited. */
@@ -49,6 +50,12 @@ struct sr_span {
         } mix;
     };
 };
+
+/* Whether it is in a focus, and of one of that focus's own threads. */
+static inline bool sr_span_is_involved(const struct sr_span *span)
+{
+    return span->zone && span->zone % 2 == 0;
+}
 
 struct sr_track {
     SR_ARRAY(struct sr_span) spans;

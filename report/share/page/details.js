@@ -70,6 +70,7 @@ function describeSpan(span) {
 }
 
 function describeStacks(span, mostFrames = Infinity) {
+  if (span.notes & NOTE.leftOut) return el("p.muted", {}, "Its stack did not fit in this page.");
   return Object.entries(stacksAt(span.place)).map(([side, names]) => {
     const shown = names.slice(0, mostFrames).concat(names.length > mostFrames ? "…" : []);
     return names.length > 0 && el("p.stack", {}, muted(`${side} `), el("code", {}, shown.join(" ← ")));

@@ -8,7 +8,9 @@ const CONTEXTS = ["task", "softirq", "hardirq", "NMI", "unknown"];
 // These mirror report/share/html/track.h.
 const MIXED = 7;
 const HEAD = { kind: 7, gap: 8, more: 16 };
-const NOTE = { iowait: 1, inferred: 2, preempted: 4, lost: 8, anomaly: 16, woken: 32, timer: 64 };
+const NOTE = {
+  iowait: 1, inferred: 2, preempted: 4, lost: 8, anomaly: 16, woken: 32, timer: 64, leftOut: 128,
+};
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 const DIGIT_VALUES = new Uint8Array(128);
 [...DIGITS].forEach((digit, value) => (DIGIT_VALUES[digit.charCodeAt(0)] = value));
@@ -125,6 +127,9 @@ function loadTrace() {
     cpu.track = track(cpu, cpu.track, CPU_USES);
   }
   for (const wait of data.waits) wait.kind = STATES[wait.kind] ?? "idle";
+  data.places = data.places.map(([user, kernel, ...words]) => [
+    data.stacks[user], data.stacks[kernel], ...words,
+  ]);
   data.cpus.sort((a, b) => a.cpu - b.cpu);
   data.to_ns = Math.max(data.to_ns, data.from_ns + 1);
   data.names = data.names.map(visible);
