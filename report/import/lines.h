@@ -1,0 +1,30 @@
+/* Reads text as lines, undoing what editors, terminals and mail do to it: UTF-16, byte order
+ * marks, CR and CRLF, tabs and no-break spaces, colours, HTML's entities, quoting, indentation. */
+#ifndef SR_REPORT_IMPORT_LINES_H
+#define SR_REPORT_IMPORT_LINES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#define SR_MAX_LINE_BYTES 65536 /* The rest of a longer line is dropped. */
+
+struct sr_lines {
+    uint64_t number; /* Of the latest line, from 1. */
+    char text[SR_MAX_LINE_BYTES + 4];
+    /* Private. */
+    FILE *file;
+    enum {
+        SR_LINES_BYTES,
+        SR_LINES_UTF16_LITTLE,
+        SR_LINES_UTF16_BIG
+    } encoding;
+    bool after_return;
+};
+
+/* Starts, or starts again, at the beginning of a seekable file. */
+void sr_lines_rewind(struct sr_lines *lines, FILE *file);
+/* The next line, in lines->text, without spaces around it. NULL at the end or on an error. */
+char *sr_lines_next(struct sr_lines *lines);
+
+#endif
