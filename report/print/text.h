@@ -10,7 +10,6 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#define sr_put_text sr_put_escaped_text
 void sr_put_text(FILE *file, const char *text);
 /* As printf, with the whole result escaped, newlines included. sr_print_line then adds one. */
 SR_PRINTF(2, 3) void sr_print(FILE *file, const char *format, ...);
