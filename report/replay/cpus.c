@@ -107,7 +107,7 @@ static void deduce_run(struct sr_replay *replay, struct sr_live_cpu *cpu,
     }
     if (prev)
         sr_state_end_unknown(replay, prev, since_ns);
-    run(replay, cpu, prev, since_ns, SR_INTERVAL_CUT_START);
+    run(replay, cpu, prev, since_ns, SR_INTERVAL_CUT_START | SR_INTERVAL_FOUND);
     cpu->open.irq_ns = before.irq_ns;
     cpu->open.softirq_ns = before.softirq_ns;
 }
@@ -279,7 +279,7 @@ static void found_running(struct sr_replay *replay, struct sr_live_thread *threa
         sr_state_end_unknown(replay, thread, replay->now_ns);
         thread->unwoken = false;
     }
-    run(replay, cpu, thread, replay->now_ns, SR_INTERVAL_CUT_START);
+    run(replay, cpu, thread, replay->now_ns, SR_INTERVAL_CUT_START | SR_INTERVAL_FOUND);
     cpu->found = true;
     if (thread)
         thread->found = true;

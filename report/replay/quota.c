@@ -186,9 +186,8 @@ void sr_quota_throttled(struct sr_replay *replay, const struct sr_live_thread *t
     replay->throttling = true;
     if (!limit || !throttles_whole_queues(replay))
         return;
-    sr_quota_running(replay, thread, cpu);
     queue = sr_map_put(&replay->throttled_queues, &(struct queue_key){limit->node, cpu});
-    if (sr_machine_check(replay, queue))
+    if (sr_machine_check(replay, queue) && !open_span(queue))
         queue->spans[queue->count++ % SR_QUOTA_HISTORY] =
             (struct sr_window){replay->now_ns, INT64_MAX};
 }
@@ -211,8 +210,10 @@ static const struct sr_replay_cgroup *holder(const struct sr_live_thread *thread
     return cgroup ? &cgroup->seen : NULL;
 }
 
-bool sr_quota_shared_hold(const struct sr_replay *replay, const struct sr_live_thread *thread,
-                          uint32_t cpu, struct sr_window window, struct sr_hold *hold)
+/* The first of a queue's throttled stretches that reaches past `after_ns`; empty if none does. */
+static struct sr_window next_span(const struct sr_replay *replay,
+                                  const struct sr_live_thread *thread, uint32_t cpu,
+                                  int64_t after_ns)
 {
     const struct queue *queue = find_queue(replay, thread, cpu);
 
@@ -221,44 +222,60 @@ bool sr_quota_shared_hold(const struct sr_replay *replay, const struct sr_live_t
 
         if (span.to_ns == INT64_MAX)
             span.to_ns = release_time(replay, thread, span.from_ns);
-        /* A thread that came after a refill may have found the queue freed, and merely empty. */
-        if (!sr_window_overlap(window, span.from_ns, span.to_ns) ||
-            last_refill(thread, span.from_ns, window.from_ns).cgroup)
-            continue;
-        *hold = (struct sr_hold){.start_ns = SR_MAX(span.from_ns, window.from_ns),
-                                 .end_ns = SR_MIN(span.to_ns, window.to_ns),
-                                 .inferred = true};
-        hold->cgroup = holder(thread, hold);
-        return true;
+        if (span.to_ns > SR_MAX(after_ns, span.from_ns))
+            return span;
     }
-    return false;
+    return (struct sr_window){0, 0};
+}
+
+bool sr_quota_shared_hold(const struct sr_replay *replay, const struct sr_live_thread *thread,
+                          uint32_t cpu, struct sr_window window, struct sr_hold *hold)
+{
+    struct sr_window span = next_span(replay, thread, cpu, window.from_ns);
+
+    /* A thread that came after a refill may have found the queue freed, and merely empty. */
+    if (span.to_ns && last_refill(thread, span.from_ns, window.from_ns).cgroup)
+        span = next_span(replay, thread, cpu, span.to_ns);
+    if (!sr_window_overlap(window, span.from_ns, span.to_ns))
+        return false;
+    *hold = (struct sr_hold){.start_ns = SR_MAX(span.from_ns, window.from_ns),
+                             .end_ns = SR_MIN(span.to_ns, window.to_ns),
+                             .inferred = true};
+    hold->cgroup = holder(thread, hold);
+    return true;
+}
+
+/* When the hold ended that the thread itself showed as its wait began. */
+static int64_t observed_end(const struct sr_replay *replay, const struct sr_live_thread *thread)
+{
+    const struct sr_move *move = thread->moves.count ? thread->moves.items : NULL;
+    int64_t since_ns = thread->open.since_ns;
+    struct sr_window span =
+        next_span(replay, thread, move ? move->from_cpu : thread->open.cpu, since_ns);
+
+    if (sr_window_holds(span, since_ns))
+        return move ? SR_MIN(span.to_ns, move->time_ns) : span.to_ns;
+    /* A waking shows only the queue that the thread was last on, which need not hold it. */
+    if (thread->held == SR_HELD_AT_WAKING && (move || !throttles_whole_queues(replay)) &&
+        !last_refill(thread, since_ns, replay->now_ns).cgroup)
+        return since_ns;
+    return release_time(replay, thread, since_ns);
 }
 
 struct sr_hold sr_quota_own_hold(const struct sr_replay *replay,
                                  const struct sr_live_thread *thread, uint32_t switch_flags)
 {
     struct sr_window wait = {thread->open.since_ns, replay->now_ns};
-    struct sr_hold none = {0}, shared, hold = {.start_ns = wait.from_ns};
-    uint32_t first_cpu = thread->moves.count ? thread->moves.items[0].from_cpu : thread->open.cpu;
-    bool has_refill, has_shared;
+    struct sr_hold shared, hold = {.start_ns = wait.from_ns, .end_ns = wait.from_ns};
 
-    if (thread->held == SR_NOT_HELD &&
-        !(switch_flags & SR_SWITCH_NEXT_THROTTLED && throttles_whole_queues(replay)))
-        return none;
-    has_refill = last_refill(thread, wait.from_ns, wait.to_ns).cgroup;
-    has_shared = sr_quota_shared_hold(replay, thread,
-                                      thread->held == SR_HELD_ITSELF ? first_cpu : thread->open.cpu,
-                                      wait, &shared);
-    if (thread->held == SR_NOT_HELD && (has_shared || !has_refill))
-        return none;
-    /* A waking shows only the queue that the thread was last on, and only at that moment. */
-    if (thread->held == SR_HELD_AT_WAKING && !has_refill &&
-        (thread->moves.count || !throttles_whole_queues(replay)))
-        return none;
-    hold.end_ns = has_shared && shared.start_ns == wait.from_ns
-                      ? shared.end_ns
-                      : release_time(replay, thread, wait.from_ns);
-    hold.inferred = thread->held == SR_NOT_HELD;
-    hold.cgroup = holder(thread, &hold);
+    if (thread->held != SR_NOT_HELD) {
+        hold.end_ns = observed_end(replay, thread);
+    } else if (switch_flags & SR_SWITCH_NEXT_THROTTLED && throttles_whole_queues(replay) &&
+               !sr_quota_shared_hold(replay, thread, thread->open.cpu, wait, &shared)) {
+        hold.end_ns = last_refill(thread, wait.from_ns, wait.to_ns).time_ns;
+        hold.inferred = true;
+    }
+    if (hold.end_ns > hold.start_ns)
+        hold.cgroup = holder(thread, &hold);
     return hold;
 }

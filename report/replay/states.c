@@ -94,7 +94,7 @@ static void report_piece(struct sr_replay *replay, struct wait *wait, uint32_t c
     if (end_ns <= wait->done_ns)
         return;
     if (wait->done_ns > piece.since_ns)
-        flags &= ~(uint32_t)SR_INTERVAL_CUT_START;
+        flags &= ~(uint32_t)(SR_INTERVAL_CUT_START | SR_INTERVAL_FOUND);
     if (end_ns == wait->end_ns)
         flags |= wait->end_flags;
     if (hold) {
@@ -226,11 +226,11 @@ void sr_state_found(struct sr_replay *replay, struct sr_live_thread *thread,
     open->kernel_stack = snapshot->kernel_stack;
     open->user_stack = snapshot->user_stack;
     sr_state_begin_off_cpu(replay, thread, state_of_task(snapshot->state),
-                           SR_INTERVAL_CUT_START | iowait);
+                           SR_INTERVAL_CUT_START | SR_INTERVAL_FOUND | iowait);
     thread->found = open->state != SR_UNKNOWN;
     if (snapshot->flags & SR_SNAPSHOT_THROTTLED && open->state == SR_RUNNABLE) {
         thread->held = SR_HELD_ITSELF;
-        replay->throttling = true;
+        sr_quota_throttled(replay, thread, snapshot->task_cpu);
     }
 }
 
@@ -258,8 +258,10 @@ void sr_state_switch_out(struct sr_replay *replay, struct sr_live_thread *thread
         report(replay, open, replay->now_ns, NULL);
         open->irq_ns = open->softirq_ns = 0;
     }
-    if (switched->flags & SR_SWITCH_THROTTLED)
+    if (switched->flags & SR_SWITCH_THROTTLED) {
+        sr_quota_running(replay, thread, event->cpu); /* Its switch-in may have been lost. */
         sr_quota_throttled(replay, thread, event->cpu);
+    }
     if (state == SR_RUNNABLE || switched->flags & SR_SWITCH_PREEMPT) {
         state = SR_RUNNABLE;
         flags = SR_INTERVAL_PREEMPTED;
@@ -319,7 +321,7 @@ void sr_state_switch_in(struct sr_replay *replay, struct sr_live_thread *thread,
         sr_quota_running(replay, thread, cpu);
     if (thread->has_wake && is_asleep(thread))
         wake_early(replay, thread);
-    thread->unwoken = is_asleep(thread) && !thread->found && replay->in_pass;
+    thread->unwoken = is_asleep(thread) && replay->in_pass;
     if (thread->open.state == SR_RUNNABLE)
         end_wait(replay, thread, cpu, switch_flags);
     else
@@ -404,7 +406,7 @@ void sr_state_waking(struct sr_replay *replay, struct sr_live_cpu *cpu,
     wake_up(replay, thread, event->waking.target_cpu);
     if (event->waking.flags & SR_WAKING_THROTTLED && thread->open.state == SR_RUNNABLE) {
         thread->held = SR_HELD_AT_WAKING;
-        replay->throttling = true;
+        sr_quota_throttled(replay, thread, event->waking.target_cpu);
     }
 }
 
@@ -429,14 +431,16 @@ void sr_state_migrate(struct sr_replay *replay, const struct sr_event *event)
     const struct sr_migrate *migrate = &event->migrate;
     struct sr_live_thread *thread = sr_thread_named(replay, migrate->tid);
 
-    if (!thread || thread->seen.exited || migrate->from_cpu == migrate->to_cpu)
+    if (!thread || thread->seen.exited)
+        return;
+    if (thread->open.state != SR_RUNNING)
+        thread->open.cpu = migrate->to_cpu;
+    if (migrate->from_cpu == migrate->to_cpu)
         return;
     if (thread->open.state == SR_RUNNABLE || (is_asleep(thread) && thread->has_wake))
         sr_machine_check(
             replay,
             sr_array_push(&thread->moves, (struct sr_move){replay->now_ns, migrate->from_cpu}));
-    if (thread->open.state != SR_RUNNING)
-        thread->open.cpu = migrate->to_cpu;
     SR_NOTIFY(replay, migration, &thread->seen, event);
 }
 

@@ -133,12 +133,15 @@ static bool print_rows(const struct report *report, struct sr_error *err)
     return sr_table_finish(report->survey.table, err);
 }
 
-/* A slot's thread stands for it if threads had half of it; or, when filtering, at all. */
+/* A thread stands for a mostly busy slot if it had a fair part of it; when filtering, any part. */
 static const struct sr_thread *leader_of(const struct report *report, const struct slot *slot)
 {
-    bool picks = sr_filter_picks_threads(&report->survey.call->filter);
+    int64_t busy_ns = slot->use_ns[SR_USE_BUSY];
 
-    return picks || slot->use_ns[SR_USE_BUSY] > slot->use_ns[SR_USE_IDLE] ? slot->thread : NULL;
+    if (sr_filter_picks_threads(&report->survey.call->filter))
+        return slot->thread;
+    return busy_ns > slot->use_ns[SR_USE_IDLE] && slot->thread_ns >= busy_ns / 4 ? slot->thread
+                                                                                 : NULL;
 }
 
 static char symbol_of(const struct report *report, const struct slot *slot)
@@ -154,6 +157,11 @@ static char symbol_of(const struct report *report, const struct slot *slot)
     if (thread || use_ns[SR_USE_BUSY] > use_ns[SR_USE_IDLE])
         return '#';
     return use_ns[SR_USE_BUSY] > known_ns / 10 ? ':' : '.';
+}
+
+static bool outranks(const struct mark *a, const struct mark *b)
+{
+    return a->slots != b->slots ? a->slots > b->slots : a->thread->tid < b->thread->tid;
 }
 
 /* Gives a letter to each of the threads that lead the most slots, and returns their number. */
@@ -178,7 +186,7 @@ static size_t hand_out_letters(const struct report *report, struct mark *marks[L
         for (size_t i = 0; i < sr_replay_thread_count(replay); i++) {
             struct mark *mark = sr_replay_thread_at(replay, i)->data;
 
-            if (!mark->symbol && mark->slots > (best ? best->slots : 0))
+            if (!mark->symbol && mark->slots && (!best || outranks(mark, best)))
                 best = mark;
         }
         if (!best)
@@ -270,7 +278,8 @@ const struct sr_command sr_map_command = {
     .name = "map",
     .summary = "Draw what each CPU ran, over time",
     .details = "Each line is a CPU and each column a slot of time, marked with the thread that ran "
-               "longest in it. Narrow the window to see single switches. With thread filters, a "
+               "longest in it, unless many shared it. Narrow the window to see single switches. "
+               "With thread filters, a "
                "selected thread marks every slot in which it ran. --top is how many threads get a "
                "letter.",
     .example = "map\nmap --from 1.2s --to +5ms -C 0-7",

@@ -1,4 +1,5 @@
 /* rep timehist: a row for each turn on a CPU, with the wait that led to it. */
+#include "base/units.h"
 #include "format/schema.h"
 #include "report/tables/commands.h"
 #include "report/tables/survey.h"
@@ -43,13 +44,12 @@ struct report {
     struct sr_column columns[SR_COUNT(columns)];
     bool with_idle;
     int64_t min_delay_ns, min_wait_ns;
+    int64_t named_until_ns; /* When to look ahead again for frames' names. */
 };
 
 static void note_wait(struct turn *turn, const struct sr_interval *interval)
 {
-    /* A thread found waiting has waited for longer than it shows. */
-    turn->doubtful |= interval->flags & SR_INTERVAL_CUT_START && !turn->has_wait &&
-                      interval->since_ns == interval->start_ns;
+    turn->doubtful |= (interval->flags & SR_INTERVAL_FOUND) != 0;
     if (!turn->has_wait)
         turn->wait_state = interval->state;
     turn->has_wait = true;
@@ -65,8 +65,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     (void)context;
     if (interval->state == SR_RUNNING) {
         turn->run_ns = interval->end_ns - interval->since_ns;
-        turn->has_run =
-            !(interval->flags & SR_INTERVAL_CUT_START) || interval->since_ns < interval->start_ns;
+        turn->has_run = !(interval->flags & SR_INTERVAL_FOUND);
     } else if (interval->state == SR_UNKNOWN) {
         *turn = (struct turn){.doubtful = true};
     } else {
@@ -138,6 +137,18 @@ static bool emit(struct sr_survey *survey, const struct sr_handover *handover,
     return sr_survey_emit(survey, cells);
 }
 
+/* A frame's name can come a little later in the file than the first stack that has it. */
+static void read_names(struct report *report, int64_t now_ns)
+{
+    struct sr_survey *survey = &report->survey;
+
+    if (now_ns < report->named_until_ns)
+        return;
+    report->named_until_ns = now_ns + SR_SECOND;
+    if (!sr_reader_read_names(survey->input->reader, &survey->table_error))
+        sr_replay_stop(survey->replay);
+}
+
 static bool on_handover(void *context, const struct sr_handover *handover)
 {
     struct report *report = context;
@@ -148,8 +159,10 @@ static bool on_handover(void *context, const struct sr_handover *handover)
     if ((handover->prev || (is_idle && report->with_idle)) &&
         sr_window_holds(survey->window, handover->event->time_ns) &&
         turn->delay_ns >= report->min_delay_ns && turn->wait_ns >= report->min_wait_ns &&
-        sr_survey_has_cpu(survey, handover->cpu->id) && sr_survey_selects(survey, handover->prev))
+        sr_survey_has_cpu(survey, handover->cpu->id) && sr_survey_selects(survey, handover->prev)) {
+        read_names(report, handover->event->time_ns);
         emit(survey, handover, turn);
+    }
     *turn = (struct turn){0};
     return true;
 }
@@ -161,6 +174,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
         .with_idle = sr_call_has(call, "idle"),
         .min_delay_ns = (int64_t)sr_call_number(call, "min-delay", 0),
         .min_wait_ns = (int64_t)sr_call_number(call, "min-wait", 0),
+        .named_until_ns = with_stacks ? 0 : INT64_MAX,
     };
     struct sr_survey *survey = &report.survey;
     const struct sr_table_spec spec = {.key = "switches",
@@ -183,7 +197,6 @@ static bool run(struct sr_call *call, struct sr_error *err)
     for (size_t i = 1; !with_stacks && i <= STACK_COLUMNS; i++)
         report.columns[SR_COUNT(columns) - 1 - i].flags = SR_COLUMN_LEFT_OUT;
     done = sr_survey_open(survey, call, &spec, err) && sr_survey_prepare(survey, err) &&
-           (!with_stacks || sr_reader_read_names(survey->input->reader, err)) &&
            sr_survey_list(survey, &observer, survey->window.to_ns, err) &&
            sr_table_finish(survey->table, err);
     sr_survey_close(survey);

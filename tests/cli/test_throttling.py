@@ -1,0 +1,80 @@
+"""Time held by a CPU quota."""
+
+import pytest
+
+from support.programs import rep
+from support.tables import delays, pick, states, table
+from support.trace import Trace
+
+BEFORE_6_18 = "throttling|attributes|wakings"
+SINCE_6_18 = f"{BEFORE_6_18}|task_throttling"
+
+
+def limited(tmp_path, facts):
+    """`first` runs on CPU 0, and `second` and `outsider` queue behind it from 5."""
+    trace = Trace(tmp_path / "t.sched", facts=facts)
+    trace.event(-2, None, "cgroup", path="/pod", quota_ns=20, period_ns=100)
+    trace.thread(1, "first", running=True)
+    trace.thread(2, "second")
+    trace.thread(3, "outsider")
+    for tid, cgroup in ((1, "/pod/a"), (2, "/pod/b"), (3, "/podium")):
+        trace.event(-1, None, "attributes", tid=tid, cgroup=cgroup)
+    trace.waking(5, 0, 2, 1)
+    trace.waking(5, 0, 3, 1)
+    return trace
+
+
+def test_queued_siblings_are_throttled_by_inference(tmp_path):
+    trace = limited(tmp_path, BEFORE_6_18)
+    trace.switch(20, 0, 1, 0, "R", flags="throttled")
+    trace.event(100, 0, "refill", cgroup="/pod")
+    trace.switch(103, 0, 0, 2, flags="next_throttled")
+    trace.switch(110, 0, 2, 1, flags="next_throttled")
+    trace.switch(115, 0, 1, 3)
+    path = trace.write(120)
+    assert delays(path) == {"first": (1, 10), "second": (1, 18), "outsider": (1, 110)}
+    rows = table("threads", path, "--sort", "tid")
+    assert pick(rows, "throttled_ns", "throttled_inferred_ns") == [(80, 0), (80, 80), (0, 0)]
+
+
+def test_throttling_survives_a_cut(tmp_path):
+    trace = limited(tmp_path, BEFORE_6_18)
+    trace.switch(20, 0, 1, 0, "R", flags="throttled")
+    trace.end_round(50, new_segment=True)
+    trace.event(100, 0, "refill", cgroup="/pod")
+    trace.switch(103, 0, 0, 2, flags="next_throttled")
+    path, cut = trace.write(120), tmp_path / "cut.sched"
+    rep("cut", path, "--from", "60ns", "-o", cut)
+    assert states(cut) == states(path, "--from", "60ns")
+    assert states(cut)["second"] == {"throttled": 40, "runnable": 3, "running": 17}
+
+
+def test_from_6_18_each_thread_shows_its_own(tmp_path):
+    trace = limited(tmp_path, SINCE_6_18)
+    trace.switch(20, 0, 1, 2, "R", flags="throttled")
+    trace.switch(22, 0, 2, 0, "R", flags="throttled")
+    trace.event(100, 0, "refill", cgroup="/pod")
+    trace.switch(103, 0, 0, 2)
+    trace.switch(110, 0, 2, 1)
+    rows = table("threads", trace.write(120), "--sort", "tid")
+    assert pick(rows, "throttled_ns", "throttled_inferred_ns") == [(80, 0), (78, 0), (0, 0)]
+
+
+@pytest.mark.parametrize("facts", [BEFORE_6_18, SINCE_6_18])
+@pytest.mark.parametrize(("refills", "throttled_ns"), [([100, 200], 180), ([], 185)])
+def test_the_last_refill_frees_a_thread(tmp_path, facts, refills, throttled_ns):
+    trace = limited(tmp_path, facts)
+    trace.switch(20, 0, 1, 0, "R", flags="throttled")
+    for time_ns in refills:
+        trace.event(time_ns, 1, "refill", cgroup="/pod")
+    trace.event(202, 1, "refill", cgroup="/podium")
+    trace.switch(205, 0, 0, 1)
+    assert states(trace.write(210))["first"]["throttled"] == throttled_ns
+
+
+def test_a_queue_throttled_unseen_is_inferred_from_the_switch_in(tmp_path):
+    trace = limited(tmp_path, BEFORE_6_18)
+    trace.event(100, 1, "refill", cgroup="/pod")
+    trace.switch(103, 0, 1, 2, flags="next_throttled")
+    row = table("threads", trace.write(120), "-t", 2)[0]
+    assert (row["throttled_ns"], row["throttled_inferred_ns"], row["runnable_ns"]) == (95, 95, 3)

@@ -1,0 +1,59 @@
+/* Prints what the replay reports, a line each, for tests to compare with a model.
+ * Usage: intervals FILE FROM_NS. The pass starts at the checkpoint before FROM_NS, and all times
+ * count from the start of the trace. */
+#include "report/replay/replay.h"
+
+#include <inttypes.h>
+
+static bool print_interval(void *start_ns, const struct sr_interval *interval)
+{
+    const struct sr_wake *wake = interval->wake;
+
+    printf("thread %" PRId64 " %" PRId64 " %" PRIu32 " %s %" PRIu32 " %" PRIu32 "\n",
+           interval->start_ns - *(int64_t *)start_ns, interval->end_ns - *(int64_t *)start_ns,
+           interval->thread->tid, sr_state_names[interval->state], interval->cpu,
+           wake && wake->waker ? wake->waker->tid : 0);
+    return true;
+}
+
+static bool print_cpu_interval(void *start_ns, const struct sr_cpu_interval *interval)
+{
+    printf("cpu %" PRId64 " %" PRId64 " %" PRIu32 " %s %" PRIu32 "\n",
+           interval->start_ns - *(int64_t *)start_ns, interval->end_ns - *(int64_t *)start_ns,
+           interval->cpu->id, sr_cpu_use_names[interval->use],
+           interval->thread ? interval->thread->tid : 0);
+    return true;
+}
+
+static bool print_pass(struct sr_reader *reader, int64_t from_ns, struct sr_error *err)
+{
+    int64_t start_ns = sr_reader_header(reader)->start_ns;
+    const struct sr_observer observer = {
+        .context = &start_ns, .interval = print_interval, .cpu_interval = print_cpu_interval};
+    struct sr_replay *replay = sr_replay_new(reader, &observer);
+    bool done = replay
+                    ? sr_replay_run(replay, (struct sr_window){start_ns + from_ns, INT64_MAX}, err)
+                    : sr_fail_memory(err);
+
+    if (done)
+        printf("pass %" PRId64 " %" PRId64 "\n", sr_replay_totals(replay)->start_ns - start_ns,
+               sr_replay_totals(replay)->end_ns - start_ns);
+    sr_replay_free(replay);
+    return done;
+}
+
+int main(int argc, char **argv)
+{
+    FILE *file = argc == 3 ? fopen(argv[1], "rb") : NULL;
+    struct sr_error err = {.message = "usage: intervals FILE FROM_NS"};
+    struct sr_reader *reader = NULL;
+    bool done = file && sr_reader_open(file, &reader, &err) &&
+                print_pass(reader, strtoll(argv[2], NULL, 10), &err);
+
+    if (!done)
+        fprintf(stderr, "%s\n", err.message);
+    sr_reader_free(reader);
+    if (file)
+        fclose(file);
+    return !done;
+}
