@@ -101,7 +101,7 @@ enum sr_interval_flags {
     SR_INTERVAL_CUT_END = 1 << 4,   /* Ended by a gap, an anomaly or the end of the pass. */
     SR_INTERVAL_LOST = 1 << 5,      /* Unknown because of a gap. */
     SR_INTERVAL_ANOMALY = 1 << 6,   /* Unknown because events contradict each other. */
-    SR_INTERVAL_FOUND = 1 << 7, /* It began at some unknown time, no later than since_ns. */
+    SR_INTERVAL_FOUND = 1 << 7,     /* It began at some unknown time, no later than since_ns. */
 };
 
 /* A wait for a CPU comes in pieces: one for each CPU where it was queued, and for throttling.

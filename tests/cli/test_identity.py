@@ -39,7 +39,10 @@ def test_a_tid_reused_inside_a_gap_is_two_threads(trace):
     trace.lost(20, 1, 10)
     trace.event(40, 0, "thread", tid=7, tgid=7, name="new")
     trace.switch(40, 0, 0, 7)
-    assert states(trace.write(100)) == {"old": {"running": 10}, "new": {"unknown": 30, "running": 60}}
+    assert states(trace.write(100)) == {
+        "old": {"running": 10},
+        "new": {"unknown": 30, "running": 60},
+    }
 
 
 def test_a_tid_reused_with_no_exit_is_an_anomaly(trace):
@@ -81,7 +84,9 @@ def test_name_is_the_last_and_filters_match_any(trace):
         trace.event(10 + step, 0, "rename", tid=7, name=f"name{step}")
     path = trace.write(100)
     for pattern in ("first", "name7", "n*9"):
-        assert pick(table("threads", path, "--name", pattern, "--to", "5ns"), "name") == [("name9",)]
+        assert pick(table("threads", path, "--name", pattern, "--to", "5ns"), "name") == [
+            ("name9",)
+        ]
 
 
 def test_parents_that_form_a_cycle_do_no_harm(trace):

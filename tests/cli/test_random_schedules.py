@@ -1,4 +1,4 @@
-"""Random legal schedules, through the writer and the reader, equal their model to the nanosecond."""
+"""Random legal schedules, written and read back, equal their model to the nanosecond."""
 
 import random
 from collections import Counter, defaultdict
@@ -6,17 +6,18 @@ from itertools import takewhile
 
 import pytest
 
-from support.programs import BUILD, rep_json, run
+from support.programs import rep_json
 from support.schedule import ON_A_QUEUE, Schedule, spans
-from support.tables import STATES
+from support.tables import STATES, intervals
 from support.trace import Trace
 
 WHOLE_QUEUE_THROTTLING = "context|iowait|throttling|snapshot|attributes|migrations|wakings"
 CPU_COUNTS = [1, 2, 3, 4, 8, 64, 1024]
 KINDS = ["plain", "gaps", "quota"]
+SEEDS = [*range(21), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(21, 420))]
 
 
-@pytest.fixture(scope="module", params=range(42), ids=lambda seed: f"{KINDS[seed % 3]}-{seed}")
+@pytest.fixture(scope="module", params=SEEDS, ids=lambda seed: f"{KINDS[seed % 3]}-{seed}")
 def schedule(request, tmp_path_factory):
     seed = request.param
     trace = Trace(tmp_path_factory.mktemp("random") / "t.sched", facts=WHOLE_QUEUE_THROTTLING)
@@ -134,15 +135,12 @@ def without_the_first_waits_split(stretches):
 
 @pytest.mark.parametrize("part", [0, 0.4, 0.9])
 def test_a_pass_from_any_checkpoint_gives_the_same_intervals(schedule, part):
-    tool = BUILD / "tests" / "tools" / "intervals"
     times = sorted(entry[0] for thread in schedule.threads for entry in thread.history)
-    *lines, last = run(tool, schedule.trace.path, times[int(part * len(times))]).stdout.splitlines()
-    window = [int(word) for word in last.split()[1:]]
-    found, expected = defaultdict(list), defaultdict(list)
-    for line in lines:
-        kind, start, end, who, state, other, *_ = (int(w) if w.isdigit() else w for w in line.split())
-        stretch = (start, end, state, other)
-        found[kind, who].append(with_cpu_if_known(*stretch) if kind == "thread" else stretch)
+    window, found = intervals(schedule.trace.path, times[int(part * len(times))])
+    expected = defaultdict(list)
+    for key in found:
+        if key[0] == "thread":
+            found[key] = [with_cpu_if_known(*stretch) for stretch in found[key]]
     for thread in schedule.threads:
         stretches = schedule.thread_spans(thread, *window)
         expected["thread", thread.tid] += [with_cpu_if_known(*stretch) for stretch in stretches]
@@ -150,7 +148,7 @@ def test_a_pass_from_any_checkpoint_gives_the_same_intervals(schedule, part):
         expected["cpu", cpu] = spans(history, *window)
     assert part < 0.9 or window[0] > 0
     for key in found | expected:
-        both = [list(side[key]) for side in (found, expected)]
+        both = [joined(side[key]) for side in (found, expected)]
         if schedule.quota and window[0]:
             both = [without_the_first_waits_split(side) for side in both]
         assert joined(both[0]) == joined(both[1]), key

@@ -239,7 +239,9 @@ def test_unfinished_delays_are_listed_apart(trace):
     path = trace.write(100)
     report = rep_json("latency", path)
     assert report["threads"] == []
-    assert [(r["tid"], r["start_ns"], r["waited_ns"]) for r in report["unfinished"]] == [(A, 60, 40)]
+    assert [(r["tid"], r["start_ns"], r["waited_ns"]) for r in report["unfinished"]] == [
+        (A, 60, 40)
+    ]
     assert "Still waiting" in rep("latency", path).stdout
 
 

@@ -122,7 +122,10 @@ def test_grouping_and_filters(trace):
         trace.event(-1, None, "attributes", tid=tid, cgroup=cgroup, priority=120, affinity="0-3")
     path = trace.write(100)
     keys = ("tgid", "name", "running_ns")
-    assert pick(table("threads", path, "--by", "process"), *keys) == [(1, "app", 200), (3, "pool", 100)]
+    assert pick(table("threads", path, "--by", "process"), *keys) == [
+        (1, "app", 200),
+        (3, "pool", 100),
+    ]
     assert pick(table("threads", path, "--by", "name"), *keys)[0] == (None, "pool", 200)
     assert pick(table("threads", path, "--by", "cgroup"), "name") == [("/a",), ("/a/b",), ("/ab",)]
     for options in (["--cgroup", "/a", "--name", "pool"], ["-p", 1, "-C", "2-3"]):

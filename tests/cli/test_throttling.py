@@ -2,8 +2,7 @@
 
 import pytest
 
-from support.programs import rep
-from support.tables import delays, pick, states, table
+from support.tables import delays, intervals, pick, states, table
 from support.trace import Trace
 
 BEFORE_6_18 = "throttling|attributes|wakings"
@@ -37,16 +36,18 @@ def test_queued_siblings_are_throttled_by_inference(tmp_path):
     assert pick(rows, "throttled_ns", "throttled_inferred_ns") == [(80, 0), (80, 80), (0, 0)]
 
 
-def test_throttling_survives_a_cut(tmp_path):
+def test_throttling_survives_a_seek(tmp_path):
     trace = limited(tmp_path, BEFORE_6_18)
     trace.switch(20, 0, 1, 0, "R", flags="throttled")
     trace.end_round(50, new_segment=True)
     trace.event(100, 0, "refill", cgroup="/pod")
     trace.switch(103, 0, 0, 2, flags="next_throttled")
-    path, cut = trace.write(120), tmp_path / "cut.sched"
-    rep("cut", path, "--from", "60ns", "-o", cut)
-    assert states(cut) == states(path, "--from", "60ns")
-    assert states(cut)["second"] == {"throttled": 40, "runnable": 3, "running": 17}
+    _, found = intervals(trace.write(120), 60)
+    assert found["thread", 2] == [
+        (50, 100, "throttled", 0),
+        (100, 103, "runnable", 0),
+        (103, 120, "running", 0),
+    ]
 
 
 def test_from_6_18_each_thread_shows_its_own(tmp_path):

@@ -1,6 +1,8 @@
 """Reads rep's tables in the shapes that tests compare."""
 
-from support.programs import rep_json
+from collections import defaultdict
+
+from support.programs import BUILD, rep_json, run
 
 STATES = ["running", "runnable", "throttled", "sleeping", "blocked", "unknown"]
 
@@ -30,3 +32,14 @@ def states(*arguments):
 def delays(*arguments):
     """For each thread's name, the count and the total of its delays."""
     return {row["name"]: (row["count"], row["total_ns"]) for row in table("latency", *arguments)}
+
+
+def intervals(path, from_ns):
+    """Replays from the checkpoint before `from_ns`. Gives the pass's start and end, and lists of
+    (start, end, state, CPU) by ("thread", tid) and of (start, end, use, tid) by ("cpu", id)."""
+    output = run(BUILD / "tests" / "tools" / "intervals", path, from_ns).stdout
+    *lines, last = ([int(w) if w.isdigit() else w for w in x.split()] for x in output.splitlines())
+    found = defaultdict(list)
+    for kind, start, end, who, state, other in lines:
+        found[kind, who].append((start, end, state, other))
+    return last[1:], found

@@ -7,12 +7,9 @@
 
 static bool print_interval(void *start_ns, const struct sr_interval *interval)
 {
-    const struct sr_wake *wake = interval->wake;
-
-    printf("thread %" PRId64 " %" PRId64 " %" PRIu32 " %s %" PRIu32 " %" PRIu32 "\n",
+    printf("thread %" PRId64 " %" PRId64 " %" PRIu32 " %s %" PRIu32 "\n",
            interval->start_ns - *(int64_t *)start_ns, interval->end_ns - *(int64_t *)start_ns,
-           interval->thread->tid, sr_state_names[interval->state], interval->cpu,
-           wake && wake->waker ? wake->waker->tid : 0);
+           interval->thread->tid, sr_state_names[interval->state], interval->cpu);
     return true;
 }
 
