@@ -153,7 +153,8 @@ static void warn_of_flaws(const struct sr_call *call, const struct sr_survey *fo
     if (found->first_backward_line)
         sr_call_warn(call, "time goes back at line %" PRIu64 ": are these two traces, joined?",
                      found->first_backward_line);
-    if (found->unchained_switches)
+    /* A few are usual, since tracing starts on one CPU after another. */
+    if (found->unchained_switches > switches / 50 && !found->has_notes)
         sr_call_warn(call,
                      "%s of %s switches do not follow from the one before, so some time is "
                      "unknown. Was the text filtered, or recorded for one task only%s?",

@@ -19,8 +19,8 @@ static void note_loss(struct opened *opened, const struct sr_event *event)
     const struct sr_input *input = &opened->input;
     int64_t end_ns = event->time_ns + (int64_t)event->lost.duration_ns;
 
-    if (event->lost.cause == SR_LOSS_DAMAGE || end_ns < input->from_ns ||
-        event->time_ns > input->to_ns)
+    if ((event->lost.cause == SR_LOSS_DAMAGE && sr_reader_status(input->reader)->damage_count) ||
+        !event->lost.classes || end_ns < input->from_ns || event->time_ns > input->to_ns)
         return;
     if (!opened->has_loss || event->time_ns < opened->first_loss_ns)
         opened->first_loss_ns = SR_MAX(event->time_ns, input->start_ns);
@@ -127,6 +127,51 @@ void sr_input_hide_progress(struct sr_input *input)
 
     sr_progress_erase(&opened->progress);
     opened->progress = (struct sr_progress){0};
+}
+
+bool sr_input_load_names(struct sr_input *input, struct sr_error *err)
+{
+    const struct sr_event *events;
+    size_t count;
+
+    if (!sr_reader_seek(input->reader, input->from_ns, err))
+        return false;
+    do {
+        if (!sr_reader_read(input->reader, &events, &count, err))
+            return false;
+    } while (count && events[count - 1].time_ns <= input->to_ns);
+    return sr_reader_read_names(input->reader, err);
+}
+
+bool sr_input_visit_checkpoint(struct sr_input *input,
+                               bool (*visit)(void *context, const struct sr_event *), void *context,
+                               struct sr_error *err)
+{
+    const struct sr_event *events;
+    size_t count;
+
+    if (!sr_reader_seek(input->reader, input->from_ns, err))
+        return false;
+
+    int64_t start_ns = sr_reader_position(input->reader).start_ns;
+
+    do {
+        if (!sr_reader_read(input->reader, &events, &count, err))
+            return false;
+        for (size_t i = 0; i < count; i++)
+            if (events[i].time_ns >= start_ns || !visit(context, &events[i]))
+                return true;
+    } while (count);
+    return true;
+}
+
+int64_t sr_sample_period_ns(const struct sr_header *header)
+{
+    const char *text = sr_header_get(header, "sample_hz");
+    struct sr_error ignored;
+    uint64_t hz;
+
+    return text && sr_parse_number(text, 1, SR_SECOND, &hz, &ignored) ? SR_SECOND / (int64_t)hz : 0;
 }
 
 static void warn(const struct opened *opened)

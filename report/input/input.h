@@ -28,6 +28,18 @@ void sr_input_close(struct sr_input *input);
 /* For a command that prints to a terminal while it reads. */
 void sr_input_hide_progress(struct sr_input *input);
 
+/* Reads through the window, for a command that prints stacks as it goes: a frame's name can come
+ * later in the file than its first use. */
+SR_MUST_CHECK bool sr_input_load_names(struct sr_input *input, struct sr_error *err);
+/* Gives `visit` the events of the window's checkpoint, which a replay keeps to itself, until it
+ * returns false. */
+SR_MUST_CHECK bool sr_input_visit_checkpoint(struct sr_input *input,
+                                             bool (*visit)(void *context, const struct sr_event *),
+                                             void *context, struct sr_error *err);
+
+/* The time that one sample stands for; 0 if the trace does not say. */
+int64_t sr_sample_period_ns(const struct sr_header *header);
+
 /* Whether the window holds an instant. The trace's last instant belongs to a window that
  * reaches it. */
 static inline bool sr_input_covers(const struct sr_input *input, int64_t time_ns)

@@ -78,21 +78,23 @@ static bool is_done(const struct pass *pass)
     return pass->failed || (out->top && pass->dump->rows >= out->top);
 }
 
-static void put_if_selected(struct pass *pass, const struct sr_event *event)
+/* Returns whether more events are wanted. */
+static bool put_if_selected(void *context, const struct sr_event *event)
 {
-    if (is_done(pass) || !selects(pass, event))
-        return;
-    pass->failed = !sr_dump_put(pass->dump, pass->replay, event, pass->err);
-    pass->dump->rows++;
+    struct pass *pass = context;
+
+    if (!is_done(pass) && selects(pass, event)) {
+        pass->failed = !sr_dump_put(pass->dump, pass->replay, event, pass->err);
+        pass->dump->rows++;
+    }
+    return !is_done(pass);
 }
 
 static bool on_event(void *context, const struct sr_event *event)
 {
     struct pass *pass = context;
 
-    if (sr_input_covers(pass->dump->input, event->time_ns))
-        put_if_selected(pass, event);
-    if (is_done(pass))
+    if (sr_input_covers(pass->dump->input, event->time_ns) && !put_if_selected(pass, event))
         sr_replay_stop(pass->replay);
     return true;
 }
@@ -102,7 +104,6 @@ static struct sr_window span_of(const struct sr_input *input)
     return (struct sr_window){input->from_ns, input->to_ns + (input->to_ns == input->end_ns)};
 }
 
-/* Also loads the frames' names, which can come later in the file than their first use. */
 static bool look_ahead(struct pass *pass, struct sr_error *err)
 {
     const struct sr_input *input = pass->dump->input;
@@ -123,39 +124,20 @@ static bool look_ahead(struct pass *pass, struct sr_error *err)
     return ok;
 }
 
-/* The replay keeps the checkpoint to itself, so this reads it directly. */
-static bool put_checkpoint(struct pass *pass, struct sr_error *err)
-{
-    const struct sr_input *input = pass->dump->input;
-    const struct sr_event *events;
-    size_t count;
-
-    if (!sr_reader_seek(input->reader, input->from_ns, err))
-        return false;
-
-    int64_t start_ns = sr_reader_position(input->reader).start_ns;
-
-    do {
-        if (!sr_reader_read(input->reader, &events, &count, err))
-            return false;
-        for (size_t i = 0; i < count && events[i].time_ns < start_ns; i++)
-            put_if_selected(pass, &events[i]);
-    } while (count && events[count - 1].time_ns < start_ns);
-    return !pass->failed;
-}
-
 static bool put_events(struct pass *pass, struct sr_error *err)
 {
     struct sr_dump *dump = pass->dump;
     const struct sr_observer observer = {.context = pass, .event = on_event};
 
-    if ((dump->stacks || sr_filter_picks_threads(&dump->call->filter)) && !look_ahead(pass, err))
+    if ((dump->stacks && !sr_input_load_names(dump->input, err)) ||
+        (sr_filter_picks_threads(&dump->call->filter) && !look_ahead(pass, err)))
         return false;
     if (dump->call->out.terminal)
         sr_input_hide_progress(dump->input);
     if (!(pass->replay = sr_replay_new(dump->input->reader, &observer)))
         return sr_fail_memory(err);
-    if (sr_call_has(dump->call, "checkpoint") && !put_checkpoint(pass, err))
+    if (sr_call_has(dump->call, "checkpoint") &&
+        !sr_input_visit_checkpoint(dump->input, put_if_selected, pass, err))
         return false;
     return sr_replay_run(pass->replay, span_of(dump->input), err) && !pass->failed;
 }

@@ -180,10 +180,10 @@ static void put_loss(const struct sr_census *census, size_t max_listed)
     if (gaps == 0)
         sr_census_put_row(census, "Lost", "nothing");
     else
-        sr_census_put_row(census, "Lost", "%s%s events, in %s gap%s",
-                          census->uncounted_gaps ? "more than " : "",
-                          sr_show_count(census->totals->lost).text, sr_show_count(gaps).text,
-                          gaps == 1 ? "" : "s");
+        sr_census_put_row(
+            census, "Lost", "%s%s event%s, in %s gap%s", census->uncounted_gaps ? "more than " : "",
+            sr_show_count(census->totals->lost).text, census->totals->lost == 1 ? "" : "s",
+            sr_show_count(gaps).text, gaps == 1 ? "" : "s");
     for (size_t i = 0; i < listed; i++) {
         const struct sr_event *gap = &census->gaps.items[i];
 
@@ -191,7 +191,8 @@ static void put_loss(const struct sr_census *census, size_t max_listed)
             census, "", "at %s for %s on %s: %s (%s); %s", show_in_trace(census, gap->time_ns).text,
             sr_show_time((int64_t)gap->lost.duration_ns).text, show_cpu(gap->cpu).text,
             gap->lost.count ? sr_show_count(gap->lost.count).text : "some",
-            sr_phrases_of_bits(sr_class_names, gap->lost.classes).text,
+            gap->lost.classes ? sr_phrases_of_bits(sr_class_names, gap->lost.classes).text
+                              : "no events",
             cause_in_words(gap->lost.cause));
     }
     put_rest(census, gaps, listed);

@@ -1,0 +1,270 @@
+/* What ftrace has no event for, as slices: waits with their stacks, throttling, lock contention,
+ * and the stretches of a CPU's time that its switches do not show. Also processes and samples. */
+#include "report/export/perfetto.h"
+
+#include <inttypes.h>
+
+/* clang-format off */
+enum {
+    TREE_PROCESS = 1, TREE_THREAD = 2,
+    PROCESS_ID = 1, PROCESS_PARENT = 2, PROCESS_COMMAND = 3,
+    THREAD_ID = 1, THREAD_NAME = 2, THREAD_PROCESS = 3,
+    TRACK_UUID = 1, TRACK_NAME = 2, TRACK_THREAD = 4, TRACK_PARENT = 5,
+    OWNER_PROCESS = 1, OWNER_THREAD = 2,
+    EVENT_ANNOTATION = 4, EVENT_TYPE = 9, EVENT_TRACK = 11, EVENT_NAME = 23, EVENT_CALLSTACK = 56,
+    SLICE_BEGIN = 1, SLICE_END = 2,
+    ANNOTATION_TEXT = 6, ANNOTATION_NAME = 10,
+    SAMPLE_CPU = 1, SAMPLE_PROCESS = 2, SAMPLE_THREAD = 3, SAMPLE_CALLSTACK = 4, SAMPLE_MODE = 5,
+    MODE_KERNEL = 1, MODE_USER = 2,
+};
+/* clang-format on */
+
+enum track {
+    THREAD_ITSELF = 1,
+    THREAD_WAITS,
+    THREAD_LOCKS,
+    CPU_NOTES,
+    CPU_LOCKS,
+};
+
+static const char *const track_names[] = {
+    [THREAD_WAITS] = "Waits",
+    [THREAD_LOCKS] = "Locks",
+    [CPU_NOTES] = "notes",
+    [CPU_LOCKS] = "locks while idle",
+};
+
+struct slice {
+    int64_t start_ns, end_ns;
+    const char *name;
+    uint32_t kernel_stack, user_stack;
+    const char *detail_name, *detail; /* No detail is NULL. */
+};
+
+static uint32_t process_of(const struct sr_thread *thread)
+{
+    return thread->tgid == SR_NO_TID ? thread->tid : thread->tgid;
+}
+
+static bool is_shown(const struct sr_perfetto *perfetto, int64_t start_ns, int64_t end_ns)
+{
+    return end_ns > perfetto->input->from_ns && start_ns < perfetto->input->to_ns &&
+           end_ns > start_ns;
+}
+
+static void describe(struct sr_perfetto *perfetto, const struct sr_thread *thread, int64_t time_ns)
+{
+    struct sr_perfetto_thread *marks = thread->data;
+    const char *name = sr_replay_thread_name(perfetto->replay, thread);
+
+    if (marks->described)
+        return;
+    marks->described = true;
+
+    struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_PROCESS_TREE,
+                                                SR_MAX(time_ns, perfetto->input->from_ns));
+    size_t mark = sr_proto_begin(packet, TREE_THREAD);
+
+    sr_proto_uint(packet, THREAD_ID, thread->tid);
+    sr_proto_text(packet, THREAD_NAME, name);
+    sr_proto_uint(packet, THREAD_PROCESS, process_of(thread));
+    sr_proto_end(packet, mark);
+    if (process_of(thread) == thread->tid) {
+        mark = sr_proto_begin(packet, TREE_PROCESS);
+        sr_proto_uint(packet, PROCESS_ID, thread->tid);
+        sr_proto_uint(packet, PROCESS_PARENT, thread->parent ? process_of(thread->parent) : 0);
+        sr_proto_text(packet, PROCESS_COMMAND, name);
+        sr_proto_end(packet, mark);
+    }
+    sr_perfetto_end(perfetto);
+}
+
+static uint64_t uuid_of(enum track track, uint32_t index)
+{
+    return (uint64_t)index << 3 | track;
+}
+
+/* The packet to finish, or NULL if the track has been declared already. */
+static struct sr_proto *declare(struct sr_perfetto *perfetto, unsigned *declared, enum track track,
+                                uint32_t index)
+{
+    if (*declared >> track & 1)
+        return NULL;
+    *declared |= 1U << track;
+
+    struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_TRACK_DESCRIPTOR, -1);
+
+    sr_proto_uint(packet, TRACK_UUID, uuid_of(track, index));
+    return packet;
+}
+
+static uint64_t thread_track(struct sr_perfetto *perfetto, const struct sr_thread *thread,
+                             enum track track)
+{
+    struct sr_perfetto_thread *marks = thread->data;
+    struct sr_proto *packet = declare(perfetto, &marks->tracks, THREAD_ITSELF, thread->index);
+
+    if (packet) {
+        size_t mark = sr_proto_begin(packet, TRACK_THREAD);
+
+        sr_proto_uint(packet, OWNER_PROCESS, process_of(thread));
+        sr_proto_uint(packet, OWNER_THREAD, thread->tid);
+        sr_proto_end(packet, mark);
+        sr_perfetto_end(perfetto);
+    }
+    if ((packet = declare(perfetto, &marks->tracks, track, thread->index))) {
+        sr_proto_text(packet, TRACK_NAME, track_names[track]);
+        sr_proto_uint(packet, TRACK_PARENT, uuid_of(THREAD_ITSELF, thread->index));
+        sr_perfetto_end(perfetto);
+    }
+    return uuid_of(track, thread->index);
+}
+
+static uint64_t cpu_track(struct sr_perfetto *perfetto, const struct sr_cpu *cpu, enum track track)
+{
+    struct sr_perfetto_cpu *marks = cpu->data;
+    struct sr_proto *packet = declare(perfetto, &marks->tracks, track, cpu->index);
+    char name[48];
+
+    if (packet) {
+        snprintf(name, sizeof(name), "CPU %" PRIu32 " %s", cpu->id, track_names[track]);
+        sr_proto_text(packet, TRACK_NAME, name);
+        sr_perfetto_end(perfetto);
+    }
+    return uuid_of(track, cpu->index);
+}
+
+static struct sr_proto *begin_event(struct sr_perfetto *perfetto, uint64_t track, unsigned type,
+                                    int64_t time_ns)
+{
+    struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_TRACK_EVENT, time_ns);
+
+    sr_proto_uint(packet, EVENT_TYPE, type);
+    sr_proto_uint(packet, EVENT_TRACK, track);
+    return packet;
+}
+
+static bool put_slice(struct sr_perfetto *perfetto, uint64_t track, const struct slice *slice)
+{
+    const struct sr_input *input = perfetto->input;
+    uint64_t callstack = sr_perfetto_callstack(perfetto, slice->kernel_stack, slice->user_stack);
+    struct sr_proto *packet =
+        begin_event(perfetto, track, SLICE_BEGIN, SR_MAX(slice->start_ns, input->from_ns));
+
+    sr_proto_text(packet, EVENT_NAME, slice->name);
+    if (callstack)
+        sr_proto_uint(packet, EVENT_CALLSTACK, callstack);
+    if (slice->detail) {
+        size_t mark = sr_proto_begin(packet, EVENT_ANNOTATION);
+
+        sr_proto_text(packet, ANNOTATION_NAME, slice->detail_name);
+        sr_proto_text(packet, ANNOTATION_TEXT, slice->detail);
+        sr_proto_end(packet, mark);
+    }
+    sr_perfetto_end(perfetto);
+    begin_event(perfetto, track, SLICE_END, SR_MIN(slice->end_ns, input->to_ns));
+    sr_perfetto_end(perfetto);
+    return !packet->failed;
+}
+
+/* Perfetto's own states lack stacks, quotas, and whatever began before the window. */
+static bool adds_to_states(const struct sr_perfetto *perfetto, const struct sr_interval *interval)
+{
+    if (interval->state == SR_RUNNING)
+        return false;
+    if (interval->state == SR_UNKNOWN)
+        return interval->flags & (SR_INTERVAL_LOST | SR_INTERVAL_ANOMALY);
+    if (interval->state == SR_THROTTLED || interval->since_ns < perfetto->input->from_ns)
+        return true;
+    if (interval->state == SR_RUNNABLE && !(interval->flags & SR_INTERVAL_PREEMPTED))
+        return false;
+    return interval->kernel_stack || interval->user_stack;
+}
+
+bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval)
+{
+    struct sr_perfetto *perfetto = context;
+    const struct sr_replay_cgroup *cgroup =
+        interval->state == SR_THROTTLED ? interval->cgroup : NULL;
+    const struct slice slice = {
+        .start_ns = interval->start_ns,
+        .end_ns = interval->end_ns,
+        .name = sr_state_names[interval->state],
+        .kernel_stack = interval->kernel_stack,
+        .user_stack = interval->user_stack,
+        .detail_name = "cgroup",
+        .detail = cgroup ? sr_dict_string(perfetto->input->dict, cgroup->path) : NULL,
+    };
+
+    if (!is_shown(perfetto, slice.start_ns, slice.end_ns))
+        return true;
+    describe(perfetto, interval->thread, slice.start_ns);
+    return !adds_to_states(perfetto, interval) ||
+           put_slice(perfetto, thread_track(perfetto, interval->thread, THREAD_WAITS), &slice);
+}
+
+bool sr_perfetto_on_cpu_interval(void *context, const struct sr_cpu_interval *interval)
+{
+    struct sr_perfetto *perfetto = context;
+    const struct sr_perfetto_cpu *marks = interval->cpu->data;
+    bool after_a_switch = marks->has_switched && marks->first_switch_ns <= interval->start_ns;
+    struct slice slice = {.start_ns = interval->start_ns,
+                          .end_ns = interval->end_ns,
+                          .name = sr_cpu_use_names[interval->use]};
+
+    if (!is_shown(perfetto, slice.start_ns, slice.end_ns) || interval->use == SR_USE_IDLE ||
+        (interval->use == SR_USE_BUSY && after_a_switch))
+        return true;
+    if (interval->thread)
+        slice.name = sr_replay_thread_name(perfetto->replay, interval->thread);
+    return put_slice(perfetto, cpu_track(perfetto, interval->cpu, CPU_NOTES), &slice);
+}
+
+bool sr_perfetto_on_lock(void *context, const struct sr_lock_wait *wait)
+{
+    struct sr_perfetto *perfetto = context;
+    const struct sr_cpu *cpu = sr_replay_find_cpu(perfetto->replay, wait->cpu);
+    const char *lock_name = sr_dict_string(perfetto->input->dict, wait->name);
+    char name[128];
+    const struct slice slice = {
+        .start_ns = wait->start_ns,
+        .end_ns = wait->end_ns,
+        .name = name,
+        .kernel_stack = wait->kernel_stack,
+        .user_stack = wait->user_stack,
+        .detail_name = "owner",
+        .detail = wait->owner ? sr_replay_thread_name(perfetto->replay, wait->owner) : NULL,
+    };
+
+    if (!is_shown(perfetto, slice.start_ns, slice.end_ns) || (!wait->thread && !cpu))
+        return true;
+    snprintf(name, sizeof(name), "%s%s%s", sr_lock_type_name(wait->flags), lock_name ? " " : "",
+             lock_name ? lock_name : "");
+    return put_slice(perfetto,
+                     wait->thread ? thread_track(perfetto, wait->thread, THREAD_LOCKS)
+                                  : cpu_track(perfetto, cpu, CPU_LOCKS),
+                     &slice);
+}
+
+bool sr_perfetto_on_sample(void *context, const struct sr_thread *thread,
+                           const struct sr_event *event)
+{
+    struct sr_perfetto *perfetto = context;
+    const struct sr_sample *sample = &event->sample;
+
+    if (!thread || !sr_input_covers(perfetto->input, event->time_ns) ||
+        event->cpu >= SR_PERFETTO_MAX_CPUS)
+        return true;
+
+    uint64_t callstack = sr_perfetto_callstack(perfetto, sample->kernel_stack, sample->user_stack);
+    struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_PERF_SAMPLE, event->time_ns);
+
+    sr_proto_uint(packet, SAMPLE_CPU, event->cpu);
+    sr_proto_uint(packet, SAMPLE_PROCESS, process_of(thread));
+    sr_proto_uint(packet, SAMPLE_THREAD, thread->tid);
+    if (callstack)
+        sr_proto_uint(packet, SAMPLE_CALLSTACK, callstack);
+    sr_proto_uint(packet, SAMPLE_MODE, sample->kernel_stack ? MODE_KERNEL : MODE_USER);
+    sr_perfetto_end(perfetto);
+    return !packet->failed;
+}
