@@ -1,23 +1,132 @@
-/* Takes the current task's stacks from a hook. Include it after the kernel's types. */
+/* Takes the current task's stacks from a hook, and lists sleeping threads for late ones. */
 #ifndef SR_BPF_STACKS_BPF_H
 #define SR_BPF_STACKS_BPF_H
 
-#include "bpf/stacks_records.h"
+#include "bpf/focus.bpf.h"
+#include "bpf/stacks_kernel.bpf.h"
+#include "bpf/stacks_user.bpf.h"
 
-/* Call it before reserving the event and reading the clock. `context` is an sr_context. */
-static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site site,
-                                                        uint32_t context)
+/* What an interrupt interrupted has no part in its waking or locking. */
+static __always_inline bool wants_user_stack(enum sr_site site, uint32_t context)
 {
-    (void)ctx, (void)site, (void)context;
-    return (struct sr_raw_stacks){0};
+    if (site == SR_SITE_WAKING || site == SR_SITE_LOCK)
+        return context == SR_CONTEXT_TASK || context == SR_CONTEXT_UNKNOWN;
+    return true;
 }
 
-/* In place of take_stacks; `reason` is SR_REF_SHED or SR_REF_FILTERED. */
+/* Programs can be preempted, and interrupts nest, so each program has a slot for each context. */
+static __always_inline uint32_t scratch_slot(enum sr_site site, uint32_t context)
+{
+    if (wants_user_stack(site, context))
+        return site;
+    return SR_SITES + (site == SR_SITE_LOCK ? 3 : 0) + context - SR_CONTEXT_SOFTIRQ;
+}
+
+static __always_inline void want_late_stack(void)
+{
+    struct sr_stack_tables *tables = get_stack_tables();
+    uint32_t generation;
+
+    if (!tables)
+        return;
+    generation = tables->generation;
+    tables->wanted[bpf_get_current_pid_tgid() % SR_WANTED_COUNT] = generation;
+    if (tables->wanted_generation != generation)
+        tables->wanted_generation = generation;
+}
+
+/* In place of take_stacks; `reason` is a reference of the kind SR_REF_SKIPPED. */
 static __always_inline struct sr_raw_stacks skip_stacks(enum sr_site site, uint32_t context,
                                                         uint32_t reason)
 {
-    (void)site, (void)context;
-    return (struct sr_raw_stacks){reason, reason};
+    struct sr_raw_stacks stacks = {stack_settings.kernel ? reason : 0, 0};
+
+    if (stack_settings.user && wants_user_stack(site, context) && has_user_stack(stack_owner()))
+        stacks.user = reason;
+    if (site == SR_SITE_SWITCH && stacks.user && reason != SR_REF_FILTERED)
+        want_late_stack();
+    return stacks;
+}
+
+static __always_inline void count_stacks(struct sr_raw_stacks stacks)
+{
+    uint32_t zero = 0;
+    struct sr_stack_counts *counts = bpf_map_lookup_elem(&stack_counts, &zero);
+    /* The top two bits are 1 for an answer, 2 for a ticket and 3 for a stack not taken. */
+    uint32_t misses = (stacks.kernel >> 31) + (stacks.user >> 31);
+
+    if (!counts)
+        return;
+    counts->misses += misses;
+    counts->hits += ((stacks.kernel & ~(stacks.kernel >> 1)) >> 30 & 1) +
+                    ((stacks.user & ~(stacks.user >> 1)) >> 30 & 1);
+}
+
+/* Call it from the program itself, before reserving the event and reading the clock. `context` is
+ * an sr_context. */
+static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site site,
+                                                        uint32_t context)
+{
+    uint32_t slot = scratch_slot(site, context);
+    struct sr_raw_stacks stacks = {0};
+    struct stack_scratch *scratch;
+    struct task_struct *task;
+
+    if (!stack_settings.kernel && !stack_settings.user)
+        return stacks;
+    task = stack_owner();
+    if (site == SR_SITE_SAMPLE && READ_FIELD(task, flags) & PF_VCPU)
+        return skip_stacks(site, context, SR_REF_GUEST);
+    scratch = get_scratch(slot);
+    /* Whatever interrupts between the test and the store is done before this goes on. */
+    if (!scratch || *(volatile uint32_t *)&scratch->busy)
+        return skip_stacks(site, context, SR_REF_NESTED);
+    *(volatile uint32_t *)&scratch->busy = true;
+    scratch->site = site;
+    store_address(&scratch->arguments, ctx);
+    store_address(&scratch->registers, user_registers_of(task));
+    if (stack_settings.kernel)
+        stacks.kernel = take_kernel_stack(ctx, site, slot, scratch);
+    if (stack_settings.user && wants_user_stack(site, context) && has_user_stack(task))
+        stacks.user = stack_take_user(slot, process_of(task));
+    *(volatile uint32_t *)&scratch->busy = false;
+    if (site == SR_SITE_SWITCH && stacks.user == SR_REF_RATE_LIMITED)
+        want_late_stack();
+    count_stacks(stacks);
+    return stacks;
+}
+
+SEC("iter/task")
+int stack_sleepers(struct bpf_iter__task *ctx)
+{
+    struct sr_stack_tables *tables = get_stack_tables();
+    struct seq_file *out = ctx->meta->seq;
+    struct task_struct *task = ctx->task;
+    struct sr_sleeper sleeper;
+
+    if (!tables || !task || task->flags & PF_KTHREAD || !task->mm)
+        return 0;
+    sleeper.tid = task->pid;
+    if (tables->sleeper_pass == SR_SLEEPERS_WANTED &&
+        tables->wanted[sleeper.tid % SR_WANTED_COUNT] != tables->generation - 1)
+        return 0;
+    if (!is_in_focus(task, sleeper.tid))
+        return 0;
+    /* In this order: a thread that is off its CPU now has had every earlier switch counted. */
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+        return 0;
+    sleeper.switches = BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
+    sleeper.tgid = task->tgid;
+    if (tables->sleeper_pass == SR_SLEEPERS_CONFIRM) {
+        bpf_seq_write(out, &sleeper, __builtin_offsetof(struct sr_sleeper, local_tid));
+        return 0;
+    }
+    sleeper.process = process_of(task);
+    sleeper.local_tid = local_id_of(task);
+    sleeper.local_tgid = local_id_of(task->group_leader);
+    bpf_probe_read_kernel(sleeper.registers, sizeof(sleeper.registers), user_registers_of(task));
+    bpf_seq_write(out, &sleeper, sizeof(sleeper));
+    return 0;
 }
 
 #endif

@@ -49,7 +49,8 @@ static bool add_function(struct sr_symtab *table, Elf64_Sym symbol)
     if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
         !symbol.st_name || symbol.st_name >= table->strings.size)
         return true;
-    return table->functions.count < SR_MAX_FUNCTIONS && sr_array_push(&table->functions, function);
+    return table->functions.count < SR_MAX_SYMTAB_FUNCTIONS &&
+           sr_array_push(&table->functions, function);
 }
 
 static void read_functions(struct sr_symtab *table, const struct sr_elf *elf,

@@ -6,7 +6,7 @@
 #include "base/array.h"
 #include "symbols/elf_file.h"
 
-#define SR_MAX_FUNCTIONS (1U << 21) /* Later ones are left out. */
+#define SR_MAX_SYMTAB_FUNCTIONS (1U << 21) /* Later ones are left out. */
 
 struct sr_function {
     uint64_t address;

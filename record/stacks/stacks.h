@@ -40,7 +40,8 @@ struct sr_stacks_totals {
 struct sr_stacks;
 
 /* Call it before the object is loaded, even if stacks are off: it sets up, or turns off, the maps
- * and programs whose names begin with "stack_". It starts reading the kernel's symbols. */
+ * and programs whose names begin with "stack_". With stacks, it starts reading the kernel's
+ * symbols. */
 SR_MUST_CHECK bool sr_stacks_open(const struct sr_stacks_options *options,
                                   struct bpf_object *object, struct sr_stacks **out,
                                   struct sr_error *err);
@@ -74,7 +75,7 @@ size_t sr_stacks_take_late(struct sr_stacks *stacks, struct sr_event *events, si
 /* The id of a kernel stack from bpf_get_task_stack, or 0. Waits for the kernel's symbols. */
 uint32_t sr_stacks_add_kernel(struct sr_stacks *stacks, const uint64_t *addresses, size_t depth);
 
-/* The kernel's symbols as of the start, waiting for them if need be (about 0.1 s from open).
+/* The kernel's symbols as of the start, waiting for them if need be (about 0.1 s).
  * NULL if they are hidden, which has been warned of. From any thread. */
 const struct sr_kallsyms *sr_stacks_kallsyms(struct sr_stacks *stacks);
 /* Copies the name of the kernel symbol that holds an address, in a module loaded since too, once

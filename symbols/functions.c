@@ -1,4 +1,4 @@
-#include "symbols/names.h"
+#include "symbols/functions.h"
 
 #include "symbols/demangle.h"
 #include "symbols/symtab.h"
@@ -7,17 +7,18 @@
 #include <unistd.h>
 
 #define MAX_MINI_BYTES (16U << 20)
-#define MAX_XZ_MEMORY_BYTES (80U << 20) /* What `xz -9` asks for; it touches only what it fills. \
-                                         */
+#define MAX_XZ_MEMORY_BYTES                                              \
+    (80U << 20) /* What `xz -9` asks for; it touches only what it fills. \
+                 */
 #define XZ_STEP_BYTES 16384
 
-struct sr_names {
+struct sr_functions {
     struct sr_symtab full, dynamic;
     int debug_fd;
     SR_ARRAY(uint8_t) mini; /* The unpacked MiniDebugInfo: an ELF file. */
 };
 
-static bool unpack_mini(struct sr_names *names, const struct sr_source *source,
+static bool unpack_mini(struct sr_functions *names, const struct sr_source *source,
                         struct sr_extent packed)
 {
     lzma_stream stream = LZMA_STREAM_INIT;
@@ -44,7 +45,7 @@ static bool unpack_mini(struct sr_names *names, const struct sr_source *source,
     return status == LZMA_STREAM_END;
 }
 
-static void load_companion(struct sr_names *names, struct sr_source source, bool lists_all)
+static void load_companion(struct sr_functions *names, struct sr_source source, bool lists_all)
 {
     struct sr_elf elf;
 
@@ -56,10 +57,10 @@ static void load_companion(struct sr_names *names, struct sr_source source, bool
     sr_symtab_load(&names->full, &source, &elf, &elf.symtab);
 }
 
-struct sr_names *sr_names_open(const struct sr_source *source, const struct sr_elf *elf,
-                               int debug_fd)
+struct sr_functions *sr_functions_open(const struct sr_source *source, const struct sr_elf *elf,
+                                       int debug_fd)
 {
-    struct sr_names *names = calloc(1, sizeof(*names));
+    struct sr_functions *names = calloc(1, sizeof(*names));
 
     if (!names) {
         if (debug_fd >= 0)
@@ -78,7 +79,7 @@ struct sr_names *sr_names_open(const struct sr_source *source, const struct sr_e
     return names;
 }
 
-void sr_names_free(struct sr_names *names)
+void sr_functions_free(struct sr_functions *names)
 {
     if (!names)
         return;
@@ -90,14 +91,14 @@ void sr_names_free(struct sr_names *names)
     free(names);
 }
 
-char *sr_names_find(const struct sr_names *names, uint64_t address)
+char *sr_functions_name(const struct sr_functions *names, uint64_t address)
 {
     char *name = sr_symtab_name(&names->full, address);
 
     return sr_demangle(name ? name : sr_symtab_name(&names->dynamic, address));
 }
 
-size_t sr_names_size_bytes(const struct sr_names *names)
+size_t sr_functions_size_bytes(const struct sr_functions *names)
 {
     size_t functions = names->full.functions.count + names->dynamic.functions.count;
 

@@ -1,0 +1,198 @@
+/* Kernel stacks. bpf_get_stack takes about a tenth of a microsecond a frame. But a return address
+ * fixes the size of its frame, and once rec has learnt those sizes a hook can hop from one return
+ * address to the next in a few nanoseconds. A chain found so counts only if it ends exactly at the
+ * top of the stack, and bpf_get_stack has reported the same chain before. */
+#ifndef SR_BPF_STACKS_KERNEL_H
+#define SR_BPF_STACKS_KERNEL_H
+
+#include "bpf/stacks_scratch.bpf.h"
+
+#define MAX_HOPS 56
+#define HALF_WINDOW_BYTES (SR_WINDOW_WORDS * 4)
+/* A chain that cannot be hopped along is shown to rec once in so many times, after a burst. */
+#define LESSON_PERIOD 32
+#define LESSON_BURST 128
+
+/* Reads the stack from the hook's arguments up, and returns its length in words, or 0. */
+static __always_inline uint32_t read_kernel_window(struct stack_scratch *scratch)
+{
+    uint64_t start = scratch->arguments, top = scratch->registers, inner = 0, outer;
+    uint64_t *words = scratch->kernel.words;
+
+#ifdef __TARGET_ARCH_x86
+    /* An interrupt stack ends on a page boundary, with a pointer to the stack that it left. */
+    if (top - start > 4 * HALF_WINDOW_BYTES) {
+        inner = (~start & (HALF_WINDOW_BYTES - 8)) + 8;
+        barrier_var(inner);
+        if (bpf_probe_read_kernel(words, inner, (const void *)start))
+            return 0;
+        start = *(uint64_t *)((char *)words + inner - 8);
+    }
+#endif
+    outer = top - start;
+    barrier_var(outer);
+    if (outer > HALF_WINDOW_BYTES ||
+        bpf_probe_read_kernel((char *)words + inner, outer, (const void *)start))
+        return 0;
+    return (inner + outer) / 8;
+}
+
+static __always_inline uint64_t find_rule(const struct sr_stack_tables *tables, uint64_t address)
+{
+    uint64_t index = SR_RULE_INDEX(address), rule;
+
+    barrier_var(index);
+    rule = tables->rules[index % SR_RULE_COUNT];
+    if (SR_RULE_IS_FOR(rule, address))
+        return rule;
+    rule = tables->rules[(index ^ 1) % SR_RULE_COUNT];
+    return SR_RULE_IS_FOR(rule, address) ? rule : 0;
+}
+
+/* The hash of the window's return addresses, or 0. */
+__noinline uint64_t stack_hop(uint32_t slot, uint64_t count)
+{
+    struct sr_stack_tables *tables;
+    struct stack_scratch *scratch;
+    uint64_t rule, hash, position = 0;
+
+    if (!stack_settings.kernel || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+        return 0;
+    hash = scratch->site;
+    rule = find_rule(tables, SR_FIRST_RULE(hash));
+#pragma nounroll
+    for (int hop = 0; hop < MAX_HOPS && SR_RULE_STEP(rule); hop++) {
+        uint64_t address, step = SR_RULE_STEP(rule), index;
+
+        position = SR_RULE_FROM_TOP(rule) ? count - step : position + step;
+        index = position;
+        barrier_var(index);
+        address = scratch->kernel.words[index % SR_WINDOW_WORDS];
+        if (position >= count)
+            return 0;
+        hash = sr_mix(hash, address);
+        rule = find_rule(tables, address);
+        if (count - position == SR_RULE_LAST_AT(rule))
+            return hash;
+    }
+    return 0;
+}
+
+static __always_inline uint32_t recall_chain(const struct sr_stack_tables *tables, uint64_t hash)
+{
+    uint32_t ref = recall(&tables->chains[hash % SR_CHAIN_COUNT], hash);
+
+    return ref ? ref : recall(&tables->chains[(hash ^ 1) % SR_CHAIN_COUNT], hash);
+}
+
+/* The tracer's own frames count too, which keeps one site's chains apart from another's. */
+__noinline uint64_t stack_hash_chain(uint32_t slot)
+{
+    struct stack_scratch *scratch;
+    uint64_t hash;
+
+    if (!stack_settings.kernel || !(scratch = get_scratch(slot)))
+        return 0;
+    hash = ~(uint64_t)scratch->kernel.depth;
+#pragma nounroll
+    for (uint32_t i = 0; i < SR_KERNEL_MAX_FRAMES && scratch->kernel.chain[i]; i++)
+        hash = sr_mix(hash, scratch->kernel.chain[i]);
+    return hash;
+}
+
+static __always_inline bool is_lesson_due(struct stack_scratch *scratch)
+{
+    if (!scratch->kernel.word_count)
+        return false;
+    if (scratch->lesson_debt > LESSON_BURST * LESSON_PERIOD) {
+        scratch->lesson_debt--;
+        return false;
+    }
+    scratch->lesson_debt += LESSON_PERIOD;
+    return true;
+}
+
+static __always_inline bool send_chain(struct stack_scratch *scratch,
+                                       struct sr_stack_tables *tables)
+{
+    uint64_t count = scratch->kernel.head.expected ? 0 : scratch->kernel.word_count;
+    bool is_awaited = scratch->kernel.head.ticket;
+
+    barrier_var(count);
+    if (count > SR_WINDOW_WORDS || !ring_is_below(is_awaited ? 8 : 4))
+        return false;
+    scratch->kernel.word_count = count;
+    return !bpf_ringbuf_output(&stack_ring, &scratch->kernel,
+                               __builtin_offsetof(struct sr_kernel_question, words) + count * 8,
+                               wake_flags(tables, is_awaited));
+}
+
+/* The reference for the chain in the scratch space. `expected` is one to verify, or 0. */
+__noinline uint32_t stack_ask_kernel(uint32_t slot, uint32_t expected)
+{
+    struct sr_stack_tables *tables;
+    struct stack_scratch *scratch;
+    uint64_t hash, now_ns;
+    uint32_t ref;
+
+    if (!stack_settings.kernel || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+        return 0;
+    hash = stack_hash_chain(slot);
+    now_ns = bpf_ktime_get_ns();
+    scratch->kernel.head = (struct sr_question){.time_ns = now_ns,
+                                                .key = hash,
+                                                .expected = expected,
+                                                .kind = SR_QUESTION_KERNEL,
+                                                .site = scratch->site};
+    ref = expected ? expected : recall_chain(tables, hash);
+    if (!ref)
+        ref = recall_recent(tables, hash, now_ns, stack_settings.recent_ms);
+    if (ref) {
+        if (expected || is_lesson_due(scratch))
+            send_chain(scratch, tables);
+        return ref;
+    }
+    if (!spend_budget(scratch, now_ns, STACK_KERNEL_COST_NS))
+        return SR_REF_RATE_LIMITED;
+    ref = scratch->kernel.head.ticket = issue_ticket(scratch, slot);
+    if (!send_chain(scratch, tables))
+        return SR_REF_RATE_LIMITED;
+    remember_recent(tables, hash, now_ns, ref);
+    return ref;
+}
+
+/* What the tables know of the current kernel stack, or 0. */
+__noinline uint32_t stack_match_kernel(uint32_t slot)
+{
+    struct sr_stack_tables *tables;
+    struct stack_scratch *scratch;
+    uint64_t hash;
+
+    if (!stack_settings.kernel || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+        return 0;
+    scratch->kernel.word_count = read_kernel_window(scratch);
+    hash = stack_hop(slot, scratch->kernel.word_count);
+    return hash ? recall_chain(tables, hash) : 0;
+}
+
+static __always_inline uint32_t take_kernel_stack(void *ctx, enum sr_site site, uint32_t slot,
+                                                  struct stack_scratch *scratch)
+{
+    uint32_t ref = 0;
+    long bytes;
+
+    /* A sample's chain starts at the interrupted instruction, and not at the hook. */
+    if (site == SR_SITE_SAMPLE)
+        scratch->kernel.word_count = 0;
+    else
+        ref = stack_match_kernel(slot);
+    if (ref && !stack_settings.verify)
+        return ref;
+    bytes = bpf_get_stack(ctx, scratch->kernel.chain, sizeof(scratch->kernel.chain), 0);
+    if (bytes <= 0)
+        return ref || !bytes ? ref : SR_REF_NESTED;
+    scratch->kernel.depth = (uint64_t)bytes / 8;
+    return stack_ask_kernel(slot, ref);
+}
+
+#endif

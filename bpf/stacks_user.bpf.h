@@ -1,0 +1,344 @@
+/* User stacks, in three steps. If the words that an earlier unwind read are unchanged, so is its
+ * result. Failing that, a stack with the fingerprint of one just sent shares that one's ticket,
+ * which carries a hot thread until rec has answered. Failing that, the stack is copied to rec. */
+#ifndef SR_BPF_STACKS_USER_H
+#define SR_BPF_STACKS_USER_H
+
+#include "bpf/stacks_scratch.bpf.h"
+
+#define PAGE_WORDS (SR_COPY_PAGE_BYTES / 8)
+#define BLOCK_WORDS 32
+#define UNBOUNDED_STACK_PAGES 8 /* Of a coroutine or a signal stack, whose end is not known. */
+#define MAX_STACK_BYTES (1ULL << 26)
+#define MAX_PID_LEVEL 8
+#define HOT_KEY_MS 10
+
+/* A task's id in rec's pid namespace, or 0. */
+static __always_inline uint32_t local_id_of(struct task_struct *task)
+{
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    uint32_t depth = BPF_CORE_READ(pid, level);
+
+    if (!stack_settings.pid_namespace)
+        return BPF_CORE_READ(task, pid);
+#pragma nounroll
+    for (uint32_t level = 1; level <= MAX_PID_LEVEL && level <= depth; level++) {
+        struct upid___stacks *id = (void *)((char *)pid + FIELD_OFFSET(struct pid, numbers) +
+                                            level * bpf_core_type_size(struct upid___stacks));
+
+        if (BPF_CORE_READ(id, ns, ns.inum) == stack_settings.pid_namespace)
+            return BPF_CORE_READ(id, nr);
+    }
+    return 0;
+}
+
+/* The path's reference if the stack is as the path expects, or else 0. Each field is read once,
+ * and hashed as it was read, so a path that rec is rewriting does not match. */
+__noinline uint32_t stack_match_path(uint32_t slot, uint32_t index, uint64_t hash)
+{
+    const volatile struct sr_path *path;
+    struct stack_scratch *scratch;
+    uint32_t ref, count;
+    uint64_t *words, sp;
+
+    if (!stack_settings.user || !(scratch = get_scratch(slot)) ||
+        !(path = bpf_map_lookup_elem(&stack_paths, &index)))
+        return 0;
+    words = scratch->kernel.words;
+    sp = words[SR_REGISTER_SP];
+    ref = path->ref;
+    hash = sr_mix(hash, ref);
+    count = path->span_count;
+#pragma nounroll
+    for (uint32_t i = 0; i < SR_PATH_SPANS; i++) {
+        uint64_t span = path->spans[i], first = SR_SPAN_FIRST(span), size = SR_SPAN_WORDS(span);
+
+        if (!count--)
+            break;
+        barrier_var(count);
+        /* The registers stay as they are, whatever a half-written span says. */
+        if (first < SR_REGISTERS ||
+            bpf_probe_read_user(words + first, size * 8, (void *)(sp + SR_SPAN_OFFSET(span))))
+            return 0;
+        hash = sr_mix(hash, span);
+    }
+    count = path->slot_count;
+#pragma nounroll
+    for (uint32_t i = 0; i < SR_PATH_SLOTS && count; i++, count--) {
+        uint64_t at = path->slots[i] % SR_WINDOW_WORDS;
+
+        barrier_var(count);
+        hash = sr_mix(hash + at, words[at]);
+    }
+    return hash == path->check ? ref : 0;
+}
+
+static __always_inline uint32_t match_paths(const struct sr_stack_tables *tables, uint32_t slot,
+                                            uint64_t key)
+{
+    uint64_t bucket = key & stack_settings.bucket_mask;
+    uint32_t ref = 0;
+
+    barrier_var(bucket);
+#pragma nounroll
+    for (uint64_t way = 0; way < SR_PATH_WAYS && !ref; way++)
+        if (tables->tags[bucket % SR_PATH_MAX_BUCKETS][way] == sr_path_tag(key))
+            ref = stack_match_path(slot, bucket * SR_PATH_WAYS + way, key);
+    return ref;
+}
+
+static __always_inline uint64_t add_to_fingerprint(const struct sr_user_question *question,
+                                                   uint64_t hash, uint64_t word)
+{
+    bool counts = sr_is_in_fingerprint(word, question->registers[SR_REGISTER_SP],
+                                       question->code_start, question->code_size);
+
+    return sr_mix(hash, counts ? word : 0);
+}
+
+__noinline uint64_t stack_hash_block(uint32_t slot, uint64_t first, uint64_t count, uint64_t hash)
+{
+    struct stack_scratch *scratch;
+    const uint64_t *words;
+
+    if (!stack_settings.user || !(scratch = get_scratch(slot)))
+        return 0;
+    words = scratch->kernel.words + first % PAGE_WORDS;
+#pragma nounroll
+    for (uint32_t i = 0; i < BLOCK_WORDS && count; i++, count--) {
+        barrier_var(count);
+        hash = add_to_fingerprint(&scratch->user, hash, words[i]);
+    }
+    return hash;
+}
+
+/* Adds the words from `start` to the end of its page, or of the stack. */
+__noinline uint64_t stack_hash_page(uint32_t slot, uint64_t start, uint64_t hash)
+{
+    uint64_t end = (start | (SR_COPY_PAGE_BYTES - 1)) + 1, count;
+    struct stack_scratch *scratch;
+
+    if (!stack_settings.user || !(scratch = get_scratch(slot)))
+        return 0;
+    count = ((end < scratch->user.stack_end ? end : scratch->user.stack_end) - start) / 8;
+    barrier_var(count);
+    if (count > PAGE_WORDS || bpf_probe_read_user(scratch->kernel.words, count * 8, (void *)start))
+        return sr_mix(hash, start);
+#pragma nounroll
+    for (uint64_t first = 0; first < PAGE_WORDS && first < count; first += BLOCK_WORDS)
+        hash = stack_hash_block(slot, first, count - first, hash);
+    return hash;
+}
+
+__noinline uint64_t stack_fingerprint(uint32_t slot)
+{
+    const struct sr_user_question *question;
+    struct stack_scratch *scratch;
+    uint64_t hash, start;
+
+    if (!stack_settings.user || !(scratch = get_scratch(slot)))
+        return 0;
+    question = &scratch->user;
+    hash = add_to_fingerprint(question, question->head.key, question->registers[SR_REGISTER_FP]);
+    hash = add_to_fingerprint(question, hash, question->registers[SR_REGISTER_LINK]);
+    start = question->registers[SR_REGISTER_SP];
+#pragma nounroll
+    for (int page = 0; page < SR_COPY_MAX_PAGES && start < question->stack_end; page++) {
+        hash = stack_hash_page(slot, start, hash);
+        start = (start | (SR_COPY_PAGE_BYTES - 1)) + 1;
+    }
+    return hash;
+}
+
+/* A page at a time, because one that was never touched fails a whole read. */
+static __always_inline bool copy_pages(const struct sr_user_question *question,
+                                       struct sr_stack_tables *tables, const uint32_t capacity)
+{
+    uint64_t address = question->registers[SR_REGISTER_SP] & ~(uint64_t)(SR_COPY_PAGE_BYTES - 1);
+    struct sr_user_question *copy;
+    uint64_t absent = 0;
+
+    copy = bpf_ringbuf_reserve(&stack_ring, sizeof(*copy) + capacity * SR_COPY_PAGE_BYTES, 0);
+    if (!copy)
+        return false;
+    bpf_probe_read_kernel(copy, sizeof(*copy), question);
+#pragma nounroll
+    for (uint64_t i = 0; i < capacity && i < *(volatile uint32_t *)&question->page_count; i++) {
+        uint64_t at = i * SR_COPY_PAGE_BYTES;
+        uint64_t status = bpf_probe_read_user((char *)(copy + 1) + at, SR_COPY_PAGE_BYTES,
+                                              (void *)(address + at));
+
+        barrier_var(status);
+        absent |= status >> 63 << i;
+    }
+    copy->absent_pages = absent;
+    bpf_ringbuf_submit(copy, wake_flags(tables, question->head.ticket));
+    return true;
+}
+
+/* The size of a reservation must be a constant. */
+__noinline uint32_t stack_send_copy(uint32_t slot)
+{
+    struct sr_stack_tables *tables;
+    struct stack_scratch *scratch;
+    uint32_t pages;
+
+    if (!stack_settings.user || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+        return false;
+    pages = scratch->user.page_count;
+    if (pages <= 1)
+        return copy_pages(&scratch->user, tables, 1);
+    if (pages <= 2)
+        return copy_pages(&scratch->user, tables, 2);
+    if (pages <= 4)
+        return copy_pages(&scratch->user, tables, 4);
+    if (pages <= 8)
+        return copy_pages(&scratch->user, tables, 8);
+    if (pages <= 16)
+        return copy_pages(&scratch->user, tables, 16);
+    return copy_pages(&scratch->user, tables, SR_COPY_MAX_PAGES);
+}
+
+static __always_inline uint64_t thread_pointer_of(struct task_struct *task)
+{
+    struct task_struct___stacks *flavour = (void *)task;
+
+#ifdef __TARGET_ARCH_x86
+    return BPF_CORE_READ(flavour, thread.fsbase);
+#else
+    return BPF_CORE_READ(flavour, thread.uw.tp_value);
+#endif
+}
+
+/* The main thread's stack ends at its arguments, and another's at its thread-local storage. */
+static __always_inline void measure_stack(struct sr_user_question *question,
+                                          struct task_struct *task, struct mm_struct___stacks *mm)
+{
+    uint64_t sp = question->registers[SR_REGISTER_SP], inside = sp % SR_COPY_PAGE_BYTES;
+    uint64_t size = BPF_CORE_READ(mm, start_stack) - sp, to_storage = thread_pointer_of(task) - sp;
+    uint64_t max_size = SR_COPY_MAX_PAGES * SR_COPY_PAGE_BYTES - inside;
+
+    if (to_storage < size)
+        size = to_storage;
+    if (size > MAX_STACK_BYTES)
+        max_size = UNBOUNDED_STACK_PAGES * SR_COPY_PAGE_BYTES - inside;
+    if (size > max_size)
+        size = max_size;
+    question->stack_end = sp + size;
+    question->page_count = (inside + size + SR_COPY_PAGE_BYTES - 1) / SR_COPY_PAGE_BYTES;
+}
+
+/* Fills in the question. False in the midst of an exec, when there is no program to have a
+ * stack. */
+__noinline uint32_t stack_describe_user(uint32_t slot, uint64_t key, uint32_t expected)
+{
+    struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+    struct mm_struct___stacks *mm = (void *)BPF_CORE_READ(task, mm);
+    struct sr_user_question *question;
+    struct stack_scratch *scratch;
+    uint64_t code_end;
+
+    if (!stack_settings.user || !(scratch = get_scratch(slot)))
+        return false;
+    question = &scratch->user;
+    question->head = (struct sr_question){.time_ns = bpf_ktime_get_ns(),
+                                          .key = key,
+                                          .expected = expected,
+                                          .kind = SR_QUESTION_USER,
+                                          .site = scratch->site,
+                                          .tid = (uint32_t)bpf_get_current_pid_tgid()};
+    bpf_probe_read_kernel(question->registers, sizeof(question->registers), scratch->kernel.words);
+    code_end = BPF_CORE_READ(mm, end_code);
+    question->code_start = BPF_CORE_READ(mm, start_code);
+    question->code_size = code_end - question->code_start;
+    measure_stack(question, task, mm);
+    question->local_tgid = local_id_of(BPF_CORE_READ(task, group_leader));
+    return code_end != 0;
+}
+
+/* Once half of the budget is gone, the rest is for keys that have not just had a copy. */
+static __always_inline bool may_copy(struct stack_scratch *scratch, struct sr_stack_tables *tables)
+{
+    const struct sr_question *head = &scratch->user.head;
+
+    if (budget_used_ns(scratch, head->time_ns) > STACK_BURST_NS / 2 || !ring_is_below(6)) {
+        if (head->site == SR_SITE_SAMPLE ||
+            recall_recent(tables, head->key, head->time_ns, HOT_KEY_MS))
+            return false;
+        remember_recent(tables, head->key, head->time_ns, SR_REF_RATE_LIMITED);
+    }
+    return ring_is_below(7) &&
+           spend_budget(scratch, head->time_ns,
+                        STACK_USER_COST_NS + scratch->user.page_count * STACK_PAGE_COST_NS);
+}
+
+__noinline uint32_t stack_ask_user(uint32_t slot)
+{
+    struct sr_stack_tables *tables;
+    struct stack_scratch *scratch;
+    uint64_t fingerprint, now_ns;
+    uint32_t ref;
+
+    if (!stack_settings.user || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+        return 0;
+    if (!scratch->user.local_tgid)
+        return SR_REF_UNREADABLE;
+    now_ns = scratch->user.head.time_ns;
+    fingerprint = stack_fingerprint(slot);
+    ref = recall_recent(tables, fingerprint, now_ns, stack_settings.recent_ms);
+    if (ref) {
+        scratch->user.head.expected = ref;
+        if (stack_settings.verify && ring_is_below(4))
+            stack_send_copy(slot);
+        return ref;
+    }
+    if (!may_copy(scratch, tables))
+        return SR_REF_RATE_LIMITED;
+    ref = scratch->user.head.ticket = issue_ticket(scratch, slot);
+    if (!stack_send_copy(slot))
+        return SR_REF_RATE_LIMITED;
+    remember_recent(tables, fingerprint, now_ns, ref | SR_REF_ALIKE);
+    return ref;
+}
+
+__noinline uint32_t stack_take_user(uint32_t slot, uint64_t process)
+{
+    struct sr_stack_tables *tables;
+    struct stack_scratch *scratch;
+    uint64_t *registers, key;
+    uint32_t ref;
+
+    if (!stack_settings.user || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+        return 0;
+    registers = scratch->kernel.words;
+    bpf_probe_read_kernel(registers, SR_REGISTERS * 8, (const void *)scratch->registers);
+    /* The kernel's own threads within a process, such as io_uring's, never were in user mode. */
+    if (!registers[SR_REGISTER_IP])
+        return 0;
+    key = sr_path_key(process, registers);
+    ref = match_paths(tables, slot, key);
+    if (ref && !stack_settings.verify)
+        return ref;
+    if (!stack_describe_user(slot, key, ref))
+        return ref;
+    if (!ref)
+        return stack_ask_user(slot);
+    if (ring_is_below(4))
+        stack_send_copy(slot);
+    return ref;
+}
+
+static __always_inline bool has_user_stack(struct task_struct *task)
+{
+    return !(READ_FIELD(task, flags) & PF_KTHREAD) && READ_FIELD(task, mm);
+}
+
+static __always_inline uint64_t process_of(struct task_struct *task)
+{
+    struct task_struct *leader = READ_FIELD(task, group_leader);
+
+    return sr_mix(sr_mix(0, READ_FIELD(leader, start_time)),
+                  READ_FIELD(task, self_exec_id) << 32 | (uint32_t)READ_FIELD(task, tgid));
+}
+
+#endif

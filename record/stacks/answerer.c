@@ -1,0 +1,280 @@
+#include "record/stacks/answerer.h"
+
+#include "base/array.h"
+#include "record/stacks/hops.h"
+#include "record/stacks/stacks.h"
+
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* Being woken for each question would cost the traced thread an interrupt. So while questions keep
+ * coming the answerer naps and looks again, and only after some empty naps asks to be woken. */
+#define NAP_MS 2
+#define EMPTY_NAPS 2
+#define SLEEP_MS 1000
+#define BATCH 256
+#define CHORES_NS (500 * SR_MS)
+
+struct sr_answerer {
+    struct sr_stack_tools tools;
+    struct sr_thread_handle thread;
+    struct ring_buffer *ring;
+    int epoll_fd, event_fd;
+    atomic_bool stopping;
+    _Atomic int64_t watermark_ns;
+    _Atomic uint64_t verified, mismatched;
+    struct sr_hops hops;
+    unsigned batch_count;
+    int64_t asked_ns; /* Of the latest question. */
+    struct sr_unwound unwound;
+};
+
+static void verify(struct sr_answerer *answerer, const struct sr_question *question,
+                   const struct sr_answer *answer)
+{
+    struct sr_answers *answers = answerer->tools.answers;
+    uint32_t expected;
+
+    sr_answers_review(answers);
+    /* Nothing can be compared if the tables' answer was refused, or this one lacks something. */
+    if (answer->is_provisional || !answer->stack ||
+        !sr_answers_resolve(answers, answer->asked_ns, question->expected, &expected) ||
+        expected == sr_answers_missing(answers, SR_STACK_NOT_UNWOUND) ||
+        expected == sr_answers_missing(answers, SR_STACK_UNREADABLE) ||
+        sr_answers_is_provisional(answers, question->expected))
+        return;
+    answerer->verified++;
+    answerer->mismatched += expected != answer->stack;
+}
+
+static void learn_hops(struct sr_answerer *answerer, const struct sr_kernel_question *question,
+                       const struct sr_answer *answer)
+{
+    size_t first = sr_kernel_hook_depth(&answerer->tools.kernel, question->chain, question->depth);
+    size_t depth = question->depth - first;
+    enum sr_site site = question->head.site;
+
+    if (!first || !depth || question->depth >= answerer->tools.kernel.kernel_limit)
+        return;
+    sr_hops_learn(&answerer->hops, site, question->chain + first, depth, question->words,
+                  question->word_count);
+    if (!answer->is_provisional)
+        sr_answers_add_chain(answerer->tools.answers,
+                             sr_hops_hash(site, question->chain + first, depth), answer);
+}
+
+static void answer_kernel(struct sr_answerer *answerer, const struct sr_kernel_question *question)
+{
+    const struct sr_question *head = &question->head;
+    struct sr_answer answer = {.asked_ns = (int64_t)head->time_ns, .fits_alike = true};
+    struct sr_kernel_stack named =
+        sr_kernel_stack_add(&answerer->tools.kernel,
+                            head->site == SR_SITE_SAMPLE ? SR_CHAIN_OF_SAMPLE : SR_CHAIN_OF_HOOK,
+                            question->chain, question->depth);
+
+    answer.stack = named.stack;
+    answer.is_provisional = named.is_provisional;
+    if (head->expected) {
+        verify(answerer, head, &answer);
+        return;
+    }
+    if (head->ticket)
+        sr_answers_close_ticket(answerer->tools.answers, head->ticket, &answer);
+    if (head->site == SR_SITE_SAMPLE)
+        return;
+    sr_answers_add_chain(answerer->tools.answers, head->key, &answer);
+    if (question->word_count)
+        learn_hops(answerer, question, &answer);
+}
+
+static enum sr_read_result read_copy(void *context, uint64_t address, uint64_t *word)
+{
+    const struct sr_user_question *question = context;
+    uint64_t at = address - (question->registers[SR_REGISTER_SP] & -(uint64_t)SR_COPY_PAGE_BYTES);
+    uint64_t size = (uint64_t)question->page_count * SR_COPY_PAGE_BYTES;
+
+    if (at >= size || size - at < sizeof(*word) ||
+        question->absent_pages >> (at / SR_COPY_PAGE_BYTES) & 1 ||
+        question->absent_pages >> ((at + sizeof(*word) - 1) / SR_COPY_PAGE_BYTES) & 1)
+        return SR_READ_NOT_COPIED;
+    memcpy(word, (const char *)(question + 1) + at, sizeof(*word));
+    return SR_READ_DONE;
+}
+
+static void answer_user(struct sr_answerer *answerer, const struct sr_user_question *question)
+{
+    const struct sr_question *head = &question->head;
+    struct sr_stack_copy copy = {(int64_t)head->time_ns, question->local_tgid, question->registers,
+                                 read_copy, (void *)question};
+    struct sr_unwound *unwound = &answerer->unwound;
+    struct sr_draft_path draft;
+    struct sr_answer answer;
+
+    sr_sideband_prepare(answerer->tools.sideband, copy.time_ns, copy.tgid);
+    sr_unwind(answerer->tools.unwinder, &copy, unwound);
+    answer = sr_answer_of(unwound, &copy, head->tid);
+    if (head->expected) {
+        verify(answerer, head, &answer);
+        return;
+    }
+    answer.fits_alike = sr_fingerprint_decides(unwound, question);
+    sr_answers_close_ticket(answerer->tools.answers, head->ticket, &answer);
+    /* A sample's instruction is unlikely to come up again. */
+    if (head->site != SR_SITE_SAMPLE && sr_path_draft(unwound, question->registers, &draft))
+        sr_answers_add_path(answerer->tools.answers, head->key, &draft, &answer);
+    /* Its event may have gone without it. */
+    if (head->site == SR_SITE_SWITCH &&
+        sr_stacks_now_ns() - copy.time_ns > SR_STACKS_PATIENCE_NS / 2)
+        sr_answers_want_late(answerer->tools.answers, head->tid);
+}
+
+static int on_question(void *context, void *record, size_t size)
+{
+    const struct sr_question *head = record;
+    struct sr_answerer *answerer = context;
+
+    (void)size;
+    answerer->asked_ns = (int64_t)head->time_ns;
+    if (head->kind == SR_QUESTION_KERNEL)
+        answer_kernel(answerer, record);
+    else
+        answer_user(answerer, record);
+    /* libbpf goes on for as long as records keep coming. */
+    return ++answerer->batch_count < BATCH ? 0 : -EAGAIN;
+}
+
+static void follow_mappings(struct sr_answerer *answerer, int64_t now_ns)
+{
+    const struct sr_stack_tools *tools = &answerer->tools;
+
+    if (!tools->sideband)
+        return;
+    sr_sideband_catch_up(tools->sideband, now_ns);
+    sr_answers_review(tools->answers);
+    if (tools->kernel.symbols)
+        sr_kernel_symbols_note_changes(tools->kernel.symbols,
+                                       sr_sideband_kernel_changes(tools->sideband));
+}
+
+/* Questions are nearly in order of time, so none is left from a second before the latest. */
+static void do_chores(struct sr_answerer *answerer, int64_t now_ns)
+{
+    int64_t answered_ns = answerer->batch_count < BATCH ? now_ns : answerer->asked_ns;
+
+    sr_answers_expire(answerer->tools.answers, now_ns, answerer->watermark_ns);
+    if (answerer->tools.unwinder)
+        sr_unwinder_tidy(answerer->tools.unwinder, answered_ns - SR_SECOND);
+}
+
+static void rest(struct sr_answerer *answerer, unsigned empty_naps)
+{
+    struct epoll_event events[8];
+    eventfd_t count;
+
+    /* A hook that missed the flag has its question seen after one more nap. */
+    __atomic_store_n(&answerer->tools.tables->answerer_asleep, empty_naps >= EMPTY_NAPS,
+                     __ATOMIC_SEQ_CST);
+    if (epoll_wait(answerer->epoll_fd, events, SR_COUNT(events),
+                   empty_naps > EMPTY_NAPS ? SLEEP_MS : NAP_MS) > 0)
+        eventfd_read(answerer->event_fd, &count);
+}
+
+static void *run(void *argument)
+{
+    struct sr_answerer *answerer = argument;
+    unsigned empty_naps = 0;
+    int64_t chores_ns = 0;
+
+    for (;;) {
+        bool is_last = answerer->stopping;
+        int64_t now_ns = sr_stacks_now_ns();
+
+        follow_mappings(answerer, now_ns);
+        answerer->batch_count = 0;
+        ring_buffer__consume(answerer->ring);
+        if (now_ns >= chores_ns) {
+            do_chores(answerer, now_ns);
+            chores_ns = now_ns + CHORES_NS;
+        }
+        if (answerer->batch_count == BATCH)
+            continue;
+        if (is_last)
+            return NULL;
+        empty_naps = answerer->batch_count ? 0 : SR_MIN(empty_naps, EMPTY_NAPS) + 1;
+        rest(answerer, empty_naps);
+    }
+}
+
+static bool listen_to(int epoll_fd, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+
+    return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+bool sr_answerer_start(const struct sr_stack_tools *tools, int ring_fd, int epoll_fd,
+                       struct sr_answerer **out, struct sr_error *err)
+{
+    struct sr_answerer *answerer = calloc(1, sizeof(*answerer));
+
+    if (!answerer)
+        return sr_fail_memory(err);
+    answerer->tools = *tools;
+    answerer->epoll_fd = epoll_fd;
+    answerer->hops = sr_hops_new(tools->tables->rules);
+    answerer->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (answerer->event_fd < 0 ||
+        !(answerer->ring = ring_buffer__new(ring_fd, on_question, answerer, NULL)) ||
+        !listen_to(epoll_fd, answerer->event_fd) || !listen_to(epoll_fd, ring_fd)) {
+        sr_error_set_errno(err, "cannot read the ring of stack copies");
+    } else if (sr_thread_begin(&answerer->thread, "rec-stacks", run, answerer, err)) {
+        *out = answerer;
+        return true;
+    }
+    sr_answerer_free(answerer);
+    return false;
+}
+
+bool sr_answerer_stop(struct sr_answerer *answerer, int64_t deadline_ns)
+{
+    if (!answerer)
+        return true;
+    answerer->stopping = true;
+    eventfd_write(answerer->event_fd, 1);
+    return sr_thread_await(&answerer->thread, deadline_ns);
+}
+
+void sr_answerer_free(struct sr_answerer *answerer)
+{
+    if (!answerer)
+        return;
+    ring_buffer__free(answerer->ring);
+    if (answerer->event_fd >= 0)
+        close(answerer->event_fd);
+    sr_hops_free(&answerer->hops);
+    free(answerer);
+}
+
+void sr_answerer_rouse(struct sr_answerer *answerer)
+{
+    uint32_t *asleep = &answerer->tools.tables->answerer_asleep;
+
+    if (__atomic_load_n(asleep, __ATOMIC_RELAXED) &&
+        __atomic_exchange_n(asleep, 0, __ATOMIC_SEQ_CST))
+        eventfd_write(answerer->event_fd, 1);
+}
+
+void sr_answerer_advance(struct sr_answerer *answerer, int64_t watermark_ns)
+{
+    answerer->watermark_ns = watermark_ns;
+}
+
+void sr_answerer_count(struct sr_answerer *answerer, uint64_t *verified, uint64_t *mismatched)
+{
+    *verified = answerer->verified;
+    *mismatched = answerer->mismatched;
+}

@@ -1,0 +1,133 @@
+#include "record/stacks/hops.h"
+
+#define MAX_LESSONS (2 * SR_RULE_COUNT)
+#define MAX_END_WORDS 16 /* A chain that ends further from the top was cut short. */
+#define UNKNOWN UINT32_MAX
+
+/* What has been seen above one return address. */
+struct lesson {
+    uint16_t steps[2]; /* The first two distances to the next slot. */
+    uint16_t from_top; /* That slot's depth, the first time. */
+    uint16_t last_at;
+    bool has_third_step, depth_varies;
+};
+
+struct sr_hops sr_hops_new(uint64_t *rules)
+{
+    return (struct sr_hops){.rules = rules, .lessons = SR_MAP(uint64_t, struct lesson)};
+}
+
+void sr_hops_free(struct sr_hops *hops)
+{
+    sr_map_free(&hops->lessons);
+}
+
+uint64_t sr_hops_hash(enum sr_site site, const uint64_t *chain, size_t depth)
+{
+    uint64_t hash = site;
+
+    for (size_t i = 0; i < depth; i++)
+        hash = sr_mix(hash, chain[i]);
+    return hash;
+}
+
+/* Stacks are full of stale copies of return addresses. A slot is certain if packing the chain as
+ * low as it goes and as high as it goes both choose it. */
+static bool locate(const uint64_t *chain, size_t depth, const uint64_t *words, size_t count,
+                   uint32_t *slots)
+{
+    size_t at = 0;
+
+    for (size_t i = 0; i < depth; i++, at++) {
+        while (at < count && words[at] != chain[i])
+            at++;
+        if (at >= count)
+            return false;
+        slots[i] = (uint32_t)at;
+    }
+    at = count;
+    for (size_t i = depth; i-- > 0;) {
+        do
+            at--;
+        while (words[at] != chain[i]);
+        if (slots[i] != at)
+            slots[i] = UNKNOWN;
+    }
+    return true;
+}
+
+/* A system call's entry leaves a gap of random size, but what is above the gap stays put. Two
+ * sizes alone could be alignment. */
+static uint64_t rule_of(uint64_t address, const struct lesson *lesson)
+{
+    if (!lesson->steps[1])
+        return SR_RULE(address, lesson->steps[0], false, lesson->last_at);
+    if (lesson->has_third_step && !lesson->depth_varies)
+        return SR_RULE(address, lesson->from_top, true, lesson->last_at);
+    return SR_RULE(address, 0, false, lesson->last_at);
+}
+
+static void publish(struct sr_hops *hops, uint64_t address, const struct lesson *lesson)
+{
+    uint64_t *slot = &hops->rules[SR_RULE_INDEX(address)];
+    uint64_t *other = &hops->rules[SR_RULE_INDEX(address) ^ 1];
+    uint64_t rule = rule_of(address, lesson);
+
+    if (!SR_RULE_IS_FOR(*slot, address) &&
+        (SR_RULE_IS_FOR(*other, address) || (*slot && (!*other || hops->evictions++ % 2))))
+        slot = other;
+    if (*slot != rule)
+        __atomic_store_n(slot, rule, __ATOMIC_RELAXED);
+}
+
+static void learn_step(struct sr_hops *hops, uint64_t address, uint32_t step, uint32_t from_top)
+{
+    struct lesson *lesson = sr_map_put(&hops->lessons, &address);
+
+    if (!lesson)
+        return;
+    if (!lesson->steps[0]) {
+        lesson->steps[0] = (uint16_t)step;
+        lesson->from_top = (uint16_t)from_top;
+    } else if (step != lesson->steps[0] && !lesson->steps[1]) {
+        lesson->steps[1] = (uint16_t)step;
+    }
+    lesson->has_third_step |= step != lesson->steps[0] && step != lesson->steps[1];
+    lesson->depth_varies |= from_top != lesson->from_top;
+    publish(hops, address, lesson);
+}
+
+static void learn_end(struct sr_hops *hops, uint64_t address, uint32_t from_top)
+{
+    struct lesson *lesson = sr_map_put(&hops->lessons, &address);
+
+    if (!lesson)
+        return;
+    lesson->last_at = (uint16_t)from_top;
+    publish(hops, address, lesson);
+}
+
+static void forget_all(struct sr_hops *hops)
+{
+    sr_map_clear(&hops->lessons);
+    for (size_t i = 0; i < SR_RULE_COUNT; i++)
+        __atomic_store_n(&hops->rules[i], 0, __ATOMIC_RELAXED);
+}
+
+void sr_hops_learn(struct sr_hops *hops, enum sr_site site, const uint64_t *chain, size_t depth,
+                   const uint64_t *words, size_t word_count)
+{
+    uint32_t slots[SR_KERNEL_MAX_FRAMES], count = (uint32_t)word_count;
+
+    if (!depth || depth > SR_KERNEL_MAX_FRAMES || !locate(chain, depth, words, count, slots))
+        return;
+    if (hops->lessons.count > MAX_LESSONS)
+        forget_all(hops);
+    if (slots[0] != UNKNOWN && slots[0])
+        learn_step(hops, SR_FIRST_RULE(site), slots[0], count - slots[0]);
+    for (size_t i = 0; i + 1 < depth; i++)
+        if (slots[i] != UNKNOWN && slots[i + 1] != UNKNOWN)
+            learn_step(hops, chain[i], slots[i + 1] - slots[i], count - slots[i + 1]);
+    if (slots[depth - 1] != UNKNOWN && count - slots[depth - 1] <= MAX_END_WORDS)
+        learn_end(hops, chain[depth - 1], count - slots[depth - 1]);
+}

@@ -1,0 +1,267 @@
+#include "record/stacks/image.h"
+
+#include "base/array.h"
+#include "base/map.h"
+#include "record/stacks/proc_maps.h"
+#include "record/stacks/shared.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#define STAT_START_TIME_FIELD 22
+
+static struct sr_image *new_image(enum sr_module_kind kind, const char *path)
+{
+    size_t size = strlen(path) + 1;
+    struct sr_image *image = calloc(1, sizeof(*image) + size);
+
+    if (!image)
+        return NULL;
+    image->users = 1;
+    image->kind = kind;
+    image->source = sr_source_of_buffer(NULL, 0);
+    image->jit.folder_fd = image->jit.early_fd = -1;
+    memcpy(image->path, path, size);
+    return image;
+}
+
+struct sr_image *sr_image_hold(struct sr_image *image)
+{
+    image->users++;
+    return image;
+}
+
+void sr_image_release(struct sr_image *image)
+{
+    if (!image || --image->users)
+        return;
+    if (image->source.fd >= 0)
+        close(image->source.fd);
+    if (image->jit.folder_fd >= 0)
+        close(image->jit.folder_fd);
+    if (image->jit.early_fd >= 0)
+        close(image->jit.early_fd);
+    free(image);
+}
+
+static int64_t to_ns(struct timespec time)
+{
+    return SR_MAX(0, SR_MIN(time.tv_sec, INT64_MAX / SR_SECOND - 1)) * SR_SECOND + time.tv_nsec;
+}
+
+static uint64_t version_of(const struct stat *status)
+{
+    uint64_t facts[] = {status->st_dev, status->st_ino, (uint64_t)status->st_size,
+                        (uint64_t)to_ns(status->st_mtim)};
+
+    return sr_hash_bytes(facts, sizeof(facts));
+}
+
+bool sr_image_is_intact(const struct sr_image *image)
+{
+    struct stat status;
+
+    return image->source.fd < 0 ||
+           (fstat(image->source.fd, &status) == 0 && version_of(&status) == image->version);
+}
+
+/* On overlayfs and btrfs, stat and a mapping name different devices for one file. */
+static bool is_on_device(int fd, const struct stat *status, uint64_t device)
+{
+    struct statfs system;
+
+    if (status->st_dev == device)
+        return true;
+    return fstatfs(fd, &system) == 0 &&
+           (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC);
+}
+
+/* Inode numbers are used again at once, and the generation tells the new file from the old. */
+static bool is_mapped_file(int fd, const struct sr_file_id *id, struct stat *status)
+{
+    long generation = 0;
+
+    if (fstat(fd, status) != 0 || status->st_ino != id->inode ||
+        !is_on_device(fd, status, id->device))
+        return false;
+    return !id->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) != 0 ||
+           (uint32_t)generation == (uint32_t)id->generation;
+}
+
+/* The ways to a mapped file. Those through map_files and exe reach a deleted one, and come later
+ * because they can wait for the process. */
+static bool format_way(int way, const struct sr_mapping *mapping, const struct sr_process *process,
+                       char *path, size_t size)
+{
+    const char *name = mapping->file->path;
+
+    switch (way) {
+    case 0:
+        return snprintf(path, size, "/proc/%u/root%s", process->tgid, name) > 0;
+    case 1:
+        return snprintf(path, size, "%s", name) > 0;
+    case 2:
+        return snprintf(path, size, "/proc/%u/root%s", process->parent_tgid, name) > 0;
+    case 3:
+        return snprintf(path, size, "/proc/%u/exe", process->tgid) > 0;
+    case 4:
+        return snprintf(path, size, "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, process->tgid,
+                        mapping->start, mapping->end) > 0;
+    default:
+        return false;
+    }
+}
+
+static int open_mapped_file(const struct sr_mapping *mapping, const struct sr_process *process,
+                            struct stat *status)
+{
+    char path[PATH_MAX + 32];
+
+    for (int way = 0; format_way(way, mapping, process, path, sizeof(path)); way++) {
+        int fd = sr_open_regular(path, 0);
+
+        if (fd < 0)
+            continue;
+        if (is_mapped_file(fd, &mapping->file->id, status))
+            return fd;
+        close(fd);
+    }
+    return -1;
+}
+
+struct sr_image *sr_image_open_file(const struct sr_mapping *mapping,
+                                    const struct sr_process *process)
+{
+    struct sr_image *image = new_image(SR_MODULE_USER, mapping->file->path);
+    struct stat status;
+    int64_t age_ns;
+
+    if (!image)
+        return NULL;
+    image->source = sr_source_of_fd(open_mapped_file(mapping, process, &status));
+    if (image->source.fd < 0) {
+        sr_image_release(image);
+        return NULL;
+    }
+    image->tgid = process->tgid;
+    image->version = version_of(&status);
+    /* Unlinking moves ctime, and a package can set any mtime. A time in the future says nothing. */
+    age_ns = sr_stacks_wall_ns() - SR_MIN(to_ns(status.st_mtim), to_ns(status.st_ctim));
+    image->modified_ns = age_ns < 0 ? 0 : sr_stacks_now_ns() - age_ns;
+    sr_elf_parse(&image->source, &image->elf);
+    return image;
+}
+
+/* Every 64-bit process has the same as ours. Its section headers come last. */
+struct sr_image *sr_image_open_vdso(void)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    struct sr_image *image = header ? new_image(SR_MODULE_VDSO, SR_VDSO_PATH) : NULL;
+
+    if (!image)
+        return NULL;
+    image->source = sr_source_of_buffer(header, header->e_shoff +
+                                                    (size_t)header->e_shnum * header->e_shentsize);
+    sr_elf_parse(&image->source, &image->elf);
+    return image;
+}
+
+static FILE *open_proc_file(uint32_t tgid, const char *name)
+{
+    char path[48];
+
+    snprintf(path, sizeof(path), "/proc/%u/%s", tgid, name);
+    return fopen(path, "re");
+}
+
+/* The last of the ids after "Uid:" owns the files that it makes, and the last after "NSpid:" is
+ * what the process calls itself. */
+static void read_identity(struct sr_image *image)
+{
+    FILE *file = open_proc_file(image->tgid, "status");
+    char line[512];
+
+    while (file && fgets(line, sizeof(line), file)) {
+        const char *last = strrchr(line, '\t');
+
+        if (last && !strncmp(line, "Uid:", 4))
+            image->jit.owner = (uid_t)strtoul(last, NULL, 10);
+        else if (last && !strncmp(line, "NSpid:", 6))
+            image->jit.inner_tgid = (uint32_t)strtoul(last, NULL, 10);
+    }
+    if (file)
+        fclose(file);
+}
+
+/* In seconds of wall time, rounded down; or 0. */
+static time_t read_start_time(uint32_t tgid)
+{
+    FILE *file = open_proc_file(tgid, "stat");
+    char text[1024] = "";
+    struct timespec uptime;
+    const char *at;
+
+    if (!file)
+        return 0;
+    text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
+    fclose(file);
+    at = strrchr(text, ')');
+    for (int field = 2; at && field < STAT_START_TIME_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    if (!at || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
+        return 0;
+    return time(NULL) - uptime.tv_sec + strtol(at, NULL, 10) / sysconf(_SC_CLK_TCK) - 2;
+}
+
+struct sr_image *sr_image_open_jit(uint32_t tgid)
+{
+    struct sr_image *image = new_image(SR_MODULE_JIT, "[jit]");
+    char path[48];
+
+    if (!image)
+        return NULL;
+    image->tgid = image->jit.inner_tgid = tgid;
+    snprintf(path, sizeof(path), "/proc/%u/root/tmp", tgid);
+    image->jit.folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (image->jit.folder_fd < 0) {
+        sr_image_release(image);
+        return NULL;
+    }
+    read_identity(image);
+    image->jit.started = read_start_time(tgid);
+    image->jit.early_fd = sr_image_open_perf_map(image);
+    return image;
+}
+
+int sr_image_open_perf_map(const struct sr_image *image)
+{
+    struct stat status;
+    char path[64];
+    int fd;
+
+    if (image->jit.early_fd >= 0)
+        return fcntl(image->jit.early_fd, F_DUPFD_CLOEXEC, 0);
+    snprintf(path, sizeof(path), "/proc/self/fd/%d/perf-%u.map", image->jit.folder_fd,
+             image->jit.inner_tgid);
+    fd = sr_open_regular(path, O_NOFOLLOW);
+    if (fd < 0)
+        return -1;
+    /* Anyone can write to /tmp, and an earlier process with this id may have left its own. */
+    if (fstat(fd, &status) == 0 && (!status.st_uid || status.st_uid == image->jit.owner) &&
+        status.st_mtime >= image->jit.started)
+        return fd;
+    close(fd);
+    return -1;
+}

@@ -1,0 +1,105 @@
+#include "record/stacks/kernel_stack.h"
+
+#include "base/array.h"
+
+#include "bpf/stacks_tables.h"
+
+#include <string.h>
+
+#define MAX_HOOK_DEPTH 8
+
+static const char *const dispatchers[] = {"bpf_trace_run", "__bpf_trace_run", NULL};
+static const char *const tracer_frames[] = {
+    "bpf_trace_run", "__bpf_trace_", "__traceiter_", "bpf_prog_", "bpf_get_stack", "trace_", NULL};
+/* The frame above one of these was interrupted, and made no call. */
+static const char *const exception_entries[] = {"asm_", "el1h_64_", NULL};
+
+static bool starts_with_any(const char *name, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (!strncmp(name, *prefixes, strlen(*prefixes)))
+            return true;
+    return false;
+}
+
+static bool returns_into(const struct sr_kernel_namer *namer, uint64_t address,
+                         const char *const *prefixes)
+{
+    struct sr_kernel_place place;
+
+    return sr_kernel_symbols_find(namer->symbols, address - 1, false, &place) &&
+           starts_with_any(place.name, prefixes);
+}
+
+size_t sr_kernel_hook_depth(const struct sr_kernel_namer *namer, const uint64_t *chain,
+                            size_t depth)
+{
+    for (size_t i = 0; i < SR_MIN(depth, MAX_HOOK_DEPTH); i++)
+        if (returns_into(namer, chain[i], dispatchers))
+            return i + 1;
+    return 0;
+}
+
+static size_t count_tracer_frames(const struct sr_kernel_namer *namer, const uint64_t *chain,
+                                  size_t depth)
+{
+    size_t count = sr_kernel_hook_depth(namer, chain, depth);
+
+    while (count < depth && returns_into(namer, chain[count], tracer_frames))
+        count++;
+    return count;
+}
+
+/* Each BPF program is a module of its own. */
+static uint32_t add_frame(struct sr_dict *dict, const struct sr_kernel_place *place)
+{
+    struct sr_frame frame = {.offset = place->offset, .flags = place->flags};
+    struct sr_module module = {.kind = SR_MODULE_KERNEL};
+    const char *owner = strcmp(place->module, "bpf") ? place->module : place->name;
+    char path[SR_KERNEL_NAME_BYTES + 2];
+
+    snprintf(path, sizeof(path), "[%s]", *owner ? owner : "kernel");
+    module.path = sr_dict_add_string(dict, path, sizeof(path));
+    frame.module = module.path ? sr_dict_add_module(dict, &module) : 0;
+    if (place->name[0])
+        frame.name = sr_dict_add_string(dict, place->name, sizeof(place->name));
+    return frame.module ? sr_dict_add_frame(dict, &frame) : 0;
+}
+
+struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
+                                           enum sr_chain_origin origin, const uint64_t *chain,
+                                           size_t depth)
+{
+    size_t first = origin == SR_CHAIN_OF_HOOK ? count_tracer_frames(namer, chain, depth) : 0;
+    size_t kept = SR_MIN(depth - first, SR_MIN(namer->max_depth, SR_KERNEL_MAX_FRAMES)), count = 0;
+    bool is_cut = first + kept < depth || depth >= namer->kernel_limit;
+    bool is_return = origin != SR_CHAIN_OF_SAMPLE;
+    struct sr_kernel_stack result = {0};
+    uint32_t frames[SR_KERNEL_MAX_FRAMES];
+    struct sr_dict *dict;
+
+    /* Not while holding the dictionary. */
+    sr_kernel_symbols_first(namer->symbols);
+    dict = sr_link_lock(namer->link);
+    if (!dict)
+        return result;
+    for (; count < kept; count++) {
+        struct sr_kernel_place place;
+
+        if (!sr_kernel_symbols_find(namer->symbols, chain[first + count] - is_return, true,
+                                    &place) ||
+            !place.is_code) {
+            place = (struct sr_kernel_place){.module = "unknown"};
+            result.is_provisional = true;
+        }
+        is_return = !starts_with_any(place.name, exception_entries);
+        frames[count] = add_frame(dict, &place);
+        if (!frames[count])
+            break;
+    }
+    if (count == kept)
+        result.stack =
+            sr_dict_add_stack(dict, is_cut ? SR_STACK_TRUNCATED : SR_STACK_COMPLETE, frames, kept);
+    sr_link_unlock(namer->link);
+    return result;
+}

@@ -1,0 +1,33 @@
+/* Turns a chain of kernel addresses into a named stack. No address reaches the dictionary. */
+#ifndef SR_RECORD_STACKS_KERNEL_STACK_H
+#define SR_RECORD_STACKS_KERNEL_STACK_H
+
+#include "record/stacks/kernel_symbols.h"
+#include "record/stacks/shared.h"
+
+struct sr_kernel_namer {
+    struct sr_kernel_symbols *symbols;
+    struct sr_dict_link *link;
+    uint32_t max_depth;
+    uint32_t kernel_limit; /* A chain this long may have been cut by the kernel. */
+};
+
+enum sr_chain_origin {
+    SR_CHAIN_OF_HOOK,   /* It begins with the tracer's frames. */
+    SR_CHAIN_OF_SAMPLE, /* It begins with an interrupted instruction. */
+    SR_CHAIN_OF_SLEEPER,
+};
+
+struct sr_kernel_stack {
+    uint32_t stack;      /* 0 if memory ran out. */
+    bool is_provisional; /* It has a frame that may get a name later. */
+};
+
+/* How many of a hook's frames lie below its arguments; 0 if that cannot be told. */
+size_t sr_kernel_hook_depth(const struct sr_kernel_namer *namer, const uint64_t *chain,
+                            size_t depth);
+struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
+                                           enum sr_chain_origin origin, const uint64_t *chain,
+                                           size_t depth);
+
+#endif

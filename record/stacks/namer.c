@@ -1,0 +1,315 @@
+#include "record/stacks/namer.h"
+
+#include "base/array.h"
+#include "symbols/debug_file.h"
+#include "symbols/functions.h"
+#include "symbols/perf_map.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define MAX_REQUESTS 65536
+#define MAX_WAITING_IMAGES 256 /* Each holds a descriptor. */
+#define MAX_BOOKS 48
+#define MAX_BOOK_BYTES (24U << 20)
+#define MAX_UNLISTED 8192
+#define IDLE_NS (10 * SR_SECOND)
+#define UNLISTED_IDLE_NS (120 * SR_SECOND)
+#define GATHER_NS (10 * SR_MS)
+
+struct request {
+    struct sr_image *image;
+    uint64_t address;
+    uint32_t frame;
+};
+
+typedef SR_ARRAY(struct request) request_list;
+
+/* The names of one image. */
+struct book {
+    struct sr_image *image;
+    int64_t used_ns;
+    struct sr_functions *names;
+    struct sr_perf_map map;
+    int map_fd;
+    request_list unlisted; /* JIT code that the map may list later. */
+};
+
+struct sr_namer {
+    struct sr_dict_link *link;
+    struct sr_thread_handle thread;
+    pthread_mutex_t lock;
+    pthread_cond_t signal;
+    request_list requests;
+    SR_ARRAY(struct sr_image *) waiting; /* The requests' images, each with one use. */
+    bool stopping;
+    SR_ARRAY(struct book) books; /* The thread's own. */
+};
+
+static bool hold_image(struct sr_namer *namer, struct sr_image *image)
+{
+    for (size_t i = namer->waiting.count; i-- > 0;)
+        if (namer->waiting.items[i] == image)
+            return true;
+    return namer->waiting.count < MAX_WAITING_IMAGES &&
+           sr_array_push(&namer->waiting, sr_image_hold(image));
+}
+
+bool sr_namer_request(struct sr_namer *namer, struct sr_image *image, uint64_t address,
+                      uint32_t frame)
+{
+    bool taken;
+
+    pthread_mutex_lock(&namer->lock);
+    taken = namer->requests.count < MAX_REQUESTS && hold_image(namer, image) &&
+            sr_array_push(&namer->requests, (struct request){image, address, frame});
+    if (taken && namer->requests.count == 1)
+        pthread_cond_signal(&namer->signal);
+    pthread_mutex_unlock(&namer->lock);
+    return taken;
+}
+
+/* Takes over the name. */
+static void store_name(struct sr_namer *namer, uint32_t frame, char *name)
+{
+    struct sr_dict *dict = sr_link_lock(namer->link);
+
+    if (dict) {
+        uint32_t id = sr_dict_add_string(dict, name, SR_MAX_STRING_BYTES);
+        /* It fails if the frame has been swept, or memory has run out: nothing to be done. */
+        bool named = id && sr_dict_name_frame(dict, frame, id);
+
+        (void)named;
+        sr_link_unlock(namer->link);
+    }
+    free(name);
+}
+
+static bool name_from_map(struct sr_namer *namer, const struct book *book, struct request request)
+{
+    struct sr_source source = sr_source_of_fd(book->map_fd);
+    char *name = sr_perf_map_name(&book->map, &source, request.address);
+
+    if (!name)
+        return false;
+    store_name(namer, request.frame, name);
+    return true;
+}
+
+static void update_map(struct sr_namer *namer, struct book *book)
+{
+    uint64_t read_bytes = book->map.read_bytes;
+    struct sr_source source;
+
+    if (book->map_fd < 0)
+        book->map_fd = sr_image_open_perf_map(book->image);
+    source = sr_source_of_fd(book->map_fd);
+    sr_perf_map_update(&book->map, &source);
+    if (book->map.read_bytes == read_bytes)
+        return;
+    for (size_t i = book->unlisted.count; i-- > 0;)
+        if (name_from_map(namer, book, book->unlisted.items[i]))
+            book->unlisted.items[i] = book->unlisted.items[--book->unlisted.count];
+}
+
+static void close_book(struct sr_namer *namer, size_t index)
+{
+    struct book *book = &namer->books.items[index];
+
+    sr_functions_free(book->names);
+    sr_perf_map_free(&book->map);
+    sr_array_free(&book->unlisted);
+    if (book->map_fd >= 0)
+        close(book->map_fd);
+    sr_image_release(book->image);
+    *book = namer->books.items[--namer->books.count];
+}
+
+static void make_room(struct sr_namer *namer)
+{
+    while (namer->books.count) {
+        size_t oldest = 0, bytes = 0;
+
+        for (size_t i = 0; i < namer->books.count; i++) {
+            const struct book *book = &namer->books.items[i];
+
+            bytes += book->names ? sr_functions_size_bytes(book->names) : 0;
+            bytes += book->map.lines.count * sizeof(struct sr_perf_map_line);
+            if (book->used_ns < namer->books.items[oldest].used_ns)
+                oldest = i;
+        }
+        if (namer->books.count < MAX_BOOKS && bytes < MAX_BOOK_BYTES)
+            return;
+        close_book(namer, oldest);
+    }
+}
+
+/* In our own root, and then in the process's, which may be a container's. */
+static int open_debug_file(const struct sr_image *image)
+{
+    char root[32];
+    int fd;
+
+    if (image->elf.symtab.symbols.size)
+        return -1;
+    fd = sr_debug_file_open(&image->source, &image->elf, "", image->path);
+    if (fd >= 0 || !image->tgid)
+        return fd;
+    snprintf(root, sizeof(root), "/proc/%u/root", image->tgid);
+    return sr_debug_file_open(&image->source, &image->elf, root, image->path);
+}
+
+static struct book *open_book(struct sr_namer *namer, struct sr_image *image)
+{
+    struct book book = {.map_fd = -1};
+
+    for (size_t i = 0; i < namer->books.count; i++)
+        if (namer->books.items[i].image == image)
+            return &namer->books.items[i];
+    make_room(namer);
+    if (!sr_array_reserve(&namer->books, 1))
+        return NULL;
+    book.image = sr_image_hold(image);
+    if (image->kind != SR_MODULE_JIT)
+        book.names = sr_functions_open(&image->source, &image->elf, open_debug_file(image));
+    namer->books.items[namer->books.count] = book;
+    return &namer->books.items[namer->books.count++];
+}
+
+static void name_one(struct sr_namer *namer, struct book *book, struct request request)
+{
+    char *name;
+
+    if (book->image->kind == SR_MODULE_JIT) {
+        if (!name_from_map(namer, book, request) && book->unlisted.count < MAX_UNLISTED)
+            (void)sr_array_push(&book->unlisted, request);
+        return;
+    }
+    name = book->names ? sr_functions_name(book->names, request.address) : NULL;
+    if (name && sr_image_is_intact(book->image))
+        store_name(namer, request.frame, name);
+    else
+        free(name);
+}
+
+static void name_in_image(struct sr_namer *namer, struct sr_image *image,
+                          const request_list *requests)
+{
+    struct book *book = open_book(namer, image);
+
+    if (!book)
+        return;
+    book->used_ns = sr_stacks_now_ns();
+    if (image->kind == SR_MODULE_JIT)
+        update_map(namer, book);
+    for (size_t i = 0; i < requests->count; i++)
+        if (requests->items[i].image == image)
+            name_one(namer, book, requests->items[i]);
+}
+
+/* Called with the lock, which it drops meanwhile. */
+static void name_batch(struct sr_namer *namer)
+{
+    request_list requests = namer->requests;
+    struct sr_image **images = namer->waiting.items;
+    size_t image_count = namer->waiting.count;
+
+    namer->requests = (request_list){0};
+    namer->waiting.items = NULL;
+    sr_array_free(&namer->waiting);
+    pthread_mutex_unlock(&namer->lock);
+    for (size_t i = 0; i < image_count; i++) {
+        name_in_image(namer, images[i], &requests);
+        sr_image_release(images[i]);
+    }
+    free(images);
+    sr_array_free(&requests);
+    pthread_mutex_lock(&namer->lock);
+}
+
+static void tend_books(struct sr_namer *namer)
+{
+    int64_t now_ns = sr_stacks_now_ns();
+
+    for (size_t i = namer->books.count; i-- > 0;) {
+        struct book *book = &namer->books.items[i];
+
+        if (book->unlisted.count)
+            update_map(namer, book);
+        if (now_ns - book->used_ns > (book->unlisted.count ? UNLISTED_IDLE_NS : IDLE_NS))
+            close_book(namer, i);
+    }
+}
+
+static void *run(void *argument)
+{
+    struct sr_namer *namer = argument;
+    int64_t tend_ns = 0;
+
+    pthread_mutex_lock(&namer->lock);
+    while (!namer->stopping || namer->requests.count) {
+        int64_t now_ns = sr_stacks_now_ns();
+
+        if (namer->requests.count) {
+            if (!namer->stopping)
+                sr_signal_wait(&namer->signal, &namer->lock, now_ns + GATHER_NS);
+            name_batch(namer);
+        } else {
+            sr_signal_wait(&namer->signal, &namer->lock,
+                           namer->books.count ? tend_ns : now_ns + 60 * SR_SECOND);
+        }
+        if (sr_stacks_now_ns() >= tend_ns) {
+            pthread_mutex_unlock(&namer->lock);
+            tend_books(namer);
+            tend_ns = sr_stacks_now_ns() + SR_SECOND;
+            pthread_mutex_lock(&namer->lock);
+        }
+    }
+    pthread_mutex_unlock(&namer->lock);
+    tend_books(namer);
+    return NULL;
+}
+
+bool sr_namer_start(struct sr_dict_link *link, struct sr_namer **out, struct sr_error *err)
+{
+    struct sr_namer *namer = calloc(1, sizeof(*namer));
+
+    if (!namer)
+        return sr_fail_memory(err);
+    namer->link = link;
+    pthread_mutex_init(&namer->lock, NULL);
+    sr_signal_init(&namer->signal);
+    if (!sr_thread_begin(&namer->thread, "rec-names", run, namer, err)) {
+        sr_namer_free(namer);
+        return false;
+    }
+    *out = namer;
+    return true;
+}
+
+bool sr_namer_stop(struct sr_namer *namer, int64_t deadline_ns)
+{
+    if (!namer)
+        return true;
+    pthread_mutex_lock(&namer->lock);
+    namer->stopping = true;
+    pthread_cond_signal(&namer->signal);
+    pthread_mutex_unlock(&namer->lock);
+    return sr_thread_await(&namer->thread, deadline_ns);
+}
+
+void sr_namer_free(struct sr_namer *namer)
+{
+    if (!namer)
+        return;
+    while (namer->books.count)
+        close_book(namer, 0);
+    for (size_t i = 0; i < namer->waiting.count; i++)
+        sr_image_release(namer->waiting.items[i]);
+    sr_array_free(&namer->books);
+    sr_array_free(&namer->waiting);
+    sr_array_free(&namer->requests);
+    pthread_cond_destroy(&namer->signal);
+    pthread_mutex_destroy(&namer->lock);
+    free(namer);
+}

@@ -1,0 +1,22 @@
+/* Turns what an unwind depended on into an entry that a hook can check. */
+#ifndef SR_RECORD_STACKS_PATHS_H
+#define SR_RECORD_STACKS_PATHS_H
+
+#include "record/stacks/unwind.h"
+
+/* A path that lacks its reference and check, and the values that its slots must hold. */
+struct sr_draft_path {
+    struct sr_path path;
+    uint64_t values[SR_PATH_SLOTS];
+};
+
+/* False if the dependencies are too many, or too scattered. It sorts the result's words. */
+bool sr_path_draft(struct sr_unwound *unwound, const uint64_t *registers,
+                   struct sr_draft_path *draft);
+void sr_path_seal(struct sr_draft_path *draft, uint64_t key, uint32_t ref);
+
+/* Whether every stack with the question's fingerprint unwinds as this one did. */
+bool sr_fingerprint_decides(const struct sr_unwound *unwound,
+                            const struct sr_user_question *question);
+
+#endif

@@ -1,0 +1,106 @@
+#include "record/stacks/proc_maps.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#define MAX_LISTED 4096
+
+void sr_mapping_set_path(struct sr_new_mapping *mapping, char *text)
+{
+    static const char deleted[] = " (deleted)";
+    size_t length = strlen(text);
+
+    if (length >= sizeof(deleted) && !strcmp(text + length - (sizeof(deleted) - 1), deleted))
+        text[length - (sizeof(deleted) - 1)] = '\0';
+    mapping->path = text;
+    if (mapping->id.inode && strcmp(text, "/dev/zero") != 0)
+        return;
+    mapping->id = (struct sr_file_id){0};
+    mapping->offset = 0;
+    mapping->path = strcmp(text, SR_VDSO_PATH) ? "" : SR_VDSO_PATH;
+}
+
+/* "start-end r-xp offset major:minor inode   path" */
+static bool parse_line(char *line, struct sr_new_mapping *mapping)
+{
+    unsigned long major, minor;
+    char *at = line;
+
+    *mapping = (struct sr_new_mapping){.start = strtoull(at, &at, 16)};
+    if (*at != '-')
+        return false;
+    mapping->end = strtoull(at + 1, &at, 16);
+    if (strnlen(at, 6) < 6 || at[3] != 'x')
+        return false;
+    mapping->offset = strtoull(at + 6, &at, 16);
+    major = strtoul(at, &at, 16);
+    if (*at != ':')
+        return false;
+    minor = strtoul(at + 1, &at, 16);
+    mapping->id.device = makedev(major, minor);
+    mapping->id.inode = strtoull(at, &at, 10);
+    at += strspn(at, " ");
+    at[strcspn(at, "\n")] = '\0';
+    sr_mapping_set_path(mapping, at);
+    return true;
+}
+
+static void read_file(const char *path, struct sr_proc_maps *maps)
+{
+    FILE *file = fopen(path, "re");
+    struct sr_new_mapping mapping;
+    char *line = NULL;
+    size_t size = 0;
+
+    while (file && maps->mappings.count < MAX_LISTED && getline(&line, &size, file) > 0) {
+        if (!parse_line(line, &mapping))
+            continue;
+        if (!sr_array_push(&maps->lines, line))
+            break;
+        line = NULL;
+        if (!sr_array_push(&maps->mappings, mapping))
+            break;
+    }
+    free(line);
+    if (file)
+        fclose(file);
+}
+
+/* Once a process's first thread has exited, only the others list its mappings. */
+static void read_through_threads(uint32_t tgid, struct sr_proc_maps *maps)
+{
+    const struct dirent *entry;
+    char path[64];
+    DIR *threads;
+
+    snprintf(path, sizeof(path), "/proc/%u/task", tgid);
+    threads = opendir(path);
+    if (!threads)
+        return;
+    for (int tries = 0; tries < 4 && !maps->mappings.count && (entry = readdir(threads)); tries++) {
+        snprintf(path, sizeof(path), "/proc/%u/task/%.10s/maps", tgid, entry->d_name);
+        if (entry->d_name[0] != '.')
+            read_file(path, maps);
+    }
+    closedir(threads);
+}
+
+void sr_proc_maps_read(uint32_t tgid, struct sr_proc_maps *maps)
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%u/maps", tgid);
+    read_file(path, maps);
+    if (!maps->mappings.count)
+        read_through_threads(tgid, maps);
+}
+
+void sr_proc_maps_free(struct sr_proc_maps *maps)
+{
+    for (size_t i = 0; i < maps->lines.count; i++)
+        free(maps->lines.items[i]);
+    sr_array_free(&maps->lines);
+    sr_array_free(&maps->mappings);
+}

@@ -1,0 +1,92 @@
+/* The code that each process has mapped, and had a moment ago: a stack is unwound some time after
+ * it was copied. Process ids are those of rec's pid namespace. Any thread may call these, and none
+ * waits for a file. */
+#ifndef SR_RECORD_STACKS_SPACES_H
+#define SR_RECORD_STACKS_SPACES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SR_NEVER INT64_MAX
+
+struct sr_file_id {
+    uint64_t device, inode;
+    uint64_t generation; /* 0 if not known. */
+};
+
+struct sr_mapped_file {
+    struct sr_file_id id;
+    uint64_t hash; /* Of the id and the path. */
+    size_t users;
+    char path[]; /* As the process saw it. "" for anonymous memory. */
+};
+
+struct sr_mapping {
+    uint64_t start, end, offset;
+    int64_t born_ns, died_ns;
+    int64_t seen_ns;             /* The file was mapped by this time. */
+    struct sr_mapped_file *file; /* Valid until sr_spaces_prune. */
+};
+
+/* As the kernel reports one. */
+struct sr_new_mapping {
+    uint64_t start, end, offset;
+    struct sr_file_id id;
+    const char *path;
+};
+
+/* One run of one program. */
+struct sr_process {
+    uint32_t tgid, parent_tgid;
+    uint64_t serial;
+};
+
+struct sr_spaces;
+
+struct sr_spaces *sr_spaces_new(void);
+void sr_spaces_free(struct sr_spaces *spaces);
+
+/* Changes, which must come in order of time. */
+void sr_spaces_fork(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, uint32_t parent_tgid);
+void sr_spaces_exec(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid);
+void sr_spaces_exit(struct sr_spaces *spaces, uint32_t tgid);
+void sr_spaces_map(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
+                   const struct sr_new_mapping *mapping);
+/* Changes between these times were missed, so nothing known from before holds after. */
+void sr_spaces_lose(struct sr_spaces *spaces, int64_t from_ns, int64_t to_ns);
+
+/* Whether a process may have mappings from before we listened, which /proc should be asked for. */
+bool sr_spaces_is_partial(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid);
+/* Adds what /proc listed, after the changes until `listed_ns` have been applied. It is ignored if
+ * the process of `time_ns` was gone by then. */
+void sr_spaces_complete(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, int64_t listed_ns,
+                        const struct sr_new_mapping *mappings, size_t count);
+/* For a partial process that /proc no longer has: its parent and when it forked, or false. */
+bool sr_spaces_origin(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
+                      uint32_t *parent_tgid, int64_t *fork_ns);
+/* Takes over what has been learnt of that parent since. */
+void sr_spaces_inherit(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid);
+
+bool sr_spaces_find(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, uint64_t address,
+                    struct sr_mapping *mapping, struct sr_process *process);
+
+/* Sets of mappings, or of processes, are Bloom filters of one word. */
+static inline uint64_t sr_set_bit(uint64_t number)
+{
+    return UINT64_C(1) << (number * UINT64_C(0x9e3779b97f4a7c15) >> 58);
+}
+
+/* When one of a set of mappings, by start address, was first replaced after `time_ns`. */
+int64_t sr_spaces_valid_until(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
+                              uint64_t mappings);
+/* The time of the first replacement that has not been reviewed, or SR_NEVER. Takes no lock. */
+int64_t sr_spaces_unreviewed_ns(struct sr_spaces *spaces);
+/* The set of processes with replacements to review, or 0. */
+uint64_t sr_spaces_begin_review(struct sr_spaces *spaces);
+void sr_spaces_end_review(struct sr_spaces *spaces);
+
+/* Forgets what ended before a time, unless it awaits review. */
+void sr_spaces_prune(struct sr_spaces *spaces, int64_t before_ns);
+
+#endif

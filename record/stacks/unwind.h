@@ -1,0 +1,52 @@
+/* Unwinds a user stack, and notes every register and word that the result depends on. */
+#ifndef SR_RECORD_STACKS_UNWIND_H
+#define SR_RECORD_STACKS_UNWIND_H
+
+#include "record/stacks/namer.h"
+#include "record/stacks/spaces.h"
+
+#include "bpf/stacks_tables.h"
+
+#define SR_MAX_STACK_WORDS (2 * SR_MAX_STACK_FRAMES + 16)
+
+enum sr_read_result {
+    SR_READ_DONE,
+    SR_READ_NOT_COPIED, /* The thread may well have such a word. */
+    SR_READ_INVALID,
+};
+
+struct sr_stack_copy {
+    int64_t time_ns;
+    uint32_t tgid;
+    const uint64_t *registers; /* As the kernel saved them. */
+    enum sr_read_result (*read)(void *context, uint64_t address, uint64_t *word);
+    void *context;
+};
+
+struct sr_stack_word {
+    uint64_t address, value;
+};
+
+struct sr_unwound {
+    uint32_t stack;      /* In the dictionary; 0 if memory ran out. */
+    bool is_provisional; /* A file, a mapping or a word was lacking, and might not be next time. */
+    uint64_t uncopied;   /* The address that would have let it go on, or 0. */
+    uint64_t mappings;   /* The set of those used. */
+    uint64_t registers;  /* A bit for each saved one that was read, but for ip and sp. */
+    size_t word_count;   /* May be more than fit. */
+    struct sr_stack_word words[SR_MAX_STACK_WORDS];
+};
+
+struct sr_unwinder;
+
+struct sr_unwinder *sr_unwinder_new(struct sr_spaces *spaces, struct sr_namer *namer,
+                                    struct sr_dict_link *link, uint32_t max_depth);
+void sr_unwinder_free(struct sr_unwinder *unwinder);
+
+/* Threads may call these at once; they take turns. The address spaces must be up to date. */
+void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
+               struct sr_unwound *result);
+/* Closes idle files, and forgets the mappings that ended before a time. */
+void sr_unwinder_tidy(struct sr_unwinder *unwinder, int64_t before_ns);
+
+#endif
