@@ -322,6 +322,18 @@ static bool replace(struct sr_file *file, const char *name, struct sr_error *err
     return false;
 }
 
+/* A stall can end in a panic, and a file whose name was not on disk by then is lost. The file is
+ * there all the same if this cannot be done, as in a folder that may not be listed. */
+static void sync_name(const struct sr_file *file)
+{
+    int folder = openat(file->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (folder >= 0) {
+        fdatasync(folder);
+        close(folder);
+    }
+}
+
 bool sr_file_publish(struct sr_file *file, enum sr_publishing how, struct sr_error *err)
 {
     const char *name = sr_path_name(file->path);
@@ -334,6 +346,7 @@ bool sr_file_publish(struct sr_file *file, enum sr_publishing how, struct sr_err
         if (!replace(file, name, err))
             return false;
     }
+    sync_name(file);
     file->published = true;
     return true;
 }
