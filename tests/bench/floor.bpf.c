@@ -10,4 +10,4 @@ HOOK(sched_waking)
 HOOK(sched_wakeup_new)
 HOOK(sched_migrate_task)
 
-__attribute__((section("license"))) char license[] = "GPL";
+__attribute__((section("license"))) char program_license[] = "GPL";

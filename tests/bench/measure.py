@@ -38,7 +38,9 @@ class Spread:
 
 
 def fraction(ratio):
-    return f"1/{figure(1 / ratio)}" if 0 < ratio < 1 else figure(ratio)
+    if ratio <= 0:
+        return "below the noise"
+    return f"1/{1 / ratio:.3g}" if 0.001 < ratio < 1 else figure(ratio)
 
 
 def verdict(value, must, aim=None, counts=True):

@@ -5,7 +5,7 @@ from functools import partial
 
 from bench.measure import Spread, figure, interleave, measure, table, verdict
 from bench.recording import messaging_workload, pipe_workload
-from bench.tracers import PERF_SCHED, REC_LEAN, perf
+from bench.tracers import PERF_SCHED, REC_LEAN, Perf, perf
 from support.programs import BUILD, REP, run
 
 REPORTS = [
@@ -28,7 +28,8 @@ def _report(name, path):
 def read(folder, rounds):
     """`rep latency` beside `perf sched latency`, on one workload that both recorded."""
     ours, theirs = folder / "trace", folder / "perf.data"
-    with REC_LEAN.recording(ours) as our, PERF_SCHED.recording(theirs) as their:
+    peer = Perf(PERF_SCHED.name, (*PERF_SCHED.arguments, "-m", "128M"))
+    with REC_LEAN.recording(ours) as our, peer.recording(theirs) as their:
         messaging_workload(500)
         pipe_workload(400_000)
     commands = {

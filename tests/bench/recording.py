@@ -178,10 +178,10 @@ def _redis_runs(folder, rounds, contenders):
             lambda: not run("redis-cli", "-p", port, "ping", status=None).returncode, "redis"
         )
         # redis-benchmark ends on a 250 ms tick, but times its requests exactly.
-        command = ["redis-benchmark", "-p", port, "-t", "get", "-n", 100_000, "--csv"]
+        command = ["redis-benchmark", "-p", port, "-t", "get", "-n", 60_000, "--csv"]
 
         def workload():
-            return 100_000 / float(run(*command).stdout.splitlines()[-1].split('"')[3])
+            return 60_000 / float(run(*command).stdout.splitlines()[-1].split('"')[3])
 
         return compare(folder, rounds, workload, contenders)
 
