@@ -22,6 +22,7 @@ struct story {
     const char *victims[MAX_NAMED_VICTIMS]; /* Beside the lead. */
     size_t victim_count;
     bool more_victims;
+    char *aside; /* About the long interrupt that is to blame; or NULL. */
 };
 
 struct inquest {
@@ -49,13 +50,8 @@ static void add_victim(const struct inquest *inquest, struct story *story,
                        const struct sr_suspect *suspect)
 {
     const struct sr_replay *replay = inquest->scan->replay;
-    const char *name;
+    const char *name = sr_replay_thread_name(replay, suspect->thread);
 
-    story->weight_ns = SR_MAX(story->weight_ns, suspect->tally.total_ns);
-    /* The thread that an interrupt landed on is a bystander, or its source. */
-    if (suspect->symptom == SR_SYMPTOM_INTERRUPT)
-        return;
-    name = sr_replay_thread_name(replay, suspect->thread);
     if (story->lead->thread &&
         strcmp(name, sr_replay_thread_name(replay, story->lead->thread)) == 0)
         return;
@@ -67,6 +63,20 @@ static void add_victim(const struct inquest *inquest, struct story *story,
         story->victims[story->victim_count++] = name;
     else
         story->more_victims = true;
+}
+
+static bool join_story(const struct inquest *inquest, struct story *story,
+                       const struct sr_suspect *suspect, struct sr_verdict *verdict)
+{
+    story->weight_ns = SR_MAX(story->weight_ns, suspect->tally.total_ns);
+    if (suspect->symptom != SR_SYMPTOM_INTERRUPT) {
+        add_victim(inquest, story, suspect);
+        return true;
+    }
+    if (suspect->tally.count > 1)
+        sr_say(&verdict->text, ", the longest of %s such runs",
+               sr_show_count(suspect->tally.count).text);
+    return story->aside || sr_phrase_take(&verdict->text, &story->aside);
 }
 
 static bool examine(struct inquest *inquest, const struct sr_suspect *suspect, struct sr_error *err)
@@ -82,7 +92,7 @@ static bool examine(struct inquest *inquest, const struct sr_suspect *suspect, s
     }
     known = wanted ? story_with_culprit(inquest, &story.verdict) : NULL;
     if (known)
-        add_victim(inquest, known, suspect);
+        ok = join_story(inquest, known, suspect, &story.verdict) || sr_fail_memory(err);
     else if (wanted && sr_array_push(&inquest->stories, story))
         return true;
     else if (wanted)
@@ -146,6 +156,8 @@ static void say_extent(struct sr_phrase *text, const struct story *story)
                sr_show_time(lead->usual_ns).text);
     if (repeats || lead->usual_ns >= 0)
         sr_say(text, ".");
+    if (story->aside)
+        sr_say(text, " The %s.", story->aside);
     for (size_t i = 0; i < story->victim_count; i++) {
         sr_say_joint(text, i, story->victim_count + story->more_victims);
         sr_say(text, "%s%s", i ? "" : " Also held up: ", story->victims[i]);
@@ -227,6 +239,7 @@ bool sr_find(struct sr_input *input, bool with_idle_loops, struct sr_findings *o
     for (size_t i = 0; i < inquest.stories.count; i++) {
         ok = ok && (publish(&inquest, &inquest.stories.items[i]) || sr_fail_memory(err));
         sr_array_free(&inquest.stories.items[i].verdict.text.bytes);
+        free(inquest.stories.items[i].aside);
     }
     sr_array_free(&inquest.stories);
     sr_suspects_free(&suspects);

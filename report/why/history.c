@@ -130,13 +130,23 @@ void sr_stay_set_ending(struct sr_stay *stay, const struct sr_wake *wake)
     }
 }
 
+/* A preemption shows what the run before it was doing, even from beyond the stretch. */
+static bool ends_last_run(const struct sr_thread_past *past, const struct sr_interval *interval)
+{
+    const struct sr_stay *last =
+        past->stays.count ? &past->stays.items[past->stays.count - 1] : NULL;
+
+    return (interval->flags & SR_INTERVAL_PREEMPTED) && last && last->state == SR_RUNNING &&
+           last->span.end_ns == interval->start_ns && interval->end_ns > interval->start_ns;
+}
+
 static bool on_interval(void *context, const struct sr_interval *interval)
 {
     struct sr_thread_past *past = interval->thread->data;
     struct sr_span span = {interval->start_ns, interval->end_ns};
     struct sr_stay stay;
 
-    if (!admit(context, span, sizeof(stay)))
+    if (!admit(context, span, sizeof(stay)) && !ends_last_run(past, interval))
         return true;
     stay = (struct sr_stay){
         .span = span,

@@ -58,7 +58,7 @@ static void say_doubts(struct sr_phrase *phrase, const struct sr_scan *scan)
             sr_say(phrase, "events were lost");
         sr_say(phrase, " in %s gap%s", sr_show_count(scan->gaps).text, sr_plural(scan->gaps));
     }
-    if (scan->anomalies) {
+    if (scan->anomalies && (phrase->bytes.count || share_of(scan, SR_USE_UNKNOWN) >= 1)) {
         sr_say_next(phrase, "; ");
         sr_say(phrase, "events contradict each other %s time%s",
                sr_show_count(scan->anomalies).text, sr_plural(scan->anomalies));
@@ -118,6 +118,9 @@ bool sr_scan_describe(const struct sr_scan *scan, struct sr_findings *out)
     out->trusted = !text;
     if (text)
         sr_say(&trust, "Incomplete: %s. A stall may be hidden there.", text);
+    else if (scan->anomalies)
+        sr_say(&trust, "Nothing lost, but %s contradictory event%s under 1%% of CPU time unknown.",
+               sr_show_count(scan->anomalies).text, scan->anomalies == 1 ? " leaves" : "s leave");
     else
         sr_say(&trust, "Nothing lost.");
     free(text);

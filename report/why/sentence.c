@@ -60,7 +60,7 @@ static void say_rival(struct sr_phrase *phrase, const struct sr_step *rival, int
     if (rival->kind == SR_STEP_RIVAL)
         say_who(phrase, rival);
     else if (rival->kind == SR_STEP_IDLE)
-        sr_say(phrase, "nothing");
+        sr_say(phrase, "the idle task");
     else if (rival->kind == SR_STEP_UNKNOWN)
         sr_say(phrase, "something unknown");
     else
@@ -110,7 +110,7 @@ static void say_runnable(struct sr_phrase *phrase, const struct sr_step *wait, c
         sr_say(phrase, ", although that CPU was idle");
         return;
     }
-    sr_say(phrase, " while it ran ");
+    sr_say(phrase, " behind ");
     say_rivals(phrase, wait);
     if (wait->note)
         sr_say(phrase, "; %s", wait->note);

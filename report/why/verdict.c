@@ -72,8 +72,8 @@ static void judge_stuck(const struct sr_scan *scan, const struct sr_suspect *sus
     if (function)
         sr_say(&out->text, " in %s", function);
     if (suspect->thread_count > 1)
-        sr_say(&out->text, "; so were %s more threads",
-               sr_show_count(suspect->thread_count - 1).text);
+        sr_say(&out->text, "; so %s %s more thread%s", suspect->thread_count == 2 ? "was" : "were",
+               sr_show_count(suspect->thread_count - 1).text, sr_plural(suspect->thread_count - 1));
 }
 
 static enum sr_finding_kind judge_delay(const struct sr_step *wait, struct sr_verdict *out)

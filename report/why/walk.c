@@ -13,7 +13,7 @@ struct sr_hop {
     uint32_t tid;
     uint32_t sleeper_tid; /* Whose sleep bounds it; or SR_NO_TID. */
     uint32_t node, depth;
-    uint32_t io_node; /* The nearest wait for I/O on the path; or SR_NO_NODE. */
+    uint32_t io_node; /* The first wait for I/O on the path; or SR_NO_NODE. */
     bool inferred, holds_lock;
     uint32_t lock, release_kernel_stack, release_user_stack;
     /* These two belong to the current history. */
@@ -77,6 +77,7 @@ struct wait {
     const struct sr_charge *charge;
     struct sr_stay *sleep;
     const struct sr_lock_stay *lock; /* NULL unless it is for a kernel lock. */
+    struct sr_span span;             /* The lock wait's, which can hold several sleeps. */
     struct sr_node_key key;
     struct sr_hop next; /* What all the hops that it pushes share. */
 };
@@ -126,7 +127,7 @@ static bool push_end(struct sr_walk *walk, const struct wait *wait, enum sr_step
     if (kind == SR_STEP_DEVICE || kind == SR_STEP_SOFTIRQ)
         source = (struct sr_interruption){sleep->span, (enum sr_work_class)sleep->source_class,
                                           sleep->source_number, sleep->source_name};
-    key.parent = sr_tree_visit(&walk->tree, &wait->key, sleep->span);
+    key.parent = sr_tree_visit(&walk->tree, &wait->key, wait->span);
     if (key.parent == SR_NO_NODE)
         return false;
     hop.node = sr_charge_visit_work(wait->charge, key, &source);
@@ -137,15 +138,10 @@ static bool push_end(struct sr_walk *walk, const struct wait *wait, enum sr_step
 static bool push_thread(struct sr_walk *walk, const struct wait *wait, struct sr_hop hop)
 {
     /* The first wait for I/O on a path is never folded away: time may come back to it. */
-    uint32_t depth = wait->key.kind == SR_STEP_IO && hop.io_node == SR_NO_NODE ? 0 : hop.depth - 1;
-
-    if (depth)
-        hop.node = pass_through(walk, &wait->key, depth, wait->sleep->span);
+    if (wait->key.kind == SR_STEP_IO && hop.io_node == SR_NO_NODE)
+        hop.node = hop.io_node = sr_tree_visit(&walk->tree, &wait->key, wait->span);
     else
-        hop.node = sr_tree_visit(&walk->tree, &wait->key, wait->sleep->span);
-    if (wait->key.kind == SR_STEP_IO && hop.node != SR_NO_NODE &&
-        sr_tree_key(&walk->tree, hop.node)->kind == SR_STEP_IO)
-        hop.io_node = hop.node;
+        hop.node = pass_through(walk, &wait->key, hop.depth - 1, wait->span);
     return push(walk, hop);
 }
 
@@ -214,6 +210,7 @@ static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
                  .sleep = sleep},
     };
 
+    wait.span = wait.lock ? wait.lock->span : sleep->span;
     wait.key = wait_key(charge, wait.lock);
     if (wait.lock)
         return follow_lock(walk, &wait);

@@ -1,0 +1,221 @@
+"""`rep summary`: each kind of finding, and what must not be one."""
+
+import os
+import shlex
+
+import pytest
+
+from support import stories
+from support.programs import rep, rep_json
+from support.stories import FSYNC, FUTEX, PIPE_READ, Stage, at
+from support.trace import MS, SECOND, US, Trace
+
+
+def findings(path, *options):
+    return rep_json("summary", path, *options)["findings"]
+
+
+def only(path, kind, *options):
+    (finding,) = findings(path, *options)
+    assert finding["kind"] == kind
+    return finding
+
+
+def test_the_stalls_of_a_chain_are_one_finding(trace):
+    path = trace.write(stories.chain(Stage(trace), stalls=(5, 10, 15)))
+    assert only(path, "lock")["text"] == (
+        "frontend waited 80.1 ms in call_backend for backend, which waited in lookup_index for "
+        "janitor, which slept on a timer in compact_index. Worst of 3, 240 ms in all; it usually "
+        "waits 80.0 us there. Also held up: backend."
+    )
+    first_screen = rep(cwd=path.parent).stdout.splitlines()
+    assert first_screen[0].startswith("test-host, Linux 6.1.0, 3 CPUs (100% idle), 341 ms")
+    assert first_screen[1] == "Nothing lost."
+    assert first_screen[4] == "    $ rep why 1"
+
+
+def test_a_chain_is_found_without_stacks(tmp_path, monkeypatch):
+    monkeypatch.setattr(stories, "at", lambda *_: {})
+    trace = Trace(tmp_path / "trace.sched", facts="context|timers|wakings|snapshot")
+    path = trace.write(stories.chain(Stage(trace), requests=40))
+    assert "for janitor, which slept on a timer" in only(path, "long_wait")["text"]
+    assert "Not recorded: stacks, CPU quotas and I/O waits." in rep(path).stdout
+
+
+@pytest.mark.parametrize("options", [(), ("--name", "front*"), ("--from", "20ms")])
+def test_a_findings_command_explains_its_stall(tmp_path, options):
+    trace = Trace(tmp_path / "a trace's name")
+    finding = only(trace.write(stories.chain(Stage(trace))), "lock", *options)
+    answer = rep_json(*shlex.split(finding["command"])[1:])
+    assert [answer[key] for key in ("tid", "start_ns", "end_ns")] == [
+        finding[key] for key in ("tid", "start_ns", "end_ns")
+    ]
+
+
+@pytest.mark.parametrize(("affinity", "kind"), [("0", "starvation"), ("0-1", "idle_cpu")])
+def test_a_long_delay_names_the_rival_and_any_idle_cpu(trace, affinity, kind):
+    path = trace.write(stories.hog(Stage(trace), affinity=affinity))
+    assert "behind hog in spin (nice -20); CPU 1" in only(path, kind)["text"]
+    assert findings(path, "--name", "bystander") == findings(path, "-C", "1") == []
+
+
+@pytest.mark.parametrize("settings", [{"wait_ns": 12 * MS}, {"nice": 19}])
+def test_a_fair_wait_for_a_cpu_is_no_finding(trace, settings):
+    assert "Nothing unusual." in rep(trace.write(stories.hog(Stage(trace), **settings))).stdout
+
+
+def test_a_slow_server_is_a_finding(trace):
+    path = trace.write(stories.client_and_server(Stage(trace), slow_ns=60 * MS))
+    assert "in get_reply for server, which was running" in only(path, "long_wait")["text"]
+
+
+def test_a_server_with_nothing_to_do_is_an_idle_loop(trace):
+    path = trace.write(stories.client_and_server(Stage(trace), pause_ns=300 * MS))
+    assert findings(path) == []
+    assert "1 idle loop (--idle)" in rep(path).stdout
+    assert only(path, "idle_loop", "--idle")["name"] == "server"
+
+
+def test_a_worker_whose_producer_pauses_is_an_idle_loop(trace):
+    stage = Stage(trace, "producer", "worker")
+    for index in range(30):
+        now = (index + 1) * MS + (200 * MS if index > 20 else 0)
+        stage.alarm(now, "producer")
+        stage.run(now + 10 * US, "worker", by="producer")
+        stage.sleep(now + 20 * US, "producer")
+        stage.sleep(now + 30 * US, "worker", **at(PIPE_READ, "next_job"))
+    assert findings(trace.write(300 * MS)) == []
+
+
+def test_the_throttled_threads_of_a_cgroup_are_one_finding(trace):
+    stage = Stage(trace, "a", "b")
+    trace.event(-1, None, "cgroup", path="/api", quota_ns=20 * MS, period_ns=100 * MS)
+    for name in "ab":
+        stage.attributes(name, cgroup="/api")
+        stage.alarm(MS, name)
+        stage.sleep(11 * MS, name, state="R", flags="throttled")
+        trace.switch(100 * MS, stage.cpus[name], 0, stage.tids[name])
+    text = only(trace.write(110 * MS), "throttling")["text"]
+    assert "cgroup /api had used up its CPU quota (20.0 ms per 100 ms)" in text
+    assert "Worst of 2 in 2 threads" in text
+
+
+@pytest.mark.parametrize(("flags", "expected"), [("", ["io"]), ("kernel", [])])
+def test_many_short_waits_for_io_add_up(trace, flags, expected):
+    stage = Stage(trace)
+    stage.add("committer", **({"flags": flags} if flags else {}))
+    stage.alarm(0, "committer")
+    for start_ns in range(MS, 500 * MS, 10 * MS):
+        stage.sleep(start_ns, "committer", state="D", flags="iowait", **at(FSYNC, "commit_log"))
+        stage.run(start_ns + 3 * MS, "committer")
+    found = findings(trace.write(500 * MS))
+    assert [finding["kind"] for finding in found] == expected
+    assert all("in commit_log on I/O for fsync. Worst of 50" in f["text"] for f in found)
+
+
+def test_a_long_interrupt_on_an_idle_cpu(trace):
+    trace.cpus(0)
+    trace.event(MS, 0, "irq_entry", irq=40, name="nvme0q1")
+    trace.event(9 * MS, 0, "irq_exit", irq=40)
+    finding = only(trace.write(20 * MS), "interrupt")
+    assert finding["text"] == "interrupt nvme0q1 held CPU 0 for 8.00 ms."
+    assert rep_json(*shlex.split(finding["command"])[1:])["work"][0]["name"] == "nvme0q1"
+
+
+def test_a_long_softirq_and_its_victim_are_one_finding(trace):
+    stage = Stage(trace, "sender")
+    stage.add("victim", cpu=0)
+    stage.alarm(MS, "sender")
+    trace.event(2 * MS, 0, "softirq_raise", vector=3, context="task")
+    trace.event(2 * MS, 0, "softirq_entry", vector=3)
+    trace.waking(3 * MS, 0, 101, 100, context="hardirq", flags="timer")
+    trace.event(40 * MS, 0, "softirq_exit", vector=3)
+    stage.sleep(40 * MS, "sender", then="victim")
+    assert only(trace.write(50 * MS), "interrupt")["text"] == (
+        "victim waited 37.0 ms for CPU 0 behind softirq NET_RX. "
+        "The softirq NET_RX, raised by sender, held CPU 0 for 38.0 ms."
+    )
+
+
+@pytest.mark.parametrize(("every_ns", "count"), [(5 * MS, 1), (200 * MS, 0)])
+def test_a_storm_is_rolled_up_to_the_ancestor_that_lasts(trace, every_ns, count):
+    Stage(trace, "cron").alarm(0, "cron")
+    for index in range(60):
+        now, shell, child = (index + 1) * every_ns, 1000 + 2 * index, 1001 + 2 * index
+        for step, (parent, tid) in enumerate(((100, shell), (shell, child))):
+            trace.event(now + step * MS, 0, "fork", tid=tid, tgid=tid, parent_tid=parent, name="sh")
+            trace.event(now + step * MS, 0, "wakeup_new", tid=tid, waker_tid=parent)
+            trace.switch(now + step * MS, 0, parent, tid, state="X" if step else "R")
+        trace.switch(now + 2 * MS, 0, child, 100, state="X")
+    found = findings(trace.write(61 * every_ns))
+    assert [finding["kind"] for finding in found] == ["storm"] * count
+    assert all("cron started 120 short-lived processes, such as sh" in f["text"] for f in found)
+
+
+def test_threads_that_are_stuck_throughout(trace):
+    stage = Stage(trace)
+    for name in ("ls", "df"):
+        stage.add(name, state="D", stacks={"kernel_stack": ["rpc_wait_bit", "__x64_sys_statx"]})
+    stage.add("deadlocked", stacks=at(FUTEX, "pthread_mutex_lock@libc.so.6", "transfer"))
+    stage.add("patient", stacks=at(FUTEX, "pthread_cond_wait@libc.so.6", "next_job"))
+    stage.add("kworker", state="I")
+    assert [(f["kind"], f["text"]) for f in findings(trace.write(2 * SECOND))] == [
+        (
+            "stuck",
+            "ls was stuck for the whole 2.00 s, in uninterruptible sleep: statx; so was 1 more thread.",
+        ),
+        (
+            "stuck",
+            "deadlocked was stuck for the whole 2.00 s, waiting for a lock: futex (mutex) in transfer.",
+        ),
+    ]
+
+
+@pytest.mark.parametrize("fired_ns", [13 * MS, 15 * MS])
+def test_a_saved_file_opens_on_its_last_trigger(trace, fired_ns):
+    stage = Stage(trace)
+    stories.hog(stage, wait_ns=5 * MS)
+    stage.add("worse", state="D")
+    trigger = {"kind": "delay", "threshold_ns": 2 * MS}
+    trace.event(5 * MS, None, "trigger", tid=102, waited_ns=3 * MS, **trigger)
+    trace.event(fired_ns, None, "trigger", tid=101, waited_ns=fired_ns - 10 * MS, **trigger)
+    trace.event(20 * MS, None, "trigger", kind="signal", tid=None)
+    path = trace.write(SECOND)
+    first, second = findings(path)
+    assert first["text"].startswith("Saved by delay>2.00 ms: victim waited 5.00 ms for CPU 0")
+    assert (first["kind"], first["start_ns"], first["end_ns"]) == ("trigger", 10 * MS, 15 * MS)
+    assert second["kind"] == "stuck"
+    assert rep_json("why", path)["name"] == "victim"
+
+
+def test_a_gap_is_reported_and_is_no_delay(trace):
+    Stage(trace, "late").wake(MS, "late")
+    trace.lost(2 * MS, 0, 898 * MS, count=1234)
+    trace.switch(901 * MS, 0, 0, 100)
+    path = trace.write(SECOND)
+    summary = rep_json("summary", path)
+    assert (summary["trusted"], summary["findings"]) == (False, [])
+    assert "1,234 events were lost in 1 gap; 90% of CPU time is unknown" in summary["trust"]
+    assert "Nothing unusual in what was recorded." in rep(path).stdout
+
+
+def test_many_findings_fit_one_screen(trace):
+    stage = Stage(trace)
+    for index in range(30):
+        stage.add(f"stuck-{index}", state="D", stacks={"kernel_stack": [f"wait_{index}"]})
+    text = rep(trace.write(SECOND), env={**os.environ, "COLUMNS": "80"}).stdout
+    assert len(text.splitlines()) <= 24
+    assert "more findings (--top all)" in text
+
+
+def test_markdown_holds_the_tree_and_keeps_names_as_text(trace):
+    stage = Stage(trace)
+    end_ns = stories.hog(stage)
+    trace.event(2 * MS, 0, "rename", tid=100, name="```\n<b>\x1b[2J")
+    path = trace.write(end_ns)
+    prose, tree = rep(path, "--markdown").stdout.split("#### Finding 1")
+    assert "1. victim waited 50.0 ms" in prose
+    assert "<b>" not in prose
+    assert [line for line in tree.splitlines() if line.startswith("```")] == ["````"] * 2
+    assert "ran instead" in tree
+    assert "\x1b" not in prose + tree + rep(path).stdout + rep("why", path).stdout
