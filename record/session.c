@@ -1,5 +1,6 @@
 #include "record/session.h"
 
+#include "record/capture/machine.h"
 #include "record/cli/status.h"
 #include "record/host/clock.h"
 #include "record/host/privilege.h"
@@ -11,6 +12,10 @@
 #define COMMAND_GRACE_NS (500 * SR_MS)
 #define DRAIN_POLL_NS (50 * SR_MS)
 #define DRAIN_PATIENCE_NS SR_SECOND
+
+/* Roughly what rec needs beside its rings and history. */
+#define OWN_BYTES (16U << 20)
+#define OWN_BYTES_WITH_STACKS (64U << 20)
 
 #define ROUNDS_IN_BOUND 16
 #define EVENT_BYTES 4 /* In a file, roughly. */
@@ -152,8 +157,26 @@ bool sr_session_open(struct sr_session *session, struct sr_error *err)
            open_capture(session, err);
 }
 
+/* History grows slowly, so otherwise the first sign of this would be the out-of-memory killer. */
+static void check_room_for_history(struct sr_session *session)
+{
+    uint64_t history_bytes = session->options->memory_bytes,
+             limit_bytes = sr_machine_memory_limit();
+    uint64_t other_bytes = sr_capture_totals(session->capture).all_rings_bytes +
+                           (session->options->no_stacks ? OWN_BYTES : OWN_BYTES_WITH_STACKS);
+
+    if (history_bytes + other_bytes > limit_bytes)
+        sr_console_say(session->console,
+                       "warning: %s of history and about %s more may not fit this cgroup's memory "
+                       "limit, %s; lower --memory",
+                       sr_show_size(history_bytes).text, sr_show_size(other_bytes).text,
+                       sr_show_size(limit_bytes).text);
+}
+
 bool sr_session_start(struct sr_session *session, struct sr_error *err)
 {
+    if (session->flight)
+        check_room_for_history(session);
     if (!sr_capture_start(session->capture, err))
         return false;
     sr_status_say_started(session);

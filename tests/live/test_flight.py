@@ -1,0 +1,146 @@
+"""The flight recorder, on the real kernel. tests/unit/flight.c has its exact arithmetic."""
+
+import os
+import signal
+import stat
+import time
+
+import pytest
+
+from support.live import (
+    PLANTED,
+    WORKLOADS,
+    Cgroup,
+    Recorder,
+    background,
+    parse_truth,
+    process_status,
+    quota_cgroup,
+    record,
+    wait_until,
+)
+from support.programs import rep, rep_json, rep_lines, run
+
+QUICK = ("-e", "sched", "--no-stacks")
+
+
+@pytest.fixture
+def pattern(tmp_path):
+    return tmp_path / "a.sched"
+
+
+def saved(pattern, number=1):
+    """Waits for a save. It appears atomically, so it must be whole at first sight."""
+    path = pattern.with_name(f"a.{number}.sched")
+    wait_until(path.exists, path.name)
+    rep("check", path)
+    return path
+
+
+def triggers(path):
+    return rep_lines("dump", path, "--type", "trigger")
+
+
+def test_sigusr1_saves_a_whole_trace_with_names_and_stacks_and_recording_goes_on(pattern):
+    with Recorder(pattern, "--last", "60s", "--after", "100ms") as recorder:
+        janitor = parse_truth(run(PLANTED, "chain").stdout)["janitor"]["tid"]
+        assert not list(pattern.parent.iterdir())
+        recorder.send(signal.SIGUSR1)
+        first = saved(pattern)
+        pong = parse_truth(run(PLANTED, "pingpong", 10).stdout)["pong"]["tid"]
+        recorder.send(signal.SIGUSR1)
+    assert stat.S_IMODE(first.stat().st_mode) == 0o600
+    assert [trigger["kind"] for trigger in triggers(first)] == ["signal"]
+    stacks = rep_json("stacks", first, "-t", janitor)["stacks"]
+    assert any("compact_index" in stack["user"] for stack in stacks)
+    assert rep_json("threads", saved(pattern, 2), "-t", pong)["threads"][0]["name"] == "pong"
+    assert sorted(file.name for file in pattern.parent.iterdir()) == ["a.1.sched", "a.2.sched"]
+
+
+def test_without_a_trigger_nothing_is_written(pattern):
+    result = record(pattern, *QUICK, "--last", "1s", command=["sh", "-c", "exit 3"], status=3)
+    assert "Saved 0 files" in result.stderr
+    assert not list(pattern.parent.iterdir())
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("quiet_s", [2, pytest.param(60, marks=pytest.mark.slow)])
+def test_a_hog_after_a_quiet_spell_trips_a_delay_and_the_save_explains_it(pattern, quiet_s):
+    options = ("--last", "1s", "--trigger", "delay>40ms")
+    with Cgroup() as group, Recorder(pattern, *options, "--cgroup", group.name):
+        time.sleep(quiet_s)
+        assert not list(pattern.parent.iterdir())
+        truth = parse_truth(run(*group.prefix, PLANTED, "hog").stdout)
+    path = saved(pattern)
+    (trigger,) = triggers(path)
+    assert trigger["kind"] == "delay"
+    assert trigger["waited_ns"] >= 40e6
+    assert trigger["time_ns"] >= 1e9
+    assert rep_json("info", path)["duration_ns"] < 4e9
+    assert "rep why" in rep(path).stdout
+    why = rep_json("why", path)
+    assert why["tid"] == trigger["tid"]
+    causes = rep_json("why", path, "-t", truth["victim"]["tid"])["causes"]
+    hogs = {truth["hog-a"]["tid"], truth["hog-b"]["tid"]}
+    assert any(cause["kind"] == "cpu_taken" and cause["tid"] in hogs for cause in causes)
+
+
+def test_throttled_time_counts_as_delay(pattern):
+    with (
+        quota_cgroup(10_000, 500_000) as group,
+        Recorder(pattern, *QUICK, "--trigger", "delay>400ms", "--cgroup", group.name),
+        background(*group.prefix, "sh", "-c", "while :; do :; done") as spinner,
+    ):
+        (trigger,) = triggers(saved(pattern))
+    assert (trigger["kind"], trigger["tid"]) == ("delay", spinner.pid)
+
+
+def test_a_thread_that_never_wakes_trips_blocked_and_only_inside_the_focus(pattern):
+    def is_blocked(process):
+        return process_status(process.pid)["State"][0] == "D"
+
+    options = ("--trigger", "blocked>700ms", "--after", "0")
+    with background(WORKLOADS / "never_woken") as outsider:
+        wait_until(lambda: is_blocked(outsider), "the outsider to block")
+        with (
+            Cgroup() as group,
+            Recorder(pattern, *options, "--cgroup", group.name),
+            background(*group.prefix, WORKLOADS / "never_woken") as insider,
+        ):
+            path = saved(pattern)
+    (trigger,) = triggers(path)
+    assert (trigger["kind"], trigger["tid"]) == ("blocked", insider.pid)
+    assert rep_json("threads", path, "-t", insider.pid)["threads"][0]["blocked_ns"] >= 700e6
+
+
+def test_a_storm_stops_at_the_cap(pattern):
+    options = ("--trigger", "delay>1us", "--cooldown", "0", "--after", "0", "--max-saves", "2")
+    with Recorder(pattern, *QUICK, *options) as recorder, background(PLANTED, "pingpong", 10**12):
+        recorder.wait_for("--max-saves")
+    assert sorted(file.name for file in pattern.parent.iterdir()) == ["a.1.sched", "a.2.sched"]
+
+
+def test_a_failed_save_is_told_and_the_next_one_works(tmp_path):
+    pattern = tmp_path / "folder" / "a.sched"
+    pattern.parent.mkdir()
+    with Recorder(pattern, *QUICK, "--last", "1s", "--after", "0") as recorder:
+        pattern.parent.rmdir()
+        recorder.send(signal.SIGUSR1)
+        recorder.wait_for("not saved")
+        pattern.parent.mkdir()
+        recorder.send(signal.SIGUSR1)
+        saved(pattern)
+        recorder.stop(status=1)
+
+
+@pytest.mark.native
+def test_memory_bounds_the_history_and_says_so(pattern):
+    options = ("--last", "1h", "--memory", "512k", "--after", "0", "--threads", os.cpu_count())
+    with Recorder(pattern, *options) as recorder, background(PLANTED, "pingpong", 10**12) as load:
+        recorder.wait_for("raise --memory")
+        recorder.send(signal.SIGUSR1)
+        path = saved(pattern)
+    assert path.stat().st_size < 1.5 * (512 << 10)
+    assert {"ping", "pong"} < {
+        row["name"] for row in rep_json("threads", path, "-p", load.pid)["threads"]
+    }
