@@ -8,13 +8,11 @@ static void warn_for_stacks(void *capture, const char *message)
 static bool open_stacks(struct sr_capture *capture, struct sr_error *err)
 {
     const struct sr_capture_options *options = &capture->options;
-    bool has_focus = options->tgids.count || options->tids.count || options->cgroup;
     struct sr_stacks_options stacks = {.enabled = !options->no_stacks,
                                        .verify = options->verify_stacks,
                                        .max_stack = options->max_stack,
                                        .dict = capture->names.dict,
                                        .dict_lock = &capture->names.lock,
-                                       .in_focus = has_focus ? sr_focus_has : NULL,
                                        .warn = warn_for_stacks,
                                        .context = capture};
 
@@ -68,6 +66,9 @@ bool sr_capture_open(const struct sr_capture_options *options, struct sr_capture
         sr_capture_close(capture);
         return false;
     }
+    /* Reading the kernel's symbols at first need would keep the rings waiting. */
+    if (options->no_stacks && capture->header.classes & (SR_CLASS_WORKQUEUE | SR_CLASS_LOCK))
+        sr_stacks_kallsyms(capture->stacks);
     capture->header.facts |= sr_stacks_facts(capture->stacks);
     capture->totals.classes = capture->header.classes;
     *out = capture;

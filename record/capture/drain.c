@@ -78,11 +78,17 @@ static bool resolve_stacks(const struct sr_drain *drain, struct sr_event *event,
     return true;
 }
 
+/* The watermark waits for held events only so long. */
+static bool has_waited_enough(const struct sr_drain *drain, const struct sr_event *event)
+{
+    return drain->out_of_patience || drain->now_ns - event->time_ns > SR_STACKS_PATIENCE_NS;
+}
+
 /* Takes the event at the batch's end, whose stack fields hold references. */
 static void take_with_stacks(struct sr_lane *lane, const struct sr_drain *drain,
                              struct sr_event *event)
 {
-    bool can_hold = !drain->out_of_patience && lane->held.count < MAX_HELD_EVENTS;
+    bool can_hold = !has_waited_enough(drain, event) && lane->held.count < MAX_HELD_EVENTS;
 
     if (resolve_stacks(drain, event, !can_hold) ||
         (!sr_array_push(&lane->held, *event) && resolve_stacks(drain, event, true)))
@@ -95,10 +101,8 @@ static void retry_held(struct sr_lane *lane, const struct sr_drain *drain)
 
     for (size_t i = 0; i < lane->held.count; i++) {
         struct sr_event *event = &lane->held.items[i];
-        bool give_up =
-            drain->out_of_patience || drain->now_ns - event->time_ns > SR_STACKS_PATIENCE_NS;
 
-        if (!resolve_stacks(drain, event, give_up)) {
+        if (!resolve_stacks(drain, event, has_waited_enough(drain, event))) {
             lane->held.items[kept++] = *event;
             continue;
         }

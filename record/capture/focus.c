@@ -106,12 +106,3 @@ bool sr_focus_seed(struct sr_capture *capture, struct sr_error *err)
     sr_map_free(&members);
     return is_seeded;
 }
-
-bool sr_focus_has(void *context, uint32_t tid, uint32_t tgid)
-{
-    const struct sr_capture *capture = context;
-    uint8_t present;
-
-    (void)tgid;
-    return bpf_map_lookup_elem(sr_bpf_focus_fd(&capture->bpf), &tid, &present) == 0;
-}

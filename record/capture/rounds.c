@@ -15,7 +15,7 @@
 /* CPUs' clocks disagree a little, and a ring's has been seen to step back by 288 µs. */
 #define CLOCK_SLACK_NS (2 * SR_MS)
 /* How long a record that is half written may hold up the file. */
-#define LONGEST_HOLD_NS (450 * SR_MS)
+#define LONGEST_HOLD_NS (SR_STACKS_PATIENCE_NS + 50 * SR_MS)
 /* While the output has no room, or a ring is not yet whole. */
 #define RETRY_NS (20 * SR_MS)
 #define WALL_JUMP_NS (10 * SR_MS)

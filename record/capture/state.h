@@ -98,8 +98,6 @@ bool sr_snapshot_next(const struct sr_capture *capture, size_t *offset,
 /* focus.c: tells the hooks which threads of the last snapshot -p and -t cover. */
 SR_MUST_CHECK bool sr_focus_check(const struct sr_capture_options *options, struct sr_error *err);
 SR_MUST_CHECK bool sr_focus_seed(struct sr_capture *capture, struct sr_error *err);
-/* Fits sr_stacks_options, with the capture as its context. */
-bool sr_focus_has(void *capture, uint32_t tid, uint32_t tgid);
 
 /* losses.c. Both must run before a watermark passes the time of their last run. */
 SR_MUST_CHECK bool sr_losses_store(struct sr_capture *capture, struct sr_error *err);

@@ -125,7 +125,7 @@ def test_a_miswired_ring_is_caught_counted_and_reported(path):
     assert violations == sum(loss["count"] for loss in misplaced) >= 1000
     assert "wrong CPU's ring" in recorder.stderr
     check = rep("check", path, status=3)
-    assert "violation" in check.stdout + check.stderr
+    assert "ownership violated" in check.stdout
 
 
 def test_a_full_map_is_a_loss_that_names_its_option(path):

@@ -93,11 +93,11 @@ def test_the_worst_delay_is_what_the_victim_measured(path):
     begin_ns, end_ns = (time_ns - start_ns for time_ns in victim["worst_window_ns"])
     window = ("-t", victim["tid"], "--from", f"{begin_ns}ns", "--to", f"{end_ns}ns")
     (thread,) = rep_json("threads", path, *window)["threads"]
-    (delays,) = rep_json("latency", path, "-t", victim["tid"])["threads"]
+    (delays,) = rep_json("latency", path, *window)["threads"]
     # The victim also counts a timer that a busy hypervisor delivers late, and time not recorded.
     unseen_ns = thread["sleeping_ns"] + thread["unknown_ns"]
-    assert 10 * MS < victim["worst_ns"] <= delays["max_ns"] + unseen_ns + 2 * MS
-    assert delays["max_ns"] <= victim["worst_ns"] + 2 * MS
+    assert abs(victim["worst_ns"] - unseen_ns - delays["total_ns"]) <= 2 * MS
+    assert delays["max_ns"] > 10 * MS
 
 
 def test_attributes_follow_changes(path):
