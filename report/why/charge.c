@@ -138,9 +138,9 @@ static bool spend_running(const struct sr_charge *charge, struct sr_span span)
 
     if (!spend(charge, node, span))
         return false;
-    if (charge->holds_lock && charge->release_kernel_stack)
-        return saw(charge, node, SR_SEEN_RELEASING, charge->release_kernel_stack,
-                   charge->release_user_stack, span.end_ns - span.start_ns);
+    if (charge->holds_lock && !saw(charge, node, SR_SEEN_RELEASING, charge->release_kernel_stack,
+                                   charge->release_user_stack, span.end_ns - span.start_ns))
+        return false;
     return gather_evidence(charge, node, charge->thread, span);
 }
 

@@ -49,7 +49,7 @@ static void say_device(struct sr_phrase *what, const struct sr_node_key *key,
                        const struct sr_node *node)
 {
     if (key->detail == SR_WORK_ITEM)
-        sr_say(what, "interrupt that queued %s", node->work_name);
+        sr_say(what, "an interrupt queued %s", node->work_name);
     else if (node->work_name)
         sr_say(what, "%s %s", key->detail == SR_WORK_IRQ ? "interrupt" : "softirq",
                node->work_name);
@@ -64,16 +64,10 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict,
         [SR_STEP_RUNNING] = "running",   [SR_STEP_THROTTLED] = "throttled",
         [SR_STEP_RIVAL] = "ran instead", [SR_STEP_UNBORN] = "not yet forked",
         [SR_STEP_HOLDER] = "holding it", [SR_STEP_TIMER] = "timer",
-        [SR_STEP_FOLD] = "more threads",
+        [SR_STEP_FOLD] = "more threads", [SR_STEP_RUNNABLE] = "waiting for a CPU",
     };
 
     switch (key->kind) {
-    case SR_STEP_RUNNABLE:
-        if (key->detail == SR_NO_CPU)
-            sr_say(what, "waiting for a CPU");
-        else
-            sr_say(what, "waiting for CPU %lu", (unsigned long)key->detail);
-        break;
     case SR_STEP_ASLEEP:
     case SR_STEP_IO:
         say_sleep(what, dict, key);
@@ -90,7 +84,10 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict,
         say_device(what, key, node);
         break;
     case SR_STEP_UNWOKEN:
-        sr_say(what, key->cause == SR_CAUSE_LOCK ? "holder not known" : "no waker recorded");
+        if (key->cause == SR_CAUSE_LOCK)
+            sr_say(what, "holder not known");
+        else
+            sr_say(what, key->number ? "still waiting at the end" : "no waker recorded");
         break;
     case SR_STEP_UNKNOWN:
         sr_say(what, "%s", unknown_reason(key->detail));
@@ -159,8 +156,23 @@ static void say_quota(struct sr_phrase *note, const struct sr_dict *dict,
         sr_say(note, ", spent by %s", node->spenders);
 }
 
+static bool name_queue(struct sr_step *wait, uint32_t cpu_count, struct sr_phrase *detail)
+{
+    struct sr_phrase what = {0};
+
+    if (cpu_count > 1) {
+        sr_say(detail, "queued on %s CPUs in turn", sr_show_count(cpu_count).text);
+        wait->cpu = SR_NO_CPU;
+    }
+    if (wait->cpu == SR_NO_CPU)
+        return true;
+    free(wait->what);
+    sr_say(&what, "waiting for CPU %lu", (unsigned long)wait->cpu);
+    return sr_phrase_take(&what, &wait->what);
+}
+
 bool sr_describe_total(const struct sr_dict *dict, const struct sr_node_key *key,
-                       const struct sr_node *total, struct sr_step *step)
+                       const struct sr_node *total, uint32_t cpu_count, struct sr_step *step)
 {
     struct sr_phrase detail = {0}, note = {0};
     uint32_t caller = key->kind == SR_STEP_LOCK ? sr_lock_caller(dict, key->kernel_stack) : 0;
@@ -178,6 +190,8 @@ bool sr_describe_total(const struct sr_dict *dict, const struct sr_node_key *key
         sr_say(&detail, "taken in %s", sr_frame_name(dict, caller, &label));
     else if (work && (key->kind == SR_STEP_ASLEEP || key->kind == SR_STEP_IO))
         sr_say(&detail, "woken by work item %s", work);
+    if (key->kind == SR_STEP_RUNNABLE && !name_queue(step, cpu_count, &detail))
+        detail.failed = true;
     step->beside_idle_cpu = total->allowed.ns > total->ns / 2;
     ok = sr_phrase_take(&detail, &step->detail);
     return sr_phrase_take(&note, &step->note) && ok;

@@ -56,6 +56,7 @@ static bool see_sleep_out(struct inquiry *inquiry, const struct sr_thread *threa
         return false;
     if (by_thread)
         return load(inquiry, to_ns, FIRST_STRETCH_NS, outcome.span.end_ns, err);
+    stay->span.end_ns = SR_MAX(stay->span.end_ns, outcome.span.end_ns);
     stay->ending = outcome.ending;
     stay->source_class = outcome.source_class;
     stay->source_number = outcome.source_number;

@@ -80,6 +80,8 @@ struct sr_step {
     /* For wording it, and for telling findings apart. */
     uint32_t cpu, cgroup;
     uint32_t hops;        /* How many a fold hides, at most. */
+    bool on_mutex;        /* Asleep on a lock that only its stack shows. */
+    bool unfinished;      /* The trace ends before the wait does. */
     bool beside_idle_cpu; /* For most of the wait, a CPU that it may use was idle. */
 };
 

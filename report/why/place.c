@@ -90,9 +90,10 @@ static const char *const runtime_functions[] = {
 };
 
 static const char *const kernel_plumbing[] = {
-    "*bpf_*",       "*traceiter*",    "*schedule*",      "asm_*",      "*sysvec_*", "irqentry*",
-    "entry_*",      "*exit_to_user*", "*_cond_resched*", "ret_from_*", "el[01]*",   "kthread",
-    "do_syscall_*", "*_sys_call",     "*preempt*",       NULL,
+    "*bpf_*",          "*traceiter*", "*schedule*",     "asm_*",           "*sysvec_*",
+    "irqentry*",       "entry_*",     "*exit_to_user*", "*_cond_resched*", "ret_from_*",
+    "el[01]*",         "kthread",     "do_syscall_*",   "*_sys_call",      "*preempt*",
+    "invoke_syscall*", NULL,
 };
 
 /* A function with one of these words in its name is how a program waits, not why. */
@@ -134,24 +135,37 @@ static const struct known_wait *find_wait(const struct sr_dict *dict, uint32_t i
     return NULL;
 }
 
-const char *sr_place_syscall(const struct sr_dict *dict, uint32_t kernel_stack)
+static const char *without_prefix(const char *name)
 {
     static const char *const prefixes[] = {"__x64_sys_", "__arm64_sys_", "__ia32_sys_", "__do_sys_",
-                                           "__se_sys_"};
+                                           "__se_sys_",  "__sys_",       "ksys_"};
+
+    for (size_t i = 0; i < SR_COUNT(prefixes); i++) {
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return name + strlen(prefixes[i]);
+    }
+    return NULL;
+}
+
+const char *sr_place_syscall(const struct sr_dict *dict, uint32_t kernel_stack)
+{
     const struct sr_stack *stack = sr_dict_stack(dict, kernel_stack);
-    const char *found = NULL;
+    const char *outermost = "a system call";
 
     for (size_t i = 0; stack && i < stack->depth; i++) {
         const char *name = name_of(dict, stack->frames[i]);
 
-        for (size_t j = 0; name && j < SR_COUNT(prefixes); j++) {
-            if (strncmp(name, prefixes[j], strlen(prefixes[j])) == 0)
-                return name + strlen(prefixes[j]);
-        }
-        if (name && (sr_glob_matches("do_syscall_*", name) || sr_glob_matches("el0_svc*", name)))
-            found = "a system call";
+        if (!name)
+            continue;
+        if (without_prefix(name))
+            return without_prefix(name);
+        /* A call's entry function is often a tail call, and so is missing from the stack. */
+        if (sr_glob_matches("do_syscall_*", name) || sr_glob_matches("el0_svc*", name))
+            return outermost;
+        if (sr_place_telling_name(dict, stack->frames[i]))
+            outermost = name;
     }
-    return found;
+    return NULL;
 }
 
 struct sr_wait_place sr_place_wait(const struct sr_dict *dict, uint32_t kernel_stack,

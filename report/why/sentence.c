@@ -127,17 +127,10 @@ static void say_lock(struct sr_phrase *phrase, const struct sr_step *wait, const
         sr_say(phrase, ", whose holder is not known");
 }
 
-static void say_place(struct sr_phrase *phrase, const struct sr_step *wait)
-{
-    if (wait->function)
-        sr_say(phrase, " in %s", wait->function);
-    else if (wait->kernel_stack && strcmp(wait->what, "asleep") != 0)
-        sr_say(phrase, " (%s)", wait->what);
-}
-
 static void say_asleep(struct sr_phrase *phrase, const struct sr_step *wait, const char *time)
 {
     const struct sr_step *ending = wait + 1;
+    bool plain = strcmp(wait->what, "asleep") == 0;
 
     if (ending->kind == SR_STEP_TIMER) {
         sr_say(phrase, "slept%s on a timer", time);
@@ -145,15 +138,23 @@ static void say_asleep(struct sr_phrase *phrase, const struct sr_step *wait, con
         return;
     }
     sr_say(phrase, "waited%s", time);
-    say_place(phrase, wait);
-    if (next_hop(wait))
+    say_function(phrase, wait);
+    if (wait->on_mutex)
+        sr_say(phrase, " for a lock");
+    else if (!plain && !(wait->function && next_hop(wait)))
+        sr_say(phrase, " (%s)", wait->what);
+    if (next_hop(wait) && wait->on_mutex)
+        sr_say(phrase, waits_for_one(wait) ? " held by " : " held partly by ");
+    else if (next_hop(wait))
         sr_say(phrase, waits_for_one(wait) ? " for " : ", partly for ");
+    else if (ending->unfinished)
+        sr_say(phrase, ", and was still waiting when the trace ended");
     else if (ending->kind == SR_STEP_UNWOKEN)
         sr_say(phrase, ", and no waker was recorded");
     else if (strcmp(ending->what, "interrupt") == 0)
-        sr_say(phrase, " for an interrupt");
+        sr_say(phrase, " until an interrupt");
     else
-        sr_say(phrase, " for %s", ending->what);
+        sr_say(phrase, " until %s", ending->what);
 }
 
 /* What the thread did. If the path goes on, it ends where the next thread's name belongs. */

@@ -1,6 +1,7 @@
 /* Turns the tree's nodes into rows. Nodes that would read alike share one, so that a pool of
  * workers or a thousand short processes take a line. */
 #include "report/why/describe.h"
+#include "report/why/place.h"
 
 #include <string.h>
 
@@ -19,18 +20,18 @@ struct row {
     struct sr_step step;
     struct sr_node total;
     int64_t best_ns;
-    uint32_t id, parent, best_node;
+    uint32_t id, parent, best_node, cpu_count;
     size_t next_place; /* In the output, for its next child. */
 };
 
-struct row_thread {
-    uint32_t row, tid;
+struct member {
+    uint32_t row, id;
 };
 
 struct rows {
     const struct sr_tree *tree;
     const struct sr_dict *dict;
-    struct sr_map map, threads;
+    struct sr_map map, threads, cpus;
     uint32_t *row_of_node;
 };
 
@@ -82,15 +83,14 @@ static void merge_node(struct row *row, const struct sr_node *node, struct sr_st
     row->total.barred = sum.barred;
 }
 
-static bool count_thread(struct rows *rows, struct row *row, uint32_t tid)
+static bool count_member(struct sr_map *members, const struct row *row, uint32_t id,
+                         uint32_t *count)
 {
-    size_t known = rows->threads.count;
+    size_t known = members->count;
 
-    if (tid == SR_NO_TID)
-        return true;
-    if (!sr_map_put(&rows->threads, &(struct row_thread){row->id, tid}))
+    if (!sr_map_put(members, &(struct member){row->id, id}))
         return false;
-    row->step.thread_count += (uint32_t)(rows->threads.count - known);
+    *count += (uint32_t)(members->count - known);
     return true;
 }
 
@@ -125,7 +125,11 @@ static bool add_node(struct rows *rows, uint32_t id)
         merge_node(row, node, &words);
     }
     free_words(&words);
-    return row && count_thread(rows, row, key->tid);
+    return row &&
+           (key->tid == SR_NO_TID ||
+            count_member(&rows->threads, row, key->tid, &row->step.thread_count)) &&
+           (key->kind != SR_STEP_RUNNABLE ||
+            count_member(&rows->cpus, row, key->detail, &row->cpu_count));
 }
 
 static struct row *row_at(const struct rows *rows, size_t id)
@@ -146,12 +150,16 @@ static bool finish_row(const struct rows *rows, struct row *row)
     step->kernel_stack = row->total.kernel_stack;
     step->user_stack = row->total.user_stack;
     step->inferred = key->inferred;
+    step->unfinished = key->kind == SR_STEP_UNWOKEN && key->number;
+    step->on_mutex =
+        key->kind == SR_STEP_ASLEEP &&
+        sr_place_wait(rows->dict, key->kernel_stack, key->user_stack).habit >= SR_HABIT_MUTEX;
     step->hops = row->total.hops;
     step->cpu = key->kind == SR_STEP_RUNNABLE ? key->detail : SR_NO_CPU;
     step->cgroup = key->kind == SR_STEP_THROTTLED ? key->detail : 0;
     if (row->parent != SR_NO_NODE)
         row_at(rows, row->parent)->step.size += step->size;
-    return sr_describe_total(rows->dict, key, &row->total, step);
+    return sr_describe_total(rows->dict, key, &row->total, row->cpu_count, step);
 }
 
 struct ranked {
@@ -200,7 +208,8 @@ bool sr_tree_list_steps(const struct sr_tree *tree, struct sr_explanation *out)
         .tree = tree,
         .dict = sr_reader_dict(out->reader),
         .map = SR_MAP(struct row_key, struct row),
-        .threads = SR_MAP(struct row_thread, char),
+        .threads = SR_MAP(struct member, char),
+        .cpus = SR_MAP(struct member, char),
         .row_of_node = calloc(tree->nodes.count + 1, sizeof(uint32_t)),
     };
     bool ok = rows.row_of_node != NULL;
@@ -214,6 +223,7 @@ bool sr_tree_list_steps(const struct sr_tree *tree, struct sr_explanation *out)
         free_words(&row_at(&rows, id)->step);
     sr_map_free(&rows.map);
     sr_map_free(&rows.threads);
+    sr_map_free(&rows.cpus);
     free(rows.row_of_node);
     return ok;
 }

@@ -18,7 +18,8 @@ struct sr_node_key {
     uint32_t kernel_stack, user_stack;
     /* Runnable, idle: the CPU. Throttled: the cgroup's path. Asleep: the task state. Lock: its
      * flags and name. Interrupts, devices, and waits that a work item ended: the work's class,
-     * number and name. Unknown: the interval's flags. */
+     * number and name. Unknown: the interval's flags. Unwoken: a number of 1 if the trace ends
+     * first. */
     uint32_t detail, number, label;
     uint32_t inferred;
 };

@@ -97,18 +97,12 @@ static enum sr_finding_kind judge_delay(const struct sr_step *wait, struct sr_ve
 static enum sr_finding_kind judge_path(const struct sr_explanation *explanation,
                                        const struct sr_step *last)
 {
-    const struct sr_dict *dict = sr_reader_dict(explanation->reader);
     enum sr_finding_kind kind = SR_FINDING_LONG_WAIT;
 
     for (const struct sr_step *step = explanation->steps.items; step <= last; step++) {
-        enum sr_habit habit = step->kind == SR_STEP_ASLEEP
-                                  ? sr_place_wait(dict, step->kernel_stack, step->user_stack).habit
-                                  : SR_HABIT_UNKNOWN;
-
         if (step->kind == SR_STEP_IO)
             kind = SR_FINDING_IO;
-        else if (step->kind == SR_STEP_LOCK || habit == SR_HABIT_MUTEX ||
-                 habit == SR_HABIT_KERNEL_LOCK)
+        else if (step->kind == SR_STEP_LOCK || step->on_mutex)
             kind = SR_FINDING_LOCK;
     }
     return kind;

@@ -124,7 +124,10 @@ static bool push_end(struct sr_walk *walk, const struct wait *wait, enum sr_step
     } else if (key.cause == SR_CAUSE_SLEEP && kind == SR_STEP_TIMER) {
         key.cause = SR_CAUSE_TIMER;
     }
-    if (kind == SR_STEP_DEVICE || kind == SR_STEP_SOFTIRQ)
+    if (kind == SR_STEP_UNWOKEN)
+        source.number =
+            sleep->span.end_ns >= sr_reader_status(sr_replay_reader(walk->history->replay))->end_ns;
+    else if (kind == SR_STEP_DEVICE || kind == SR_STEP_SOFTIRQ)
         source = (struct sr_interruption){sleep->span, (enum sr_work_class)sleep->source_class,
                                           sleep->source_number, sleep->source_name};
     key.parent = sr_tree_visit(&walk->tree, &wait->key, wait->span);

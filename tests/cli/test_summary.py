@@ -25,8 +25,8 @@ def test_the_stalls_of_a_chain_are_one_finding(trace):
     path = trace.write(stories.chain(Stage(trace), stalls=(5, 10, 15)))
     assert only(path, "lock")["text"] == (
         "frontend waited 80.1 ms in call_backend for backend, which waited in lookup_index for "
-        "janitor, which slept on a timer in compact_index. Worst of 3, 240 ms in all; it usually "
-        "waits 80.0 us there. Also held up: backend."
+        "a lock held by janitor, which slept on a timer in compact_index. Worst of 3, 240 ms in "
+        "all; it usually waits 80.0 us there. Also held up: backend."
     )
     first_screen = rep(cwd=path.parent).stdout.splitlines()
     assert first_screen[0].startswith("test-host, Linux 6.1.0, 3 CPUs (100% idle), 341 ms")
@@ -162,11 +162,13 @@ def test_threads_that_are_stuck_throughout(trace):
     assert [(f["kind"], f["text"]) for f in findings(trace.write(2 * SECOND))] == [
         (
             "stuck",
-            "ls was stuck for the whole 2.00 s, in uninterruptible sleep: statx; so was 1 more thread.",
+            "ls was stuck for the whole 2.00 s, in uninterruptible sleep: statx; "
+            "so was 1 more thread.",
         ),
         (
             "stuck",
-            "deadlocked was stuck for the whole 2.00 s, waiting for a lock: futex (mutex) in transfer.",
+            "deadlocked was stuck for the whole 2.00 s, waiting for a lock: "
+            "futex (mutex) in transfer.",
         ),
     ]
 

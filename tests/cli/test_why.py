@@ -35,7 +35,7 @@ def test_a_chain_reads_as_a_sentence_and_a_tree(trace):
     path = trace.write(stories.chain(Stage(trace)))
     assert rep("why", path, "--name", "frontend").stdout.splitlines()[2:] == [
         "frontend waited 80.1 ms in call_backend for backend, which waited in lookup_index "
-        "for janitor, which slept on a timer in compact_index.",
+        "for a lock held by janitor, which slept on a timer in compact_index.",
         "",
         "frontend (100)        80.1 ms  pipe read      call_backend",
         "`- backend (101)      80.0 ms  futex (mutex)  lookup_index",
@@ -332,3 +332,24 @@ def test_wrong_calls_say_what_to_do(trace):
     assert "no thread matches" in rep("why", path, "--name", "nobody", status=2).stderr
     assert "outside" in rep("why", path, "--at", "1h", status=2).stderr
     assert "2 threads match" in rep("why", path, "--name", "*end").stderr
+
+
+def test_a_wait_that_moves_is_charged_to_each_cpu_in_turn(trace):
+    stage = Stage(trace, "first", "second")
+    stage.add("moved", cpu=0)
+    stage.alarm(MS, "first")
+    stage.alarm(MS, "second")
+    stage.wake(10 * MS, "moved")
+    trace.event(40 * MS, 1, "migrate", tid=102, from_cpu=0, to_cpu=1)
+    stage.sleep(50 * MS, "second", then="moved")
+    answer = rep_json("why", trace.write(60 * MS), "--name", "moved")
+    assert answer["text"] == "moved waited 40.0 ms for a CPU behind first (75%) and second (25%)."
+    assert answer["tree"][0]["detail"] == "queued on 2 CPUs in turn"
+
+
+def test_a_wait_that_outlasts_the_trace_says_so(trace):
+    stage = Stage(trace, "reader")
+    stage.alarm(MS, "reader")
+    stage.sleep(2 * MS, "reader", **at(stories.PIPE_READ, "get_reply"))
+    text = rep_json("why", trace.write(SECOND), "-t", 100, *window(2 * MS, 50 * MS))["text"]
+    assert text.endswith("in get_reply (pipe read), and was still waiting when the trace ended.")

@@ -1,0 +1,209 @@
+"""Real stalls with a known cause: the summary must name it, and `rep why` must blame it.
+
+Other load would stall these workloads too, so each runs in a cgroup that outweighs the rest of
+the machine, and the summary is narrowed to that cgroup.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from support.live import PLANTED, Cgroup, Recorder, background, record_planted, wait_until
+from support.programs import rep_json, run
+from support.trace import MS
+
+pytestmark = [
+    pytest.mark.native,
+    pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1"),
+]
+
+OUR_THREADS = {
+    *("victim", "hog-a", "hog-b", "frontend", "backend", "janitor", "burner-a", "burner-b"),
+    *("committer", "faulter-a", "faulter-b", "mapper", "sender", "redis-server", "redis-cli"),
+}
+
+
+@pytest.fixture
+def group():
+    with Cgroup("cpu") as made:
+        name, weight = ("cpu.weight", 10_000) if made.version == 2 else ("cpu.shares", 262_144)
+        (made.directory / name).write_text(str(weight))
+        yield made
+
+
+def top_three(path, *filters):
+    return rep_json("summary", path, *filters)["findings"][:3]
+
+
+def find(findings, kinds, *words):
+    matches = [f for f in findings if f["kind"] in kinds and all(w in f["text"] for w in words)]
+    assert matches, [(finding["kind"], finding["text"]) for finding in findings]
+    return matches[0]
+
+
+def share(answer, kinds, *names):
+    """What these causes took of the window, less what other load on the machine did."""
+    window_ns = answer["end_ns"] - answer["start_ns"]
+    assert sum(cause["ns"] for cause in answer["causes"]) == window_ns
+    found_ns = noise_ns = 0
+    for cause in answer["causes"]:
+        if cause["kind"] in kinds and (not names or cause["name"] in names):
+            found_ns += cause["ns"]
+        elif cause["kind"] == "cpu_taken" and cause["name"] not in OUR_THREADS:
+            noise_ns += cause["ns"]
+    print(f"{found_ns / window_ns:.1%} of {window_ns / MS:.1f} ms: {answer['text']}")
+    assert noise_ns < window_ns / 2
+    return found_ns / (window_ns - noise_ns)
+
+
+def explain_worst(path, truth):
+    """The window is the thread's own measurement, on the monotonic clock."""
+    start_ns, end_ns = truth["worst_window_ns"]
+    window = ("--from", f"mono:{start_ns}ns", "--to", f"mono:{end_ns}ns")
+    return rep_json("why", path, "-t", truth["tid"], *window)
+
+
+def plant(path, scenario, group):
+    truth = record_planted(path, scenario, prefix=group.prefix)
+    return truth, top_three(path, "--cgroup", group.name)
+
+
+def test_hog(path, group):
+    truth, findings = plant(path, "hog", group)
+    find(findings, ["starvation"], "victim", "hog-a", "hog-b", "nice -20")
+    assert share(explain_worst(path, truth["victim"]), ["cpu_taken"], "hog-a", "hog-b") >= 0.9
+
+
+def test_chain(path, group):
+    truth, findings = plant(path, "chain", group)
+    find(findings, ["lock"], "frontend", "backend", "janitor", "compact_index")
+    assert sum("janitor" in finding["text"] for finding in findings) == 1
+    answer = explain_worst(path, truth["frontend"])
+    assert share(answer, ["timer"], "janitor") >= 0.9
+    assert "compact_index" in answer["causes"][0]["stack"]
+
+
+def test_throttle(path, group):
+    group.set_quota(20_000)
+    truth, findings = plant(path, "throttle", group)
+    find(findings, ["throttling"], group.name, "20.0 ms per 100 ms", "spent by burner-")
+    assert share(explain_worst(path, truth["victim"]), ["throttled"]) >= 0.9
+
+
+def test_fsync(path, group):
+    truth, findings = plant(path, "fsync", group)
+    if truth["committer"]["stall_total_ns"] < 150 * MS:
+        pytest.skip("fsync hardly waits on this file system")
+    find(findings, ["io"], "committer", "fsync", "commit_log")
+    assert share(rep_json("why", path, "--name", "committer"), ["io"]) >= 0.9
+
+
+def test_mmaplock(path, group):
+    truth, findings = plant(path, "mmaplock", group)
+    find(findings, ["lock"], "faulter-", "held by mapper")
+    assert share(explain_worst(path, truth["faulter-a"]), ["lock"], "mapper") >= 0.9
+
+
+def test_shortlived(path, group):
+    truth, findings = plant(path, "shortlived", group)
+    storm = find(findings, ["storm"], "spawner", "mayfly")
+    assert 0.9 * truth["spawner"]["ops"] <= storm["count"] <= truth["spawner"]["ops"]
+
+
+def test_slow_softirq(path, group):
+    truth, findings = plant(path, "slowfilter", group)
+    if truth["sender"]["stall_total_ns"] < 11 * MS * truth["sender"]["ops"]:
+        pytest.skip("this kernel allows too short a socket filter")
+    find(findings, ["interrupt"], "NET_RX", "raised by sender")
+    assert share(explain_worst(path, truth["victim"]), ["softirq"], "NET_RX") >= 0.9
+
+
+def test_a_healthy_workload_has_no_finding(path, group):
+    record_planted(path, "pingpong", arguments=[20_000], prefix=group.prefix)
+    assert top_three(path, "--cgroup", group.name, "--name", "p?ng") == []
+
+
+class Redis:
+    """A server of our own on CPU 0, and a client on CPU 1 that asks it every 5 ms."""
+
+    def __init__(self, port, group):
+        self.address = ["-h", "127.0.0.1", "-p", str(port)]
+        self.client_prefix = [*group.prefix, "taskset", "-c", "1"]
+
+    def command(self, *words, status=0):
+        return run("redis-cli", *self.address, *words, status=status).stdout
+
+    @contextmanager
+    def client(self):
+        words = [*self.client_prefix, "redis-cli", *self.address, "-r", "-1", "-i", "0.005"]
+        with background(*words, "GET", "key:1", stdout=subprocess.DEVNULL) as process:
+            yield process
+
+    def await_requests(self, count):
+        def served():
+            statistics = self.command("INFO", "commandstats").partition("cmdstat_get:calls=")[2]
+            return int(statistics.partition(",")[0] or 0)
+
+        target = served() + count
+        wait_until(lambda: served() >= target, "the client's requests")
+
+
+@contextmanager
+def redis_server(folder, group, server_group):
+    if not (shutil.which("redis-server") and shutil.which("redis-cli")):
+        pytest.skip("redis-server is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        port = reserved.getsockname()[1]
+    settings = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder]
+    words = [*server_group.prefix, "taskset", "-c", "0", "redis-server", *settings]
+    with background(*words, "--enable-debug-command", "local", stdout=subprocess.PIPE) as server:
+        assert any(b"Ready to accept" in line for line in server.stdout)
+        yield Redis(port, group)
+
+
+def client_side(path, client):
+    return top_three(path, "-t", client.pid), rep_json("why", path, "-t", client.pid)
+
+
+def test_redis_held_up_by_a_slow_command(path, group):
+    with redis_server(path.parent, group, group) as redis:
+        redis.command("DEBUG", "POPULATE", 500_000)
+        with redis.client() as client, Recorder(path, "--sample", 999):
+            redis.await_requests(60)
+            redis.command("KEYS", "*nothing*")
+            redis.await_requests(20)
+        logged_ns = int(redis.command("SLOWLOG", "GET", 1).split()[2]) * 1000
+    findings, answer = client_side(path, client)
+    find(findings, ["long_wait"], "for redis-server, which was running")
+    assert share(answer, ["running"], "redis-server") >= 0.9
+    assert "keysCommand" in answer["causes"][0]["stack"]
+    assert answer["end_ns"] - answer["start_ns"] == pytest.approx(logged_ns, abs=15 * MS)
+
+
+def test_redis_held_up_by_a_hog(path, group):
+    with redis_server(path.parent, group, group) as redis, redis.client() as client, Recorder(path):
+        redis.await_requests(200)
+        run(*group.prefix, PLANTED, "hog")
+        redis.await_requests(20)
+    findings, answer = client_side(path, client)
+    find(findings, ["starvation"], "for redis-server", "hog-a", "hog-b")
+    assert share(answer, ["cpu_taken"], "hog-a", "hog-b") >= 0.9
+
+
+def test_redis_held_up_by_a_quota(path, group):
+    with Cgroup("cpu", parent=group) as limited, Cgroup("cpu", parent=group) as clients:
+        with redis_server(path.parent, clients, limited) as redis:
+            limited.set_quota(10_000)
+            with redis.client() as client, Recorder(path):
+                redis.await_requests(60)
+                load = ["-q", "-t", "set", "-n", 40_000, "-c", 4, "-P", 16]
+                run(*redis.client_prefix, "redis-benchmark", *redis.address, *load)
+                redis.await_requests(20)
+        assert limited.cpu_stat()["nr_throttled"] > 0
+    findings, answer = client_side(path, client)
+    find(findings, ["throttling"], "for redis-server", limited.name, "10.0 ms per 100 ms")
+    assert share(answer, ["throttled"], "redis-server") >= 0.9
