@@ -5,7 +5,7 @@
 #include "report/why/findings.h"
 
 #define LEAST_CONTEXT_NS (100 * SR_MS)
-#define MOST_TRIALS 24
+#define TRIALS_BY_RATE 4
 
 struct cut {
     struct sr_call *call;
@@ -55,12 +55,9 @@ static bool try_window(const struct cut *cut, struct sr_window window, struct tr
 static struct sr_window narrowed(const struct cut *cut, int64_t length_ns)
 {
     int64_t spare_ns = length_ns - (cut->core.to_ns - cut->core.from_ns);
-    int64_t after_ns = SR_MAX(spare_ns / 2, length_ns / 8);
-    int64_t to_ns;
+    int64_t after_ns = spare_ns >= 0 ? spare_ns / 2 : length_ns / 8;
+    int64_t to_ns = SR_MIN(cut->core.to_ns + after_ns, cut->window.to_ns);
 
-    if (spare_ns >= 0)
-        after_ns = SR_MIN(after_ns, spare_ns);
-    to_ns = SR_MIN(cut->core.to_ns + after_ns, cut->window.to_ns);
     to_ns = SR_MAX(to_ns, cut->window.from_ns + length_ns);
     return (struct sr_window){to_ns - length_ns, to_ns};
 }
@@ -83,36 +80,36 @@ static int64_t next_length(const struct trial *trial, int64_t tried_ns, int64_t 
     return fits_ns + (too_long_ns - fits_ns) / 2;
 }
 
-/* Narrows the window until the file fits, and fills nine tenths of the limit if it can. */
-static bool fit_window(struct cut *cut, uint64_t limit, struct sr_error *err)
+/* Narrows a window whose trial failed until the file fits, and fills nine tenths of the limit if
+ * it can. */
+static bool fit_window(struct cut *cut, struct trial *trial, struct sr_error *err)
 {
     int64_t fits_ns = 0, too_long_ns = cut->window.to_ns - cut->window.from_ns;
-    int64_t length_ns = too_long_ns;
-    struct trial trial = {.limit = limit};
+    struct sr_window tried = cut->window;
 
-    for (int trials = 0; trials < MOST_TRIALS; trials++) {
-        struct sr_window window = narrowed(cut, length_ns);
+    for (int trials = 0; too_long_ns - fits_ns > SR_MAX(too_long_ns / 64, 1); trials++) {
+        int64_t length_ns = fits_ns + (too_long_ns - fits_ns) / (fits_ns ? 2 : 4) + 1;
 
-        if (!try_window(cut, window, &trial, err))
-            return false;
-        if (trial.size <= limit)
-            fits_ns = length_ns;
-        else
-            too_long_ns = length_ns;
-        if (trial.size <= limit && trial.size >= limit - limit / 10)
-            break;
-        if (too_long_ns - fits_ns <= SR_MAX(too_long_ns / 64, 1))
-            break;
-        length_ns = next_length(&trial, trial.reached_ns - window.from_ns, fits_ns, too_long_ns);
         /* The rate misleads where the opening checkpoint is most of the size. */
-        if (trials >= 4)
-            length_ns = fits_ns + (too_long_ns - fits_ns) / (fits_ns ? 2 : 4);
-        length_ns = SR_MAX(length_ns, 1);
+        if (trials < TRIALS_BY_RATE)
+            length_ns = next_length(trial, trial->reached_ns - tried.from_ns, fits_ns, too_long_ns);
+        length_ns = SR_MIN(length_ns, too_long_ns - 1);
+        tried = narrowed(cut, length_ns);
+        if (!try_window(cut, tried, trial, err))
+            return false;
+        if (trial->size > trial->limit) {
+            too_long_ns = length_ns;
+            continue;
+        }
+        fits_ns = length_ns;
+        if (trial->size >= trial->limit - trial->limit / 10)
+            break;
     }
-    if (!fits_ns && trial.size > limit)
+    if (!fits_ns)
         return sr_fail(err, SR_BAD_INPUT,
                        "no part of %s fits in %s: its threads and their stacks alone take %s",
-                       cut->input->name, sr_show_size(limit).text, sr_show_size(trial.size).text);
+                       cut->input->name, sr_show_size(trial->limit).text,
+                       sr_show_size(trial->size).text);
     cut->window = narrowed(cut, fits_ns);
     return true;
 }
@@ -168,21 +165,20 @@ static bool choose_window(struct cut *cut, struct sr_error *err)
 static bool limit_size(struct cut *cut, struct sr_error *err)
 {
     const struct sr_call *call = cut->call;
-    const struct sr_window asked = cut->window;
-    uint64_t limit = sr_call_number(call, "max-size", 0);
+    int64_t asked_ns = cut->window.to_ns - cut->window.from_ns;
+    struct trial trial = {.limit = sr_call_number(call, "max-size", 0)};
     bool placed = call->finding || call->filter.from.clock || call->filter.to.clock;
 
-    if (!sr_call_has(call, "max-size"))
-        return true;
-    if ((!placed && !centre_on_finding(cut, 0, err)) || !fit_window(cut, limit, err))
+    if (sr_call_has(call, "max-size") && !try_window(cut, cut->window, &trial, err))
         return false;
-    if (cut->window.from_ns != asked.from_ns || cut->window.to_ns != asked.to_ns)
-        sr_call_warn(call, "to fit %s, kept %s of %s%s", sr_show_size(limit).text,
-                     sr_show_time(cut->window.to_ns - cut->window.from_ns).text,
-                     sr_show_time(asked.to_ns - asked.from_ns).text,
-                     cut->window.from_ns > cut->core.from_ns && cut->core.to_ns > cut->core.from_ns
-                         ? "; that is only the end of the finding"
-                         : "");
+    if (trial.size <= trial.limit)
+        return true;
+    if ((!placed && !centre_on_finding(cut, 0, err)) || !fit_window(cut, &trial, err))
+        return false;
+    sr_call_warn(
+        call, "to fit %s, kept %s of %s%s", sr_show_size(trial.limit).text,
+        sr_show_time(cut->window.to_ns - cut->window.from_ns).text, sr_show_time(asked_ns).text,
+        cut->window.from_ns > cut->core.from_ns ? "; that is only the end of the finding" : "");
     return true;
 }
 

@@ -106,7 +106,8 @@ def test_a_kernel_thread_keeps_only_names_that_are_the_kernels(trace):
 
 def test_user_text_in_kernel_places_is_replaced(trace):
     trace.cpus(0)
-    trace.thread(5, "a", stacks={"kernel_stack": ["bpf_prog_1f_SECRET", "f@/opt/SECRET/x.ko"]})
+    frames = ["bpf_prog_1f_SECRET", "bpf_prog_2e_SECRET@[bpf_prog_2e_SECRET]", "f@/opt/SECRET/x.ko"]
+    trace.thread(5, "a", stacks={"kernel_stack": frames})
     trace.event(1, None, "attributes", tid=5, affinity="SECRET")
     assert b"SECRET" not in unpacked(redact(trace.write(MS)))
 

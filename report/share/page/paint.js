@@ -47,15 +47,17 @@ function paintInterval(context, span, top, height) {
   const width = Math.round(left + exactWidth) - x;
   if (!fillStyle) return;
   context.fillStyle = fillStyle;
-  context.fillRect(x, top, width, height);
+  context.fillRect(x, top, span.kind === "busy" && width > 5 ? width - 1 : width, height);
   if (width < LABEL_MIN_PIXELS || height <= INTERRUPT_HEIGHT) return;
 
   const faint = ["sleeping", "unknown", "offline"].includes(span.kind);
   const dimmed = fillStyle === colour("other-thread");
   const fits = (label) => label.length * 3 < width && context.measureText(label).width < width - 7;
   const label = span.kind === "busy" ? threadName(span.who) : spanLabels(span).find(fits);
+  if (!label) return;
+  if (span.kind === "unknown") context.clearRect(x + 2, top + 2, context.measureText(label).width + 4, height - 4);
   context.fillStyle = colour(faint ? "muted" : dimmed ? "text" : "on-state");
-  if (label) drawText(context, label, x + 4, top + height / 2 + 0.5, width - 7);
+  drawText(context, label, x + 4, top + height / 2 + 0.5, width - 7);
 }
 
 // Adds a span to the columns of pixels that it covers, as a share of each for each kind.
@@ -70,10 +72,10 @@ function addToColumns(columns, kinds, span, left, right) {
 }
 
 // Stacks each column's shares. Anything but sleep gets a visible height, however brief it was.
-function paintColumns(context, columns, kinds, top, height) {
+function paintColumns(context, columns, kinds, top, height, dimmed = false) {
   const bottoms = new Float32Array(columns.length / kinds.length);
   for (const k of STACKING.map((kind) => kinds.indexOf(kind)).filter((k) => k >= 0)) {
-    context.fillStyle = fillOf(context, kinds[k]);
+    context.fillStyle = dimmed && kinds[k] === "busy" ? colour("other-thread") : fillOf(context, kinds[k]);
     // Equal neighbours are one rectangle: drawing is what costs.
     let [left, lastBottom, lastSize] = [0, 0, 0];
     for (let x = 0; x <= bottoms.length; x++) {
@@ -119,7 +121,7 @@ function paintTrack(context, track, top, height) {
     if (!shared[x]) columns.fill(0, from, to);
     else if (isAlone(shared, x)) enlargeColumn(columns.subarray(from, to), kinds);
   }
-  paintColumns(context, columns, kinds, top, height);
+  paintColumns(context, columns, kinds, top, height, selectedThread() !== null);
 }
 
 function paintHeading(context, row, top, width) {

@@ -6,6 +6,7 @@ const THREAD_HEIGHT = 20;
 const INTERRUPT_HEIGHT = 5;
 const CPU_HEIGHT = THREAD_HEIGHT + (trace.has_interrupts ? INTERRUPT_HEIGHT + 1 : 0);
 const FEW_CPUS = 8;
+const MOST_SHARERS = 8;
 
 const layout = {
   rows: [], // Each has `top` and `height`, and an `owner` or else a `group` and a `title`.
@@ -33,11 +34,14 @@ function rowAt(y) {
   return layout.rows.find((row) => y >= row.top && y < row.top + row.height) ?? null;
 }
 
-// The threads of a finding, in the order of its tree.
+// The threads of a finding, in the order of its tree; then others that its quota held.
 function threadsOfFinding(finding) {
   const tids = (steps) => steps.flatMap((step) => [step.tid, ...tids(step.children)]);
   const all = new Set([finding.tid, ...tids(finding.why?.children ?? [])]);
-  return [...all].map((tid) => findThread(tid, finding.start_ns)).filter(Boolean);
+  const threads = [...all].map((tid) => findThread(tid, finding.start_ns)).filter(Boolean);
+  const cgroup = finding.kind === "throttling" && threads[0]?.cgroup;
+  const sharers = trace.threads.filter((thread) => cgroup && thread.cgroup === cgroup && thread.throttled_ns);
+  return [...new Set([...threads, ...sharers.slice(0, MOST_SHARERS)])];
 }
 
 function addGroup(group, title, owners, height) {

@@ -8,6 +8,9 @@
 
 #include <string.h>
 
+/* A BPF program is in the kernel, but the rest of its name is its author's. */
+#define BPF_PREFIX "bpf_prog_"
+
 /* What the new id of a definition is remembered by. The first values are field kinds. */
 enum {
     AS_MODULE = 100,
@@ -154,6 +157,7 @@ static bool is_kept_file(const struct redactor *redactor, const struct sr_module
 static bool is_kernels(const struct redactor *redactor, const struct sr_module *module)
 {
     return module && (module->kind == SR_MODULE_KERNEL || module->kind == SR_MODULE_VDSO) &&
+           !strstr(path_of(redactor, module), BPF_PREFIX) &&
            !file_matches(&redactor->options->hide, path_of(redactor, module));
 }
 
@@ -197,14 +201,16 @@ static uint32_t translate_module(struct redactor *redactor, const struct sr_modu
 static uint32_t add_function(struct redactor *redactor, const char *name,
                              const struct sr_module *module)
 {
-    /* A BPF program is in the kernel, but its name is its author's. */
+    bool is_bpf = strncmp(name, BPF_PREFIX, strlen(BPF_PREFIX)) == 0;
     bool is_public = is_kept_file(redactor, module) || strcmp(name, "main") == 0 ||
-                     (is_kernels(redactor, module) && strncmp(name, "bpf_prog_", 9) != 0);
-    char text[sizeof(struct sr_pseudonym) + sizeof(struct sr_role)];
+                     (is_kernels(redactor, module) && !is_bpf);
+    const char *prefix = is_bpf ? BPF_PREFIX : "";
+    char text[sizeof(BPF_PREFIX) + sizeof(struct sr_pseudonym) + sizeof(struct sr_role)];
 
     if (stays(redactor, name, is_public))
         return add_string(redactor, name);
-    snprintf(text, sizeof(text), "%s%s", pseudonym_of(redactor, SR_NAME_FUNCTION, name).text,
+    snprintf(text, sizeof(text), "%s%s%s", prefix,
+             pseudonym_of(redactor, SR_NAME_FUNCTION, name + strlen(prefix)).text,
              sr_place_role(name).text);
     return add_string(redactor, text);
 }
