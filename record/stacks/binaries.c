@@ -226,6 +226,14 @@ static bool has_code(const struct sr_image *image, uint64_t offset, const char *
 
 #define HAS_CODE(image, offset, code) has_code(image, offset, code, sizeof(code) - 1)
 
+static bool clears_frame_pointer(const struct sr_image *image, uint64_t call_offset)
+{
+    char code[32];
+    size_t size = sr_source_read(&image->source, call_offset - sizeof(code), code, sizeof(code));
+
+    return memmem(code, size, SR_CLEAR_FP_CODE, sizeof(SR_CLEAR_FP_CODE) - 1) != NULL;
+}
+
 /* Fills in how to leave a place in an ELF file, and the rule if that is by one. */
 static void study(struct sr_binaries *binaries, struct sr_place *place, bool is_return,
                   struct sr_rule *rule)
@@ -245,6 +253,8 @@ static void study(struct sr_binaries *binaries, struct sr_place *place, bool is_
         place->is_signal_frame = rule->is_signal_frame;
     } else if (image->elf.entry && place->address - image->elf.entry < ENTRY_CODE_BYTES) {
         place->exit = SR_EXIT_NONE;
+    } else if (is_return && clears_frame_pointer(image, place->offset)) {
+        place->exit = SR_EXIT_NONE_IF_NO_FP;
     } else if (!is_return && HAS_CODE(image, place->offset - (sizeof(SR_SYSTEM_CALL_CODE) - 1),
                                       SR_SYSTEM_CALL_CODE)) {
         place->exit = SR_EXIT_BARE_LEAF;

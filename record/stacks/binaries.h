@@ -11,6 +11,7 @@ enum sr_exit_kind {
     SR_EXIT_BY_RULE,
     SR_EXIT_SIGNAL_RETURN,
     SR_EXIT_NONE,      /* The program's entry. */
+    SR_EXIT_NONE_IF_NO_FP, /* Just after the frame pointer is cleared, as a thread begins. */
     SR_EXIT_BARE_LEAF, /* Just after a system call that has no rule, as clone has not. */
 };
 

@@ -17,6 +17,7 @@
 /* A saved frame pointer is right below the caller's stack. */
 #define SR_FRAME_POINTER_GIVES_SP true
 #define SR_CALL_PUSHES true
+#define SR_CLEAR_FP_CODE "\x31\xed"
 #define SR_SYSTEM_CALL_CODE "\x0f\x05"
 #define SR_SIGNAL_RETURN_CODE "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"
 
@@ -51,6 +52,7 @@ static inline bool sr_is_32_bit(uint64_t mode)
 #define SR_CODE_ADDRESS_MASK UINT64_C(0xffffffffffff)
 #define SR_FRAME_POINTER_GIVES_SP false
 #define SR_CALL_PUSHES false
+#define SR_CLEAR_FP_CODE "\x1d\x00\x80\xd2"
 #define SR_SYSTEM_CALL_CODE "\x01\x00\x00\xd4"
 #define SR_SIGNAL_RETURN_CODE "\x68\x11\x80\xd2\x01\x00\x00\xd4"
 

@@ -273,6 +273,8 @@ bool sr_stacks_start(struct sr_stacks *stacks, struct sr_error *err)
 {
     if (!is_on(stacks))
         return true;
+    /* The first answers would wait for them, and events for those. */
+    sr_stacks_kallsyms(stacks);
     return start_answers(stacks, err) && (!stacks->settings.user || start_unwinding(stacks, err)) &&
            sr_answerer_start(&stacks->tools, bpf_map__fd(map_named(stacks, "stack_ring")),
                              stacks->epoll_fd, &stacks->answerer, err);

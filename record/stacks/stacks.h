@@ -25,9 +25,6 @@ struct sr_stacks_options {
     uint32_t max_stack; /* 0 for the default. */
     struct sr_dict *dict;
     pthread_mutex_t *dict_lock;
-    /* Whether a thread that sleeps without a user stack should get a late one. The ids are the
-     * initial pid namespace's. Called from another thread. NULL means that all should. */
-    bool (*in_focus)(void *context, uint32_t tid, uint32_t tgid);
     void (*warn)(void *context, const char *message); /* From open and start only; or NULL. */
     void *context;
 };

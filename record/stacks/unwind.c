@@ -223,7 +223,7 @@ static enum step step_out_of_bare_leaf(struct sr_unwinder *unwinder)
     return restart(unwinder, ip, walk->sp);
 }
 
-static enum step step_by_frame_pointer(struct sr_unwinder *unwinder)
+static enum step step_by_frame_pointer(struct sr_unwinder *unwinder, const struct sr_place *place)
 {
     struct walk *walk = &unwinder->walk;
     unw_word_t frame;
@@ -231,7 +231,7 @@ static enum step step_by_frame_pointer(struct sr_unwinder *unwinder)
 
     if (unw_get_reg(&walk->cursor, SR_DWARF_FP, &frame) < 0)
         return STUCK;
-    if (!frame && walk->is_guessed)
+    if (!frame && (walk->is_guessed || place->exit == SR_EXIT_NONE_IF_NO_FP))
         return FINISHED;
     if (frame % 8 || frame - walk->sp > MAX_FRAME_BYTES || !read_stack(walk, frame + 8, &ip))
         return STUCK;
@@ -252,14 +252,14 @@ static enum step step(struct sr_unwinder *unwinder, struct sr_place *place)
     if (place->exit == SR_EXIT_NONE)
         return FINISHED;
     if (walk->sp_is_unknown)
-        return step_by_frame_pointer(unwinder);
+        return step_by_frame_pointer(unwinder, place);
     if (place->exit == SR_EXIT_BY_RULE)
         return step_by_rule(walk, place);
     if (place->exit == SR_EXIT_SIGNAL_RETURN)
         return step_out_of_signal(unwinder);
     if (place->exit == SR_EXIT_BARE_LEAF && walk->depth == 1)
         return step_out_of_bare_leaf(unwinder);
-    return step_by_frame_pointer(unwinder);
+    return step_by_frame_pointer(unwinder, place);
 }
 
 static struct sr_place *find_place(struct sr_unwinder *unwinder)
