@@ -138,6 +138,29 @@ static void read_sections(struct parse *parse, size_t names_index)
     }
 }
 
+/* Making a debug file empties the segments and moves them. But linkers put each segment at the
+ * first offset after the one before that is aligned like its address. That is known as far as the
+ * first writable one, whose size in the file is not its size in memory. */
+static void restore_offsets(struct parse *parse, size_t count)
+{
+    struct sr_elf *elf = parse->elf;
+    size_t loaded = 0;
+    uint64_t end = 0;
+    GElf_Phdr header;
+
+    for (size_t i = 0; i < count && gelf_getphdr(parse->handle, (int)i, &header); i++) {
+        if (header.p_type != PT_LOAD)
+            continue;
+        if (loaded == elf->segment_count || !header.p_align)
+            break;
+        elf->segments[loaded].offset = end + ((header.p_vaddr - end) & (header.p_align - 1));
+        end = elf->segments[loaded++].offset + header.p_memsz;
+        if (header.p_flags & PF_W)
+            break;
+    }
+    elf->segment_count = loaded;
+}
+
 bool sr_elf_parse(const struct sr_source *source, struct sr_elf *elf)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -159,6 +182,8 @@ bool sr_elf_parse(const struct sr_source *source, struct sr_elf *elf)
         elf->entry = header.e_entry;
         read_segments(&parse, header.e_phnum);
         read_sections(&parse, header.e_shstrndx);
+        if (elf->is_debug_file)
+            restore_offsets(&parse, header.e_phnum);
     }
     elf_end(parse.handle);
     return valid;
@@ -193,4 +218,9 @@ bool sr_elf_offset_of(const struct sr_elf *elf, uint64_t address, uint64_t *offs
 bool sr_elf_has_build_id(const struct sr_elf *elf, const uint8_t *build_id, size_t size)
 {
     return size && size == elf->build_id_bytes && !memcmp(elf->build_id, build_id, size);
+}
+
+bool sr_build_id_is_made_up(const uint8_t *build_id, size_t size)
+{
+    return size == SR_MADE_UP_ID_BYTES && !memcmp(build_id, SR_MADE_UP_ID_PREFIX, 4);
 }

@@ -27,7 +27,7 @@ struct sr_elf {
     struct sr_extent segments[SR_ELF_MAX_EXTENTS]; /* The loadable ones. */
     bool segment_is_code[SR_ELF_MAX_EXTENTS];
     struct sr_extent code_sections[SR_ELF_MAX_EXTENTS];
-    bool is_debug_file; /* It has no code, and its segments' offsets mean nothing. */
+    bool is_debug_file; /* It has no code, and its segments' offsets are worked out. */
 
     struct sr_extent eh_frame_hdr, eh_frame, debuglink, mini_debug_info;
     struct sr_elf_symbols symtab, dynsym;
@@ -41,5 +41,10 @@ bool sr_elf_address_of(const struct sr_elf *elf, uint64_t offset, uint64_t *addr
 bool sr_elf_offset_of(const struct sr_elf *elf, uint64_t address, uint64_t *offset);
 /* False if the file has none. */
 bool sr_elf_has_build_id(const struct sr_elf *elf, const uint8_t *build_id, size_t size);
+
+/* What rec stores for a binary without a build id: this, and four bytes of hash. */
+#define SR_MADE_UP_ID_PREFIX "none"
+#define SR_MADE_UP_ID_BYTES 8
+bool sr_build_id_is_made_up(const uint8_t *build_id, size_t size);
 
 #endif

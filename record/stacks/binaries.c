@@ -329,9 +329,9 @@ static void make_up_id(struct sr_module *module, const struct sr_place *place)
                         place->image ? place->image->version : 0};
     uint32_t hash = (uint32_t)sr_hash_bytes(facts, sizeof(facts));
 
-    memcpy(module->build_id, "none", 4);
+    memcpy(module->build_id, SR_MADE_UP_ID_PREFIX, 4);
     memcpy(module->build_id + 4, &hash, sizeof(hash));
-    module->build_id_bytes = 4 + sizeof(hash);
+    module->build_id_bytes = SR_MADE_UP_ID_BYTES;
 }
 
 static uint32_t add_module(const struct sr_place *place, struct sr_dict *dict)

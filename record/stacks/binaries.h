@@ -10,9 +10,9 @@ enum sr_exit_kind {
     SR_EXIT_UNKNOWN,
     SR_EXIT_BY_RULE,
     SR_EXIT_SIGNAL_RETURN,
-    SR_EXIT_NONE,      /* The program's entry. */
+    SR_EXIT_NONE,          /* The program's entry. */
     SR_EXIT_NONE_IF_NO_FP, /* Just after the frame pointer is cleared, as a thread begins. */
-    SR_EXIT_BARE_LEAF, /* Just after a system call that has no rule, as clone has not. */
+    SR_EXIT_BARE_LEAF,     /* Just after a system call that has no rule, as clone has not. */
 };
 
 /* An address in a binary. Valid until sr_binaries_trim. */
