@@ -54,6 +54,34 @@ static void report(struct sr_replay *replay, struct sr_lock_wait *wait, bool fin
         SR_NOTIFY(replay, lock, wait);
 }
 
+static void end(struct sr_replay *replay, struct sr_open_locks *locks, size_t depth)
+{
+    struct sr_lock_wait *wait = &locks->waits[depth - 1];
+
+    locks->count = depth - 1;
+    report(replay, wait, true);
+    if (wait->flags != SR_LOCK_SPIN)
+        locks->last_slept = *wait;
+}
+
+/* Whoever lets go of a lock wakes its waiter. If that one spent most of the time waiting for the
+ * same lock, it only passed it on. A semaphore has no owner. */
+void sr_locks_woken(const struct sr_replay *replay, struct sr_live_thread *thread)
+{
+    const struct sr_live_thread *waker = (const struct sr_live_thread *)thread->wake.waker;
+    const struct sr_lock_wait *ahead = waker->locks ? &waker->locks->last_slept : NULL;
+    struct sr_lock_wait *wait =
+        thread->locks->count ? &thread->locks->waits[thread->locks->count - 1] : NULL;
+
+    if (!wait || wait->owner || !wait->flags || wait->flags == SR_LOCK_SPIN || waker == thread)
+        return;
+    wait->owner = &waker->seen;
+    wait->owner_inferred = true;
+    if (ahead && ahead->lock == wait->lock && ahead->owner && ahead->owner != wait->thread &&
+        ahead->end_ns - wait->start_ns > replay->now_ns - ahead->end_ns)
+        wait->owner = ahead->owner;
+}
+
 void sr_locks_apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct sr_event *event)
 {
     const struct sr_lock *lock = &event->lock;
@@ -66,7 +94,7 @@ void sr_locks_apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const str
     if (event->type == SR_EVENT_LOCK_END) {
         depth = *locks ? find_open(*locks, lock) : 0;
         if (depth)
-            report(replay, &(*locks)->waits[(*locks)->count = depth - 1], true);
+            end(replay, *locks, depth);
         return;
     }
     if (!*locks)

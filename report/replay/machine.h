@@ -55,6 +55,7 @@ struct sr_thread_work {
 struct sr_open_locks {
     size_t count;
     struct sr_lock_wait waits[SR_MAX_OPEN_LOCKS]; /* Innermost last. */
+    struct sr_lock_wait last_slept;               /* The latest that ended and was no spinlock's. */
 };
 
 /* What showed that a quota holds a waiting thread. */
@@ -169,6 +170,11 @@ static inline const struct sr_thread *sr_thread_seen(const struct sr_live_thread
     return thread ? &thread->seen : NULL;
 }
 
+static inline bool sr_thread_is_asleep(const struct sr_live_thread *thread)
+{
+    return thread->open.state == SR_SLEEPING || thread->open.state == SR_BLOCKED;
+}
+
 static inline struct sr_live_cpu *sr_cpu_find(const struct sr_replay *replay, uint32_t id)
 {
     return id < SR_MAX_CPUS ? replay->cpu_by_id[id] : NULL;
@@ -275,6 +281,8 @@ const struct sr_kernel_work *sr_work_source(const struct sr_replay *replay,
 /* locks.c */
 void sr_locks_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,
                     const struct sr_event *event);
+/* Another thread has ended this one's sleep. */
+void sr_locks_woken(const struct sr_replay *replay, struct sr_live_thread *thread);
 void sr_locks_end_pass(struct sr_replay *replay, struct sr_open_locks *locks);
 
 #endif

@@ -174,8 +174,26 @@ static bool is_premature(const struct sr_replay *replay, const struct sr_event *
     return next && (next->open.state != SR_RUNNABLE || next->open.cpu != event->cpu);
 }
 
-/* Applies those that can go ahead, or all if forced, keeping each CPU's own order. */
-static void apply_postponed(struct sr_replay *replay, bool forced)
+enum patience {
+    WAIT_FOR_ANY_CAUSE,
+    WAIT_IF_IMPOSSIBLE, /* An early waking or an unseen migration may be all the cause there is. */
+    WAIT_NO_LONGER,
+};
+
+static bool must_wait(const struct sr_replay *replay, const struct sr_event *event,
+                      enum patience patience)
+{
+    const struct sr_live_thread *next;
+
+    if (patience == WAIT_NO_LONGER || !is_premature(replay, event))
+        return false;
+    next = sr_thread_find(replay, event->switched.next_tid);
+    return patience == WAIT_FOR_ANY_CAUSE || next->open.state == SR_RUNNING ||
+           (sr_thread_is_asleep(next) && !next->has_wake);
+}
+
+/* Applies those that can go ahead, keeping each CPU's own order. False if none could. */
+static bool apply_postponed(struct sr_replay *replay, enum patience patience)
 {
     struct sr_event *events = replay->postponed.items;
     size_t count = replay->postponed.count;
@@ -186,21 +204,24 @@ static void apply_postponed(struct sr_replay *replay, bool forced)
     for (size_t i = 0; i < count; i++) {
         struct sr_live_cpu *cpu = replay->cpu_by_id[events[i].cpu];
 
-        if (!forced && (cpu->postponing || is_premature(replay, &events[i]))) {
+        if (cpu->postponing || must_wait(replay, &events[i], patience)) {
             cpu->postponing = true;
             events[replay->postponed.count++] = events[i];
         } else {
             apply(replay, cpu, &events[i]);
         }
     }
+    return replay->postponed.count < count;
 }
 
 static void finish_instant(struct sr_replay *replay)
 {
     /* A fixed number of rounds, so that no file can make this quadratic. */
     for (int round = 0; round < 8 && replay->postponed.count > 1; round++)
-        apply_postponed(replay, false);
-    apply_postponed(replay, true);
+        if (!apply_postponed(replay, WAIT_FOR_ANY_CAUSE) &&
+            !apply_postponed(replay, WAIT_IF_IMPOSSIBLE))
+            break;
+    apply_postponed(replay, WAIT_NO_LONGER);
 }
 
 static void begin_pass(struct sr_replay *replay)

@@ -184,7 +184,8 @@ struct sr_lock_wait {
     enum sr_context context;
     uint32_t lock, name, flags; /* As in struct sr_lock. See sr_lock_type_name. */
     uint32_t kernel_stack, user_stack;
-    bool finished; /* False if the pass ended first. */
+    bool finished;       /* False if the pass ended first. */
+    bool owner_inferred; /* From who woke the waiter: the kernel does not show readers. */
 };
 
 enum sr_anomaly_kind {

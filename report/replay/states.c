@@ -14,11 +14,6 @@ static enum sr_state state_of_task(uint32_t task_state)
     return task_state == SR_TASK_BLOCKED ? SR_BLOCKED : SR_SLEEPING;
 }
 
-static bool is_asleep(const struct sr_live_thread *thread)
-{
-    return thread->open.state == SR_SLEEPING || thread->open.state == SR_BLOCKED;
-}
-
 static void restart(const struct sr_replay *replay, struct sr_interval *open, enum sr_state state,
                     int64_t since_ns, uint32_t flags)
 {
@@ -319,9 +314,9 @@ void sr_state_switch_in(struct sr_replay *replay, struct sr_live_thread *thread,
         sr_state_forget(replay, thread, 0, 0);
     if (replay->throttling)
         sr_quota_running(replay, thread, cpu);
-    if (thread->has_wake && is_asleep(thread))
+    if (thread->has_wake && sr_thread_is_asleep(thread))
         wake_early(replay, thread);
-    thread->unwoken = is_asleep(thread) && replay->in_pass;
+    thread->unwoken = sr_thread_is_asleep(thread) && replay->in_pass;
     if (thread->open.state == SR_RUNNABLE)
         end_wait(replay, thread, cpu, switch_flags);
     else
@@ -373,7 +368,7 @@ static bool ran_out_of_sight(const struct sr_replay *replay, const struct sr_liv
 {
     if (thread->open.state == SR_RUNNABLE)
         return thread->has_wake || thread->open.task_state == SR_TASK_RUNNABLE;
-    return is_asleep(thread) && event->type == SR_EVENT_WAKING &&
+    return sr_thread_is_asleep(thread) && event->type == SR_EVENT_WAKING &&
            (thread->open.cpu != event->waking.target_cpu ||
             is_unrecorded(replay, thread->open.cpu));
 }
@@ -403,6 +398,8 @@ void sr_state_waking(struct sr_replay *replay, struct sr_live_cpu *cpu,
         thread->has_wake = true;
         return;
     }
+    if (thread->locks && thread->wake.waker)
+        sr_locks_woken(replay, thread);
     wake_up(replay, thread, event->waking.target_cpu);
     if (event->waking.flags & SR_WAKING_THROTTLED && thread->open.state == SR_RUNNABLE) {
         thread->held = SR_HELD_AT_WAKING;
@@ -415,7 +412,7 @@ void sr_state_wakeup(struct sr_replay *replay, const struct sr_event *event)
 {
     struct sr_live_thread *thread = sr_thread_find(replay, event->wakeup.tid);
 
-    if (!thread || !is_asleep(thread) || thread->has_wake)
+    if (!thread || !sr_thread_is_asleep(thread) || thread->has_wake)
         return;
     if (replay->partial)
         sr_state_forget(replay, thread, 0, 0);
@@ -437,7 +434,7 @@ void sr_state_migrate(struct sr_replay *replay, const struct sr_event *event)
         thread->open.cpu = migrate->to_cpu;
     if (migrate->from_cpu == migrate->to_cpu)
         return;
-    if (thread->open.state == SR_RUNNABLE || (is_asleep(thread) && thread->has_wake))
+    if (thread->open.state == SR_RUNNABLE || (sr_thread_is_asleep(thread) && thread->has_wake))
         sr_machine_check(
             replay,
             sr_array_push(&thread->moves, (struct sr_move){replay->now_ns, migrate->from_cpu}));

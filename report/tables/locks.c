@@ -32,6 +32,7 @@ struct waits {
 struct description {
     struct sr_group waiter, owner;
     uint32_t type, caller, lock, name, kernel_stack, user_stack;
+    uint32_t owner_inferred;
 };
 
 struct row {
@@ -57,6 +58,7 @@ static const struct sr_column columns[] = {
     {"lock", "LOCK", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
     {"owner_tid", NULL, SR_COLUMN_ID, 0, 0},
     {"owner_name", "HELD BY", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY | SR_COLUMN_OPTIONAL, 0},
+    {"owner_inferred", NULL, SR_COLUMN_BOOL, 0, 0},
     {"max_start_ns", "AT", SR_COLUMN_INSTANT, SR_COLUMN_OPTIONAL, 0},
     {"max_file", "IN", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
     {"kernel", "KERNEL", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
@@ -114,6 +116,7 @@ static struct description describe(struct report *report, const struct sr_lock_w
     return (struct description){
         .waiter = sr_survey_group(survey, report->by == BY_THREAD ? wait->thread : NULL, threads),
         .owner = sr_survey_group(survey, wait->owner, threads),
+        .owner_inferred = wait->owner_inferred,
         .type = sr_survey_text(survey, sr_lock_type_name(wait->flags)),
         .caller = caller ? sr_survey_text(survey, sr_frame_name(dict, caller, &label)) : 0,
         .lock = report->by == BY_LOCK && !sr_survey_merges(survey) ? wait->lock : 0,
@@ -189,6 +192,7 @@ static bool add_row(const struct sr_survey *survey, const struct row *row, struc
         sr_survey_cell(survey, longest->name),
         sr_cell_id(longest->owner.tid),
         sr_survey_cell(survey, longest->owner.name),
+        sr_cell_int_if(longest->owner.name != 0, longest->owner_inferred),
         sr_cell_int_if(durations->count != 0, row->tally.max_start_ns),
         sr_cell_text(sr_survey_merges(survey) ? row->tally.max_file : NULL),
         sr_cell_stack(survey->names, longest->kernel_stack),

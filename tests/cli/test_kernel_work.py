@@ -159,6 +159,22 @@ def test_locks_by_thread_lock_and_stack(contended):
     assert (by_stack["user"], by_stack["kernel"][-1]) == (["write"], "vfs_write")
 
 
+def test_a_reader_that_holds_a_lock_is_known_by_whom_it_wakes(trace):
+    trace.thread(3, "three", running=True, cpu=2)
+    for tid in (2, 3):
+        lock(trace, 10, 1, "write", tid=tid, cpu=tid - 1)
+        trace.switch(11, tid - 1, tid, 0, "D")
+    for tid, time_ns in ((2, 80), (3, 90)):
+        trace.waking(time_ns, tid - 2, tid, tid - 1)
+        trace.switch(time_ns + 1, tid - 1, 0, tid)
+        lock(trace, time_ns + 2, 1, tid=tid, cpu=tid - 1)
+    rows = table("locks", trace.write(100), "--by", "thread")
+    assert pick(rows, "name", "owner_name", "owner_inferred") == [
+        ("three", "one", True),
+        ("two", "one", True),
+    ]
+
+
 def test_a_spinlock_at_a_semaphores_address_is_its_own_wait(trace):
     lock(trace, 10, 1, 0)
     lock(trace, 20, 1, "spin")

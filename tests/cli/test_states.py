@@ -97,6 +97,16 @@ def test_a_switch_in_at_the_instant_of_its_waking_is_no_anomaly(trace):
     assert delays(path) == {"a": (1, 0)}
 
 
+def test_one_instant_can_hold_a_chain_across_cpus(trace):
+    run_from(trace, 0, 1, B)
+    trace.waking(10, 0, B)
+    trace.switch(11, 1, B, 0)
+    trace.switch(20, 0, 0, A)
+    trace.switch(20, 1, 0, B)
+    trace.waking(20, 1, A, B, target_cpu=0)
+    assert delays(trace.write(100)) == {"a": (1, 0), "b": (2, 9)}
+
+
 def test_the_order_of_storing_does_not_matter(tmp_path):
     outputs = set()
     for order in (1, -1):
