@@ -35,11 +35,19 @@ uint64_t sr_hash_bytes(const void *bytes, size_t size)
 }
 
 /* Seeded by an address, which is randomised, so that a file cannot be built to collide. */
-static uint32_t hash_key(const struct sr_map *map, const void *key)
+static inline uint32_t hash_key(const struct sr_map *map, const void *key)
 {
     static const char seed = 0;
+    const unsigned char *bytes = key;
+    uint64_t word;
 
-    return (uint32_t)(mix(sr_hash_bytes(key, map->key_bytes), (uintptr_t)&seed) >> 32);
+    if (map->key_bytes == 4)
+        word = load_word(bytes);
+    else if (map->key_bytes == 8)
+        word = load_word(bytes) | (uint64_t)load_word(bytes + 4) << 32;
+    else
+        word = sr_hash_bytes(key, map->key_bytes);
+    return (uint32_t)(mix(mix((uintptr_t)&seed, word), word >> 32) >> 32);
 }
 
 static size_t aligned(size_t bytes)
@@ -78,7 +86,7 @@ static bool keys_equal(const void *a, const void *b, size_t bytes)
 }
 
 /* The key's slot, or the free one where it belongs. */
-static struct sr_map_slot *probe(const struct sr_map *map, const void *key, uint32_t hash)
+static inline struct sr_map_slot *probe(const struct sr_map *map, const void *key, uint32_t hash)
 {
     size_t mask = map->slot_count - 1;
 

@@ -113,7 +113,7 @@ static bool fold_past(struct sr_writer *writer, int64_t complete_ns)
         if (!sr_picker_add(picker, writer->spans.items[i]))
             return false;
     }
-    if (!sr_checkpoint_update(&writer->checkpoint, picker))
+    if (!sr_picker_flush(picker) || !sr_checkpoint_update(&writer->checkpoint, picker))
         return false;
     sr_queue_drop(&writer->queue, writer->header.start_ns);
     sr_checkpoint_trim(&writer->checkpoint, complete_ns);

@@ -20,6 +20,7 @@ enum sr_layout {
     SR_LAYOUT_BYTES,
     SR_LAYOUT_SPLIT,
     SR_LAYOUT_PALETTE,
+    SR_LAYOUT_SPARSE,
     SR_LAYOUTS
 };
 
@@ -28,9 +29,10 @@ struct sr_column {
     uint8_t layout, predictor;
     uint16_t palette_size;
     uint32_t previous;
-    uint64_t constant;
+    uint32_t common_run;   /* Of a sparse column: the common codes before the next exception. */
+    uint64_t constant;     /* Or the common code. */
     const uint8_t *bytes;  /* One for each code that is left. */
-    struct sr_cursor rest; /* The high parts, or the palette. */
+    struct sr_cursor rest; /* The high parts, the palette or the exceptions. */
 };
 
 /* Appends `count` codes, one or more, in the layout that suits them. */
@@ -41,6 +43,10 @@ void sr_column_put(struct sr_body *body, const uint64_t *codes, size_t count,
 void sr_column_open(struct sr_column *column, struct sr_cursor *group, size_t count);
 /* Gives the next codes; the caller asks for no more than there are. False if malformed. */
 bool sr_column_take(struct sr_column *column, uint64_t *codes, size_t count);
+/* Passes `count` codes of a sparse column, and gives only the exceptions, with their places among
+ * those. Sets `count` to their number. */
+bool sr_column_take_exceptions(struct sr_column *column, uint64_t *codes, uint16_t *places,
+                               size_t *count);
 
 static inline unsigned sr_field_word(const struct sr_field *field)
 {

@@ -7,7 +7,8 @@
 
 #define NO_WORD 0xff
 
-/* The columns of one type. A constant column is decoded once, into the model. */
+/* The columns of one type. A constant, or a sparse column's common code, is decoded once, into
+ * the model. */
 struct sr_section {
     struct sr_event model; /* Type 0 marks an event that this reader does not know. */
     uint8_t running_word, woken_word;
@@ -23,16 +24,21 @@ struct sr_section {
 /* Some events of one section, within a batch. */
 struct targets {
     struct sr_event *events;
-    const uint8_t *positions;
+    const uint16_t *offsets; /* In bytes, which spares a multiplication for each value. */
     size_t count;
 };
+
+static inline struct sr_event *target(struct targets to, size_t index)
+{
+    return (struct sr_event *)((char *)to.events + to.offsets[index]);
+}
 
 static bool store_wide(const struct sr_field *field, const uint64_t *codes, struct targets to)
 {
     for (size_t i = 0; i < to.count; i++) {
         if (codes[i] >= (uint64_t)SR_MAX_TIME_NS)
             return false;
-        sr_field_set(field, &to.events[to.positions[i]], codes[i]);
+        sr_field_set(field, target(to, i), codes[i]);
     }
     return true;
 }
@@ -43,7 +49,7 @@ static void screen_choices(const struct sr_field *field, uint32_t highest, struc
     if (highest && sr_name_at(field->names, highest - 1))
         return;
     for (size_t i = 0; i < to.count; i++) {
-        struct sr_event *event = &to.events[to.positions[i]];
+        struct sr_event *event = target(to, i);
 
         if (!sr_name_at(field->names, event->words[sr_field_word(field)]))
             event->type = 0;
@@ -76,7 +82,7 @@ static bool store(const struct sr_field *field, struct sr_column *column, uint64
 
         bits |= codes[i];
         highest = SR_MAX(highest, value + step);
-        to.events[to.positions[i]].words[word] = value;
+        target(to, i)->words[word] = value;
     }
     if (field->kind == SR_FIELD_CHOICE)
         screen_choices(field, bits >> 31 ? 0 : highest, to);
@@ -96,15 +102,28 @@ static bool claim_predictor(struct sr_section *section, const struct sr_field *f
     return true;
 }
 
+/* An unknown choice in the model would hide the exceptions too. */
+static bool is_modelled(const struct sr_field *field, const struct sr_column *column)
+{
+    return column->predictor != SR_PREDICT_PREVIOUS &&
+           (column->layout == SR_LAYOUT_CONSTANT ||
+            (column->layout == SR_LAYOUT_SPARSE &&
+             (field->kind != SR_FIELD_CHOICE || sr_name_at(field->names, column->constant))));
+}
+
 static bool add_column(struct sr_section *section, const struct sr_field *field,
                        struct sr_column column)
 {
-    static const uint8_t first[] = {0};
+    static const uint16_t first[] = {0};
 
     if (!claim_predictor(section, field, column.predictor))
         return false;
-    if (column.layout == SR_LAYOUT_CONSTANT && column.predictor != SR_PREDICT_PREVIOUS)
-        return store(field, &column, &column.constant, (struct targets){&section->model, first, 1});
+    if (is_modelled(field, &column)) {
+        if (!store(field, &column, &column.constant, (struct targets){&section->model, first, 1}))
+            return false;
+        if (column.layout == SR_LAYOUT_CONSTANT)
+            return true;
+    }
     section->varying[section->varying_count++] = (struct varying){field, column};
     return true;
 }
@@ -177,6 +196,21 @@ void sr_group_close(struct sr_group *group)
     group->left = 0;
 }
 
+static bool fill_field(const struct sr_field *field, struct sr_column *column, uint64_t *codes,
+                       struct targets to)
+{
+    uint16_t places[SR_MAX_BATCH_EVENTS];
+
+    if (!is_modelled(field, column))
+        return sr_column_take(column, codes, to.count) && store(field, column, codes, to);
+    if (!sr_column_take_exceptions(column, codes, places, &to.count))
+        return false;
+    for (size_t i = 0; i < to.count; i++)
+        places[i] = to.offsets[places[i]];
+    to.offsets = places;
+    return !to.count || store(field, column, codes, to);
+}
+
 /* Leaves each event's step in time where its time belongs. */
 static bool fill_section(struct sr_section *section, struct targets to)
 {
@@ -186,17 +220,14 @@ static bool fill_section(struct sr_section *section, struct targets to)
         return false;
     section->left -= (uint32_t)to.count;
     for (size_t i = 0; i < to.count; i++) {
-        struct sr_event *event = &to.events[to.positions[i]];
+        struct sr_event *event = target(to, i);
 
         *event = section->model;
         event->time_ns = (int64_t)codes[i];
         bits |= codes[i];
     }
     for (size_t i = 0; i < section->varying_count; i++) {
-        struct varying *varying = &section->varying[i];
-
-        if (!sr_column_take(&varying->column, codes, to.count) ||
-            !store(varying->field, &varying->column, codes, to))
+        if (!fill_field(section->varying[i].field, &section->varying[i].column, codes, to))
             return false;
     }
     return bits < (uint64_t)SR_MAX_TIME_NS;
@@ -206,14 +237,16 @@ static bool fill_section(struct sr_section *section, struct targets to)
 static bool link_events(struct sr_group *group, struct sr_event *events, size_t count,
                         int64_t last_ns, bool *all_known)
 {
+    const struct sr_section *sections = group->sections;
+    const uint8_t *types = group->types;
     uint32_t running = group->running, woken = group->woken;
     int64_t time_ns = group->time_ns;
     bool known = true;
 
     for (size_t i = 0; i < count; i++) {
         struct sr_event *event = &events[i];
-        uint8_t type = group->types[i];
-        const struct sr_section *section = &group->sections[group->section_of[type] - 1];
+        uint8_t type = types[i];
+        const struct sr_section *section = &sections[group->section_of[type] - 1];
         uint8_t running_word = section->running_word, woken_word = section->woken_word;
 
         event->time_ns = time_ns += event->time_ns;
@@ -257,13 +290,13 @@ bool sr_group_decode(struct sr_group *group, struct sr_decoding *decoding, struc
     for (size_t i = 0; i < taken; i++) {
         uint8_t section = group->section_of[group->types[i]];
 
-        decoding->positions[section][counts[section]++] = (uint8_t)i;
+        decoding->offsets[section][counts[section]++] = (uint16_t)(i * sizeof(*events));
     }
     if (counts[0])
         return fail_malformed(err);
     for (size_t i = 1; i <= group->section_count; i++) {
         if (counts[i] && !fill_section(&group->sections[i - 1],
-                                       (struct targets){events, decoding->positions[i], counts[i]}))
+                                       (struct targets){events, decoding->offsets[i], counts[i]}))
             return fail_malformed(err);
     }
     if (!link_events(group, events, taken, decoding->last_ns, &all_known))

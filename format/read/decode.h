@@ -13,7 +13,7 @@ struct sr_decoding {
     int64_t first_ns, last_ns; /* The times that its events may have. */
     size_t sections_left;
     uint64_t unknown_events;
-    uint8_t positions[SR_WIRE_TYPES][SR_MAX_BATCH_EVENTS];
+    uint16_t offsets[SR_WIRE_TYPES][SR_MAX_BATCH_EVENTS]; /* Of each section's events in a batch. */
 };
 
 struct sr_group {

@@ -1,187 +1,16 @@
 #include "format/write/checkpoint.h"
 
-#include <string.h>
-
-#define MAX_KEYS 3
-#define UNFILTERED_EVENTS 64
 #define MAX_UNUSED_CGROUPS 8192
 /* A cancelled work item never starts. */
 #define MAX_QUEUED_NS INT64_C(60000000000)
 
-/* Each subject keeps its latest event in each slot. */
-enum slot {
-    /* Of a tid. */
-    BIRTH = 1,
-    DESCRIPTION,
-    NAME,
-    ATTRIBUTES,
-    EXEC,
-    OLD_TID,
-    EXIT,
-    OUT,
-    IN,
-    WAKING,
-    WAKEUP,
-    MIGRATION,
-    SNAPSHOT,
-    LATE_STACK,
-    LOCK_BEGIN,
-    LOCK_END,
-    WORK_START,
-    WORK_END,
-    /* Of a CPU. */
-    CPU_IN,
-    CPU_IDLE,
-    CPU_STATE,
-    IRQ_ENTRY,
-    IRQ_EXIT,
-    SOFTIRQ_RAISE,
-    SOFTIRQ_ENTRY,
-    SOFTIRQ_EXIT,
-    LOSS,
-    COUNTER,
-    /* Of a work item, or a cgroup. */
-    ITEM_QUEUED,
-    ITEM_STARTED,
-    QUOTA,
-    REFILL,
-};
-
 struct kept {
     struct sr_event event;
-    uint64_t serial; /* Orders one CPU's events of equal time. */
+    /* These order one CPU's events of equal time: by update, then by place in its queue. */
+    uint64_t update;
+    uintptr_t place;
     bool stale;
 };
-
-/* `detail` tells apart vectors, counters and the classes of a loss. */
-static uint64_t key_of(enum slot slot, uint32_t subject, uint32_t detail)
-{
-    return (uint64_t)subject << 32 | (detail & 0xffffff) << 8 | slot;
-}
-
-static enum slot slot_of(uint64_t key)
-{
-    return (enum slot)(key & 0xff);
-}
-
-static uint32_t subject_of(uint64_t key)
-{
-    return (uint32_t)(key >> 32);
-}
-
-static size_t thread_key(uint64_t *keys, enum slot slot, uint32_t tid)
-{
-    *keys = key_of(slot, tid, 0);
-    return tid && tid != SR_NO_TID;
-}
-
-static size_t other_key(uint64_t *keys, enum slot slot, uint32_t subject, uint32_t detail)
-{
-    *keys = key_of(slot, subject, detail);
-    return 1;
-}
-
-static size_t rare_keys(const struct sr_event *event, uint64_t *keys)
-{
-    static const uint8_t thread_slots[SR_EVENT_TYPES] = {
-        [SR_EVENT_WAKEUP_NEW] = WAKING,  [SR_EVENT_WAKEUP] = WAKEUP,
-        [SR_EVENT_MIGRATE] = MIGRATION,  [SR_EVENT_FORK] = BIRTH,
-        [SR_EVENT_EXIT] = EXIT,          [SR_EVENT_RENAME] = NAME,
-        [SR_EVENT_THREAD] = DESCRIPTION, [SR_EVENT_ATTRIBUTES] = ATTRIBUTES,
-        [SR_EVENT_STACK] = LATE_STACK,   [SR_EVENT_WORK_END] = WORK_END,
-    };
-    bool entry = event->type == SR_EVENT_IRQ_ENTRY || event->type == SR_EVENT_LOCK_BEGIN;
-
-    switch (event->type) {
-    case SR_EVENT_EXEC:
-        if (event->exec.tid == event->exec.old_tid)
-            return 0;
-        other_key(keys, OLD_TID, event->exec.old_tid, 0);
-        return 1 + thread_key(keys + 1, EXEC, event->exec.tid);
-    case SR_EVENT_SNAPSHOT:
-        return event->snapshot.tid ? thread_key(keys, SNAPSHOT, event->snapshot.tid)
-                                   : other_key(keys, CPU_IDLE, event->snapshot.task_cpu, 0);
-    case SR_EVENT_IRQ_ENTRY:
-    case SR_EVENT_IRQ_EXIT:
-        return other_key(keys, entry ? IRQ_ENTRY : IRQ_EXIT, event->cpu, 0);
-    case SR_EVENT_SOFTIRQ_RAISE:
-    case SR_EVENT_SOFTIRQ_ENTRY:
-    case SR_EVENT_SOFTIRQ_EXIT:
-        return other_key(keys, SOFTIRQ_RAISE + (event->type - SR_EVENT_SOFTIRQ_RAISE), event->cpu,
-                         event->softirq.vector);
-    case SR_EVENT_WORK_QUEUE:
-        return other_key(keys, ITEM_QUEUED, event->work.work, 0);
-    case SR_EVENT_WORK_START:
-        other_key(keys, ITEM_STARTED, event->work.work, 0);
-        return 1 + thread_key(keys + 1, WORK_START, event->work.tid);
-    case SR_EVENT_LOCK_BEGIN:
-    case SR_EVENT_LOCK_END:
-        if (event->lock.context != SR_CONTEXT_TASK)
-            return 0;
-        return thread_key(keys, entry ? LOCK_BEGIN : LOCK_END, event->lock.tid);
-    case SR_EVENT_LOST:
-        return other_key(keys, LOSS, event->cpu, event->lost.classes);
-    case SR_EVENT_CPU:
-        return other_key(keys, CPU_STATE, event->processor.id, 0);
-    case SR_EVENT_CGROUP:
-        return other_key(keys, QUOTA, event->cgroup.path, 0);
-    case SR_EVENT_REFILL:
-        return other_key(keys, REFILL, event->refill.cgroup, 0);
-    case SR_EVENT_COUNTER:
-        return other_key(keys, COUNTER, event->counter.of_cpu, event->counter.kind);
-    default:
-        /* Each of these has its tid first. */
-        return thread_slots[event->type]
-                   ? thread_key(keys, thread_slots[event->type], event->words[0])
-                   : 0;
-    }
-}
-
-/* The slots that an event fills. */
-static inline size_t keys_of(const struct sr_event *event, uint64_t keys[MAX_KEYS])
-{
-    size_t count;
-
-    if (event->type == SR_EVENT_WAKING)
-        return thread_key(keys, WAKING, event->waking.tid);
-    if (event->type != SR_EVENT_SWITCH)
-        return rare_keys(event, keys);
-    count = thread_key(keys, OUT, event->switched.prev_tid);
-    count += thread_key(keys + count, IN, event->switched.next_tid);
-    if (event->switched.next_tid != SR_NO_TID)
-        count += other_key(keys + count, CPU_IN, event->cpu, 0);
-    return count;
-}
-
-bool sr_picker_add(struct sr_picker *picker, struct sr_span group)
-{
-    bool filter = group.count > UNFILTERED_EVENTS;
-    size_t first = picker->picks.count;
-
-    if (filter)
-        memset(picker->seen, 0, sizeof(picker->seen));
-    for (const struct sr_event *event = group.events + group.count; event != group.events;) {
-        uint64_t keys[MAX_KEYS];
-        size_t count = keys_of(--event, keys);
-        bool latest = !filter || event->type == SR_EVENT_LOST;
-
-        for (size_t i = 0; i < count; i++) {
-            uint64_t *seen = &picker->seen[keys[i] * 0x9e3779b97f4a7c15U >> 53];
-
-            latest |= *seen != keys[i];
-            *seen = keys[i];
-        }
-        if (latest && !sr_array_push(&picker->picks, event))
-            return false;
-    }
-    for (size_t last = picker->picks.count; first + 1 < last; first++) {
-        const struct sr_event *swapped = picker->picks.items[--last];
-
-        picker->picks.items[last] = picker->picks.items[first];
-        picker->picks.items[first] = swapped;
-    }
-    return true;
-}
 
 void sr_checkpoint_init(struct sr_checkpoint *checkpoint)
 {
@@ -200,7 +29,9 @@ static bool precedes(const struct kept *a, const struct kept *b)
         return b != NULL;
     if (a->event.time_ns != b->event.time_ns)
         return a->event.time_ns < b->event.time_ns;
-    return a->event.cpu != b->event.cpu ? a->event.cpu < b->event.cpu : a->serial < b->serial;
+    if (a->event.cpu != b->event.cpu)
+        return a->event.cpu < b->event.cpu;
+    return a->update != b->update ? a->update < b->update : a->place < b->place;
 }
 
 static uint64_t end_of_loss(const struct kept *kept)
@@ -210,12 +41,13 @@ static uint64_t end_of_loss(const struct kept *kept)
 
 static bool keep(struct sr_checkpoint *checkpoint, uint64_t key, const struct sr_event *event)
 {
-    struct kept fresh = {.event = *event, .serial = ++checkpoint->serial};
+    struct kept fresh = {.event = *event, .update = checkpoint->updates};
     struct kept *old = sr_map_put(&checkpoint->kept, &key);
     struct sr_switch *half = &fresh.event.switched;
 
     if (!old)
         return false;
+    fresh.place = (uintptr_t)event + (slot_of(key) != OUT);
     /* The other thread has its own latest switch, or is dead. */
     if (slot_of(key) == OUT) {
         half->next_tid = SR_NO_TID;
@@ -226,7 +58,7 @@ static bool keep(struct sr_checkpoint *checkpoint, uint64_t key, const struct sr
                                    .flags = half->flags & SR_SWITCH_NEXT_THROTTLED};
     }
     if (slot_of(key) == LOSS ? end_of_loss(old) <= end_of_loss(&fresh)
-                             : !old->serial || precedes(old, &fresh))
+                             : !old->update || precedes(old, &fresh))
         *old = fresh;
     return true;
 }
@@ -375,14 +207,10 @@ static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
 
 bool sr_checkpoint_update(struct sr_checkpoint *checkpoint, struct sr_picker *picker)
 {
+    checkpoint->updates++;
     for (size_t i = 0; i < picker->picks.count; i++) {
-        uint64_t keys[MAX_KEYS];
-        size_t count = keys_of(picker->picks.items[i], keys);
-
-        for (size_t k = 0; k < count; k++) {
-            if (!keep(checkpoint, keys[k], picker->picks.items[i]))
-                return false;
-        }
+        if (!keep(checkpoint, picker->picks.items[i].key, picker->picks.items[i].event))
+            return false;
     }
     picker->picks.count = 0;
     return true;

@@ -4,26 +4,17 @@
 #define SR_FORMAT_WRITE_CHECKPOINT_H
 
 #include "base/map.h"
-#include "format/write/queue.h"
+#include "format/write/picker.h"
 
 struct sr_checkpoint {
     struct sr_map kept;
-    uint64_t serial;
+    uint64_t updates;
     size_t count_after_pruning;
 };
 
-/* Finds the few events of a group that nothing later in it replaces. It is the costly half of
- * keeping a checkpoint, and needs no lock. Zeroed, it is ready. */
-struct sr_picker {
-    SR_ARRAY(const struct sr_event *) picks;
-    uint64_t seen[2048];
-};
-
 /* Those that return bool fail only when memory runs out. */
-bool sr_picker_add(struct sr_picker *picker, struct sr_span group);
-
 void sr_checkpoint_init(struct sr_checkpoint *checkpoint);
-/* Takes the picks, and empties them. Groups may come in any order of time. */
+/* Takes a flushed picker's picks, and empties them. Rounds may come in any order of time. */
 bool sr_checkpoint_update(struct sr_checkpoint *checkpoint, struct sr_picker *picker);
 /* Forgets the dead once they are many. It must have taken every event before `now_ns`. */
 void sr_checkpoint_trim(struct sr_checkpoint *checkpoint, int64_t now_ns);

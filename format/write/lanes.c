@@ -91,7 +91,7 @@ static void run_lane(void *argument, unsigned index)
     for (size_t i = lane->first_span; i < lane->end_span && !lane->failed; i++)
         lane->failed = !encode_span(lane, lanes->spans->items[i], lanes->round);
     flush_shared(lane, lanes->round);
-    if (lane->chunks.failed)
+    if (lane->chunks.failed || !sr_picker_flush(&lane->picker))
         lane->failed = !sr_fail_memory(&lane->error);
 }
 

@@ -77,6 +77,12 @@ def palette(*codes, predictor=0):
     return indexes + varints(len(values)) + struct.pack(f"<{len(values)}I", *values)
 
 
+def sparse(common, *runs_and_codes, predictor=0):
+    exceptions = varints(*runs_and_codes)
+    size = struct.pack("<I", len(exceptions))
+    return bytes([predictor << 4 | 4]) + varints(common) + size + exceptions
+
+
 def group(cpu, time_ns, order, sections, running=0):
     """Gives (cpu, count, bytes). `sections` maps each type to its columns, the time steps first."""
     body = varints((cpu + 1) & spec.NONE, len(order), START_NS + time_ns, running) + bytes(order)

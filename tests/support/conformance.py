@@ -15,6 +15,7 @@ from support.assembler import (
     palette,
     shared,
     small,
+    sparse,
     split,
     text,
     varints,
@@ -46,7 +47,7 @@ def ping_pong(cpu, time_ns):
         constant(0, predictor=2),
         small(0, 0, predictor=3),
         small(1, 2),
-        small(0, 2),
+        sparse(0, 1, 2),
         ZERO,
         palette(70000, 0),
     ]
@@ -82,7 +83,7 @@ def extended():
     """From a newer writer: a new chunk, type, field, flag, choice, definition and header tail."""
     fields = [("colour", 99), *reversed(SWITCH_FIELDS[:4])]
     types = {**TYPES, 1: ("switch", fields), 200: ("novel", [("size", spec.NUMBER)])}
-    switches = [small(1, 2, 4), split(9, 1 << 40, 9), small(0, 0x81, 0), small(1, 1, 77)]
+    switches = [small(1, 2, 4), split(9, 1 << 40, 9), small(0, 0x81, 0), sparse(77, 0, 1, 0, 1)]
     switches += [small(5, 6, 5), constant(0, predictor=2)]
     events = group(0, 0, [1, 200, 1, 1], {200: [constant(100), constant(5)], 1: switches}, 6)
     file = Assembler().segment(body=header(types, extra=b"more"))

@@ -101,6 +101,11 @@ def read_column(body, count):
     predictor, layout = divmod(body.fixed(1), 16)
     if layout == 0:
         return predictor, iter([body.varint()] * count)
+    if layout == 4:
+        common, exceptions, codes = body.varint(), Bytes(body.read(body.fixed(4))), []
+        while exceptions.left():
+            codes += [common] * exceptions.varint() + [exceptions.varint()]
+        return predictor, iter(codes + [common] * count)
     codes = list(body.read(count))
     if layout == 2:
         high = Bytes(body.read(body.fixed(4)))

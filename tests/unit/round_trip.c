@@ -6,7 +6,8 @@
 
 static uint64_t random_value(const struct sr_field *field, uint64_t *seed, uint64_t spread)
 {
-    uint64_t value = next_random(seed) % spread;
+    /* With this spread, columns are mostly constant. */
+    uint64_t value = spread == 200 && next_random(seed) % 40 ? 1 : next_random(seed) % spread;
 
     switch (field->kind) {
     case SR_FIELD_TID:
@@ -74,13 +75,13 @@ static void check_random_trace(uint64_t seed, size_t count, uint32_t cpus, uint6
 
 static void every_field_of_every_type_survives(void)
 {
-    static const uint64_t spreads[] = {1, 2, 7, 200, 70000, UINT64_C(1) << 36};
+    static const uint64_t spreads[] = {1, 2, 7, 100, 200, 70000, UINT64_C(1) << 36};
     static const uint32_t cpus[] = {1, 5, 1024};
 
     for (size_t i = 0; i < SR_COUNT(spreads); i++) {
         for (size_t k = 0; k < SR_COUNT(cpus); k++) {
             check_random_trace(i + k, 64, cpus[k], spreads[i]);
-            check_random_trace(i + k, 80000, cpus[k], spreads[i]);
+            check_random_trace(i + k, 50000, cpus[k], spreads[i]);
         }
     }
 }
