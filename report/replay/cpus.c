@@ -310,6 +310,11 @@ void sr_cpu_gap(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct 
     int64_t end_ns =
         replay->now_ns + (int64_t)SR_MIN(lost->duration_ns, (uint64_t)(INT64_MAX - replay->now_ns));
 
+    /* What is open will never be paired, but it did run until now. */
+    if (cpu)
+        sr_work_charge(replay, cpu);
+    else if (lost->classes & (SR_CLASS_SCHED | SR_CLASS_IRQ | SR_CLASS_SOFTIRQ))
+        sr_work_charge_everywhere(replay);
     extend_gaps(cpu ? &cpu->gaps : &replay->gaps_everywhere, lost->classes, end_ns);
     extend_gaps(&replay->gaps_anywhere, lost->classes, end_ns);
     if (!(lost->classes & SR_CLASS_SCHED))

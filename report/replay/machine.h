@@ -92,10 +92,11 @@ struct sr_live_cpu {
     struct sr_live_thread *thread; /* NULL unless busy. */
     uint32_t tid;                  /* What its next switch should be from; SR_NO_TID if unknown. */
     bool found;                    /* Its state comes from a snapshot. */
-    bool fresh;       /* Unknown, but watched: it has not switched since `open` began. */
-    bool listed;      /* In known_cpus. */
-    bool postponing;  /* It has events in `postponed`. */
-    int64_t since_ns; /* The true start of `open`. */
+    bool fresh;  /* Unknown, but watched: it has not switched since `open` began. */
+    bool listed; /* In known_cpus. */
+    bool listed_as_interrupted;
+    bool postponing;               /* It has events in `postponed`. */
+    int64_t since_ns;              /* The true start of `open`. */
     struct sr_live_thread *stolen; /* It was running this, which then ran elsewhere. */
     struct sr_live_thread *worker; /* Its thread, if that is executing a work item. */
     size_t depth;
@@ -129,7 +130,7 @@ struct sr_replay {
     SR_ARRAY(struct sr_live_cpu *) cpus;
     /* All that the next gap must visit, so that gaps cost no more than the events between. */
     SR_ARRAY(struct sr_live_thread *) off_cpu_threads;
-    SR_ARRAY(struct sr_live_cpu *) known_cpus;
+    SR_ARRAY(struct sr_live_cpu *) known_cpus, interrupted_cpus;
 
     SR_ARRAY(struct sr_live_cgroup *) cgroups;      /* Those that the trace names. */
     SR_ARRAY(struct sr_live_cgroup *) cgroup_nodes; /* With their ancestors. */
@@ -270,6 +271,7 @@ void sr_work_init(struct sr_replay *replay);
 void sr_work_apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct sr_event *event);
 /* Charges the innermost interrupt up to now. */
 void sr_work_charge(struct sr_replay *replay, struct sr_live_cpu *cpu);
+void sr_work_charge_everywhere(struct sr_replay *replay);
 void sr_work_switch_out(struct sr_replay *replay, struct sr_live_cpu *cpu,
                         struct sr_live_thread *thread);
 void sr_work_switch_in(struct sr_replay *replay, struct sr_live_cpu *cpu,

@@ -33,6 +33,7 @@ void sr_replay_free(struct sr_replay *replay)
     }
     sr_array_free(&replay->cpus);
     sr_array_free(&replay->known_cpus);
+    sr_array_free(&replay->interrupted_cpus);
     sr_array_free(&replay->postponed);
     sr_map_free(&replay->queued_work);
     sr_map_free(&replay->counters);

@@ -52,6 +52,16 @@ void sr_work_charge(struct sr_replay *replay, struct sr_live_cpu *cpu)
     cpu->slice_start_ns = replay->now_ns;
 }
 
+void sr_work_charge_everywhere(struct sr_replay *replay)
+{
+    while (replay->interrupted_cpus.count) {
+        struct sr_live_cpu *cpu = replay->interrupted_cpus.items[--replay->interrupted_cpus.count];
+
+        cpu->listed_as_interrupted = false;
+        sr_work_charge(replay, cpu);
+    }
+}
+
 /* Its depth if it is open on the CPU, counting from 1; otherwise 0. */
 static size_t find_open(const struct sr_live_cpu *cpu, enum sr_work_class work_class,
                         uint32_t number)
@@ -76,6 +86,9 @@ static void enter(struct sr_replay *replay, struct sr_live_cpu *cpu,
         cpu->depth = again - 1;
     sr_work_charge(replay, cpu);
     cpu->nest[cpu->depth++] = (struct sr_open_work){.work = *work};
+    if (!cpu->listed_as_interrupted)
+        cpu->listed_as_interrupted =
+            sr_machine_check(replay, sr_array_push(&replay->interrupted_cpus, cpu));
 }
 
 static void report_run(struct sr_replay *replay, const struct sr_open_work *open,

@@ -1,5 +1,4 @@
 /* rep stacks: time by call path. */
-#include "base/units.h"
 #include "format/schema.h"
 #include "report/print/frames.h"
 #include "report/print/text.h"
@@ -151,20 +150,10 @@ static void collect_path(struct report *report, const struct path *path,
         row->state_ns[i] = sr_add_ns(row->state_ns[i], figures->state_ns[i]);
 }
 
-/* 0 if the trace does not say. */
-static int64_t sample_period_ns(const struct sr_header *header)
-{
-    const char *text = sr_header_get(header, "sample_hz");
-    struct sr_error ignored;
-    uint64_t hz;
-
-    return text && sr_parse_number(text, 1, SR_SECOND, &hz, &ignored) ? SR_SECOND / (int64_t)hz : 0;
-}
-
 static void collect(void *context)
 {
     struct report *report = context;
-    int64_t period_ns = sample_period_ns(report->survey.input->header);
+    int64_t period_ns = sr_sample_period_ns(report->survey.input->header);
 
     for (size_t i = 0; i < report->paths.count; i++) {
         struct figures *figures = sr_map_value_at(&report->paths, i);

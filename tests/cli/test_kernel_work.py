@@ -115,8 +115,14 @@ def test_nothing_is_paired_across_a_gap(trace):
     lock(trace, 95, 1)
     path = trace.write(100)
     assert pick(table("kwork", path), "cpu", "total_ns") == [(1, 5)]
-    assert table("cpus", path)[0]["irq_ns"] == 0
+    assert table("cpus", path)[0]["irq_ns"] == 2
     assert table("locks", path) == []
+
+
+def test_an_interrupt_counts_until_a_gap_of_any_cpu(trace):
+    softirq(trace, 10, 90)
+    trace.lost(30, None, 5, classes="sched|softirq")
+    assert table("threads", trace.write(100), "-t", 1)[0]["softirq_ns"] == 20
 
 
 def test_a_wakeup_in_an_interrupt_is_not_the_bystanders(trace):
