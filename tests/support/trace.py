@@ -3,8 +3,9 @@
 Times are nanoseconds from the trace's start; a negative one goes into the opening checkpoint.
 Types and fields are those of format/schema.c. A choice is given by name (state="S"), flags as
 "preempt|iowait", None is "no thread" or "no CPU", and a stack is a list of function names, leaf
-first. A name may be "function@module"; a kernel one may end in "!scheduler" or "!locking". A
-first item such as "#truncated" sets the stack's status.
+first. A name may be "function@module", or "0x1a2b@module#BUILD_ID" for a frame without one; a
+kernel one may end in "!scheduler" or "!locking". A first item such as
+"#truncated" sets the stack's status.
 """
 
 from urllib.parse import quote

@@ -35,13 +35,19 @@ static char *take(char **text, char separator)
     return part && (*part || end) ? part : NULL;
 }
 
+static uint8_t hex_byte(const char *digits)
+{
+    check(digits[0] && digits[1], "half a byte");
+    return (uint8_t)strtol((char[]){digits[0], digits[1], 0}, NULL, 16);
+}
+
 static char *unquote(char *text)
 {
     char *out = text;
 
     for (const char *in = text; *in; out++) {
         if (*in == '%') {
-            *out = (char)strtol((char[]){in[1], in[2], 0}, NULL, 16);
+            *out = (char)hex_byte(in + 1);
             in += 3;
         } else {
             *out = *in++;
@@ -101,8 +107,15 @@ static uint32_t frame(char *text, bool kernel)
 
     made.flags |= cut_suffix(text, "!locking") ? SR_FRAME_LOCKING : 0;
     path = strrchr(text, '@');
-    if (path)
-        *path++ = '\0';
+    if (path) {
+        char *build_id = ++path;
+
+        path[-1] = '\0';
+        take(&build_id, '#');
+        for (; build_id && *build_id && module.build_id_bytes < SR_MAX_BUILD_ID_BYTES;
+             build_id += 2)
+            module.build_id[module.build_id_bytes++] = hex_byte(build_id);
+    }
     module.path = string(path ? path : kernel ? "[kernel]" : "/bin/app");
     made.module = sr_dict_add_module(dict, &module);
     made.name = strncmp(text, "0x", 2) == 0 ? 0 : string(text);
