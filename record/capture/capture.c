@@ -28,7 +28,7 @@ static bool load_hooks(struct sr_capture *capture, struct sr_error *err)
     struct sr_kernel *kernel = NULL;
     bool is_loaded = sr_bpf_open(&capture->bpf, err) && open_stacks(capture, err) &&
                      sr_kernel_probe(&kernel, err) && sr_plan(capture, kernel, &choice, err) &&
-                     sr_sources_plan(capture, err) &&
+                     sr_sources_plan(capture, choice.map_entries, err) &&
                      sr_bpf_load(&capture->bpf, kernel, &choice, err);
 
     sr_kernel_free(kernel);

@@ -2,6 +2,7 @@
 
 #include "bpf/stacks_records.h"
 #include "record/capture/ring.h"
+#include "record/capture/small_btf.h"
 
 #include "bpf/hooks.skel.h"
 
@@ -12,6 +13,7 @@
 #include <strings.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -105,12 +107,44 @@ static int print_if_debugging(enum libbpf_print_level level, const char *format,
                                                            : 0;
 }
 
+/* Libbpf takes other BTF only by a path, and that before it is written. A limit on the size of
+ * files would apply to it. */
+static FILE *make_nameless_file(char *path, size_t size)
+{
+    struct rlimit limit;
+    FILE *file = NULL;
+    int fd;
+
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY)
+        return NULL;
+    fd = memfd_create("btf", MFD_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    snprintf(path, size, "/proc/self/fd/%d", fd);
+    if (access(path, R_OK) == 0)
+        file = fdopen(fd, "w");
+    if (!file)
+        close(fd);
+    return file;
+}
+
+static void close_small_btf(struct sr_bpf *bpf)
+{
+    if (bpf->small_btf)
+        fclose(bpf->small_btf);
+    bpf->small_btf = NULL;
+}
+
 bool sr_bpf_open(struct sr_bpf *bpf, struct sr_error *err)
 {
+    LIBBPF_OPTS(bpf_object_open_opts, options);
     struct bpf_program *program;
+    char path[32];
 
+    bpf->small_btf = make_nameless_file(path, sizeof(path));
+    options.btf_custom_path = bpf->small_btf ? path : NULL;
     libbpf_set_print(print_if_debugging);
-    bpf->skeleton = sr_hooks__open();
+    bpf->skeleton = sr_hooks__open_opts(&options);
     if (!bpf->skeleton)
         return sr_fail_errno(err, "cannot open the embedded BPF programs");
     bpf->object = bpf->skeleton->obj;
@@ -270,8 +304,12 @@ bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
     if (!choose_programs(bpf, kernel, choice))
         return sr_fail_memory(err);
     size_maps(bpf, choice->map_entries);
-    return load_object(bpf, err) && attach_snapshot(bpf, err) &&
-           attach_tracepoints(bpf, choice->vectors, err);
+    if ((bpf->small_btf && !sr_small_btf_write(sr_kernel_btf(kernel), bpf_object__btf(bpf->object),
+                                               fileno(bpf->small_btf), err)) ||
+        !load_object(bpf, err))
+        return false;
+    close_small_btf(bpf);
+    return attach_snapshot(bpf, err) && attach_tracepoints(bpf, choice->vectors, err);
 }
 
 void sr_bpf_close(struct sr_bpf *bpf)
@@ -282,6 +320,7 @@ void sr_bpf_close(struct sr_bpf *bpf)
     sr_array_free(&bpf->hooks);
     if (bpf->slots)
         munmap(bpf->slots, bpf->slots_bytes);
+    close_small_btf(bpf);
     sr_hooks__destroy(bpf->skeleton);
     *bpf = (struct sr_bpf){0};
 }

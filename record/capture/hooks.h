@@ -5,6 +5,8 @@
 #include "base/array.h"
 #include "record/capture/probe.h"
 
+#include <stdio.h>
+
 struct bpf_object;
 struct bpf_program;
 
@@ -24,6 +26,7 @@ struct sr_bpf {
     /* Private. */
     struct sr_hooks *skeleton;
     size_t slots_bytes;
+    FILE *small_btf; /* Until loading; NULL if libbpf is to use the kernel's own. */
     SR_ARRAY(struct sr_loaded_hook) hooks;
     SR_ARRAY(int) attachments;
     int snapshot_link;

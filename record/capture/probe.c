@@ -85,6 +85,11 @@ void sr_kernel_free(struct sr_kernel *kernel)
     free(kernel);
 }
 
+const struct btf *sr_kernel_btf(const struct sr_kernel *kernel)
+{
+    return kernel->btf;
+}
+
 /* -1 if there is no such tracepoint. */
 static int count_arguments(const struct sr_kernel *kernel, const char *tracepoint)
 {

@@ -7,6 +7,7 @@
 
 #define MIB (UINT64_C(1) << 20)
 #define LARGEST_RING_BYTES (1024 * MIB)
+#define BYTES_PER_MAP_ENTRY 96 /* With the kernel's element header and a bucket. */
 #define CPUS_PER_LANE 16
 
 static uint64_t round_ring_size(uint64_t bytes)
@@ -41,10 +42,24 @@ static uint64_t ring_size_for(const struct sr_capture *capture, uint32_t cpu)
     return sr_cpu_set_has(&capture->recorded, cpu) ? size : SR_MIN(size, MIB);
 }
 
-bool sr_sources_plan(struct sr_capture *capture, struct sr_error *err)
+/* Roughly what the rest takes while starting: BTF, the verifier, symbols and the stacks' tables. */
+static uint64_t other_bytes(const struct sr_capture *capture)
+{
+    return capture->options.no_stacks ? 20 * MIB : 44 * MIB;
+}
+
+static uint64_t thread_map_bytes(const struct sr_settings *settings, uint32_t entries)
+{
+    uint64_t maps = settings->focus_threads + (settings->delay_ns || settings->blocked_ns);
+
+    return maps * entries * BYTES_PER_MAP_ENTRY;
+}
+
+bool sr_sources_plan(struct sr_capture *capture, uint32_t map_entries, struct sr_error *err)
 {
     uint64_t asked = capture->options.ring_bytes, limit = sr_machine_memory_limit();
     uint64_t physical = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t map_bytes = thread_map_bytes(capture->bpf.settings, map_entries), needed;
     struct sr_capture_totals *totals = &capture->totals;
 
     if (asked > LARGEST_RING_BYTES)
@@ -57,14 +72,20 @@ bool sr_sources_plan(struct sr_capture *capture, struct sr_error *err)
         if (sr_cpu_set_has(&capture->possible, cpu))
             totals->all_rings_bytes += ring_size_for(capture, cpu);
 
-    /* Trying would bring on the out-of-memory killer. */
-    if (totals->all_rings_bytes >= SR_MIN(limit, physical))
-        return sr_fail(
-            err, SR_NO_MEMORY, "rings of %s for each CPU need %s, and %s is %s: lower --ring-size",
-            sr_show_size(totals->ring_bytes).text, sr_show_size(totals->all_rings_bytes).text,
-            limit < physical ? "this cgroup's memory limit" : "this machine's memory",
-            sr_show_size(SR_MIN(limit, physical)).text);
-    return true;
+    /* Trying would bring on the out-of-memory killer, and perhaps on a neighbour. */
+    needed = totals->all_rings_bytes + map_bytes + other_bytes(capture);
+    if (needed <= SR_MIN(limit, physical))
+        return true;
+    return sr_fail(err, SR_NO_MEMORY,
+                   "recording needs about %s, with %s in rings (%s for each CPU) and %s in maps, "
+                   "but %s is %s: lower %s",
+                   sr_show_size(needed).text, sr_show_size(totals->all_rings_bytes).text,
+                   sr_show_size(totals->ring_bytes).text, sr_show_size(map_bytes).text,
+                   limit < physical ? "this cgroup's memory limit" : "this machine's memory",
+                   sr_show_size(SR_MIN(limit, physical)).text,
+                   map_bytes > totals->all_rings_bytes ? "--map-entries"
+                   : capture->options.no_stacks        ? "--ring-size"
+                                                       : "--ring-size, or pass --no-stacks");
 }
 
 static bool open_ring(struct sr_capture *capture, struct sr_source *source, uint64_t size,

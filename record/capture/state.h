@@ -69,7 +69,8 @@ SR_MUST_CHECK bool sr_plan(struct sr_capture *capture, const struct sr_kernel *k
 SR_PRINTF(2, 3) void sr_capture_warn(const struct sr_capture *capture, const char *format, ...);
 
 /* sources.c: a ring for each possible CPU, and the lanes that share them out. */
-SR_MUST_CHECK bool sr_sources_plan(struct sr_capture *capture, struct sr_error *err);
+SR_MUST_CHECK bool sr_sources_plan(struct sr_capture *capture, uint32_t map_entries,
+                                   struct sr_error *err);
 SR_MUST_CHECK bool sr_sources_open(struct sr_capture *capture, struct sr_error *err);
 void sr_sources_close(struct sr_capture *capture);
 
