@@ -15,13 +15,14 @@ import traceback
 from pathlib import Path
 
 from bench import reading, recording
+from bench.rings import rings
 from guest.packages import UnavailableError
 
 SECTIONS = {
     section.__name__: section
     for section in (
         *(recording.pipe, recording.peers, recording.size, recording.real, recording.start),
-        *(recording.idle, recording.churn, recording.ftrace),
+        *(recording.idle, recording.churn, recording.ftrace, rings),
         *(reading.read, reading.memory, reading.growth, reading.cpus),
     )
 }

@@ -1,6 +1,7 @@
 /* One option's value, on a small trace. The first byte picks the command and the second the
  * option. Those that name files are left out, or the search would write all over the disk. */
 #include "base/array.h"
+#include "format/schema.h"
 #include "report/cli/command.h"
 #include "tests/bench/simulation.h"
 #include "tests/fuzz/fuzz.h"
@@ -39,11 +40,12 @@ static const struct sr_command *pick_command(uint8_t byte)
 
 static const char *pick_option(const struct sr_command *command, uint8_t byte)
 {
+    static const char *const paths[] = {"FILE", "DIR", "MAP", NULL};
     static const char *const shared[] = {"from", "to",     "cpu",  "pid", "tid",
                                          "name", "cgroup", "sort", "top"};
 
     for (const struct sr_option *own = command->options; own && own->name; own++) {
-        bool is_path = own->value && (strstr(own->value, "FILE") || strstr(own->value, "DIR"));
+        bool is_path = own->value && sr_name_find(paths, own->value) >= 0;
 
         if (!is_path && byte-- == 0)
             return own->name;

@@ -7,7 +7,7 @@ import random
 import zipfile
 from pathlib import Path
 
-from support.programs import BUILD, SOURCE, run
+from support.programs import BUILD, SOURCE, rep, run
 from support.trace import MS, Trace
 
 SWITCH = (
@@ -137,6 +137,14 @@ def elf(folder):
     return [(folder / "tiny").read_bytes()]
 
 
+def pseudonyms(folder):
+    _small_trace(folder)
+    names = folder / "names"
+    names.unlink(missing_ok=True)
+    rep("redact", folder / "seed.sched", "--map", names, "-o", "-", binary=True)
+    return [names.read_bytes()]
+
+
 SEEDS = {
     "trace": trace,
     "events": events,
@@ -147,6 +155,7 @@ SEEDS = {
     "kallsyms": kallsyms,
     "perf_map": perf_map,
     "elf": elf,
+    "pseudonyms": pseudonyms,
 }
 
 

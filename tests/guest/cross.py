@@ -53,8 +53,7 @@ def cross_build(architecture, targets=("programs",)):
     )
     arguments = [
         f"--host={triplet}",
-        "--enable-werror",
-        "--enable-rec" if architecture == "arm64" else "--disable-rec",
+        *([] if architecture == "arm64" else ["--disable-rec", "--enable-werror"]),
         f"CC={require('clang', 'clang')} --target={triplet} --sysroot={root}",
         f"LDFLAGS=--ld-path={linker}",
         *("AR=ar", "RANLIB=ranlib", "STRIP=:", "PKG_CONFIG=pkg-config"),

@@ -49,6 +49,9 @@ class Guest:
     bare: bool = False  # No /usr: only busybox and static programs run.
     disk: bool = False  # /tmp is ext4 on a virtual disk, not memory.
     parallel: bool = False  # A host thread for each vCPU: slower, but races are real.
+    # A power of two: the guest's clock then counts instructions, each as this many nanoseconds,
+    # so that what it measures does not depend on the host's load. Not with `parallel`.
+    instruction_ns: int | None = None
     timeout: float = 300
 
     @property
@@ -146,6 +149,8 @@ def _qemu_command(guest, script, scratch):
     ]
     for index, (folder, _) in enumerate(_shares(guest)):
         command += _share(folder, f"share{index}", ",readonly=on,multidevs=remap")
+    if guest.instruction_ns:
+        command += ["-icount", f"shift={guest.instruction_ns.bit_length() - 1}"]
     return command + (_make_disk(scratch) if guest.disk else [])
 
 

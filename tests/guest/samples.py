@@ -39,7 +39,8 @@ def main():
     for name, (kernel, script) in TRACES.items():
         programs = programs_for(KERNELS[kernel].architecture)
         with tempfile.TemporaryDirectory() as out:
-            run_guest(script, out, kernel=kernel, programs=programs, disk=script is GOLDEN)
+            settings = {"kernel": kernel, "programs": programs, "disk": script is GOLDEN}
+            run_guest(script, out, instruction_ns=1, timeout=1800, **settings)
             (SOURCE / name).parent.mkdir(exist_ok=True)
             path = shutil.copyfile(Path(out, "trace.sched"), SOURCE / name)
         print(f"{name}: {rep_json('info', path)['events']} events, {path.stat().st_size} bytes")
