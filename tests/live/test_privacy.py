@@ -1,4 +1,4 @@
-"""rep redact and rep cut on a real recording."""
+"""rep redact on a real recording."""
 
 import re
 import shutil
@@ -34,5 +34,5 @@ def test_nothing_private_is_left_and_the_figures_hold(path, tmp_path):
             for file in (path, public)
         )
         assert original == redacted
-    answer = rep("why", public, "-t", truth["frontend"]["tid"]).stdout
+    answer = rep("stacks", public, "-t", truth["janitor"]["tid"]).stdout
     assert "compact_index" in rep("redact", "--reveal", names, input=answer).stdout

@@ -134,7 +134,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         .end_ns = interval->end_ns,
         .who = cpu_number(interval->cpu),
         .kind = (uint8_t)interval->state,
-        .wait = {{interval->kernel_stack, interval->user_stack}, notes_of(interval)},
+        .wait = {.place = {interval->kernel_stack, interval->user_stack},
+                 .notes = notes_of(interval)},
     };
 
     if (!thread)

@@ -88,9 +88,9 @@ void sr_timeline_free(struct sr_timeline *timeline);
 /* Both return false if memory ran out. Spans come in order, and are clipped to the window. */
 SR_MUST_CHECK bool sr_timeline_add_track(struct sr_timeline *timeline, unsigned kind_count,
                                          uint32_t focuses);
-SR_MUST_CHECK bool sr_timeline_add(struct sr_timeline *timeline, size_t track,
+SR_MUST_CHECK bool sr_timeline_add(struct sr_timeline *timeline, size_t index,
                                    struct sr_span *span);
-void sr_timeline_clear_track(struct sr_timeline *timeline, size_t track);
+void sr_timeline_clear_track(struct sr_timeline *timeline, size_t index);
 
 /* Gives up some detail. False if there is none left. */
 bool sr_timeline_coarsen(struct sr_timeline *timeline);

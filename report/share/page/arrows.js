@@ -1,16 +1,8 @@
-// Draws wakeups, each from the waker to the moment when the woken thread ran.
+// Draws wakeups, each from the waker's row to the end of the sleep.
 "use strict";
 
 // More than this are a blur, so then only the selected thread's are drawn.
 const MOST_ARROWS = 90;
-
-// The woken thread's next run; or the wakeup itself, if that run is not known.
-function landingOf(sleep) {
-  const { spans } = sleep.track;
-  let next = sleep.index + 1;
-  while (["runnable", "throttled"].includes(spans[next]?.kind)) next++;
-  return spans[next]?.kind === "running" ? spans[next].start : sleep.end;
-}
 
 // A thread's row; for an interrupt or a timer, the row of the CPU that took it.
 function wakerOf({ wake }) {
@@ -28,18 +20,14 @@ function wakeupsInView(threads) {
   return sleeps;
 }
 
-function paintArrow(context, x1, y1, x2, y2) {
-  const angle = Math.atan2(y2 - y1, x2 - x1);
+function paintArrow(context, x, fromY, toY) {
+  const back = Math.sign(fromY - toY) * 7;
+  context.fillRect(x - 0.5, fromY, 1, toY + back - fromY);
   context.beginPath();
-  context.moveTo(x1, y1);
-  context.lineTo(x2, y2);
-  context.stroke();
-  context.beginPath();
-  context.arc(x1, y1, 2, 0, 2 * Math.PI);
-  context.moveTo(x2, y2);
-  for (const turn of [-0.45, 0.45]) {
-    context.lineTo(x2 - 7 * Math.cos(angle + turn), y2 - 7 * Math.sin(angle + turn));
-  }
+  context.arc(x, fromY, 2, 0, 2 * Math.PI);
+  context.moveTo(x, toY);
+  context.lineTo(x - 3.5, toY + back);
+  context.lineTo(x + 3.5, toY + back);
   context.fill();
 }
 
@@ -55,7 +43,9 @@ function chooseWakeups(rows) {
     return during && layout.involved.includes(sleep.track.owner) && layout.involved.includes(waker);
   };
   const choices = [
-    all.filter((sleep) => ofPicked(sleep) || (owners.has(wakerOf(sleep)) && !isCpu(wakerOf(sleep)))),
+    all.filter(
+      (sleep) => ofPicked(sleep) || (owners.has(wakerOf(sleep)) && !isCpu(wakerOf(sleep))),
+    ),
     all.filter((sleep) => ofPicked(sleep) || ofFinding(sleep)),
     all.filter((sleep) => sleep === view.span || ofFinding(sleep)),
   ];
@@ -63,21 +53,15 @@ function chooseWakeups(rows) {
   return chosen ?? all.filter((sleep) => sleep === view.span);
 }
 
-function paintArrows(context, rows, scroll, height) {
-  context.save();
-  context.beginPath();
-  context.rect(layout.left, 0, layout.right - layout.left, height);
-  context.clip();
+function paintArrows(context, rows, scroll) {
+  const middle = (row) => row.top - scroll + THREAD_HEIGHT / 2;
+  context.fillStyle = colour("text");
   for (const sleep of chooseWakeups(rows)) {
     const [from, to] = [wakerOf(sleep), sleep.track.owner].map((owner) => layout.rowOf.get(owner));
     if (!from || from === to) continue;
-    const middle = (row) => row.top - scroll + THREAD_HEIGHT / 2;
-    const edge = Math.sign(from.top - to.top) * (THREAD_HEIGHT / 2 - 4);
-    const landing = Math.min(xOf(landingOf(sleep)), 1e6);
-    context.strokeStyle = context.fillStyle = colour("text");
+    const edge = Math.sign(from.top - to.top) * 2;
     context.globalAlpha = sleep === view.span ? 1 : 0.7;
-    context.lineWidth = sleep === view.span ? 1.5 : 1;
-    paintArrow(context, xOf(sleep.end), middle(from), landing, middle(to) + edge);
+    paintArrow(context, Math.round(xOf(sleep.end)) + 0.5, middle(from), middle(to) + edge);
   }
-  context.restore();
+  context.globalAlpha = 1;
 }

@@ -30,10 +30,13 @@ function histogramBin(count, bin, most, total) {
   const text = `${describeBin(bin)}: ${plural(count, "wait")} (${showShare(count / total)})`;
   const labelled = bin % Math.ceil(binCount / 6) === 0;
   const onpointermove = (event) => showTooltip(event, text);
-  return el("div.bin", { role: "img", "aria-label": text, onpointermove, onpointerleave: hideTooltip },
+  return el(
+    "div.bin",
+    { role: "img", "aria-label": text, onpointermove, onpointerleave: hideTooltip },
     el("div", { style: { height } }),
     count > 0 && el("span.count", { style: { bottom: height } }, shortCount(count)),
-    labelled && el("span.tick", {}, bin ? showRoundTime(binStart(bin)) : "0"));
+    labelled && el("span.tick", {}, bin ? showRoundTime(binStart(bin)) : "0"),
+  );
 }
 
 function renderHistogram() {
@@ -49,16 +52,26 @@ function renderHistogram() {
   const [total, most] = [sum(counts), Math.max(...counts)];
 
   fill(byId("histogram-subject"), describeScope(), `: ${plural(total, "wait")}`);
-  fill(byId("histogram"), !total ? el("p.empty", {}, "No wait for a CPU was seen.") : [
-    el("div.bins", {}, counts.map((count, bin) => histogramBin(count, bin, most, total))),
-    el("p.muted", {}, "Number of waits by length; both scales are logarithmic"),
-  ]);
+  fill(
+    byId("histogram"),
+    !total
+      ? el("p.empty", {}, "No wait for a CPU was seen.")
+      : [
+          el(
+            "div.bins",
+            {},
+            counts.map((count, bin) => histogramBin(count, bin, most, total)),
+          ),
+          el("p.muted", {}, "Number of waits by length; both scales are logarithmic"),
+        ],
+  );
 }
 
 // Whom the histogram and the flame graph are about.
 function describeScope() {
   const thread = selectedThread();
-  if (thread) return [link("All threads", () => change({ owner: null, span: null })), ` › ${thread.label}`];
+  if (thread)
+    return [link("All threads", () => change({ owner: null, span: null })), ` › ${thread.label}`];
   return view.search ? "Matching threads" : "All threads";
 }
 
@@ -102,7 +115,12 @@ function paintHeat() {
   }
   if (view.to - view.from < trace.to_ns - trace.from_ns) {
     context.strokeStyle = colour("accent");
-    context.strokeRect(Math.floor(x(view.from)) + 0.5, top - 2.5, Math.ceil(x(view.to) - x(view.from)), bottom - top + 5);
+    context.strokeRect(
+      Math.floor(x(view.from)) + 0.5,
+      top - 2.5,
+      Math.ceil(x(view.to) - x(view.from)),
+      bottom - top + 5,
+    );
   }
 }
 
@@ -122,9 +140,15 @@ function startDelays() {
   heat.onpointermove = (event) => {
     const cell = heatCellAt(event);
     if (!cell) return hideTooltip();
-    showTooltip(event,
+    showTooltip(
+      event,
       el("p", {}, el("b", {}, plural(cell.count, "wait")), ` of ${describeBin(cell.bin)}`),
-      el("p", {}, `Longest: ${threadName(cell.thread)}, ${showTime(cell.max_ns)} at ${showInstant(cell.max_start_ns)}`));
+      el(
+        "p",
+        {},
+        `Longest: ${threadName(cell.thread)}, ${showTime(cell.max_ns)} at ${showInstant(cell.max_start_ns)}`,
+      ),
+    );
   };
   heat.onclick = (event) => {
     const cell = heatCellAt(event);

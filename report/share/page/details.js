@@ -44,10 +44,17 @@ function describeWake({ wake, notes, end }) {
 
 function describeSummary(span) {
   const { kinds } = span.track;
-  const shares = kinds.map((kind, k) => span.shares[k] > 0 && `${showShare(span.shares[k])} ${kind}`);
+  const shares = kinds.map(
+    (kind, k) => span.shares[k] > 0 && `${showShare(span.shares[k])} ${kind}`,
+  );
   const name = kinds === CPU_USES ? threadName(span.who) : trace.names[span.who];
   const longest = kinds !== STATES && span.who >= 0 && ` The longest run was of ${name}.`;
-  return [`: ${plural(span.count, "short interval")}, summarised; `, shares.filter(Boolean).join(", "), ".", longest];
+  return [
+    `: ${plural(span.count, "short interval")}, summarised; `,
+    shares.filter(Boolean).join(", "),
+    ".",
+    longest,
+  ];
 }
 
 function describeLosses({ start, end, track: { owner } }) {
@@ -65,7 +72,15 @@ function describeSpan(span) {
   const when = muted(` At ${showInstant(span.start)}${wall ? ` (${wall})` : ""}.`);
   const what = span.shares
     ? [" for ", length, describeSummary(span)]
-    : [" ", describeState(span), " for ", length, place && ` (${place})`, ".", span.wake && describeWake(span)];
+    : [
+        " ",
+        describeState(span),
+        " for ",
+        length,
+        place && ` (${place})`,
+        ".",
+        span.wake && describeWake(span),
+      ];
   return el("p", {}, el("b", {}, span.track.owner.label), what, describeLosses(span), when);
 }
 
@@ -73,7 +88,9 @@ function describeStacks(span, mostFrames = Infinity) {
   if (span.notes & NOTE.leftOut) return el("p.muted", {}, "Its stack did not fit in this page.");
   return Object.entries(stacksAt(span.place)).map(([side, names]) => {
     const shown = names.slice(0, mostFrames).concat(names.length > mostFrames ? "…" : []);
-    return names.length > 0 && el("p.stack", {}, muted(`${side} `), el("code", {}, shown.join(" ← ")));
+    return (
+      names.length > 0 && el("p.stack", {}, muted(`${side} `), el("code", {}, shown.join(" ← ")))
+    );
   });
 }
 
@@ -97,15 +114,27 @@ function describeNothing() {
   const resolution = showTime(trace.resolution_ns);
   const around = trace.findings.length ? "Away from the findings, runs" : "Runs";
   return [
-    el("p.muted", {}, "Click an interval for its stack and its waker. Drag to move; Ctrl + wheel, or W and S, to zoom."),
+    el(
+      "p.muted",
+      {},
+      "Click an interval for its stack and its waker. Drag to move; Ctrl + wheel, or W and S, to zoom.",
+    ),
     trace.resolution_ns > 0 &&
-      el("p.muted", {}, `${around} of intervals shorter than ${resolution} are summarised as stacked bars.`),
+      el(
+        "p.muted",
+        {},
+        `${around} of intervals shorter than ${resolution} are summarised as stacked bars.`,
+      ),
   ];
 }
 
 function renderDetails() {
   const { span, owner } = view;
   const next = span && describeNextStep(span);
-  const ofSpan = span && [describeSpan(span), describeStacks(span), next && el("p.muted", {}, next)];
+  const ofSpan = span && [
+    describeSpan(span),
+    describeStacks(span),
+    next && el("p.muted", {}, next),
+  ];
   fill(byId("details"), ofSpan ?? (owner ? describeOwner(owner) : describeNothing()));
 }

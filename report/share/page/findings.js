@@ -2,9 +2,17 @@
 "use strict";
 
 const STEP_COLOURS = {
-  running: "running", rival: "running", holder: "running", runnable: "runnable",
-  throttled: "throttled", io: "blocked", lock: "blocked", device: "irq", irq: "irq",
-  softirq: "softirq", unknown: "unknown",
+  running: "running",
+  rival: "running",
+  holder: "running",
+  runnable: "runnable",
+  throttled: "throttled",
+  io: "blocked",
+  lock: "blocked",
+  device: "irq",
+  irq: "irq",
+  softirq: "softirq",
+  unknown: "unknown",
 };
 
 function showFinding(finding) {
@@ -25,10 +33,13 @@ function stepFinding(step) {
 function findingButton(finding) {
   const times = finding.count > 1 && muted(`${showCount(finding.count)} times`);
   const onclick = () => showFinding(finding);
-  return el("button.finding", { onclick },
+  return el(
+    "button.finding",
+    { onclick },
     el("span.badge", {}, String(finding.number)),
     el("span", {}, finding.text),
-    el("span.number", {}, el("b", {}, showTime(finding.worst_ns)), times));
+    el("span.number", {}, el("b", {}, showTime(finding.worst_ns)), times),
+  );
 }
 
 function treeRow(depth, ...cells) {
@@ -50,11 +61,13 @@ function stepRows(step, depth) {
   const what = `${step.what}${step.inferred ? " (inferred)" : ""}`;
   const subject = name && thread ? link(name, select) : name || what;
   return [
-    treeRow(depth,
+    treeRow(
+      depth,
       el("td", { title: visible(name || what) }, depth > 0 && muted("└ "), subject),
       timeCells(step.ns, step.kind),
       el("td", { title: visible(what) }, name && what),
-      el("td", { title: visible(step.stack.join(" ← ")) }, el("code", {}, step.function))),
+      el("td", { title: visible(step.stack.join(" ← ")) }, el("code", {}, step.function)),
+    ),
     step.note && treeRow(depth + 1, el("td.note.muted", { colspan: 5 }, step.note)),
     branchRows(step, depth + 1),
   ];
@@ -63,7 +76,8 @@ function stepRows(step, depth) {
 function branchRows({ children, others, others_ns: ns }, depth) {
   return [
     children.map((step) => stepRows(step, depth)),
-    others > 0 && treeRow(depth, el("td.muted", {}, depth > 0 && "└ ", `${others} more`), timeCells(ns)),
+    others > 0 &&
+      treeRow(depth, el("td.muted", {}, depth > 0 && "└ ", `${others} more`), timeCells(ns)),
   ];
 }
 
@@ -72,7 +86,9 @@ function renderWhy() {
   const why = finding?.why;
   const buttons = byId("findings").querySelectorAll("button");
 
-  buttons.forEach((button, i) => button.setAttribute("aria-pressed", trace.findings[i] === finding));
+  buttons.forEach((button, i) =>
+    button.setAttribute("aria-pressed", trace.findings[i] === finding),
+  );
   if (!finding) return;
   const list = byId("findings");
   const button = buttons[trace.findings.indexOf(finding)];
@@ -80,14 +96,18 @@ function renderWhy() {
   list.scrollTop = clamp(list.scrollTop, top + button.offsetHeight - list.clientHeight, top);
 
   const wall = showWallTime(finding.start_ns);
-  fill(byId("why-subject"),
+  fill(
+    byId("why-subject"),
     why && `${why.name} (${finding.tid}), `,
     `${showTime(finding.end_ns - finding.start_ns)} at ${showInstant(finding.start_ns)}`,
-    wall && ` (${wall})`);
-  fill(byId("why"),
+    wall && ` (${wall})`,
+  );
+  fill(
+    byId("why"),
     el("p", {}, why?.text ?? finding.text),
     why && el("table", {}, el("tbody", {}, branchRows(why, 0))),
-    el("p.muted", {}, "Next: ", el("code", {}, finding.command)));
+    el("p.muted", {}, "Next: ", el("code", {}, finding.command)),
+  );
   byId("why").scrollTop = 0;
 }
 
@@ -98,8 +118,13 @@ function startFindings() {
     byId("answers").classList.add("single");
     return;
   }
-  const more = trace.unlisted_findings > 0 &&
-    el("p.empty", {}, `${showCount(trace.unlisted_findings)} more are in ${trace.program} summary.`);
+  const more =
+    trace.unlisted_findings > 0 &&
+    el(
+      "p.empty",
+      {},
+      `${showCount(trace.unlisted_findings)} more are in ${trace.program} summary.`,
+    );
   fill(byId("findings"), trace.findings.map(findingButton), more);
   watch(["finding"], renderWhy);
 }

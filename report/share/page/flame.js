@@ -33,7 +33,10 @@ function frameOfWait(wait, depth, { byThread, withKernel }) {
 
 // Longest first. The tree grows only where it is wide enough to be drawn.
 function childrenOf(node) {
-  const options = { byThread: byId("flame-threads").checked, withKernel: byId("flame-kernel").checked };
+  const options = {
+    byThread: byId("flame-threads").checked,
+    withKernel: byId("flame-kernel").checked,
+  };
   const children = { thread: new Map(), user: new Map(), kernel: new Map() };
   for (const wait of node.waits) {
     const frame = frameOfWait(wait, node.depth, options);
@@ -44,14 +47,18 @@ function childrenOf(node) {
     child.ns += wait.ns;
     child.waits.push(wait);
   }
-  return Object.values(children).flatMap((map) => [...map.values()]).sort((a, b) => b.ns - a.ns);
+  return Object.values(children)
+    .flatMap((map) => [...map.values()])
+    .sort((a, b) => b.ns - a.ns);
 }
 
 function flameRoot() {
   const [, kinds] = FLAME_KINDS[byId("flame-kind").selectedIndex];
   const threads = selectedThread() ? [selectedThread()] : view.search ? matchingThreads() : null;
   const indexes = threads && new Set(threads.map((thread) => thread.index));
-  const waits = trace.waits.filter((wait) => kinds.includes(wait.kind) && (indexes?.has(wait.thread) ?? true));
+  const waits = trace.waits.filter(
+    (wait) => kinds.includes(wait.kind) && (indexes?.has(wait.thread) ?? true),
+  );
   return { ...flameNode("all", "thread", null), waits, ns: sum(waits.map((wait) => wait.ns)) };
 }
 
@@ -59,7 +66,9 @@ function frameButton({ node, left, width }, root, focus) {
   const matches = view.search && node.parent && matchesSearch(node.name);
   const amount = `${showTime(node.ns)} (${showShare(node.ns / root.ns)})`;
   const style = {
-    top: `${node.depth * FRAME_HEIGHT}px`, left: `${left * 100}%`, width: `${width * 100}%`,
+    top: `${node.depth * FRAME_HEIGHT}px`,
+    left: `${left * 100}%`,
+    width: `${width * 100}%`,
     "--colour": `var(--${matches ? "match" : `${node.side}-frame`})`,
   };
   // Tab stops only where the next zoom can go, or the graph would hold the keyboard for ever.
@@ -68,9 +77,13 @@ function frameButton({ node, left, width }, root, focus) {
     hideTooltip();
     drawFlame(root, node).focus({ preventScroll: true });
   };
-  const onpointermove = (event) => showTooltip(event, el("p", {}, el("code", {}, node.name)), amount);
-  return el("button", { style, tabindex, onclick, onpointermove, "aria-label": `${node.name}, ${amount}` },
-    width > 0.015 && (node.side === "thread" ? `${node.name}  ${showTime(node.ns)}` : node.name));
+  const onpointermove = (event) =>
+    showTooltip(event, el("p", {}, el("code", {}, node.name)), amount);
+  return el(
+    "button",
+    { style, tabindex, onclick, onpointermove, "aria-label": `${node.name}, ${amount}` },
+    width > 0.015 && (node.side === "thread" ? `${node.name}  ${showTime(node.ns)}` : node.name),
+  );
 }
 
 // Draws `focus` at full width, under its ancestors, and returns its button.
@@ -102,7 +115,10 @@ function renderFlame() {
 }
 
 function startFlame() {
-  fill(byId("flame-kind"), FLAME_KINDS.map(([title]) => el("option", {}, title)));
+  fill(
+    byId("flame-kind"),
+    FLAME_KINDS.map(([title]) => el("option", {}, title)),
+  );
   for (const id of ["flame-kind", "flame-threads", "flame-kernel"]) byId(id).onchange = renderFlame;
   byId("flame").onpointerleave = hideTooltip;
   watch(["owner", "search"], renderFlame);

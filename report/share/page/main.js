@@ -12,24 +12,26 @@ function clearSearchOrSelection() {
   else change({ owner: null, span: null });
 }
 
-const KEYS = new Map(Object.entries({
-  w: () => zoomByKey(2 / 3),
-  s: () => zoomByKey(3 / 2),
-  "+": () => zoomByKey(2 / 3),
-  "-": () => zoomByKey(3 / 2),
-  a: () => pan((view.from - view.to) / 8),
-  d: () => pan((view.to - view.from) / 8),
-  0: showAll,
-  f: zoomToSelection,
-  b: goToWaker,
-  n: () => stepFinding(1),
-  p: () => stepFinding(-1),
-  t: () => byId("theme").click(),
-  c: () => byId("palette").click(),
-  "/": () => byId("search").select(),
-  "?": () => byId("keys").showModal(),
-  escape: clearSearchOrSelection,
-}));
+const KEYS = new Map(
+  Object.entries({
+    w: () => zoomByKey(2 / 3),
+    s: () => zoomByKey(3 / 2),
+    "+": () => zoomByKey(2 / 3),
+    "-": () => zoomByKey(3 / 2),
+    a: () => pan((view.from - view.to) / 8),
+    d: () => pan((view.to - view.from) / 8),
+    0: showAll,
+    f: zoomToSelection,
+    b: goToWaker,
+    n: () => stepFinding(1),
+    p: () => stepFinding(-1),
+    t: () => byId("theme").click(),
+    c: () => byId("palette").click(),
+    "/": () => byId("search").select(),
+    "?": () => byId("keys").showModal(),
+    escape: clearSearchOrSelection,
+  }),
+);
 
 function pressKey(event) {
   const typing = event.target.matches("input[type=search], select");

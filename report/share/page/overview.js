@@ -60,7 +60,12 @@ function paintOverview() {
   context.globalAlpha = 1;
   context.fillStyle = colour("warning");
   for (const { start_ns: start, end_ns: end } of trace.losses) {
-    context.fillRect(overviewX(start), height - 4, Math.max(overviewX(end) - overviewX(start), 2), 3);
+    context.fillRect(
+      overviewX(start),
+      height - 4,
+      Math.max(overviewX(end) - overviewX(start), 2),
+      3,
+    );
   }
   paintFindingMarks(context);
 }

@@ -4,7 +4,15 @@
 const LABEL_MIN_PIXELS = 26;
 // From the bottom up. Sleep fills what is left.
 const STACKING = [
-  "busy", "running", "runnable", "throttled", "blocked", "irq", "softirq", "unknown", "offline",
+  "busy",
+  "running",
+  "runnable",
+  "throttled",
+  "blocked",
+  "irq",
+  "softirq",
+  "unknown",
+  "offline",
   "sleeping",
 ];
 const TINTS = [0, 0.3, 0.15, 0.42];
@@ -27,7 +35,8 @@ function fillOfRun(span) {
   const thread = selectedThread();
   if (thread) return colour(span.who === thread.index ? "running" : "other-thread");
   const key = `tint${span.who % TINTS.length}`;
-  if (!colours.has(key)) colours.set(key, blend("running", "text", TINTS[span.who % TINTS.length] / 2));
+  if (!colours.has(key))
+    colours.set(key, blend("running", "text", TINTS[span.who % TINTS.length] / 2));
   return colours.get(key);
 }
 
@@ -55,7 +64,8 @@ function paintInterval(context, span, top, height) {
   const fits = (label) => label.length * 3 < width && context.measureText(label).width < width - 7;
   const label = span.kind === "busy" ? threadName(span.who) : spanLabels(span).find(fits);
   if (!label) return;
-  if (span.kind === "unknown") context.clearRect(x + 2, top + 2, context.measureText(label).width + 4, height - 4);
+  if (span.kind === "unknown")
+    context.clearRect(x + 2, top + 2, context.measureText(label).width + 4, height - 4);
   context.fillStyle = colour(faint ? "muted" : dimmed ? "text" : "on-state");
   drawText(context, label, x + 4, top + height / 2 + 0.5, width - 7);
 }
@@ -75,7 +85,8 @@ function addToColumns(columns, kinds, span, left, right) {
 function paintColumns(context, columns, kinds, top, height, dimmed = false) {
   const bottoms = new Float32Array(columns.length / kinds.length);
   for (const k of STACKING.map((kind) => kinds.indexOf(kind)).filter((k) => k >= 0)) {
-    context.fillStyle = dimmed && kinds[k] === "busy" ? colour("other-thread") : fillOf(context, kinds[k]);
+    context.fillStyle =
+      dimmed && kinds[k] === "busy" ? colour("other-thread") : fillOf(context, kinds[k]);
     // Equal neighbours are one rectangle: drawing is what costs.
     let [left, lastBottom, lastSize] = [0, 0, 0];
     for (let x = 0; x <= bottoms.length; x++) {
@@ -83,7 +94,8 @@ function paintColumns(context, columns, kinds, top, height, dimmed = false) {
       const wanted = kinds[k] === "sleeping" ? height : Math.max(Math.round(share * height), 1);
       const size = share ? Math.min(wanted, height - bottom) : 0;
       if (size !== lastSize || bottom !== lastBottom) {
-        if (lastSize) context.fillRect(left, top + height - lastBottom - lastSize, x - left, lastSize);
+        if (lastSize)
+          context.fillRect(left, top + height - lastBottom - lastSize, x - left, lastSize);
         [left, lastBottom, lastSize] = [x, bottom, size];
       }
       bottoms[x] += size;
@@ -212,7 +224,9 @@ function paintSelection(context, scroll) {
   if (!row || span.end < view.from || span.start > view.to) return;
   const [x, width] = pixelsOf(span.start, span.end);
   const [offset, height] =
-    span.track === row.owner.track ? [1, THREAD_HEIGHT - 2] : [THREAD_HEIGHT - 2, INTERRUPT_HEIGHT + 2];
+    span.track === row.owner.track
+      ? [1, THREAD_HEIGHT - 2]
+      : [THREAD_HEIGHT - 2, INTERRUPT_HEIGHT + 2];
   context.strokeStyle = colour("text");
   context.lineWidth = 2;
   context.strokeRect(x, row.top - scroll + offset, Math.max(width, 1), height);
@@ -228,9 +242,10 @@ function paintTimeline(measured) {
   paintAxis(ticks);
   context.fillStyle = colour("grid");
   for (const { time } of ticks) context.fillRect(Math.floor(xOf(time)), 0, 1, height);
-  for (const row of rows) (row.owner ? paintRow : paintHeading)(context, row, row.top - scroll, width);
+  for (const row of rows)
+    (row.owner ? paintRow : paintHeading)(context, row, row.top - scroll, width);
   if (view.finding) paintStretch(context, view.finding.start_ns, view.finding.end_ns, height, 0.06);
   if (measured) paintStretch(context, ...measured, height, 0.15);
   paintSelection(context, scroll);
-  if (view.arrows) paintArrows(context, rows, scroll, height);
+  if (view.arrows) paintArrows(context, rows, scroll);
 }

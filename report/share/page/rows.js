@@ -34,13 +34,17 @@ function rowAt(y) {
   return layout.rows.find((row) => y >= row.top && y < row.top + row.height) ?? null;
 }
 
-// The threads of a finding, in the order of its tree; then others that its quota held.
+// The threads of a finding: its chain of wakeups, then rivals, then others that its quota held.
 function threadsOfFinding(finding) {
-  const tids = (steps) => steps.flatMap((step) => [step.tid, ...tids(step.children)]);
-  const all = new Set([finding.tid, ...tids(finding.why?.children ?? [])]);
+  const flatten = (steps) => steps.flatMap((step) => [step, ...flatten(step.children)]);
+  const steps = flatten(finding.why?.children ?? []);
+  steps.sort((a, b) => (a.kind === "rival") - (b.kind === "rival"));
+  const all = new Set([finding.tid, ...steps.map((step) => step.tid)]);
   const threads = [...all].map((tid) => findThread(tid, finding.start_ns)).filter(Boolean);
   const cgroup = finding.kind === "throttling" && threads[0]?.cgroup;
-  const sharers = trace.threads.filter((thread) => cgroup && thread.cgroup === cgroup && thread.throttled_ns);
+  const sharers = trace.threads.filter(
+    (thread) => cgroup && thread.cgroup === cgroup && thread.throttled_ns,
+  );
   return [...new Set([...threads, ...sharers.slice(0, MOST_SHARERS)])];
 }
 
@@ -68,7 +72,12 @@ function layOutRows() {
     addGroup("finding", `Threads in finding ${view.finding.number}`, involved, THREAD_HEIGHT);
   }
   if (cpusFirst) addCpus();
-  addGroup("threads", title, others.sort((a, b) => absent(a) - absent(b)), THREAD_HEIGHT);
+  addGroup(
+    "threads",
+    title,
+    others.sort((a, b) => absent(a) - absent(b)),
+    THREAD_HEIGHT,
+  );
   if (!cpusFirst) addCpus();
   byId("timeline-height").style.height = `${layout.height}px`;
 }

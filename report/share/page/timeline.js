@@ -97,7 +97,10 @@ function stepRow(step) {
 function stepSpan(step) {
   const { span, owner } = view;
   if (!owner) stepRow(1);
-  else selectSpan(span ? span.track.spans[span.index + step] : owner.track.spanNear(selectedTime(), Infinity));
+  else
+    selectSpan(
+      span ? span.track.spans[span.index + step] : owner.track.spanNear(selectedTime(), Infinity),
+    );
 }
 
 function zoomToSelection() {
@@ -115,7 +118,11 @@ function revealSelectedRow() {
   const box = byId("timeline");
   const row = layout.rowOf.get(view.owner);
   if (!row) return;
-  box.scrollTop = clamp(box.scrollTop, row.top + row.height - box.clientHeight, row.top - HEADING_HEIGHT);
+  box.scrollTop = clamp(
+    box.scrollTop,
+    row.top + row.height - box.clientHeight,
+    row.top - HEADING_HEIGHT,
+  );
 }
 
 function pressInTimeline(event) {
@@ -134,7 +141,11 @@ function pressInTimeline(event) {
 function renderLegend() {
   const kinds = [...STATES, ...(trace.has_interrupts ? ["irq", "softirq"] : [])];
   const entry = (colour, text) => el("span", {}, swatch(colour), text);
-  fill(byId("legend"), kinds.map((kind) => entry(kind, kind)), trace.losses.length > 0 && entry("warning", "events lost"));
+  fill(
+    byId("legend"),
+    kinds.map((kind) => entry(kind, kind)),
+    trace.losses.length > 0 && entry("warning", "events lost"),
+  );
 }
 
 function startTimeline() {

@@ -9,7 +9,14 @@ const CONTEXTS = ["task", "softirq", "hardirq", "NMI", "unknown"];
 const MIXED = 7;
 const HEAD = { kind: 7, gap: 8, more: 16 };
 const NOTE = {
-  iowait: 1, inferred: 2, preempted: 4, lost: 8, anomaly: 16, woken: 32, timer: 64, leftOut: 128,
+  iowait: 1,
+  inferred: 2,
+  preempted: 4,
+  lost: 8,
+  anomaly: 16,
+  woken: 32,
+  timer: 64,
+  leftOut: 128,
 };
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 const DIGIT_VALUES = new Uint8Array(128);
@@ -71,13 +78,22 @@ class Track {
 
   #decode() {
     const spans = [];
-    for (let end = this.origin; this.#at < this.#text.length; ) {
+    for (let end = this.origin; this.#at < this.#text.length;) {
       const head = this.#number();
       const start = end + (head & HEAD.gap ? this.#number() : 0);
       end = start + this.#number();
       const span = {
-        track: this, index: spans.length, start, end, kind: this.kinds[head & HEAD.kind] ?? null,
-        who: this.#number() - 1, count: 1, shares: null, notes: 0, place: 0, wake: null,
+        track: this,
+        index: spans.length,
+        start,
+        end,
+        kind: this.kinds[head & HEAD.kind] ?? null,
+        who: this.#number() - 1,
+        count: 1,
+        shares: null,
+        notes: 0,
+        place: 0,
+        wake: null,
       };
       if ((head & HEAD.kind) === MIXED) {
         span.count = this.#number();
@@ -128,7 +144,9 @@ function loadTrace() {
   }
   for (const wait of data.waits) wait.kind = STATES[wait.kind] ?? "idle";
   data.places = data.places.map(([user, kernel, ...words]) => [
-    data.stacks[user], data.stacks[kernel], ...words,
+    data.stacks[user],
+    data.stacks[kernel],
+    ...words,
   ]);
   data.cpus.sort((a, b) => a.cpu - b.cpu);
   data.to_ns = Math.max(data.to_ns, data.from_ns + 1);
@@ -165,7 +183,10 @@ function stacksAt(place) {
 // "pipe read in call_backend"; empty if the stacks tell nothing.
 function describePlace(place) {
   const [, , ...words] = trace.places[place];
-  return words.map((index) => trace.names[index]).filter(Boolean).join(" in ");
+  return words
+    .map((index) => trace.names[index])
+    .filter(Boolean)
+    .join(" in ");
 }
 
 function showWallTime(ns) {
