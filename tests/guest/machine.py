@@ -52,6 +52,7 @@ class Guest:
     # A power of two: the guest's clock then counts instructions, each as this many nanoseconds,
     # so that what it measures does not depend on the host's load. Not with `parallel`.
     instruction_ns: int | None = None
+    skip_idle: bool = False  # With that, an idle guest jumps to its next timer, even during I/O.
     timeout: float = 300
 
     @property
@@ -150,7 +151,8 @@ def _qemu_command(guest, script, scratch):
     for index, (folder, _) in enumerate(_shares(guest)):
         command += _share(folder, f"share{index}", ",readonly=on,multidevs=remap")
     if guest.instruction_ns:
-        command += ["-icount", f"shift={guest.instruction_ns.bit_length() - 1}"]
+        shift, sleep = guest.instruction_ns.bit_length() - 1, "off" if guest.skip_idle else "on"
+        command += ["-icount", f"shift={shift},sleep={sleep}"]
     return command + (_make_disk(scratch) if guest.disk else [])
 
 
