@@ -232,15 +232,7 @@ void sr_cpu_switch(struct sr_replay *replay, struct sr_live_cpu *cpu, const stru
     }
     switch_out(replay, cpu, prev, event);
     next = switch_in(replay, cpu, switched);
-    SR_NOTIFY(replay, handover,
-              &(struct sr_handover){
-                  .event = event,
-                  .cpu = &cpu->seen,
-                  .prev = sr_thread_seen(prev),
-                  .next = sr_thread_seen(next),
-                  .voluntary =
-                      switched->state != SR_TASK_RUNNABLE && !(switched->flags & SR_SWITCH_PREEMPT),
-              });
+    sr_cpu_report_handover(replay, cpu, prev, next, event);
 }
 
 void sr_cpu_describe(struct sr_replay *replay, const struct sr_processor *processor)
@@ -256,7 +248,10 @@ void sr_cpu_describe(struct sr_replay *replay, const struct sr_processor *proces
         cpu->seen.node = processor->node;
     }
     cpu->seen.unrecorded = processor->state == SR_CPU_UNRECORDED;
-    replay->partial |= cpu->seen.unrecorded;
+    if (cpu->seen.unrecorded) {
+        replay->partial = true;
+        replay->routine_from_ns = INT64_MAX;
+    }
     if (processor->state == SR_CPU_ONLINE && !is_new && cpu->open.use != SR_USE_OFFLINE)
         return;
     sr_cpu_forget(replay, cpu, replay->now_ns, 0);
@@ -319,6 +314,7 @@ void sr_cpu_gap(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct 
     extend_gaps(&replay->gaps_anywhere, lost->classes, end_ns);
     if (!(lost->classes & SR_CLASS_SCHED))
         return;
+    replay->routine_from_ns = SR_MAX(replay->routine_from_ns, end_ns);
     if (cpu)
         sr_cpu_forget(replay, cpu, replay->now_ns, SR_INTERVAL_LOST);
     while (!cpu && replay->known_cpus.count) {

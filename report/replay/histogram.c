@@ -102,13 +102,16 @@ static bool add_exactly(struct sr_histogram *histogram, int64_t ns)
 static void add_totals(struct sr_histogram *histogram, uint64_t count, int64_t total_ns,
                        int64_t min_ns, int64_t max_ns)
 {
-    histogram->min_ns = histogram->count ? SR_MIN(histogram->min_ns, min_ns) : min_ns;
-    histogram->max_ns = SR_MAX(histogram->max_ns, max_ns);
+    if (min_ns < histogram->min_ns || !histogram->count)
+        histogram->min_ns = min_ns;
+    if (max_ns > histogram->max_ns)
+        histogram->max_ns = max_ns;
     histogram->total_ns = sr_add_ns(histogram->total_ns, total_ns);
     histogram->count += count;
 }
 
-bool sr_histogram_add(struct sr_histogram *histogram, int64_t ns)
+/* Out of line, so that the usual case saves no registers. */
+__attribute__((noinline)) static bool add_slowly(struct sr_histogram *histogram, int64_t ns)
 {
     if (!histogram->bucket_count && histogram->count < MAX_EXACT_VALUES) {
         if (!add_exactly(histogram, ns))
@@ -117,6 +120,18 @@ bool sr_histogram_add(struct sr_histogram *histogram, int64_t ns)
                !add_to_bucket(histogram, bucket_of((uint64_t)ns), 1)) {
         return false;
     }
+    add_totals(histogram, 1, ns, ns, ns);
+    return true;
+}
+
+bool sr_histogram_add(struct sr_histogram *histogram, int64_t ns)
+{
+    unsigned index = bucket_of((uint64_t)ns) - histogram->first_bucket;
+
+    if (index >= histogram->bucket_count ||
+        (!histogram->wide && count_at(histogram, index) == UINT16_MAX))
+        return add_slowly(histogram, ns);
+    set_count(histogram, index, count_at(histogram, index) + 1);
     add_totals(histogram, 1, ns, ns, ns);
     return true;
 }

@@ -110,7 +110,8 @@ struct sr_live_cpu {
 struct sr_live_cgroup {
     struct sr_replay_cgroup seen;
     struct sr_live_cgroup *parent;
-    uint32_t node; /* Its place in cgroup_nodes. */
+    uint32_t node;   /* Its place in cgroup_nodes. */
+    bool has_queues; /* In throttled_queues. */
     uint64_t refill_count;
     int64_t refills_ns[SR_QUOTA_HISTORY]; /* A ring. */
 };
@@ -118,6 +119,7 @@ struct sr_live_cgroup {
 struct sr_replay {
     struct sr_observer observer; /* Without callbacks while the checkpoint is read. */
     int64_t now_ns;
+    int64_t routine_from_ns; /* Until then, the checkpoint or a gap is in the way. */
     bool failed, stopped;
     bool in_pass;
     bool partial;    /* Some CPUs are not recorded. */
@@ -189,6 +191,44 @@ static inline bool sr_cpu_intact(const struct sr_replay *replay, const struct sr
            replay->gaps_everywhere.end_ns[gap_class] <= start_ns;
 }
 
+static inline bool sr_switch_is_voluntary(const struct sr_switch *switched)
+{
+    return (switched->state != SR_TASK_RUNNABLE) & !(switched->flags & SR_SWITCH_PREEMPT);
+}
+
+static inline enum sr_state sr_state_of_task(uint32_t task_state)
+{
+    if (task_state == SR_TASK_RUNNABLE)
+        return SR_RUNNABLE;
+    return task_state == SR_TASK_BLOCKED ? SR_BLOCKED : SR_SLEEPING;
+}
+
+/* A runnable thread's wait until now, throttling included. `cpu` is SR_NO_CPU if it goes on. */
+static inline struct sr_delay sr_delay_of(const struct sr_replay *replay,
+                                          const struct sr_live_thread *thread, uint32_t cpu)
+{
+    return (struct sr_delay){
+        .thread = &thread->seen,
+        .start_ns = thread->open.since_ns,
+        .end_ns = replay->now_ns,
+        .delay_ns = replay->now_ns - thread->open.since_ns,
+        .cpu = cpu == SR_NO_CPU ? thread->open.cpu : cpu,
+        .finished = cpu != SR_NO_CPU,
+        .found = thread->found,
+        .wake = thread->has_wake ? &thread->wake : NULL,
+    };
+}
+
+static inline void sr_cpu_report_handover(struct sr_replay *replay, const struct sr_live_cpu *cpu,
+                                          const struct sr_live_thread *prev,
+                                          const struct sr_live_thread *next,
+                                          const struct sr_event *event)
+{
+    SR_NOTIFY(replay, handover,
+              &(struct sr_handover){event, &cpu->seen, sr_thread_seen(prev), sr_thread_seen(next),
+                                    sr_switch_is_voluntary(&event->switched)});
+}
+
 /* replay.c */
 void sr_machine_anomaly(struct sr_replay *replay, enum sr_anomaly_kind kind, uint32_t cpu,
                         uint32_t tid);
@@ -258,6 +298,8 @@ struct sr_live_cgroup *sr_quota_cgroup(struct sr_replay *replay, uint32_t path);
 void sr_quota_apply(struct sr_replay *replay, const struct sr_event *event);
 void sr_quota_throttled(struct sr_replay *replay, const struct sr_live_thread *thread,
                         uint32_t cpu);
+/* False if no quota can have held the thread's wait. */
+bool sr_quota_concerns(const struct sr_live_thread *thread);
 void sr_quota_running(struct sr_replay *replay, const struct sr_live_thread *thread, uint32_t cpu);
 /* What is known of a wait from its own two ends. Empty if they show no throttling. */
 struct sr_hold sr_quota_own_hold(const struct sr_replay *replay,

@@ -155,10 +155,11 @@ static bool throttles_whole_queues(const struct sr_replay *replay)
 static struct queue *find_queue(const struct sr_replay *replay, const struct sr_live_thread *thread,
                                 uint32_t cpu)
 {
-    const struct sr_live_cgroup *limit = replay->throttled_queues.count ? limit_of(thread) : NULL;
+    const struct sr_live_cgroup *limit = limit_of(thread);
 
-    return limit ? sr_map_find(&replay->throttled_queues, &(struct queue_key){limit->node, cpu})
-                 : NULL;
+    return limit && limit->has_queues
+               ? sr_map_find(&replay->throttled_queues, &(struct queue_key){limit->node, cpu})
+               : NULL;
 }
 
 static struct sr_window *open_span(struct queue *queue)
@@ -187,9 +188,17 @@ void sr_quota_throttled(struct sr_replay *replay, const struct sr_live_thread *t
     if (!limit || !throttles_whole_queues(replay))
         return;
     queue = sr_map_put(&replay->throttled_queues, &(struct queue_key){limit->node, cpu});
+    replay->cgroup_nodes.items[limit->node]->has_queues = true;
     if (sr_machine_check(replay, queue) && !open_span(queue))
         queue->spans[queue->count++ % SR_QUOTA_HISTORY] =
             (struct sr_window){replay->now_ns, INT64_MAX};
+}
+
+bool sr_quota_concerns(const struct sr_live_thread *thread)
+{
+    const struct sr_live_cgroup *limit = limit_of(thread);
+
+    return thread->held != SR_NOT_HELD || (limit && limit->has_queues);
 }
 
 void sr_quota_running(struct sr_replay *replay, const struct sr_live_thread *thread, uint32_t cpu)

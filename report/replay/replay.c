@@ -1,5 +1,8 @@
 /* The pass: reads events, hands each to the part that knows it, and closes what is open. */
 #include "report/replay/machine.h"
+#include "report/replay/routine.h"
+
+#include <string.h>
 
 struct counter_key {
     uint32_t kind, of_cpu;
@@ -231,26 +234,41 @@ static void begin_pass(struct sr_replay *replay)
     sr_identity_find_parents(replay);
     replay->observer = replay->callers;
     replay->in_pass = true;
+    memset(replay->totals.events_by_type, 0, sizeof(replay->totals.events_by_type));
+    replay->totals.events = 0;
     replay->now_ns = replay->totals.start_ns;
+}
+
+static void take_any_event(struct sr_replay *replay, const struct sr_event *event)
+{
+    struct sr_live_cpu *cpu = sr_cpu_add(replay, event->cpu);
+
+    if (cpu && (cpu->postponing || is_premature(replay, event)))
+        cpu->postponing = sr_machine_check(replay, sr_array_push(&replay->postponed, *event));
+    else
+        apply(replay, cpu, event);
 }
 
 static void take_event(struct sr_replay *replay, const struct sr_event *event)
 {
     struct sr_live_cpu *cpu = sr_cpu_find(replay, event->cpu);
 
-    if (event->time_ns > replay->now_ns) {
-        if (replay->postponed.count)
-            finish_instant(replay);
-        replay->now_ns = event->time_ns;
+    if (replay->postponed.count && event->time_ns > replay->now_ns)
+        finish_instant(replay);
+    replay->now_ns = SR_MAX(replay->now_ns, event->time_ns);
+    if (event->type == SR_EVENT_SWITCH && cpu) {
+        if (!sr_routine_switch(replay, cpu, event))
+            take_any_event(replay, event);
+    } else if (cpu && !cpu->postponing) {
+        if (event->type == SR_EVENT_WAKING)
+            sr_state_waking(replay, cpu, event);
+        else
+            apply(replay, cpu, event);
+    } else {
+        take_any_event(replay, event);
     }
-    if (!cpu)
-        cpu = sr_cpu_add(replay, event->cpu);
-    if (cpu && (cpu->postponing || is_premature(replay, event)))
-        cpu->postponing = sr_machine_check(replay, sr_array_push(&replay->postponed, *event));
-    else
-        apply(replay, cpu, event);
-    replay->totals.events += replay->in_pass;
-    replay->totals.events_by_type[event->type] += replay->in_pass;
+    replay->totals.events++;
+    replay->totals.events_by_type[event->type]++;
     SR_NOTIFY(replay, event, event);
 }
 
@@ -279,14 +297,20 @@ static void end_pass(struct sr_replay *replay, int64_t end_ns)
 static bool take_events(struct sr_replay *replay, const struct sr_event *events, size_t count,
                         int64_t to_ns)
 {
+    int64_t limit_ns = replay->in_pass ? to_ns : replay->totals.start_ns;
+
     for (const struct sr_event *event = events; event < events + count; event++) {
-        if (!replay->in_pass && event->time_ns >= replay->totals.start_ns)
+        if (event->time_ns >= limit_ns) {
+            if (event->time_ns >= to_ns)
+                return false;
             begin_pass(replay);
-        if (event->time_ns >= to_ns || replay->stopped)
-            return false;
+            limit_ns = to_ns;
+        }
         take_event(replay, event);
+        if (replay->stopped)
+            return false;
     }
-    return count != 0;
+    return true;
 }
 
 bool sr_replay_run(struct sr_replay *replay, struct sr_window span, struct sr_error *err)
@@ -297,6 +321,7 @@ bool sr_replay_run(struct sr_replay *replay, struct sr_window span, struct sr_er
     if (!sr_reader_seek(replay->reader, span.from_ns, err))
         return false;
     replay->totals.start_ns = sr_reader_position(replay->reader).start_ns;
+    replay->routine_from_ns = replay->totals.start_ns;
     span.to_ns = SR_MAX(span.to_ns, replay->totals.start_ns);
     do {
         if (!sr_reader_read(replay->reader, &events, &count, err))

@@ -7,13 +7,6 @@
 /* A waking names the CPU where the thread last ran, and moves it on within this time. */
 #define MAX_PLACEMENT_NS (50 * SR_US)
 
-static enum sr_state state_of_task(uint32_t task_state)
-{
-    if (task_state == SR_TASK_RUNNABLE)
-        return SR_RUNNABLE;
-    return task_state == SR_TASK_BLOCKED ? SR_BLOCKED : SR_SLEEPING;
-}
-
 static void restart(const struct sr_replay *replay, struct sr_interval *open, enum sr_state state,
                     int64_t since_ns, uint32_t flags)
 {
@@ -37,8 +30,8 @@ void sr_state_begin(struct sr_replay *replay, struct sr_live_thread *thread, enu
     thread->moves.count = 0;
 }
 
-void sr_state_begin_off_cpu(struct sr_replay *replay, struct sr_live_thread *thread,
-                            enum sr_state state, uint32_t flags)
+inline void sr_state_begin_off_cpu(struct sr_replay *replay, struct sr_live_thread *thread,
+                                   enum sr_state state, uint32_t flags)
 {
     /* The CPU that is losing events could wake the thread, or run it, unseen. */
     if (replay->now_ns < replay->gaps_anywhere.end_ns[SR_GAP_SCHED]) {
@@ -139,16 +132,7 @@ static int64_t report_wait(struct sr_replay *replay, struct sr_live_thread *thre
 static void end_wait(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t cpu,
                      uint32_t switch_flags)
 {
-    struct sr_delay delay = {
-        .thread = &thread->seen,
-        .start_ns = thread->open.since_ns,
-        .end_ns = replay->now_ns,
-        .delay_ns = replay->now_ns - thread->open.since_ns,
-        .cpu = cpu == SR_NO_CPU ? thread->open.cpu : cpu,
-        .finished = cpu != SR_NO_CPU,
-        .found = thread->found,
-        .wake = thread->has_wake ? &thread->wake : NULL,
-    };
+    struct sr_delay delay = sr_delay_of(replay, thread, cpu);
 
     if (replay->throttling ||
         (replay->observer.interval && (thread->moves.count || !delay.finished))) {
@@ -220,7 +204,7 @@ void sr_state_found(struct sr_replay *replay, struct sr_live_thread *thread,
     open->task_state = (enum sr_task_state)snapshot->state;
     open->kernel_stack = snapshot->kernel_stack;
     open->user_stack = snapshot->user_stack;
-    sr_state_begin_off_cpu(replay, thread, state_of_task(snapshot->state),
+    sr_state_begin_off_cpu(replay, thread, sr_state_of_task(snapshot->state),
                            SR_INTERVAL_CUT_START | SR_INTERVAL_FOUND | iowait);
     thread->found = open->state != SR_UNKNOWN;
     if (snapshot->flags & SR_SNAPSHOT_THROTTLED && open->state == SR_RUNNABLE) {
@@ -246,7 +230,7 @@ void sr_state_switch_out(struct sr_replay *replay, struct sr_live_thread *thread
 {
     const struct sr_switch *switched = &event->switched;
     struct sr_interval *open = &thread->open;
-    enum sr_state state = state_of_task(switched->state);
+    enum sr_state state = sr_state_of_task(switched->state);
     uint32_t flags = switched->flags & SR_SWITCH_IOWAIT ? SR_INTERVAL_IOWAIT : 0;
 
     if (open->state == SR_RUNNING) {
@@ -257,7 +241,7 @@ void sr_state_switch_out(struct sr_replay *replay, struct sr_live_thread *thread
         sr_quota_running(replay, thread, event->cpu); /* Its switch-in may have been lost. */
         sr_quota_throttled(replay, thread, event->cpu);
     }
-    if (state == SR_RUNNABLE || switched->flags & SR_SWITCH_PREEMPT) {
+    if (!sr_switch_is_voluntary(switched)) {
         state = SR_RUNNABLE;
         flags = SR_INTERVAL_PREEMPTED;
         thread->has_wake = false;

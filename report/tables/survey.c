@@ -236,17 +236,6 @@ struct sr_cell sr_cell_thread_name(const struct sr_survey *survey, const struct 
     return sr_cell_text(thread ? sr_replay_thread_name(survey->replay, thread) : NULL);
 }
 
-bool sr_tally_add(struct sr_tally *tally, const struct sr_survey *survey, int64_t duration_ns,
-                  struct sr_window when)
-{
-    if (sr_tally_would_lead(tally, duration_ns)) {
-        tally->max_start_ns = when.from_ns - survey->input->start_ns;
-        tally->max_end_ns = when.to_ns - survey->input->start_ns;
-        tally->max_file = survey->input->path;
-    }
-    return sr_histogram_add(&tally->durations, duration_ns);
-}
-
 bool sr_tally_move(struct sr_tally *into, struct sr_tally *from, struct sr_survey *survey)
 {
     bool leads = into && from->durations.count &&

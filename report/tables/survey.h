@@ -118,9 +118,6 @@ struct sr_tally {
     const char *max_file;
 };
 
-/* False if memory ran out. */
-SR_MUST_CHECK bool sr_tally_add(struct sr_tally *tally, const struct sr_survey *survey,
-                                int64_t duration_ns, struct sr_window when);
 /* Empties `from`. `into` may be NULL. Returns whether `from` had the longest. */
 bool sr_tally_move(struct sr_tally *into, struct sr_tally *from, struct sr_survey *survey);
 /* For a map whose values begin with a tally. */
@@ -129,6 +126,18 @@ void sr_tallies_free(struct sr_map *map);
 static inline bool sr_tally_would_lead(const struct sr_tally *tally, int64_t duration_ns)
 {
     return !tally->durations.count || duration_ns > tally->durations.max_ns;
+}
+
+/* False if memory ran out. */
+static inline bool sr_tally_add(struct sr_tally *tally, const struct sr_survey *survey,
+                                int64_t duration_ns, struct sr_window when)
+{
+    if (sr_tally_would_lead(tally, duration_ns)) {
+        tally->max_start_ns = when.from_ns - survey->input->start_ns;
+        tally->max_end_ns = when.to_ns - survey->input->start_ns;
+        tally->max_file = survey->input->path;
+    }
+    return sr_histogram_add(&tally->durations, duration_ns);
 }
 
 static inline int64_t sr_tally_mean_ns(const struct sr_tally *tally)
