@@ -108,8 +108,6 @@ static void clean(char *text)
             *to++ = *replacement;
         from += size;
     }
-    while (to > text && to[-1] == ' ')
-        to--;
     *to = '\0';
 }
 
@@ -119,5 +117,12 @@ char *sr_lines_next(struct sr_lines *lines)
         return NULL;
     lines->number++;
     clean(lines->text);
+
+    size_t size = strlen(lines->text);
+
+    lines->after_space = lines->ends_in_space || lines->text[0] == ' ';
+    lines->ends_in_space = size && lines->text[size - 1] == ' ';
+    while (size && lines->text[size - 1] == ' ')
+        lines->text[--size] = '\0';
     return lines->text + strspn(lines->text, " >");
 }

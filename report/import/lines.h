@@ -10,7 +10,8 @@
 #define SR_MAX_LINE_BYTES 65536 /* The rest of a longer line is dropped. */
 
 struct sr_lines {
-    uint64_t number; /* Of the latest line, from 1. */
+    uint64_t number;  /* Of the latest line, from 1. */
+    bool after_space; /* A space was dropped between it and the line before. */
     char text[SR_MAX_LINE_BYTES + 4];
     /* Private. */
     FILE *file;
@@ -19,7 +20,7 @@ struct sr_lines {
         SR_LINES_UTF16_LITTLE,
         SR_LINES_UTF16_BIG
     } encoding;
-    bool after_return;
+    bool after_return, ends_in_space;
 };
 
 /* Starts, or starts again, at the beginning of a seekable file. */

@@ -72,7 +72,7 @@ struct sr_import_pass {
     uint64_t chain_owner;
     bool in_chain, is_perf;
     uint32_t noted_flags;
-    /* A line that may go on in the next: joined without spaces, and with them. */
+    /* A line that may go on in the next: joined as the breaks suggest, and the other way. */
     char wrapped[2][SR_IMPORT_MAX_WRAPPED_BYTES];
     uint64_t wrapped_line;
 };

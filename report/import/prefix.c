@@ -124,6 +124,8 @@ static bool drop_cpu_and_flags(struct rest *rest, struct sr_prefix *prefix, bool
     const char *flags = word.text;
     uint64_t cpu;
 
+    if (strspn(word.text, DIGITS) >= word.size)
+        return false;
     *is_latency = !drop_bracketed_cpu(rest, &prefix->cpu);
     if (*is_latency) {
         if (!sr_take_decimal(&flags, SR_MAX_CPUS - 1, &cpu) || !strchr("dDbX.", *flags))

@@ -124,8 +124,8 @@ static bool join_wrapped(struct sr_import_pass *pass, const char *line)
     for (size_t i = 0; i < SR_COUNT(pass->wrapped); i++) {
         size_t used = strlen(pass->wrapped[i]);
 
-        snprintf(pass->wrapped[i] + used, SR_IMPORT_MAX_WRAPPED_BYTES - used, "%s%s", i ? " " : "",
-                 line);
+        snprintf(pass->wrapped[i] + used, SR_IMPORT_MAX_WRAPPED_BYTES - used, "%s%s",
+                 i != pass->lines.after_space ? " " : "", line);
         if (parse(pass->wrapped[i], &text)) {
             pass->wrapped_line = 0;
             return take_event(pass, &text);
@@ -137,7 +137,8 @@ static bool join_wrapped(struct sr_import_pass *pass, const char *line)
 static bool can_join(const struct sr_import_pass *pass, const char *line)
 {
     return pass->wrapped_line && pass->lines.number - pass->wrapped_line <= 3 &&
-           strlen(pass->wrapped[1]) + strlen(line) + 1 < SR_IMPORT_MAX_WRAPPED_BYTES;
+           SR_MAX(strlen(pass->wrapped[0]), strlen(pass->wrapped[1])) + strlen(line) + 1 <
+               SR_IMPORT_MAX_WRAPPED_BYTES;
 }
 
 static bool is_loss_mark(const char *line, struct sr_captures *fields)

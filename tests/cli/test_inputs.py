@@ -1,0 +1,202 @@
+"""Opening files: pipes, wrappers, wrong kinds and warnings. And writing them with -o."""
+
+import base64
+import gzip
+import io
+import os
+import resource
+import signal
+import stat
+import subprocess
+import tarfile
+import time
+import zipfile
+import zlib
+
+import pytest
+
+from support.incident import generate
+from support.programs import REP, rep, run
+from support.terminal import on_terminal
+from support.trace import MS
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return generate(tmp_path_factory.mktemp("inputs") / "t.sched", events=40000, cpus=2, rate=5000)
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", method) as archive:
+        archive.comment = b"a comment"
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def zipped_wide(content):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(zipfile, "ZIP64_LIMIT", 10)
+        return zipped({"first.txt": b"x" * 50, "t.sched": content})
+
+
+def tarred(content):
+    buffer, member = io.BytesIO(), tarfile.TarInfo("t.sched")
+    member.size = len(content)
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def read(content, *arguments, status=0):
+    result = rep(*arguments or ["threads"], "-", input=content, binary=True, status=status)
+    return result.stdout.decode(), result.stderr.decode()
+
+
+WRAPPERS = {
+    "pipe": lambda content: content,
+    "gzip": gzip.compress,
+    "gzip in two members": lambda data: gzip.compress(data[:999]) + gzip.compress(data[999:]),
+    "zip": lambda content: zipped({"t.sched": content}),
+    "stored zip": lambda content: zipped({"t.sched": content}, zipfile.ZIP_STORED),
+    "zip with others": lambda data: zipped({"d/": "", "a": "hi", "d/t": data, "__MACOSX/t": data}),
+    "zip64": zipped_wide,
+    "zip of gzip": lambda content: zipped({"t.sched.gz": gzip.compress(content)}),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_a_wrapped_trace_reads_the_same(path, wrapper):
+    assert read(WRAPPERS[wrapper](path.read_bytes())) == (rep("threads", path).stdout, "")
+
+
+def test_a_cut_gzip_gives_its_prefix(path):
+    packed = gzip.compress(path.read_bytes())
+    output, log = read(packed[: len(packed) * 2 // 3], "check", status=3)
+    assert "the archive is cut short" in log
+    assert "unfinished" in output
+
+
+WRONG_KINDS = {
+    "zstd -d": lambda content: run("zstd", "-dc", input=content, binary=True).stdout,
+    "mangled as text": lambda content: content.replace(b"\n", b"\r\n"),
+    "mangled as text:": lambda content: content.decode(errors="replace").encode(),
+    "was mangled": lambda content: content.decode("latin-1").encode(),
+    "that was mangled": lambda content: content.decode("latin-1").encode("utf-16"),
+    "base64 -d": base64.encodebytes,
+    "tar -xf": tarred,
+    "several traces": lambda content: zipped({"a": content, "b": content}),
+    "holds no trace": lambda _: zipped({"a": "x", "b": "y"}),
+    "not deflate": lambda content: zipped({"a": content}, zipfile.ZIP_BZIP2),
+    "cut short or damaged": lambda content: zipped({"a": content})[:-100],
+    "too many times": lambda content: gzip.compress(gzip.compress(gzip.compress(content))),
+    "perf script": lambda _: b"PERFILE2" + bytes(200),
+    "rep import FILE": lambda _: b"# tracer: nop\n",
+    "web page": lambda _: b"<!DOCTYPE html><title>Sign in</title>",
+    "is empty": lambda _: b"",
+}
+
+
+@pytest.mark.parametrize("advice", WRONG_KINDS)
+def test_a_wrong_kind_of_file_gets_advice(path, advice):
+    output, log = read(WRONG_KINDS[advice](path.read_bytes()), status=1)
+    assert advice in log
+    assert output == ""
+
+
+@pytest.mark.parametrize("wrap", [lambda packed: packed, gzip.compress])
+def test_a_bomb_is_refused_before_it_fills_the_disk(path, wrap):
+    packer = zlib.compressobj(9, wbits=31)
+    head = packer.compress(path.read_bytes()[:200]) + packer.flush(zlib.Z_FULL_FLUSH)
+    megabyte = packer.compress(bytes(2**20)) + packer.flush(zlib.Z_FULL_FLUSH)
+
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (32 * 2**20, 32 * 2**20))
+
+    bomb = wrap(head + megabyte * 4096)
+    result = rep("info", "-", input=bomb, binary=True, status=1, preexec_fn=small_disk)
+    assert b"decompression bomb" in result.stderr
+
+
+def test_what_is_no_file_is_named(tmp_path):
+    assert "no trace.sched here" in rep(cwd=tmp_path, status=1).stderr
+    assert "absent.sched: No such file" in rep("info", tmp_path / "absent.sched", status=1).stderr
+    assert "folder" in rep("info", tmp_path, status=1).stderr
+    assert "/dev/zero" in rep("info", "/dev/zero", status=1).stderr
+    assert "is a terminal" in on_terminal("info", "-", status=2)
+
+
+def test_an_unfinished_damaged_or_lossy_file_warns_and_exits_0(path, trace):
+    content = bytearray(path.read_bytes())
+    assert "is unfinished" in read(content[:-1])[1]
+    content[len(content) // 2] ^= 1
+    assert "is damaged at offset" in read(content)[1]
+    trace.cpus(0)
+    trace.lost(5 * MS, 0, MS)
+    assert "first at 0.005000 s" in rep("cpus", trace.write(10 * MS)).stderr
+    assert rep("cpus", trace.path, "--to", "4ms").stderr == ""
+
+
+def test_a_slow_read_shows_progress_and_erases_it(tmp_path):
+    """The reader of the output dawdles, so the read is slow on any machine."""
+    big = generate(tmp_path / "big.sched", events=60000, stacks=0)
+    os.mkfifo(tmp_path / "pipe")
+    with subprocess.Popen(["sh", "-c", "exec <pipe; sleep 1; cat >/dev/null"], cwd=tmp_path):
+        shown = on_terminal("export", big, "--format", "ftrace", "-o", tmp_path / "pipe")
+    assert "\rReading " in shown
+    assert shown.endswith("\r" + " " * 79 + "\r")
+
+
+def export(path, output, **options):
+    return rep("export", path, "--format", "ftrace", "-o", output, **options)
+
+
+def test_an_output_is_private_and_replaces_through_a_link(path, tmp_path):
+    (tmp_path / "old").write_text("old")
+    (tmp_path / "link").symlink_to("old")
+    export(path, tmp_path / "link", umask=0)
+    assert (tmp_path / "link").is_symlink()
+    assert stat.S_IMODE((tmp_path / "old").stat().st_mode) == 0o600
+    assert (tmp_path / "old").read_text() == export(path, "-").stdout
+
+
+def test_an_output_is_never_the_input(trace, tmp_path):
+    content = trace.write(MS).read_bytes()
+    (tmp_path / "soft").symlink_to(trace.path)
+    (tmp_path / "hard").hardlink_to(trace.path)
+    for output in (trace.path, tmp_path / "soft", tmp_path / "hard"):
+        assert "is the input" in export(trace.path, output, status=2).stderr
+    with trace.path.open() as file:
+        export("-", trace.path, stdin=file, status=2)
+    assert trace.path.read_bytes() == content
+
+
+def test_a_failed_write_keeps_the_old_file(path, tmp_path):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    (tmp_path / "out").write_text("old")
+    assert "too large" in export(path, tmp_path / "out", status=1, preexec_fn=small_disk).stderr
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out", "old")]
+    assert "No such file" in export(path, tmp_path / "absent/out", status=1).stderr
+
+
+def test_an_interrupted_command_leaves_nothing(tmp_path):
+    with subprocess.Popen([REP, "import", "-", "-o", tmp_path / "t"], stdin=subprocess.PIPE) as job:
+        while not list(tmp_path.iterdir()):
+            assert job.poll() is None
+            time.sleep(0.01)
+        job.terminate()
+        assert job.wait() == -signal.SIGTERM
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_full_standard_output_is_an_error(path):
+    for command in ("info", "dump", "threads"):
+        result = run("sh", "-c", '"$@" >/dev/full', "sh", REP, command, path, status=1)
+        assert "No space left" in result.stderr
+
+
+def test_binary_output_is_kept_off_a_terminal(path):
+    assert "is a terminal" in on_terminal("export", path, "--format", "pprof", "-o", "-", status=2)
