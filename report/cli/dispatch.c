@@ -11,14 +11,6 @@
 
 #define DEFAULT_COMMAND "summary"
 
-#pragma weak sr_why_commands
-#pragma weak sr_table_commands
-#pragma weak sr_inspect_commands
-#pragma weak sr_share_commands
-#pragma weak sr_export_commands
-#pragma weak sr_import_commands
-#pragma weak sr_symbolize_commands
-
 static const struct sr_area areas[] = {
     {"Answers", sr_why_commands},
     {"Tables", sr_table_commands},
@@ -40,7 +32,7 @@ static const struct sr_command *find_command(const char *word,
                                              bool (*matches)(const char *, const char *))
 {
     for (size_t i = 0; i < SR_COUNT(areas); i++)
-        for (const struct sr_command *const *row = areas[i].commands; row && *row; row++)
+        for (const struct sr_command *const *row = areas[i].commands; *row; row++)
             if (matches(word, (*row)->name))
                 return *row;
     return NULL;

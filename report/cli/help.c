@@ -70,7 +70,7 @@ void sr_help_overview(const struct sr_console *out, const struct sr_area *areas,
     for (size_t i = 0; i < count; i++) {
         if (areas[i].heading)
             put_heading(out, areas[i].heading);
-        for (const struct sr_command *const *row = areas[i].commands; row && *row; row++)
+        for (const struct sr_command *const *row = areas[i].commands; *row; row++)
             put_entry(out, (*row)->name, COMMAND_COLUMN, (*row)->summary);
     }
     put_heading(out, "Examples");

@@ -96,8 +96,10 @@ static bool see_task_column(const struct line *line)
         thread->first_tgid = prefix->tgid;
         return true;
     }
-    return emit_other(line, (struct sr_event){.type = SR_EVENT_THREAD,
-                                              .thread = {prefix->tid, prefix->tgid, SR_NO_TID}});
+    return emit_other(
+        line, (struct sr_event){
+                  .type = SR_EVENT_THREAD,
+                  .thread = {.tid = prefix->tid, .tgid = prefix->tgid, .parent_tid = SR_NO_TID}});
 }
 
 static bool convert_switch(struct line *line)
