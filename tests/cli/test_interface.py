@@ -95,7 +95,7 @@ def test_csv_columns_keep_their_order(folder, words, names):
 def test_exit_codes_and_streams(folder, tmp_path):
     (tmp_path / "cut").write_bytes((folder / "trace.sched").read_bytes()[:-1])
     (tmp_path / "junk").write_bytes(bytes(range(256)))
-    assert rep(cwd=folder).stdout == rep("summary", "trace.sched", cwd=folder).stdout
+    assert rep(cwd=folder).stdout == rep("summary", cwd=folder).stdout != ""
     assert re.fullmatch(r"rep \(schedrec\) \d+\.\d+\.\d+\n", rep("--version").stdout)
     for command, unfinished in (("summary", 0), ("latency", 0), ("info", 0), ("check", 3)):
         assert rep(command, folder / "quiet.sched", "--json").stderr == ""
