@@ -26,6 +26,7 @@ typedef __s64 int64_t;
 #define TASK_PARKED 0x40
 #define TASK_DEAD 0x80
 #define TASK_NOLOAD 0x400
+#define TASK_NEW 0x800
 #define TASK_RTLOCK_WAIT 0x1000
 #define TASK_FROZEN 0x8000
 

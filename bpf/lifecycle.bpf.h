@@ -54,6 +54,7 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_tid)
     } else {
         report_tid_swap(&hook, tid, old_tid);
         /* The old leader may have left unseen, under either tid. */
+        leave_focus(old_tid);
         if (has_triggers())
             bpf_map_delete_elem(&sr_waits, &old_tid);
     }

@@ -68,10 +68,14 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
 static __always_inline bool is_timer_expiring(const struct sr_hook *hook, enum sr_context context,
                                               uint32_t tid)
 {
-    if (hook->slot->in_hard_timer)
-        return true;
-    /* On PREEMPT_RT another task can preempt the one that runs the timers. */
-    return context != SR_CONTEXT_HARDIRQ && hook->slot->soft_timer_tid == tid + 1;
+    /* On PREEMPT_RT another task can preempt the one that runs the soft timers. */
+    bool in_soft_timer = hook->slot->soft_timer_tid == tid + 1;
+
+    if (context == SR_CONTEXT_HARDIRQ)
+        return hook->slot->in_hard_timer;
+    if (context == SR_CONTEXT_SOFTIRQ)
+        return in_soft_timer;
+    return context == SR_CONTEXT_UNKNOWN && (hook->slot->in_hard_timer || in_soft_timer);
 }
 
 static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, uint8_t type,

@@ -70,7 +70,8 @@ int snapshot_task(struct bpf_iter__task *ctx)
     uint64_t description_bytes, aligned_bytes;
     int64_t frame_bytes = 0;
 
-    if (!task || !description)
+    /* A new task is introduced by its fork. */
+    if (!task || !description || task_raw_state(task) & TASK_NEW)
         return 0;
     note_recorder();
     note_runqueue(task);

@@ -272,6 +272,8 @@ static bool read_other(struct sr_lane *lane, const struct sr_drain *drain, struc
         break;
     case SR_EVENT_EXEC:
         event->exec = (struct sr_exec){head->subject, pair->first};
+        sr_tid_set_put(drain->living, pair->first, false);
+        sr_tid_set_put(drain->living, head->subject, true);
         break;
     case SR_EVENT_EXIT:
         event->exit.tid = head->subject;

@@ -168,10 +168,12 @@ void sr_names_keep(struct sr_names *names)
         sr_dict_keep(names->dict, SR_DEFINE_STRING, names->vectors[vector]);
     for (int lock = SR_LOCK_UNNAMED + 1; lock < SR_KNOWN_LOCKS; lock++)
         sr_dict_keep(names->dict, SR_DEFINE_STRING, names->locks[lock]);
-    /* Those that an earlier sweep took belonged to cgroups that the trace has done with. */
+    /* Those that an earlier sweep took belonged to cgroups that the trace has done with. It may be
+     * about to forget the others too, so each is news again. */
     for (size_t i = names->quotas.count; i-- > 0;) {
         uint32_t path = *(const uint32_t *)sr_map_key_at(&names->quotas, i);
 
+        ((struct sr_cgroup *)sr_map_value_at(&names->quotas, i))->period_ns = 0;
         if (!sr_dict_string(names->dict, path))
             sr_map_remove(&names->quotas, &path);
     }

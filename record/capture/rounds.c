@@ -41,6 +41,19 @@ static void drain_lane(void *argument, unsigned lane)
     sr_lane_drain(&capture->lanes[lane], &capture->drain);
 }
 
+/* A hook would notice the room only at its next check, which on a quiet CPU is far off. */
+static void relieve_rings(struct sr_capture *capture)
+{
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
+        volatile struct sr_cpu_slot *slot = &capture->bpf.slots[cpu];
+
+        if (slot->pressure == SR_PRESSURE_NONE)
+            continue;
+        capture->has_shed |= !capture->options.no_stacks;
+        slot->pressure = SR_PRESSURE_NONE;
+    }
+}
+
 static bool drain_rings(struct sr_capture *capture, struct sr_error *err)
 {
     capture->drain.now_ns = sr_monotonic_ns();
@@ -51,6 +64,7 @@ static bool drain_rings(struct sr_capture *capture, struct sr_error *err)
             return false;
         }
     }
+    relieve_rings(capture);
     if (sr_names_failed(&capture->names))
         return sr_fail_memory(err);
     /* With no room for output, gaps grow in place instead of queueing up. */

@@ -141,8 +141,6 @@ def test_a_focus_that_does_not_exist_is_an_error(path):
 def test_locks_have_names_and_owners_and_keep_to_the_focus(path):
     if b"btf_trace_contention_begin" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
         pytest.skip("this kernel has no lock tracepoints")
-    if "PREEMPT_RT" in os.uname().version:
-        pytest.skip("PREEMPT_RT builds its semaphores from other locks")
     with Cgroup("cpu") as group:
         options = ("-e", "lock", "--no-stacks", "--cgroup", group.directory)
         truth = record_planted(path, "mmaplock", *options, prefix=group.prefix)

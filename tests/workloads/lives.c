@@ -202,7 +202,7 @@ int main(int argc, char **argv)
         timers();
     } else if (strcmp(scenario, "exec") == 0) {
         become("leader");
-        pthread_join(start(call_exec, argv[0]), NULL);
+        pthread_join(start(call_exec, "/proc/self/exe"), NULL);
     } else if (strcmp(scenario, "descend") == 0) {
         nap_often("successor");
     } else if (strcmp(scenario, "names") == 0) {
