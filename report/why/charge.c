@@ -83,6 +83,11 @@ static bool saw(const struct sr_charge *charge, uint32_t node, enum sr_evidence 
         charge->tree, (struct sr_evidence_key){node, evidence, kernel_stack, user_stack}, ns);
 }
 
+static bool touch(struct sr_span a, struct sr_span b)
+{
+    return a.end_ns == b.start_ns || b.end_ns == a.start_ns;
+}
+
 /* No event shows what a running thread does, but samples and preemptions give glimpses. */
 static bool gather_evidence(const struct sr_charge *charge, uint32_t node,
                             const struct sr_thread *thread, struct sr_span span)
@@ -106,7 +111,8 @@ static bool gather_evidence(const struct sr_charge *charge, uint32_t node,
     for (size_t i = rank >= 2 ? rank - 2 : rank; i <= rank && i < past->stays.count; i += 2) {
         const struct sr_stay *wait = &past->stays.items[i];
 
-        if ((wait->flags & SR_INTERVAL_PREEMPTED) &&
+        if ((wait->flags & SR_INTERVAL_PREEMPTED) && rank &&
+            touch(wait->span, past->stays.items[rank - 1].span) &&
             !saw(charge, node, SR_SEEN_PREEMPTED, wait->kernel_stack, wait->user_stack, ns / 2))
             return false;
     }

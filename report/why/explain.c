@@ -2,12 +2,12 @@
 
 #include "base/units.h"
 #include "report/cli/instant.h"
+#include "report/why/batch.h"
 #include "report/why/outcome.h"
 #include "report/why/sentence.h"
 #include "report/why/spenders.h"
 #include "report/why/walk.h"
 
-#define DEFAULT_HISTORY_BYTES ((size_t)24 << 20)
 #define FIRST_STRETCH_NS (2 * SR_SECOND)
 
 struct inquiry {
@@ -22,18 +22,19 @@ struct inquiry {
 static bool load(struct inquiry *inquiry, int64_t to_ns, int64_t length_ns, int64_t until_ns,
                  struct sr_error *err)
 {
-    struct sr_window wanted = {SR_MAX(inquiry->window.from_ns, to_ns - length_ns), to_ns};
+    struct sr_span wanted = {SR_MAX(inquiry->window.from_ns, to_ns - length_ns), to_ns};
 
-    return sr_history_load(&inquiry->history, inquiry->reader, wanted, until_ns,
+    return sr_history_load(&inquiry->history, inquiry->reader, &wanted, 1, until_ns,
                            inquiry->history_bytes, err);
 }
 
 /* The sleep that the thread is in at the window's end, if the pass did not see it out. */
 static struct sr_stay *unfinished_sleep(const struct inquiry *inquiry,
+                                        const struct sr_history *history,
                                         const struct sr_thread *thread)
 {
     struct sr_thread_past *past = thread->data;
-    int64_t pass_end_ns = sr_replay_totals(inquiry->history.replay)->end_ns, ignored_ns = 0;
+    int64_t pass_end_ns = sr_replay_totals(history->replay)->end_ns, ignored_ns = 0;
     struct sr_stay *stay = sr_track_look(&past->stays, &ignored_ns, inquiry->window.to_ns);
 
     return stay && sr_stay_is_asleep(stay) && stay->span.end_ns == pass_end_ns &&
@@ -46,7 +47,7 @@ static struct sr_stay *unfinished_sleep(const struct inquiry *inquiry,
 static bool see_sleep_out(struct inquiry *inquiry, const struct sr_thread *thread,
                           struct sr_error *err)
 {
-    struct sr_stay *stay = unfinished_sleep(inquiry, thread), outcome;
+    struct sr_stay *stay = unfinished_sleep(inquiry, &inquiry->history, thread), outcome;
     int64_t to_ns = inquiry->window.to_ns;
     bool by_thread;
 
@@ -113,8 +114,6 @@ static bool walk_window(struct inquiry *inquiry, struct sr_error *err)
 
         if (!sr_walk_back(walk, history))
             return sr_fail_memory(err);
-        if (!sr_reader_read_names(inquiry->reader, err))
-            return false;
         if (walk->cursor_ns <= walk->window.from_ns)
             return true;
         /* Asking for more than fits costs only the time to read it. */
@@ -133,7 +132,8 @@ static bool put_into_words(struct inquiry *inquiry, struct sr_explanation *out,
     out->window = inquiry->walk.window;
     if (out->window.from_ns >= out->window.to_ns)
         return no_such_thread(inquiry, err);
-    if (!sr_find_spenders(inquiry->reader, tree, err))
+    if (!sr_find_spenders(inquiry->reader, tree, (out->window.to_ns - out->window.from_ns) / 100,
+                          err))
         return false;
     if (!sr_tree_finish(tree, sr_reader_dict(inquiry->reader)) || !sr_tree_list_causes(tree, out) ||
         !sr_tree_list_steps(tree, out))
@@ -143,21 +143,45 @@ static bool put_into_words(struct inquiry *inquiry, struct sr_explanation *out,
     return sr_phrase_take(&sentence, &out->sentence) || sr_fail_memory(err);
 }
 
-bool sr_explain(struct sr_reader *reader, const struct sr_question *question,
-                struct sr_explanation *out, struct sr_error *err)
+static struct inquiry open_inquiry(struct sr_reader *reader, const struct sr_question *question,
+                                   struct sr_explanation *out)
 {
-    struct inquiry inquiry = {
+    *out = (struct sr_explanation){.reader = reader, .tid = question->tid};
+    return (struct inquiry){
         .reader = reader,
         .tid = question->tid,
-        .history_bytes = question->history_bytes ? question->history_bytes : DEFAULT_HISTORY_BYTES,
+        .history_bytes = question->history_bytes ? question->history_bytes : SR_HISTORY_BYTES,
         .window = {SR_MAX(question->window.from_ns, sr_reader_header(reader)->start_ns),
                    SR_MIN(question->window.to_ns, sr_reader_status(reader)->end_ns)},
     };
+}
+
+bool sr_explain(struct sr_reader *reader, const struct sr_question *question,
+                struct sr_explanation *out, struct sr_error *err)
+{
+    struct inquiry inquiry = open_inquiry(reader, question, out);
+    bool ok = load_last_stretch(&inquiry, out, err) && walk_window(&inquiry, err);
+
+    sr_history_free(&inquiry.history);
+    ok = ok && put_into_words(&inquiry, out, err);
+    sr_walk_free(&inquiry.walk);
+    return ok;
+}
+
+bool sr_explain_from(const struct sr_history *history, const struct sr_question *question,
+                     struct sr_explanation *out, struct sr_error *err)
+{
+    struct inquiry inquiry = open_inquiry(sr_replay_reader(history->replay), question, out);
+    const struct sr_thread *thread = sr_history_thread(history, inquiry.tid, inquiry.window.to_ns);
     bool ok;
 
-    *out = (struct sr_explanation){.reader = reader, .tid = question->tid};
-    ok = load_last_stretch(&inquiry, out, err) && walk_window(&inquiry, err);
-    sr_history_free(&inquiry.history);
+    if (!thread || thread->end_ns < inquiry.window.to_ns ||
+        unfinished_sleep(&inquiry, history, thread))
+        return sr_explain(inquiry.reader, question, out, err);
+    out->name = sr_dict_string(sr_reader_dict(inquiry.reader), thread->name);
+    ok = (sr_walk_start(&inquiry.walk, inquiry.tid, inquiry.window) &&
+          sr_walk_back(&inquiry.walk, history)) ||
+         sr_fail_memory(err);
     ok = ok && put_into_words(&inquiry, out, err);
     sr_walk_free(&inquiry.walk);
     return ok;

@@ -1,11 +1,12 @@
 #include "report/why/findings.h"
 
 #include "report/print/text.h"
+#include "report/why/batch.h"
 #include "report/why/verdict.h"
 
 #include <string.h>
 
-/* Each suspect costs a seek and a short pass. */
+/* Each suspect costs an explanation. */
 #define MAX_EXAMINED_PER_SYMPTOM 8
 #define MAX_NAMED_VICTIMS 3
 
@@ -17,6 +18,7 @@ const char *const sr_finding_names[] = {
 /* The stalls that share a culprit. */
 struct story {
     const struct sr_suspect *lead;
+    struct sr_explanation *explanation;
     struct sr_verdict verdict;
     int64_t weight_ns;
     const char *victims[MAX_NAMED_VICTIMS]; /* Beside the lead. */
@@ -25,8 +27,14 @@ struct story {
     char *aside; /* About the long interrupt that is to blame; or NULL. */
 };
 
+struct hearing {
+    const struct sr_suspect *suspect;
+    struct sr_explanation explanation;
+};
+
 struct inquest {
     const struct sr_scan *scan;
+    SR_ARRAY(struct hearing) hearings;
     SR_ARRAY(struct story) stories;
     bool with_idle_loops;
     struct sr_findings *out;
@@ -79,44 +87,71 @@ static bool join_story(const struct inquest *inquest, struct story *story,
     return story->aside || sr_phrase_take(&verdict->text, &story->aside);
 }
 
-static bool examine(struct inquest *inquest, const struct sr_suspect *suspect, struct sr_error *err)
+static bool examine(struct inquest *inquest, struct hearing *hearing)
 {
-    struct story story = {.lead = suspect, .weight_ns = suspect->tally.total_ns}, *known;
-    bool ok = sr_verdict_reach(inquest->scan, suspect, &story.verdict, err);
-    bool wanted = ok && story.verdict.kind != SR_FINDING_KINDS;
+    const struct sr_suspect *suspect = hearing->suspect;
+    struct story story = {
+        .lead = suspect,
+        .explanation = &hearing->explanation,
+        .verdict = sr_verdict_reach(inquest->scan, suspect, &hearing->explanation),
+        .weight_ns = suspect->tally.total_ns,
+    };
+    bool wanted = story.verdict.kind != SR_FINDING_KINDS, ok = true;
 
-    if (wanted && story.verdict.kind == SR_FINDING_IDLE_LOOP) {
+    if (story.verdict.kind == SR_FINDING_IDLE_LOOP) {
         memset(story.verdict.culprits, 0, sizeof(story.verdict.culprits));
         wanted = inquest->with_idle_loops;
         inquest->out->idle_loops += !wanted;
     }
-    known = wanted ? story_with_culprit(inquest, &story.verdict) : NULL;
-    if (known)
-        ok = join_story(inquest, known, suspect, &story.verdict) || sr_fail_memory(err);
-    else if (wanted && sr_array_push(&inquest->stories, story))
-        return true;
-    else if (wanted)
-        ok = sr_fail_memory(err);
+    if (wanted) {
+        struct story *known = story_with_culprit(inquest, &story.verdict);
+
+        if (!known && sr_array_push(&inquest->stories, story))
+            return true;
+        ok = known && join_story(inquest, known, suspect, &story.verdict);
+    }
     sr_array_free(&story.verdict.text.bytes);
     return ok;
 }
 
-static bool examine_all(struct inquest *inquest, const struct sr_suspects *suspects,
-                        struct sr_error *err)
+static bool summon(struct inquest *inquest, const struct sr_suspects *suspects)
 {
-    size_t examined[SR_SYMPTOMS] = {0};
+    size_t summoned[SR_SYMPTOMS] = {0};
 
     for (size_t i = 0; i < suspects->list.count; i++) {
         const struct sr_suspect *suspect = &suspects->list.items[i];
         bool idle = suspect->symptom == SR_SYMPTOM_IDLE_LOOP;
 
         if ((idle && !inquest->with_idle_loops) ||
-            examined[suspect->symptom]++ >= MAX_EXAMINED_PER_SYMPTOM) {
+            summoned[suspect->symptom]++ >= MAX_EXAMINED_PER_SYMPTOM) {
             inquest->out->idle_loops += idle;
             inquest->out->unexamined += !idle;
-        } else if (!examine(inquest, suspect, err)) {
+        } else if (!sr_array_push(&inquest->hearings, (struct hearing){.suspect = suspect})) {
             return false;
         }
+    }
+    return true;
+}
+
+static bool examine_all(struct inquest *inquest, const struct sr_suspects *suspects,
+                        struct sr_error *err)
+{
+    struct sr_case cases[SR_SYMPTOMS * MAX_EXAMINED_PER_SYMPTOM];
+    size_t count = 0;
+
+    if (!summon(inquest, suspects))
+        return sr_fail_memory(err);
+    for (size_t i = 0; i < inquest->hearings.count; i++) {
+        struct hearing *hearing = &inquest->hearings.items[i];
+
+        cases[count].explanation = &hearing->explanation;
+        count += sr_verdict_question(inquest->scan, hearing->suspect, &cases[count].question);
+    }
+    if (!sr_explain_all(inquest->scan->input->reader, cases, count, err))
+        return false;
+    for (size_t i = 0; i < inquest->hearings.count; i++) {
+        if (!examine(inquest, &inquest->hearings.items[i]))
+            return sr_fail_memory(err);
     }
     return true;
 }
@@ -215,6 +250,10 @@ static bool publish(const struct inquest *inquest, struct story *story)
         .total_ns = lead->tally.total_ns,
         .usual_ns = lead->usual_ns,
     };
+    if (story->explanation->window.from_ns == finding->window.from_ns) {
+        finding->explanation = *story->explanation;
+        *story->explanation = (struct sr_explanation){0};
+    }
     say_extent(&story->verdict.text, story);
     if (!sr_phrase_take(&story->verdict.text, &finding->text))
         return false;
@@ -241,6 +280,9 @@ bool sr_find(struct sr_input *input, bool with_idle_loops, struct sr_findings *o
         sr_array_free(&inquest.stories.items[i].verdict.text.bytes);
         free(inquest.stories.items[i].aside);
     }
+    for (size_t i = 0; i < inquest.hearings.count; i++)
+        sr_explanation_free(&inquest.hearings.items[i].explanation);
+    sr_array_free(&inquest.hearings);
     sr_array_free(&inquest.stories);
     sr_suspects_free(&suspects);
     sr_scan_free(&scan);
@@ -252,6 +294,7 @@ void sr_findings_free(struct sr_findings *findings)
     for (size_t i = 0; i < findings->list.count; i++) {
         free(findings->list.items[i].text);
         free(findings->list.items[i].command);
+        sr_explanation_free(&findings->list.items[i].explanation);
     }
     sr_array_free(&findings->list);
     free(findings->overview);

@@ -4,8 +4,7 @@
 #define SR_REPORT_WHY_FINDINGS_H
 
 #include "report/input/input.h"
-#include "report/print/json.h"
-#include "report/replay/replay.h"
+#include "report/why/explanation.h"
 
 enum sr_finding_kind {
     SR_FINDING_TRIGGER,
@@ -38,6 +37,8 @@ struct sr_finding {
     uint64_t count;   /* How often it happened. */
     int64_t worst_ns, total_ns;
     int64_t usual_ns; /* The usual wait at that place; -1 if that does not apply. */
+    /* Of the worst case, if finding it took that; otherwise it has no steps. */
+    struct sr_explanation explanation;
 };
 
 struct sr_findings {

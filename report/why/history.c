@@ -98,6 +98,13 @@ static bool admit(struct sr_history *history, struct sr_span span, size_t bytes)
 
     if (span.start_ns >= held->to_ns || span.end_ns <= SR_MAX(held->from_ns, span.start_ns))
         return false;
+    if (history->wanted_count > 1) {
+        size_t rank =
+            sr_spans_rank(history->wanted, history->wanted_count, sizeof(span), span.end_ns);
+
+        if (history->wanted[rank - 1].end_ns <= span.start_ns)
+            return false;
+    }
     history->now_ns = SR_MAX(history->now_ns, SR_MIN(span.end_ns, held->to_ns));
     if (history->bytes > allowance(history) && history->now_ns - held->from_ns > 1)
         forget_before(history, held->from_ns + (history->now_ns - held->from_ns) / 2);
@@ -201,7 +208,7 @@ static bool on_lock(void *context, const struct sr_lock_wait *wait)
 {
     struct sr_lock_stay stay = {
         .span = {wait->start_ns, wait->end_ns},
-        .owner = wait->owner == wait->thread ? NULL : wait->owner,
+        .owner = wait->owner == wait->thread || wait->owner_inferred ? NULL : wait->owner,
         .lock = wait->lock,
         .name = wait->name,
         .flags = wait->flags,
@@ -240,8 +247,9 @@ static bool on_sample(void *context, const struct sr_thread *thread, const struc
     return sr_array_push(&past->samples, sample);
 }
 
-bool sr_history_load(struct sr_history *history, struct sr_reader *reader, struct sr_window wanted,
-                     int64_t until_ns, size_t budget_bytes, struct sr_error *err)
+bool sr_history_load(struct sr_history *history, struct sr_reader *reader,
+                     const struct sr_span *wanted, size_t wanted_count, int64_t until_ns,
+                     size_t budget_bytes, struct sr_error *err)
 {
     const struct sr_observer observer = {
         .context = history,
@@ -253,16 +261,18 @@ bool sr_history_load(struct sr_history *history, struct sr_reader *reader, struc
         .lock = on_lock,
         .sample = on_sample,
     };
-    struct sr_window pass = {SR_MAX(wanted.from_ns - SR_HISTORY_MARGIN_NS, 0),
+    struct sr_window pass = {SR_MAX(wanted->start_ns - SR_HISTORY_MARGIN_NS, 0),
                              until_ns + SR_HISTORY_MARGIN_NS};
 
     sr_history_free(history);
-    history->held = wanted;
+    history->held = (struct sr_window){wanted->start_ns, wanted[wanted_count - 1].end_ns};
+    history->wanted = wanted;
+    history->wanted_count = wanted_count;
     history->budget_bytes = budget_bytes;
     history->replay = sr_replay_new(reader, &observer);
     if (!history->replay)
         return sr_fail_memory(err);
-    return sr_replay_run(history->replay, pass, err);
+    return sr_replay_run(history->replay, pass, err) && sr_reader_read_names(reader, err);
 }
 
 void sr_history_free(struct sr_history *history)

@@ -1,5 +1,5 @@
-/* What every thread and CPU did during one stretch of a trace, kept for a walk backwards.
- * Memory is bounded: when the stretch holds too much, only its later part is kept. */
+/* What every thread and CPU did during some stretches of a trace, kept for a walk backwards.
+ * Memory is bounded: when they hold too much, only their later part is kept. */
 #ifndef SR_REPORT_WHY_HISTORY_H
 #define SR_REPORT_WHY_HISTORY_H
 
@@ -8,6 +8,8 @@
 /* How far a pass reads on either side of its stretch. Later events settle what a wait was, and
  * throttling can show only at the end of a quota's period, which is usually 100 ms. */
 #define SR_HISTORY_MARGIN_NS INT64_C(120000000)
+
+#define SR_HISTORY_BYTES ((size_t)24 << 20)
 
 /* Starts each record. The records of a track are in order and do not overlap. */
 struct sr_span {
@@ -80,17 +82,19 @@ struct sr_cpu_past {
 /* A zeroed history is empty. */
 struct sr_history {
     struct sr_replay *replay;
-    struct sr_window held;
+    struct sr_window held; /* What was wanted of this is here. */
     /* Private. */
+    const struct sr_span *wanted;
+    size_t wanted_count;
     size_t bytes, budget_bytes;
     int64_t now_ns;
 };
 
-/* Replaces the history with `wanted`, or with as much of its end as fits. The pass goes on to
- * `until_ns`, to see how the waits that outlast the stretch end. */
+/* Replaces the history with the wanted stretches, which are in order and apart; or with as much of
+ * their end as fits. The pass goes on to `until_ns`, to see how the waits that outlast them end. */
 SR_MUST_CHECK bool sr_history_load(struct sr_history *history, struct sr_reader *reader,
-                                   struct sr_window wanted, int64_t until_ns, size_t budget_bytes,
-                                   struct sr_error *err);
+                                   const struct sr_span *wanted, size_t wanted_count,
+                                   int64_t until_ns, size_t budget_bytes, struct sr_error *err);
 void sr_history_free(struct sr_history *history);
 
 /* The last thread with that tid to have begun before `time_ns`, or NULL. */

@@ -37,9 +37,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         !sr_filter_has_cpu(&search->input->call->filter, interval->cpu))
         return true;
     if (interval->state == SR_SLEEPING || interval->state == SR_BLOCKED) {
-        bool cut = (interval->flags & SR_INTERVAL_CUT_START &&
-                    (interval->since_ns <= search->input->start_ns ||
-                     interval->since_ns == interval->start_ns)) ||
+        bool cut = interval->flags & SR_INTERVAL_FOUND ||
+                   interval->since_ns < search->input->start_ns ||
                    (interval->flags & SR_INTERVAL_CUT_END && span.to_ns == search->input->end_ns);
 
         if (beats(search, span, stalls->longest_sleep))

@@ -32,7 +32,7 @@ const char *sr_place_syscall(const struct sr_dict *dict, uint32_t kernel_stack);
 
 /* The frame's function, unless it has no name, or is part of a system library or of the kernel's
  * scheduling and tracing. */
-const char *sr_place_telling_name(const struct sr_dict *dict, uint32_t frame);
+const char *sr_place_telling_name(const struct sr_dict *dict, uint32_t id);
 
 /* For `rep redact`, whose pseudonyms must lead to the same findings. A library for which this is
  * true becomes "system-N", and a function "function-N" followed by its role. */

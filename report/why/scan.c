@@ -16,6 +16,9 @@
 /* Lets a stall that starts in the window finish. */
 #define OVERRUN_NS SR_SECOND
 
+/* Past this many places, a thread's shorter waits at new ones are counted together. */
+#define MAX_PLACES 100000
+
 #define NICE_0_PRIORITY 120
 #define POLICY_IDLE 5
 
@@ -163,6 +166,9 @@ static bool add_sleep(struct sr_scan *scan, const struct sr_interval *sleep)
     scanned->last_waker = waker;
     if (!is_wanted(scan, &wait) || (sleep->wake && sleep->wake->first))
         return true;
+    if (scan->waits.count >= MAX_PLACES && wait.total_ns < SR_MIN_STUCK_NS &&
+        !sr_map_find(&scan->waits, &key))
+        key.kernel_stack = key.user_stack = 0;
     waits = waits_at(scan, &key, scanned);
     if (!waits)
         return false;

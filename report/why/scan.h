@@ -11,6 +11,7 @@
 
 /* A shorter sleep is never a finding by itself. */
 #define SR_LONG_WAIT_NS (20 * SR_MS)
+#define SR_MIN_STUCK_NS (500 * SR_MS)
 
 enum sr_symptom {
     SR_SYMPTOM_TRIGGER,

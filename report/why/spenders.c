@@ -121,7 +121,8 @@ static bool audit_node(struct sr_reader *reader, const char *path, struct sr_nod
     return ok;
 }
 
-bool sr_find_spenders(struct sr_reader *reader, struct sr_tree *tree, struct sr_error *err)
+bool sr_find_spenders(struct sr_reader *reader, struct sr_tree *tree, int64_t min_ns,
+                      struct sr_error *err)
 {
     uint32_t done[MAX_CGROUPS] = {0};
 
@@ -132,7 +133,7 @@ bool sr_find_spenders(struct sr_reader *reader, struct sr_tree *tree, struct sr_
         for (uint32_t id = 0; id < tree->nodes.count; id++) {
             const struct sr_node_key *key = sr_tree_key(tree, id);
             struct sr_node *node = sr_tree_node(tree, id);
-            bool wanted = key->kind == SR_STEP_THROTTLED && key->detail;
+            bool wanted = key->kind == SR_STEP_THROTTLED && key->detail && node->own_ns >= min_ns;
 
             for (size_t i = 0; i < round; i++)
                 wanted = wanted && key->detail != done[i];

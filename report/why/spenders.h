@@ -4,8 +4,8 @@
 
 #include "report/why/tree.h"
 
-/* Fills `spenders` of the tree's longest throttled nodes. */
-SR_MUST_CHECK bool sr_find_spenders(struct sr_reader *reader, struct sr_tree *tree,
+/* Fills `spenders` of the tree's longest throttled nodes, of those that took `min_ns` or more. */
+SR_MUST_CHECK bool sr_find_spenders(struct sr_reader *reader, struct sr_tree *tree, int64_t min_ns,
                                     struct sr_error *err);
 
 #endif

@@ -9,7 +9,6 @@
 #define LONG_BLOCK_NS (50 * SR_MS)
 #define MUCH_IO_NS (50 * SR_MS)
 #define MUCH_IO_PERCENT 3
-#define MIN_STUCK_NS (500 * SR_MS)
 #define MIN_WAITS_FOR_USUAL 8
 
 struct group_key {
@@ -174,7 +173,7 @@ static enum sr_symptom judge_waits(const struct sr_scan *scan, const struct sr_w
     enum sr_habit habit = worst_ns >= SR_LONG_WAIT_NS ? habit_at(scan, key) : SR_HABIT_UNKNOWN;
 
     suspect->tally = waits->all;
-    if (waits->throughout && worst_ns >= MIN_STUCK_NS &&
+    if (waits->throughout && worst_ns >= SR_MIN_STUCK_NS &&
         (key->wait_class >= SR_WAIT_BLOCKED || habit == SR_HABIT_MUTEX))
         return SR_SYMPTOM_STUCK;
     /* Waiting on behalf of others is what kernel threads are for. */

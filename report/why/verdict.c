@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-/* A longer stall is judged by its end, so that a summary takes about one pass. */
-#define MAX_EXPLAINED_NS SR_SECOND
+#define EXPLAINED_EVENTS 250000
+#define MIN_EXPLAINED_NS (20 * SR_MS)
 
 static uint64_t culprit(enum sr_step_kind kind, const char *name)
 {
@@ -146,42 +146,51 @@ static void say_trigger(const struct sr_scan *scan, struct sr_phrase *text)
            sr_show_time((int64_t)SR_MIN(trigger->threshold_ns, (uint64_t)INT64_MAX)).text);
 }
 
-static bool judge_stall(const struct sr_scan *scan, const struct sr_suspect *suspect,
-                        struct sr_verdict *out, struct sr_error *err)
+static void judge_stall(const struct sr_scan *scan, const struct sr_suspect *suspect,
+                        const struct sr_explanation *explanation, struct sr_verdict *out)
 {
-    struct sr_question question = {.tid = suspect->tally.tid, .window = suspect->tally.worst};
-    struct sr_explanation explanation;
-    bool ok;
-
-    question.window.from_ns =
-        SR_MAX(question.window.from_ns, question.window.to_ns - MAX_EXPLAINED_NS);
-    ok = sr_explain(scan->input->reader, &question, &explanation, err);
-    if (ok) {
-        out->kind = judge_explanation(&explanation, suspect, out);
-        if (suspect->symptom == SR_SYMPTOM_IDLE_LOOP)
-            out->kind = SR_FINDING_IDLE_LOOP;
-        if (suspect->symptom == SR_SYMPTOM_TRIGGER) {
-            out->kind = SR_FINDING_TRIGGER;
-            say_trigger(scan, &out->text);
-        }
-        sr_say_explanation(&out->text, &explanation, sr_tally_worst_ns(&suspect->tally));
+    out->kind = judge_explanation(explanation, suspect, out);
+    if (suspect->symptom == SR_SYMPTOM_IDLE_LOOP)
+        out->kind = SR_FINDING_IDLE_LOOP;
+    if (suspect->symptom == SR_SYMPTOM_TRIGGER) {
+        out->kind = SR_FINDING_TRIGGER;
+        say_trigger(scan, &out->text);
     }
-    sr_explanation_free(&explanation);
-    /* In a damaged file, a pass that starts at a checkpoint may not find the thread. */
-    return ok || err->kind == SR_USAGE;
+    sr_say_explanation(&out->text, explanation, sr_tally_worst_ns(&suspect->tally));
 }
 
-bool sr_verdict_reach(const struct sr_scan *scan, const struct sr_suspect *suspect,
-                      struct sr_verdict *out, struct sr_error *err)
+/* A longer stall is judged by its end, so that a summary takes few passes. */
+static int64_t longest_explained_ns(const struct sr_scan *scan)
 {
-    *out = (struct sr_verdict){.kind = SR_FINDING_KINDS};
+    const struct sr_replay_totals *totals = sr_replay_totals(scan->replay);
+    uint64_t shares = totals->events / EXPLAINED_EVENTS + 1;
+
+    return SR_MAX((int64_t)((uint64_t)(totals->end_ns - totals->start_ns) / shares),
+                  MIN_EXPLAINED_NS);
+}
+
+bool sr_verdict_question(const struct sr_scan *scan, const struct sr_suspect *suspect,
+                         struct sr_question *out)
+{
+    *out = (struct sr_question){.tid = suspect->tally.tid, .window = suspect->tally.worst};
+    out->window.from_ns =
+        SR_MAX(out->window.from_ns, out->window.to_ns - longest_explained_ns(scan));
+    return suspect->symptom != SR_SYMPTOM_INTERRUPT && suspect->symptom != SR_SYMPTOM_STORM &&
+           suspect->symptom != SR_SYMPTOM_STUCK && out->window.from_ns < out->window.to_ns;
+}
+
+struct sr_verdict sr_verdict_reach(const struct sr_scan *scan, const struct sr_suspect *suspect,
+                                   const struct sr_explanation *explanation)
+{
+    struct sr_verdict verdict = {.kind = SR_FINDING_KINDS};
+
     if (suspect->symptom == SR_SYMPTOM_INTERRUPT)
-        judge_interrupt(scan, suspect, out);
+        judge_interrupt(scan, suspect, &verdict);
     else if (suspect->symptom == SR_SYMPTOM_STORM)
-        judge_storm(scan, suspect, out);
+        judge_storm(scan, suspect, &verdict);
     else if (suspect->symptom == SR_SYMPTOM_STUCK)
-        judge_stuck(scan, suspect, out);
-    else
-        return judge_stall(scan, suspect, out, err);
-    return true;
+        judge_stuck(scan, suspect, &verdict);
+    else if (explanation->steps.count)
+        judge_stall(scan, suspect, explanation, &verdict);
+    return verdict;
 }

@@ -15,8 +15,11 @@ struct sr_verdict {
     uint64_t culprits[SR_MAX_CULPRITS];
 };
 
-/* Seeks the reader. The caller takes the text, after a failure too. */
-SR_MUST_CHECK bool sr_verdict_reach(const struct sr_scan *scan, const struct sr_suspect *suspect,
-                                    struct sr_verdict *out, struct sr_error *err);
+/* What to explain before judging the suspect; false if nothing. */
+bool sr_verdict_question(const struct sr_scan *scan, const struct sr_suspect *suspect,
+                         struct sr_question *out);
+/* The caller takes the text. */
+struct sr_verdict sr_verdict_reach(const struct sr_scan *scan, const struct sr_suspect *suspect,
+                                   const struct sr_explanation *explanation);
 
 #endif

@@ -349,6 +349,11 @@ bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history)
         else if (!step_back(walk))
             return false;
     }
+    /* The history may serve another walk. */
+    for (size_t i = 1; i < walk->hops.count; i++) {
+        if (walk->hops.items[i].sleep)
+            walk->hops.items[i].sleep->followed = false;
+    }
     return true;
 }
 

@@ -1,0 +1,25 @@
+/* Explains many stalls in few passes. Reaching a window costs a replay from its segment's start,
+ * so the windows of one segment share a history. */
+#ifndef SR_REPORT_WHY_BATCH_H
+#define SR_REPORT_WHY_BATCH_H
+
+#include "report/why/explanation.h"
+#include "report/why/history.h"
+
+struct sr_case {
+    struct sr_question question;
+    /* Zeroed beforehand. It gets no steps if its thread cannot be found, as after damage. */
+    struct sr_explanation *explanation;
+    size_t order; /* Private. */
+};
+
+/* Reorders the cases. Free their explanations after a failure too. */
+SR_MUST_CHECK bool sr_explain_all(struct sr_reader *reader, struct sr_case *cases, size_t count,
+                                  struct sr_error *err);
+
+/* sr_explain, given a history that holds the question's window. */
+SR_MUST_CHECK bool sr_explain_from(const struct sr_history *history,
+                                   const struct sr_question *question, struct sr_explanation *out,
+                                   struct sr_error *err);
+
+#endif
