@@ -96,7 +96,7 @@ bool sr_copy_trace(struct sr_reader *reader, const struct sr_copy_options *optio
     ok = follow_wall_clock(&copy, copy.start_ns, err) &&
          read_stretch(reader, copy.start_ns, to_the_end ? end_ns : end_ns - 1, copy_event, &copy,
                       err) &&
-         sr_writer_finish(copy.writer, end_ns, err);
+         follow_wall_clock(&copy, end_ns - 1, err) && sr_writer_finish(copy.writer, end_ns, err);
     if (ok && totals)
         *totals = sr_writer_totals(copy.writer);
     sr_writer_free(copy.writer);

@@ -1,9 +1,11 @@
 """rep cut: a smaller whole trace with the same figures."""
 
 import random
+import struct
 
 import pytest
 
+from support import assembler
 from support.incident import END_NS, FRONTEND, STALL_NS, add_incident, generate, unpacked
 from support.programs import rep, rep_json, rep_lines
 from support.trace import MS, SECOND, US
@@ -102,6 +104,20 @@ def test_the_wall_clock_is_the_originals(trace):
     moment = ["--from", "@1700001000.6", "--to", "+1ms"]
     before, after = (rep_lines("dump", p, *moment) for p in (path, cut(path, "--from", "0.5")))
     assert [e["time_ns"] - 500 * MS for e in before] == [e["time_ns"] for e in after] != []
+
+
+def test_a_step_of_the_wall_clock_survives(tmp_path):
+    def header(offset_ns):
+        without_clock = struct.pack("<q", 0) + assembler.varints(1, 0x2007)
+        with_clock = struct.pack("<q", offset_ns) + assembler.varints(1, 0x2207)
+        return assembler.header().replace(without_clock, with_clock)
+
+    file = assembler.Assembler().segment(body=header(1000 * SECOND)).round(SECOND)
+    path = tmp_path / "stepped.sched"
+    path.write_bytes(file.segment(body=header(5000 * SECOND)).round(2 * SECOND).data())
+    whole = cut(path)
+    for moment, instant in [("@1005.25", "0.25"), ("@5006.5", "1.5")]:
+        assert f"--from {instant}" in rep("cut", whole, "--from", moment, "-o", "/dev/null").stderr
 
 
 def test_a_finding_comes_with_its_context_and_its_answer(incident):
