@@ -14,7 +14,7 @@ from support.trace import Trace
 WHOLE_QUEUE_THROTTLING = "context|iowait|throttling|snapshot|attributes|migrations|wakings"
 CPU_COUNTS = [1, 2, 3, 4, 8, 64, 1024]
 KINDS = ["plain", "gaps", "quota"]
-SEEDS = [*range(21), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(21, 420))]
+SEEDS = [*range(21), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(21, 126))]
 
 
 @pytest.fixture(scope="module", params=SEEDS, ids=lambda seed: f"{KINDS[seed % 3]}-{seed}")

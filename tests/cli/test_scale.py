@@ -1,0 +1,110 @@
+"""Large traces, and traces that make no sense."""
+
+import os
+import random
+from itertools import pairwise
+
+import pytest
+
+from bench.measure import measure
+from support.programs import BUILD, REP, rep, rep_json, run
+from support.tables import intervals, table
+
+TABLES = ["threads", "latency", "cpus", "wakeups", "stacks", "kwork", "locks", "timehist", "map"]
+
+measures_memory = pytest.mark.skipif(
+    "SCHEDREC_SANITIZED" in os.environ, reason="sanitizers hold on to freed memory"
+)
+
+
+def generate(path, **settings):
+    words = (f"{key}={value}" for key, value in settings.items())
+    run(BUILD / "tests" / "bench" / "gentrace", path, *words, timeout=1800)
+    return path
+
+
+@measures_memory
+@pytest.mark.parametrize("events", [4_000_000, pytest.param(50_000_000, marks=pytest.mark.slow)])
+def test_memory_does_not_follow_events_even_with_a_silent_cpu(tmp_path, events):
+    few, many = (
+        generate(tmp_path / f"{count}", events=count, threads=32, stacks=20, silent_cpus=1)
+        for count in (1_000_000, events)
+    )
+    for command in ("latency", "threads", "stacks", "kwork", "locks"):
+        assert measure(REP, command, many).peak_mib <= 1.1 * measure(REP, command, few).peak_mib
+
+
+@measures_memory
+@pytest.mark.slow
+def test_100_million_events_fit_in_64_mib(tmp_path):
+    path = generate(tmp_path / "t.sched", events=100_000_000, cpus=64, threads=10_000)
+    assert measure(REP, "latency", path).peak_mib < 64
+    by_type = rep_json("info", path, timeout=900)["events_by_type"]
+    assert sum(row["switches"] for row in table("cpus", path)) == by_type["switch"]
+
+
+def add_nonsense(trace, rng, time_ns):
+    def tid():
+        return rng.choice([0, 1, 2, 3, 4, 5, 6])
+
+    def cpu():
+        return rng.choice([0, 1, 2])
+
+    def one(*choices):
+        return rng.choice(choices)
+
+    context, cgroup = one("task", "softirq", "hardirq", "nmi", "unknown"), one("/", "/a", "/a/b")
+    state, few = one(*"RRSSDXZ"), rng.randrange(3)
+    switch = {"prev_tid": tid(), "next_tid": tid(), "state": state}
+    waking = {"tid": tid(), "waker_tid": tid(), "target_cpu": cpu(), "context": context}
+    thread = {"tid": tid(), "tgid": one(1, 2), "parent_tid": tid(), "name": one("a", "b")}
+    lock = {"tid": tid(), "lock": few, "context": context}
+    kind, fields = one(
+        *[("switch", switch | {"flags": one(0, 0, "preempt", "throttled", "next_throttled")})] * 9,
+        *[(one("waking", "wakeup_new"), waking | {"flags": one(0, "throttled")})] * 6,
+        ("switch", switch | {one("prev_tid", "next_tid"): None}),
+        ("wakeup", {"tid": tid(), "target_cpu": cpu()}),
+        ("migrate", {"tid": tid(), "from_cpu": cpu(), "to_cpu": cpu()}),
+        (one("fork", "thread"), thread),
+        ("exec", {"tid": tid(), "old_tid": tid()}),
+        ("exit", {"tid": tid()}),
+        ("rename", {"tid": tid(), "name": "c"}),
+        ("attributes", {"tid": tid(), "cgroup": cgroup}),
+        ("refill", {"cgroup": cgroup}),
+        ("snapshot", {"tid": tid(), "state": state, "flags": few, "task_cpu": cpu()}),
+        (one("irq_entry", "irq_exit"), {"irq": few}),
+        (one("softirq_raise", "softirq_entry", "softirq_exit"), {"vector": few}),
+        (one("work_queue", "work_start", "work_end"), {"tid": tid(), "work": few}),
+        one(("lock_begin", lock | {"flags": rng.randrange(64)}), ("lock_end", lock)),
+        ("lost", {"duration_ns": few * 9, "classes": one(1, 2, 4, 8, 16, 31)}),
+        ("cpu", {"id": cpu(), "state": one(*["online"] * 20, "offline", "offline", "unrecorded")}),
+    )
+    trace.event(time_ns, one(0, 1, 2, 0, 1, 2, None), kind, **fields)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_time_adds_up_on_any_trace(trace, seed):
+    rng, time_ns = random.Random(seed), -100
+    for _ in range(1500):
+        time_ns += rng.randrange(3)
+        add_nonsense(trace, rng, time_ns)
+    path = trace.write(time_ns)
+    table("threads", path)
+    table("threads", path, "--from", "300ns", "--to", "900ns")
+    for row in table("cpus", path):
+        assert row["busy_ns"] + row["idle_ns"] + row["unknown_ns"] == time_ns
+        assert (row["irq_ns"] or 0) + (row["softirq_ns"] or 0) <= time_ns
+    for (kind, _), stretches in intervals(path, 0)[1].items():
+        assert all(0 <= start <= end <= time_ns for start, end, *_ in stretches)
+        assert kind == "thread" or all(a[1] == b[0] for a, b in pairwise(stretches))
+    for command in TABLES[1:]:
+        rep(command, path)
+
+
+def test_many_gaps_among_many_threads(trace):
+    """A visit to each thread at each gap would make 2.5 billion."""
+    for tid in range(1, 50_001):
+        trace.event(-1, None, "snapshot", tid=tid, state="S")
+        trace.lost(tid, None, 1)
+    (row,) = table("threads", trace.write(100_000), "--by", "name")
+    assert (row["threads"], row["sleeping_ns"]) == (50_000, 50_000)
