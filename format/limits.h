@@ -21,6 +21,7 @@
 #define SR_MAX_ROUND_BYTES (64U << 20) /* Its groups, decompressed. */
 #define SR_MAX_ROUND_CHUNKS 65536
 #define SR_MAX_ROUND_SECTIONS (1U << 18) /* Each group has one for each type that it holds. */
+#define SR_MAX_PLANES 1024               /* Of one chunk. */
 #define SR_MAX_WIRE_FIELDS 64            /* Of one event type. */
 #define SR_FREE_DEFINITIONS (1U << 19)   /* Beyond these, one for each byte of the file. */
 

@@ -9,8 +9,6 @@
 #define PADDING_MAGIC 0x184d2a5dU
 #define CHECKED_BYTES (SR_CHUNK_HEADER_BYTES - 4)
 #define DEFAULT_LEVEL 1
-/* A block's entropy table costs tens of bytes, which a shorter stretch does not win back. */
-#define MIN_BLOCK_BYTES 256
 
 /* The skippable frame's magic number and length, then our own mark. */
 static const uint8_t opening[12] = {SR_CHUNK_FIRST_BYTE,
@@ -102,7 +100,7 @@ void sr_body_break(struct sr_body *body)
 {
     size_t last = body->break_count ? body->breaks[body->break_count - 1] : 0;
 
-    if (body->buffer.size - last >= MIN_BLOCK_BYTES && body->break_count < SR_COUNT(body->breaks))
+    if (body->buffer.size > last && body->break_count < SR_COUNT(body->breaks))
         body->breaks[body->break_count++] = (uint32_t)body->buffer.size;
 }
 

@@ -9,6 +9,9 @@
 #define SR_CHUNK_HEADER_BYTES 60
 #define SR_CHUNK_FIRST_BYTE 0x5c
 #define SR_SHARED_CHUNK 0xfffffffeU /* In place of a CPU: it holds several small groups. */
+/* A zstd block's entropy table takes tens of bytes, and microseconds to build. A shorter stretch
+ * does not win that back. */
+#define SR_MIN_BLOCK_BYTES 256
 
 enum sr_chunk_kind {
     SR_CHUNK_SEGMENT = 1,

@@ -2,9 +2,10 @@
 #ifndef SR_FORMAT_CODEC_COLUMN_H
 #define SR_FORMAT_CODEC_COLUMN_H
 
-#include "format/codec/chunk.h"
-#include "format/limits.h"
+#include "format/codec/planes.h"
 #include "format/schema.h"
+
+#define SR_PALETTE_SIZE 256
 
 /* What a value is expected to be. Its code is what remains to be said. */
 enum sr_predictor {
@@ -35,12 +36,19 @@ struct sr_column {
     struct sr_cursor rest; /* The high parts, the palette or the exceptions. */
 };
 
-/* Appends `count` codes, one or more, in the layout that suits them. */
-void sr_column_put(struct sr_body *body, const uint64_t *codes, size_t count,
-                   enum sr_predictor predictor, bool few_values);
+/* A column being written. */
+struct sr_codes {
+    const uint64_t *codes;
+    size_t count; /* One or more. */
+    enum sr_predictor predictor;
+    bool few_values; /* Worth trying a palette. */
+};
 
-/* Finds the parts of a column of `count` codes, and moves past it. Failure sticks in `group`. */
-void sr_column_open(struct sr_column *column, struct sr_cursor *group, size_t count);
+/* Adds a column, in the layout that suits it, to `plane` and the one after it. */
+void sr_column_put(struct sr_planes_out *out, size_t plane, struct sr_codes column);
+
+/* Finds the parts of the next column, of `count` codes. A failure sticks in the outline. */
+void sr_column_open(struct sr_column *column, struct sr_planes_in *in, size_t count);
 /* Gives the next codes; the caller asks for no more than there are. False if malformed. */
 bool sr_column_take(struct sr_column *column, uint64_t *codes, size_t count);
 /* Passes `count` codes of a sparse column, and gives only the exceptions, with their places among

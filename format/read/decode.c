@@ -128,12 +128,12 @@ static bool add_column(struct sr_section *section, const struct sr_field *field,
     return true;
 }
 
-static bool open_section(struct sr_group *group, size_t index, struct sr_cursor *body,
-                         const struct sr_wire_schema *schema)
+static bool open_section(struct sr_group *group, size_t index, struct sr_decoding *decoding)
 {
+    struct sr_cursor *outline = &decoding->chunk.planes[SR_PLANE_OUTLINE];
     struct sr_section *section = &group->sections[index];
-    uint8_t type = (uint8_t)sr_take_fixed(body, 1);
-    const struct sr_wire_type *wire = &schema->types[type];
+    uint8_t type = (uint8_t)sr_take_varint(outline, SR_WIRE_TYPES - 1);
+    const struct sr_wire_type *wire = &decoding->schema->types[type];
 
     if (!wire->declared || group->section_of[type])
         return false;
@@ -141,18 +141,18 @@ static bool open_section(struct sr_group *group, size_t index, struct sr_cursor 
     section->model = (struct sr_event){.cpu = group->cpu, .type = type < SR_EVENT_TYPES ? type : 0};
     section->running_word = section->woken_word = NO_WORD;
     section->varying_count = 0;
-    section->left = (uint32_t)sr_take_varint(body, group->left);
-    sr_column_open(&section->times, body, section->left);
+    section->left = (uint32_t)sr_take_varint(outline, group->left);
+    sr_column_open(&section->times, &decoding->chunk, section->left);
     for (size_t i = 0; i < wire->field_count; i++) {
         struct sr_column column;
 
-        sr_column_open(&column, body, section->left);
-        if (body->failed ||
+        sr_column_open(&column, &decoding->chunk, section->left);
+        if (outline->failed ||
             (wire->fields[i] != SR_UNKNOWN_FIELD &&
              !add_column(section, &sr_schema[type].fields[wire->fields[i]], column)))
             return false;
     }
-    return !body->failed && section->times.predictor == SR_PREDICT_NOTHING;
+    return !outline->failed && section->times.predictor == SR_PREDICT_NOTHING;
 }
 
 static bool fail_malformed(struct sr_error *err)
@@ -160,19 +160,19 @@ static bool fail_malformed(struct sr_error *err)
     return sr_fail(err, SR_BAD_INPUT, "a group of events is malformed or has a value out of range");
 }
 
-bool sr_group_open(struct sr_group *group, struct sr_cursor *body, struct sr_decoding *decoding,
-                   struct sr_error *err)
+bool sr_group_open(struct sr_group *group, struct sr_decoding *decoding, struct sr_error *err)
 {
+    struct sr_cursor *outline = &decoding->chunk.planes[SR_PLANE_OUTLINE];
     size_t declared = 0;
 
     memset(group, 0, sizeof(*group));
-    group->cpu = (uint32_t)sr_take_varint(body, SR_MAX_CPUS) - 1;
-    group->left = (size_t)sr_take_varint(body, SR_MAX_GROUP_EVENTS);
-    group->time_ns = (int64_t)sr_take_varint(body, SR_MAX_TIME_NS);
-    group->running = (uint32_t)sr_take_varint(body, SR_MAX_TIDS - 1);
-    group->types = sr_take_bytes(body, group->left);
-    group->section_count = (size_t)sr_take_varint(body, SR_MIN(group->left, SR_WIRE_TYPES - 1));
-    if (body->failed || !group->section_count || group->time_ns < decoding->first_ns)
+    group->cpu = (uint32_t)sr_take_varint(outline, SR_MAX_CPUS) - 1;
+    group->left = (size_t)sr_take_varint(outline, SR_MAX_GROUP_EVENTS);
+    group->time_ns = (int64_t)sr_take_varint(outline, SR_MAX_TIME_NS);
+    group->running = (uint32_t)sr_take_varint(outline, SR_MAX_TIDS - 1);
+    group->types = sr_plane_take(&decoding->chunk, SR_PLANE_TYPES, group->left).at;
+    group->section_count = (size_t)sr_take_varint(outline, SR_MIN(group->left, SR_WIRE_TYPES - 1));
+    if (outline->failed || !group->section_count || group->time_ns < decoding->first_ns)
         return fail_malformed(err);
     if (group->section_count > decoding->sections_left)
         return sr_fail(err, SR_BAD_INPUT, "its round is over the limit of %u sections",
@@ -182,7 +182,7 @@ bool sr_group_open(struct sr_group *group, struct sr_cursor *body, struct sr_dec
     if (!group->sections)
         return sr_fail_memory(err);
     for (size_t i = 0; i < group->section_count; i++) {
-        if (!open_section(group, i, body, decoding->schema))
+        if (!open_section(group, i, decoding))
             return fail_malformed(err);
         declared += group->sections[i].left;
     }

@@ -2,6 +2,7 @@
 #ifndef SR_FORMAT_READ_DECODE_H
 #define SR_FORMAT_READ_DECODE_H
 
+#include "format/codec/planes.h"
 #include "format/codec/preamble.h"
 #include "format/event.h"
 
@@ -13,6 +14,7 @@ struct sr_decoding {
     int64_t first_ns, last_ns; /* The times that its events may have. */
     size_t sections_left;
     uint64_t unknown_events;
+    struct sr_planes_in chunk; /* The one whose groups are being opened. */
     uint16_t offsets[SR_WIRE_TYPES][SR_MAX_BATCH_EVENTS]; /* Of each section's events in a batch. */
 };
 
@@ -27,10 +29,10 @@ struct sr_group {
     uint8_t section_of[SR_WIRE_TYPES]; /* Index plus one. */
 };
 
-/* Opens the group at the cursor and moves past it. Its bytes must outlive it. Close it even
+/* Opens the next group of decoding->chunk, whose bytes must outlive it. Close it even
  * after a failure. */
-SR_MUST_CHECK bool sr_group_open(struct sr_group *group, struct sr_cursor *body,
-                                 struct sr_decoding *decoding, struct sr_error *err);
+SR_MUST_CHECK bool sr_group_open(struct sr_group *group, struct sr_decoding *decoding,
+                                 struct sr_error *err);
 void sr_group_close(struct sr_group *group);
 
 /* Decodes up to *count events, and sets it to the number that this reader knows. */

@@ -41,9 +41,9 @@ static bool open_own_group(struct sr_merge *merge, struct sr_stream_cursor *curs
                            struct sr_error *err)
 {
     const struct sr_chunk *header = &cursor->chunk->header;
-    struct sr_cursor body = sr_cursor_of(cursor->body, header->body_bytes);
 
-    if (!sr_group_open(&cursor->group, &body, &merge->decoding, err))
+    sr_planes_take(&merge->decoding.chunk, sr_cursor_of(cursor->body, header->body_bytes));
+    if (!sr_group_open(&cursor->group, &merge->decoding, err))
         return false;
     if (cursor->group.cpu != header->cpu || cursor->group.left != header->count)
         return sr_fail(err, SR_BAD_INPUT, "its events are not those that its header names");
@@ -143,7 +143,6 @@ static bool add_shared(struct sr_merge *merge, const struct sr_found_chunk *chun
                        struct sr_error *err)
 {
     enum sr_outcome outcome;
-    struct sr_cursor body;
     uint8_t *bytes = NULL;
 
     if (!sr_array_reserve(&merge->shared_bodies, 1))
@@ -154,12 +153,13 @@ static bool add_shared(struct sr_merge *merge, const struct sr_found_chunk *chun
         return outcome == SR_MISSING;
     }
     merge->shared_bodies.items[merge->shared_bodies.count++] = bytes;
-    for (body = sr_cursor_of(bytes, chunk->header.body_bytes); sr_cursor_left(&body);) {
+    sr_planes_take(&merge->decoding.chunk, sr_cursor_of(bytes, chunk->header.body_bytes));
+    do {
         struct sr_stream_cursor *cursor = add_cursor(merge, chunk, err);
 
-        if (!cursor || !sr_group_open(&cursor->group, &body, &merge->decoding, err))
+        if (!cursor || !sr_group_open(&cursor->group, &merge->decoding, err))
             return false;
-    }
+    } while (sr_cursor_left(&merge->decoding.chunk.planes[SR_PLANE_OUTLINE]));
     return true;
 }
 

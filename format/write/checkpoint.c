@@ -218,7 +218,7 @@ bool sr_checkpoint_update(struct sr_checkpoint *checkpoint, struct sr_picker *pi
 
 void sr_checkpoint_trim(struct sr_checkpoint *checkpoint, int64_t now_ns)
 {
-    if (checkpoint->kept.count > 2 * checkpoint->count_after_pruning + 4096)
+    if (checkpoint->kept.count > 4 * checkpoint->count_after_pruning + 8192)
         prune(checkpoint, now_ns);
 }
 

@@ -73,18 +73,33 @@ static void predict(struct sr_encoder *encoder, struct section section, enum sr_
     }
 }
 
-static bool put_section(struct sr_encoder *encoder, struct section section, uint32_t type,
-                        struct sr_body *body, struct sr_error *err)
+static size_t first_plane(struct sr_bundle *bundle, uint32_t type)
 {
-    sr_put_fixed(&body->buffer, type, 1);
-    sr_put_varint(&body->buffer, section.count);
+    if (!bundle->first_plane[type]) {
+        bundle->first_plane[type] = (uint16_t)bundle->out.count;
+        bundle->out.count += 2;
+        for (const struct sr_field *field = sr_schema[type].fields; field->name; field++)
+            bundle->out.count += 2;
+    }
+    return bundle->first_plane[type];
+}
+
+static bool put_section(struct sr_encoder *encoder, struct section section, uint32_t type,
+                        struct sr_bundle *bundle, struct sr_error *err)
+{
+    struct sr_buffer *outline = &bundle->out.planes[SR_PLANE_OUTLINE];
+    size_t plane = first_plane(bundle, type);
+
+    sr_put_varint(outline, type);
+    sr_put_varint(outline, section.count);
     for (size_t i = 0; i < section.count; i++) {
         const struct sr_event *event = &section.events[section.positions[i]];
 
         encoder->codes[i] =
             section.positions[i] ? (uint64_t)(event->time_ns - event[-1].time_ns) : 0;
     }
-    sr_column_put(body, encoder->codes, section.count, SR_PREDICT_NOTHING, false);
+    sr_column_put(&bundle->out, plane,
+                  (struct sr_codes){encoder->codes, section.count, SR_PREDICT_NOTHING, false});
 
     for (const struct sr_field *field = sr_schema[type].fields; field->name; field++) {
         bool is_stack = field->kind == SR_FIELD_STACK;
@@ -96,7 +111,9 @@ static bool put_section(struct sr_encoder *encoder, struct section section, uint
             !note_references(encoder, is_stack ? SR_DEFINE_STACK : SR_DEFINE_STRING, section.count))
             return sr_fail_memory(err);
         predict(encoder, section, field->predictor);
-        sr_column_put(body, encoder->codes, section.count, field->predictor, true);
+        plane += 2;
+        sr_column_put(&bundle->out, plane,
+                      (struct sr_codes){encoder->codes, section.count, field->predictor, true});
     }
     return true;
 }
@@ -131,18 +148,19 @@ static void survey(struct sr_encoder *encoder, struct sr_span group, uint32_t ru
     }
 }
 
-bool sr_encode_group(struct sr_encoder *encoder, struct sr_span group, struct sr_body *body,
+bool sr_encode_group(struct sr_encoder *encoder, struct sr_span group, struct sr_bundle *bundle,
                      struct sr_error *err)
 {
     size_t counts[SR_EVENT_TYPES] = {0}, ends[SR_EVENT_TYPES] = {0}, section_count = 0;
     uint32_t running = first_running(group);
-    uint8_t *types;
+    struct sr_buffer *outline = &bundle->out.planes[SR_PLANE_OUTLINE];
+    uint8_t *types = sr_buffer_room(&bundle->out.planes[SR_PLANE_TYPES], group.count);
 
-    sr_put_varint(&body->buffer, (uint32_t)(group.events->cpu + 1));
-    sr_put_varint(&body->buffer, group.count);
-    sr_put_varint(&body->buffer, (uint64_t)group.events->time_ns);
-    sr_put_varint(&body->buffer, running);
-    types = sr_buffer_room(&body->buffer, group.count);
+    bundle->out.count = SR_MAX(bundle->out.count, SR_PLANE_FIRST_FREE);
+    sr_put_varint(outline, (uint32_t)(group.events->cpu + 1));
+    sr_put_varint(outline, group.count);
+    sr_put_varint(outline, (uint64_t)group.events->time_ns);
+    sr_put_varint(outline, running);
     if (!types)
         return sr_fail_memory(err);
     survey(encoder, group, running, types, counts);
@@ -152,15 +170,15 @@ bool sr_encode_group(struct sr_encoder *encoder, struct sr_span group, struct sr
     }
     for (size_t i = 0; i < group.count; i++)
         encoder->by_type[ends[types[i]]++] = (uint16_t)i;
-    body->buffer.size += group.count;
-    sr_body_break(body);
+    bundle->out.planes[SR_PLANE_TYPES].size += group.count;
+    bundle->events += (uint32_t)group.count;
 
-    sr_put_varint(&body->buffer, section_count);
+    sr_put_varint(outline, section_count);
     for (uint32_t type = 1; type < SR_EVENT_TYPES; type++) {
         struct section section = {group.events, &encoder->by_type[ends[type] - counts[type]],
                                   counts[type]};
 
-        if (section.count && !put_section(encoder, section, type, body, err))
+        if (section.count && !put_section(encoder, section, type, bundle, err))
             return false;
     }
     return true;

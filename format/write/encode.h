@@ -2,12 +2,23 @@
 #ifndef SR_FORMAT_WRITE_ENCODE_H
 #define SR_FORMAT_WRITE_ENCODE_H
 
-#include "format/codec/chunk.h"
+#include "format/codec/planes.h"
 #include "format/dict.h"
+#include "format/schema.h"
 #include "format/write/queue.h"
 
 /* Large enough to pay for its entropy tables, small enough to stay in cache. */
 #define SR_GROUP_EVENTS 16384
+
+/* The groups that will make one chunk. Zeroed, it is empty. */
+struct sr_bundle {
+    struct sr_planes_out out;
+    uint16_t first_plane[SR_EVENT_TYPES]; /* Of each type that it has ever held. */
+    uint32_t events;
+};
+
+_Static_assert(SR_EVENT_TYPES *(SR_MAX_EVENT_FIELDS + 1) * 2 <= SR_MAX_PLANES,
+               "each column has two planes");
 
 struct sr_reference {
     uint32_t kind, id;
@@ -24,7 +35,7 @@ struct sr_encoder {
 
 /* Appends a group of 1 to SR_GROUP_EVENTS events. Fails on a value that no reader would take. */
 SR_MUST_CHECK bool sr_encode_group(struct sr_encoder *encoder, struct sr_span group,
-                                   struct sr_body *body, struct sr_error *err);
+                                   struct sr_bundle *bundle, struct sr_error *err);
 void sr_encoder_forget_references(struct sr_encoder *encoder);
 
 #endif

@@ -1,8 +1,8 @@
 #include "format/write/lanes.h"
 
-/* Below this, a chunk's header and zstd's tables would outweigh the events. */
-#define MIN_OWN_CHUNK_EVENTS 256
-#define SHARED_CHUNK_BYTES (64U << 10)
+/* Below this, entropy tables of its own would cost a group more than they save. */
+#define MIN_OWN_CHUNK_EVENTS 4096
+#define SHARED_CHUNK_EVENTS 32768
 /* Below this, waking other threads costs more than it saves. */
 #define MIN_PARALLEL_EVENTS 32768
 
@@ -26,8 +26,9 @@ void sr_lanes_free(struct sr_lanes *lanes)
         struct sr_lane *lane = &lanes->lanes[i];
 
         sr_buffer_free(&lane->chunks);
-        sr_buffer_free(&lane->own_body.buffer);
-        sr_buffer_free(&lane->shared_body.buffer);
+        sr_buffer_free(&lane->body.buffer);
+        sr_planes_free(&lane->own.out);
+        sr_planes_free(&lane->shared.out);
         sr_array_free(&lane->encoder.references);
         sr_array_free(&lane->picker.picks);
         ZSTD_freeCCtx(lane->packer);
@@ -44,40 +45,36 @@ size_t sr_spans_count_events(const sr_span_list *spans)
     return count;
 }
 
-static void flush_shared(struct sr_lane *lane, struct sr_chunk chunk)
+static void pack(struct sr_lane *lane, struct sr_bundle *bundle, struct sr_chunk chunk,
+                 uint32_t cpu)
 {
-    chunk.cpu = SR_SHARED_CHUNK;
-    chunk.count = lane->shared_events;
-    lane->shared_body.break_count = 0;
-    if (lane->shared_events)
-        sr_chunk_put(&lane->chunks, chunk, &lane->shared_body, lane->packer);
-    lane->shared_events = 0;
+    if (!bundle->events)
+        return;
+    chunk.cpu = cpu;
+    chunk.count = bundle->events;
+    bundle->events = 0;
+    sr_planes_put(&bundle->out, &lane->body);
+    sr_chunk_put(&lane->chunks, chunk, &lane->body, lane->packer);
 }
 
-static bool encode_span(struct sr_lane *lane, struct sr_span span, struct sr_chunk chunk)
+static bool encode_span(struct sr_lane *lane, struct sr_span span, struct sr_chunk round)
 {
-    bool shared = span.count < MIN_OWN_CHUNK_EVENTS;
+    struct sr_bundle *bundle = span.count < MIN_OWN_CHUNK_EVENTS ? &lane->shared : &lane->own;
 
     /* Even parts, so that no small tail is left over. */
     for (size_t parts = (span.count - 1) / SR_GROUP_EVENTS + 1; parts; parts--) {
         struct sr_span group = {span.events, span.count / parts};
 
-        if (!sr_encode_group(&lane->encoder, group, shared ? &lane->shared_body : &lane->own_body,
-                             &lane->error))
+        if (!sr_encode_group(&lane->encoder, group, bundle, &lane->error))
             return false;
-        if (!chunk.checkpoint && !sr_picker_add(&lane->picker, group))
+        if (!round.checkpoint && !sr_picker_add(&lane->picker, group))
             return sr_fail_memory(&lane->error);
-        chunk.cpu = group.events->cpu;
-        chunk.count = (uint32_t)group.count;
-        if (shared)
-            lane->shared_events += chunk.count;
-        else
-            sr_chunk_put(&lane->chunks, chunk, &lane->own_body, lane->packer);
+        pack(lane, &lane->own, round, group.events->cpu);
         span.events += group.count;
         span.count -= group.count;
     }
-    if (lane->shared_body.buffer.size >= SHARED_CHUNK_BYTES)
-        flush_shared(lane, chunk);
+    if (lane->shared.events >= SHARED_CHUNK_EVENTS)
+        pack(lane, &lane->shared, round, SR_SHARED_CHUNK);
     return true;
 }
 
@@ -90,7 +87,7 @@ static void run_lane(void *argument, unsigned index)
     sr_encoder_forget_references(&lane->encoder);
     for (size_t i = lane->first_span; i < lane->end_span && !lane->failed; i++)
         lane->failed = !encode_span(lane, lanes->spans->items[i], lanes->round);
-    flush_shared(lane, lanes->round);
+    pack(lane, &lane->shared, lanes->round, SR_SHARED_CHUNK);
     if (lane->chunks.failed || !sr_picker_flush(&lane->picker))
         lane->failed = !sr_fail_memory(&lane->error);
 }

@@ -12,8 +12,8 @@ struct sr_lane {
     struct sr_encoder encoder;
     struct sr_picker picker;
     ZSTD_CCtx *packer;
-    struct sr_body own_body, shared_body;
-    uint32_t shared_events;
+    struct sr_bundle own, shared;
+    struct sr_body body;
     size_t first_span, end_span;
     bool failed;
     struct sr_error error;

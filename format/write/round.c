@@ -57,7 +57,8 @@ static void put_definitions(struct sr_round_builder *builder, struct sr_chunk ch
                 chunk.count = 0;
             }
         }
-        sr_body_break(&builder->body);
+        if (records->size >= SR_MIN_BLOCK_BYTES)
+            sr_body_break(&builder->body);
         records->size = 0;
     }
     if (chunk.count)

@@ -57,43 +57,57 @@ def definition(kind, number, content):
     return varints(kind, number) + text(content)
 
 
+# A column, or a group, is its share of four planes: the outline, the types, and planes 2 and 3.
+
+
 def constant(code, predictor=0):
-    return bytes([predictor << 4]) + varints(code)
+    return varints(predictor << 4, code), b"", b"", b""
 
 
 def small(*codes, predictor=0):
-    return bytes([predictor << 4 | 1, *codes])
+    return varints(predictor << 4 | 1, 2), b"", bytes(codes), b""
 
 
 def split(*codes, predictor=0):
     high = varints(*(code >> 8 for code in codes))
-    low = [code & 0xFF for code in codes]
-    return bytes([predictor << 4 | 2, *low]) + struct.pack("<I", len(high)) + high
+    return (
+        varints(predictor << 4 | 2, 2, len(high)),
+        b"",
+        bytes(code & 0xFF for code in codes),
+        high,
+    )
 
 
 def palette(*codes, predictor=0):
     values = sorted(set(codes))
-    indexes = bytes([predictor << 4 | 3, *map(values.index, codes)])
-    return indexes + varints(len(values)) + struct.pack(f"<{len(values)}I", *values)
+    packed = struct.pack(f"<{len(values)}I", *values)
+    return varints(predictor << 4 | 3, 2, len(values)), b"", bytes(map(values.index, codes)), packed
 
 
 def sparse(common, *runs_and_codes, predictor=0):
     exceptions = varints(*runs_and_codes)
-    size = struct.pack("<I", len(exceptions))
-    return bytes([predictor << 4 | 4]) + varints(common) + size + exceptions
+    return varints(predictor << 4 | 4, common, 2, len(exceptions)), b"", b"", exceptions
+
+
+def _joined(parts):
+    return [b"".join(plane) for plane in zip(*parts)]
 
 
 def group(cpu, time_ns, order, sections, running=0):
-    """Gives (cpu, count, bytes). `sections` maps each type to its columns, the time steps first."""
-    body = varints((cpu + 1) & spec.NONE, len(order), START_NS + time_ns, running) + bytes(order)
-    body += varints(len(sections))
+    """Gives (cpu, count, planes). `sections` maps each type to its columns, time steps first."""
+    opening = varints((cpu + 1) & spec.NONE, len(order), START_NS + time_ns, running, len(sections))
+    parts = [(opening, bytes(order), b"", b"")]
     for number, columns in sections.items():
-        body += bytes([number]) + varints(order.count(number)) + b"".join(columns)
-    return cpu, len(order), body
+        parts += [(varints(number, order.count(number)), b"", b"", b""), *columns]
+    return cpu, len(order), _joined(parts)
 
 
 def shared(*groups):
-    return spec.SHARED, sum(count for _, count, _ in groups), b"".join(g[2] for g in groups)
+    return spec.SHARED, sum(count for _, count, _ in groups), _joined(g[2] for g in groups)
+
+
+def body_of(planes):
+    return varints(len(planes), *map(len, planes)) + b"".join(planes)
 
 
 def chunk(kind, body=None, **given):
@@ -124,7 +138,9 @@ class Assembler:
 
     @staticmethod
     def _parts(groups, definitions):
-        parts = [(spec.GROUPS, body, {"cpu": cpu, "count": count}) for cpu, count, body in groups]
+        parts = [
+            (spec.GROUPS, body_of(planes), {"cpu": cpu, "count": n}) for cpu, n, planes in groups
+        ]
         defined = (spec.DEFINITIONS, b"".join(definitions), {"count": len(definitions)})
         return [defined, *parts] if definitions else parts
 

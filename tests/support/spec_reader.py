@@ -97,23 +97,26 @@ def body_of(data, chunk):
     return Bytes(body) if unpacker.eof and len(body) == chunk.body_bytes else None
 
 
-def read_column(body, count):
-    predictor, layout = divmod(body.fixed(1), 16)
-    if layout == 0:
-        return predictor, iter([body.varint()] * count)
-    if layout == 4:
-        common, exceptions, codes = body.varint(), Bytes(body.read(body.fixed(4))), []
-        while exceptions.left():
-            codes += [common] * exceptions.varint() + [exceptions.varint()]
-        return predictor, iter(codes + [common] * count)
-    codes = list(body.read(count))
+def planes_of(body):
+    return [Bytes(body.read(size)) for size in [body.varint() for _ in range(body.varint())]]
+
+
+def read_column(planes, count):
+    outline = planes[0]
+    predictor, layout = divmod(outline.varint(), 16)
+    common = outline.varint() if layout in (0, 4) else None
+    plane = outline.varint() if layout else None
+    codes = list(planes[plane].read(count)) if layout in (1, 2, 3) else []
+    if layout >= 2:
+        rest = Bytes(planes[plane + 1].read(outline.varint() * (4 if layout == 3 else 1)))
     if layout == 2:
-        high = Bytes(body.read(body.fixed(4)))
-        codes = [high.varint() << 8 | low for low in codes]
+        codes = [rest.varint() << 8 | low for low in codes]
     elif layout == 3:
-        palette = [body.fixed(4) for _ in range(body.varint())]
+        palette = [rest.fixed(4) for _ in range(rest.left() // 4)]
         codes = [palette[index] for index in codes]
-    return predictor, iter(codes)
+    while layout == 4 and rest.left():
+        codes += [common] * rest.varint() + [rest.varint()]
+    return predictor, iter(codes + [common] * (count - len(codes)))
 
 
 def damage(cpu, start_ns, end_ns, count=0):
@@ -164,13 +167,14 @@ class Reader:
                 status, depth = record.varint(), record.varint()
                 self.defined[3][number] = status, [record.varint() for _ in range(depth)]
 
-    def read_group(self, body):
+    def read_group(self, planes):
+        body = planes[0]
         cpu, count, time_ns = (body.varint() - 1) & NONE, body.varint(), body.varint()
         expected = {2: body.varint(), 3: 0}
-        order, sections, previous, events = body.read(count), {}, {}, []
+        order, sections, previous, events = planes[1].read(count), {}, {}, []
         for _ in range(body.varint()):
-            number, size = body.fixed(1), body.varint()
-            sections[number] = [read_column(body, size) for _ in [0, *self.types[number][1]]]
+            number, size = body.varint(), body.varint()
+            sections[number] = [read_column(planes, size) for _ in [0, *self.types[number][1]]]
         for number in order:
             (_, steps), *columns = sections[number]
             time_ns += next(steps)
@@ -196,7 +200,7 @@ class Reader:
             if not body:
                 lost += chunk.count
                 continue
-            group = self.read_group(body)
+            group = self.read_group(planes_of(body))
             events += [damage(chunk.cpu, time_ns, group[0][0], lost)] if lost else []
             events += group
             time_ns, lost = group[-1][0], 0
@@ -218,8 +222,9 @@ class Reader:
                 continue
             for body in (body_of(self.data, chunk) for chunk in run):
                 whole &= bool(body)
-                while body and body.left():
-                    events += self.read_group(body)
+                planes = body and planes_of(body)
+                while planes and planes[0].left():
+                    events += self.read_group(planes)
         return sorted(events, key=lambda event: event[:2]), whole
 
     def read_rounds(self, chunks):

@@ -12,7 +12,13 @@ struct original {
     size_t size;
 };
 
-/* CPU 0 has chunks of its own, and CPUs 1 and 2 share one. There are two segments. */
+/* In one round, CPU 0 is busy enough for a chunk of its own. */
+static uint32_t round_events(int64_t round)
+{
+    return round == 1 ? 4500 : 100;
+}
+
+/* Three CPUs, and two segments. */
 static void make_original(struct original *original)
 {
     struct trace *trace = &original->trace;
@@ -24,9 +30,8 @@ static void make_original(struct original *original)
     thread.thread.name = sr_dict_add_string(trace->dict, "worker", 99);
     trace_add(trace, thread);
     for (int64_t round = 0; round < ROUNDS; round++) {
-        for (uint32_t i = 0; i < 300; i++) {
-            int64_t time_ns =
-                START_NS + round * ROUND_NS + i * 300 + (int64_t)(next_random(&seed) % 4);
+        for (uint32_t i = 0; i < round_events(round); i++) {
+            int64_t time_ns = START_NS + round * ROUND_NS + i * 20 + (next_random(&seed) % 50 == 0);
 
             trace_add(trace, switch_event(time_ns, i % 30 < 2 ? i % 30 + 1 : 0, 1 + i % 2,
                                           2 - i % 2, SR_TASK_SLEEPING));
@@ -140,7 +145,7 @@ static void a_flipped_byte_costs_at_most_its_chunk(void)
         CU_ASSERT_FATAL(open_copy(&copy, original.bytes, original.size));
         status = sr_reader_status(copy.reader);
         missing = check_against(&original, &copy);
-        CU_ASSERT(missing <= 280);
+        CU_ASSERT(missing <= 4200);
         CU_ASSERT(status->damage_count <= 2);
         CU_ASSERT_EQUAL(status->end_ns, sr_reader_status(original.trace.reader)->end_ns);
         if (status->damage_count) {
