@@ -6,9 +6,11 @@
 #include "record/host/privilege.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #define MAX_STEP_NS SR_SECOND
+#define TRIM_INTERVAL_NS (30 * SR_SECOND)
 #define COMMAND_GRACE_NS (500 * SR_MS)
 #define DRAIN_POLL_NS (50 * SR_MS)
 #define DRAIN_PATIENCE_NS SR_SECOND
@@ -193,8 +195,20 @@ static bool save_by_hand(struct sr_session *session, struct sr_error *err)
     return true;
 }
 
+/* Otherwise each of malloc's arenas stays at the peak of the worst burst in weeks. */
+static void give_back_memory(struct sr_session *session)
+{
+    int64_t now_ns = sr_clock_now_ns();
+
+    if (now_ns < session->trim_due_ns)
+        return;
+    session->trim_due_ns = now_ns + TRIM_INTERVAL_NS;
+    malloc_trim(0);
+}
+
 static bool tend(struct sr_session *session, struct sr_error *err)
 {
+    give_back_memory(session);
     if (!session->flight)
         return sr_output_check(session->output, err);
     sr_flight_tend(session->flight);

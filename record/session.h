@@ -32,7 +32,7 @@ struct sr_session {
     struct sr_capture *capture;
 
     bool started, finished;
-    int64_t status_due_ns;
+    int64_t status_due_ns, trim_due_ns;
     int64_t shedding_seen_ns; /* 0 if not shedding. */
     struct sr_said said;
 };

@@ -1,5 +1,5 @@
 """Runs the flight recorder under constant fork and exec, with new binaries all the time, and checks
-that its memory and descriptors are flat after the first third. Run by `make check-soak`."""
+that its memory and descriptors are flat after the first sixth. Run by `make check-soak`."""
 
 import argparse
 import os
@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median_low
 
 from support.live import Recorder, process_status, why_not_traceable
 from support.programs import rep
@@ -36,10 +37,10 @@ def churn(folder, per_second):
         binary.unlink()
 
 
-def soak(folder, seconds, per_second):
+def soak(folder, seconds, per_second, options):
     """One sample a second, of resident KiB and open descriptors."""
     samples = []
-    with Recorder(folder / "soak.sched", "--last", "30s", "--memory", "16M") as recorder:
+    with Recorder(folder / "soak.sched", "--last", "30s", *options) as recorder:
         start = time.monotonic()
         for processes, _ in enumerate(churn(folder, per_second)):
             if time.monotonic() - start < len(samples):
@@ -65,23 +66,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=30)
     parser.add_argument("--rate", type=int, default=50, help="processes a second")
+    parser.add_argument("more", nargs="*", help="more options for rec, after --")
     options = parser.parse_args()
     if reason := why_not_traceable():
         print("skipped:", reason)
         return 77
 
     with tempfile.TemporaryDirectory(prefix="schedrec-soak-") as name:
-        samples = soak(Path(name), options.minutes * 60, options.rate)
+        samples = soak(Path(name), options.minutes * 60, options.rate, options.more)
         for number in range(1, SAVES + 1):
             rep("check", Path(name, f"soak.{number}.sched"))
 
-    third = len(samples) // 3
+    sixth = len(samples) // 6
     flat = True
     for column, unit, slack in ((0, "KiB", SLACK_KIB), (1, "descriptors", SLACK_DESCRIPTORS)):
-        early = max(sample[column] for sample in samples[:third])
-        late = max(sample[column] for sample in samples[third:])
-        print(f"peak {unit}: {early} in the first third, {late} after it")
-        flat = flat and late <= early + slack
+        values = [sample[column] for sample in samples]
+        medians = [median_low(values[part * sixth :][:sixth]) for part in range(6)]
+        print(f"{unit}, the median of each sixth: {medians}; peak {max(values)}")
+        flat = flat and max(medians[2:]) <= medians[1] + slack
     return 0 if flat else 1
 
 

@@ -16,7 +16,12 @@
 #define PATIENCE_NS (60 * SR_SECOND)
 
 /* Sanitizers allocate before they are ready to instrument. */
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define UNINSTRUMENTED \
+    __attribute__((disable_sanitizer_instrumentation, no_sanitize("address", "undefined")))
+#else
 #define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
+#endif
 
 enum fault {
     NO_FAULT,
