@@ -118,6 +118,7 @@ static bool convert_switch(struct line *line)
     if (prev) {
         prev->is_kernel |= prev->is_first && switched->state == SR_TASK_IDLE;
         prev->is_new = false;
+        prev->woken_by_type = 0;
         if (switched->state == SR_TASK_DEAD || switched->state == SR_TASK_ZOMBIE) {
             prev->name = 0;
             prev->tgid = SR_NO_TID;
@@ -127,8 +128,24 @@ static bool convert_switch(struct line *line)
     line->pass->found.unchained_switches +=
         line->cpu->tid != SR_NO_TID && line->cpu->tid != switched->prev_tid;
     line->cpu->tid = switched->next_tid;
+    line->cpu->has_switched = true;
     line->cpu->in_irq = line->cpu->in_softirq = line->cpu->in_timer = false;
     return emit(line) && see_name(line, switched->next_tid, fields->names[1]);
+}
+
+/* A thread that is woken twice on one CPU has run there in between, seen or not. */
+static void note_waking(const struct line *line, uint32_t tid, uint32_t target_cpu)
+{
+    struct sr_text_thread *thread = sr_map_find(&line->pass->found.threads, &tid);
+
+    if (!thread || line->event.type == SR_EVENT_WAKEUP_NEW)
+        return;
+    if (thread->woken_by_type == line->event.type && thread->woken_on_cpu == target_cpu)
+        line->pass->cpus[target_cpu].ran_unseen = true;
+    if (!thread->woken_by_type || thread->woken_by_type == line->event.type) {
+        thread->woken_by_type = line->event.type;
+        thread->woken_on_cpu = target_cpu;
+    }
 }
 
 static bool convert_waking(struct line *line)
@@ -152,7 +169,10 @@ static bool convert_waking(struct line *line)
             .target_cpu = target_cpu,
         };
     line->pass->found.has_flags |= line->context != SR_CONTEXT_UNKNOWN;
-    return emit(line) && see_name(line, tid, line->fields->names[0]);
+    if (!emit(line) || !see_name(line, tid, line->fields->names[0]))
+        return false;
+    note_waking(line, tid, target_cpu);
+    return true;
 }
 
 static uint32_t tgid_of_child(const struct line *line)

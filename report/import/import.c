@@ -126,6 +126,36 @@ static bool write_opening(const struct sr_survey *survey, struct sr_writer *writ
     return sr_writer_add(writer, &event, 1, err);
 }
 
+/* As with perf record -C. Unless the replay knows, time on such a CPU looks like a delay. */
+static bool is_left_out(const struct sr_import_pass *first, uint32_t cpu)
+{
+    return first->cpus[cpu].ran_unseen && !first->cpus[cpu].has_switched &&
+           first->found.events_by_type[SR_EVENT_SWITCH];
+}
+
+static bool write_cpus_left_out(const struct import *import, struct sr_error *err)
+{
+    struct sr_event event = {.time_ns = SR_MAX(import->first->found.first_ns - 1, 0),
+                             .cpu = SR_NO_CPU,
+                             .type = SR_EVENT_CPU};
+    bool warned = false;
+
+    for (uint32_t cpu = 0; cpu < SR_MAX_CPUS; cpu++) {
+        if (!is_left_out(import->first, cpu))
+            continue;
+        if (!warned)
+            sr_call_warn(import->call,
+                         "the text leaves out some CPUs, such as %" PRIu32
+                         "; time that a thread may have spent there counts as unknown",
+                         cpu);
+        warned = true;
+        event.processor = (struct sr_processor){cpu, SR_CPU_UNRECORDED, -1, -1, -1};
+        if (!sr_writer_add(import->second->writer, &event, 1, err))
+            return false;
+    }
+    return true;
+}
+
 static bool write_trace(struct import *import, struct sr_error *err)
 {
     const struct sr_survey *survey = &import->first->found;
@@ -134,7 +164,7 @@ static bool write_trace(struct import *import, struct sr_error *err)
 
     pass->survey = survey;
     if (!sr_writer_open(&survey->header, import->dict, &options, &pass->writer, err) ||
-        !write_opening(survey, pass->writer, err) ||
+        !write_opening(survey, pass->writer, err) || !write_cpus_left_out(import, err) ||
         !sr_import_scan(pass, import->input.file, &import->progress) ||
         !sr_writer_finish(pass->writer, survey->last_ns, err))
         return sr_fail_within(err, "%s", import->output.path);

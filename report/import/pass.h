@@ -21,6 +21,7 @@ struct sr_text_thread {
     uint32_t column_name;            /* Its name in the first column. */
     bool is_first;                   /* That thread still holds it. */
     bool is_kernel, is_new, exiting;
+    uint32_t woken_by_type, woken_on_cpu; /* Of its first waking since it was last seen to run. */
 };
 
 struct sr_text_cpu {
@@ -29,6 +30,7 @@ struct sr_text_cpu {
     uint64_t stack_owner;         /* The count of events after the one that a stack would be of. */
     size_t open_gap;              /* Its index, plus 1: the gap that this CPU's next line ends. */
     bool in_irq, in_softirq, in_timer;
+    bool has_switched, ran_unseen;
     enum sr_context timer_context;
 };
 

@@ -255,6 +255,14 @@ def test_a_cut_line_is_a_loss_and_never_a_wrong_thread(imported):
     assert sorted(row["tid"] for row in table("threads", path)) == [7, 8]
 
 
+def test_time_on_a_cpu_that_the_text_leaves_out_is_not_a_delay(imported):
+    events = [(0, 0, "d..2.", ("R", 8)), *((us, 8, "d..2.", (7,)) for us in (10, 5000, 9000))]
+    lines = lines_of("ftrace", [*events, (9020, 8, "d..2.", ("S", 7))])
+    lines[1:3] = [line.replace("target_cpu=001", "target_cpu=003") for line in lines[1:3]]
+    assert delays(imported(lines)) == {NAMES[7]: (1, 20 * US)}
+    assert "leaves out some CPUs, such as 3" in imported.log
+
+
 def test_one_cpu_after_another_is_sorted(imported):
     later = [line.replace("[001]", "[000]").replace(" 5.", " 6.") for line in lines_of("ftrace")]
     path = imported(later + lines_of("ftrace"))
