@@ -33,7 +33,7 @@ static bool export_timeline(struct sr_call *call, enum format format, FILE *file
 
     if (!sr_input_open(call, 0, &input, err))
         return false;
-    if (file == call->out.file && call->out.terminal)
+    if (file == call->out.file && !call->out.to_file)
         sr_input_hide_progress(input);
 
     bool exported = (format == PERFETTO ? sr_export_perfetto : sr_export_ftrace)(input, file, err);

@@ -31,8 +31,7 @@ static void watch(void *context, const struct sr_event *events, size_t count)
 {
     struct opened *opened = context;
 
-    /* A pass may stop soon after the window, and its results must not land on the line. */
-    if (count == 0 || events[count - 1].time_ns >= opened->input.to_ns)
+    if (count == 0)
         sr_progress_erase(&opened->progress);
     else
         sr_progress_update(&opened->progress, sr_reader_position(opened->input.reader).offset);

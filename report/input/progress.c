@@ -24,6 +24,12 @@ struct sr_progress sr_progress_of(const struct sr_call *call, const char *name, 
     return (struct sr_progress){call, name, size, now_ns() + FIRST_DELAY_NS, false};
 }
 
+static void put_blank_line(FILE *file, size_t width)
+{
+    sr_put_spaces(file, width - 1);
+    putc('\r', file);
+}
+
 void sr_progress_update(struct sr_progress *progress, uint64_t offset)
 {
     if (!progress->call || now_ns() < progress->due_ns)
@@ -36,6 +42,9 @@ void sr_progress_update(struct sr_progress *progress, uint64_t offset)
     fprintf(log->file, ": %3u%%\r",
             (unsigned)(SR_MIN(offset, progress->size) * 100 / progress->size));
     fflush(log->file);
+    /* A pass can end anywhere. This waits in the results' buffer, and erases just before them. */
+    if (!progress->shown && progress->call->out.terminal)
+        put_blank_line(progress->call->out.file, log->width);
     progress->due_ns = now_ns() + PERIOD_NS;
     progress->shown = true;
 }
@@ -47,8 +56,7 @@ void sr_progress_erase(struct sr_progress *progress)
 
     const struct sr_console *log = &progress->call->log;
 
-    sr_put_spaces(log->file, log->width - 1);
-    putc('\r', log->file);
+    put_blank_line(log->file, log->width);
     fflush(log->file);
     progress->shown = false;
 }

@@ -132,7 +132,7 @@ static bool put_events(struct pass *pass, struct sr_error *err)
     if ((dump->stacks && !sr_input_load_names(dump->input, err)) ||
         (sr_filter_picks_threads(&dump->call->filter) && !look_ahead(pass, err)))
         return false;
-    if (dump->call->out.terminal)
+    if (!dump->call->out.to_file)
         sr_input_hide_progress(dump->input);
     if (!(pass->replay = sr_replay_new(dump->input->reader, &observer)))
         return sr_fail_memory(err);

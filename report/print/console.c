@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #ifndef _WIN32
 #include <sys/ioctl.h>
@@ -42,7 +43,9 @@ static bool colour_is_welcome(void)
 struct sr_console sr_console_of(FILE *file)
 {
     struct sr_console console = {.file = file, .terminal = isatty(fileno(file)) != 0};
+    struct stat status;
 
+    console.to_file = fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode);
     if (console.terminal) {
         console.colour = colour_is_welcome();
         console.width = width_of_terminal(file);

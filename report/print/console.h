@@ -26,6 +26,7 @@ enum sr_style {
 struct sr_console {
     FILE *file;
     bool terminal, colour;
+    bool to_file; /* A regular file: not a terminal, nor a pipe that may end on one. */
     size_t width; /* 0 if lines may be of any length, as in a pipe. */
     enum sr_format format;
     const char *sort; /* --sort, or NULL. */

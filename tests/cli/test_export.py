@@ -4,7 +4,9 @@ import base64
 import csv
 import io
 import json
+import os
 import re
+import resource
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -212,6 +214,22 @@ def test_an_ftrace_window_has_only_its_events_and_its_gaps(trace):
         " prev_prio=120 prev_state=D ==> next_comm=swapper/0 next_pid=0 next_prio=120",
         "CPU:0 [LOST 5 EVENTS]",
     ]
+
+
+@pytest.mark.skipif("SCHEDREC_SANITIZED" in os.environ, reason="sanitizers need more memory")
+def test_outputs_stream(tmp_path):
+    """Each output is over twice the memory allowed."""
+    limit = 8 * 2**20
+    big = generate(tmp_path / "big.sched", events=400_000, cpus=2)
+    calls = [["export", "--format", kind, "-o", "-"] for kind in ("perfetto", "ftrace")]
+    for call in (*calls, ["dump", "--csv"]):
+        result = rep(
+            *call,
+            big,
+            binary=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)),
+        )
+        assert len(result.stdout) > 2 * limit
 
 
 def test_the_documented_query_reproduces_latency(busy, tmp_path):
