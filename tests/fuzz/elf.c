@@ -1,21 +1,28 @@
-/* A mapped file, which any user of the recorded machine can supply, through to demangled names. */
+/* A mapped file, which any user of the recorded machine can supply, to its names and unwind
+ * records. */
 #include "base/array.h"
-#include "symbols/names.h"
+#include "symbols/eh_frame.h"
+#include "symbols/functions.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct sr_source source = sr_source_of_buffer(data, size);
     struct sr_elf elf;
+    struct sr_fde_index index = {0};
+    struct sr_fde fde;
 
     if (!sr_elf_parse(&source, &elf))
         return 0;
 
-    struct sr_names *names = sr_names_open(&source, &elf, -1);
+    struct sr_functions *names = sr_functions_open(&source, &elf, -1);
     for (uint64_t offset = 0, address; names && offset < SR_MIN(size, 4096); offset += 16) {
-        if (sr_elf_address_of(&elf, offset, &address))
-            free(sr_names_find(names, address));
+        if (!sr_elf_address_of(&elf, offset, &address))
+            continue;
+        free(sr_functions_name(names, address));
+        (void)sr_fde_find(&index, &source, &elf, address, &fde);
     }
-    sr_names_free(names);
+    sr_fde_index_free(&index);
+    sr_functions_free(names);
     return 0;
 }

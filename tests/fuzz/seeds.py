@@ -132,7 +132,7 @@ def perf_map(_folder):
 
 
 def elf(folder):
-    flags = ["-nostdlib", "-static", "-Wl,--build-id,-z,noseparate-code", "-xc++", "-"]
+    flags = ["-nostdlib", "-static", "-Wl,--build-id,--eh-frame-hdr,-z,noseparate-code", "-xc++", "-"]
     run("g++", *flags, "-o", folder / "tiny", input=TINY_PROGRAM)
     return [(folder / "tiny").read_bytes()]
 
