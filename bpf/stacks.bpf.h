@@ -6,6 +6,8 @@
 #include "bpf/stacks_kernel.bpf.h"
 #include "bpf/stacks_user.bpf.h"
 
+#define RWSEM_WRITER_OR_WAITERS 3
+
 /* What an interrupt interrupted has no part in its waking or locking. */
 static __always_inline bool wants_user_stack(enum sr_site site, uint32_t context)
 {
@@ -22,7 +24,7 @@ static __always_inline uint32_t scratch_slot(enum sr_site site, uint32_t context
     return SR_SITES + (site == SR_SITE_LOCK ? 3 : 0) + context - SR_CONTEXT_SOFTIRQ;
 }
 
-static __always_inline void want_late_stack(void)
+static __always_inline void want_late_stack(uint32_t tid)
 {
     struct sr_stack_tables *tables = get_stack_tables();
     uint32_t generation;
@@ -30,7 +32,7 @@ static __always_inline void want_late_stack(void)
     if (!tables)
         return;
     generation = tables->generation;
-    tables->wanted[bpf_get_current_pid_tgid() % SR_WANTED_COUNT] = generation;
+    tables->wanted[tid % SR_WANTED_COUNT] = generation;
     if (tables->wanted_generation != generation)
         tables->wanted_generation = generation;
 }
@@ -44,7 +46,7 @@ static __always_inline struct sr_raw_stacks skip_stacks(enum sr_site site, uint3
     if (stack_settings.user && wants_user_stack(site, context) && has_user_stack(stack_owner()))
         stacks.user = reason;
     if (site == SR_SITE_SWITCH && stacks.user && reason != SR_REF_FILTERED)
-        want_late_stack();
+        want_late_stack(current_tid());
     return stacks;
 }
 
@@ -91,9 +93,18 @@ static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site 
         stacks.user = stack_take_user(slot, process_of(task));
     *(volatile uint32_t *)&scratch->busy = false;
     if (site == SR_SITE_SWITCH && stacks.user == SR_REF_RATE_LIMITED)
-        want_late_stack();
+        want_late_stack(current_tid());
     count_stacks(stacks);
     return stacks;
+}
+
+/* Reading a process's memory takes its mmap_lock. Rec must not join a queue for that. */
+static __always_inline bool is_mmap_lock_contended(struct task_struct *task)
+{
+    struct mm_struct___stacks *mm = (void *)task->mm;
+
+    return HAS_FIELD(struct rw_semaphore___stacks, count) &&
+           BPF_CORE_READ(mm, mmap_lock.count.counter) & RWSEM_WRITER_OR_WAITERS;
 }
 
 SEC("iter/task")
@@ -119,6 +130,10 @@ int stack_sleepers(struct bpf_iter__task *ctx)
     sleeper.tgid = task->tgid;
     if (tables->sleeper_pass == SR_SLEEPERS_CONFIRM) {
         bpf_seq_write(out, &sleeper, __builtin_offsetof(struct sr_sleeper, local_tid));
+        return 0;
+    }
+    if (is_mmap_lock_contended(task)) {
+        want_late_stack(sleeper.tid);
         return 0;
     }
     sleeper.process = process_of(task);

@@ -7,11 +7,19 @@
 
 #include "bpf/stacks_scratch.bpf.h"
 
-#define MAX_HOPS 56
+#define HOPS_PER_CALL 8
+#define MAX_HOP_CALLS 8
+#define FRAMES_PER_CALL 16
 #define HALF_WINDOW_BYTES (SR_WINDOW_WORDS * 4)
 /* A chain that cannot be hopped along is shown to rec once in so many times, after a burst. */
 #define LESSON_PERIOD 32
 #define LESSON_BURST 128
+
+enum hop_outcome {
+    HOPS_FAILED,
+    HOPS_GO_ON,
+    HOPS_ENDED
+};
 
 /* Reads the stack from the hook's arguments up, and returns its length in words, or 0. */
 static __always_inline uint32_t read_kernel_window(struct stack_scratch *scratch)
@@ -37,45 +45,51 @@ static __always_inline uint32_t read_kernel_window(struct stack_scratch *scratch
     return (inner + outer) / 8;
 }
 
-static __always_inline uint64_t find_rule(const struct sr_stack_tables *tables, uint64_t address)
+static __always_inline uint64_t rule_if_for(uint64_t rule, uint64_t address)
 {
-    uint64_t index = SR_RULE_INDEX(address), rule;
-
-    barrier_var(index);
-    rule = tables->rules[index % SR_RULE_COUNT];
-    if (SR_RULE_IS_FOR(rule, address))
-        return rule;
-    rule = tables->rules[(index ^ 1) % SR_RULE_COUNT];
-    return SR_RULE_IS_FOR(rule, address) ? rule : 0;
+    return rule & ones_if_zero(rule >> 32 ^ (uint32_t)address);
 }
 
-/* The hash of the window's return addresses, or 0. */
-__noinline uint64_t stack_hop(uint32_t slot, uint64_t count)
+static __always_inline uint64_t find_rule(const struct sr_stack_tables *tables, uint64_t address)
+{
+    uint64_t index = SR_RULE_INDEX(address) & ~1U;
+    const uint64_t *ways;
+
+    barrier_var(index);
+    ways = &tables->rules[index & (SR_RULE_COUNT - 2)];
+    return rule_if_for(ways[0], address) | rule_if_for(ways[1], address);
+}
+
+/* Makes some more hops in a window of `count` words. */
+__noinline uint32_t stack_hop(uint32_t slot, uint64_t count)
 {
     struct sr_stack_tables *tables;
     struct stack_scratch *scratch;
-    uint64_t rule, hash, position = 0;
+    struct hop hop;
 
     if (!stack_settings.kernel || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
-        return 0;
-    hash = scratch->site;
-    rule = find_rule(tables, SR_FIRST_RULE(hash));
+        return HOPS_FAILED;
+    hop = scratch->hop;
 #pragma nounroll
-    for (int hop = 0; hop < MAX_HOPS && SR_RULE_STEP(rule); hop++) {
-        uint64_t address, step = SR_RULE_STEP(rule), index;
+    for (int i = 0; i < HOPS_PER_CALL; i++) {
+        uint64_t step = SR_RULE_STEP(hop.rule), address, index;
+        uint64_t is_relative = ones_if_zero(SR_RULE_FROM_TOP(hop.rule));
 
-        position = SR_RULE_FROM_TOP(rule) ? count - step : position + step;
-        index = position;
+        index = hop.position =
+            ((hop.position + step) & is_relative) | ((count - step) & ~is_relative);
         barrier_var(index);
         address = scratch->kernel.words[index % SR_WINDOW_WORDS];
-        if (position >= count)
-            return 0;
-        hash = sr_mix(hash, address);
-        rule = find_rule(tables, address);
-        if (count - position == SR_RULE_LAST_AT(rule))
-            return hash;
+        if (!step || hop.position >= count)
+            return HOPS_FAILED;
+        hop.hash = sr_mix(hop.hash, address);
+        hop.rule = find_rule(tables, address);
+        if (count - hop.position == SR_RULE_LAST_AT(hop.rule)) {
+            scratch->hop.hash = hop.hash;
+            return HOPS_ENDED;
+        }
     }
-    return 0;
+    scratch->hop = hop;
+    return HOPS_GO_ON;
 }
 
 static __always_inline uint32_t recall_chain(const struct sr_stack_tables *tables, uint64_t hash)
@@ -85,18 +99,30 @@ static __always_inline uint32_t recall_chain(const struct sr_stack_tables *table
     return ref ? ref : recall(&tables->chains[(hash ^ 1) % SR_CHAIN_COUNT], hash);
 }
 
-/* The tracer's own frames count too, which keeps one site's chains apart from another's. */
-__noinline uint64_t stack_hash_chain(uint32_t slot)
+/* bpf_get_stack fills the rest of the chain with zeros. */
+__noinline uint64_t stack_hash_frames(uint32_t slot, uint64_t first, uint64_t hash)
 {
     struct stack_scratch *scratch;
-    uint64_t hash;
+    const uint64_t *frames;
 
     if (!stack_settings.kernel || !(scratch = get_scratch(slot)))
         return 0;
-    hash = ~(uint64_t)scratch->kernel.depth;
+    frames = &scratch->kernel.chain[first & (SR_KERNEL_CHAIN_WORDS - FRAMES_PER_CALL)];
 #pragma nounroll
-    for (uint32_t i = 0; i < SR_KERNEL_MAX_FRAMES && scratch->kernel.chain[i]; i++)
-        hash = sr_mix(hash, scratch->kernel.chain[i]);
+    for (int i = 0; i < FRAMES_PER_CALL; i++)
+        hash = sr_mix(hash, frames[i]);
+    return hash;
+}
+
+/* The tracer's own frames count too, which keeps one site's chains apart from another's. */
+static __always_inline uint64_t hash_chain(const struct stack_scratch *scratch, uint32_t slot)
+{
+    uint64_t hash = ~(uint64_t)scratch->kernel.depth;
+
+#pragma nounroll
+    for (uint32_t i = 0; i < SR_KERNEL_CHAIN_WORDS && i < scratch->kernel.depth;
+         i += FRAMES_PER_CALL)
+        hash = stack_hash_frames(slot, i, hash);
     return hash;
 }
 
@@ -137,7 +163,7 @@ __noinline uint32_t stack_ask_kernel(uint32_t slot, uint32_t expected)
 
     if (!stack_settings.kernel || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
         return 0;
-    hash = stack_hash_chain(slot);
+    hash = hash_chain(scratch, slot);
     now_ns = bpf_ktime_get_ns();
     scratch->kernel.head = (struct sr_question){.time_ns = now_ns,
                                                 .key = hash,
@@ -166,13 +192,17 @@ __noinline uint32_t stack_match_kernel(uint32_t slot)
 {
     struct sr_stack_tables *tables;
     struct stack_scratch *scratch;
-    uint64_t hash;
+    uint32_t outcome = HOPS_GO_ON;
 
     if (!stack_settings.kernel || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
         return 0;
     scratch->kernel.word_count = read_kernel_window(scratch);
-    hash = stack_hop(slot, scratch->kernel.word_count);
-    return hash ? recall_chain(tables, hash) : 0;
+    scratch->hop = (struct hop){.hash = scratch->site,
+                                .rule = find_rule(tables, SR_FIRST_RULE(scratch->site))};
+#pragma nounroll
+    for (int i = 0; i < MAX_HOP_CALLS && outcome == HOPS_GO_ON; i++)
+        outcome = stack_hop(slot, scratch->kernel.word_count);
+    return outcome == HOPS_ENDED ? recall_chain(tables, scratch->hop.hash) : 0;
 }
 
 static __always_inline uint32_t take_kernel_stack(void *ctx, enum sr_site site, uint32_t slot,
@@ -188,7 +218,7 @@ static __always_inline uint32_t take_kernel_stack(void *ctx, enum sr_site site, 
         ref = stack_match_kernel(slot);
     if (ref && !stack_settings.verify)
         return ref;
-    bytes = bpf_get_stack(ctx, scratch->kernel.chain, sizeof(scratch->kernel.chain), 0);
+    bytes = bpf_get_stack(ctx, scratch->kernel.chain, SR_KERNEL_MAX_FRAMES * 8, 0);
     if (bytes <= 0)
         return ref || !bytes ? ref : SR_REF_NESTED;
     scratch->kernel.depth = (uint64_t)bytes / 8;

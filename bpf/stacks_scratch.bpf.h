@@ -1,7 +1,8 @@
 /* What taking a kernel stack and a user stack have in common: maps, scratch space, tickets and
  * the rate limit.
  *
- * Functions that are not static are verified once, on their own, and not at each call in a loop.
+ * The verifier follows a loop through every turn, and rec waits for it as it starts. But it takes
+ * a function that is not static once, on its own, so long loops are made of calls to short ones.
  * Old kernels let them take only numbers, so each looks its scratch space up again; and verify
  * them even if nothing calls them, so each starts by testing a setting. */
 #ifndef SR_BPF_STACKS_SCRATCH_H
@@ -28,7 +29,12 @@ struct pt_regs___stacks {
     unsigned long sp;
 };
 
+struct rw_semaphore___stacks {
+    atomic64_t count;
+};
+
 struct mm_struct___stacks {
+    struct rw_semaphore___stacks mmap_lock;
     unsigned long start_code, end_code, start_stack;
 };
 
@@ -58,6 +64,10 @@ struct task_struct___stacks {
 
 #pragma clang attribute pop
 
+struct hop {
+    uint64_t hash, rule, position;
+};
+
 struct stack_scratch {
     uint32_t busy;
     uint32_t next_ticket;
@@ -65,6 +75,7 @@ struct stack_scratch {
     uint32_t site;
     uint64_t spent_until_ns;
     uint64_t arguments, registers; /* Addresses: of the hook's, and of the task's user ones. */
+    struct hop hop;
     struct sr_user_question user;
     struct sr_kernel_question kernel; /* Its words are the window for user stacks too. */
 };
@@ -132,6 +143,15 @@ static __always_inline const void *user_registers_of(struct task_struct *task)
         return (const void *)bpf_task_pt_regs(task);
     return (const char *)BPF_CORE_READ(task, stack) + stack_settings.kernel_stack_bytes -
            bpf_core_type_size(struct pt_regs___stacks);
+}
+
+/* For choosing without a branch, which the verifier would follow both ways. `number` is below
+ * 2^63. */
+static __always_inline uint64_t ones_if_zero(uint64_t number)
+{
+    number--;
+    barrier_var(number);
+    return (uint64_t)((int64_t)number >> 63);
 }
 
 /* Through memory, so that the verifier forgets what kind of pointer it was. */

@@ -37,6 +37,7 @@
 #define SR_COPY_PAGE_BYTES 4096
 #define SR_COPY_MAX_PAGES 32
 #define SR_KERNEL_MAX_FRAMES 127
+#define SR_KERNEL_CHAIN_WORDS 128
 #define SR_WINDOW_WORDS 1024
 
 #define SR_RULE_COUNT 16384
@@ -47,7 +48,8 @@
 #define SR_PATH_WAYS 8
 #define SR_PATH_MAX_BUCKETS 8192
 #define SR_PATH_SPANS 16
-#define SR_PATH_SLOTS 184
+#define SR_PATH_SLOTS 180
+#define SR_SLOTS_PER_GROUP 12 /* A path has whole groups. */
 #define SR_SPAN_MAX_WORDS 512 /* Bounds a span's length, and where in the window it starts. */
 
 struct sr_stack_settings {
@@ -78,7 +80,7 @@ struct sr_question {
 struct sr_kernel_question {
     struct sr_question head;
     uint32_t depth, word_count;
-    uint64_t chain[SR_KERNEL_MAX_FRAMES];
+    uint64_t chain[SR_KERNEL_CHAIN_WORDS];
     uint64_t words[SR_WINDOW_WORDS]; /* The stack, from the hook's arguments to its top. */
 };
 
@@ -123,6 +125,7 @@ struct sr_path {
     uint16_t span_count, slot_count;
     uint64_t spans[SR_PATH_SPANS];
     uint16_t slots[SR_PATH_SLOTS]; /* Indexes into the window. */
+    uint16_t padding[4];
 };
 
 enum sr_sleeper_pass {
@@ -174,12 +177,18 @@ SR_SHARED uint32_t sr_path_tag(uint64_t key)
 }
 
 /* A fingerprint covers the words that may be return addresses or saved frame pointers: those in
- * the program's code, and those near the stack, where libraries are too. */
-SR_SHARED int sr_is_in_fingerprint(uint64_t word, uint64_t sp, uint64_t code_start,
-                                   uint64_t code_size)
+ * the program's code, and those near the stack, where libraries are too. For those the
+ * mask is all ones, and for others 0. */
+SR_SHARED uint64_t sr_fingerprint_mask(uint64_t word, uint64_t sp, uint64_t code_start,
+                                       uint64_t code_size)
 {
-    word &= SR_ADDRESS_MASK;
-    return (word ^ sp) >> 44 == 0 || word - code_start < code_size;
+    uint64_t address = word & SR_ADDRESS_MASK, inside = address - code_start;
+    uint64_t near = ((address ^ sp) >> 44) - 1, within = (inside - code_size) & ~inside;
+    uint64_t either = near | within;
+
+    /* Keeps the compiler from making branches of this. */
+    __asm__("" : "+r"(either));
+    return (uint64_t)((int64_t)either >> 63);
 }
 
 #endif

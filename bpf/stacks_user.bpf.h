@@ -7,7 +7,7 @@
 #include "bpf/stacks_scratch.bpf.h"
 
 #define PAGE_WORDS (SR_COPY_PAGE_BYTES / 8)
-#define BLOCK_WORDS 32
+#define BLOCK_WORDS 16
 #define UNBOUNDED_STACK_PAGES 8 /* Of a coroutine or a signal stack, whose end is not known. */
 #define MAX_STACK_BYTES (1ULL << 26)
 #define MAX_PID_LEVEL 8
@@ -30,6 +30,26 @@ static __always_inline uint32_t local_id_of(struct task_struct *task)
             return BPF_CORE_READ(id, nr);
     }
     return 0;
+}
+
+/* Adds some of a path's slots to a hash. */
+__noinline uint64_t stack_hash_slots(uint32_t slot, uint32_t index, uint64_t first, uint64_t hash)
+{
+    const volatile struct sr_path *path;
+    const volatile uint16_t *slots;
+    struct stack_scratch *scratch;
+
+    if (!stack_settings.user || first > SR_PATH_SLOTS - SR_SLOTS_PER_GROUP ||
+        !(scratch = get_scratch(slot)) || !(path = bpf_map_lookup_elem(&stack_paths, &index)))
+        return 0;
+    slots = path->slots + first;
+#pragma unroll
+    for (int i = 0; i < SR_SLOTS_PER_GROUP; i++) {
+        uint64_t at = slots[i] % SR_WINDOW_WORDS;
+
+        hash = sr_mix(hash + at, scratch->kernel.words[at]);
+    }
+    return hash;
 }
 
 /* The path's reference if the stack is as the path expects, or else 0. Each field is read once,
@@ -64,12 +84,8 @@ __noinline uint32_t stack_match_path(uint32_t slot, uint32_t index, uint64_t has
     }
     count = path->slot_count;
 #pragma nounroll
-    for (uint32_t i = 0; i < SR_PATH_SLOTS && count; i++, count--) {
-        uint64_t at = path->slots[i] % SR_WINDOW_WORDS;
-
-        barrier_var(count);
-        hash = sr_mix(hash + at, words[at]);
-    }
+    for (uint32_t i = 0; i < SR_PATH_SLOTS && i < count; i += SR_SLOTS_PER_GROUP)
+        hash = stack_hash_slots(slot, index, i, hash);
     return hash == path->check ? ref : 0;
 }
 
@@ -90,10 +106,10 @@ static __always_inline uint32_t match_paths(const struct sr_stack_tables *tables
 static __always_inline uint64_t add_to_fingerprint(const struct sr_user_question *question,
                                                    uint64_t hash, uint64_t word)
 {
-    bool counts = sr_is_in_fingerprint(word, question->registers[SR_REGISTER_SP],
-                                       question->code_start, question->code_size);
+    uint64_t mask = sr_fingerprint_mask(word, question->registers[SR_REGISTER_SP],
+                                        question->code_start, question->code_size);
 
-    return sr_mix(hash, counts ? word : 0);
+    return sr_mix(hash, word & mask);
 }
 
 __noinline uint64_t stack_hash_block(uint32_t slot, uint64_t first, uint64_t count, uint64_t hash)
@@ -151,8 +167,8 @@ __noinline uint64_t stack_fingerprint(uint32_t slot)
 }
 
 /* A page at a time, because one that was never touched fails a whole read. */
-static __always_inline bool copy_pages(const struct sr_user_question *question,
-                                       struct sr_stack_tables *tables, const uint32_t capacity)
+static __always_inline bool copy_pages(const struct sr_user_question *question, uint64_t flags,
+                                       const uint32_t capacity)
 {
     uint64_t address = question->registers[SR_REGISTER_SP] & ~(uint64_t)(SR_COPY_PAGE_BYTES - 1);
     struct sr_user_question *copy;
@@ -172,7 +188,7 @@ static __always_inline bool copy_pages(const struct sr_user_question *question,
         absent |= status >> 63 << i;
     }
     copy->absent_pages = absent;
-    bpf_ringbuf_submit(copy, wake_flags(tables, question->head.ticket));
+    bpf_ringbuf_submit(copy, flags);
     return true;
 }
 
@@ -182,21 +198,20 @@ __noinline uint32_t stack_send_copy(uint32_t slot)
     struct sr_stack_tables *tables;
     struct stack_scratch *scratch;
     uint32_t pages;
+    uint64_t flags;
 
     if (!stack_settings.user || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
         return false;
     pages = scratch->user.page_count;
-    if (pages <= 1)
-        return copy_pages(&scratch->user, tables, 1);
+    flags = wake_flags(tables, scratch->user.head.ticket);
+    barrier_var(flags);
     if (pages <= 2)
-        return copy_pages(&scratch->user, tables, 2);
+        return copy_pages(&scratch->user, flags, 2);
     if (pages <= 4)
-        return copy_pages(&scratch->user, tables, 4);
-    if (pages <= 8)
-        return copy_pages(&scratch->user, tables, 8);
-    if (pages <= 16)
-        return copy_pages(&scratch->user, tables, 16);
-    return copy_pages(&scratch->user, tables, SR_COPY_MAX_PAGES);
+        return copy_pages(&scratch->user, flags, 4);
+    if (pages <= 12)
+        return copy_pages(&scratch->user, flags, 12);
+    return copy_pages(&scratch->user, flags, SR_COPY_MAX_PAGES);
 }
 
 static __always_inline uint64_t thread_pointer_of(struct task_struct *task)

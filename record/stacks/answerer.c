@@ -139,6 +139,8 @@ static int on_question(void *context, void *record, size_t size)
 
     (void)size;
     answerer->asked_ns = (int64_t)head->time_ns;
+    if (answerer->tools.sideband)
+        sr_sideband_catch_up(answerer->tools.sideband, answerer->asked_ns);
     if (head->kind == SR_QUESTION_KERNEL)
         answer_kernel(answerer, record);
     else
@@ -155,9 +157,6 @@ static void follow_mappings(struct sr_answerer *answerer, int64_t now_ns)
         return;
     sr_sideband_catch_up(tools->sideband, now_ns);
     sr_answers_review(tools->answers);
-    if (tools->kernel.symbols)
-        sr_kernel_symbols_note_changes(tools->kernel.symbols,
-                                       sr_sideband_kernel_changes(tools->sideband));
 }
 
 /* Questions are nearly in order of time, so none is left from a second before the latest. */

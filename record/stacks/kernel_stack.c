@@ -27,7 +27,7 @@ static bool returns_into(const struct sr_kernel_namer *namer, uint64_t address,
 {
     struct sr_kernel_place place;
 
-    return sr_kernel_symbols_find(namer->symbols, address - 1, false, &place) &&
+    return sr_kernel_symbols_find(namer->symbols, address - 1, &place) &&
            starts_with_any(place.name, prefixes);
 }
 
@@ -86,11 +86,10 @@ struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
     for (; count < kept; count++) {
         struct sr_kernel_place place;
 
-        if (!sr_kernel_symbols_find(namer->symbols, chain[first + count] - is_return, true,
-                                    &place) ||
+        if (!sr_kernel_symbols_find(namer->symbols, chain[first + count] - is_return, &place) ||
             !place.is_code) {
             place = (struct sr_kernel_place){.module = "unknown"};
-            result.is_provisional = true;
+            result.is_provisional |= sr_kernel_symbols_are_stale(namer->symbols);
         }
         is_return = !starts_with_any(place.name, exception_entries);
         frames[count] = add_frame(dict, &place);

@@ -6,9 +6,14 @@
 
 #include <string.h>
 
-/* A reading costs a tenth of a second, and some addresses never have a symbol. */
-#define MIN_PAUSE_NS SR_SECOND
-#define MAX_PAUSE_NS (600 * SR_SECOND)
+#define PAUSE_NS (5 * SR_SECOND) /* A reading costs a tenth of a second. */
+#define MAX_PROGRAMS 2048
+
+struct program {
+    uint64_t start;
+    uint32_t size;
+    char name[68]; /* Empty if it has gone. */
+};
 
 struct sr_kernel_symbols {
     pthread_mutex_t lock;
@@ -16,11 +21,10 @@ struct sr_kernel_symbols {
     struct sr_thread_handle reader;
     struct sr_kallsyms *first, *latest;
     bool is_ready, is_reading;
-    int64_t next_reading_ns, pause_ns;
-    /* What has happened by now, and what had when the latest table was read. */
-    uint64_t programs, programs_read;
-    uint64_t modules, modules_read;
-    int64_t modules_checked_ns;
+    int64_t next_reading_ns, modules_checked_ns;
+    uint64_t modules, modules_read;    /* Hashes: as of late, and as the table has them. */
+    SR_ARRAY(struct program) programs; /* Changes since we began, the latest last. */
+    bool has_dropped_programs;
 };
 
 bool sr_kernel_symbols_are_visible(void)
@@ -58,14 +62,10 @@ static uint64_t hash_modules(void)
 static void *read_symbols(void *argument)
 {
     struct sr_kernel_symbols *symbols = argument;
-    uint64_t modules = hash_modules(), programs;
+    uint64_t modules = hash_modules();
     struct sr_kallsyms *table = NULL;
     FILE *file;
 
-    pthread_mutex_lock(&symbols->lock);
-    /* Our own programs are loaded after the first reading, and nothing counts them. */
-    programs = symbols->is_ready ? symbols->programs : UINT64_MAX;
-    pthread_mutex_unlock(&symbols->lock);
     file = fopen("/proc/kallsyms", "re");
     if (file) {
         setvbuf(file, NULL, _IOFBF, 1 << 16);
@@ -80,7 +80,6 @@ static void *read_symbols(void *argument)
             sr_kallsyms_free(symbols->latest);
         symbols->latest = table;
         symbols->modules = symbols->modules_read = modules;
-        symbols->programs_read = programs;
     }
     symbols->is_ready = true;
     symbols->is_reading = false;
@@ -107,7 +106,6 @@ struct sr_kernel_symbols *sr_kernel_symbols_open(void)
         return NULL;
     pthread_mutex_init(&symbols->lock, NULL);
     pthread_cond_init(&symbols->has_read, NULL);
-    symbols->pause_ns = MIN_PAUSE_NS;
     return symbols;
 }
 
@@ -127,6 +125,7 @@ void sr_kernel_symbols_close(struct sr_kernel_symbols *symbols)
     if (symbols->latest != symbols->first)
         sr_kallsyms_free(symbols->latest);
     sr_kallsyms_free(symbols->first);
+    sr_array_free(&symbols->programs);
     pthread_cond_destroy(&symbols->has_read);
     pthread_mutex_destroy(&symbols->lock);
     free(symbols);
@@ -152,43 +151,6 @@ const struct sr_kallsyms *sr_kernel_symbols_first(struct sr_kernel_symbols *symb
     return symbols->first;
 }
 
-void sr_kernel_symbols_note_changes(struct sr_kernel_symbols *symbols, uint64_t changes)
-{
-    pthread_mutex_lock(&symbols->lock);
-    symbols->programs = changes;
-    pthread_mutex_unlock(&symbols->lock);
-}
-
-/* Other code may have taken the place of a module or a program. */
-static bool is_current(struct sr_kernel_symbols *symbols, const struct sr_kernel_symbol *symbol)
-{
-    int64_t now_ns;
-
-    if (!symbol->module[0])
-        return true;
-    if (!strcmp(symbol->module, "bpf"))
-        return symbols->programs == symbols->programs_read;
-    now_ns = sr_stacks_now_ns();
-    if (now_ns > symbols->modules_checked_ns + SR_SECOND) {
-        symbols->modules_checked_ns = now_ns;
-        symbols->modules = hash_modules();
-    }
-    return symbols->modules == symbols->modules_read;
-}
-
-static void reread_soon(struct sr_kernel_symbols *symbols)
-{
-    int64_t now_ns = sr_stacks_now_ns();
-
-    if (symbols->is_reading || now_ns < symbols->next_reading_ns)
-        return;
-    if (now_ns > symbols->next_reading_ns + MAX_PAUSE_NS)
-        symbols->pause_ns = MIN_PAUSE_NS;
-    symbols->next_reading_ns = now_ns + symbols->pause_ns;
-    symbols->pause_ns = SR_MIN(symbols->pause_ns * 4, MAX_PAUSE_NS);
-    symbols->is_reading = begin_reading(symbols);
-}
-
 static void copy_text(char *to, size_t size, const char *text)
 {
     size_t length = strnlen(text, size - 1);
@@ -197,22 +159,93 @@ static void copy_text(char *to, size_t size, const char *text)
     to[length] = '\0';
 }
 
-bool sr_kernel_symbols_find(struct sr_kernel_symbols *symbols, uint64_t address, bool may_reread,
+void sr_kernel_symbols_note_program(struct sr_kernel_symbols *symbols, uint64_t start,
+                                    uint32_t size, const char *name)
+{
+    struct program program = {.start = start, .size = size};
+
+    copy_text(program.name, sizeof(program.name), name ? name : "");
+    pthread_mutex_lock(&symbols->lock);
+    if (symbols->programs.count == MAX_PROGRAMS) {
+        symbols->programs.count /= 2;
+        memcpy(symbols->programs.items, symbols->programs.items + symbols->programs.count,
+               symbols->programs.count * sizeof(program));
+        symbols->has_dropped_programs = true;
+    }
+    symbols->has_dropped_programs |= !sr_array_push(&symbols->programs, program);
+    pthread_mutex_unlock(&symbols->lock);
+}
+
+static const struct program *find_program(const struct sr_kernel_symbols *symbols, uint64_t address)
+{
+    for (size_t i = symbols->programs.count; i-- > 0;)
+        if (address - symbols->programs.items[i].start < symbols->programs.items[i].size)
+            return &symbols->programs.items[i];
+    return NULL;
+}
+
+/* If they have changed, it starts reading the table again. */
+static bool have_modules_changed(struct sr_kernel_symbols *symbols)
+{
+    int64_t now_ns = sr_stacks_now_ns();
+
+    if (now_ns > symbols->modules_checked_ns + SR_SECOND) {
+        symbols->modules_checked_ns = now_ns;
+        symbols->modules = hash_modules();
+    }
+    if (symbols->modules == symbols->modules_read)
+        return false;
+    if (!symbols->is_reading && now_ns >= symbols->next_reading_ns) {
+        symbols->next_reading_ns = now_ns + PAUSE_NS;
+        symbols->is_reading = begin_reading(symbols);
+    }
+    return true;
+}
+
+bool sr_kernel_symbols_are_stale(struct sr_kernel_symbols *symbols)
+{
+    bool is_stale;
+
+    lock_when_ready(symbols);
+    is_stale = have_modules_changed(symbols);
+    pthread_mutex_unlock(&symbols->lock);
+    return is_stale;
+}
+
+/* Outside the kernel proper, other code may have taken the place of what the table lists. */
+static bool find_current(struct sr_kernel_symbols *symbols, uint64_t address,
+                         struct sr_kernel_symbol *symbol)
+{
+    bool is_listed = sr_kallsyms_at(symbols->latest, address, symbol);
+    const struct program *program;
+
+    if (is_listed && !symbol->module[0])
+        return true;
+    program = find_program(symbols, address);
+    if (program && program->name[0]) {
+        *symbol = (struct sr_kernel_symbol){
+            .name = program->name, .module = "bpf", .base = program->start, .is_code = true};
+        return true;
+    }
+    if (have_modules_changed(symbols) || !is_listed)
+        return false;
+    return strcmp(symbol->module, "bpf") != 0 || (!program && !symbols->has_dropped_programs);
+}
+
+bool sr_kernel_symbols_find(struct sr_kernel_symbols *symbols, uint64_t address,
                             struct sr_kernel_place *place)
 {
     struct sr_kernel_symbol symbol;
     bool found;
 
     lock_when_ready(symbols);
-    found = sr_kallsyms_at(symbols->latest, address, &symbol) && is_current(symbols, &symbol);
+    found = find_current(symbols, address, &symbol);
     if (found) {
         copy_text(place->name, sizeof(place->name), symbol.name);
         copy_text(place->module, sizeof(place->module), symbol.module);
         place->offset = address - symbol.base;
         place->flags = symbol.flags;
         place->is_code = symbol.is_code;
-    } else if (may_reread) {
-        reread_soon(symbols);
     }
     pthread_mutex_unlock(&symbols->lock);
     return found;

@@ -1,5 +1,5 @@
-/* The running kernel's symbols, read in the background, and read again when code has come or
- * gone. Any thread may call these. */
+/* The running kernel's symbols, read in the background, and read again when a module has come
+ * or gone. Any thread may call these. */
 #ifndef SR_RECORD_STACKS_KERNEL_SYMBOLS_H
 #define SR_RECORD_STACKS_KERNEL_SYMBOLS_H
 
@@ -30,10 +30,13 @@ void sr_kernel_symbols_close(struct sr_kernel_symbols *symbols);
 
 /* These wait for the first reading. */
 const struct sr_kallsyms *sr_kernel_symbols_first(struct sr_kernel_symbols *symbols);
-/* False if there is no symbol that can be trusted. With `may_reread`, there may be one later. */
-bool sr_kernel_symbols_find(struct sr_kernel_symbols *symbols, uint64_t address, bool may_reread,
+bool sr_kernel_symbols_find(struct sr_kernel_symbols *symbols, uint64_t address,
                             struct sr_kernel_place *place);
-/* A count that rises whenever a BPF program comes or goes. */
-void sr_kernel_symbols_note_changes(struct sr_kernel_symbols *symbols, uint64_t changes);
+/* Whether the table is out of date, so that an address that was not found may be later. */
+bool sr_kernel_symbols_are_stale(struct sr_kernel_symbols *symbols);
+
+/* A BPF program or trampoline has come or, without a name, gone. */
+void sr_kernel_symbols_note_program(struct sr_kernel_symbols *symbols, uint64_t start,
+                                    uint32_t size, const char *name);
 
 #endif

@@ -56,8 +56,11 @@ bool sr_path_draft(struct sr_unwound *unwound, const uint64_t *registers,
         for (unsigned i = 0; i < SR_REGISTERS; i++)
             if (unwound->registers >> i & 1)
                 add_slot(draft, i, registers[i]);
-        if (lay_out(unwound, registers[SR_REGISTER_SP], gap_words, draft))
-            return true;
+        if (!lay_out(unwound, registers[SR_REGISTER_SP], gap_words, draft))
+            continue;
+        while (draft->path.slot_count % SR_SLOTS_PER_GROUP)
+            add_slot(draft, SR_REGISTER_SP, registers[SR_REGISTER_SP]);
+        return true;
     }
     return false;
 }
@@ -78,7 +81,7 @@ void sr_path_seal(struct sr_draft_path *draft, uint64_t key, uint32_t ref)
 /* A zero ends a chain. Another word there that is no code address would end it too. */
 static bool is_covered(const struct sr_user_question *question, uint64_t value)
 {
-    return !value || sr_is_in_fingerprint(value, question->registers[SR_REGISTER_SP],
+    return !value || sr_fingerprint_mask(value, question->registers[SR_REGISTER_SP],
                                           question->code_start, question->code_size);
 }
 

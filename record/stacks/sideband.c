@@ -41,6 +41,13 @@ union record {
         uint32_t protection, flags;
         char path[PATH_MAX];
     } map;
+    struct {
+        struct perf_event_header header;
+        uint64_t start;
+        uint32_t size;
+        uint16_t type, flags;
+        char name[SR_KERNEL_NAME_BYTES];
+    } program;
     char bytes[MAX_RECORD_BYTES];
 };
 
@@ -53,10 +60,10 @@ struct arrival {
 struct sr_sideband {
     pthread_mutex_t lock; /* Taken before that of the spaces. */
     struct sr_spaces *spaces;
+    struct sr_kernel_symbols *symbols;
     int epoll_fd;
     size_t page_bytes, ring_bytes;
     _Atomic int64_t current_ns;
-    _Atomic uint64_t kernel_changes;
     SR_ARRAY(struct arrival) arrivals;
     uint32_t cpu_count;
     struct ring rings[];
@@ -110,8 +117,9 @@ static bool open_ring(struct sr_sideband *sideband, uint32_t cpu)
     return true;
 }
 
-bool sr_sideband_open(struct sr_spaces *spaces, uint32_t cpu_count, int epoll_fd,
-                      struct sr_sideband **out, struct sr_error *err)
+bool sr_sideband_open(struct sr_spaces *spaces, struct sr_kernel_symbols *symbols,
+                      uint32_t cpu_count, int epoll_fd, struct sr_sideband **out,
+                      struct sr_error *err)
 {
     struct sr_sideband *sideband = calloc(1, sizeof(*sideband) + cpu_count * sizeof(struct ring));
 
@@ -119,6 +127,7 @@ bool sr_sideband_open(struct sr_spaces *spaces, uint32_t cpu_count, int epoll_fd
         return sr_fail_memory(err);
     pthread_mutex_init(&sideband->lock, NULL);
     sideband->spaces = spaces;
+    sideband->symbols = symbols;
     sideband->epoll_fd = epoll_fd;
     sideband->cpu_count = cpu_count;
     sideband->page_bytes = (size_t)sysconf(_SC_PAGESIZE);
@@ -212,6 +221,16 @@ static void apply_mapping(struct sr_sideband *sideband, int64_t time_ns, union r
     sr_spaces_map(sideband->spaces, time_ns, record->map.tgid, &mapping);
 }
 
+static void apply_program(struct sr_sideband *sideband, const union record *record)
+{
+    bool has_gone = record->program.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+
+    if (sideband->symbols)
+        sr_kernel_symbols_note_program(sideband->symbols, record->program.start,
+                                       record->program.size,
+                                       has_gone ? NULL : record->program.name);
+}
+
 static void apply(struct sr_sideband *sideband, const struct arrival *arrival)
 {
     union record record;
@@ -221,7 +240,7 @@ static void apply(struct sr_sideband *sideband, const struct arrival *arrival)
              SR_MIN(arrival->size, sizeof(record)));
     tgid = record.task.tgid;
     if (record.header.type == PERF_RECORD_KSYMBOL)
-        sideband->kernel_changes++;
+        apply_program(sideband, &record);
     else if (!tgid || tgid > INT32_MAX) /* Outside our pid namespace, or reaped. */
         return;
     else if (record.header.type == PERF_RECORD_MMAP2)
@@ -314,9 +333,4 @@ void sr_sideband_prepare(struct sr_sideband *sideband, int64_t time_ns, uint32_t
     if (parent_tgid && sr_spaces_is_partial(sideband->spaces, fork_ns, parent_tgid))
         ask_proc(sideband, fork_ns, parent_tgid);
     sr_spaces_inherit(sideband->spaces, time_ns, tgid);
-}
-
-uint64_t sr_sideband_kernel_changes(struct sr_sideband *sideband)
-{
-    return sideband->kernel_changes;
 }

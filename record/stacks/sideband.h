@@ -4,13 +4,16 @@
 #define SR_RECORD_STACKS_SIDEBAND_H
 
 #include "base/error.h"
+#include "record/stacks/kernel_symbols.h"
 #include "record/stacks/spaces.h"
 
 struct sr_sideband;
 
-/* `epoll_fd` is woken when a ring is filling up. */
-SR_MUST_CHECK bool sr_sideband_open(struct sr_spaces *spaces, uint32_t cpu_count, int epoll_fd,
-                                    struct sr_sideband **out, struct sr_error *err);
+/* `epoll_fd` is woken when a ring is filling up. `symbols`, if not NULL, is told of BPF programs.
+ */
+SR_MUST_CHECK bool sr_sideband_open(struct sr_spaces *spaces, struct sr_kernel_symbols *symbols,
+                                    uint32_t cpu_count, int epoll_fd, struct sr_sideband **out,
+                                    struct sr_error *err);
 void sr_sideband_close(struct sr_sideband *sideband);
 
 /* The rest may be called from any thread. */
@@ -20,7 +23,5 @@ void sr_sideband_catch_up(struct sr_sideband *sideband, int64_t time_ns);
 /* Catches up, and asks /proc if the process is partly unknown. That waits while the process holds
  * its own mmap_lock. */
 void sr_sideband_prepare(struct sr_sideband *sideband, int64_t time_ns, uint32_t tgid);
-/* How many BPF programs and trampolines have come or gone. */
-uint64_t sr_sideband_kernel_changes(struct sr_sideband *sideband);
 
 #endif

@@ -133,8 +133,9 @@ static bool follow_mappings(struct sr_stacks *stacks, struct sr_error *err)
         return sr_fail_memory(err);
     if (!proc_is_ours()) {
         warn(stacks, "there will be no user stacks: /proc belongs to another pid namespace");
-    } else if (sr_sideband_open(stacks->tools.spaces, stacks->cpu_count, stacks->epoll_fd,
-                                &stacks->tools.sideband, &cause)) {
+    } else if (sr_sideband_open(stacks->tools.spaces, stacks->tools.kernel.symbols,
+                                stacks->cpu_count, stacks->epoll_fd, &stacks->tools.sideband,
+                                &cause)) {
         stacks->settings.user = true;
     } else {
         snprintf(message, sizeof(message),
@@ -410,7 +411,7 @@ bool sr_stacks_kernel_name(struct sr_stacks *stacks, uint64_t address, char *nam
     struct sr_kernel_symbols *symbols = stacks->tools.kernel.symbols;
     struct sr_kernel_place place;
 
-    if (!symbols || !sr_kernel_symbols_find(symbols, address, true, &place))
+    if (!symbols || !sr_kernel_symbols_find(symbols, address, &place))
         return false;
     snprintf(name, size, "%s", place.name);
     return true;

@@ -1,0 +1,80 @@
+"""In programs that we did not write, nearly all time off CPU has a whole user stack."""
+
+import os
+import sys
+
+import pytest
+
+from support.binaries import make_command
+from support.live import Recorder, background, need_program, process_status, record, wait_until
+from support.programs import rep_json, run
+
+pytestmark = pytest.mark.native
+
+ENTRIES = ("_start", "clone", "clone3", "__clone", "__clone3", "thread_start", "_dl_start_user")
+
+
+def is_at_entry(stack):
+    """A stripped program's _start has no name."""
+    return bool(stack) and (stack[-1] in ENTRIES or "__libc_start_main" in stack[-2:])
+
+
+def coverage(path, *names):
+    rows = [row for name in names for row in rep_json("stacks", path, "--name", name)["stacks"]]
+    whole_ns = sum(row["total_ns"] for row in rows if is_at_entry(row["user"]))
+    return whole_ns / sum(row["total_ns"] for row in rows)
+
+
+PYTHON_SOURCE = """
+import ctypes, queue, threading, time
+ctypes.CDLL(None).prctl(15, b"snake")
+jobs = queue.Queue()
+def work():
+    while jobs.get():
+        time.sleep(0.002)
+        sum(range(20000))
+threads = [threading.Thread(target=work) for _ in range(4)]
+for thread in threads: thread.start()
+for job in [1] * 600 + [0] * 4: jobs.put(job)
+for thread in threads: thread.join()
+"""
+
+
+@pytest.mark.slow
+def test_python(path):
+    record(path, command=[sys.executable, "-c", PYTHON_SOURCE])
+    assert coverage(path, "snake") > 0.99
+
+
+@pytest.mark.slow
+def test_redis_under_load(path, tmp_path):
+    socket = tmp_path / "redis.sock"
+    server = [need_program("redis-server"), "--port", "0", "--unixsocket", socket, "--save", ""]
+    with background(*server, cwd=tmp_path):
+        wait_until(socket.exists, "redis to listen")
+        load = [
+            need_program("redis-benchmark"),
+            "-s",
+            socket,
+            "-q",
+            "-n",
+            "200000",
+            "-t",
+            "set,get",
+        ]
+        record(path, command=load)
+    assert coverage(path, "redis-*", "bio_*") > 0.99
+
+
+@pytest.mark.slow
+def test_a_build_of_5000_processes_is_covered_in_bounded_memory(path, tmp_path):
+    if os.environ.get("SCHEDREC_SANITIZED"):
+        pytest.skip("the sanitizers' own memory would be measured")
+    with Recorder(path) as recorder:
+        run(*make_command(tmp_path, 1000), timeout=1200)
+        status = process_status(recorder.pid)
+        descriptors = len(os.listdir(f"/proc/{recorder.pid}/fd"))
+    assert rep_json("info", path)["events_by_type"]["exec"] >= 5000
+    assert int(status["VmHWM"].split()[0]) < 100 * 1024
+    assert descriptors < 500
+    assert coverage(path, "make") > 0.99
