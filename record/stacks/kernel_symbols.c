@@ -92,9 +92,7 @@ static bool begin_reading(struct sr_kernel_symbols *symbols)
 {
     struct sr_error ignored;
 
-    if (symbols->reader.is_running)
-        pthread_join(symbols->reader.id, NULL);
-    symbols->reader.is_running = false;
+    sr_thread_await(&symbols->reader, INT64_MAX);
     return sr_thread_begin(&symbols->reader, "rec-kallsyms", read_symbols, symbols, &ignored);
 }
 
@@ -120,8 +118,7 @@ void sr_kernel_symbols_close(struct sr_kernel_symbols *symbols)
 {
     if (!symbols)
         return;
-    if (symbols->reader.is_running)
-        pthread_join(symbols->reader.id, NULL);
+    sr_thread_await(&symbols->reader, INT64_MAX);
     if (symbols->latest != symbols->first)
         sr_kallsyms_free(symbols->latest);
     sr_kallsyms_free(symbols->first);

@@ -82,7 +82,7 @@ void sr_path_seal(struct sr_draft_path *draft, uint64_t key, uint32_t ref)
 static bool is_covered(const struct sr_user_question *question, uint64_t value)
 {
     return !value || sr_fingerprint_mask(value, question->registers[SR_REGISTER_SP],
-                                          question->code_start, question->code_size);
+                                         question->code_start, question->code_size);
 }
 
 bool sr_fingerprint_decides(const struct sr_unwound *unwound,

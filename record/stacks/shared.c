@@ -1,7 +1,5 @@
 #include "record/stacks/shared.h"
 
-#include "base/array.h"
-
 #include <errno.h>
 #include <time.h>
 
@@ -52,25 +50,53 @@ void sr_link_cut(struct sr_dict_link *link)
     pthread_mutex_unlock(&link->lock);
 }
 
+static void *run_and_tell(void *argument)
+{
+    struct sr_thread_handle *thread = argument;
+
+    pthread_setname_np(pthread_self(), thread->name);
+    thread->run(thread->argument);
+    pthread_mutex_lock(&thread->lock);
+    thread->is_running = false;
+    pthread_cond_signal(&thread->ended);
+    pthread_mutex_unlock(&thread->lock);
+    return NULL;
+}
+
 bool sr_thread_begin(struct sr_thread_handle *thread, const char *name, void *(*run)(void *),
                      void *argument, struct sr_error *err)
 {
-    errno = pthread_create(&thread->id, NULL, run, argument);
-    if (errno)
+    pthread_t id;
+
+    if (!thread->has_begun) {
+        pthread_mutex_init(&thread->lock, NULL);
+        sr_signal_init(&thread->ended);
+    }
+    thread->name = name;
+    thread->run = run;
+    thread->argument = argument;
+    thread->has_begun = thread->is_running = true;
+    errno = pthread_create(&id, NULL, run_and_tell, thread);
+    if (errno) {
+        thread->is_running = false;
         return sr_fail_errno(err, "cannot start the thread %s", name);
-    thread->is_running = true;
-    pthread_setname_np(thread->id, name);
+    }
+    pthread_detach(id);
     return true;
 }
 
 bool sr_thread_await(struct sr_thread_handle *thread, int64_t deadline_ns)
 {
-    int64_t left_ns = SR_MAX(deadline_ns - sr_stacks_now_ns(), SR_MS);
-    struct timespec deadline = to_timespec(sr_stacks_wall_ns() + left_ns);
+    bool has_ended;
 
-    if (thread->is_running && !pthread_timedjoin_np(thread->id, NULL, &deadline))
-        thread->is_running = false;
-    return !thread->is_running;
+    if (!thread->has_begun)
+        return true;
+    pthread_mutex_lock(&thread->lock);
+    while (thread->is_running && sr_stacks_now_ns() < deadline_ns)
+        sr_signal_wait(&thread->ended, &thread->lock, deadline_ns);
+    has_ended = !thread->is_running;
+    pthread_mutex_unlock(&thread->lock);
+    return has_ended;
 }
 
 void sr_signal_init(pthread_cond_t *signal)

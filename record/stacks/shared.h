@@ -24,12 +24,17 @@ struct sr_dict *sr_link_lock(struct sr_dict_link *link);
 void sr_link_unlock(struct sr_dict_link *link);
 void sr_link_cut(struct sr_dict_link *link);
 
-/* A zeroed thread is not running. */
+/* Of a detached thread, which may be left behind. A zeroed handle has none. */
 struct sr_thread_handle {
-    pthread_t id;
-    bool is_running;
+    pthread_mutex_t lock;
+    pthread_cond_t ended;
+    const char *name;
+    void *(*run)(void *);
+    void *argument;
+    bool has_begun, is_running;
 };
 
+/* A handle may be used again once its thread has ended. */
 SR_MUST_CHECK bool sr_thread_begin(struct sr_thread_handle *thread, const char *name,
                                    void *(*run)(void *), void *argument, struct sr_error *err);
 /* False if it is still running at the deadline; what it uses must then stay. */

@@ -22,8 +22,9 @@
 #define BUCKETS_PER_CPU 128
 #define MAX_TICKET_LIFE_NS (2 * SR_SECOND)
 #define TICKET_INTERVAL_NS 20000 /* The hooks' rate limit for one scratch space. */
-#define FINISH_NS (500 * SR_MS)
-#define SLEEPERS_FINISH_NS (50 * SR_MS)
+#define FINISH_ANSWERS_NS (450 * SR_MS)
+#define FINISH_NAMES_NS (700 * SR_MS)
+#define CLOSE_NS (100 * SR_MS)
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define MIN_KERNEL_STACK_BYTES 16384
 
@@ -287,28 +288,29 @@ void sr_stacks_read_sleepers(struct sr_stacks *stacks)
         sr_sleepers_read_all(stacks->sleepers);
 }
 
-static bool stop_threads(struct sr_stacks *stacks, int64_t patience_ns)
-{
-    int64_t now_ns = sr_stacks_now_ns();
-    bool stopped = sr_sleepers_stop(stacks->sleepers, now_ns + SLEEPERS_FINISH_NS);
-
-    stopped &= sr_answerer_stop(stacks->answerer, now_ns + patience_ns / 2);
-    stopped &= sr_namer_stop(stacks->namer, now_ns + patience_ns);
-    return stopped;
-}
-
 void sr_stacks_finish(struct sr_stacks *stacks)
 {
-    stop_threads(stacks, FINISH_NS);
+    int64_t now_ns = sr_stacks_now_ns();
+
+    /* Late stacks are of no use now, so that thread is only told. */
+    sr_sleepers_stop(stacks->sleepers, now_ns);
+    sr_answerer_stop(stacks->answerer, now_ns + FINISH_ANSWERS_NS);
+    sr_namer_stop(stacks->namer, now_ns + FINISH_NAMES_NS);
 }
 
 void sr_stacks_close(struct sr_stacks *stacks)
 {
+    int64_t deadline_ns = sr_stacks_now_ns() + CLOSE_NS;
+    bool stopped;
+
     if (!stacks)
         return;
     sr_link_cut(&stacks->link);
+    stopped = sr_sleepers_stop(stacks->sleepers, deadline_ns);
+    stopped &= sr_answerer_stop(stacks->answerer, deadline_ns);
+    stopped &= sr_namer_stop(stacks->namer, deadline_ns);
     /* A thread that is stuck keeps what it may touch, until the process exits. */
-    if (!stop_threads(stacks, FINISH_NS / 4))
+    if (!stopped)
         return;
     sr_sleepers_free(stacks->sleepers);
     sr_answerer_free(stacks->answerer);

@@ -47,7 +47,7 @@ SR_MUST_CHECK bool sr_stacks_start(struct sr_stacks *stacks, struct sr_error *er
 /* Call it after the snapshot: the threads asleep now will get late user stacks. */
 void sr_stacks_read_sleepers(struct sr_stacks *stacks);
 /* Call it once the hooks are off, before the last events are resolved: it answers and names what
- * is outstanding, for half a second at most. */
+ * is outstanding, for 0.7 s at most. */
 void sr_stacks_finish(struct sr_stacks *stacks);
 /* Call it before closing the object. Accepts NULL. */
 void sr_stacks_close(struct sr_stacks *stacks);

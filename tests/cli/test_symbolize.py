@@ -9,7 +9,7 @@ from support.binaries import CHAIN, build, strip, tool
 from support.programs import rep, rep_lines
 from support.trace import MS
 
-BUILD_ID = "00c0ffee1234"
+BUILD_ID = "00c0ffee12345678"
 WITH_ID = f"-Wl,--build-id=0x{BUILD_ID}"
 
 
@@ -86,7 +86,7 @@ def test_a_layout_that_a_debug_file_cannot_tell_needs_the_binary(trace, tmp_path
 def test_another_build_and_other_files_name_nothing(trace, tmp_path, symbols):
     program = build(tmp_path / "app", WITH_ID)
     path = record_frames(trace, program, CHAIN)
-    build(symbols / "app", f"{WITH_ID}56")
+    build(symbols / "app", f"{WITH_ID}9abcdef0")
     (symbols / "cut").write_bytes(program.read_bytes()[:100])
     (symbols / "loop").symlink_to(symbols)
     (symbols / "device").symlink_to("/dev/zero")

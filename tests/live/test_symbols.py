@@ -19,7 +19,7 @@ def user_stacks(path, name):
     return [event["user_stack"] for event in sleeps_of(path, name)]
 
 
-@pytest.mark.parametrize("build_id", ["sha1", "none"])
+@pytest.mark.parametrize("build_id", ["uuid", "none"])
 @pytest.mark.parametrize("replace", ["mv", "cp"])
 def test_two_programs_at_one_path_keep_their_own_names(path, tmp_path, replace, build_id):
     build(tmp_path / "app", "-DP=a_", f"-Wl,--build-id={build_id}")
@@ -56,9 +56,9 @@ def test_a_program_in_another_mount_namespace_is_not_ours_at_that_path(path, tmp
 
 def test_a_debug_file_is_found_by_build_id_in_a_container(path, tmp_path):
     need_root()
-    strip(build(tmp_path / "app", "-Wl,--build-id=0x12345678abcd"))
+    strip(build(tmp_path / "app", "-Wl,--build-id=0x12345678abcdef01"))
     script = """mount -t tmpfs none /usr/lib/debug; mkdir -p /usr/lib/debug/.build-id/12
-        cp app.debug /usr/lib/debug/.build-id/12/345678abcd.debug; ./app 1000000"""
+        cp app.debug /usr/lib/debug/.build-id/12/345678abcdef01.debug; ./app 1000000"""
     if not Path("/usr/lib/debug").is_dir():
         pytest.skip("there is no /usr/lib/debug to mount over")
     record(path, command=[need_program("unshare"), "-m", "sh", "-ec", script], cwd=tmp_path)
