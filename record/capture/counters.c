@@ -52,6 +52,7 @@ static bool store_total(struct sr_capture *capture, int64_t time_ns, enum sr_cou
 
 static bool store_own_cost(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
 {
+    uint64_t peak_bytes = sr_machine_peak_memory();
     struct rusage usage;
     int64_t cpu_ns;
 
@@ -60,7 +61,7 @@ static bool store_own_cost(struct sr_capture *capture, int64_t time_ns, struct s
              (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * SR_US;
     return store_total(capture, time_ns, SR_COUNTER_RECORDER_CPU_NS, (uint64_t)cpu_ns, err) &&
            store_total(capture, time_ns, SR_COUNTER_RECORDER_MAX_RSS_BYTES,
-                       (uint64_t)usage.ru_maxrss * 1024, err) &&
+                       peak_bytes ? peak_bytes : (uint64_t)usage.ru_maxrss * 1024, err) &&
            store_total(capture, time_ns, SR_COUNTER_HOOK_NS, capture->totals.hook_ns, err);
 }
 

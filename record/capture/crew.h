@@ -13,7 +13,8 @@ void sr_crew_stop(struct sr_crew *crew);
 /* Keeps a member other than the first on those of `cpus` that the caller may use, if any. */
 void sr_crew_place(struct sr_crew *crew, unsigned member, const struct sr_cpu_set *cpus);
 
-/* Calls job(argument, member) on every member, and returns when all have. It fits sr_parallel. */
-void sr_crew_run(void *crew, void (*job)(void *argument, unsigned member), void *argument);
+/* Calls job(argument, member) on every member, and returns when all have. It fits sr_parallel,
+ * with the crew as its context. */
+void sr_crew_run(void *context, void (*job)(void *argument, unsigned member), void *argument);
 
 #endif

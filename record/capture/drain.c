@@ -81,7 +81,8 @@ static bool resolve_stacks(const struct sr_drain *drain, struct sr_event *event,
 /* The watermark waits for held events only so long. */
 static bool has_waited_enough(const struct sr_drain *drain, const struct sr_event *event)
 {
-    return drain->out_of_patience || drain->now_ns - event->time_ns > SR_STACKS_PATIENCE_NS;
+    return drain->out_of_patience ||
+           drain->now_ns - SR_MAX(event->time_ns, drain->resumed_ns) > SR_STACKS_PATIENCE_NS;
 }
 
 /* Takes the event at the batch's end, whose stack fields hold references. */

@@ -47,6 +47,7 @@ struct sr_drain {
     int64_t start_ns, end_ns;  /* Of the trace. */
     int64_t watermark_ns;
     int64_t now_ns;       /* From before this pass. */
+    int64_t resumed_ns;   /* When rec last came out of a standstill. */
     bool discarding;      /* The output has no room. */
     bool out_of_patience; /* No event may wait for its stacks. */
 };

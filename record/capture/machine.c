@@ -239,6 +239,17 @@ uint64_t sr_machine_memory_limit(void)
     return lowest;
 }
 
+uint64_t sr_machine_peak_memory(void)
+{
+    const char *label = "\nVmHWM:", *line;
+    char status[4096];
+
+    if (!read_text("/proc/self/status", status, sizeof(status)))
+        return 0;
+    line = strstr(status, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
+}
+
 bool sr_machine_has_kernel_clock(void)
 {
     char text[256], *rest = text + strlen("monotonic");

@@ -48,6 +48,9 @@ SR_MUST_CHECK bool sr_machine_find_cgroup(const char *path, uint64_t *id, bool *
 /* The lowest limit on this process's memory cgroup and its ancestors, or UINT64_MAX. */
 uint64_t sr_machine_memory_limit(void);
 
+/* 0 if it cannot be read. The figure in getrusage survives exec, so it may be the parent's. */
+uint64_t sr_machine_peak_memory(void);
+
 /* False inside a time namespace whose monotonic clock is not the kernel's. */
 bool sr_machine_has_kernel_clock(void);
 int64_t sr_monotonic_ns(void);

@@ -18,6 +18,7 @@
 #define LONGEST_HOLD_NS (SR_STACKS_PATIENCE_NS + 50 * SR_MS)
 /* While the output has no room, or a ring is not yet whole. */
 #define RETRY_NS (20 * SR_MS)
+#define STANDSTILL_NS (ROUND_NS + 50 * SR_MS)
 #define WALL_JUMP_NS (10 * SR_MS)
 
 void sr_rounds_start(struct sr_capture *capture)
@@ -54,9 +55,25 @@ static void relieve_rings(struct sr_capture *capture)
     }
 }
 
+/* Whatever stopped this thread has stopped the unwinder too, so its time to answer starts afresh;
+ * though not over and over while events are waiting. */
+static void begin_pass(struct sr_capture *capture)
+{
+    struct sr_drain *drain = &capture->drain;
+    int64_t now_ns = sr_monotonic_ns();
+    bool is_holding = false;
+
+    for (unsigned lane = 0; lane < capture->lane_count; lane++)
+        is_holding |= capture->lanes[lane].held.count != 0;
+    if (now_ns - drain->now_ns > STANDSTILL_NS &&
+        (!is_holding || now_ns - drain->resumed_ns > 4 * SR_STACKS_PATIENCE_NS))
+        drain->resumed_ns = now_ns;
+    drain->now_ns = now_ns;
+}
+
 static bool drain_rings(struct sr_capture *capture, struct sr_error *err)
 {
-    capture->drain.now_ns = sr_monotonic_ns();
+    begin_pass(capture);
     sr_crew_run(capture->crew, drain_lane, capture);
     for (unsigned lane = 0; lane < capture->lane_count; lane++) {
         if (capture->lanes[lane].failed) {
@@ -92,7 +109,9 @@ static int64_t choose_watermark(const struct sr_capture *capture)
 
     for (unsigned lane = 0; lane < capture->lane_count; lane++)
         complete_ns = SR_MIN(complete_ns, sr_lane_complete_ns(&capture->lanes[lane]));
-    return SR_MAX(complete_ns, capture->drain.now_ns - LONGEST_HOLD_NS) - CLOCK_SLACK_NS;
+    if (capture->drain.now_ns - capture->drain.resumed_ns > LONGEST_HOLD_NS)
+        complete_ns = SR_MAX(complete_ns, capture->drain.now_ns - LONGEST_HOLD_NS);
+    return complete_ns - CLOCK_SLACK_NS;
 }
 
 static void follow_wall_clock(struct sr_capture *capture)

@@ -145,3 +145,10 @@ def test_the_host_and_its_cpus_are_described(path):
             assert cpu["steal_ns"] >= 0
     own = [each for each in events(path, "thread", "--checkpoint") if "recorder" in each["flags"]]
     assert {each["tgid"] for each in own} == {recorder.pid}
+
+
+@pytest.mark.native
+def test_the_recorders_peak_memory_is_not_its_parents(path):
+    ballast = b"x" * (400 << 20)
+    record(path, "-e", "sched", "--no-stacks", "-d", "10ms")
+    assert 0 < rep_json("info", path)["recorder"]["max_rss_bytes"] < len(ballast)
