@@ -228,6 +228,9 @@ void sr_say_explanation(struct sr_phrase *phrase, const struct sr_explanation *e
         if (next != step + 1)
             sr_say(phrase, "a chain of threads that ends at ");
         say_who(phrase, next);
+        if (next->thread_count == 1 && step->name && *step->name &&
+            strcmp(step->name, next->name) == 0)
+            sr_say(phrase, " (%lu)", (unsigned long)next->tid);
         sr_say(phrase, ", which ");
         *time = '\0';
         /* A hop that explains only part of the wait says how much. */

@@ -60,7 +60,7 @@ class Schedule:
         for tid in self.threads:
             self.trace.thread(tid, f"t{tid}")
         actions = [self._switch] * 6 + [self._wake] * 5 + [self._interrupt] * 2
-        actions += [self._migrate, self._fork, self._queue_work, self._run_work]
+        actions += [self._migrate, self._fork] + [self._queue_work, self._run_work] * 3
         for self.now in range(self.ticks):  # noqa: B020
             if self.gap and self.now == self.gap.start:
                 self.trace.lost(
@@ -175,7 +175,7 @@ class Schedule:
             self._emit(cpu, "work_end", tid=thread.tid, work=thread.work[2])
             thread.work = None
         elif self.queued:
-            thread.work = self.queued.pop(0)
+            thread.work = self.queued.pop()
             self._emit(cpu, "work_start", tid=thread.tid, work=thread.work[2], name="job")
 
     def hidden(self, subject, tick):
