@@ -155,28 +155,36 @@ __noinline int send_scratch(uint32_t cpu, uint32_t type, uint32_t flags, uint32_
     return !bpf_ringbuf_output(ring, out, checked_size, BPF_RB_NO_WAKEUP);
 }
 
-/* Interrupts must be off. A description that finds no room is tried again next time. */
+/* A description that finds no room is tried again next time. */
+__noinline int describe(uint32_t cpu, uint64_t address, uint64_t print)
+{
+    struct sr_hook hook = {.slot = slot_of(cpu)};
+    uint32_t tid = print;
+    struct sr_described *set = described_set(tid);
+    bool known;
+
+    if (!set || !hook.slot || is_under(&hook, SR_PRESSURE_SHED_MINOR))
+        return 0;
+    known = (uint32_t)set->ways[0] == tid || (uint32_t)set->ways[1] == tid;
+    if (send_scratch(cpu, SR_RAW_DESCRIPTION, known ? 0 : SR_DESCRIBE_IDENTITY,
+                     fill_description(cpu, address)))
+        remember(set, print);
+    return 0;
+}
+
+/* Interrupts must be off. */
 static __always_inline void describe_if_changed(const struct sr_hook *hook,
                                                 struct task_struct *task, uint32_t tid)
 {
-    struct sr_described *set;
+    const struct sr_described *set;
     uint64_t print;
-    uint32_t size;
-    bool known;
 
     if (!tid)
         return;
     set = described_set(tid);
     print = fingerprint(task, tid);
-    if (!set || set->ways[0] == print || set->ways[1] == print)
-        return;
-    if (is_under(hook, SR_PRESSURE_SHED_MINOR))
-        return;
-    known = (uint32_t)set->ways[0] == tid || (uint32_t)set->ways[1] == tid;
-    size = fill_description(hook->cpu_id, address_of(task));
-    if (!send_scratch(hook->cpu_id, SR_RAW_DESCRIPTION, known ? 0 : SR_DESCRIBE_IDENTITY, size))
-        return;
-    remember(set, print);
+    if (set && set->ways[0] != print && set->ways[1] != print)
+        describe(hook->cpu_id, address_of(task), print);
 }
 
 static __always_inline void mark_described(struct task_struct *task)

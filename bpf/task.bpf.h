@@ -31,12 +31,13 @@ static __always_inline bool is_in_iowait(struct task_struct *task)
     return (bits << __builtin_preserve_field_info(task->in_iowait, BPF_FIELD_LSHIFT_U64)) >> 63;
 }
 
-static __always_inline enum sr_task_state task_state(struct task_struct *task, uint32_t raw)
+/* Inlined, each result would be a path of its own for the verifier, to the end of the hook. */
+__noinline int decode_state(uint32_t raw, uint32_t exit_state)
 {
     if (raw == TASK_INTERRUPTIBLE)
         return SR_TASK_SLEEPING;
     if (raw & TASK_DEAD)
-        return task->exit_state & EXIT_ZOMBIE ? SR_TASK_ZOMBIE : SR_TASK_DEAD;
+        return exit_state & EXIT_ZOMBIE ? SR_TASK_ZOMBIE : SR_TASK_DEAD;
     if (raw & TASK_FROZEN)
         return SR_TASK_FROZEN;
     if (raw & TASK_PARKED)
@@ -48,6 +49,11 @@ static __always_inline enum sr_task_state task_state(struct task_struct *task, u
     if (raw & (TASK_UNINTERRUPTIBLE | TASK_RTLOCK_WAIT))
         return raw & TASK_NOLOAD ? SR_TASK_IDLE : SR_TASK_BLOCKED;
     return raw & TASK_INTERRUPTIBLE ? SR_TASK_SLEEPING : SR_TASK_RUNNABLE;
+}
+
+static __always_inline enum sr_task_state task_state(struct task_struct *task, uint32_t raw)
+{
+    return decode_state(raw, raw & TASK_DEAD ? task->exit_state : 0);
 }
 
 static __always_inline bool is_final(enum sr_task_state state)

@@ -122,7 +122,7 @@ bool sr_capture_start(struct sr_capture *capture, struct sr_error *err)
     if (!take_first_snapshot(capture, err))
         return false;
     /* What happened during the snapshot goes, with it, into the opening checkpoint. */
-    capture->header.start_ns = SR_MAX(sr_monotonic_ns(), capture->snapshot_end_ns + 1);
+    capture->header.start_ns = sr_monotonic_ns() + 1;
     sr_rounds_start(capture);
     sr_stacks_read_sleepers(capture->stacks);
     return open_writer(capture, err) && sr_cpus_store_all(capture, enabled_ns, err);

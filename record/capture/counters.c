@@ -11,6 +11,19 @@ void sr_counters_start(struct sr_capture *capture)
         capture->cpus[cpu].first_steal_ns = capture->steal_ns[cpu];
 }
 
+uint64_t sr_counters_read_attempts(struct sr_capture *capture)
+{
+    uint64_t sum = 0;
+
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
+        const volatile struct sr_cpu_slot *slot = &capture->bpf.slots[cpu];
+
+        capture->cpus[cpu].attempts = slot->attempted + slot->attempted_nestable;
+        sum += capture->cpus[cpu].attempts;
+    }
+    return sum;
+}
+
 /* Stores a counter unless `stored`, its last stored value plus one, says that it is unchanged. */
 static bool store(struct sr_capture *capture, int64_t time_ns, struct sr_counter counter,
                   uint64_t *stored, struct sr_error *err)
@@ -29,8 +42,8 @@ static bool store_for_cpu(struct sr_capture *capture, uint32_t id, int64_t time_
     const volatile struct sr_cpu_slot *slot = &capture->bpf.slots[id];
     const struct sr_source *source = &capture->drain.sources[id];
     struct sr_cpu *cpu = &capture->cpus[id];
-    uint64_t attempts = slot->attempted + slot->attempted_nestable +
-                        (uint64_t)(source->attempts_correction + source->misplaced_correction);
+    uint64_t attempts =
+        cpu->attempts + (uint64_t)(source->attempts_correction + source->misplaced_correction);
     uint64_t steal_ns = SR_MAX(capture->steal_ns[id], cpu->first_steal_ns) - cpu->first_steal_ns;
 
     capture->totals.hook_ns += slot->timed_ns * SR_CHECK_PERIOD;

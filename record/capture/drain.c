@@ -316,7 +316,8 @@ static bool keep_unusual(const struct sr_drain *drain, struct sr_source *source,
 {
     if (time_ns < drain->start_ns || time_ns > drain->end_ns) {
         source->attempts_correction -= is_event(head);
-        return time_ns <= drain->end_ns;
+        /* The opening checkpoint takes early ones, until it is written. */
+        return time_ns < drain->start_ns && drain->watermark_ns == drain->start_ns;
     }
     if (head->type == SR_EVENT_IRQ_ENTRY)
         read_irq_name(drain->describer.names, source, head, size);
@@ -332,6 +333,7 @@ static void take_record(struct sr_lane *lane, const struct sr_drain *drain,
     int64_t time_ns;
     bool has_stacks;
 
+    source->events_read += is_event(head);
     if (!is_owned_by(source, head)) {
         reject(drain, source, head);
         return;

@@ -22,7 +22,8 @@ struct sr_gap {
 struct sr_source {
     struct sr_ring ring;
     uint32_t cpu;
-    int64_t complete_ns; /* Every record from before this time has been read. */
+    int64_t complete_ns;  /* Every record from before this time has been read. */
+    uint64_t events_read; /* Whatever became of them. */
     /* What to add to the hooks' count of attempts, which includes those outside the trace. */
     int64_t attempts_correction;
     struct sr_gap discarded;

@@ -219,6 +219,7 @@ static bool end_round(struct sr_capture *capture, struct sr_error *err)
     }
     if (now_ns >= capture->next_counters_ns) {
         capture->next_counters_ns = now_ns + COUNTERS_NS - ROUND_NS / 2;
+        sr_counters_read_attempts(capture);
         if (!sr_counters_store(capture, watermark_ns - 1, err))
             return false;
     }
@@ -258,7 +259,8 @@ static bool wait_for_work(struct sr_capture *capture, int wake_fd, int64_t max_w
                           struct sr_error *err)
 {
     struct pollfd watched[] = {{capture->fill_marks, POLLIN, 0}, {wake_fd, POLLIN, 0}};
-    int64_t wait_ns = SR_MAX(SR_MIN(capture->next_round_ns - sr_monotonic_ns(), max_wait_ns), 0);
+    int64_t until_round_ns = capture->next_round_ns - sr_monotonic_ns();
+    int64_t wait_ns = SR_MAX(SR_MIN(until_round_ns, max_wait_ns), 0);
     struct timespec timeout = {wait_ns / SR_SECOND, wait_ns % SR_SECOND};
     struct epoll_event marks[256];
 
@@ -281,36 +283,28 @@ bool sr_capture_flush(struct sr_capture *capture, struct sr_error *err)
     return work(capture, true, err);
 }
 
-static uint64_t count_attempts(const struct sr_capture *capture)
-{
-    uint64_t attempts = 0;
-
-    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
-        const volatile struct sr_cpu_slot *slot = &capture->bpf.slots[cpu];
-
-        attempts += slot->attempted + slot->attempted_nestable;
-    }
-    return attempts;
-}
-
 /* Hooks that began before they were turned off may still be running. */
 static bool drain_to_the_end(struct sr_capture *capture, struct sr_error *err)
 {
     int64_t give_up_ns = sr_monotonic_ns() + LONGEST_HOLD_NS;
     const struct timespec pause = {0, SR_MS};
-    uint64_t attempts;
 
     capture->drain.discarding = false;
     capture->drain.out_of_patience = true;
-    do {
-        attempts = count_attempts(capture);
-        nanosleep(&pause, NULL);
+    for (;;) {
+        uint64_t attempts = sr_counters_read_attempts(capture);
+        uint64_t settled;
+
         if (!drain_rings(capture, err))
             return false;
-    } while (capture->drain.now_ns < give_up_ns &&
-             (attempts != count_attempts(capture) ||
-              choose_watermark(capture) + CLOCK_SLACK_NS < capture->drain.now_ns));
-    return true;
+        settled = capture->totals.lost_by_cause[SR_LOSS_RING_FULL] +
+                  capture->totals.lost_by_cause[SR_LOSS_SHED];
+        for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
+            settled += capture->drain.sources[cpu].events_read;
+        if (settled == attempts || capture->drain.now_ns >= give_up_ns)
+            return true;
+        nanosleep(&pause, NULL);
+    }
 }
 
 bool sr_capture_finish(struct sr_capture *capture, struct sr_error *err)

@@ -16,7 +16,7 @@ struct sr_cpu {
     uint64_t changes_read;
     int64_t changed_ns;
     bool is_waking_up;
-    uint64_t stored_attempts;
+    uint64_t attempts, stored_attempts;
     uint64_t first_steal_ns, stored_steal_ns;
 };
 
@@ -106,6 +106,8 @@ SR_MUST_CHECK bool sr_losses_store_skips(struct sr_capture *capture, struct sr_e
 
 /* counters.c */
 void sr_counters_start(struct sr_capture *capture);
+/* Notes each CPU's count of attempted events, to be stored, and returns their sum. */
+uint64_t sr_counters_read_attempts(struct sr_capture *capture);
 SR_MUST_CHECK bool sr_counters_store(struct sr_capture *capture, int64_t time_ns,
                                      struct sr_error *err);
 

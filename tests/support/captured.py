@@ -36,6 +36,6 @@ def assert_all_accounted_for(path):
                 seen[event["cpu"]] += event["count"]
         elif event["cpu"] is not None and event["type"] not in DESCRIPTIONS:
             seen[event["cpu"]] += 1
-    assert +seen == +attempted
+    assert +seen == +attempted, (seen, attempted, losses)
     assert attempted.total() > 0
     return losses
