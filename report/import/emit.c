@@ -103,26 +103,30 @@ struct sr_event *sr_import_queued(struct sr_import_pass *pass, uint64_t count)
     return &pass->backlog[(count - 1) % SR_IMPORT_BACKLOG];
 }
 
+static bool add_gap(struct sr_import_pass *pass, struct sr_text_gap gap)
+{
+    gap.order = pass->found.gaps.count;
+    return pass->writer || sr_array_push(&pass->found.gaps, gap) || sr_fail_memory(pass->err);
+}
+
 bool sr_import_gap(struct sr_import_pass *pass, struct sr_text_gap gap)
 {
-    struct sr_text_cpu *cpu = gap.cpu == SR_NO_CPU ? NULL : &pass->cpus[gap.cpu];
+    if (gap.cpu == SR_NO_CPU)
+        return add_gap(pass, gap);
 
-    if (cpu) {
-        cpu->tid = SR_NO_TID;
-        cpu->in_irq = cpu->in_softirq = cpu->in_timer = false;
-    }
-    if (pass->writer)
-        return true;
-    if (cpu && cpu->open_gap && gap.end_ns < 0) {
+    struct sr_text_cpu *cpu = &pass->cpus[gap.cpu];
+
+    cpu->tid = SR_NO_TID;
+    cpu->in_irq = cpu->in_softirq = cpu->in_timer = false;
+    if (cpu->open_gap && gap.end_ns < 0) {
         uint64_t *total = &pass->found.gaps.items[cpu->open_gap - 1].count;
 
         *total += SR_MIN(gap.count, INT64_MAX - *total);
         return true;
     }
-    gap.order = pass->found.gaps.count;
-    if (!sr_array_push(&pass->found.gaps, gap))
-        return sr_fail_memory(pass->err);
-    if (cpu && gap.end_ns < 0)
+    if (!add_gap(pass, gap))
+        return false;
+    if (gap.end_ns < 0)
         cpu->open_gap = pass->found.gaps.count;
     return true;
 }
