@@ -3,11 +3,12 @@
 import csv
 import io
 import re
+import shlex
 import unicodedata
 
 import pytest
 
-from support.programs import rep, rep_json, rep_lines
+from support.programs import SOURCE, rep, rep_json, rep_lines
 from support.tables import table
 from support.terminal import on_terminal
 from support.trace import MS, SECOND, START_NS, Trace
@@ -176,3 +177,18 @@ def test_every_command_has_help_with_an_example():
         assert text == rep("help", command).stdout
         assert re.search(r"^Examples?:\n  rep ", text, re.M)
         assert max(map(len, (overview + text.split("\nExample")[0]).splitlines())) <= 80
+
+
+def test_the_examples_in_help_and_in_the_manual_parse():
+    """The options are checked up to --help, which then stops the command from running."""
+    commands = re.findall(r"(?m)^  (\w+)  +[A-Z]", rep("--help").stdout)
+    examples = [x for c in commands for x in re.findall(r"(?m)^  rep (.*)", rep(c, "-h").stdout)]
+    for page in ("exports.md", "from-perf.md"):
+        examples += re.findall(
+            r"(?m)(?:`|^|\| )rep ([^`\n]*)", (SOURCE / "docs" / page).read_text()
+        )
+    assert len(examples) > 60
+    for example in examples:
+        assert rep(*shlex.split(re.split(" [>|] ", example)[0]), "--help").stdout.startswith(
+            "Usage"
+        )
