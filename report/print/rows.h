@@ -29,7 +29,7 @@ struct sr_table {
     const struct sr_console *console;
     struct sr_table_spec spec;
     size_t column_count, row_count, row_limit;
-    SR_ARRAY(struct sr_value) values; /* Row after row; only the latest row if it streams. */
+    SR_ARRAY(struct sr_value) values; /* Row after row, of those that may yet be printed. */
     SR_ARRAY(char) text;
     SR_ARRAY(char) joined; /* Room for the longest cell's items, with separators. */
     struct sr_sort_key keys[SR_MAX_SORT_KEYS];
@@ -43,6 +43,11 @@ struct sr_row {
 };
 
 #define SR_STACK_SEPARATOR " <- "
+
+static inline size_t sr_rows_held(const struct sr_table *table)
+{
+    return table->values.count / table->column_count;
+}
 
 static inline bool sr_column_has_items(const struct sr_column *column)
 {
@@ -70,7 +75,10 @@ const char *sr_join_items(const struct sr_table *table, const struct sr_value *v
                           const char *separator);
 
 SR_MUST_CHECK bool sr_sort_parse(struct sr_table *table, const char *text, struct sr_error *err);
-void sr_sort_rows(struct sr_row *rows, size_t count);
+/* The rows held, sorted; the caller frees them. NULL if memory ran out. */
+struct sr_row *sr_rows_in_order(const struct sr_table *table);
+/* Forgets the rows that are past the limit already. False if memory ran out. */
+SR_MUST_CHECK bool sr_rows_keep_top(struct sr_table *table);
 
 /* Chooses the widths: from the rows, or for a streamed table from the columns. */
 void sr_aligned_measure(struct sr_table *table, const struct sr_row *rows, size_t count);

@@ -1,4 +1,4 @@
-/* --sort: its keys, and the order that they give. */
+/* --sort and --top: the keys, the order that they give, and the rows that stay. */
 #include "report/print/rows.h"
 
 #include <strings.h>
@@ -139,8 +139,50 @@ static int compare_rows(const void *left, const void *right)
     return COMPARE(a->values, b->values);
 }
 
-void sr_sort_rows(struct sr_row *rows, size_t count)
+struct sr_row *sr_rows_in_order(const struct sr_table *table)
 {
-    if (count && rows->table->key_count)
-        qsort(rows, count, sizeof(*rows), compare_rows);
+    size_t count = sr_rows_held(table);
+    struct sr_row *rows = calloc(count + 1, sizeof(*rows));
+
+    if (!rows)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        rows[i] = (struct sr_row){table, table->values.items + i * table->column_count};
+    qsort(rows, count, sizeof(*rows), compare_rows);
+    return rows;
+}
+
+static bool copy_value(struct sr_table *to, const struct sr_row *row, size_t column)
+{
+    struct sr_value value = row->values[column];
+
+    if (sr_column_has_items(&to->spec.columns[column]) && value.number) {
+        const char *first = sr_first_item(row->table, &value), *end = first;
+
+        for (int64_t i = 0; i < value.number; i++)
+            end = sr_next_item(end);
+        value.items = to->text.count;
+        for (const char *byte = first; byte < end; byte++)
+            if (!sr_array_push(&to->text, *byte))
+                return false;
+    }
+    return sr_array_push(&to->values, value);
+}
+
+bool sr_rows_keep_top(struct sr_table *table)
+{
+    struct sr_table kept = {.spec = table->spec};
+    struct sr_row *rows = sr_rows_in_order(table);
+    size_t count = SR_MIN(sr_rows_held(table), table->row_limit);
+    bool copied = rows != NULL;
+
+    for (size_t row = 0; copied && row < count; row++)
+        for (size_t column = 0; copied && column < table->column_count; column++)
+            copied = copy_value(&kept, &rows[row], column);
+    free(rows);
+    sr_array_free(&table->values);
+    sr_array_free(&table->text);
+    table->values = kept.values;
+    table->text = kept.text;
+    return copied;
 }

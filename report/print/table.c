@@ -8,6 +8,7 @@
 #include <math.h>
 
 #define DEFAULT_TEXT_ROWS 20
+#define SPARE_ROWS 4096
 
 static size_t row_limit(const struct sr_console *console, const struct sr_table_spec *spec)
 {
@@ -243,6 +244,13 @@ static void put_row(const struct sr_table *table, const struct sr_value *values,
         sr_aligned_put_row(table, values);
 }
 
+static bool holds_too_many(const struct sr_table *table)
+{
+    size_t held = sr_rows_held(table);
+
+    return held > SPARE_ROWS && (held - SPARE_ROWS) / 2 >= table->row_limit;
+}
+
 bool sr_table_is_full(const struct sr_table *table)
 {
     return table->spec.streams && table->row_count >= table->row_limit;
@@ -256,7 +264,7 @@ bool sr_table_add(struct sr_table *table, const struct sr_cell *cells, struct sr
         return sr_fail_memory(err);
     table->row_count++;
     if (!table->spec.streams)
-        return true;
+        return !holds_too_many(table) || sr_rows_keep_top(table) || sr_fail_memory(err);
 
     struct sr_json json = {.file = table->console->file};
 
@@ -304,13 +312,10 @@ bool sr_table_finish(struct sr_table *table, struct sr_error *err)
         return sr_console_check(table->console, err);
     }
 
-    struct sr_row *rows = calloc(table->row_count + 1, sizeof(*rows));
+    struct sr_row *rows = sr_rows_in_order(table);
 
     if (!rows)
         return sr_fail_memory(err);
-    for (size_t i = 0; i < table->row_count; i++)
-        rows[i] = (struct sr_row){table, table->values.items + i * table->column_count};
-    sr_sort_rows(rows, table->row_count);
     put_rows(table, rows, SR_MIN(table->row_count, table->row_limit));
     free(rows);
     return sr_console_check(table->console, err);

@@ -136,6 +136,18 @@ def test_sort_and_top(path):
     assert tids(path, "--sort", "name", "--top", 3) == [13, 10, 11]
 
 
+def test_the_top_of_many_rows_is_the_head_of_them_all(trace):
+    """Past a few thousand, rows that cannot reach the top are dropped as they come."""
+    for tid in range(1, 10_000):
+        trace.thread(tid, f"t{tid * 7919 % 1000}")
+    path = trace.write(MS)
+    assert (
+        table("threads", path, "--sort", "name", "--top", 35)
+        == (table("threads", path, "--sort", "name")[:35])
+    )
+    assert rep("threads", path).stdout.endswith("... and 9,979 more (--top all)\n")
+
+
 def test_text_shows_the_top_rows_and_data_shows_all(path):
     assert rep("threads", path).stdout.endswith("... and 10 more (--top all)\n")
     assert len(rep("threads", path, "--top", "all").stdout.splitlines()) == 31
