@@ -52,7 +52,7 @@ static bool reshape(struct sr_histogram *histogram, unsigned bucket, bool wide)
     histogram->first_bucket = (uint16_t)first;
     histogram->bucket_count = (uint16_t)(end - first);
     histogram->wide = wide;
-    for (unsigned i = 0; i < old.bucket_count; i++)
+    for (unsigned i = 0; old.cells && i < old.bucket_count; i++)
         set_count(histogram, old.first_bucket - first + i, count_at(&old, i));
     free(old.cells);
     return true;
@@ -60,7 +60,7 @@ static bool reshape(struct sr_histogram *histogram, unsigned bucket, bool wide)
 
 static bool add_to_bucket(struct sr_histogram *histogram, unsigned bucket, uint64_t count)
 {
-    if (bucket - histogram->first_bucket >= histogram->bucket_count &&
+    if ((!histogram->cells || bucket - histogram->first_bucket >= histogram->bucket_count) &&
         !reshape(histogram, bucket, histogram->wide))
         return false;
     count += count_at(histogram, bucket - histogram->first_bucket);
