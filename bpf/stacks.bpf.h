@@ -37,17 +37,34 @@ static __always_inline void want_late_stack(uint32_t tid)
         tables->wanted_generation = generation;
 }
 
+/* A function that is not static can return only a number. */
+static __always_inline uint64_t pack_stacks(struct sr_raw_stacks stacks)
+{
+    return (uint64_t)stacks.user << 32 | stacks.kernel;
+}
+
+static __always_inline struct sr_raw_stacks unpack_stacks(uint64_t packed)
+{
+    return (struct sr_raw_stacks){(uint32_t)packed, packed >> 32};
+}
+
+__noinline uint64_t stack_skip(uint32_t site, uint32_t context, uint32_t reason)
+{
+    struct sr_raw_stacks stacks = {stack_settings.kernel ? reason : 0, 0};
+
+    if (stack_settings.user && wants_user_stack(site, context) && has_user_stack(stack_owner())) {
+        stacks.user = reason;
+        if (site == SR_SITE_SWITCH && reason != SR_REF_FILTERED)
+            want_late_stack(current_tid());
+    }
+    return pack_stacks(stacks);
+}
+
 /* In place of take_stacks; `reason` is a reference of the kind SR_REF_SKIPPED. */
 static __always_inline struct sr_raw_stacks skip_stacks(enum sr_site site, uint32_t context,
                                                         uint32_t reason)
 {
-    struct sr_raw_stacks stacks = {stack_settings.kernel ? reason : 0, 0};
-
-    if (stack_settings.user && wants_user_stack(site, context) && has_user_stack(stack_owner()))
-        stacks.user = reason;
-    if (site == SR_SITE_SWITCH && stacks.user && reason != SR_REF_FILTERED)
-        want_late_stack(current_tid());
-    return stacks;
+    return unpack_stacks(stack_skip(site, context, reason));
 }
 
 static __always_inline void count_stacks(struct sr_raw_stacks stacks)
@@ -64,20 +81,37 @@ static __always_inline void count_stacks(struct sr_raw_stacks stacks)
                     ((stacks.user & ~(stacks.user >> 1)) >> 30 & 1);
 }
 
-/* Call it from the program itself, before reserving the event and reading the clock. `context` is
- * an sr_context. */
-static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site site,
-                                                        uint32_t context)
+/* Adds the user stack to a kernel one, and frees the scratch space. */
+__noinline uint64_t stack_finish(uint32_t slot, uint32_t kernel)
 {
-    uint32_t slot = scratch_slot(site, context);
-    struct sr_raw_stacks stacks = {0};
+    struct sr_raw_stacks stacks = {kernel, 0};
     struct stack_scratch *scratch;
     struct task_struct *task;
 
-    if (!stack_settings.kernel && !stack_settings.user)
-        return stacks;
+    if (!are_stacks_on() || !(scratch = get_scratch(slot)))
+        return 0;
     task = stack_owner();
-    if (site == SR_SITE_SAMPLE && READ_FIELD(task, flags) & PF_VCPU)
+    if (stack_settings.user && slot < SR_SITES && has_user_stack(task))
+        stacks.user = stack_take_user(slot, process_of(task));
+    *(volatile uint32_t *)&scratch->busy = false;
+    if (slot == SR_SITE_SWITCH && stacks.user == SR_REF_RATE_LIMITED)
+        want_late_stack(current_tid());
+    count_stacks(stacks);
+    return pack_stacks(stacks);
+}
+
+/* Call it from the program itself, before reserving the event and reading the clock. `context` is
+ * an sr_context. The verifier goes through this once for each way of getting here, so it has only
+ * what needs `ctx`. */
+static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site site,
+                                                        uint32_t context)
+{
+    uint32_t slot = scratch_slot(site, context), kernel;
+    struct stack_scratch *scratch;
+
+    if (!are_stacks_on())
+        return (struct sr_raw_stacks){0};
+    if (site == SR_SITE_SAMPLE && read_flags(stack_owner()) & PF_VCPU)
         return skip_stacks(site, context, SR_REF_GUEST);
     scratch = get_scratch(slot);
     /* Whatever interrupts between the test and the store is done before this goes on. */
@@ -86,16 +120,11 @@ static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site 
     *(volatile uint32_t *)&scratch->busy = true;
     scratch->site = site;
     store_address(&scratch->arguments, ctx);
-    store_address(&scratch->registers, user_registers_of(task));
-    if (stack_settings.kernel)
-        stacks.kernel = take_kernel_stack(ctx, site, slot, scratch);
-    if (stack_settings.user && wants_user_stack(site, context) && has_user_stack(task))
-        stacks.user = stack_take_user(slot, process_of(task));
-    *(volatile uint32_t *)&scratch->busy = false;
-    if (site == SR_SITE_SWITCH && stacks.user == SR_REF_RATE_LIMITED)
-        want_late_stack(current_tid());
-    count_stacks(stacks);
-    return stacks;
+    kernel = stack_match_kernel(slot);
+    if (stack_settings.kernel && (stack_settings.verify || !kernel))
+        kernel = stack_ask_kernel(
+            slot, kernel, bpf_get_stack(ctx, scratch->kernel.chain, SR_KERNEL_MAX_FRAMES * 8, 0));
+    return unpack_stacks(stack_finish(slot, kernel));
 }
 
 /* Reading a process's memory takes its mmap_lock. Rec must not join a queue for that. */

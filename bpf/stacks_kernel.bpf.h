@@ -24,7 +24,8 @@ enum hop_outcome {
 /* Reads the stack from the hook's arguments up, and returns its length in words, or 0. */
 static __always_inline uint32_t read_kernel_window(struct stack_scratch *scratch)
 {
-    uint64_t start = scratch->arguments, top = scratch->registers, inner = 0, outer;
+    uint64_t start = scratch->arguments, inner = 0, outer;
+    uint64_t top = *(volatile uint64_t *)&scratch->registers; /* As a number: see store_address. */
     uint64_t *words = scratch->kernel.words;
 
 #ifdef __TARGET_ARCH_x86
@@ -153,8 +154,9 @@ static __always_inline bool send_chain(struct stack_scratch *scratch,
                                wake_flags(tables, is_awaited));
 }
 
-/* The reference for the chain in the scratch space. `expected` is one to verify, or 0. */
-__noinline uint32_t stack_ask_kernel(uint32_t slot, uint32_t expected)
+/* The reference for the chain that bpf_get_stack put in the scratch space, returning `bytes`.
+ * `expected` is one to verify, or 0. */
+__noinline uint32_t stack_ask_kernel(uint32_t slot, uint32_t expected, int64_t bytes)
 {
     struct sr_stack_tables *tables;
     struct stack_scratch *scratch;
@@ -163,6 +165,9 @@ __noinline uint32_t stack_ask_kernel(uint32_t slot, uint32_t expected)
 
     if (!stack_settings.kernel || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
         return 0;
+    if (bytes <= 0)
+        return expected || !bytes ? expected : SR_REF_NESTED;
+    scratch->kernel.depth = (uint64_t)bytes / 8;
     hash = hash_chain(scratch, slot);
     now_ns = bpf_ktime_get_ns();
     scratch->kernel.head = (struct sr_question){.time_ns = now_ns,
@@ -187,14 +192,19 @@ __noinline uint32_t stack_ask_kernel(uint32_t slot, uint32_t expected)
     return ref;
 }
 
-/* What the tables know of the current kernel stack, or 0. */
+/* Notes where the kernel stack ends, and returns what the tables know of it, or 0. */
 __noinline uint32_t stack_match_kernel(uint32_t slot)
 {
     struct sr_stack_tables *tables;
     struct stack_scratch *scratch;
     uint32_t outcome = HOPS_GO_ON;
 
-    if (!stack_settings.kernel || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+    if (!are_stacks_on() || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+        return 0;
+    store_address(&scratch->registers, user_registers_of(stack_owner()));
+    scratch->kernel.word_count = 0;
+    /* A sample's chain starts at the interrupted instruction, and not at the hook. */
+    if (!stack_settings.kernel || scratch->site == SR_SITE_SAMPLE)
         return 0;
     scratch->kernel.word_count = read_kernel_window(scratch);
     scratch->hop = (struct hop){.hash = scratch->site,
@@ -203,26 +213,6 @@ __noinline uint32_t stack_match_kernel(uint32_t slot)
     for (int i = 0; i < MAX_HOP_CALLS && outcome == HOPS_GO_ON; i++)
         outcome = stack_hop(slot, scratch->kernel.word_count);
     return outcome == HOPS_ENDED ? recall_chain(tables, scratch->hop.hash) : 0;
-}
-
-static __always_inline uint32_t take_kernel_stack(void *ctx, enum sr_site site, uint32_t slot,
-                                                  struct stack_scratch *scratch)
-{
-    uint32_t ref = 0;
-    long bytes;
-
-    /* A sample's chain starts at the interrupted instruction, and not at the hook. */
-    if (site == SR_SITE_SAMPLE)
-        scratch->kernel.word_count = 0;
-    else
-        ref = stack_match_kernel(slot);
-    if (ref && !stack_settings.verify)
-        return ref;
-    bytes = bpf_get_stack(ctx, scratch->kernel.chain, SR_KERNEL_MAX_FRAMES * 8, 0);
-    if (bytes <= 0)
-        return ref || !bytes ? ref : SR_REF_NESTED;
-    scratch->kernel.depth = (uint64_t)bytes / 8;
-    return stack_ask_kernel(slot, ref);
 }
 
 #endif

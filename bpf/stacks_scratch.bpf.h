@@ -117,6 +117,11 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } stack_ring SEC(".maps");
 
+static __always_inline bool are_stacks_on(void)
+{
+    return stack_settings.kernel || stack_settings.user;
+}
+
 static __always_inline struct stack_scratch *get_scratch(uint32_t slot)
 {
     return bpf_map_lookup_elem(&stack_scratch, &slot);
@@ -134,6 +139,11 @@ static __always_inline struct task_struct *stack_owner(void)
     if (HAS_HELPER(get_current_task_btf))
         return bpf_get_current_task_btf();
     return (struct task_struct *)bpf_get_current_task();
+}
+
+static __always_inline uint32_t read_flags(struct task_struct *task)
+{
+    return READ_FIELD(task, flags);
 }
 
 /* Where the kernel saved the user's registers, at the top of the task's kernel stack. */

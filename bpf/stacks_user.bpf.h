@@ -345,7 +345,7 @@ __noinline uint32_t stack_take_user(uint32_t slot, uint64_t process)
 
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
-    return !(READ_FIELD(task, flags) & PF_KTHREAD) && READ_FIELD(task, mm);
+    return !(read_flags(task) & PF_KTHREAD) && READ_FIELD(task, mm);
 }
 
 static __always_inline uint64_t process_of(struct task_struct *task)

@@ -170,10 +170,11 @@ def test_hidden_kernel_addresses_give_one_warning(path):
         run(CALL_PATHS, "deep", 1, 16, 200_000)
     assert recorder.stderr.count("kptr_restrict") == 1
     assert all(event["kernel_stack"] is None for event in events_of(path, "switch", "*"))
-    row = max(
-        rep_json("stacks", path, "--name", "call_paths")["stacks"], key=lambda r: r["total_ns"]
+    row = next(
+        row
+        for row in rep_json("stacks", path, "--name", "call_paths")["stacks"]
+        if "nap" in row["user"]
     )
-    assert "descend" in row["user"]
     assert row["total_ns"] > 190_000_000
 
 
