@@ -112,7 +112,7 @@ static bool choose_functions(struct sr_tree *tree, const struct sr_dict *dict)
         const struct vote *vote = sr_map_value_at(&votes, i);
         struct sr_node *node = sr_tree_node(tree, (uint32_t)key->node);
 
-        if (vote->ns < node->seen_ns / 3 * 2 || vote->height <= node->frame_height)
+        if (vote->ns < node->seen_ns / 6 * 5 || vote->height <= node->frame_height)
             continue;
         node->frame = vote->frame;
         node->frame_height = vote->height;
