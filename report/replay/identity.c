@@ -28,7 +28,8 @@ static struct sr_live_thread *add_thread(struct sr_replay *replay, uint32_t tid,
 {
     struct sr_live_thread *thread = calloc(1, THREAD_BYTES + replay->callers.thread_data_bytes);
 
-    if (!thread || replay->threads.count == UINT32_MAX || !sr_array_push(&replay->threads, thread)) {
+    if (!thread || replay->threads.count == UINT32_MAX ||
+        !sr_array_push(&replay->threads, thread)) {
         sr_machine_check(replay, false);
         free(thread);
         return NULL;
