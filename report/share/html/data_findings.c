@@ -96,7 +96,7 @@ void sr_data_write_findings(struct sr_page_data *data)
         sr_json_object(&data->json, NULL);
         sr_finding_write_json(&page->findings.list.items[shown], page->input->start_ns,
                               &data->json);
-        write_why(data, &page->explanations[shown]);
+        write_why(data, &page->findings.list.items[shown].explanation);
         sr_json_end(&data->json);
     }
     sr_json_end(&data->json);

@@ -23,7 +23,7 @@ static uint32_t focuses_of(const struct sr_page *page, uint32_t tid)
     uint32_t focuses = 0;
 
     for (size_t i = 0; i < page->timeline.focus_count; i++) {
-        const struct sr_explanation *why = &page->explanations[i];
+        const struct sr_explanation *why = &page->findings.list.items[i].explanation;
         bool involved = page->findings.list.items[i].tid == tid;
 
         for (size_t step = 0; !involved && step < why->steps.count; step++)
@@ -285,18 +285,26 @@ static struct sr_window focus_of(struct sr_window window)
     return (struct sr_window){window.from_ns - margin_ns, window.to_ns + margin_ns};
 }
 
+/* Most findings come with their explanation. */
+static bool explain(struct sr_reader *reader, struct sr_finding *finding, struct sr_error *err)
+{
+    const struct sr_question question = {.tid = finding->tid, .window = finding->window};
+
+    if (finding->tid == SR_NO_TID || finding->explanation.steps.count)
+        return true;
+    sr_explanation_free(&finding->explanation);
+    return sr_explain(reader, &question, &finding->explanation, err) || err->kind == SR_USAGE;
+}
+
 static bool explain_findings(struct sr_page *page, struct sr_error *err)
 {
     if (!sr_find(page->input, false, &page->findings, err))
         return false;
     for (size_t i = 0; i < SR_MIN(page->findings.list.count, SR_MAX_FOCUSES); i++) {
-        const struct sr_finding *finding = &page->findings.list.items[i];
-        const struct sr_question question = {.tid = finding->tid, .window = finding->window};
+        struct sr_finding *finding = &page->findings.list.items[i];
 
         page->timeline.focuses[page->timeline.focus_count++] = focus_of(finding->window);
-        if (finding->tid != SR_NO_TID &&
-            !sr_explain(page->input->reader, &question, &page->explanations[i], err) &&
-            err->kind != SR_USAGE)
+        if (!explain(page->input->reader, finding, err))
             return false;
     }
     return true;

@@ -51,8 +51,6 @@ void sr_page_free(struct sr_page *page)
 
         sr_histogram_free(&thread->delays);
     }
-    for (size_t i = 0; i < page->timeline.focus_count; i++)
-        sr_explanation_free(&page->explanations[i]);
     sr_findings_free(&page->findings);
     sr_replay_free(page->replay);
     sr_timeline_free(&page->timeline);

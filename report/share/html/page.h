@@ -5,7 +5,6 @@
 #include "base/map.h"
 #include "report/replay/histogram.h"
 #include "report/share/html/track.h"
-#include "report/why/explanation.h"
 #include "report/why/findings.h"
 
 /* Bin n holds the delays from 2^(n + 10) ns to twice that, and bin 0 the shorter ones too. */
@@ -76,7 +75,6 @@ struct sr_page {
     struct sr_input *input;
     uint64_t most_bytes; /* For the data. */
     struct sr_findings findings;
-    struct sr_explanation explanations[SR_MAX_FOCUSES]; /* Without steps if there is none. */
 
     struct sr_replay *replay;
     struct sr_timeline timeline; /* It has a focus for each finding shown. */
