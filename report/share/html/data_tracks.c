@@ -33,7 +33,7 @@ static uint64_t thousandths(uint64_t part, uint64_t whole)
     return share ? share : 1;
 }
 
-static char *put_mix(char *out, const struct sr_span *span, unsigned kind_count)
+static char *put_mix(char *out, const struct sr_track_span *span, unsigned kind_count)
 {
     uint64_t length_ns = (uint64_t)(span->end_ns - span->start_ns);
 
@@ -43,7 +43,7 @@ static char *put_mix(char *out, const struct sr_span *span, unsigned kind_count)
     return out;
 }
 
-static char *put_wait(char *out, const struct sr_span *span, const uint32_t *place)
+static char *put_wait(char *out, const struct sr_track_span *span, const uint32_t *place)
 {
     out = put_number(out, span->wait.notes | (place ? 0U : SR_SPAN_STACK_LEFT_OUT));
     out = put_number(out, place ? *place : 0);
@@ -56,7 +56,7 @@ static char *put_wait(char *out, const struct sr_span *span, const uint32_t *pla
 static size_t encode_span(const struct sr_page_data *data, const struct sr_track *track,
                           size_t index, char *text)
 {
-    const struct sr_span *span = &track->spans.items[index];
+    const struct sr_track_span *span = &track->spans.items[index];
     int64_t gap_ns = span->start_ns - (index ? span[-1].end_ns : data->page->input->from_ns);
     bool mixed = span->kind == SR_SPAN_MIXED;
     const uint32_t *place = mixed ? NULL : sr_map_find(&data->places, &span->wait.place);

@@ -97,7 +97,7 @@ static bool choose_places(struct choice *choice, const size_t *order)
         const struct sr_track *track = &page->timeline.tracks.items[i];
 
         for (size_t at = 0; ok && track->focuses && at < track->spans.count; at++) {
-            const struct sr_span *span = &track->spans.items[at];
+            const struct sr_track_span *span = &track->spans.items[at];
 
             if (span->kind != SR_SPAN_MIXED && sr_span_is_involved(span))
                 ok = choose_place(choice, &span->wait.place, room / 2);

@@ -1,6 +1,7 @@
 /* Explains the findings, then replays the trace once for all else on the page. */
 #include "base/units.h"
 #include "report/share/html/page.h"
+#include "report/why/batch.h"
 
 /* Roughly what a span takes in the page; data.c measures them in the end. */
 #define SPAN_BYTES 14
@@ -94,7 +95,7 @@ static uint32_t notes_of(const struct sr_interval *interval)
            (interval->flags & SR_INTERVAL_ANOMALY ? SR_SPAN_ANOMALY : 0);
 }
 
-static void note_wake(struct sr_page *page, const struct sr_wake *wake, struct sr_span *span)
+static void note_wake(struct sr_page *page, const struct sr_wake *wake, struct sr_track_span *span)
 {
     span->wait.notes |= SR_SPAN_WOKEN | (wake->timer ? SR_SPAN_TIMER : 0);
     span->wait.context = wake->context;
@@ -129,7 +130,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     struct sr_page *page = context;
     struct sr_page_thread *thread = tracked_thread(page, interval->thread);
     int64_t ns = sr_window_overlap(page->timeline.window, interval->start_ns, interval->end_ns);
-    struct sr_span span = {
+    struct sr_track_span span = {
         .start_ns = interval->start_ns,
         .end_ns = interval->end_ns,
         .who = cpu_number(interval->cpu),
@@ -174,10 +175,10 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
 {
     struct sr_page *page = context;
     struct sr_page_cpu *cpu = tracked_cpu(page, interval->cpu);
-    struct sr_span span = {.start_ns = interval->start_ns,
-                           .end_ns = interval->end_ns,
-                           .who = thread_number(interval->thread),
-                           .kind = (uint8_t)interval->use};
+    struct sr_track_span span = {.start_ns = interval->start_ns,
+                                 .end_ns = interval->end_ns,
+                                 .who = thread_number(interval->thread),
+                                 .kind = (uint8_t)interval->use};
 
     if (!cpu)
         return false;
@@ -216,7 +217,8 @@ static bool draw_interrupt(struct sr_page *page, const struct sr_work_run *run, 
 {
     const struct sr_cpu *cpu = sr_replay_find_cpu(page->replay, run->work.cpu);
     struct sr_page_cpu *data = cpu ? tracked_cpu(page, cpu) : NULL;
-    struct sr_span span = {.start_ns = run->work.start_ns, .end_ns = run->end_ns, .who = name};
+    struct sr_track_span span = {
+        .start_ns = run->work.start_ns, .end_ns = run->end_ns, .who = name};
     size_t track = run->work.work_class == SR_WORK_IRQ ? SR_TRACK_IRQ : SR_TRACK_SOFTIRQ;
 
     return !cpu || (data && sr_timeline_add(&page->timeline, data->track + track, &span));
@@ -285,29 +287,27 @@ static struct sr_window focus_of(struct sr_window window)
     return (struct sr_window){window.from_ns - margin_ns, window.to_ns + margin_ns};
 }
 
-/* Most findings come with their explanation. */
-static bool explain(struct sr_reader *reader, struct sr_finding *finding, struct sr_error *err)
-{
-    const struct sr_question question = {.tid = finding->tid, .window = finding->window};
-
-    if (finding->tid == SR_NO_TID || finding->explanation.steps.count)
-        return true;
-    sr_explanation_free(&finding->explanation);
-    return sr_explain(reader, &question, &finding->explanation, err) || err->kind == SR_USAGE;
-}
-
 static bool explain_findings(struct sr_page *page, struct sr_error *err)
 {
+    struct sr_case unexplained[SR_MAX_FOCUSES];
+    size_t count = 0;
+
     if (!sr_find(page->input, false, &page->findings, err))
         return false;
     for (size_t i = 0; i < SR_MIN(page->findings.list.count, SR_MAX_FOCUSES); i++) {
         struct sr_finding *finding = &page->findings.list.items[i];
 
         page->timeline.focuses[page->timeline.focus_count++] = focus_of(finding->window);
-        if (!explain(page->input->reader, finding, err))
-            return false;
+        if (finding->tid == SR_NO_TID || finding->explanation.steps.count)
+            continue;
+        sr_explanation_free(&finding->explanation);
+        finding->explanation = (struct sr_explanation){0};
+        unexplained[count++] = (struct sr_case){
+            .question = {.tid = finding->tid, .window = finding->window},
+            .explanation = &finding->explanation,
+        };
     }
-    return true;
+    return sr_explain_all(page->input->reader, unexplained, count, err);
 }
 
 bool sr_page_gather(struct sr_page *page, struct sr_error *err)

@@ -61,8 +61,8 @@ static void enter_zone(const struct sr_timeline *timeline, struct sr_track *trac
     }
 }
 
-static bool may_merge(const struct sr_timeline *timeline, const struct sr_span *first,
-                      const struct sr_span *second)
+static bool may_merge(const struct sr_timeline *timeline, const struct sr_track_span *first,
+                      const struct sr_track_span *second)
 {
     int64_t resolution_ns = timeline->zones[first->zone].resolution_ns;
 
@@ -71,7 +71,7 @@ static bool may_merge(const struct sr_timeline *timeline, const struct sr_span *
            second->start_ns - first->end_ns < resolution_ns;
 }
 
-static void add_to_mix(struct sr_span *mixed, const struct sr_span *span)
+static void add_to_mix(struct sr_track_span *mixed, const struct sr_track_span *span)
 {
     int64_t longest_ns = span->end_ns - span->start_ns;
 
@@ -91,10 +91,10 @@ static void add_to_mix(struct sr_span *mixed, const struct sr_span *span)
     mixed->end_ns = span->end_ns;
 }
 
-static void merge(struct sr_span *first, const struct sr_span *second)
+static void merge(struct sr_track_span *first, const struct sr_track_span *second)
 {
     if (first->kind != SR_SPAN_MIXED) {
-        struct sr_span interval = *first;
+        struct sr_track_span interval = *first;
 
         first->kind = SR_SPAN_MIXED;
         memset(&first->mix, 0, sizeof(first->mix));
@@ -105,7 +105,7 @@ static void merge(struct sr_span *first, const struct sr_span *second)
 
 static void merge_track(struct sr_timeline *timeline, struct sr_track *track)
 {
-    struct sr_span *spans = track->spans.items;
+    struct sr_track_span *spans = track->spans.items;
     size_t last = 0;
 
     if (!track->spans.count)
@@ -126,7 +126,7 @@ static void merge_track(struct sr_timeline *timeline, struct sr_track *track)
 static void release_room(struct sr_track *track)
 {
     size_t capacity = 2 * track->spans.count;
-    struct sr_span *spans;
+    struct sr_track_span *spans;
 
     if (!capacity || track->spans.capacity < 2 * capacity)
         return;
@@ -177,10 +177,11 @@ bool sr_timeline_coarsen(struct sr_timeline *timeline)
     return true;
 }
 
-bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_span *span)
+bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_track_span *span)
 {
     struct sr_track *track = &timeline->tracks.items[index];
-    struct sr_span *last = track->spans.count ? &track->spans.items[track->spans.count - 1] : NULL;
+    struct sr_track_span *last =
+        track->spans.count ? &track->spans.items[track->spans.count - 1] : NULL;
     bool instant = span->start_ns == span->end_ns;
 
     span->start_ns = SR_MAX(span->start_ns, last ? last->end_ns : timeline->window.from_ns);

@@ -31,7 +31,7 @@ struct sr_place {
 };
 
 /* `who`, `waker` and `wake_cpu` are one more than the index or id, so that 0 is none. */
-struct sr_span {
+struct sr_track_span {
     int64_t start_ns, end_ns;
     uint32_t who; /* A thread's CPU, a CPU's thread or an interrupt's name. Mixed: the longest's. */
     uint8_t kind; /* Below the track's kind_count, or SR_SPAN_MIXED. */
@@ -52,13 +52,13 @@ struct sr_span {
 };
 
 /* Whether it is in a focus, and of one of that focus's own threads. */
-static inline bool sr_span_is_involved(const struct sr_span *span)
+static inline bool sr_span_is_involved(const struct sr_track_span *span)
 {
     return span->zone && span->zone % 2 == 0;
 }
 
 struct sr_track {
-    SR_ARRAY(struct sr_span) spans;
+    SR_ARRAY(struct sr_track_span) spans;
     unsigned kind_count;
     uint32_t focuses; /* Bit n: this is one of focus n's own threads. */
     /* Private. */
@@ -89,7 +89,7 @@ void sr_timeline_free(struct sr_timeline *timeline);
 SR_MUST_CHECK bool sr_timeline_add_track(struct sr_timeline *timeline, unsigned kind_count,
                                          uint32_t focuses);
 SR_MUST_CHECK bool sr_timeline_add(struct sr_timeline *timeline, size_t index,
-                                   struct sr_span *span);
+                                   struct sr_track_span *span);
 void sr_timeline_clear_track(struct sr_timeline *timeline, size_t index);
 
 /* Gives up some detail. False if there is none left. */
