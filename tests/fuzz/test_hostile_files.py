@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from support import spec_reader as spec
-from support.assembler import chunk, varints
+from support.assembler import body_of, chunk, varints
 from support.commands import CALLS
 from support.programs import rep
 from support.spec_reader import CLOSE, DEFINITIONS, GROUPS, INDEX, SEGMENT, SPARE
@@ -73,8 +73,13 @@ CLAIMS = {
     "body that expands 30,000 times": ((GROUPS,), {"body": bytes(4 * MIB)}),
     "frame of 8 GiB behind a small claim": ((GROUPS,), {"packed": zeros_frame(8192 * MIB)}),
     "window of 2 GiB": ((GROUPS,), {"packed": zeros_frame(MIB, window_log=31)}),
-    "group of a trillion events": ((GROUPS,), {"body": varints(1, HUGE, 0, 0) + bytes(9)}),
-    "trillion sections": ((GROUPS,), {"body": varints(1, 1, 0, 0, 1, HUGE), "count": 1}),
+    "group of a trillion events": (
+        (GROUPS,),
+        {"body": body_of([varints(1, HUGE, 0, 0, 1), b"\1"])},
+    ),
+    "trillion sections": ((GROUPS,), {"body": body_of([varints(1, 1, 0, 0, HUGE), b"\1"])}),
+    "trillion planes": ((GROUPS,), {"body": varints(HUGE, 1, 1)}),
+    "plane of a terabyte": ((GROUPS,), {"body": varints(2, HUGE, 1) + bytes(9)}),
     "string of a terabyte": ((DEFINITIONS,), {"body": definition(0, b"a", HUGE), "count": 1}),
     "stack of a trillion frames": (
         (DEFINITIONS,),

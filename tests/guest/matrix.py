@@ -10,15 +10,35 @@ from guest.machine import GuestError, run_guest
 from guest.packages import UnavailableError
 from support.programs import BUILD, SOURCE
 
+# The tests that most depend on the kernel: a tenth of the time that all take.
+CORE = [
+    "each_way_of_waiting",
+    "woken_by_its_timer",
+    "sleeps_throughout",
+    "kernels_own_count",
+    "quota_shows_as_throttling",
+    "stays_itself_through_exec",
+    "kernel_lacks",
+    "net_rx_runs",
+    "cgroup_brings",
+    "locks_have_names",
+    "offline_time",
+    "miswired_ring",
+    "recognised_stacks_equal",
+    "without_frame_pointers_is_named",
+    "signal_handler_leads_back",
+]
+
 
 def run_live_tests(kernel, cpus, selection):
     """Returns whether they passed, and a line that says how it went."""
     architecture = KERNELS[kernel].architecture
     build = BUILD if architecture == "amd64" else cross_build(architecture)
-    pytest = ["python3", "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=short"]
-    pytest += ["--durations=5", "-m", "not slow or inside_guest", "-k", selection]
+    pytest = ["python3", "-m", "pytest", "-p", "no:cacheprovider", "--tb=short"]
+    pytest += ["-v", "--durations=5", "-m", "not slow or inside_guest", "-k", selection]
     result = run_guest(
-        f"uname -rm; export SCHEDREC_BUILD={shlex.quote(str(build))}\n"
+        "uname -rm; export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1\n"
+        f"export SCHEDREC_BUILD={shlex.quote(str(build))}\n"
         + shlex.join([*pytest, str(SOURCE / "tests" / "live")]),
         status=None,
         echo=True,
@@ -41,6 +61,8 @@ def main():
     parser.add_argument("kernels", nargs="*", help=f"of {', '.join(KERNELS)}; by default all")
     parser.add_argument("-c", "--cpus", type=int, default=16)
     parser.add_argument("-k", dest="selection", default="", help="as pytest's")
+    core = {"action": "store_const", "dest": "selection", "const": " or ".join(CORE)}
+    parser.add_argument("--core", help="only the tests that most depend on the kernel", **core)
     options = parser.parse_args()
     if unknown := set(options.kernels) - set(KERNELS):
         parser.error(f"no such kernel: {', '.join(sorted(unknown))}")
