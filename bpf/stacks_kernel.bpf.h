@@ -61,6 +61,22 @@ static __always_inline uint64_t find_rule(const struct sr_stack_tables *tables, 
     return rule_if_for(ways[0], address) | rule_if_for(ways[1], address);
 }
 
+static __always_inline uint64_t word_at(const struct stack_scratch *scratch, uint64_t position)
+{
+    barrier_var(position);
+    return scratch->kernel.words[position % SR_WINDOW_WORDS];
+}
+
+/* On x86-64 all of the kernel's code is in the top 2 GiB. No arm64 frame aligns itself. */
+static __always_inline uint64_t ones_if_code(uint64_t word)
+{
+#ifdef __TARGET_ARCH_x86
+    return ones_if_zero(~word >> 31);
+#else
+    return ~0ULL;
+#endif
+}
+
 /* Makes some more hops in a window of `count` words. */
 __noinline uint32_t stack_hop(uint32_t slot, uint64_t count)
 {
@@ -73,13 +89,15 @@ __noinline uint32_t stack_hop(uint32_t slot, uint64_t count)
     hop = scratch->hop;
 #pragma nounroll
     for (int i = 0; i < HOPS_PER_CALL; i++) {
-        uint64_t step = SR_RULE_STEP(hop.rule), address, index;
-        uint64_t is_relative = ones_if_zero(SR_RULE_FROM_TOP(hop.rule));
+        uint64_t step = SR_RULE_STEP(hop.rule), address;
+        uint64_t is_relative = ones_if_zero(hop.rule & SR_RULE_FROM_TOP);
 
-        index = hop.position =
-            ((hop.position + step) & is_relative) | ((count - step) & ~is_relative);
-        barrier_var(index);
-        address = scratch->kernel.words[index % SR_WINDOW_WORDS];
+        hop.position = ((hop.position + step) & is_relative) | ((count - step) & ~is_relative);
+        /* In the longer frame this slot has a register, just saved, and so nothing stale. */
+        hop.position += ~(ones_if_zero(hop.rule & SR_RULE_ALIGNS) |
+                          ones_if_code(word_at(scratch, hop.position))) &
+                        1;
+        address = word_at(scratch, hop.position);
         if (!step || hop.position >= count)
             return HOPS_FAILED;
         hop.hash = sr_mix(hop.hash, address);

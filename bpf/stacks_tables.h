@@ -100,13 +100,15 @@ struct sr_memo {
     uint64_t value; /* The reference, and above it the time at which a ticket was issued. */
 };
 
-/* From a kernel return address to the slot of the next one. */
-#define SR_RULE(address, step, from_top, last_at) \
-    ((uint64_t)(address) << 32 | (uint64_t)(last_at) << 16 | ((from_top) ? 0x8000 : 0) | (step))
+/* From a kernel return address to the slot of the next one. The step is in words, and is 0 if it
+ * is not known. An address that is `last_at` words below the top ends its chain. */
+#define SR_RULE(address, step, flags, last_at) \
+    ((uint64_t)(address) << 32 | (uint64_t)(last_at) << 16 | (flags) | (step))
+#define SR_RULE_FROM_TOP 0x8000 /* The step counts down from the top. */
+#define SR_RULE_ALIGNS 0x4000   /* The frame aligns itself, and so may be a word longer. */
 #define SR_RULE_IS_FOR(rule, address) ((uint32_t)((rule) >> 32) == (uint32_t)(address))
-#define SR_RULE_STEP(rule) ((uint32_t)(rule)&0x7fff)   /* In words; 0 if it is not known. */
-#define SR_RULE_FROM_TOP(rule) ((rule)&0x8000)         /* The step counts down from the top. */
-#define SR_RULE_LAST_AT(rule) ((uint32_t)(rule) >> 16) /* So near the top, it ends a chain. */
+#define SR_RULE_STEP(rule) ((uint32_t)(rule)&0x3fff)
+#define SR_RULE_LAST_AT(rule) ((uint32_t)(rule) >> 16)
 #define SR_RULE_INDEX(address) ((uint32_t)(address)*0x9e3779b1U >> 18)
 #define SR_FIRST_RULE(site) ((site) + 1) /* In place of an address, for the hook's own frame. */
 

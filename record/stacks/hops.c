@@ -1,5 +1,7 @@
 #include "record/stacks/hops.h"
 
+#include "base/array.h"
+
 #define MAX_LESSONS (2 * SR_RULE_COUNT)
 #define MAX_END_WORDS 16 /* A chain that ends further from the top was cut short. */
 #define UNKNOWN UINT32_MAX
@@ -60,11 +62,15 @@ static bool locate(const uint64_t *chain, size_t depth, const uint64_t *words, s
  * sizes alone could be alignment. */
 static uint64_t rule_of(uint64_t address, const struct lesson *lesson)
 {
+    uint16_t shorter = SR_MIN(lesson->steps[0], lesson->steps[1]);
+
     if (!lesson->steps[1])
-        return SR_RULE(address, lesson->steps[0], false, lesson->last_at);
+        return SR_RULE(address, lesson->steps[0], 0, lesson->last_at);
+    if (!lesson->has_third_step && SR_MAX(lesson->steps[0], lesson->steps[1]) == shorter + 1)
+        return SR_RULE(address, shorter, SR_RULE_ALIGNS, lesson->last_at);
     if (lesson->has_third_step && !lesson->depth_varies)
-        return SR_RULE(address, lesson->from_top, true, lesson->last_at);
-    return SR_RULE(address, 0, false, lesson->last_at);
+        return SR_RULE(address, lesson->from_top, SR_RULE_FROM_TOP, lesson->last_at);
+    return SR_RULE(address, 0, 0, lesson->last_at);
 }
 
 static void publish(struct sr_hops *hops, uint64_t address, const struct lesson *lesson)

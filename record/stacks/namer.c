@@ -6,6 +6,7 @@
 #include "symbols/perf_map.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define MAX_REQUESTS 65536
@@ -43,6 +44,8 @@ struct sr_namer {
     request_list requests;
     SR_ARRAY(struct sr_image *) waiting; /* The requests' images, each with one use. */
     bool stopping;
+    int nice;
+    _Atomic pid_t polite_tid;    /* The thread's, while its priority is lowered. */
     SR_ARRAY(struct book) books; /* The thread's own. */
 };
 
@@ -144,6 +147,14 @@ static void make_room(struct sr_namer *namer)
     }
 }
 
+static void restore_priority(struct sr_namer *namer)
+{
+    pid_t tid = atomic_exchange(&namer->polite_tid, 0);
+
+    if (tid)
+        setpriority(PRIO_PROCESS, (id_t)tid, namer->nice);
+}
+
 /* In our own root, and then in the process's, which may be a container's. */
 static int open_debug_file(const struct sr_image *image)
 {
@@ -159,6 +170,23 @@ static int open_debug_file(const struct sr_image *image)
     return sr_debug_file_open(&image->source, &image->elf, root, image->path);
 }
 
+/* Rec's threads outrank the workload, which must not wait for as long as this can take. Only for
+ * this: a thread that holds the dictionary's lock must be as urgent as the drain. */
+static struct sr_functions *load_politely(struct sr_namer *namer, const struct sr_image *image)
+{
+    struct sr_functions *functions;
+
+    pthread_mutex_lock(&namer->lock);
+    if (!namer->stopping && namer->nice < 0) {
+        namer->polite_tid = gettid();
+        setpriority(PRIO_PROCESS, (id_t)namer->polite_tid, 0);
+    }
+    pthread_mutex_unlock(&namer->lock);
+    functions = sr_functions_open(&image->source, &image->elf, open_debug_file(image));
+    restore_priority(namer);
+    return functions;
+}
+
 static struct book *open_book(struct sr_namer *namer, struct sr_image *image)
 {
     struct book book = {.map_fd = -1};
@@ -171,7 +199,7 @@ static struct book *open_book(struct sr_namer *namer, struct sr_image *image)
         return NULL;
     book.image = sr_image_hold(image);
     if (image->kind != SR_MODULE_JIT)
-        book.names = sr_functions_open(&image->source, &image->elf, open_debug_file(image));
+        book.names = load_politely(namer, image);
     namer->books.items[namer->books.count] = book;
     return &namer->books.items[namer->books.count++];
 }
@@ -277,6 +305,7 @@ bool sr_namer_start(struct sr_dict_link *link, struct sr_namer **out, struct sr_
     if (!namer)
         return sr_fail_memory(err);
     namer->link = link;
+    namer->nice = getpriority(PRIO_PROCESS, 0);
     pthread_mutex_init(&namer->lock, NULL);
     sr_signal_init(&namer->signal);
     if (!sr_thread_begin(&namer->thread, "rec-names", run, namer, err)) {
@@ -295,6 +324,7 @@ bool sr_namer_stop(struct sr_namer *namer, int64_t deadline_ns)
     namer->stopping = true;
     pthread_cond_signal(&namer->signal);
     pthread_mutex_unlock(&namer->lock);
+    restore_priority(namer);
     return sr_thread_await(&namer->thread, deadline_ns);
 }
 

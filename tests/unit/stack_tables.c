@@ -94,12 +94,16 @@ static void a_frames_size_is_learnt_only_when_it_is_certain(void)
     CU_ASSERT_EQUAL(rule_for(A), 0);
     CU_ASSERT_EQUAL(SR_RULE_LAST_AT(rule_for(C)), 1);
     show(&hops, 10, 0);
-    CU_ASSERT_EQUAL(rule_for(A), SR_RULE(A, 4, false, 0));
-    CU_ASSERT_EQUAL(rule_for(B), SR_RULE(B, 10, false, 0));
+    CU_ASSERT_EQUAL(rule_for(A), SR_RULE(A, 4, 0, 0));
+    CU_ASSERT_EQUAL(rule_for(B), SR_RULE(B, 10, 0, 0));
+    show(&hops, 9, 0);
+    CU_ASSERT_EQUAL(rule_for(B), SR_RULE(B, 9, SR_RULE_ALIGNS, 0));
+    show(&hops, 20, 0);
+    CU_ASSERT_EQUAL(rule_for(B), SR_RULE(B, 1, SR_RULE_FROM_TOP, 0));
+    sr_hops_free(&hops);
+    show(&hops, 10, 0);
     show(&hops, 12, 0);
     CU_ASSERT_EQUAL(SR_RULE_STEP(rule_for(B)), 0);
-    show(&hops, 20, 0);
-    CU_ASSERT_EQUAL(rule_for(B), SR_RULE(B, 1, true, 0));
     sr_hops_free(&hops);
 }
 
