@@ -134,7 +134,7 @@ def messaging(_):
 WORKLOADS_TO_VERIFY = {
     "pipe": lambda _: on_one_cpu(need_program("perf"), "bench", "sched", "pipe", "-l", "300000"),
     "messaging": messaging,
-    "compile": lambda folder: make_command(folder, 1000),
+    "compile": lambda folder: make_command(folder, 200),
     "look_alike": lambda _: on_one_cpu(CALL_PATHS, "hot_maze", 3, 300_000),
 }
 

@@ -22,7 +22,9 @@ def is_at_entry(stack):
 def coverage(path, *names):
     rows = [row for name in names for row in rep_json("stacks", path, "--name", name)["stacks"]]
     whole_ns = sum(row["total_ns"] for row in rows if is_at_entry(row["user"]))
-    return whole_ns / sum(row["total_ns"] for row in rows)
+    share = whole_ns / sum(row["total_ns"] for row in rows)
+    print(names, share)
+    return share
 
 
 PYTHON_SOURCE = """
@@ -77,4 +79,5 @@ def test_a_build_of_5000_processes_is_covered_in_bounded_memory(path, tmp_path):
     assert rep_json("info", path)["events_by_type"]["exec"] >= 5000
     assert int(status["VmHWM"].split()[0]) < 100 * 1024
     assert descriptors < 500
+    print(status["VmHWM"], descriptors)
     assert coverage(path, "make") > 0.99
