@@ -146,15 +146,14 @@ struct sr_image *sr_image_open_file(const struct sr_mapping *mapping,
 {
     struct sr_image *image = new_image(SR_MODULE_USER, mapping->file->path);
     struct stat status;
+    int fd = image ? open_mapped_file(mapping, process, &status) : -1;
     int64_t age_ns;
 
-    if (!image)
-        return NULL;
-    image->source = sr_source_of_fd(open_mapped_file(mapping, process, &status));
-    if (image->source.fd < 0) {
-        sr_image_release(image);
+    if (fd < 0) {
+        free(image);
         return NULL;
     }
+    image->source = sr_source_of_fd(fd);
     image->tgid = process->tgid;
     image->version = version_of(&status);
     /* Unlinking moves ctime, and a package can set any mtime. A time in the future says nothing. */
@@ -236,7 +235,7 @@ struct sr_image *sr_image_open_jit(uint32_t tgid)
     snprintf(path, sizeof(path), "/proc/%u/root/tmp", tgid);
     image->jit.folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (image->jit.folder_fd < 0) {
-        sr_image_release(image);
+        free(image);
         return NULL;
     }
     read_identity(image);

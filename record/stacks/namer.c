@@ -5,6 +5,7 @@
 #include "symbols/functions.h"
 #include "symbols/perf_map.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -12,7 +13,7 @@
 #define MAX_REQUESTS 65536
 #define MAX_WAITING_IMAGES 256 /* Each holds a descriptor. */
 #define MAX_BOOKS 48
-#define MAX_BOOK_BYTES (24U << 20)
+#define MAX_BOOK_BYTES (16U << 20)
 #define MAX_UNLISTED 8192
 #define IDLE_NS (10 * SR_SECOND)
 #define UNLISTED_IDLE_NS (120 * SR_SECOND)
@@ -46,7 +47,8 @@ struct sr_namer {
     bool stopping;
     int nice;
     _Atomic pid_t polite_tid;    /* The thread's, while its priority is lowered. */
-    SR_ARRAY(struct book) books; /* The thread's own. */
+    SR_ARRAY(struct book) books; /* The thread's own, like the next. */
+    bool has_freed;
 };
 
 static bool hold_image(struct sr_namer *namer, struct sr_image *image)
@@ -126,6 +128,7 @@ static void close_book(struct sr_namer *namer, size_t index)
         close(book->map_fd);
     sr_image_release(book->image);
     *book = namer->books.items[--namer->books.count];
+    namer->has_freed = true;
 }
 
 static void make_room(struct sr_namer *namer)
@@ -267,6 +270,10 @@ static void tend_books(struct sr_namer *namer)
         if (now_ns - book->used_ns > (book->unlisted.count ? UNLISTED_IDLE_NS : IDLE_NS))
             close_book(namer, i);
     }
+    /* Tables of many sizes come and go, and would leave the heap full of holes. */
+    if (namer->has_freed)
+        malloc_trim(0);
+    namer->has_freed = false;
 }
 
 static void *run(void *argument)

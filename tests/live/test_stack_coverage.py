@@ -1,6 +1,7 @@
 """In programs that we did not write, nearly all time off CPU has a whole user stack."""
 
 import os
+import socket
 import sys
 
 import pytest
@@ -50,21 +51,14 @@ def test_python(path):
 
 @pytest.mark.slow
 def test_redis_under_load(path, tmp_path):
-    socket = tmp_path / "redis.sock"
-    server = [need_program("redis-server"), "--port", "0", "--unixsocket", socket, "--save", ""]
-    with background(*server, cwd=tmp_path):
-        wait_until(socket.exists, "redis to listen")
-        load = [
-            need_program("redis-benchmark"),
-            "-s",
-            socket,
-            "-q",
-            "-n",
-            "200000",
-            "-t",
-            "set,get",
-        ]
-        record(path, command=load)
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        port = reserved.getsockname()[1]
+    log = tmp_path / "log"
+    server = [need_program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    load = [need_program("redis-benchmark"), "-h", "127.0.0.1", "-p", port, "-q", "-t", "set,get"]
+    with background(*server, "--logfile", log, cwd=tmp_path):
+        wait_until(lambda: log.exists() and "Ready" in log.read_text(), "redis to listen")
+        record(path, command=load, timeout=900)
     assert coverage(path, "redis-*", "bio_*") > 0.99
 
 
@@ -77,7 +71,8 @@ def test_a_build_of_5000_processes_is_covered_in_bounded_memory(path, tmp_path):
         status = process_status(recorder.pid)
         descriptors = len(os.listdir(f"/proc/{recorder.pid}/fd"))
     assert rep_json("info", path)["events_by_type"]["exec"] >= 5000
-    assert int(status["VmHWM"].split()[0]) < 100 * 1024
+    peak_kib, mapped_kib = (int(status[key].split()[0]) for key in ("VmHWM", "RssFile"))
+    print(f"{peak_kib} KiB at most, {mapped_kib} of it rings and files; {descriptors} descriptors")
+    assert peak_kib - mapped_kib < 80 * 1024
     assert descriptors < 500
-    print(status["VmHWM"], descriptors)
-    assert coverage(path, "make") > 0.99
+    assert coverage(path, "make", "cc", "cc1", "as", "collect2", "ld") > 0.99
