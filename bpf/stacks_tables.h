@@ -10,7 +10,7 @@
 #if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
 #define SR_REGISTERS 21
 #define SR_REGISTER_FP 4
-#define SR_REGISTER_LINK SR_REGISTER_FP /* There is none. */
+#define SR_REGISTER_LINK 14 /* rdi, where vfork keeps its return address. */
 #define SR_REGISTER_IP 16
 #define SR_REGISTER_MODE 17
 #define SR_REGISTER_SP 19

@@ -44,7 +44,7 @@ static const char *const markers[SECTIONS][2] = {
 
 static bool add_text(struct sr_kallsyms *table, const char *text, size_t length, uint32_t *offset)
 {
-    if (table->text.count > UINT32_MAX - MAX_LINE_BYTES ||
+    if (table->text.count > UINT32_MAX - MAX_LINE_BYTES || length >= MAX_LINE_BYTES ||
         !sr_array_reserve(&table->text, length + 1))
         return false;
     *offset = (uint32_t)table->text.count;

@@ -16,12 +16,18 @@ ENTRIES = ("_start", "clone", "clone3", "__clone", "__clone3", "thread_start", "
 
 
 def is_at_entry(stack):
-    """A stripped program's _start has no name."""
-    return bool(stack) and (stack[-1] in ENTRIES or "__libc_start_main" in stack[-2:])
+    """The _start of a stripped program, or of the dynamic loader, has no name."""
+    return bool(stack) and (
+        stack[-1] in ENTRIES
+        or stack[-1].startswith("ld-linux")
+        or "__libc_start_main" in stack[-2:]
+    )
 
 
 def coverage(path, *names):
     rows = [row for name in names for row in rep_json("stacks", path, "--name", name)["stacks"]]
+    # A thread that has yet to run, or has given up its memory, has no user stack to take.
+    rows = [r for r in rows if r["user"] or (r["kernel"] and "do_exit" not in r["kernel"])]
     whole_ns = sum(row["total_ns"] for row in rows if is_at_entry(row["user"]))
     share = whole_ns / sum(row["total_ns"] for row in rows)
     print(names, share)

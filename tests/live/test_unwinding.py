@@ -200,3 +200,18 @@ def test_a_malformed_unwind_record_costs_only_its_own_stack(path, tmp_path):
         assert "odd" in inside["user_stack"]
         assert inside["user_stack_status"] != "complete", name
         assert after["user_stack_status"] == "complete"
+
+
+VFORK_SOURCE = """#include <unistd.h>
+__attribute__((noinline)) void launch(void) { if (!vfork()) { usleep(20000); _exit(0); } }
+int main(void) { launch(); return 0; }"""
+
+
+@pytest.mark.native
+def test_a_vfork_parent_has_its_return_address_in_a_register(path, tmp_path):
+    """It waits just after waking its child, so the two stacks share one copy."""
+    record(path, command=[build(tmp_path / "forker", source=VFORK_SOURCE)])
+    events = [e for e in events_of(path, "switch", "forker") if e["prev_name"] == "forker"]
+    waits = [e for e in events if "kernel_clone" in (e["kernel_stack"] or []) and e["state"] == "D"]
+    assert waits
+    assert all(contains(event["user_stack"], ["launch", "main"]) for event in waits)

@@ -2,7 +2,6 @@
  *
  *     call_paths SCENARIO [ARGUMENT...]
  */
-#define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -45,17 +44,17 @@ void turn_left(unsigned path, int turns);
 void turn_right(unsigned path, int turns);
 static void (*volatile const ways[])(unsigned, int) = {turn_left, turn_right};
 
-#define TURN(name, mark)                               \
-    FRAME void name(unsigned path, int turns)          \
-    {                                                  \
-        if (turns == 1)                                \
-            at_leaf();                                 \
-        else                                           \
-            ways[path >> 1 & 1](path >> 1, turns - 1); \
-        __asm__ volatile(mark ::: "memory");           \
+#define TURN(name, nops)                                              \
+    FRAME void name(unsigned path, int turns)                         \
+    {                                                                 \
+        if (turns == 1)                                               \
+            at_leaf();                                                \
+        else                                                          \
+            ways[path >> 1 & 1](path >> 1, turns - 1);                \
+        __asm__ volatile(".rept " #nops "; nop; .endr" ::: "memory"); \
     }
-TURN(turn_left, "nop")
-TURN(turn_right, "nop; nop")
+TURN(turn_left, 1)
+TURN(turn_right, 2)
 
 /* TURNS ROUNDS NAP_US: every path in turn. */
 static void maze(void)
