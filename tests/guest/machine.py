@@ -50,8 +50,8 @@ class Guest:
     disk: bool = False  # /tmp is ext4 on a virtual disk, not memory.
     parallel: bool = False  # A host thread for each vCPU: slower, but races are real.
     # A power of two: the guest's clock then counts instructions, each as this many nanoseconds,
-    # so that what it measures does not depend on the host's load. Not with `parallel`, and slow
-    # with many vCPUs.
+    # so that what it measures does not depend on the host's load. Not with `parallel`, and x86-64
+    # Linux 6.1 then hangs in starting a second CPU.
     instruction_ns: int | None = None
     skip_idle: bool = False  # With that, an idle guest jumps to its next timer, even during I/O.
     timeout: float = 300

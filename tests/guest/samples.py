@@ -1,6 +1,7 @@
 """Records the committed traces, in guests so that they hold nothing of a real host."""
 
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,34 +10,35 @@ from guest.kernels import KERNELS
 from guest.machine import run_guest
 from support.programs import SOURCE, rep_json
 
-# Every guest reads its libraries once first, or the trace would be about its shared folder.
+# Each guest reads its libraries once beforehand, or the trace would be about its shared folder.
 SAMPLE = """
 planted chain >/dev/null
 rec -d 0.1 -o /tmp/warm.sched
 rec -o trace.sched -- planted chain >/dev/null
 """
-# Two writers contend for a file's lock and sync it, which queues work and raises interrupts.
+# Two writers hold a file's lock through direct I/O, which also queues work and raises interrupts.
 GOLDEN = """
 cat >/tmp/work <<'END'
 for writer in 1 2; do
-    /busybox/dd if=/dev/zero of=/tmp/file bs=256k count=8 conv=fsync,notrunc 2>/dev/null &
+    dd if=/dev/zero of=/tmp/file bs=64k count=16 oflag=direct,append conv=fsync,notrunc &
 done
 wait
 /busybox/taskset 1 /busybox/taskset 2 /busybox/sleep 0.05
 END
 sh /tmp/work
-rec -d 0.1 -o /tmp/warm.sched
+rec --version
 rec -o trace.sched -e sched,wakeup,irq,softirq,workqueue,lock --sample 49 -- sh /tmp/work
 """
 TRACES = {
     "samples/chain.sched": ("6.12", SAMPLE),
-    "tests/golden/v1-x86_64.sched": ("6.1", GOLDEN),
+    "tests/golden/v1-x86_64.sched": ("6.12", GOLDEN),
     "tests/golden/v1-arm64.sched": ("6.1-arm64", GOLDEN),
 }
 
 
 def main():
-    for name, (kernel, script) in TRACES.items():
+    for name in sys.argv[1:] or TRACES:
+        kernel, script = TRACES[name]
         programs = programs_for(KERNELS[kernel].architecture)
         with tempfile.TemporaryDirectory() as out:
             settings = {"kernel": kernel, "programs": programs, "disk": script is GOLDEN}

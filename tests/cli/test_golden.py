@@ -1,0 +1,39 @@
+"""The committed recordings, which `make samples` makes, stay readable."""
+
+import pytest
+
+from support.programs import SOURCE, rep, rep_json
+
+SAMPLE = SOURCE / "samples" / "chain.sched"
+GOLDEN = [SOURCE / "tests" / "golden" / f"v1-{name}.sched" for name in ("x86_64", "arm64")]
+TYPES = {
+    *("switch", "waking", "wakeup_new", "wakeup", "migrate", "fork", "exec", "exit", "rename"),
+    *("sample", "irq_entry", "irq_exit", "softirq_raise", "softirq_entry", "softirq_exit"),
+    *("work_queue", "work_start", "work_end", "lock_begin", "lock_end"),
+}
+STATES = ("running", "runnable", "throttled", "sleeping", "blocked", "unknown")
+
+
+@pytest.mark.parametrize("path", [SAMPLE, *GOLDEN], ids=lambda path: path.name)
+def test_opens_whole_and_its_time_adds_up(path):
+    rep("check", path)
+    info = rep_json("info", path)
+    assert (info["format_version"], info["complete"], info["lost"]) == (1, True, 0)
+    assert info["stacks"]["captured"] > 0
+    threads = rep_json("threads", path)["threads"]
+    assert threads
+    for thread in threads:
+        assert sum(thread[f"{state}_ns"] for state in STATES) == thread["lifetime_ns"]
+
+
+@pytest.mark.parametrize("path", GOLDEN, ids=lambda path: path.name)
+def test_golden_trace_has_every_class(path):
+    counts = rep_json("info", path)["events_by_type"]
+    assert {name for name in TYPES if not counts.get(name)} == set()
+
+
+def test_sample_shows_its_planted_cause():
+    causes = rep_json("why", SAMPLE, "--name", "frontend")["causes"]
+    worst = max(causes, key=lambda cause: cause["ns"])
+    assert worst["name"] == "janitor"
+    assert "compact_index" in worst["stack"]
