@@ -31,7 +31,7 @@ def churn(folder, per_second):
         binary.chmod(0o700)
         for _ in range(NEW_BINARY_EVERY):
             subprocess.run(["sleep", "0.002"], executable=binary, check=True)
-            due += 1 / per_second
+            due = max(due + 1 / per_second, time.monotonic())  # No burst after a pause.
             time.sleep(max(0, due - time.monotonic()))
             yield
         binary.unlink()

@@ -68,6 +68,8 @@ def test_root_of_a_user_namespace_is_told_why_that_is_not_enough(path):
 
 
 def test_the_documented_capabilities_give_all_that_root_gets(public):
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("kernel.perf_event_paranoid is above 2, which keeps user stacks for root")
     result = run(*as_nobody(*DOCUMENTED), "./rec", "--", "./planted", "chain", cwd=public)
     assert "without" not in result.stderr
     assert names_compact_index(public / "trace.sched", parse_truth(result.stdout))
@@ -108,6 +110,8 @@ def test_another_users_fifo_is_refused(public):
 
 @pytest.mark.parametrize("limit", ["0:", "0:0"])
 def test_a_memory_lock_limit_of_zero_is_no_obstacle(path, limit):
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 11):
+        pytest.skip("before Linux 5.11, BPF maps count against this limit")
     limited = (need_program("prlimit"), f"--memlock={limit}")
     result = run(*limited, REC, "-o", path, "--", PLANTED, "chain")
     assert names_compact_index(path, parse_truth(result.stdout))

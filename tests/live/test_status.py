@@ -1,52 +1,37 @@
 """What rec says while it records, and at the end."""
 
-import os
 import re
 import shlex
-import subprocess
-import termios
-from contextlib import suppress
 
 import pytest
 
 from support.live import record
 from support.programs import REC, REP, rep_json, run
+from support.terminal import on_terminal
 
 QUICK = ("-e", "sched", "--no-stacks")
 STATUS = re.compile(r"\d\d:\d\d  [\d,]+ events?  [\d.]+ \w+  [\d,]+ lost")
 
 
-def on_terminal(*arguments, status=0):
-    """All that rec prints to a terminal of 24 rows."""
-    ours, theirs = os.openpty()
-    termios.tcsetwinsize(theirs, (24, 80))
-    words, environment = [REC, *map(str, arguments)], {**os.environ, "TERM": "xterm"}
-    with subprocess.Popen(words, stdout=theirs, stderr=theirs, env=environment) as process:
-        os.close(theirs)
-        shown = b""
-        with suppress(OSError):
-            while more := os.read(ours, 4096):
-                shown += more
-    os.close(ours)
-    assert process.returncode == status, shown
-    return shown.decode()
+def shown_by(*arguments, **options):
+    return on_terminal(*arguments, program=REC, TERM="xterm", **options)
 
 
 def test_a_terminal_gets_a_status_line_that_is_erased_at_the_end(path):
-    shown = on_terminal("-o", path, *QUICK, "-d", "600ms")
+    shown = shown_by("-o", path, *QUICK, "-d", "600ms")
     assert STATUS.search(shown)
     assert shown.rsplit("\r\x1b[K", 1)[1].startswith(f"rec: {path}: ")
 
 
 def test_beside_a_command_the_status_keeps_to_the_bottom_row_and_gives_it_back(path):
-    shown = on_terminal("-o", path, *QUICK, "--", "sleep", "0.5")
+    shown = shown_by("-o", path, *QUICK, "--", "sleep", "0.5")
     assert STATUS.search(shown)
     assert shown.rindex("\x1b[1;23r") < shown.index("\x1b[r")
 
 
 def test_quiet_is_quiet_and_a_trace_never_goes_to_a_terminal(path):
-    assert not re.search("Recording|events|Next", on_terminal("-o", path, *QUICK, "-qd300ms"))
-    assert "terminal" in on_terminal("-o", "-", "-d", "1ms", status=2)
+    assert not re.search("Recording|events|Next", shown_by("-o", path, *QUICK, "-qd300ms"))
+    assert "terminal" in shown_by("-o", "-", "-d", "1ms", status=2)
 
 
 @pytest.mark.parametrize("name", ["trace.sched", "it's a $trace", "info", "-x"])
