@@ -15,6 +15,11 @@ pytestmark = pytest.mark.native  # Nearly all of them compile.
 CALL_PATHS = WORKLOADS / "call_paths"
 
 
+def stoppable_recorder(path):
+    """Other programs' stacks would fill the ring while it is stopped."""
+    return Recorder(path, "-p", os.getpid())
+
+
 def user_stacks(path, name):
     return [event["user_stack"] for event in sleeps_of(path, name)]
 
@@ -35,7 +40,7 @@ def test_two_programs_at_one_path_keep_their_own_names(path, tmp_path, replace, 
 def test_a_program_replaced_before_it_could_be_opened_gets_no_names(path, tmp_path, replace):
     build(tmp_path / "app", "-DP=a_")
     build(tmp_path / "next", "-DP=b_")
-    with Recorder(path) as recorder:
+    with stoppable_recorder(path) as recorder:
         script = f"kill -STOP {recorder.pid}; sleep 0.05; ./app 20000; sleep 0.02; {replace}"
         run("sh", "-ec", f"{script}; kill -CONT {recorder.pid}", cwd=tmp_path)
     (stack,) = user_stacks(path, "app")
@@ -123,7 +128,7 @@ def test_a_file_truncated_while_open_costs_only_its_names(path, tmp_path):
         __attribute__((noinline)) void second(void) { usleep(20000); __asm__ volatile(""); }
         int main(int argc, char **argv) { if (argc > 1) second(); else first(); return 0; }"""
     build(tmp_path / "app", source=source)
-    with Recorder(path) as recorder:
+    with stoppable_recorder(path) as recorder:
         stopped = f"kill -STOP {recorder.pid}; ./app 2; : >app; kill -CONT {recorder.pid}"
         run("sh", "-ec", f"./app; {stopped}; sleep 0.1", cwd=tmp_path)
     first, second = user_stacks(path, "app")
