@@ -12,7 +12,8 @@ struct sr_scratch {
                   sizeof(struct sr_raw_cgroup_level) + SR_CGROUP_NAME_BYTES];
 };
 
-/* One for each CPU, used only with interrupts off, and a last one for the snapshot. */
+/* One for each CPU, used only with interrupts off; one for the snapshot; then another for each
+ * CPU's refills. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
@@ -136,10 +137,11 @@ __noinline int fill_description(uint32_t scratch, uint64_t address)
     return add_cgroup(scratch, (uint64_t)cpu_cgroup_of(task), affinity_bytes);
 }
 
-/* Sends this CPU's scratch record. True if there was room. */
-__noinline int send_scratch(uint32_t cpu, uint32_t type, uint32_t flags, uint32_t size)
+/* Sends a scratch record through this CPU's ring. True if there was room. */
+__noinline int send_scratch(uint32_t scratch, uint32_t type, uint32_t flags, uint32_t size)
 {
-    struct sr_raw_description *out = bpf_map_lookup_elem(&sr_scratch, &cpu);
+    struct sr_raw_description *out = bpf_map_lookup_elem(&sr_scratch, &scratch);
+    uint32_t cpu = bpf_get_smp_processor_id();
     void *ring = bpf_map_lookup_elem(&sr_rings, &cpu);
     uint64_t checked_size = size;
 

@@ -12,7 +12,8 @@ static __always_inline struct sr_cpu_slot *this_slot(void)
     return slot_of(bpf_get_smp_processor_id());
 }
 
-/* A period timer is a hard one, so interrupts are off and the scratch record is free. */
+/* On PREEMPT_RT a period timer is a soft one, which a switch can cut into, so it has a scratch
+ * record of its own. */
 static __always_inline void report_refill(struct hrtimer *timer)
 {
     char *bandwidth = (char *)timer - FIELD_OFFSET(struct cfs_bandwidth, period_timer);
@@ -20,18 +21,18 @@ static __always_inline void report_refill(struct hrtimer *timer)
     struct task_group *group = (void *)(bandwidth - FIELD_OFFSET(struct task_group, cfs_bandwidth));
     struct sr_raw_description *out;
     struct sr_hook hook;
-    uint32_t cpu, size;
+    uint32_t scratch, size;
 
     if (read_word(throttled) == (uint64_t)throttled || !begin_hook(&hook))
         return;
-    cpu = hook.cpu_id;
-    out = bpf_map_lookup_elem(&sr_scratch, &cpu);
+    scratch = settings.cpu_count + 1 + hook.cpu_id;
+    out = bpf_map_lookup_elem(&sr_scratch, &scratch);
     if (!out)
         return;
     __builtin_memset(out, 0, sizeof(*out));
-    size = add_cgroup(cpu, (uint64_t)BPF_CORE_READ(group, css.cgroup), 0);
+    size = add_cgroup(scratch, (uint64_t)BPF_CORE_READ(group, css.cgroup), 0);
     count_attempt(&hook, SR_EVENT_REFILL);
-    if (!send_scratch(cpu, SR_EVENT_REFILL, 0, size))
+    if (!send_scratch(scratch, SR_EVENT_REFILL, 0, size))
         count_loss(&hook, SR_RAW_RING_FULL, SR_RAW_CLASS_SCHED);
     end_hook(&hook);
 }
@@ -58,11 +59,10 @@ int BPF_PROG(on_hrtimer_entry, struct hrtimer *timer)
 
     if (!slot)
         return 0;
-    if (BPF_CORE_READ(timer, is_soft)) {
+    if (BPF_CORE_READ(timer, is_soft))
         slot->soft_timer_tid = current_tid() + 1;
-        return 0;
-    }
-    slot->in_hard_timer = true;
+    else
+        slot->in_hard_timer = true;
     if (is_period_timer(timer))
         report_refill(timer);
     return 0;

@@ -199,7 +199,7 @@ static void size_maps(struct sr_bpf *bpf, uint32_t map_entries)
 
     bpf_map__set_max_entries(skeleton->maps.sr_cpu_slots, cpu_count);
     bpf_map__set_max_entries(skeleton->maps.sr_rings, cpu_count);
-    bpf_map__set_max_entries(skeleton->maps.sr_scratch, cpu_count + 1);
+    bpf_map__set_max_entries(skeleton->maps.sr_scratch, 2 * cpu_count + 1);
     if (bpf->settings->focus_threads)
         bpf_map__set_max_entries(skeleton->maps.sr_focus, map_entries);
     if (bpf->settings->delay_ns || bpf->settings->blocked_ns)

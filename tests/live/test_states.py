@@ -56,7 +56,9 @@ def test_a_sleeper_is_woken_by_its_timer_and_not_by_the_thread_on_its_cpu(path):
     has_gaps = rep_json("info", path)["anomalies"] > 0
     assert (90 if has_gaps else 100) <= len(by_timer) <= 100
     assert {each["context"] for each in by_timer} <= {"hardirq", "softirq"}
-    assert any(each["waker_tid"] == truth["spinner"]["tid"] for each in by_timer)
+    # The spinner is only a bystander. PREEMPT_RT runs such timers in a thread of their own.
+    bystanders = {each["waker_tid"] for each in by_timer}
+    assert truth["spinner"]["tid"] in bystanders or "PREEMPT_RT" in platform.version()
 
     rows = rep_json("wakeups", path, "--name", "sleeper")["wakeups"]
     timed = [row for row in rows if row["timer"]]
