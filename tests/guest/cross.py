@@ -18,7 +18,15 @@ RECORDER_PACKAGES = ["libbpf-dev", "libelf-dev", "liblzma-dev", "libiberty-dev",
 # What the live tests run.
 GUEST_PACKAGES = [
     *("busybox-static", "bash", "dash", "coreutils", "util-linux", "mount", "procps", "grep"),
-    *("python3-pytest", "python3-hypothesis", "linux-perf", "stress-ng", "zstd", "libstdc++6"),
+    *(
+        "python3-pytest",
+        "python3-hypothesis",
+        "python3-zstandard",
+        "linux-perf",
+        "stress-ng",
+        "zstd",
+        "libstdc++6",
+    ),
 ]
 
 
