@@ -160,6 +160,20 @@ void *sr_map_put(struct sr_map *map, const void *key)
     return sr_map_value_at(map, map->count - 1);
 }
 
+void sr_map_prefetch(const struct sr_map *map, const void *soon, const void *later)
+{
+    uint32_t entry;
+
+    if (!map->count)
+        return;
+    __builtin_prefetch(&map->slots[hash_key(map, later) & (map->slot_count - 1)]);
+    entry = map->slots[hash_key(map, soon) & (map->slot_count - 1)].entry;
+    if (entry) {
+        __builtin_prefetch(entry_at(map, entry - 1));
+        __builtin_prefetch(entry_at(map, entry) - 1);
+    }
+}
+
 /* Moves later slots of the same run back, so that no probe stops early at the hole. */
 static void close_hole(struct sr_map *map, size_t hole)
 {

@@ -26,6 +26,9 @@ struct sr_map {
 void *sr_map_find(const struct sr_map *map, const void *key);
 /* The key's value, added as zeros if it was absent. NULL if memory ran out. */
 void *sr_map_put(struct sr_map *map, const void *key);
+/* For a loop over many keys: starts loading what two coming lookups will need. Pass each key as
+ * `later` first, and as `soon` a few turns on. */
+void sr_map_prefetch(const struct sr_map *map, const void *soon, const void *later);
 /* The last entry takes the removed one's index, so remove while walking backwards. */
 void sr_map_remove(struct sr_map *map, const void *key);
 const void *sr_map_key_at(const struct sr_map *map, size_t index);

@@ -65,7 +65,7 @@ static bool take_split(struct sr_column *column, uint64_t *codes, size_t count)
 {
     const uint8_t *low = column->bytes, *high = column->rest.at;
     /* With two bytes in hand for each code, short ones need no check of the end. */
-    size_t unchecked = 0;
+    size_t unchecked = sr_cursor_left(&column->rest) / 2;
 
     for (size_t i = 0; i < count; i++) {
         if (i < unchecked && (high[0] & high[1]) < 0x80) {

@@ -2,7 +2,7 @@
 
 /* All cursors' batches together should stay in cache. */
 #define BATCH_BUDGET_EVENTS 8192
-#define MIN_BATCH_EVENTS 32
+#define MIN_BATCH_EVENTS 64
 
 struct sr_stream_cursor {
     const struct sr_event *next, *end; /* What is left of the batch. */

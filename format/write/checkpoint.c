@@ -1,5 +1,6 @@
 #include "format/write/checkpoint.h"
 
+#define LOOK_AHEAD ((size_t)6)
 #define MAX_UNUSED_CGROUPS 8192
 /* A cancelled work item never starts. */
 #define MAX_QUEUED_NS INT64_C(60000000000)
@@ -207,9 +208,18 @@ static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
 
 bool sr_checkpoint_update(struct sr_checkpoint *checkpoint, struct sr_picker *picker)
 {
+    const struct sr_pick *picks = picker->picks.items;
+
     checkpoint->updates++;
     for (size_t i = 0; i < picker->picks.count; i++) {
-        if (!keep(checkpoint, picker->picks.items[i].key, picker->picks.items[i].event))
+        /* With thousands of threads, nearly every step here would miss the cache. */
+        if (i + 2 * LOOK_AHEAD < picker->picks.count) {
+            sr_map_prefetch(&checkpoint->kept, &picks[i + LOOK_AHEAD].key,
+                            &picks[i + 2 * LOOK_AHEAD].key);
+            __builtin_prefetch(picks[i + LOOK_AHEAD].event);
+            __builtin_prefetch(&picks[i + LOOK_AHEAD].event->words[7]);
+        }
+        if (!keep(checkpoint, picks[i].key, picks[i].event))
             return false;
     }
     picker->picks.count = 0;

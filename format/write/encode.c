@@ -11,6 +11,20 @@ struct section {
     size_t count;
 };
 
+/* The bits of the payload in which a section's events differ. */
+static struct sr_event differences(struct section section)
+{
+    const struct sr_event *first = &section.events[section.positions[0]];
+    struct sr_event differing = {0};
+
+    for (size_t i = 1; i < section.count; i++) {
+        for (size_t word = 0; word < SR_COUNT(first->words); word++)
+            differing.words[word] |=
+                section.events[section.positions[i]].words[word] ^ first->words[word];
+    }
+    return differing;
+}
+
 void sr_encoder_forget_references(struct sr_encoder *encoder)
 {
     encoder->references.count = 0;
@@ -88,6 +102,7 @@ static bool put_section(struct sr_encoder *encoder, struct section section, uint
                         struct sr_bundle *bundle, struct sr_error *err)
 {
     struct sr_buffer *outline = &bundle->out.planes[SR_PLANE_OUTLINE];
+    struct sr_event differing = differences(section);
     size_t plane = first_plane(bundle, type);
 
     sr_put_varint(outline, type);
@@ -103,17 +118,22 @@ static bool put_section(struct sr_encoder *encoder, struct section section, uint
 
     for (const struct sr_field *field = sr_schema[type].fields; field->name; field++) {
         bool is_stack = field->kind == SR_FIELD_STACK;
+        struct section read = section;
 
-        if (!gather(encoder->codes, section, field))
+        /* Many columns are constant, and one code says all of those. */
+        if (field->predictor == SR_PREDICT_NOTHING && !sr_field_get(field, &differing))
+            read.count = 1;
+
+        if (!gather(encoder->codes, read, field))
             return sr_fail(err, SR_BAD_INPUT, "the %s of a %s event is out of range", field->name,
                            sr_schema[type].name);
         if ((is_stack || sr_field_is_string(field)) &&
-            !note_references(encoder, is_stack ? SR_DEFINE_STACK : SR_DEFINE_STRING, section.count))
+            !note_references(encoder, is_stack ? SR_DEFINE_STACK : SR_DEFINE_STRING, read.count))
             return sr_fail_memory(err);
-        predict(encoder, section, field->predictor);
+        predict(encoder, read, field->predictor);
         plane += 2;
         sr_column_put(&bundle->out, plane,
-                      (struct sr_codes){encoder->codes, section.count, field->predictor, true});
+                      (struct sr_codes){encoder->codes, read.count, field->predictor, true});
     }
     return true;
 }

@@ -1,6 +1,7 @@
 #include "format/write/picker.h"
 
 #define MAX_KEYS 2
+#define LOOK_AHEAD 8
 
 static size_t thread_key(uint64_t *keys, enum slot slot, uint32_t tid)
 {
@@ -122,6 +123,13 @@ bool sr_picker_add(struct sr_picker *picker, struct sr_span span)
     bool added = true;
 
     for (const struct sr_event *event = span.events; added && span.count--; event++) {
+        /* Each of the busy types has a tid first, and a switch's other one comes round next. */
+        if (span.count > LOOK_AHEAD) {
+            size_t place = (size_t)event[LOOK_AHEAD].words[0] * 4 % SR_PICKER_CACHE;
+
+            __builtin_prefetch(&picker->cache[place]);
+            __builtin_prefetch(&picker->cache[place + 2].time_ns);
+        }
         if (event->type == SR_EVENT_SWITCH) {
             added = offer_busy(picker, OUT, event->switched.prev_tid, event) &&
                     offer_busy(picker, IN, event->switched.next_tid, event);
