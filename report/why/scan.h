@@ -79,6 +79,9 @@ struct sr_scanned {
     /* For suspects.c. */
     int64_t main_wait_ns, io_ns;
     size_t main_waits;
+    /* The user stack that leads in time waiting for I/O, and by how much over all the others. */
+    uint32_t io_stack;
+    int64_t io_lead_ns;
     const struct sr_thread *ancestor; /* Of a short-lived thread: the first that is not. */
 };
 

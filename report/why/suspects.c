@@ -99,6 +99,17 @@ static int64_t usual_wait(const struct sr_waits *waits)
                : -1;
 }
 
+/* A majority vote, by time. */
+static void add_io(struct sr_scanned *thread, uint32_t user_stack, int64_t ns)
+{
+    thread->io_ns += ns;
+    thread->io_lead_ns += user_stack == thread->io_stack ? ns : -ns;
+    if (thread->io_lead_ns < 0) {
+        thread->io_stack = user_stack;
+        thread->io_lead_ns = -thread->io_lead_ns;
+    }
+}
+
 /* A thread's main wait is where it spends most of its ordinary sleep: where it idles. */
 static void find_main_waits(const struct sr_scan *scan)
 {
@@ -110,7 +121,7 @@ static void find_main_waits(const struct sr_scan *scan)
                                            : waits->lengths.total_ns - waits->slow.total_ns;
 
         if (key->wait_class == SR_WAIT_IO)
-            thread->io_ns += waits->all.total_ns;
+            add_io(thread, key->user_stack, waits->all.total_ns);
         if (key->wait_class <= SR_WAIT_TIMER && ns >= thread->main_wait_ns) {
             thread->main_wait_ns = ns;
             thread->main_waits = waits->place;
@@ -155,10 +166,14 @@ static enum sr_symptom judge_long_wait(const struct sr_scan *scan, const struct 
     return believed ? SR_SYMPTOM_UNUSUAL : SR_SYMPTOM_IDLE_LOOP;
 }
 
-static bool has_much_io(const struct sr_scan *scan, const struct sr_thread *thread)
+/* Where most of it is at one place, a stray wait elsewhere must not give the finding its name. */
+static bool has_much_io(const struct sr_scan *scan, const struct sr_thread *thread,
+                        uint32_t user_stack)
 {
     int64_t io_ns = scanned(thread)->io_ns;
 
+    if (user_stack != scanned(thread)->io_stack && scanned(thread)->io_lead_ns >= io_ns / 2)
+        return false;
     return io_ns >= MUCH_IO_NS &&
            io_ns >= sr_window_overlap(scan->window, thread->start_ns, thread->end_ns) / 100 *
                         MUCH_IO_PERCENT;
@@ -180,8 +195,9 @@ static enum sr_symptom judge_waits(const struct sr_scan *scan, const struct sr_w
     if (key->wait_class == SR_WAIT_TIMER || (suspect->thread->flags & SR_THREAD_KERNEL))
         return SR_SYMPTOMS;
     if (key->wait_class == SR_WAIT_IO)
-        return worst_ns >= LONG_BLOCK_NS || has_much_io(scan, suspect->thread) ? SR_SYMPTOM_IO
-                                                                               : SR_SYMPTOMS;
+        return worst_ns >= LONG_BLOCK_NS || has_much_io(scan, suspect->thread, key->user_stack)
+                   ? SR_SYMPTOM_IO
+                   : SR_SYMPTOMS;
     if (waits->slow.count && sr_tally_worst_ns(&waits->slow) == worst_ns)
         suspect->tally = waits->slow;
     suspect->usual_ns = usual_wait(waits);

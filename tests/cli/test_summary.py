@@ -113,6 +113,19 @@ def test_many_short_waits_for_io_add_up(trace, flags, expected):
     assert all("in commit_log on I/O for fsync. Worst of 50" in f["text"] for f in found)
 
 
+def test_one_longer_wait_elsewhere_does_not_name_the_io(trace):
+    stage = Stage(trace)
+    stage.add("committer")
+    stage.alarm(0, "committer")
+    for start_ns in range(MS, 500 * MS, 10 * MS):
+        function, length_ns = ("rotate_log", 8 * MS) if start_ns == MS else ("commit_log", 3 * MS)
+        stage.sleep(start_ns, "committer", state="D", flags="iowait", **at(FSYNC, function))
+        stage.run(start_ns + length_ns, "committer")
+    assert (
+        "in commit_log on I/O for fsync. Worst of 49" in only(trace.write(500 * MS), "io")["text"]
+    )
+
+
 def test_a_long_interrupt_on_an_idle_cpu(trace):
     trace.cpus(0)
     trace.event(MS, 0, "irq_entry", irq=40, name="nvme0q1")

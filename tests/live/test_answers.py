@@ -98,8 +98,9 @@ def test_fsync(path, group):
     truth, findings = plant(path, "fsync", group)
     if truth["committer"]["stall_total_ns"] < 150 * MS:
         pytest.skip("fsync hardly waits on this file system")
-    find(findings, ["io"], "committer", "fsync", "commit_log")
-    assert share(rep_json("why", path, "--name", "committer"), ["io"]) >= 0.9
+    # Each wait is a few milliseconds, so the thread's very longest is often other load's doing.
+    number = findings.index(find(findings, ["io"], "committer", "fsync", "commit_log")) + 1
+    assert share(rep_json("why", number, path, "--cgroup", group.name), ["io"]) >= 0.9
 
 
 def test_mmaplock(path, group):
