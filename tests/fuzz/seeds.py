@@ -132,8 +132,8 @@ def perf_map(_folder):
 
 
 def elf(folder):
-    flags = ["-nostdlib", "-static", "-Wl,--build-id,--eh-frame-hdr,-z,noseparate-code", "-xc++", "-"]
-    run("g++", *flags, "-o", folder / "tiny", input=TINY_PROGRAM)
+    flags = ["-nostdlib", "-static", "-Wl,--build-id,--eh-frame-hdr,-z,noseparate-code"]
+    run("g++", *flags, "-xc++", "-", "-o", folder / "tiny", input=TINY_PROGRAM)
     return [(folder / "tiny").read_bytes()]
 
 

@@ -30,12 +30,12 @@ CORE = [
 ]
 
 
-def run_live_tests(kernel, cpus, selection):
+def run_live_tests(kernel, options):
     """Returns whether they passed, and a line that says how it went."""
     architecture = KERNELS[kernel].architecture
     build = BUILD if architecture == "amd64" else cross_build(architecture)
     pytest = ["python3", "-m", "pytest", "-p", "no:cacheprovider", "--tb=short"]
-    pytest += ["-v", "--durations=5", "-m", "not slow or inside_guest", "-k", selection]
+    pytest += ["-v", "--durations=5", "-m", "not slow or inside_guest", "-k", options.selection]
     result = run_guest(
         "uname -rm; export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1\n"
         f"export SCHEDREC_BUILD={shlex.quote(str(build))}\n"
@@ -43,7 +43,9 @@ def run_live_tests(kernel, cpus, selection):
         status=None,
         echo=True,
         kernel=kernel,
-        cpus=cpus,
+        cpus=options.cpus,
+        # By the host's clock, rec's unwinder on emulated arm64 is seconds behind.
+        instruction_ns=1 if architecture == "arm64" else None,
         memory_mib=4096,
         shares=[SOURCE] if build.is_relative_to(SOURCE) else [SOURCE, build],
         disk=True,
@@ -70,7 +72,7 @@ def main():
     verdicts = {}
     for kernel in options.kernels or KERNELS:
         try:
-            passed, line = run_live_tests(kernel, options.cpus, options.selection)
+            passed, line = run_live_tests(kernel, options)
             verdicts[kernel] = ("pass" if passed else "FAIL", line)
         except UnavailableError as error:
             verdicts[kernel] = ("skip", str(error))

@@ -66,9 +66,17 @@ def test_a_sleeper_is_woken_by_its_timer_and_not_by_the_thread_on_its_cpu(path):
     assert all(row["waker_tid"] is None for row in timed)
 
 
+def is_in_nanosleep(pid):
+    """Linux 5.10 may have no wchan, but shows the stack to root."""
+    wchan = Path(f"/proc/{pid}/wchan").read_text()
+    if wchan == "0" and os.geteuid() == 0:
+        return "nanosleep" in Path(f"/proc/{pid}/stack").read_text()
+    return "nanosleep" in wchan
+
+
 def test_a_thread_that_sleeps_throughout_is_listed_with_its_kernel_stack(path):
     with background("sleep", "1000") as sleeper:
-        wait_until(lambda: "nanosleep" in Path(f"/proc/{sleeper.pid}/wchan").read_text(), "sleep")
+        wait_until(lambda: is_in_nanosleep(sleeper.pid), "sleep")
         record(path, "-d", "100ms")
     thread = threads_by_tid(path)[sleeper.pid]
     assert (thread["name"], thread["parent_tid"]) == ("sleep", os.getpid())

@@ -67,12 +67,16 @@ def calls(tmp_path_factory):
     return [[*call, trace] for trace in traces for call in CALLS] + [["import", text, "-o", "-"]]
 
 
+def output_of(program, call):
+    """zstd packs the same data otherwise with another word size or byte order, so a trace that
+    rep writes is compared by its events."""
+    output = run(*program, *call, binary=True).stdout
+    if call[0] in ("cut", "redact", "import"):
+        return rep("dump", "-", "--stacks", "--checkpoint", input=output, binary=True).stdout
+    return output
+
+
 @pytest.mark.parametrize("build", BUILDS)
 def test_same_bytes(build, calls):
     other = BUILDS[build]()
-    differing = [
-        call
-        for call in calls
-        if run(*other, *call, binary=True).stdout != run(REP, *call, binary=True).stdout
-    ]
-    assert differing == []
+    assert [call for call in calls if output_of(other, call) != output_of([REP], call)] == []
