@@ -80,7 +80,8 @@ static bool lies_in_a_gap(const struct trace *copy, const struct sr_event *event
  * Gives the number that are missing. */
 static size_t check_against(const struct original *original, const struct trace *copy)
 {
-    const struct sr_event *next = copy->events.items, *end = next + copy->events.count;
+    const struct sr_event *next = copy->events.items,
+                          *end = next ? next + copy->events.count : NULL;
     size_t missing = 0, unexplained = 0;
 
     for (size_t i = 0; i < original->trace.events.count; i++) {

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
@@ -92,18 +93,37 @@ int __wrap_openat64(int folder, const char *name, int flags, ...)
     return __real_openat64(folder, name, flags, 0600);
 }
 
+struct launch {
+    void *(*run)(void *);
+    void *context;
+    atomic_bool running;
+};
+
+static void *announce_and_run(void *argument)
+{
+    struct launch *launch = argument;
+    void *(*run)(void *) = launch->run;
+    void *context = launch->context;
+
+    atomic_store(&launch->running, true);
+    return run(context);
+}
+
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
                           void *context)
 {
+    struct launch launch = {.run = run, .context = context};
     int armed, error;
 
     if (strikes(SYSTEM_CALL, EAGAIN))
         return EAGAIN;
-    /* Sanitizers abort if libc cannot allocate in here. */
+    /* Sanitizers abort if libc cannot allocate in here, or as the thread starts. */
     armed = atomic_load(&fault);
     if (armed == ALLOCATION)
         atomic_store(&fault, NO_FAULT);
-    error = __real_pthread_create(thread, attributes, run, context);
+    error = __real_pthread_create(thread, attributes, announce_and_run, &launch);
+    while (!error && !atomic_load(&launch.running))
+        sched_yield();
     atomic_store(&fault, armed);
     return error;
 }
