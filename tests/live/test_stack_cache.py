@@ -112,16 +112,16 @@ def test_without_stacks_nothing_is_allocated_for_them(path):
 @pytest.mark.native
 def test_a_library_in_the_place_of_another_never_gets_its_names(path, tmp_path):
     """The two differ only in names, so their stacks are the same word for word."""
-    arguments = []
     for prefix in "ab":
-        library = build(tmp_path / f"{prefix}.so", "-shared", "-fPIC", f"-DP={prefix}_",
-                        "-DLIBRARY_US=30000")  # fmt: skip
-        arguments += [library, "enter"]
-    addresses = record(path, command=[CALL_PATHS, "libraries", *arguments * 4]).stdout.split()
+        build(tmp_path / f"{prefix}.so", "-shared", "-fPIC", f"-DP={prefix}_", "-DLIBRARY_US=30000")
+    # A stale entry goes at the next drain, so b comes last for longer than one takes.
+    order = "ab" * 4 + "b" * 24
+    arguments = [word for prefix in order for word in (tmp_path / f"{prefix}.so", "enter")]
+    addresses = record(path, command=[CALL_PATHS, "libraries", *arguments]).stdout.split()
     assert len(set(addresses)) == 1
     sleeps = sleeps_of(path, "call_paths")
-    assert len(sleeps) == 8
-    for prefix, event in zip("ab" * 4, sleeps):
+    assert len(sleeps) == len(order)
+    for prefix, event in zip(order, sleeps):
         assert f"{prefix}_inner" in event["user_stack"] or not event["user_stack"]
     assert "a_inner" in sleeps[0]["user_stack"]
     assert any("b_inner" in event["user_stack"] for event in sleeps)
