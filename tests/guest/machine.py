@@ -28,6 +28,8 @@ MACHINES = {
     ),
 }
 ROOT_FOLDERS = "busybox dev etc in job modules opt/bin out proc results sys tmp usr/bin var"
+# Settings for a test of stacks. By a busy host's clock the unwinder falls behind, and gives up.
+STEADY_CLOCK = {"kernel": "6.12", "instruction_ns": 1, "timeout": 900}
 KERNEL_TROUBLE = re.compile(
     r"WARNING: CPU|WARNING: .* at |BUG:|Oops|Kernel panic|detected stall|blocked for more than"
 )

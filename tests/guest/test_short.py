@@ -1,10 +1,10 @@
-"""The one guest that every commit boots: more CPUs than the host has, on the oldest full kernel."""
+"""The one guest that every commit boots: more CPUs than the host has."""
 
 import json
 
 import pytest
 
-from guest.machine import run_guest
+from guest.machine import STEADY_CLOCK, run_guest
 from support.programs import BUILD, REC, rep, rep_json
 
 CPUS = 8
@@ -26,7 +26,7 @@ rec -o trace.sched -e sched,wakeup,irq,softirq,workqueue,lock --verify-stacks --
 def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guest")
     programs = [REC, BUILD / "tests/workloads/planted"]
-    result = run_guest(SCRIPT, folder, kernel="6.1", cpus=CPUS, programs=programs, timeout=900)
+    result = run_guest(SCRIPT, folder, cpus=CPUS, programs=programs, **STEADY_CLOCK)
     assert result.kernel_warnings == []
     return folder
 

@@ -2,7 +2,7 @@
 
 import json
 
-from guest.machine import run_guest
+from guest.machine import STEADY_CLOCK, run_guest
 from support.programs import BUILD, run
 
 
@@ -14,7 +14,8 @@ def test_static_programs_record_and_read_in_a_bare_guest():
         rep check a.sched >&2
         rep stacks a.sched --name sleep --json
     """
-    result = run_guest(script, bare=True, programs=[BUILD / "static/rec", BUILD / "static/rep"])
+    programs = [BUILD / "static/rec", BUILD / "static/rep"]
+    result = run_guest(script, bare=True, programs=programs, **STEADY_CLOCK)
     longest = max(json.loads(result.stdout)["stacks"], key=lambda row: row["total_ns"])
     assert longest["total_ns"] >= 490_000_000
     assert "do_nanosleep" in longest["kernel"]

@@ -53,7 +53,9 @@ def test_a_class_that_the_kernel_lacks_is_a_warning_or_by_name_an_error(path):
 
 def test_net_rx_runs_equal_packets_sent(path):
     before = net_rx_runs()
-    sent = record_planted(path, "softirq", "-e", "softirq", "--work", "NET_RX")["flooder"]["ops"]
+    # The flooder's CPU, with a ring that outlasts an emulator's neglect of rec's own.
+    options = ["-e", "softirq", "--work", "NET_RX", "-C", "0", "--ring-size", "64M"]
+    sent = record_planted(path, "softirq", *options)["flooder"]["ops"]
     counted = net_rx_runs() - before
     rows = rep_json("kwork", path)["work"]
     assert {row["name"] for row in rows} == {"NET_RX"}

@@ -1,6 +1,7 @@
 """Each way of getting the programs gives ones that work away from the checkout."""
 
 import os
+import re
 import shutil
 import tarfile
 
@@ -88,5 +89,4 @@ def test_debian_package(tmp_path):
 
     programs = tmp_path / "usr" / "bin"
     for printed in assert_main_job_works(programs / "schedrec", programs / "schedrep", tmp_path):
-        assert "schedrep" in printed
-        assert not {"rec", "rep"} & set(printed.replace(":", " ").split())
+        assert set(re.findall(r"(?:\$|Next:) (\S+)", printed)) == {"schedrep"}
