@@ -4,8 +4,6 @@
 #include "record/capture/ring.h"
 #include "record/capture/small_btf.h"
 
-#include "bpf/hooks.skel.h"
-
 #include <bpf/bpf.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
@@ -16,6 +14,14 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* The analyser takes it that no function of a system header frees anything. */
+#ifdef __clang_analyzer__
+#include <bpf/libbpf.h>
+void sr_free_skeleton(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton sr_free_skeleton
+#endif
+#include "bpf/hooks.skel.h"
 
 #define DEBUG_VARIABLE "SCHEDREC_DEBUG"
 #define NAMED_THREADS (SR_CLASS_ALL & ~(SR_CLASS_IRQ | SR_CLASS_SOFTIRQ))
