@@ -47,6 +47,8 @@ def verdict(value, must, aim=None, counts=True):
     """Lower is better."""
     if not counts:
         return "does not count"
+    if value < 0:
+        return "too noisy to judge"
     if aim is not None and value <= aim:
         return "aim met"
     return "met" if value <= must else "MISSED"

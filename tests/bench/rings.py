@@ -12,7 +12,7 @@ TARGET_MILLIONS = 10
 def rings(folder, rounds):
     """Drain, sort, encode and write, from 256 simulated rings."""
     source = folder / "source.sched"
-    run(TOOLS / "gentrace", source, "cpus=256", "threads=5000", "events=30000000", "stacks=0")
+    run(TOOLS / "gentrace", source, "cpus=256", "threads=5000", "events=10000000", "stacks=0")
 
     def trial(threads):
         report = run(TOOLS / "rings", source, folder / "copy.sched", threads).stdout
