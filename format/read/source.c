@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #define SEARCH_BYTES 4096
+#define BLOCK_STEP_BYTES 65536
 
 bool sr_source_open(struct sr_source *source, FILE *file, struct sr_error *err)
 {
@@ -88,12 +89,21 @@ enum sr_outcome sr_source_find(struct sr_source *source, uint64_t offset, uint64
     return SR_MISSING;
 }
 
+/* Groups come and go by the thousand. Blocks of a few sizes get reused; those of any size would
+ * leave holes, and the heap would grow with the trace. */
+static size_t block_bytes(size_t body_bytes)
+{
+    if (body_bytes < BLOCK_STEP_BYTES / 4)
+        return body_bytes + 1;
+    return (body_bytes / BLOCK_STEP_BYTES + 1) * BLOCK_STEP_BYTES;
+}
+
 enum sr_outcome sr_source_unpack(struct sr_source *source, const struct sr_found_chunk *chunk,
                                  uint8_t **body, struct sr_error *err)
 {
     const struct sr_chunk *header = &chunk->header;
     uint8_t *packed = sr_buffer_room(&source->packed, header->packed_bytes);
-    uint8_t *plain = packed ? malloc(header->body_bytes + 1) : NULL;
+    uint8_t *plain = packed ? malloc(block_bytes(header->body_bytes)) : NULL;
     bool whole = chunk->end <= source->status.size;
 
     if (!plain) {
