@@ -88,13 +88,16 @@ static bool touch(struct sr_span a, struct sr_span b)
     return a.end_ns == b.start_ns || b.end_ns == a.start_ns;
 }
 
+/* A sample is taken inside a timer interrupt, just after the stretch of running that it shows. */
+#define SAMPLE_LAG_NS 100000
+
 /* No event shows what a running thread does, but samples and preemptions give glimpses. */
 static bool gather_evidence(const struct sr_charge *charge, uint32_t node,
                             const struct sr_thread *thread, struct sr_span span)
 {
     const struct sr_thread_past *past = thread->data;
     size_t first = sr_track_rank(&past->samples, span.start_ns);
-    size_t end = sr_track_rank(&past->samples, span.end_ns);
+    size_t end = sr_track_rank(&past->samples, span.end_ns + SAMPLE_LAG_NS);
     size_t rank = sr_track_rank(&past->stays, span.end_ns);
     int64_t ns = span.end_ns - span.start_ns;
 
