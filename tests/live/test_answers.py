@@ -1,14 +1,16 @@
 """Real stalls with a known cause: the summary must name it, and `rep why` must blame it.
 
 Other load would stall these workloads too, so each runs in a cgroup that outweighs the rest of
-the machine, and the summary is narrowed to that cgroup.
+the machine, and the summary is narrowed to that cgroup. A run that other load took over anyway
+shows nothing either way, and is made again.
 """
 
+import functools
 import os
 import shutil
 import socket
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -25,6 +27,23 @@ OUR_THREADS = {
     *("victim", "hog-a", "hog-b", "frontend", "backend", "janitor", "burner-a", "burner-b"),
     *("committer", "faulter-a", "faulter-b", "mapper", "sender", "redis-server", "redis-cli"),
 }
+
+ATTEMPTS = 4
+
+
+class DisturbedError(AssertionError):
+    """Threads outside the workload took most of the window."""
+
+
+def until_undisturbed(test):
+    @functools.wraps(test)
+    def repeated(**fixtures):
+        for _ in range(ATTEMPTS - 1):
+            with suppress(DisturbedError):
+                return test(**fixtures)
+        return test(**fixtures)
+
+    return repeated
 
 
 @pytest.fixture
@@ -56,7 +75,8 @@ def share(answer, kinds, *names):
         elif cause["kind"] == "cpu_taken" and cause["name"] not in OUR_THREADS:
             noise_ns += cause["ns"]
     print(f"{found_ns / window_ns:.1%} of {window_ns / MS:.1f} ms: {answer['text']}")
-    assert noise_ns < window_ns / 2
+    if noise_ns >= window_ns / 2:
+        raise DisturbedError(answer["text"])
     return found_ns / (window_ns - noise_ns)
 
 
@@ -72,12 +92,14 @@ def plant(path, scenario, group):
     return truth, top_three(path, "--cgroup", group.name)
 
 
+@until_undisturbed
 def test_hog(path, group):
     truth, findings = plant(path, "hog", group)
     find(findings, ["starvation"], "victim", "hog-a", "hog-b", "nice -20")
     assert share(explain_worst(path, truth["victim"]), ["cpu_taken"], "hog-a", "hog-b") >= 0.9
 
 
+@until_undisturbed
 def test_chain(path, group):
     truth, findings = plant(path, "chain", group)
     find(findings, ["lock"], "frontend", "backend", "janitor", "compact_index")
@@ -87,6 +109,7 @@ def test_chain(path, group):
     assert "compact_index" in answer["causes"][0]["stack"]
 
 
+@until_undisturbed
 def test_throttle(path, group):
     group.set_quota(20_000)
     truth, findings = plant(path, "throttle", group)
@@ -94,6 +117,7 @@ def test_throttle(path, group):
     assert share(explain_worst(path, truth["victim"]), ["throttled"]) >= 0.9
 
 
+@until_undisturbed
 def test_fsync(path, group):
     truth, findings = plant(path, "fsync", group)
     if truth["committer"]["stall_total_ns"] < 150 * MS:
@@ -103,6 +127,7 @@ def test_fsync(path, group):
     assert share(rep_json("why", number, path, "--cgroup", group.name), ["io"]) >= 0.9
 
 
+@until_undisturbed
 def test_mmaplock(path, group):
     truth, findings = plant(path, "mmaplock", group)
     find(findings, ["lock"], "faulter-", "held by mapper")
@@ -115,6 +140,7 @@ def test_shortlived(path, group):
     assert 0.9 * truth["spawner"]["ops"] <= storm["count"] <= truth["spawner"]["ops"]
 
 
+@until_undisturbed
 def test_slow_softirq(path, group):
     truth, findings = plant(path, "slowfilter", group)
     if truth["sender"]["stall_total_ns"] < 11 * MS * truth["sender"]["ops"]:
@@ -170,6 +196,7 @@ def client_side(path, client):
     return top_three(path, "-t", client.pid), rep_json("why", path, "-t", client.pid)
 
 
+@until_undisturbed
 def test_redis_held_up_by_a_slow_command(path, group):
     with redis_server(path.parent, group, group) as redis:
         redis.command("DEBUG", "POPULATE", 500_000)
@@ -185,6 +212,7 @@ def test_redis_held_up_by_a_slow_command(path, group):
     assert answer["end_ns"] - answer["start_ns"] == pytest.approx(logged_ns, abs=15 * MS)
 
 
+@until_undisturbed
 def test_redis_held_up_by_a_hog(path, group):
     with redis_server(path.parent, group, group) as redis, redis.client() as client, Recorder(path):
         redis.await_requests(200)
@@ -195,6 +223,7 @@ def test_redis_held_up_by_a_hog(path, group):
     assert share(answer, ["cpu_taken"], "hog-a", "hog-b") >= 0.9
 
 
+@until_undisturbed
 def test_redis_held_up_by_a_quota(path, group):
     with Cgroup("cpu", parent=group) as limited, Cgroup("cpu", parent=group) as clients:
         with redis_server(path.parent, clients, limited) as redis:
