@@ -2,7 +2,7 @@
 
 #include "base/array.h"
 
-#define MAX_EXACT_VALUES 128
+#define MAX_EXACT_VALUES 128U
 #define STEP_BITS 5 /* Each power of two has 32 buckets. */
 #define STEPS (1U << STEP_BITS)
 
@@ -13,11 +13,19 @@ static unsigned bucket_of(uint64_t ns)
     return shift * STEPS + (unsigned)(ns >> shift);
 }
 
-static int64_t middle_of(unsigned bucket)
+/* A coarse histogram's bucket is several of the usual ones. */
+static unsigned own_bucket_of(const struct sr_histogram *histogram, uint64_t ns)
 {
-    unsigned shift = bucket < STEPS ? 0 : bucket / STEPS - 1;
+    return bucket_of(ns) >> histogram->coarseness;
+}
 
-    return (int64_t)(((uint64_t)(bucket - shift * STEPS) << shift) + (UINT64_C(1) << shift) / 2);
+static int64_t middle_of(const struct sr_histogram *histogram, unsigned own_bucket)
+{
+    unsigned bucket = own_bucket << histogram->coarseness;
+    unsigned shift = bucket < STEPS ? 0 : bucket / STEPS - 1;
+    uint64_t width = UINT64_C(1) << (shift + histogram->coarseness);
+
+    return (int64_t)(((uint64_t)(bucket - shift * STEPS) << shift) + width / 2);
 }
 
 static uint64_t count_at(const struct sr_histogram *histogram, unsigned index)
@@ -38,7 +46,7 @@ static void set_count(struct sr_histogram *histogram, unsigned index, uint64_t c
 static bool reshape(struct sr_histogram *histogram, unsigned bucket, bool wide)
 {
     struct sr_histogram old = *histogram;
-    unsigned first = bucket / STEPS * STEPS, end = first + STEPS;
+    unsigned steps = STEPS >> old.coarseness, first = bucket / steps * steps, end = first + steps;
     void *cells;
 
     if (old.bucket_count) {
@@ -77,7 +85,7 @@ static bool turn_to_buckets(struct sr_histogram *histogram)
 
     histogram->cells = NULL;
     for (uint64_t i = 0; added && i < histogram->count; i++)
-        added = add_to_bucket(histogram, bucket_of((uint64_t)values[i]), 1);
+        added = add_to_bucket(histogram, own_bucket_of(histogram, (uint64_t)values[i]), 1);
     free(values);
     return added;
 }
@@ -113,11 +121,11 @@ static void add_totals(struct sr_histogram *histogram, uint64_t count, int64_t t
 /* Out of line, so that the usual case saves no registers. */
 __attribute__((noinline)) static bool add_slowly(struct sr_histogram *histogram, int64_t ns)
 {
-    if (!histogram->bucket_count && histogram->count < MAX_EXACT_VALUES) {
+    if (!histogram->bucket_count && histogram->count < MAX_EXACT_VALUES >> histogram->coarseness) {
         if (!add_exactly(histogram, ns))
             return false;
     } else if ((!histogram->bucket_count && !turn_to_buckets(histogram)) ||
-               !add_to_bucket(histogram, bucket_of((uint64_t)ns), 1)) {
+               !add_to_bucket(histogram, own_bucket_of(histogram, (uint64_t)ns), 1)) {
         return false;
     }
     add_totals(histogram, 1, ns, ns, ns);
@@ -126,7 +134,7 @@ __attribute__((noinline)) static bool add_slowly(struct sr_histogram *histogram,
 
 bool sr_histogram_add(struct sr_histogram *histogram, int64_t ns)
 {
-    unsigned index = bucket_of((uint64_t)ns) - histogram->first_bucket;
+    unsigned index = own_bucket_of(histogram, (uint64_t)ns) - histogram->first_bucket;
 
     if (index >= histogram->bucket_count ||
         (!histogram->wide && count_at(histogram, index) == UINT16_MAX))
@@ -170,7 +178,7 @@ int64_t sr_histogram_percentile(const struct sr_histogram *histogram, unsigned p
         return ((const int64_t *)histogram->cells)[rank - 1];
     while ((seen += count_at(histogram, index)) < rank)
         index++;
-    return SR_MAX(SR_MIN(middle_of(histogram->first_bucket + index), histogram->max_ns),
+    return SR_MAX(SR_MIN(middle_of(histogram, histogram->first_bucket + index), histogram->max_ns),
                   histogram->min_ns);
 }
 
@@ -183,7 +191,7 @@ uint64_t sr_histogram_count_below(const struct sr_histogram *histogram, unsigned
     for (uint64_t i = 0; !histogram->bucket_count && i < histogram->count; i++)
         count += ((const int64_t *)histogram->cells)[i] < INT64_C(1) << power;
     for (unsigned i = 0; i < histogram->bucket_count; i++)
-        if (histogram->first_bucket + i < bucket_of(UINT64_C(1) << power))
+        if (histogram->first_bucket + i < own_bucket_of(histogram, UINT64_C(1) << power))
             count += count_at(histogram, i);
     return count;
 }

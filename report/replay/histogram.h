@@ -16,10 +16,13 @@ static inline int64_t sr_add_ns(int64_t a_ns, int64_t b_ns)
 struct sr_histogram {
     uint64_t count;
     int64_t total_ns, min_ns, max_ns; /* The total saturates. */
+    /* Up to 5, and set only while it is empty. Each step halves the memory and doubles the error.
+     * Histograms that are merged must have the same. */
+    uint8_t coarseness;
     /* Private. */
-    void *cells; /* The values while they are few; then counts, of 16 bits until one needs 64. */
-    uint16_t first_bucket, bucket_count;
     bool wide;
+    uint16_t first_bucket, bucket_count;
+    void *cells; /* The values while they are few; then counts, of 16 bits until one needs 64. */
 };
 
 /* Both return false if memory ran out. Durations are never negative. */

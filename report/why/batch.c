@@ -1,7 +1,5 @@
 #include "report/why/batch.h"
 
-#define BATCH_HISTORY_BYTES (2 * SR_HISTORY_BYTES)
-
 struct batch {
     struct sr_reader *reader;
     struct sr_history history;
@@ -45,7 +43,7 @@ static bool load(struct batch *batch, const struct sr_case *cases, size_t count,
         last->end_ns = SR_MAX(last->end_ns, window.to_ns);
     }
     return !last || sr_history_load(&batch->history, batch->reader, batch->wanted.items,
-                                    batch->wanted.count, last->end_ns, BATCH_HISTORY_BYTES, err);
+                                    batch->wanted.count, last->end_ns, SR_HISTORY_BYTES, err);
 }
 
 static bool is_held(const struct batch *batch, const struct sr_case *one)

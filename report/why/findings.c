@@ -272,8 +272,9 @@ bool sr_find(struct sr_input *input, bool with_idle_loops, struct sr_findings *o
     *out = (struct sr_findings){0};
     ok = sr_scan_run(input, &scan, err) &&
          ((sr_scan_describe(&scan, out) && sr_suspects_list(&scan, &suspects)) ||
-          sr_fail_memory(err)) &&
-         examine_all(&inquest, &suspects, err);
+          sr_fail_memory(err));
+    sr_scan_free_tallies(&scan);
+    ok = ok && examine_all(&inquest, &suspects, err);
     sr_array_sort(&inquest.stories, compare_stories);
     for (size_t i = 0; i < inquest.stories.count; i++) {
         ok = ok && (publish(&inquest, &inquest.stories.items[i]) || sr_fail_memory(err));

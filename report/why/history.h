@@ -9,7 +9,7 @@
  * throttling can show only at the end of a quota's period, which is usually 100 ms. */
 #define SR_HISTORY_MARGIN_NS INT64_C(120000000)
 
-#define SR_HISTORY_BYTES ((size_t)24 << 20)
+#define SR_HISTORY_BYTES ((size_t)18 << 20)
 
 /* Starts each record. The records of a track are in order and do not overlap. */
 struct sr_span {

@@ -16,8 +16,11 @@
 /* Lets a stall that starts in the window finish. */
 #define OVERRUN_NS SR_SECOND
 
-/* Past this many places, a thread's shorter waits at new ones are counted together. */
-#define MAX_PLACES 100000
+/* Past this many places, the usual wait at a new one is known only to an eighth. */
+#define MAX_FINE_PLACES 4096
+#define COARSENESS 3
+/* Past this many, a thread's shorter waits at new ones are counted together. */
+#define MAX_PLACES 65536
 
 #define NICE_0_PRIORITY 120
 #define POLICY_IDLE 5
@@ -131,8 +134,10 @@ static struct sr_waits *waits_at(struct sr_scan *scan, const struct sr_wait_key 
     waits = sr_map_put(&scan->waits, key);
     if (!waits)
         return NULL;
-    if (!waits->place)
+    if (!waits->place) {
         waits->place = scan->waits.count;
+        waits->lengths.coarseness = waits->place > MAX_FINE_PLACES ? COARSENESS : 0;
+    }
     scanned->last_waits = waits->place;
     return waits;
 }
@@ -302,12 +307,17 @@ bool sr_scan_run(const struct sr_input *input, struct sr_scan *out, struct sr_er
            sr_reader_read_names(input->reader, err);
 }
 
-void sr_scan_free(struct sr_scan *scan)
+void sr_scan_free_tallies(struct sr_scan *scan)
 {
     for (size_t i = 0; i < scan->waits.count; i++)
         sr_histogram_free(&((struct sr_waits *)sr_map_value_at(&scan->waits, i))->lengths);
     sr_map_free(&scan->waits);
     sr_map_free(&scan->stalls);
+}
+
+void sr_scan_free(struct sr_scan *scan)
+{
+    sr_scan_free_tallies(scan);
     sr_replay_free(scan->replay);
     scan->replay = NULL;
 }

@@ -100,6 +100,8 @@ struct sr_scan {
 /* Free the scan after a failure too. */
 SR_MUST_CHECK bool sr_scan_run(const struct sr_input *input, struct sr_scan *out,
                                struct sr_error *err);
+/* Once the suspects are listed, explaining them can have this memory. */
+void sr_scan_free_tallies(struct sr_scan *scan);
 void sr_scan_free(struct sr_scan *scan);
 
 void sr_tally_merge(struct sr_tally *into, const struct sr_tally *from);

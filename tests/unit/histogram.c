@@ -40,6 +40,24 @@ static void many_values_are_within_one_part_in_64_at_any_size(void)
     }
 }
 
+static void each_step_of_coarseness_doubles_the_error(void)
+{
+    for (uint8_t coarseness = 1; coarseness <= 5; coarseness++) {
+        for (int64_t ns = 1024; ns < INT64_MAX / 4; ns += ns / 7) {
+            struct sr_histogram histogram = {.coarseness = coarseness};
+
+            add(&histogram, 0, 1);
+            add(&histogram, ns, 200);
+            add(&histogram, INT64_MAX, 1);
+            CU_ASSERT(llabs(sr_histogram_percentile(&histogram, 500) - ns) <=
+                      (ns / 32 + 1) << coarseness >> 1);
+            CU_ASSERT(histogram.bucket_count <= 64 * 32 >> coarseness);
+            CU_ASSERT_EQUAL(sr_histogram_count_below(&histogram, 10), 1);
+            sr_histogram_free(&histogram);
+        }
+    }
+}
+
 static void a_bucket_outgrows_16_bits(void)
 {
     struct sr_histogram histogram = {0};
@@ -82,4 +100,5 @@ static void merging_equals_adding_whatever_the_sizes(void)
 
 SR_TEST_MAIN(SR_TEST(few_values_give_exact_percentiles),
              SR_TEST(many_values_are_within_one_part_in_64_at_any_size),
-             SR_TEST(a_bucket_outgrows_16_bits), SR_TEST(merging_equals_adding_whatever_the_sizes))
+             SR_TEST(each_step_of_coarseness_doubles_the_error), SR_TEST(a_bucket_outgrows_16_bits),
+             SR_TEST(merging_equals_adding_whatever_the_sizes))
