@@ -3,7 +3,8 @@
 AM_CPPFLAGS = -I$(srcdir) -D_POSIX_C_SOURCE=200809L -D_FILE_OFFSET_BITS=64 \
     -DSR_REC_NAME='"$(REC_NAME)"' -DSR_REP_NAME='"$(REP_NAME)"' -DSR_VERSION='"$(VERSION)"' \
     $(ZSTD_CFLAGS) $(ZLIB_CFLAGS)
-AM_CFLAGS = -std=c11 -Wall -Wextra $(WERROR) $(SANITIZE)
+# The loops over columns are written to be vectorised, which gcc hardly does at -O2 unless asked.
+AM_CFLAGS = -std=c11 -ftree-vectorize -Wall -Wextra $(WERROR) $(SANITIZE)
 ARFLAGS = cr
 
 bin_PROGRAMS = rep

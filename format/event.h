@@ -283,12 +283,14 @@ struct sr_trigger {
     uint32_t kind, tid;
 };
 
+#define SR_EVENT_WORDS 8
+
 struct sr_event {
     int64_t time_ns; /* CLOCK_MONOTONIC of the recorded host. */
     uint32_t cpu;    /* The CPU that observed it, or SR_NO_CPU for what rec itself found. */
     uint32_t type;
     union {
-        uint32_t words[8];
+        uint32_t words[SR_EVENT_WORDS];
         struct sr_switch switched;
         struct sr_waking waking;
         struct sr_wakeup wakeup;

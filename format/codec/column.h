@@ -38,8 +38,8 @@ struct sr_column {
 
 /* A column being written. */
 struct sr_codes {
-    const uint64_t *codes;
-    size_t count; /* One or more. */
+    const uint32_t *low, *high; /* Each code's halves; `high` is NULL if no code needs it. */
+    size_t count;               /* One or more. */
     enum sr_predictor predictor;
     bool few_values; /* Worth trying a palette. */
 };

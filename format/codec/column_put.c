@@ -5,15 +5,32 @@
 /* An exception costs about as much as this many codes of a dense column. */
 #define CODES_PER_EXCEPTION 16
 
+static void store_bytes(uint8_t *restrict bytes, const uint32_t *codes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (uint8_t)codes[i];
+}
+
 static void put_low_bytes(struct sr_buffer *plane, struct sr_codes column)
 {
     uint8_t *room = sr_buffer_room(plane, column.count);
 
     if (!room)
         return;
-    for (size_t i = 0; i < column.count; i++)
-        room[i] = (uint8_t)column.codes[i];
+    store_bytes(room, column.low, column.count);
     plane->size += column.count;
+}
+
+/* Lengths of one and two bytes come in no order, so they share a branch. */
+static inline uint8_t *store_mostly_short_varint(uint8_t *at, uint64_t value)
+{
+    bool has_second = value >= 0x80;
+
+    if (value >= 0x4000)
+        return sr_store_varint(at, value);
+    at[0] = (uint8_t)(value | (unsigned)has_second << 7);
+    at[1] = (uint8_t)(value >> 7);
+    return at + 1 + has_second;
 }
 
 /* These three give the size that the outline stores. */
@@ -23,20 +40,23 @@ static size_t put_high_parts(struct sr_buffer *plane, struct sr_codes column)
 
     if (!room)
         return 0;
-    for (size_t i = 0; i < column.count; i++)
-        at = sr_store_varint(at, column.codes[i] >> 8);
+    for (size_t i = 0; i < column.count; i++) {
+        uint64_t high = column.high ? column.high[i] : 0;
+
+        at = store_mostly_short_varint(at, high << 24 | column.low[i] >> 8);
+    }
     plane->size += (size_t)(at - room);
     return (size_t)(at - room);
 }
 
-static size_t put_exceptions(struct sr_buffer *plane, struct sr_codes column, uint64_t common)
+static size_t put_exceptions(struct sr_buffer *plane, struct sr_codes column, uint32_t common)
 {
     size_t start = plane->size, run_start = 0;
 
     for (size_t i = 0; i < column.count; i++) {
-        if (column.codes[i] != common) {
+        if (column.low[i] != common) {
             sr_put_varint(plane, i - run_start);
-            sr_put_varint(plane, column.codes[i]);
+            sr_put_varint(plane, column.low[i]);
             run_start = i + 1;
         }
     }
@@ -55,7 +75,7 @@ static size_t put_palette(struct sr_buffer planes[2], struct sr_codes column)
     if (!indexes || !stored)
         return 0;
     for (size_t i = 0; i < column.count; i++) {
-        uint32_t code = (uint32_t)column.codes[i], slot = code * 0x9e3779b1U >> 22;
+        uint32_t code = column.low[i], slot = code * 0x9e3779b1U >> 22;
 
         while (slots[slot] && palette[slots[slot] - 1] != code)
             slot = (slot + 1) % PALETTE_SLOTS;
@@ -74,9 +94,9 @@ static size_t put_palette(struct sr_buffer planes[2], struct sr_codes column)
 }
 
 /* The code that most of a mostly constant column has; otherwise any. */
-static uint64_t guess_common(const uint64_t *codes, size_t count)
+static uint32_t guess_common(const uint32_t *codes, size_t count)
 {
-    uint64_t leader = codes[0];
+    uint32_t leader = codes[0];
     size_t lead = 0;
 
     for (size_t i = 0; i < count; i += count / 8 + 1) {
@@ -86,16 +106,25 @@ static uint64_t guess_common(const uint64_t *codes, size_t count)
     return leader;
 }
 
+/* Low bytes are mostly noise and high parts mostly alike, so each gets its own plane. */
+static enum sr_layout put_split(struct sr_buffer planes[2], struct sr_codes column, size_t *size)
+{
+    put_low_bytes(&planes[0], column);
+    *size = put_high_parts(&planes[1], column);
+    return SR_LAYOUT_SPLIT;
+}
+
 /* Stores the codes in the layout that suits them, and gives it. */
-static enum sr_layout put_codes(struct sr_buffer planes[2], struct sr_codes column, uint64_t common,
+static enum sr_layout put_codes(struct sr_buffer planes[2], struct sr_codes column, uint32_t common,
                                 size_t *size)
 {
-    size_t exceptions = 0;
-    uint64_t bits = 0;
+    uint32_t exceptions = 0, bits = 0;
 
+    if (column.high)
+        return put_split(planes, column, size);
     for (size_t i = 0; i < column.count; i++) {
-        bits |= column.codes[i];
-        exceptions += column.codes[i] != common;
+        bits |= column.low[i];
+        exceptions += column.low[i] != common;
     }
     if (!exceptions)
         return SR_LAYOUT_CONSTANT;
@@ -103,24 +132,19 @@ static enum sr_layout put_codes(struct sr_buffer planes[2], struct sr_codes colu
         *size = put_exceptions(&planes[1], column, common);
         return SR_LAYOUT_SPARSE;
     }
-    if (column.few_values && column.count >= MIN_PALETTE_CODES && bits > UINT8_MAX &&
-        bits <= UINT32_MAX) {
-        *size = put_palette(planes, column);
-        if (*size)
-            return SR_LAYOUT_PALETTE;
-    }
-    /* Low bytes are mostly noise and high parts mostly alike, so each gets its own plane. */
-    put_low_bytes(&planes[0], column);
-    if (bits <= UINT8_MAX)
+    if (bits <= UINT8_MAX) {
+        put_low_bytes(&planes[0], column);
         return SR_LAYOUT_BYTES;
-    *size = put_high_parts(&planes[1], column);
-    return SR_LAYOUT_SPLIT;
+    }
+    if (column.few_values && column.count >= MIN_PALETTE_CODES)
+        *size = put_palette(planes, column);
+    return *size ? SR_LAYOUT_PALETTE : put_split(planes, column, size);
 }
 
 void sr_column_put(struct sr_planes_out *out, size_t plane, struct sr_codes column)
 {
     struct sr_buffer *outline = &out->planes[SR_PLANE_OUTLINE];
-    uint64_t common = guess_common(column.codes, column.count);
+    uint32_t common = guess_common(column.low, column.count);
     size_t size = 0;
     enum sr_layout layout = put_codes(&out->planes[plane], column, common, &size);
 

@@ -4,26 +4,10 @@
 
 #include <string.h>
 
-/* The events of one type, as positions in their group. */
+/* Where the events of one type lie in the encoder's columns. */
 struct section {
-    const struct sr_event *events;
-    const uint16_t *positions;
-    size_t count;
+    size_t first, count;
 };
-
-/* The bits of the payload in which a section's events differ. */
-static struct sr_event differences(struct section section)
-{
-    const struct sr_event *first = &section.events[section.positions[0]];
-    struct sr_event differing = {0};
-
-    for (size_t i = 1; i < section.count; i++) {
-        for (size_t word = 0; word < SR_COUNT(first->words); word++)
-            differing.words[word] |=
-                section.events[section.positions[i]].words[word] ^ first->words[word];
-    }
-    return differing;
-}
 
 void sr_encoder_forget_references(struct sr_encoder *encoder)
 {
@@ -31,10 +15,11 @@ void sr_encoder_forget_references(struct sr_encoder *encoder)
     memset(encoder->recent, 0, sizeof(encoder->recent));
 }
 
-static bool note_references(struct sr_encoder *encoder, enum sr_definition_kind kind, size_t count)
+static bool note_references(struct sr_encoder *encoder, enum sr_definition_kind kind,
+                            const uint32_t *ids, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct sr_reference used = {kind, (uint32_t)encoder->codes[i]};
+        struct sr_reference used = {kind, ids[i]};
         struct sr_reference *recent = &encoder->recent[used.id % SR_COUNT(encoder->recent)];
 
         if (!used.id || (recent->id == used.id && recent->kind == used.kind))
@@ -46,45 +31,83 @@ static bool note_references(struct sr_encoder *encoder, enum sr_definition_kind 
     return true;
 }
 
-/* Fills the codes with a field's values. False if one is out of range. */
-static bool gather(uint64_t *codes, struct section section, const struct sr_field *field)
+static bool is_constant(const uint32_t *values, size_t count)
 {
-    unsigned word = sr_field_word(field);
-    uint32_t highest = 0;
+    uint32_t differing = 0;
 
-    if (field->size == sizeof(uint64_t)) {
-        uint64_t bits = 0;
-
-        for (size_t i = 0; i < section.count; i++)
-            bits |= codes[i] = sr_field_get(field, &section.events[section.positions[i]]);
-        return bits < (uint64_t)SR_MAX_TIME_NS;
-    }
-    for (size_t i = 0; i < section.count; i++) {
-        uint32_t value = section.events[section.positions[i]].words[word];
-
-        highest = SR_MAX(highest, value + 1);
-        codes[i] = value;
-    }
-    return highest <= sr_field_bound(field);
+    for (size_t i = 0; i < count; i++)
+        differing |= values[i] ^ values[0];
+    return !differing;
 }
 
-static void predict(struct sr_encoder *encoder, struct section section, enum sr_predictor predictor)
+/* Whether each value plus one, modulo 2^32, is at most `bound`. */
+static bool is_within(const uint32_t *values, size_t count, uint32_t bound)
 {
-    const uint32_t *expected = predictor == SR_PREDICT_RUNNING ? encoder->running : encoder->woken;
-    uint64_t *codes = encoder->codes;
-    uint32_t previous = 0;
+    uint32_t beyond = 0;
 
-    if (predictor == SR_PREDICT_PREVIOUS) {
-        for (size_t i = 0; i < section.count; i++) {
-            uint32_t value = (uint32_t)codes[i];
+    for (size_t i = 0; i < count; i++)
+        beyond |= values[i] + 1 > bound;
+    return !beyond;
+}
 
-            codes[i] = sr_code_of_step(value - previous);
-            previous = value;
-        }
-    } else if (predictor != SR_PREDICT_NOTHING) {
-        for (size_t i = 0; i < section.count; i++)
-            codes[i] = sr_code_of_tid((uint32_t)codes[i], expected[section.positions[i]]);
+static void code_steps(uint32_t *restrict codes, const uint32_t *values, size_t count)
+{
+    codes[0] = sr_code_of_step(values[0]);
+    for (size_t i = 1; i < count; i++)
+        codes[i] = sr_code_of_step(values[i] - values[i - 1]);
+}
+
+static void code_tids(uint32_t *restrict codes, const uint32_t *tids, const uint32_t *expected,
+                      size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        codes[i] = sr_code_of_tid(tids[i], expected[i]);
+}
+
+/* NULL if they are all zero. */
+static const uint32_t *high_halves(const uint32_t *values, size_t count)
+{
+    return !values[0] && is_constant(values, count) ? NULL : values;
+}
+
+/* False if a value is out of range. */
+static bool code_wide_field(const struct sr_encoder *encoder, struct section section,
+                            const struct sr_field *field, struct sr_codes *out)
+{
+    const struct sr_event one = {.counter.value = 1};
+    unsigned word = sr_field_word(field), is_little_endian = one.words[0];
+    const uint32_t *high = encoder->words[word + is_little_endian] + section.first;
+    uint32_t bits = 0;
+
+    for (size_t i = 0; i < section.count; i++)
+        bits |= high[i];
+    out->low = encoder->words[word + !is_little_endian] + section.first;
+    out->high = bits ? high : NULL;
+    return bits < SR_MAX_TIME_NS >> 32;
+}
+
+/* False if a value is out of range. */
+static bool code_field(struct sr_encoder *encoder, struct section section,
+                       const struct sr_field *field, struct sr_codes *out)
+{
+    const uint32_t *values = encoder->words[sr_field_word(field)] + section.first;
+    const uint32_t *expected =
+        (field->predictor == SR_PREDICT_RUNNING ? encoder->running : encoder->woken) +
+        section.first;
+
+    *out = (struct sr_codes){encoder->codes, NULL, section.count, field->predictor, true};
+    if (field->size == sizeof(uint64_t))
+        return code_wide_field(encoder, section, field, out);
+    if (field->predictor == SR_PREDICT_NOTHING) {
+        out->low = values;
+        /* Many columns are constant, and one code says all of those. */
+        out->count = is_constant(values, section.count) ? 1 : section.count;
+    } else if (field->predictor == SR_PREDICT_PREVIOUS) {
+        code_steps(encoder->codes, values, section.count);
+    } else {
+        code_tids(encoder->codes, values, expected, section.count);
     }
+    return is_within(values, out->count, sr_field_bound(field));
 }
 
 static size_t first_plane(struct sr_bundle *bundle, uint32_t type)
@@ -102,38 +125,28 @@ static bool put_section(struct sr_encoder *encoder, struct section section, uint
                         struct sr_bundle *bundle, struct sr_error *err)
 {
     struct sr_buffer *outline = &bundle->out.planes[SR_PLANE_OUTLINE];
-    struct sr_event differing = differences(section);
     size_t plane = first_plane(bundle, type);
 
     sr_put_varint(outline, type);
     sr_put_varint(outline, section.count);
-    for (size_t i = 0; i < section.count; i++) {
-        const struct sr_event *event = &section.events[section.positions[i]];
-
-        encoder->codes[i] =
-            section.positions[i] ? (uint64_t)(event->time_ns - event[-1].time_ns) : 0;
-    }
     sr_column_put(&bundle->out, plane,
-                  (struct sr_codes){encoder->codes, section.count, SR_PREDICT_NOTHING, false});
+                  (struct sr_codes){encoder->gaps + section.first,
+                                    high_halves(encoder->gaps_high + section.first, section.count),
+                                    section.count, SR_PREDICT_NOTHING, false});
 
     for (const struct sr_field *field = sr_schema[type].fields; field->name; field++) {
         bool is_stack = field->kind == SR_FIELD_STACK;
-        struct section read = section;
+        struct sr_codes column;
 
-        /* Many columns are constant, and one code says all of those. */
-        if (field->predictor == SR_PREDICT_NOTHING && !sr_field_get(field, &differing))
-            read.count = 1;
-
-        if (!gather(encoder->codes, read, field))
+        if (!code_field(encoder, section, field, &column))
             return sr_fail(err, SR_BAD_INPUT, "the %s of a %s event is out of range", field->name,
                            sr_schema[type].name);
         if ((is_stack || sr_field_is_string(field)) &&
-            !note_references(encoder, is_stack ? SR_DEFINE_STACK : SR_DEFINE_STRING, read.count))
+            !note_references(encoder, is_stack ? SR_DEFINE_STACK : SR_DEFINE_STRING,
+                             encoder->words[sr_field_word(field)] + section.first, column.count))
             return sr_fail_memory(err);
-        predict(encoder, read, field->predictor);
         plane += 2;
-        sr_column_put(&bundle->out, plane,
-                      (struct sr_codes){encoder->codes, read.count, field->predictor, true});
+        sr_column_put(&bundle->out, plane, column);
     }
     return true;
 }
@@ -150,21 +163,37 @@ static uint32_t first_running(struct sr_span group)
     return 0;
 }
 
-/* Stores the order of types, counts each, and notes what the predictors expect of each event. */
-static void survey(struct sr_encoder *encoder, struct sr_span group, uint32_t running,
-                   uint8_t *types, size_t *counts)
+static void list_types(struct sr_span group, uint8_t *restrict types, size_t *restrict counts)
 {
+    for (size_t i = 0; i < group.count; i++) {
+        types[i] = (uint8_t)group.events[i].type;
+        counts[group.events[i].type]++;
+    }
+}
+
+/* Fills the encoder's columns. Each of `places` starts at its section, and ends past it. */
+static void transpose(struct sr_encoder *restrict encoder, struct sr_span group, uint32_t running,
+                      size_t *restrict places)
+{
+    int64_t previous_ns = group.events->time_ns;
     uint32_t woken = 0;
 
-    for (size_t i = 0; i < group.count; i++) {
-        const struct sr_event *event = &group.events[i];
+    for (const struct sr_event *event = group.events; event < group.events + group.count; event++) {
+        uint64_t gap_ns = (uint64_t)(event->time_ns - previous_ns);
+        uint32_t next_tid = event->switched.next_tid, tid = event->waking.tid;
+        size_t place = places[event->type]++;
 
-        types[i] = (uint8_t)event->type;
-        counts[event->type]++;
-        encoder->running[i] = running;
-        encoder->woken[i] = woken;
-        running = event->type == SR_EVENT_SWITCH ? event->switched.next_tid : running;
-        woken = event->type == SR_EVENT_WAKING ? event->waking.tid : woken;
+#pragma GCC unroll 8
+        for (size_t word = 0; word < SR_EVENT_WORDS; word++)
+            encoder->words[word][place] = event->words[word];
+        encoder->gaps[place] = (uint32_t)gap_ns;
+        encoder->gaps_high[place] = (uint32_t)(gap_ns >> 32);
+        encoder->running[place] = running;
+        encoder->woken[place] = woken;
+        /* Without branches, since the order of types is hard to foresee. */
+        running ^= (running ^ next_tid) & -(uint32_t)(event->type == SR_EVENT_SWITCH);
+        woken ^= (woken ^ tid) & -(uint32_t)(event->type == SR_EVENT_WAKING);
+        previous_ns = event->time_ns;
     }
 }
 
@@ -183,20 +212,18 @@ bool sr_encode_group(struct sr_encoder *encoder, struct sr_span group, struct sr
     sr_put_varint(outline, running);
     if (!types)
         return sr_fail_memory(err);
-    survey(encoder, group, running, types, counts);
+    list_types(group, types, counts);
     for (uint32_t type = 1; type < SR_EVENT_TYPES; type++) {
         ends[type] = ends[type - 1] + counts[type - 1];
         section_count += counts[type] != 0;
     }
-    for (size_t i = 0; i < group.count; i++)
-        encoder->by_type[ends[types[i]]++] = (uint16_t)i;
+    transpose(encoder, group, running, ends);
     bundle->out.planes[SR_PLANE_TYPES].size += group.count;
     bundle->events += (uint32_t)group.count;
 
     sr_put_varint(outline, section_count);
     for (uint32_t type = 1; type < SR_EVENT_TYPES; type++) {
-        struct section section = {group.events, &encoder->by_type[ends[type] - counts[type]],
-                                  counts[type]};
+        struct section section = {ends[type] - counts[type], counts[type]};
 
         if (section.count && !put_section(encoder, section, type, bundle, err))
             return false;

@@ -24,13 +24,18 @@ struct sr_reference {
     uint32_t kind, id;
 };
 
+/* Padded, so that the same place in each does not fall in one set of the cache. */
+typedef uint32_t sr_encoder_column[SR_GROUP_EVENTS + 80];
+
 /* Working space for one thread. Zeroed, it is ready. */
 struct sr_encoder {
     SR_ARRAY(struct sr_reference) references; /* The definitions used, with some repeats. */
     struct sr_reference recent[1024];
-    uint16_t by_type[SR_GROUP_EVENTS];
-    uint32_t running[SR_GROUP_EVENTS], woken[SR_GROUP_EVENTS];
-    uint64_t codes[SR_GROUP_EVENTS];
+    /* The group, turned on its side: in each of these, one type's events follow another's. */
+    sr_encoder_column words[SR_EVENT_WORDS];
+    sr_encoder_column gaps, gaps_high; /* The halves of the time since the event before. */
+    sr_encoder_column running, woken;  /* What the predictors expect. */
+    sr_encoder_column codes;
 };
 
 /* Appends a group of 1 to SR_GROUP_EVENTS events. Fails on a value that no reader would take. */

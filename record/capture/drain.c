@@ -3,6 +3,7 @@
 #include <string.h>
 
 #define MAX_HELD_EVENTS 65536
+#define LOOK_AHEAD_BYTES 1024
 
 static void flush_batch(struct sr_lane *lane, const struct sr_drain *drain)
 {
@@ -372,6 +373,8 @@ static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
 
         if (length & BPF_RINGBUF_BUSY_BIT)
             break;
+        /* The records are in another CPU's cache. */
+        __builtin_prefetch(sr_ring_record_at(&ring, position + LOOK_AHEAD_BYTES));
         if (length == size)
             take_record(lane, drain, source, sr_ring_record_at(&ring, position), size);
         position += sr_ring_footprint(size);
