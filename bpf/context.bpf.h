@@ -77,8 +77,11 @@ static __always_inline struct task_struct *current_task(void)
     return (struct task_struct *)bpf_get_current_task();
 }
 
+/* New kernels inline the first helper. A call costs some 15 ns where returns are mitigated. */
 static __always_inline uint32_t current_tid(void)
 {
+    if (HAS_HELPER(get_current_task_btf))
+        return bpf_get_current_task_btf()->pid;
     return (uint32_t)bpf_get_current_pid_tgid();
 }
 

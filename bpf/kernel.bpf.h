@@ -214,6 +214,7 @@ struct bpf_iter__task {
 
 /* libbpf 1.1 has neither for a type without an object. */
 #define HAS_FIELD(type, field) bpf_core_field_exists(((type *)0)->field)
+#define HAS_HELPER(name) bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_##name)
 #define FIELD_OFFSET(type, field) \
     __builtin_preserve_field_info(((type *)0)->field, BPF_FIELD_BYTE_OFFSET)
 

@@ -18,7 +18,6 @@
 #define STACK_USER_COST_NS 40000
 #define STACK_PAGE_COST_NS 2000
 
-#define HAS_HELPER(name) bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_##name)
 /* A typed pointer, which is many times faster to read through, needs Linux 5.11. */
 #define READ_FIELD(pointer, field) \
     (HAS_HELPER(get_current_task_btf) ? (pointer)->field : BPF_CORE_READ(pointer, field))

@@ -34,8 +34,6 @@ static __always_inline bool is_in_iowait(struct task_struct *task)
 /* Inlined, each result would be a path of its own for the verifier, to the end of the hook. */
 __noinline int decode_state(uint32_t raw, uint32_t exit_state)
 {
-    if (raw == TASK_INTERRUPTIBLE)
-        return SR_TASK_SLEEPING;
     if (raw & TASK_DEAD)
         return exit_state & EXIT_ZOMBIE ? SR_TASK_ZOMBIE : SR_TASK_DEAD;
     if (raw & TASK_FROZEN)
@@ -53,6 +51,10 @@ __noinline int decode_state(uint32_t raw, uint32_t exit_state)
 
 static __always_inline enum sr_task_state task_state(struct task_struct *task, uint32_t raw)
 {
+    _Static_assert(SR_TASK_RUNNABLE == 0 && SR_TASK_SLEEPING == TASK_INTERRUPTIBLE, "see below");
+
+    if (__builtin_expect(raw <= TASK_INTERRUPTIBLE, 1))
+        return raw;
     return decode_state(raw, raw & TASK_DEAD ? task->exit_state : 0);
 }
 
