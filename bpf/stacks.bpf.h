@@ -92,7 +92,7 @@ __noinline uint64_t stack_finish(uint32_t slot, uint32_t kernel)
         return 0;
     task = stack_owner();
     if (stack_settings.user && slot < SR_SITES && has_user_stack(task))
-        stacks.user = stack_take_user(slot, process_of(task));
+        stacks.user = take_user(scratch, slot, process_of(task));
     *(volatile uint32_t *)&scratch->busy = false;
     if (slot == SR_SITE_SWITCH && stacks.user == SR_REF_RATE_LIMITED)
         want_late_stack(current_tid());

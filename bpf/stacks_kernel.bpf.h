@@ -94,9 +94,8 @@ __noinline uint32_t stack_hop(uint32_t slot, uint64_t count)
 
         hop.position = ((hop.position + step) & is_relative) | ((count - step) & ~is_relative);
         /* In the longer frame this slot has a register, just saved, and so nothing stale. */
-        hop.position += ~(ones_if_zero(hop.rule & SR_RULE_ALIGNS) |
-                          ones_if_code(word_at(scratch, hop.position))) &
-                        1;
+        if (hop.rule & SR_RULE_ALIGNS)
+            hop.position += ~ones_if_code(word_at(scratch, hop.position)) & 1;
         address = word_at(scratch, hop.position);
         if (!step || hop.position >= count)
             return HOPS_FAILED;

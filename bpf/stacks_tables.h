@@ -49,7 +49,7 @@
 #define SR_PATH_MAX_BUCKETS 8192
 #define SR_PATH_SPANS 16
 #define SR_PATH_SLOTS 180
-#define SR_SLOTS_PER_GROUP 12 /* A path has whole groups. */
+#define SR_SLOTS_PER_GROUP 12 /* A path has whole groups, one at least. */
 #define SR_SPAN_MAX_WORDS 512 /* Bounds a span's length, and where in the window it starts. */
 
 struct sr_stack_settings {

@@ -32,17 +32,9 @@ static __always_inline uint32_t local_id_of(struct task_struct *task)
     return 0;
 }
 
-/* Adds some of a path's slots to a hash. */
-__noinline uint64_t stack_hash_slots(uint32_t slot, uint32_t index, uint64_t first, uint64_t hash)
+static __always_inline uint64_t hash_slots(const struct stack_scratch *scratch,
+                                           const volatile uint16_t *slots, uint64_t hash)
 {
-    const volatile struct sr_path *path;
-    const volatile uint16_t *slots;
-    struct stack_scratch *scratch;
-
-    if (!stack_settings.user || first > SR_PATH_SLOTS - SR_SLOTS_PER_GROUP ||
-        !(scratch = get_scratch(slot)) || !(path = bpf_map_lookup_elem(&stack_paths, &index)))
-        return 0;
-    slots = path->slots + first;
 #pragma unroll
     for (int i = 0; i < SR_SLOTS_PER_GROUP; i++) {
         uint64_t at = slots[i] % SR_WINDOW_WORDS;
@@ -50,6 +42,18 @@ __noinline uint64_t stack_hash_slots(uint32_t slot, uint32_t index, uint64_t fir
         hash = sr_mix(hash + at, scratch->kernel.words[at]);
     }
     return hash;
+}
+
+/* Adds a group of a path's slots to a hash. */
+__noinline uint64_t stack_hash_slots(uint32_t slot, uint32_t index, uint64_t first, uint64_t hash)
+{
+    const volatile struct sr_path *path;
+    struct stack_scratch *scratch;
+
+    if (!stack_settings.user || first > SR_PATH_SLOTS - SR_SLOTS_PER_GROUP ||
+        !(scratch = get_scratch(slot)) || !(path = bpf_map_lookup_elem(&stack_paths, &index)))
+        return 0;
+    return hash_slots(scratch, path->slots + first, hash);
 }
 
 /* The path's reference if the stack is as the path expects, or else 0. Each field is read once,
@@ -83,8 +87,10 @@ __noinline uint32_t stack_match_path(uint32_t slot, uint32_t index, uint64_t has
         hash = sr_mix(hash, span);
     }
     count = path->slot_count;
+    /* Most paths have one group, and are spared a call. */
+    hash = hash_slots(scratch, path->slots, hash);
 #pragma nounroll
-    for (uint32_t i = 0; i < SR_PATH_SLOTS && i < count; i += SR_SLOTS_PER_GROUP)
+    for (uint32_t i = SR_SLOTS_PER_GROUP; i < SR_PATH_SLOTS && i < count; i += SR_SLOTS_PER_GROUP)
         hash = stack_hash_slots(slot, index, i, hash);
     return hash == path->check ? ref : 0;
 }
@@ -316,16 +322,15 @@ __noinline uint32_t stack_ask_user(uint32_t slot)
     return ref;
 }
 
-__noinline uint32_t stack_take_user(uint32_t slot, uint64_t process)
+static __always_inline uint32_t take_user(struct stack_scratch *scratch, uint32_t slot,
+                                          uint64_t process)
 {
-    struct sr_stack_tables *tables;
-    struct stack_scratch *scratch;
-    uint64_t *registers, key;
+    struct sr_stack_tables *tables = get_stack_tables();
+    uint64_t *registers = scratch->kernel.words, key;
     uint32_t ref;
 
-    if (!stack_settings.user || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+    if (!tables)
         return 0;
-    registers = scratch->kernel.words;
     bpf_probe_read_kernel(registers, SR_REGISTERS * 8, (const void *)scratch->registers);
     /* The kernel's own threads within a process, such as io_uring's, never were in user mode. */
     if (!registers[SR_REGISTER_IP])

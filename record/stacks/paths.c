@@ -58,7 +58,7 @@ bool sr_path_draft(struct sr_unwound *unwound, const uint64_t *registers,
                 add_slot(draft, i, registers[i]);
         if (!lay_out(unwound, registers[SR_REGISTER_SP], gap_words, draft))
             continue;
-        while (draft->path.slot_count % SR_SLOTS_PER_GROUP)
+        while (!draft->path.slot_count || draft->path.slot_count % SR_SLOTS_PER_GROUP)
             add_slot(draft, SR_REGISTER_SP, registers[SR_REGISTER_SP]);
         return true;
     }
