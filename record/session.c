@@ -123,6 +123,7 @@ static bool open_capture(struct sr_session *session, struct sr_error *err)
         .verify_stacks = options->verify_stacks,
         .max_stack = options->max_stack,
         .sample_hz = options->sample_hz,
+        .command_tgid = (uint32_t)session->command.tgid,
         .delay_trigger_ns = options->triggers.delay_ns,
         .blocked_trigger_ns = options->triggers.blocked_ns,
         .warn = warn,

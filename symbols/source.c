@@ -19,23 +19,70 @@ struct sr_source sr_source_of_buffer(const void *bytes, size_t size)
     return (struct sr_source){.fd = -1, .bytes = bytes, .size = size};
 }
 
-size_t sr_source_read(const struct sr_source *source, uint64_t offset, void *bytes, size_t size)
+struct sr_source sr_source_cached(struct sr_source source, struct sr_source_cache *cache)
+{
+    source.cache = cache;
+    source.file = ++cache->files;
+    return source;
+}
+
+static size_t read_buffer(const void *buffer, size_t buffer_size, uint64_t offset, void *bytes,
+                          size_t size)
+{
+    if (offset >= buffer_size)
+        return 0;
+    size = SR_MIN(size, buffer_size - (size_t)offset);
+    memcpy(bytes, (const char *)buffer + offset, size);
+    return size;
+}
+
+static size_t read_file(int fd, uint64_t offset, void *bytes, size_t size)
 {
     ssize_t got;
 
-    if (source->fd < 0) {
-        if (offset >= source->size)
-            return 0;
-        size = SR_MIN(size, source->size - (size_t)offset);
-        memcpy(bytes, (const char *)source->bytes + offset, size);
-        return size;
-    }
     if (offset > INT64_MAX)
         return 0;
     do
-        got = pread(source->fd, bytes, size, (off_t)offset);
+        got = pread(fd, bytes, size, (off_t)offset);
     while (got < 0 && errno == EINTR);
     return got < 0 ? 0 : (size_t)got;
+}
+
+static const struct sr_cached_block *load_block(const struct sr_source *source, uint64_t number)
+{
+    uint64_t hash = (number + (source->file << 24)) * UINT64_C(0x9e3779b97f4a7c15);
+    struct sr_cached_block *block = &source->cache->blocks[(hash >> 40) % SR_CACHED_BLOCKS];
+
+    if (block->file != source->file || block->number != number || !block->size) {
+        block->file = source->file;
+        block->number = number;
+        block->size = read_file(source->fd, number * SR_CACHED_BLOCK_BYTES, block->bytes,
+                                SR_CACHED_BLOCK_BYTES);
+    }
+    return block;
+}
+
+static size_t read_cached(const struct sr_source *source, uint64_t offset, char *bytes, size_t size)
+{
+    size_t done = 0, got;
+
+    do {
+        const struct sr_cached_block *block = load_block(source, offset / SR_CACHED_BLOCK_BYTES);
+
+        got = read_buffer(block->bytes, block->size, offset % SR_CACHED_BLOCK_BYTES, bytes + done,
+                          size - done);
+        done += got;
+        offset += got;
+    } while (got && done < size);
+    return done;
+}
+
+size_t sr_source_read(const struct sr_source *source, uint64_t offset, void *bytes, size_t size)
+{
+    if (source->fd < 0)
+        return read_buffer(source->bytes, source->size, offset, bytes, size);
+    return source->cache ? read_cached(source, offset, bytes, size)
+                         : read_file(source->fd, offset, bytes, size);
 }
 
 char *sr_source_text(const struct sr_source *source, uint64_t offset, char end, size_t max_bytes)

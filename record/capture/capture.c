@@ -69,6 +69,8 @@ bool sr_capture_open(const struct sr_capture_options *options, struct sr_capture
     /* Reading the kernel's symbols at first need would keep the rings waiting. */
     if (options->no_stacks && capture->header.classes & (SR_CLASS_WORKQUEUE | SR_CLASS_LOCK))
         sr_stacks_kallsyms(capture->stacks);
+    if (options->command_tgid)
+        sr_stacks_learn_mappings(capture->stacks, options->command_tgid);
     capture->header.facts |= sr_stacks_facts(capture->stacks);
     capture->totals.classes = capture->header.classes;
     *out = capture;

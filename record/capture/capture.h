@@ -36,6 +36,7 @@ struct sr_capture_options {
     bool no_stacks, verify_stacks;
     uint32_t max_stack;
     uint32_t sample_hz;
+    uint32_t command_tgid; /* A process that will exec as soon as recording starts. */
 
     int64_t delay_trigger_ns, blocked_trigger_ns;
 

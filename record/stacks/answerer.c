@@ -14,7 +14,12 @@
 /* Being woken for each question would cost the traced thread an interrupt. So while questions keep
  * coming the answerer naps and looks again, and only after some empty naps asks to be woken. */
 #define NAP_MS 2
-#define EMPTY_NAPS 2
+#define EMPTY_NAPS 1
+/* On a busy CPU each waking preempts a thread at some new place, and so makes a question. That
+ * one must not keep the answerer up, and a few are not worth waking often for. */
+#define OWN_QUESTIONS 1
+#define FEW_QUESTIONS 4
+#define LONG_NAP_MS 10
 #define SLEEP_MS 1000
 #define BATCH 256
 #define CHORES_NS (500 * SR_MS)
@@ -171,6 +176,7 @@ static void do_chores(struct sr_answerer *answerer, int64_t now_ns)
 
 static void rest(struct sr_answerer *answerer, unsigned empty_naps)
 {
+    int nap_ms = answerer->batch_count > FEW_QUESTIONS ? NAP_MS : LONG_NAP_MS;
     struct epoll_event events[8];
     eventfd_t count;
 
@@ -178,7 +184,7 @@ static void rest(struct sr_answerer *answerer, unsigned empty_naps)
     __atomic_store_n(&answerer->tools.tables->answerer_asleep, empty_naps >= EMPTY_NAPS,
                      __ATOMIC_SEQ_CST);
     if (epoll_wait(answerer->epoll_fd, events, SR_COUNT(events),
-                   empty_naps > EMPTY_NAPS ? SLEEP_MS : NAP_MS) > 0)
+                   empty_naps > EMPTY_NAPS ? SLEEP_MS : nap_ms) > 0)
         eventfd_read(answerer->event_fd, &count);
 }
 
@@ -203,7 +209,7 @@ static void *run(void *argument)
             continue;
         if (is_last)
             return NULL;
-        empty_naps = answerer->batch_count ? 0 : SR_MIN(empty_naps, EMPTY_NAPS) + 1;
+        empty_naps = answerer->batch_count > OWN_QUESTIONS ? 0 : SR_MIN(empty_naps, EMPTY_NAPS) + 1;
         rest(answerer, empty_naps);
     }
 }

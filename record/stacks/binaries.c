@@ -23,8 +23,8 @@ struct sr_binary {
     int64_t checked_ns; /* When the file was last found intact, or failed to open. */
     uint32_t failed_tgid;
     bool is_retired;
-    struct sr_fde_index fdes;
-    struct sr_map places; /* Twice the offset, plus 1 for a return -> struct sr_place * */
+    struct sr_rule_file file; /* Zeroed if there is no image. */
+    struct sr_map places;     /* Twice the offset, plus 1 for a return -> struct sr_place * */
     size_t held_bytes;
     char path[];
 };
@@ -36,6 +36,7 @@ struct sr_binaries {
     SR_ARRAY(struct sr_binary *) all;
     size_t held_bytes;
     int64_t now_ns, next_sweep_ns;
+    struct sr_source_cache cache;
 };
 
 struct sr_binaries *sr_binaries_new(struct sr_namer *namer)
@@ -71,7 +72,7 @@ static void drop(struct sr_binaries *binaries, size_t index)
     for (size_t i = 0; i < binary->places.count; i++)
         free(*(struct sr_place **)sr_map_value_at(&binary->places, i));
     sr_map_free(&binary->places);
-    sr_fde_index_free(&binary->fdes);
+    sr_fde_index_free(&binary->file.index);
     sr_image_release(binary->image);
     free(binary);
 }
@@ -139,6 +140,10 @@ static struct sr_binary *add(struct sr_binaries *binaries, uint64_t key, enum sr
     binary->key = key;
     binary->kind = kind;
     binary->image = image;
+    if (image) {
+        binary->file.elf = &image->elf;
+        binary->file.source = sr_source_cached(image->source, &binaries->cache);
+    }
     binary->checked_ns = binaries->now_ns;
     binary->places = SR_MAP(uint64_t, struct sr_place *);
     memcpy(binary->path, path, size);
@@ -248,7 +253,7 @@ static void study(struct sr_binaries *binaries, struct sr_place *place, bool is_
     place->has_address = sr_elf_address_of(&image->elf, place->offset, &place->address);
     if (!place->has_address || place->exit == SR_EXIT_SIGNAL_RETURN)
         return;
-    if (sr_rule_find(binaries->rule_space, image, &place->binary->fdes, place->address, rule)) {
+    if (sr_rule_find(binaries->rule_space, place->file, place->address, rule)) {
         place->exit = SR_EXIT_BY_RULE;
         place->is_signal_frame = rule->is_signal_frame;
     } else if (image->elf.entry && place->address - image->elf.entry < ENTRY_CODE_BYTES) {
@@ -275,7 +280,7 @@ static struct sr_place *add_place(struct sr_binaries *binaries, uint64_t key,
     *place = *found;
     memcpy(place->rule, rule->state, rule->size);
     if (!before)
-        binary->held_bytes = binary->fdes.built.count * sizeof(struct sr_fde_entry);
+        binary->held_bytes = binary->file.index.built.count * sizeof(struct sr_fde_entry);
     binary->held_bytes += sizeof(*place) + rule->size + PLACE_OVERHEAD_BYTES;
     binaries->held_bytes += binary->held_bytes - before;
     return *slot = place;
@@ -303,6 +308,7 @@ struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr
         return NULL;
     binary->used_ns = binaries->now_ns;
     place.image = binary->image;
+    place.file = &binary->file;
     place.offset = ip - is_return - mapping->start;
     if (binary->kind != SR_MODULE_JIT)
         place.offset += mapping->offset;

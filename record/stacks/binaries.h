@@ -19,6 +19,7 @@ enum sr_exit_kind {
 struct sr_place {
     struct sr_binary *binary;
     struct sr_image *image; /* NULL if the binary could not be opened. */
+    struct sr_rule_file *file;
     uint64_t offset;
     uint64_t address; /* To look its name up by: as linked, or as run for JIT code. */
     uint64_t region;  /* Tells a process's JIT mappings apart. */

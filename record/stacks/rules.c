@@ -18,17 +18,9 @@ struct search {
     struct sr_rule *rule;
 };
 
-void sr_file_reader_start(struct sr_file_reader *reader, const struct sr_image *image,
-                          uint32_t budget)
-{
-    reader->image = image;
-    reader->reads_left = budget;
-    reader->block_bytes = 0;
-}
-
 int sr_file_reader_read(struct sr_file_reader *reader, unw_word_t address, unw_word_t *word)
 {
-    const struct sr_elf *elf = &reader->image->elf;
+    const struct sr_rule_file *file = reader->file;
     uint64_t offset;
 
     *word = 0;
@@ -36,18 +28,11 @@ int sr_file_reader_read(struct sr_file_reader *reader, unw_word_t address, unw_w
         return -UNW_EINVAL;
     reader->reads_left--;
     /* Records point at exception handlers too, which are of no interest. */
-    if (!sr_elf_offset_of(elf, address & ~SR_IN_FILE, &offset))
+    if (!sr_elf_offset_of(file->elf, address & ~SR_IN_FILE, &offset))
         return 0;
-    if (reader->block_bytes < sizeof(*word) || offset < reader->block_offset ||
-        offset - reader->block_offset > reader->block_bytes - sizeof(*word)) {
-        reader->block_offset = offset;
-        reader->block_bytes =
-            sr_source_read(&reader->image->source, offset, reader->block, sizeof(reader->block));
-    }
-    if (reader->block_bytes < sizeof(*word))
-        return -UNW_EINVAL;
-    memcpy(word, reader->block + (offset - reader->block_offset), sizeof(*word));
-    return 0;
+    return sr_source_read(&file->source, offset, word, sizeof(*word)) == sizeof(*word)
+               ? 0
+               : -UNW_EINVAL;
 }
 
 static int no_procedure(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info, int need,
@@ -141,23 +126,23 @@ static int keep_state(void *argument, void *state, size_t size, unw_word_t start
     return -UNW_ESTOPUNWIND;
 }
 
-bool sr_rule_find(unw_addr_space_t space, const struct sr_image *image, struct sr_fde_index *index,
-                  uint64_t address, struct sr_rule *rule)
+bool sr_rule_find(unw_addr_space_t space, struct sr_rule_file *file, uint64_t address,
+                  struct sr_rule *rule)
 {
-    const struct sr_elf *elf = &image->elf;
-    struct search search = {.ip = address | SR_IN_FILE, .rule = rule};
+    const struct sr_elf *elf = file->elf;
+    struct search search = {
+        .reader = {file, SEARCH_BUDGET}, .ip = address | SR_IN_FILE, .rule = rule};
     unw_cursor_t cursor;
     struct sr_fde fde;
 
     rule->size = 0;
     /* libunwind indexes with the return column and does not check it. */
     if (elf->machine != SR_MACHINE || !elf->is_64_bit || elf->is_big_endian ||
-        !sr_fde_find(index, &image->source, elf, address, &fde) ||
+        !sr_fde_find(&file->index, &file->source, elf, address, &fde) ||
         fde.return_column >= SR_DWARF_REGISTERS || fde.address >= SR_IN_FILE)
         return false;
     search.fde = fde.address | SR_IN_FILE;
     rule->is_signal_frame = fde.is_signal_frame;
-    sr_file_reader_start(&search.reader, image, SEARCH_BUDGET);
     if (unw_init_remote(&cursor, space, &search) == 0)
         unw_reg_states_iterate(&cursor, keep_state, &search);
     return rule->size != 0;

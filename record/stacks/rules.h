@@ -3,7 +3,6 @@
 #ifndef SR_RECORD_STACKS_RULES_H
 #define SR_RECORD_STACKS_RULES_H
 
-#include "record/stacks/image.h"
 #include "symbols/eh_frame.h"
 
 #include <libunwind.h>
@@ -11,7 +10,6 @@
 /* libunwind sees a file's linked addresses with this bit set, where no stack can be. */
 #define SR_IN_FILE (UINT64_C(1) << 62)
 #define SR_MAX_RULE_BYTES 2048
-#define SR_RULE_BLOCK_BYTES 512
 
 struct sr_rule {
     size_t size;
@@ -19,17 +17,19 @@ struct sr_rule {
     uint64_t state[SR_MAX_RULE_BYTES / 8]; /* For unw_apply_reg_state. */
 };
 
-/* Serves a file's words. Its budget ends the loops that a malformed file can ask for. */
-struct sr_file_reader {
-    const struct sr_image *image;
-    uint32_t reads_left;
-    uint64_t block_offset;
-    size_t block_bytes;
-    uint8_t block[SR_RULE_BLOCK_BYTES];
+/* What the rules of one binary are read from. */
+struct sr_rule_file {
+    const struct sr_elf *elf;
+    struct sr_source source;
+    struct sr_fde_index index;
 };
 
-void sr_file_reader_start(struct sr_file_reader *reader, const struct sr_image *image,
-                          uint32_t budget);
+/* Serves a file's words. Its budget ends the loops that a malformed file can ask for. */
+struct sr_file_reader {
+    const struct sr_rule_file *file;
+    uint32_t reads_left;
+};
+
 /* An accessor's result, for an address with SR_IN_FILE. */
 int sr_file_reader_read(struct sr_file_reader *reader, unw_word_t address, unw_word_t *word);
 
@@ -39,7 +39,7 @@ unw_addr_space_t sr_address_space_new(unw_accessors_t accessors);
 /* The space for sr_rule_find. */
 unw_addr_space_t sr_rule_space_new(void);
 /* False if the file has no usable rule for a linked address. */
-bool sr_rule_find(unw_addr_space_t space, const struct sr_image *image, struct sr_fde_index *index,
-                  uint64_t address, struct sr_rule *rule);
+bool sr_rule_find(unw_addr_space_t space, struct sr_rule_file *file, uint64_t address,
+                  struct sr_rule *rule);
 
 #endif

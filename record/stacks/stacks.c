@@ -282,6 +282,12 @@ bool sr_stacks_start(struct sr_stacks *stacks, struct sr_error *err)
                              stacks->epoll_fd, &stacks->answerer, err);
 }
 
+void sr_stacks_learn_mappings(struct sr_stacks *stacks, uint32_t tgid)
+{
+    if (stacks->tools.sideband)
+        sr_sideband_prepare(stacks->tools.sideband, sr_stacks_now_ns(), tgid);
+}
+
 void sr_stacks_read_sleepers(struct sr_stacks *stacks)
 {
     if (stacks->sleepers)

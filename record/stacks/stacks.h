@@ -44,6 +44,8 @@ SR_MUST_CHECK bool sr_stacks_open(const struct sr_stacks_options *options,
                                   struct sr_error *err);
 /* Call it once the object is loaded, before the hooks are turned on. */
 SR_MUST_CHECK bool sr_stacks_start(struct sr_stacks *stacks, struct sr_error *err);
+/* For a process that may have other mappings by the time its first stack is unwound. */
+void sr_stacks_learn_mappings(struct sr_stacks *stacks, uint32_t tgid);
 /* Call it after the snapshot: the threads asleep now will get late user stacks. */
 void sr_stacks_read_sleepers(struct sr_stacks *stacks);
 /* Call it once the hooks are off, before the last events are resolved: it answers and names what

@@ -27,7 +27,7 @@ struct walk {
     struct sr_unwound *result;
     unw_cursor_t cursor;
     struct location registers[SR_DWARF_REGISTERS]; /* As of the cursor's start. */
-    struct sr_file_reader file;
+    struct sr_file_reader reader;
     struct sr_mapping mapping;
     struct sr_process process;
     uint64_t ip, sp;
@@ -105,8 +105,8 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     (void)space;
     if (write)
         return -UNW_EINVAL;
-    if (address & SR_IN_FILE && walk->file.image)
-        return sr_file_reader_read(&walk->file, address, word);
+    if (address & SR_IN_FILE && walk->reader.file)
+        return sr_file_reader_read(&walk->reader, address, word);
     return read_stack(walk, address, word) ? 0 : -UNW_EINVAL;
 }
 
@@ -182,7 +182,7 @@ static enum step step_by_rule(struct walk *walk, struct sr_place *place)
 {
     unw_word_t ip, sp;
 
-    sr_file_reader_start(&walk->file, place->image, RULE_BUDGET);
+    walk->reader = (struct sr_file_reader){place->file, RULE_BUDGET};
     if (unw_apply_reg_state(&walk->cursor, place->rule) < 0 ||
         unw_get_reg(&walk->cursor, UNW_REG_IP, &ip) < 0)
         return STUCK;
@@ -350,7 +350,7 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
     sr_binaries_trim(unwinder->binaries, sr_stacks_now_ns());
     walk->copy = copy;
     walk->result = result;
-    walk->file.image = NULL;
+    walk->reader.file = NULL;
     walk->mapping = (struct sr_mapping){0};
     walk->is_return = walk->is_guessed = walk->sp_is_unknown = false;
     walk->depth = 0;

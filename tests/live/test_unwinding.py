@@ -1,5 +1,6 @@
 """User stacks are whole and right, however a program was linked and wherever it sleeps."""
 
+import os
 import platform
 import subprocess
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 
 from support.binaries import CHAIN, build, contains, events_of, sleeps_of, strip, tool
 from support.live import PLANTED, WORKLOADS, Recorder, background, record, wait_until
-from support.programs import rep_json
+from support.programs import REC, rep_json, rep_lines, run
 
 CALL_PATHS = WORKLOADS / "call_paths"
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="written in x86-64 assembly")
@@ -128,6 +129,7 @@ def test_large_frames_with_untouched_pages_are_crossed(path):
     assert event["user_stack_status"] == "complete"
 
 
+@pytest.mark.timed
 def test_a_stack_too_large_to_copy_is_marked_and_read_afterwards(path):
     (event,) = sleep_in(path, "deep", 8, 100_000, 1_500_000)
     assert event["user_stack_status"] == "truncated"
@@ -149,7 +151,7 @@ def test_a_deep_stack_is_whole_if_allowed(path):
     assert (event["user_stack"].count("descend"), event["user_stack_status"]) == (300, "complete")
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_samples_unwind_from_the_vdso(path):
     record(path, "--sample", "997", command=[CALL_PATHS, "vdso"])
     stacks = [event["user_stack"] for event in events_of(path, "sample", "call_paths")]
@@ -215,3 +217,13 @@ def test_a_vfork_parent_has_its_return_address_in_a_register(path, tmp_path):
     waits = [e for e in events if "kernel_clone" in (e["kernel_stack"] or []) and e["state"] == "D"]
     assert waits
     assert all(contains(event["user_stack"], ["launch", "main"]) for event in waits)
+
+
+@pytest.mark.timed
+def test_the_command_has_stacks_before_its_exec_too(path):
+    """On one CPU, the command has usually been replaced by the time rec looks at its stack."""
+    for _ in range(3):
+        run("taskset", "-c", max(os.sched_getaffinity(0)), REC, "-o", path, "--", "sleep", "0.1")
+        events = rep_lines("dump", path, "--stacks", "--name", "sleep")
+        assert "complete" in (statuses := {event.get("user_stack_status") for event in events})
+        assert "unreadable" not in statuses

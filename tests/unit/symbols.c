@@ -194,7 +194,38 @@ static void only_regular_files_are_opened(void)
     CU_ASSERT_EQUAL(sr_open_regular("/", 0), -1);
 }
 
-SR_TEST_MAIN(SR_TEST(kernel_symbols_have_modules_offsets_and_flags),
+static void a_cache_changes_no_read_of_any_file(void)
+{
+    static struct sr_source_cache cache;
+    FILE *files[] = {tmpfile(), tmpfile()};
+    const unsigned size = 3 * SR_CACHED_BLOCKS * SR_CACHED_BLOCK_BYTES / 2 + 77;
+    struct sr_source plain[2], cached[2];
+    unsigned wrong = 0;
+
+    for (unsigned i = 0; i < 2; i++) {
+        CU_ASSERT_PTR_NOT_NULL_FATAL(files[i]);
+        for (unsigned at = 0; at < size; at++)
+            fputc((int)((at + i * size) * 0x9e3779b1U >> 24), files[i]);
+        fflush(files[i]);
+        plain[i] = sr_source_of_fd(fileno(files[i]));
+        cached[i] = sr_source_cached(plain[i], &cache);
+    }
+    for (unsigned turn = 0; turn < 20000; turn++) {
+        uint64_t offset = turn % 100 ? turn / 2 * 7919 % (size + 2000) : UINT64_MAX - turn;
+        char expected[2500], got[sizeof(expected)];
+        size_t wanted = turn * 31 % sizeof(expected);
+        size_t count = sr_source_read(&plain[turn % 2], offset, expected, wanted);
+
+        wrong += sr_source_read(&cached[turn % 2], offset, got, wanted) != count ||
+                 memcmp(got, expected, count) != 0;
+    }
+    CU_ASSERT_EQUAL(wrong, 0);
+    fclose(files[0]);
+    fclose(files[1]);
+}
+
+SR_TEST_MAIN(SR_TEST(a_cache_changes_no_read_of_any_file),
+             SR_TEST(kernel_symbols_have_modules_offsets_and_flags),
              SR_TEST(hidden_kernel_symbols_are_none), SR_TEST(a_perf_map_is_read_as_it_grows),
              SR_TEST(the_rest_of_an_overlong_line_is_not_a_line),
              SR_TEST(only_mangled_names_change), SR_TEST(a_name_that_explodes_is_cut),
