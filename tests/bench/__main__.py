@@ -1,7 +1,7 @@
 """Measures rec and rep beside their peers, and prints Markdown. Run it as root on a quiet machine.
 
 A figure is the median of interleaved runs, then their range. A run does not count if it lost an
-event, or skipped more than one stack in a thousand.
+event or skipped a stack.
 """
 
 import argparse

@@ -17,6 +17,7 @@ from support.live import background, wait_until
 from support.programs import REC, SOURCE, run
 
 ROUND_TRIPS = 100_000
+REDIS_REQUESTS = 200_000
 
 
 def pipe_workload(round_trips=ROUND_TRIPS):
@@ -178,10 +179,10 @@ def _redis_runs(folder, rounds, contenders):
             lambda: not run("redis-cli", "-p", port, "ping", status=None).returncode, "redis"
         )
         # redis-benchmark ends on a 250 ms tick, but times its requests exactly.
-        command = ["redis-benchmark", "-p", port, "-t", "get", "-n", 60_000, "--csv"]
+        command = ["redis-benchmark", "-p", port, "-t", "get", "-n", REDIS_REQUESTS, "--csv"]
 
         def workload():
-            return 60_000 / float(run(*command).stdout.splitlines()[-1].split('"')[3])
+            return REDIS_REQUESTS / float(run(*command).stdout.splitlines()[-1].split('"')[3])
 
         return compare(folder, rounds, workload, contenders)
 
@@ -194,8 +195,9 @@ def _compile_all(folder, sources, *flags):
 def real(folder, rounds):
     """redis-benchmark on loopback, and a parallel build."""
     contenders = [NOTHING, REC_DEFAULT, PERF_SCHED]
-    sources = sorted([*SOURCE.glob("base/*.c"), *SOURCE.glob("format/*.c")])
-    flags = ["-O2", f"-I{SOURCE}", '-DSR_REC_NAME=""', '-DSR_REP_NAME=""', '-DSR_VERSION=""']
+    sources = sorted([*SOURCE.glob("format/**/*.c"), *SOURCE.glob("report/why/*.c")])
+    flags = ["-O2", f"-I{SOURCE}", "-D_GNU_SOURCE"]
+    flags += ['-DSR_REC_NAME=""', '-DSR_REP_NAME=""', '-DSR_VERSION=""']
     build = partial(_compile_all, folder, sources, *flags)
     table(
         "Real work (must lose less than under perf; aim 1%)",

@@ -14,8 +14,6 @@ from support.programs import BUILD, REC, rep_json, run
 
 # Each tracer records the whole machine while this waits, so that no workload is its child.
 HOLD = ["--", "sh", "-c", "echo ready; read -r _ || true"]
-# A thread's first waits race with the unwinder, so that a few stacks of any run are not taken.
-TOLERATED_SKIPPED_STACKS = 0.001
 
 
 @dataclass
@@ -88,8 +86,8 @@ class Rec(Tracer):
             recording.faults.append(f"lost {info['lost']:,} events")
         stacks = info["stacks"] or {}
         skipped, captured = stacks.get("skipped") or 0, stacks.get("captured") or 0
-        if skipped > TOLERATED_SKIPPED_STACKS * (skipped + captured):
-            recording.faults.append(f"skipped {skipped / (skipped + captured):.2%} of stacks")
+        if skipped:
+            recording.faults.append(f"skipped {skipped:,} of {skipped + captured:,} stacks")
 
 
 def perf(*arguments):
