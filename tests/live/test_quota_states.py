@@ -8,7 +8,7 @@ import pytest
 from support.live import PLANTED, Recorder, background, quota_cgroup, record, truth_rows
 from support.tables import table
 
-pytestmark = pytest.mark.native
+pytestmark = pytest.mark.timed
 
 
 @pytest.fixture
@@ -39,7 +39,11 @@ def test_the_burners_stall_is_throttled(path, group):
     stat = group.cpu_stat()
     burners = [truth for truth in truth_rows(output) if truth["thread"].startswith("burner")]
     rows = [table("threads", path, "-t", truth["tid"])[0] for truth in burners]
-    for truth, row in zip(burners, rows, strict=True):
+    for truth in burners:
+        # The quota can also run out before a burner first looks at its clock, or as it exits.
+        start, end = truth["stalls_window_ns"]
+        window = ["--from", f"mono:{start}ns", "--to", f"mono:{end}ns"]
+        (row,) = table("threads", path, "-t", truth["tid"], *window)
         assert 0.85 <= row["throttled_ns"] / truth["stall_total_ns"] <= 1.02
     # The kernel counts each CPU's queue, and the burners may have one each or share it.
     throttled = [row["throttled_ns"] for row in rows]
