@@ -8,6 +8,7 @@ import pytest
 from guest.packages import UnavailableError
 
 INSIDE_GUEST = os.environ.get("SCHEDREC_GUEST") == "1"
+HAS_STEADY_CLOCK = not INSIDE_GUEST or os.environ.get("SCHEDREC_COUNTED_CLOCK") == "1"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -17,6 +18,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker("guest")
         if INSIDE_GUEST and (item.get_closest_marker("native") or item.get_closest_marker("guest")):
             item.add_marker(pytest.mark.skip("needs a real machine, not an emulated one"))
+        if not HAS_STEADY_CLOCK and item.get_closest_marker("timed"):
+            item.add_marker(pytest.mark.skip("needs a guest whose clock counts instructions"))
         if not INSIDE_GUEST and item.get_closest_marker("inside_guest"):
             item.add_marker(pytest.mark.skip("changes the whole machine: see make check-guests"))
 

@@ -113,7 +113,7 @@ def test_it_can_be_suspended_and_continued(path):
     assert rep_json("threads", path, "--name", "pong")["threads"]
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_kill_9_costs_the_last_second_at_most_and_leaves_nothing_in_the_kernel(path):
     with Recorder(path) as recorder, leaves_nothing_in_kernel(recorder):
         started = time.monotonic()

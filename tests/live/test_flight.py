@@ -41,6 +41,7 @@ def triggers(path):
     return rep_lines("dump", path, "--type", "trigger")
 
 
+@pytest.mark.timed
 def test_sigusr1_saves_a_whole_trace_with_names_and_stacks_and_recording_goes_on(pattern):
     with Recorder(pattern, "--last", "60s", "--after", "100ms") as recorder:
         janitor = parse_truth(run(PLANTED, "chain").stdout)["janitor"]["tid"]
@@ -63,7 +64,7 @@ def test_without_a_trigger_nothing_is_written(pattern):
     assert not list(pattern.parent.iterdir())
 
 
-@pytest.mark.native
+@pytest.mark.timed
 @pytest.mark.parametrize("quiet_s", [2, pytest.param(60, marks=pytest.mark.slow)])
 def test_a_hog_after_a_quiet_spell_trips_a_delay_and_the_save_explains_it(pattern, quiet_s):
     options = ("--last", "1s", "--trigger", "delay>40ms")
@@ -133,7 +134,7 @@ def test_a_failed_save_is_told_and_the_next_one_works(tmp_path):
         recorder.stop(status=1)
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_memory_bounds_the_history_and_says_so(pattern):
     options = ("--last", "1h", "--memory", "512k", "--after", "0", "--threads", os.cpu_count())
     with Recorder(pattern, *options) as recorder, background(PLANTED, "pingpong", 10**12) as load:

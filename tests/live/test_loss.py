@@ -138,7 +138,7 @@ def test_a_full_map_is_a_loss_that_names_its_option(path):
     assert_all_accounted_for(path)
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_400_busy_processes_lose_nothing(path):
     need_root()
     messaging = (need_program("perf"), "bench", "sched", "messaging", "-g", 10, "-l", 100)
@@ -149,7 +149,7 @@ def test_400_busy_processes_lose_nothing(path):
     rep("check", path)
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_a_saturated_machine_does_not_keep_the_recorder_from_ending(path):
     need_root()
     perf = need_program("perf")

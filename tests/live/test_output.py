@@ -175,7 +175,7 @@ def stall(recorder):
         recorder.wait_for("too slow")
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_a_stalled_output_is_told_counted_and_recovered_from(path):
     with Recorder("-", *QUICK, "--queue-size", "4k", stdout=subprocess.PIPE) as recorder:
         stall(recorder)

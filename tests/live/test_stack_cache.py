@@ -28,7 +28,7 @@ def counters(path):
     return {e["kind"]: e["value"] for e in rep_lines("dump", path, "--type", "counter")}
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_thousands_of_paths_that_look_alike_are_as_many_stacks(path):
     record(path, command=[CALL_PATHS, "maze", 12, 1, 200])
     numbers = [path_number(e["user_stack"]) for e in sleeps_of(path, "call_paths")]
@@ -36,7 +36,7 @@ def test_thousands_of_paths_that_look_alike_are_as_many_stacks(path):
     assert len(numbers) > 4000  # A nap can end before it begins.
 
 
-@pytest.mark.native
+@pytest.mark.timed
 @pytest.mark.parametrize("turns", [2, 5], ids=["within_the_ways", "beyond_them"])
 def test_a_hot_thread_has_the_right_stack_every_time(path, turns):
     """On one CPU, each exchange makes the thread leave it."""
@@ -49,7 +49,7 @@ def test_a_hot_thread_has_the_right_stack_every_time(path, turns):
     assert [number for number, _ in groupby(numbers)] == [i % 2**turns for i in range(exchanges)]
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_most_stacks_are_recognised(path):
     record(path, command=on_one_cpu(CALL_PATHS, "hot_maze", 2, 100_000))
     found = counters(path)
@@ -64,7 +64,7 @@ SIGNS = {
 }
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_stacks_taken_in_three_contexts_at_once_are_not_mixed(path):
     record(path, "--verify-stacks", command=on_one_cpu(CALL_PATHS, "nested", 2, 3000))
     seen = Counter()

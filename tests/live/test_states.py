@@ -95,7 +95,7 @@ def test_switches_equal_the_kernels_own_count(path):
         assert 0 <= thread["involuntary_switches"] - own["involuntary"] <= 8
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_the_worst_delay_is_what_the_victim_measured(path):
     need_root()
     victim = record_planted(path, "hog", "--no-stacks")["victim"]
@@ -157,7 +157,7 @@ def test_the_host_and_its_cpus_are_described(path):
     assert {each["tgid"] for each in own} == {recorder.pid}
 
 
-@pytest.mark.native
+@pytest.mark.timed
 def test_the_recorders_peak_memory_is_not_its_parents(path):
     ballast = b"x" * (400 << 20)
     record(path, "-e", "sched", "--no-stacks", "-d", "10ms")
