@@ -26,6 +26,7 @@ rename_program=`echo "$program_transform_name" | sed 's/\$\$/$/g'`
 AC_SUBST([REC_NAME], [`echo rec | sed "$rename_program"`])
 AC_SUBST([REP_NAME], [`echo rep | sed "$rename_program"`])
 
+AC_SEARCH_LIBS([clock_gettime], [rt pthread])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4.0])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
@@ -59,6 +60,7 @@ AC_CACHE_CHECK([for a Python with pytest], [ac_cv_path_PYTHON], [
 AC_SUBST([PYTHON], [$ac_cv_path_PYTHON])
 
 AM_CONDITIONAL([CROSS_COMPILING], [test "$cross_compiling" = yes])
+AM_CONDITIONAL([WINDOWS], [test "$host_os" = mingw32])
 AM_CONDITIONAL([BUILD_REC], [test "$enable_rec" = yes])
 AM_CONDITIONAL([HAVE_SYMBOLS], [test "$have_symbols" = yes])
 AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])

@@ -6,7 +6,11 @@
 #include <stdbool.h>
 
 #define SR_MUST_CHECK __attribute__((warn_unused_result))
+#if defined(__MINGW32__) && !defined(__clang__)
+#define SR_PRINTF(string, first) __attribute__((format(gnu_printf, string, first)))
+#else
 #define SR_PRINTF(string, first) __attribute__((format(printf, string, first)))
+#endif
 
 enum sr_error_kind {
     SR_NO_MEMORY = 1,

@@ -6,20 +6,13 @@
  *   print/    shows what the command made of them
  *
  * The commands are in why/, tables/, inspect/, share/, export/ and import/. */
+#include "base/system.h"
 #include "report/cli/command.h"
 #include "report/cli/output.h"
 
-#ifdef _WIN32
-#include <fcntl.h>
-#include <io.h>
-#endif
-
 int main(int argc, char *argv[])
 {
-#ifdef _WIN32
-    _setmode(_fileno(stdin), _O_BINARY);
-    _setmode(_fileno(stdout), _O_BINARY);
-#endif
+    sr_make_standard_streams_binary();
     sr_output_handle_signals();
     return sr_rep_run(argc, argv, stdin, stdout, stderr);
 }

@@ -1,7 +1,6 @@
-/* realpath is XSI. */
-#define _XOPEN_SOURCE 700 // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-
 #include "report/cli/output.h"
+
+#include "base/system.h"
 
 #include <signal.h>
 #include <string.h>
@@ -34,13 +33,17 @@ static void remove_unfinished(int number)
 
 void sr_output_handle_signals(void)
 {
+#ifdef _WIN32
+    static const int numbers[] = {SIGINT, SIGTERM};
+#else
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
 
+    /* Past a file size limit, the write then fails and is reported. */
+    signal(SIGXFSZ, SIG_IGN);
+#endif
     for (size_t i = 0; i < SR_COUNT(numbers); i++)
         if (signal(numbers[i], remove_unfinished) == SIG_IGN)
             signal(numbers[i], SIG_IGN);
-    /* Past a file size limit, the write then fails and is reported. */
-    signal(SIGXFSZ, SIG_IGN);
 }
 
 static bool is_an_input(const struct sr_call *call, const struct stat *output)
@@ -50,7 +53,7 @@ static bool is_an_input(const struct sr_call *call, const struct stat *output)
         struct stat input;
 
         if ((strcmp(path, "-") == 0 ? fstat(fileno(call->in), &input) : stat(path, &input)) == 0 &&
-            input.st_dev == output->st_dev && input.st_ino == output->st_ino)
+            sr_is_same_file(&input, output))
             return true;
     }
     return false;
@@ -60,15 +63,13 @@ static bool is_standard_output(const struct sr_call *call, const struct stat *ou
 {
     struct stat standard;
 
-    return fstat(fileno(call->out.file), &standard) == 0 && standard.st_dev == output->st_dev &&
-           standard.st_ino == output->st_ino;
+    return fstat(fileno(call->out.file), &standard) == 0 && sr_is_same_file(&standard, output);
 }
 
 /* The temporary file is in the target's folder, because a rename cannot cross file systems. */
 static bool open_temporary(struct sr_output *output, struct sr_error *err)
 {
-    const char *slash = strrchr(output->target, '/');
-    size_t folder_size = slash ? (size_t)(slash + 1 - output->target) : 0;
+    size_t folder_size = sr_folder_length(output->target);
     char *temporary = malloc(folder_size + sizeof(TEMPORARY_NAME));
 
     if (!temporary)
@@ -111,7 +112,7 @@ static bool open_path(const struct sr_call *call, struct sr_output *output, stru
         return (output->file = fopen(output->path, "wb")) ||
                sr_fail_errno(err, "cannot write %s", output->path);
     /* A symbolic link stays one, and a write-protected file stays as it is. */
-    output->target = exists ? realpath(output->path, NULL) : strdup(output->path);
+    output->target = exists ? sr_real_path(output->path) : strdup(output->path);
     if (!output->target || (exists && access(output->target, W_OK) != 0))
         return sr_fail_errno(err, "cannot write %s", output->path);
     return open_temporary(output, err);
@@ -146,7 +147,7 @@ bool sr_output_commit(struct sr_output *output, struct sr_error *err)
     int closed = fclose(output->file);
 
     output->file = NULL;
-    if (closed != 0 || rename(output->temporary, output->target) != 0)
+    if (closed != 0 || !sr_replace_file(output->temporary, output->target))
         return sr_fail_errno(err, "cannot write %s", output->path);
     replace_unfinished(output->temporary, NULL);
     free(output->temporary);

@@ -1,6 +1,7 @@
 #include "report/import/lines.h"
 
 #include "base/array.h"
+#include "base/system.h"
 
 #include <string.h>
 

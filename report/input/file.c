@@ -1,5 +1,6 @@
 #include "report/input/file.h"
 
+#include "base/system.h"
 #include "report/input/unwrap.h"
 
 #include <errno.h>
@@ -9,36 +10,10 @@
 
 #define MAX_WRAPPERS 2 /* A tracker may zip what was gzipped already. */
 
-static const char *temporary_folder(void)
-{
-    const char *folder = getenv("TMPDIR");
-
-    return folder && *folder ? folder : "/tmp";
-}
-
 static bool fail_for_spool(struct sr_error *err)
 {
     return sr_fail_errno(err, "cannot write a temporary copy in %s (TMPDIR names another folder)",
-                         temporary_folder());
-}
-
-static FILE *open_spool(void)
-{
-    char path[4096];
-
-    snprintf(path, sizeof(path), "%s/schedrec-XXXXXX", temporary_folder());
-
-    int descriptor = mkstemp(path);
-
-    if (descriptor < 0)
-        return NULL;
-    unlink(path);
-
-    FILE *spool = fdopen(descriptor, "w+b");
-
-    if (!spool)
-        close(descriptor);
-    return spool;
+                         sr_temporary_folder());
 }
 
 static void replace_file(struct sr_input_file *source, FILE *file)
@@ -81,7 +56,7 @@ static bool make_seekable(struct sr_input_file *source, enum sr_file_kind wanted
         ftello(source->file) == 0)
         return true;
 
-    FILE *spool = open_spool();
+    FILE *spool = sr_open_spool();
 
     if (!spool)
         return fail_for_spool(err);
@@ -110,7 +85,7 @@ static bool examine(struct sr_input_file *source, struct sr_error *err)
 static bool unwrap(const struct sr_call *call, struct sr_input_file *source,
                    enum sr_file_kind wanted, uint64_t outer_size, struct sr_error *err)
 {
-    struct sr_unwrap job = {.from = source->file, .size = source->size, .to = open_spool()};
+    struct sr_unwrap job = {.from = source->file, .size = source->size, .to = sr_open_spool()};
 
     if (!job.to)
         return fail_for_spool(err);

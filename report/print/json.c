@@ -1,5 +1,6 @@
 #include "report/print/json.h"
 
+#include "base/system.h"
 #include "report/print/frames.h"
 #include "report/print/text.h"
 

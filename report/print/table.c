@@ -1,3 +1,4 @@
+#include "base/system.h"
 #include "base/units.h"
 #include "report/print/frames.h"
 #include "report/print/rows.h"

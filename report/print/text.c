@@ -1,5 +1,6 @@
 #include "report/print/text.h"
 
+#include "base/system.h"
 #include "report/print/unicode.h"
 
 #include <inttypes.h>

@@ -1,4 +1,5 @@
 /* rep summary: the first screen. */
+#include "base/system.h"
 #include "base/units.h"
 #include "report/print/table.h"
 #include "report/print/text.h"
@@ -164,24 +165,24 @@ static bool put_markdown_tree(const struct sr_input *input, const struct sr_find
     const struct sr_question question = {.tid = finding->tid, .window = finding->window};
     FILE *file = input->call->out.file;
     struct sr_explanation explanation;
-    char *text = NULL;
-    size_t size;
-    struct sr_console memory = {.width = PROSE_CELLS};
+    struct sr_text_stream tree = {0};
     bool ok = sr_explain(input->reader, &question, &explanation, err);
 
-    if (ok && (memory.file = open_memstream(&text, &size))) {
-        sr_print_line(memory.file, "$ %s", finding->command);
-        sr_explanation_print(&explanation, &memory);
+    if (ok && sr_text_stream_open(&tree)) {
+        struct sr_console console = {.file = tree.file, .width = PROSE_CELLS};
+
+        sr_print_line(tree.file, "$ %s", finding->command);
+        sr_explanation_print(&explanation, &console);
     }
-    if (ok && (!memory.file || fclose(memory.file) != 0 || !text))
+    if (ok && (!tree.file || !sr_text_stream_close(&tree)))
         ok = sr_fail_memory(err);
     if (ok) {
         (void)fprintf(file, "\n#### Finding %lu\n\n", (unsigned long)finding->number);
-        put_fence(file, text);
-        (void)fputs(text, file);
-        put_fence(file, text);
+        put_fence(file, tree.text);
+        (void)fputs(tree.text, file);
+        put_fence(file, tree.text);
     }
-    free(text);
+    free(tree.text);
     sr_explanation_free(&explanation);
     return ok || err->kind == SR_USAGE;
 }

@@ -68,14 +68,14 @@ def _mirror():
 class Archive:
     """One suite and architecture, with apt's state kept apart from the machine's."""
 
-    def __init__(self, state, suites, architecture):
+    def __init__(self, state, suites, architecture, kind):
         self.debs = state / "cache" / "archives"
         for folder in (state / "lists" / "partial", self.debs / "partial", state / "none"):
             folder.mkdir(parents=True)
         (state / "status").touch()
         mirror = _mirror()
         (state / "sources.list").write_text(
-            "".join(f"deb [signed-by={KEYRING}] {mirror} {suite} main\n" for suite in suites)
+            "".join(f"{kind} [signed-by={KEYRING}] {mirror} {suite} main\n" for suite in suites)
         )
         settings = {
             "Dir::State": state,
@@ -107,11 +107,17 @@ class Archive:
                 _output("tar", "-x", "--keep-directory-symlink", cwd=folder, stdin=contents.stdout)
             deb.unlink()
 
+    def unpack_source(self, name, folder):
+        """As its authors released it."""
+        _output("apt-get", *self.options, "source", "--download-only", name, cwd=self.debs)
+        (tarball,) = self.debs.glob("*.orig.tar.?z")
+        _output("tar", "-xf", tarball, "--strip-components=1", cwd=folder)
+
 
 @contextmanager
-def open_archive(suites, architecture):
+def open_archive(suites, architecture, kind="deb"):
     with tempfile.TemporaryDirectory(dir=cache_folder()) as state:
-        yield Archive(Path(state), suites, architecture)
+        yield Archive(Path(state), suites, architecture, kind)
 
 
 def version_order(name):

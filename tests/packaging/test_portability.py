@@ -1,17 +1,19 @@
 """rep builds elsewhere, and there gives the same bytes for the same trace."""
 
+import gzip
 import shutil
 from pathlib import Path
 
 import pytest
 
 from guest.cross import TRIPLETS, build_variant, cross_build, foreign_root
-from guest.packages import require
+from guest.packages import cached, open_archive, require
 from support.commands import CALLS
 from support.programs import BUILD, REP, SOURCE, rep, run
 
 pytestmark = pytest.mark.slow
 
+MINGW = "x86_64-w64-mingw32"
 # Debian builds zlib and zstd for glibc only. musl lacks three names that they use,
 # in code that rep never calls.
 GLIBC_NAMES = """
@@ -48,12 +50,33 @@ def emulated(architecture):
     return [emulator, "-L", foreign_root(architecture), cross_build(architecture, ["all"]) / "rep"]
 
 
+def build_zstd_for_windows(folder):
+    with open_archive(["bookworm"], "amd64", "deb-src") as archive:
+        archive.unpack_source("libzstd", folder)
+    tools = [f"CC={MINGW}-gcc", f"AR={MINGW}-ar", "CFLAGS=-O1", "ZSTD_LEGACY_SUPPORT=0"]
+    run("make", "-C", folder / "lib", "libzstd.a", "ZSTD_NO_ASM=1", *tools, timeout=900)
+
+
+def under_wine():
+    require(f"{MINGW}-gcc", "gcc-mingw-w64-x86-64-win32 and libz-mingw-w64-dev")
+    wine = require("wine", "wine and wine64")
+    zstd = cached("zstd-mingw", build_zstd_for_windows) / "lib"
+    arguments = [
+        *("--disable-rec", "--enable-werror", f"--host={MINGW}", "PKG_CONFIG=false"),
+        *(f"ZSTD_CFLAGS=-I{zstd}", f"ZSTD_LIBS={zstd}/libzstd.a", "LDFLAGS=-static"),
+        *("ZLIB_CFLAGS= ", "ZLIB_LIBS=-lz"),
+    ]
+    folder = build_variant("mingw", arguments)
+    return ["env", f"WINEPREFIX={folder}/wine", "WINEDEBUG=-all", wine, folder / "rep.exe"]
+
+
 BUILDS = {
     "clang": with_clang,
     "musl": with_musl,
     "arm64": lambda: emulated("arm64"),
     "armhf, 32 bits": lambda: emulated("armhf"),
     "s390x, big-endian": lambda: emulated("s390x"),
+    "Windows": under_wine,
 }
 
 
@@ -80,3 +103,21 @@ def output_of(program, call):
 def test_same_bytes(build, calls):
     other = BUILDS[build]()
     assert [call for call in calls if output_of(other, call) != output_of([REP], call)] == []
+
+
+def test_files_are_unwrapped_replaced_and_spared_on_windows(tmp_path):
+    other, sample = under_wine(), SOURCE / "samples/chain.sched"
+    wrapped, copy, spools = tmp_path / "a.gz", tmp_path / "copy.sched", tmp_path / "spools"
+    wrapped.write_bytes(gzip.compress(sample.read_bytes()))
+    spools.mkdir()
+    copy.write_text("earlier")
+    run("env", f"TMPDIR={spools}", *other, "cut", wrapped, "-o", copy)
+    assert rep("dump", copy).stdout == rep("dump", sample).stdout
+    piped = run(*other, "threads", "-", input=sample.read_bytes(), binary=True).stdout
+    assert piped.decode() == rep("threads", sample).stdout
+
+    run(*other, "cut", copy, "--to", "10ms", "-o", copy, status=None)
+    run(*other, "redact", copy, "-o", tmp_path / "x", "--map", spools / "../x", status=2)
+    assert rep("dump", copy).stdout == rep("dump", sample).stdout
+    assert sorted(tmp_path.iterdir()) == [wrapped, copy, spools]
+    assert [file for file in spools.iterdir() if not file.name.startswith("wine-")] == []

@@ -1,4 +1,5 @@
 /* rep html */
+#include "base/system.h"
 #include "base/units.h"
 #include "report/cli/output.h"
 #include "report/share/commands.h"
@@ -13,40 +14,34 @@
 
 static bool write_page(struct sr_page *page, FILE *file, struct sr_error *err)
 {
-    char *data = NULL;
-    size_t size = 0;
-    FILE *memory = open_memstream(&data, &size);
+    struct sr_text_stream data;
     bool ok;
 
-    if (!memory)
+    if (!sr_text_stream_open(&data))
         return sr_fail_memory(err);
-    ok = sr_page_write_data(page, memory, err);
-    if (fclose(memory) != 0 || !data)
+    ok = sr_page_write_data(page, data.file, err);
+    if (!sr_text_stream_close(&data))
         ok = sr_fail_memory(err);
-    if (ok && size > page->most_bytes)
+    if (ok && data.size > page->most_bytes)
         ok = sr_fail(err, SR_BAD_INPUT,
                      "the page does not fit, with %s of tables and summaries; raise --max-size, or "
                      "narrow the window with --from and --to",
-                     sr_show_size(size).text);
+                     sr_show_size(data.size).text);
     if (ok) {
         fputs((const char *)sr_page_head, file);
-        fwrite(data, 1, size, file);
+        fwrite(data.text, 1, data.size, file);
         fputs((const char *)sr_page_tail, file);
     }
-    free(data);
+    free(data.text);
     return ok;
 }
 
 /* A page is made to be sent, so it does not say in which folder its trace was. */
 static bool open_input(struct sr_call *call, struct sr_input **input, struct sr_error *err)
 {
-    const char *slash;
-
     if (!sr_input_open(call, 0, input, err))
         return false;
-    slash = strrchr((*input)->path, '/');
-    if (slash)
-        (*input)->path = slash + 1;
+    (*input)->path += sr_folder_length((*input)->path);
     return true;
 }
 

@@ -1,4 +1,5 @@
 /* rep redact */
+#include "base/system.h"
 #include "base/units.h"
 #include "report/input/input.h"
 #include "report/print/text.h"
@@ -7,7 +8,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static bool load_map(struct sr_pseudonyms *pseudonyms, const char *path, bool may_be_new,
                      struct sr_error *err)
@@ -25,16 +25,14 @@ static bool load_map(struct sr_pseudonyms *pseudonyms, const char *path, bool ma
 /* The name goes inside a string that is already there, so its quotes are left off. */
 static void put_in_json(FILE *file, const char *name)
 {
-    char *quoted = NULL;
-    size_t size = 0;
-    FILE *memory = open_memstream(&quoted, &size);
+    struct sr_text_stream quoted;
 
-    if (!memory)
+    if (!sr_text_stream_open(&quoted))
         return;
-    sr_put_json(memory, name);
-    if (fclose(memory) == 0 && size >= 2)
-        fwrite(quoted + 1, 1, size - 2, file);
-    free(quoted);
+    sr_put_json(quoted.file, name);
+    if (sr_text_stream_close(&quoted) && quoted.size >= 2)
+        fwrite(quoted.text + 1, 1, quoted.size - 2, file);
+    free(quoted.text);
 }
 
 static bool reveal(struct sr_call *call, struct sr_pseudonyms *pseudonyms, struct sr_error *err)
@@ -71,26 +69,29 @@ static bool collect_patterns(const struct sr_call *call, const char *option, sr_
     return true;
 }
 
-/* Returns the name within the folder; NULL if the folder is not there. */
-static const char *stat_folder(const char *path, struct stat *status)
+/* For the caller to free; NULL if the folder is not there. */
+static char *real_folder_of(const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    char *folder = slash ? strndup(path, (size_t)(slash + 1 - path)) : strdup(".");
-    bool found = folder && stat(folder, status) == 0;
+    size_t length = sr_folder_length(path);
+    char *folder = strdup(length ? path : "."), *real;
 
+    if (folder && length)
+        folder[length] = '\0';
+    real = folder ? sr_real_path(folder) : NULL;
     free(folder);
-    return !found ? NULL : slash ? slash + 1 : path;
+    return real;
 }
 
 /* Neither file need exist yet. */
-static bool same_place(const char *path, const char *other_path)
+static bool same_place(const char *path, const char *other)
 {
-    struct stat folder, other_folder;
-    const char *name = stat_folder(path, &folder);
-    const char *other_name = stat_folder(other_path, &other_folder);
+    char *folder = real_folder_of(path), *other_folder = real_folder_of(other);
+    bool is_same = folder && other_folder && strcmp(folder, other_folder) == 0 &&
+                   strcmp(path + sr_folder_length(path), other + sr_folder_length(other)) == 0;
 
-    return name && other_name && strcmp(name, other_name) == 0 &&
-           folder.st_dev == other_folder.st_dev && folder.st_ino == other_folder.st_ino;
+    free(folder);
+    free(other_folder);
+    return is_same;
 }
 
 /* The map goes first: a trace that was sent without one could not be translated. */

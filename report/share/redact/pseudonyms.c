@@ -248,15 +248,32 @@ static size_t role_length(const char *text)
     return length;
 }
 
+typedef SR_ARRAY(char) line_buffer;
+
+/* Ends it with a NUL, which its count leaves out. False if memory ran out. */
+static bool read_line(FILE *in, line_buffer *line)
+{
+    int byte = 0;
+
+    for (line->count = 0; byte != '\n' && (byte = getc(in)) != EOF;)
+        if (!sr_array_push(line, (char)byte))
+            return false;
+    if (!sr_array_push(line, '\0'))
+        return false;
+    line->count--;
+    return true;
+}
+
 bool sr_pseudonyms_reveal(const struct sr_pseudonyms *pseudonyms, FILE *in, FILE *out,
                           void (*put_name)(FILE *file, const char *name), struct sr_error *err)
 {
-    char *line = NULL;
-    size_t capacity = 0;
-    ssize_t size;
+    line_buffer buffer = {0};
+    bool has_memory;
 
-    while ((size = getline(&line, &capacity, in)) > 0) {
-        for (size_t at = 0; at < (size_t)size;) {
+    while ((has_memory = read_line(in, &buffer)) && buffer.count) {
+        const char *line = buffer.items;
+
+        for (size_t at = 0; at < buffer.count;) {
             struct key key;
             size_t length = starts_word(line, at) ? parse_pseudonym(line + at, &key) : 0;
             const uint32_t *id = length ? sr_map_find(&pseudonyms->by_number, &key) : NULL;
@@ -270,6 +287,8 @@ bool sr_pseudonyms_reveal(const struct sr_pseudonyms *pseudonyms, FILE *in, FILE
             at += key.kind == SR_NAME_FUNCTION ? role_length(line + at) : 0;
         }
     }
-    free(line);
+    sr_array_free(&buffer);
+    if (!has_memory)
+        return sr_fail_memory(err);
     return feof(in) || sr_fail_errno(err, "cannot read");
 }

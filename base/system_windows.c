@@ -1,0 +1,81 @@
+#include "base/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <io.h>
+#include <stdlib.h>
+#include <string.h>
+#include <windows.h>
+
+void sr_make_standard_streams_binary(void)
+{
+    _setmode(_fileno(stdin), _O_BINARY);
+    _setmode(_fileno(stdout), _O_BINARY);
+}
+
+bool sr_is_same_file(const struct stat *one, const struct stat *other)
+{
+    (void)one, (void)other;
+    return false;
+}
+
+char *sr_real_path(const char *path)
+{
+    return _fullpath(NULL, path, 0);
+}
+
+bool sr_replace_file(const char *from, const char *to)
+{
+    errno = EACCES;
+    return MoveFileExA(from, to, MOVEFILE_REPLACE_EXISTING);
+}
+
+size_t sr_folder_length(const char *path)
+{
+    size_t length = strlen(path);
+
+    while (length && !strchr("/\\:", path[length - 1]))
+        length--;
+    return length;
+}
+
+const char *sr_temporary_folder(void)
+{
+    static char usual[MAX_PATH + 1];
+    const char *folder = getenv("TMPDIR");
+
+    if (folder && *folder)
+        return folder;
+    return GetTempPathA(sizeof(usual), usual) ? usual : ".";
+}
+
+FILE *sr_open_spool(void)
+{
+    char path[MAX_PATH];
+    int descriptor = -1;
+
+    errno = EACCES;
+    if (GetTempFileNameA(sr_temporary_folder(), "rep", 0, path))
+        descriptor = _open(path, _O_RDWR | _O_BINARY | _O_TEMPORARY);
+    return descriptor < 0 ? NULL : _fdopen(descriptor, "w+b");
+}
+
+bool sr_text_stream_open(struct sr_text_stream *stream)
+{
+    *stream = (struct sr_text_stream){.file = sr_open_spool()};
+    return stream->file != NULL;
+}
+
+bool sr_text_stream_close(struct sr_text_stream *stream)
+{
+    long size = ferror(stream->file) ? -1 : ftell(stream->file);
+    bool is_whole = false;
+
+    if (size >= 0 && fseek(stream->file, 0, SEEK_SET) == 0 &&
+        (stream->text = calloc((size_t)size + 1, 1))) {
+        stream->size = fread(stream->text, 1, (size_t)size, stream->file);
+        is_whole = stream->size == (size_t)size;
+    }
+    fclose(stream->file);
+    return is_whole;
+}
