@@ -1,23 +1,35 @@
 """The manual's commands and links are true."""
 
 import re
-import shlex
+import shutil
+from datetime import UTC, datetime
 
 import pytest
 
-from support.programs import SOURCE, rep
+from support.manual import PAGES, commands_in, run_line
+from support.programs import SOURCE, rep, rep_json, rep_lines
 
-PAGES = [
-    SOURCE / "README.md",
-    *sorted(SOURCE.glob("docs/*.md")),
-    *sorted(SOURCE.glob("spec/**/*.md")),
-]
+SAMPLE = SOURCE / "samples/chain.sched"
+TRACES = ["trace", "web-1", "hosts/a", "api.1", "slow", "hog", "quota", "good", "samples/chain"]
 
 
-def commands_in(page):
-    """The arguments of each rep command that starts a line."""
-    lines = re.findall(r"(?m)^ *(?:\$ )?rep (.*)", "".join(page.read_text().split("```")[1::2]))
-    return [shlex.split(re.split(r" [>|]", line)[0], comments=True) for line in lines]
+def story_in_the_sample():
+    """The manual's threads and times, as the sample's worst stall has them."""
+    finding = rep_json("summary", SAMPLE)["findings"][0]
+    event = rep_lines("dump", SAMPLE, "--from", f"{finding['start_ns']}ns", "--top", 1)[0]
+    wall = datetime.fromtimestamp(event["wall_ns"] / 1e9, UTC)
+    mono_ns = rep_json("info", SAMPLE)["start_monotonic_ns"] + finding["start_ns"]
+    return {
+        r"-t \d+": f"-t {finding['tid']}",
+        r"--name \S+": "--name frontend",
+        r"(why|cut) 2": r"\1 1",
+        r"09:34:41\.\d+": f"{wall:%H:%M:%S.%f}Z",
+        r"mono:8123\.25": f"mono:{mono_ns}ns",
+        r"mono:8123\.35": f"mono:{mono_ns + finding['worst_ns']}ns",
+        r"1\.592199556s --to \S+": "1s --to 1.2s",
+        "/sys/kernel/tracing/trace": "ftrace.txt",
+        "/srv/debug": "hosts",
+    }
 
 
 def anchors_of(page):
@@ -32,13 +44,22 @@ def test_the_readme_shows_what_rep_prints():
     assert rep(*command.split(), cwd=SOURCE).stdout.split() == output.split()
 
 
-def test_every_command_parses_and_those_on_the_sample_run():
-    commands = [words for page in PAGES for words in commands_in(page)]
-    assert len(commands) > 20
-    for words in commands:
-        # Options are checked up to --help, which then stops the command.
-        stop = [] if "samples/chain.sched" in words else ["--help"]
-        assert rep(*words, *stop, cwd=SOURCE).stdout
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands_in(page, "rep")], ids=lambda page: page.name
+)
+def test_every_rep_command_runs(page, tmp_path):
+    """In order, since a later one may read what an earlier one wrote."""
+    for name in TRACES:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(SAMPLE, tmp_path / f"{name}.sched")
+    rep("export", "--format", "ftrace", SAMPLE, "-o", tmp_path / "ftrace.txt")
+    story = story_in_the_sample()
+    for line in commands_in(page, "rep"):
+        if "symbolize" in line and "symbolize" not in rep("--help").stdout:
+            pytest.skip("rep was built without libelf")
+        result = run_line(line, story, tmp_path)
+        written = re.search(r"(?:-o |> ?)(\S+)", line)
+        assert (tmp_path / written[1]).stat().st_size if written else result.stdout, line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(SOURCE)))

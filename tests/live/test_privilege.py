@@ -1,6 +1,7 @@
 """Recording without root, under sudo, and inside limits."""
 
 import os
+import platform
 import pwd
 import re
 import shutil
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from guest.packages import version_order
 from support.live import PLANTED, Cgroup, background, need_program, need_root, parse_truth
 from support.programs import REC, SOURCE, rep, rep_json, run
 
@@ -31,7 +33,10 @@ def public():
 def as_nobody(*capabilities):
     granted = ",".join(["-all", *(f"+{name[4:].lower()}" for name in capabilities)])
     identity = (f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
+    # Before Linux 5.11, BPF maps count as locked memory.
+    is_old = version_order(platform.release()) < [5, 11]
     return [
+        *(["prlimit", "--memlock=unlimited"] if is_old else []),
         need_program("setpriv"),
         *identity,
         f"--inh-caps={granted}",
