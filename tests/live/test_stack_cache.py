@@ -64,7 +64,7 @@ SIGNS = {
 }
 
 
-@pytest.mark.timed
+@pytest.mark.native
 def test_stacks_taken_in_three_contexts_at_once_are_not_mixed(path):
     record(path, "--verify-stacks", command=on_one_cpu(CALL_PATHS, "nested", 2, 3000))
     seen = Counter()
