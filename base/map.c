@@ -20,11 +20,8 @@ static uint32_t load_word(const unsigned char *at)
     return at[0] | (uint32_t)at[1] << 8 | (uint32_t)at[2] << 16 | (uint32_t)at[3] << 24;
 }
 
-uint64_t sr_hash_bytes(const void *bytes, size_t size)
+static inline uint64_t hash_from(uint64_t hash, const unsigned char *at, size_t size)
 {
-    const unsigned char *at = bytes;
-    uint64_t hash = size * 0xc2b2ae3d27d4eb4fU;
-
     for (; size >= 8; size -= 8, at += 8)
         hash = mix(hash, load_word(at) | (uint64_t)load_word(at + 4) << 32);
     for (; size >= 4; size -= 4, at += 4)
@@ -32,6 +29,11 @@ uint64_t sr_hash_bytes(const void *bytes, size_t size)
     for (; size; size--, at++)
         hash = mix(hash, *at);
     return mix(hash, hash >> 32);
+}
+
+uint64_t sr_hash_bytes(const void *bytes, size_t size)
+{
+    return hash_from(size * 0xc2b2ae3d27d4eb4fU, bytes, size);
 }
 
 /* Seeded by an address, which is randomised, so that a file cannot be built to collide. */
@@ -46,7 +48,7 @@ static inline uint32_t hash_key(const struct sr_map *map, const void *key)
     else if (map->key_bytes == 8)
         word = load_word(bytes) | (uint64_t)load_word(bytes + 4) << 32;
     else
-        word = sr_hash_bytes(key, map->key_bytes);
+        word = hash_from((uintptr_t)&seed, bytes, map->key_bytes);
     return (uint32_t)(mix(mix((uintptr_t)&seed, word), word >> 32) >> 32);
 }
 

@@ -241,3 +241,10 @@ struct sr_shown sr_show_count(uint64_t count)
     }
     return shown;
 }
+
+void sr_store_hex(char *text, const uint8_t *bytes, size_t size)
+{
+    *text = '\0';
+    for (size_t i = 0; i < size; i++)
+        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+}

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define SR_US INT64_C(1000)
@@ -33,5 +34,7 @@ struct sr_shown sr_show_time(int64_t ns);
 struct sr_shown sr_show_size(uint64_t bytes);
 /* "1,234,567" */
 struct sr_shown sr_show_count(uint64_t count);
+/* Two digits for each byte, and a NUL. */
+void sr_store_hex(char *text, const uint8_t *bytes, size_t size);
 
 #endif

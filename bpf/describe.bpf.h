@@ -6,6 +6,7 @@
 
 #define DESCRIBED_SETS 16384
 #define MAX_AFFINITY_BYTES 1024
+#define COMPARED_AFFINITY_WORDS 16 /* Beyond 1,024 CPUs, only their number is compared. */
 
 struct sr_scratch {
     uint8_t bytes[sizeof(struct sr_raw_description) + SR_DESCRIPTION_DATA_BYTES +
@@ -44,8 +45,16 @@ static __always_inline struct sr_described *described_set(uint32_t tid)
 static __always_inline uint64_t fingerprint(struct task_struct *task, uint32_t tid)
 {
     const uint64_t odd = 0x9e3779b97f4a7c15;
-    uint64_t hash = task->cpus_mask.bits[0];
+    const unsigned long *affinity =
+        (void *)((char *)task + FIELD_OFFSET(struct task_struct, cpus_mask.bits[0]));
+    uint64_t hash = affinity[0];
 
+#pragma unroll
+    for (uint32_t word = 1; word < COMPARED_AFFINITY_WORDS; word++) {
+        if (word * 8 >= settings.affinity_bytes)
+            break;
+        hash = (hash ^ hash >> 32) * odd + affinity[word];
+    }
     hash = (hash ^ hash >> 32) * odd + number_of(task->cgroups);
     hash = (hash * odd + (task->prio ^ task->policy << 8 ^ task->nr_cpus_allowed << 16)) * odd;
     return hash >> 32 << 32 | tid;

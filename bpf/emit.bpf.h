@@ -41,10 +41,11 @@ static __always_inline bool is_under(const struct sr_hook *hook, enum sr_pressur
     return hook->slot->pressure >= pressure || control.pressure >= pressure;
 }
 
-/* These tracepoints fire with interrupts off, and never in an NMI. */
+/* These tracepoints fire with interrupts off, and never in an NMI. A task that wakes itself leaves
+ * interrupts on, and on arm64 a handler can be an NMI's. */
 static __always_inline bool cannot_nest(uint8_t type)
 {
-    return type <= SR_EVENT_FORK || type == SR_EVENT_IRQ_ENTRY || type == SR_EVENT_IRQ_EXIT;
+    return type <= SR_EVENT_FORK && type != SR_EVENT_WAKING && type != SR_EVENT_WAKEUP;
 }
 
 static __always_inline void count_attempt(const struct sr_hook *hook, uint8_t type)

@@ -22,7 +22,7 @@ __noinline int is_in_focus_cgroup(uint64_t address)
         return false;
     cgroup = settings.focus_in_unified ? unified_cgroup_of(task) : cpu_cgroup_of(task);
     for (int depth = 0; depth < 2 * SR_MAX_CGROUP_DEPTH && cgroup; depth++) {
-        if (BPF_CORE_READ(cgroup, kn, id) == settings.focus_cgroup)
+        if (BPF_CORE_READ(cgroup, kn, id) == control.focus_cgroup_id)
             return true;
         cgroup = parent_of(cgroup);
     }

@@ -19,7 +19,6 @@
 
 /* Fixed before loading, so the verifier removes the code of what is off. */
 struct sr_settings {
-    uint64_t focus_cgroup;                      /* Its id, or 0. */
     uint64_t delay_ns, blocked_ns;              /* Triggers, or 0. */
     uint64_t work_functions[SR_WORK_FUNCTIONS]; /* With filter_work. */
     int64_t preempt_count_offset;               /* x86: from the CPU's runqueue. */
@@ -30,9 +29,8 @@ struct sr_settings {
     uint32_t bringup_step, teardown_step; /* Of CPU hotplug. */
     uint8_t stacks, switch_has_state;
     uint8_t filter_cpus, filter_work;
-    uint8_t focus_threads, focus_in_unified;
+    uint8_t focus_threads, focus_cgroup, focus_in_unified;
     uint8_t lifecycle_only; /* Without the sched class, threads still need names. */
-    uint8_t padding;
     char work_name[SR_IRQ_NAME_BYTES];
 };
 
@@ -47,6 +45,7 @@ struct sr_control {
     uint32_t pressure;      /* From the output; each ring has its own too. */
     uint32_t recorder_tgid; /* In the initial pid namespace. The snapshot sets it. */
     uint32_t recorder_pid_level;
+    uint64_t focus_cgroup_id; /* A cgroup that is made again has a new one. */
 };
 
 /* The bits of enum sr_class, by number. */

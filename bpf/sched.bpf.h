@@ -1,4 +1,5 @@
-/* Switches, wakeups and migrations. All of these hooks run with interrupts off. */
+/* Switches, wakeups and migrations. These hooks run with interrupts off, unless a task wakes
+ * itself. */
 #ifndef SR_BPF_SCHED_H
 #define SR_BPF_SCHED_H
 

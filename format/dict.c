@@ -6,9 +6,6 @@ const char *const sr_stack_status_names[] = {
     "complete", "truncated",  "broken",   "guessed", "rate_limited", "shed",
     "nested",   "unreadable", "filtered", "guest",   "not_unwound",  NULL};
 
-/* A definition's place in two maps, and malloc's own overhead. */
-#define ENTRY_OVERHEAD_BYTES 96
-
 struct sr_dict *sr_dict_new(void)
 {
     struct sr_dict *dict = calloc(1, sizeof(*dict));
@@ -64,7 +61,6 @@ struct sr_entry *sr_dict_define(struct sr_dict *dict, enum sr_definition_kind ki
     entry->size = (uint32_t)size;
     entry->kept_in = dict->sweep - 1;
     table->last_id = SR_MAX(table->last_id, id);
-    dict->size_bytes += size + ENTRY_OVERHEAD_BYTES;
     return *place = entry;
 }
 
@@ -185,11 +181,6 @@ uint32_t sr_dict_id_at(const struct sr_dict *dict, enum sr_definition_kind kind,
     return *(const uint32_t *)sr_map_key_at(&dict->tables[kind].by_id, index);
 }
 
-size_t sr_dict_size_bytes(const struct sr_dict *dict)
-{
-    return dict->size_bytes;
-}
-
 void sr_entry_visit(const struct sr_entry *entry, enum sr_definition_kind kind,
                     sr_reference_fn *visit, void *context)
 {
@@ -240,7 +231,6 @@ void sr_dict_sweep(struct sr_dict *dict)
             hash = sr_hash_bytes(entry->content, identity_bytes(kind, entry->size));
             sr_map_remove(&table->by_hash, &hash);
             sr_map_remove(&table->by_id, &id);
-            dict->size_bytes -= entry->size + ENTRY_OVERHEAD_BYTES;
             free(entry);
         }
     }

@@ -42,8 +42,8 @@ enum sr_frame_flags {
 struct sr_frame {
     uint64_t offset; /* Within the call instruction, for all but an interrupted frame. */
     uint32_t module;
-    uint32_t name; /* A string: the demangled function. Not part of the frame's identity. */
-    uint32_t flags;
+    uint32_t name;  /* A string: the demangled function. */
+    uint32_t flags; /* Neither this nor the name is part of the frame's identity. */
 };
 
 enum sr_stack_status {
@@ -97,8 +97,6 @@ const struct sr_stack *sr_dict_stack(const struct sr_dict *dict, uint32_t id);
 size_t sr_dict_count(const struct sr_dict *dict, enum sr_definition_kind kind);
 uint32_t sr_dict_id_at(const struct sr_dict *dict, enum sr_definition_kind kind, size_t index);
 
-/* Roughly the memory held. */
-size_t sr_dict_size_bytes(const struct sr_dict *dict);
 /* Spares a definition, and those that it names, from the next sweep: see sr_writer_sweep. */
 void sr_dict_keep(struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id);
 

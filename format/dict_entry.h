@@ -20,7 +20,6 @@ struct sr_dict {
         struct sr_map by_hash; /* uint64_t to an id; only what sr_dict_add_* made. */
         uint32_t last_id;
     } tables[SR_DEFINITION_KINDS];
-    size_t size_bytes;
     uint32_t segment, sweep;
     SR_ARRAY(uint32_t) renamed_frames; /* Named since they were stored. */
 };

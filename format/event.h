@@ -74,7 +74,6 @@ enum sr_task_state {
     SR_TASK_PARKED,   /* P */
     SR_TASK_IDLE,     /* I */
     SR_TASK_FROZEN,   /* F */
-    SR_TASK_STATES
 };
 
 enum sr_context {
@@ -218,6 +217,7 @@ enum sr_loss_cause {
     SR_LOSS_DAMAGE,    /* The file's bytes were unreadable. */
     SR_LOSS_SHED,      /* Given up under pressure, to keep scheduling events. */
     SR_LOSS_SLOW_OUTPUT,
+    SR_LOSS_UNKNOWN, /* From a newer writer. */
     SR_LOSS_CAUSES
 };
 
@@ -233,7 +233,6 @@ enum sr_cpu_state {
     SR_CPU_ONLINE,
     SR_CPU_OFFLINE,
     SR_CPU_UNRECORDED, /* Left out by `rec -C`. */
-    SR_CPU_STATES
 };
 
 struct sr_processor {
@@ -275,7 +274,6 @@ enum sr_trigger_kind {
     SR_TRIGGER_SIGNAL,
     SR_TRIGGER_DELAY,
     SR_TRIGGER_BLOCKED,
-    SR_TRIGGER_KINDS
 };
 
 struct sr_trigger {

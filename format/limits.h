@@ -6,8 +6,9 @@
 
 #define SR_FORMAT_VERSION 1
 
-#define SR_MAX_CPUS 8192                  /* CPU ids are below this. */
-#define SR_MAX_TIDS (1U << 22)            /* Thread ids are below this, as in the kernel. */
+#define SR_MAX_CPUS 8192       /* CPU ids are below this. */
+#define SR_MAX_TIDS (1U << 22) /* Thread ids are below this, as in the kernel. */
+#define SR_FIRST_CHUNK_WITHIN_BYTES (16U << 20)
 #define SR_MAX_TIME_NS (INT64_C(1) << 62) /* Times are from 0 to below this. */
 #define SR_MAX_STRING_BYTES 65535
 #define SR_MAX_STACK_FRAMES 1024

@@ -63,11 +63,11 @@ bool sr_reader_open(FILE *file, struct sr_reader **out, struct sr_error *err)
     reader->merge.decoding.schema = &reader->outline.schema;
     reader->dict = sr_dict_new();
     if (!(reader->dict || sr_fail_memory(err)) || !sr_source_open(&reader->source, file, err) ||
-        !sr_outline_read(&reader->outline, &reader->source, err) ||
-        !sr_reader_seek(reader, -1, err)) {
+        !sr_outline_read(&reader->outline, &reader->source, err)) {
         sr_reader_free(reader);
         return false;
     }
+    sr_reader_seek(reader, -1);
     *out = reader;
     return true;
 }
@@ -104,18 +104,26 @@ struct sr_dict *sr_reader_dict(struct sr_reader *reader)
     return reader->dict;
 }
 
-bool sr_reader_seek(struct sr_reader *reader, int64_t time_ns, struct sr_error *err)
+bool sr_reader_finds_chunk(const uint8_t *bytes, size_t size)
+{
+    struct sr_chunk chunk;
+
+    for (size_t at = 0; at + SR_CHUNK_HEADER_BYTES <= size; at++)
+        if (bytes[at] == SR_CHUNK_FIRST_BYTE && sr_chunk_load_header(bytes + at, &chunk))
+            return true;
+    return false;
+}
+
+void sr_reader_seek(struct sr_reader *reader, int64_t time_ns)
 {
     const sr_segment_list *segments = &reader->outline.segments;
     const struct sr_segment *segment = segments->items;
 
-    (void)err;
     while (segment + 1 < segments->items + segments->count && segment[1].start_ns <= time_ns)
         segment++;
     sr_merge_stop(&reader->merge);
     reader->pass = (struct pass){.start_ns = segment->start_ns, .reached_ns = segment->start_ns};
     reader->round.offset = reader->round.end = segment->offset;
-    return true;
 }
 
 static void add_loss(struct pass *pass, int64_t start_ns, int64_t end_ns)
@@ -127,9 +135,16 @@ static void add_loss(struct pass *pass, int64_t start_ns, int64_t end_ns)
 /* For a fault that left no unreadable byte, as when chunks were taken out of the file. */
 static void note_fault(struct sr_reader *reader, int64_t end_ns, const char *cause)
 {
+    const struct sr_reader_status *status = &reader->source.status;
     struct sr_damage damage = {reader->round.offset, 0, reader->pass.reached_ns, end_ns, cause};
 
-    if (!reader->source.status.damage_count)
+    for (size_t i = 0; i < SR_MIN(status->damage_count, SR_MAX_DAMAGE_NOTES); i++) {
+        const struct sr_damage *known = &status->damage[i];
+
+        if (known->offset <= reader->round.end && known->offset + known->size >= damage.offset)
+            return;
+    }
+    if (status->damage_count < SR_MAX_DAMAGE_NOTES)
         sr_source_note(&reader->source, damage);
 }
 

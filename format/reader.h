@@ -64,8 +64,11 @@ struct sr_reader_position sr_reader_position(const struct sr_reader *reader);
  * come up to a few rounds later, so look names up last. */
 struct sr_dict *sr_reader_dict(struct sr_reader *reader);
 
+/* Whether these bytes hold a sound header of a chunk. */
+bool sr_reader_finds_chunk(const uint8_t *bytes, size_t size);
+
 /* Starts a new pass at the last segment that starts at or before `time_ns`, or at the first. */
-SR_MUST_CHECK bool sr_reader_seek(struct sr_reader *reader, int64_t time_ns, struct sr_error *err);
+void sr_reader_seek(struct sr_reader *reader, int64_t time_ns);
 
 /* Gives the next run of events, valid until the next call. A count of 0 is the end. */
 SR_MUST_CHECK bool sr_reader_read(struct sr_reader *reader, const struct sr_event **events,

@@ -241,8 +241,7 @@ static void note_unmatched(const struct symbolizing *job, size_t index)
     const char *path = sr_dict_string(job->dict, build->path);
     char hex[2 * SR_MAX_BUILD_ID_BYTES + 1];
 
-    for (size_t i = 0; i < id->size; i++)
-        snprintf(hex + 2 * i, 3, "%02x", id->bytes[i]);
+    sr_store_hex(hex, id->bytes, id->size);
     if (sr_build_id_is_made_up(id->bytes, id->size))
         sr_call_note(job->call, "  %s was linked without a build id", path ? path : "?");
     else

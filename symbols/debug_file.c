@@ -1,6 +1,7 @@
 #include "symbols/debug_file.h"
 
 #include "base/error.h"
+#include "base/units.h"
 
 #include <limits.h>
 #include <lzma.h>
@@ -67,8 +68,7 @@ static int try_build_id(const struct search *search, const char *root)
 
     if (!search->elf->build_id_bytes)
         return -1;
-    for (size_t i = 0; i < search->elf->build_id_bytes; i++)
-        snprintf(hex + 2 * i, 3, "%02x", search->elf->build_id[i]);
+    sr_store_hex(hex, search->elf->build_id, search->elf->build_id_bytes);
     return try_path(search, "%s" DEBUG_FOLDER "/.build-id/%.2s/%s.debug", root, hex, hex + 2);
 }
 

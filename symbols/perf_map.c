@@ -20,7 +20,7 @@ static void add_line(struct sr_perf_map *map, const char *text, uint64_t offset)
         memcpy(map->lines.items, map->lines.items + map->lines.count,
                map->lines.count * sizeof(line));
     }
-    line.name_offset = offset + (uint64_t)(name - text);
+    line.offset = offset;
     (void)sr_array_push(&map->lines, line);
 }
 
@@ -42,12 +42,40 @@ static size_t add_lines(struct sr_perf_map *map, const char *block, size_t size)
     return size;
 }
 
+/* For the caller to free; NULL if another line has taken this one's place. */
+static char *read_name(const struct sr_source *source, const struct sr_perf_map_line *line)
+{
+    char *text = sr_source_text(source, line->offset, '\n', MAX_LINE_BYTES);
+    uint64_t start = 0, size = 0;
+    const char *name = sr_take_hex(sr_take_hex(text, &start), &size);
+    char *copy = name && start == line->start && size == line->size
+                     ? strndup(name, strcspn(name, "\r"))
+                     : NULL;
+
+    free(text);
+    return copy;
+}
+
+static void forget_if_rewritten(struct sr_perf_map *map, const struct sr_source *source)
+{
+    char *name;
+
+    if (!map->lines.count)
+        return;
+    name = read_name(source, &map->lines.items[map->lines.count - 1]);
+    if (!name)
+        sr_perf_map_free(map);
+    free(name);
+}
+
 void sr_perf_map_update(struct sr_perf_map *map, const struct sr_source *source)
 {
-    uint64_t limit = map->read_bytes + MAX_UPDATE_BYTES;
     char *block = malloc(MAX_LINE_BYTES);
     size_t used = 1;
+    uint64_t limit;
 
+    forget_if_rewritten(map, source);
+    limit = map->read_bytes + MAX_UPDATE_BYTES;
     while (block && used && map->read_bytes < limit) {
         used =
             add_lines(map, block, sr_source_read(source, map->read_bytes, block, MAX_LINE_BYTES));
@@ -61,14 +89,9 @@ char *sr_perf_map_name(const struct sr_perf_map *map, const struct sr_source *so
 {
     for (size_t i = map->lines.count; i-- > 0;) {
         const struct sr_perf_map_line *line = &map->lines.items[i];
-        char *name;
 
-        if (address < line->start || address - line->start >= line->size)
-            continue;
-        name = sr_source_text(source, line->name_offset, '\n', MAX_LINE_BYTES);
-        if (name)
-            name[strcspn(name, "\r")] = '\0';
-        return sr_demangle(name);
+        if (address >= line->start && address - line->start < line->size)
+            return sr_demangle(read_name(source, line));
     }
     return NULL;
 }

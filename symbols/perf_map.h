@@ -1,5 +1,6 @@
 /* The names that a JIT compiler lists in /tmp/perf-PID.map, a line each: "START SIZE name".
- * The file grows while it is read. Names stay in it until they are asked for. */
+ * The file grows while it is read, or is written afresh. Names stay in it until they are asked for.
+ */
 #ifndef SR_SYMBOLS_PERF_MAP_H
 #define SR_SYMBOLS_PERF_MAP_H
 
@@ -9,7 +10,7 @@
 #define SR_MAX_PERF_MAP_LINES (1U << 18) /* Past this, the older half is forgotten. */
 
 struct sr_perf_map_line {
-    uint64_t start, size, name_offset;
+    uint64_t start, size, offset;
 };
 
 /* A zeroed map is empty. */

@@ -43,16 +43,24 @@ static bool store_wide(const struct sr_field *field, const uint64_t *codes, stru
     return true;
 }
 
-/* A choice from a newer writer makes its event unknown. */
+/* A choice from a newer writer reads as "unknown", or else makes its whole event unknown. */
 static void screen_choices(const struct sr_field *field, uint32_t highest, struct targets to)
 {
+    int unknown;
+
     if (highest && sr_name_at(field->names, highest - 1))
         return;
+    unknown = sr_name_find(field->names, "unknown");
     for (size_t i = 0; i < to.count; i++) {
         struct sr_event *event = target(to, i);
+        uint32_t *choice = &event->words[sr_field_word(field)];
 
-        if (!sr_name_at(field->names, event->words[sr_field_word(field)]))
+        if (sr_name_at(field->names, *choice))
+            continue;
+        if (unknown < 0)
             event->type = 0;
+        else
+            *choice = (uint32_t)unknown;
     }
 }
 

@@ -45,7 +45,8 @@ static bool open_own_group(struct sr_merge *merge, struct sr_stream_cursor *curs
     sr_planes_take(&merge->decoding.chunk, sr_cursor_of(cursor->body, header->body_bytes));
     if (!sr_group_open(&cursor->group, &merge->decoding, err))
         return false;
-    if (cursor->group.cpu != header->cpu || cursor->group.left != header->count)
+    if (cursor->group.cpu != header->cpu || cursor->group.left != header->count ||
+        sr_cursor_left(&merge->decoding.chunk.planes[SR_PLANE_OUTLINE]))
         return sr_fail(err, SR_BAD_INPUT, "its events are not those that its header names");
     if (cursor->group.time_ns < last_ns)
         return sr_fail(err, SR_BAD_INPUT, "its events overlap the CPU's earlier ones");

@@ -1,7 +1,6 @@
 #include "format/read/outline.h"
 
 /* A file with no chunk this early is of another kind, and is refused without reading it all. */
-#define FIRST_CHUNK_WITHIN_BYTES (16U << 20)
 
 static enum sr_outcome read_preamble(struct sr_source *source, const struct sr_found_chunk *chunk,
                                      struct sr_header *header, struct sr_wire_schema *schema,
@@ -21,7 +20,7 @@ static enum sr_outcome read_preamble(struct sr_source *source, const struct sr_f
 static bool read_header(struct sr_outline *outline, struct sr_source *source, struct sr_error *err)
 {
     struct sr_found_chunk chunk;
-    enum sr_outcome found = sr_source_find(source, 0, FIRST_CHUNK_WITHIN_BYTES, &chunk, err);
+    enum sr_outcome found = sr_source_find(source, 0, SR_FIRST_CHUNK_WITHIN_BYTES, &chunk, err);
     int64_t start_ns = found == SR_FOUND ? chunk.header.start_ns : 0;
 
     for (; found == SR_FOUND; found = sr_source_find(source, chunk.end, UINT64_MAX, &chunk, err)) {

@@ -1,5 +1,5 @@
 /* spec/format.md, "Checkpoints": the latest events about each live thread and CPU, kept as they
- * were so that a segment can open with them. Nothing here interprets a state. */
+ * were so that a segment can open with them. It interprets states only to forget the dead. */
 #ifndef SR_FORMAT_WRITE_CHECKPOINT_H
 #define SR_FORMAT_WRITE_CHECKPOINT_H
 

@@ -72,7 +72,6 @@ bool sr_capture_open(const struct sr_capture_options *options, struct sr_capture
     if (options->command_tgid)
         sr_stacks_learn_mappings(capture->stacks, options->command_tgid);
     capture->header.facts |= sr_stacks_facts(capture->stacks);
-    capture->totals.classes = capture->header.classes;
     *out = capture;
     return true;
 }
@@ -92,7 +91,6 @@ static bool open_writer(struct sr_capture *capture, struct sr_error *err)
     const struct sr_capture_options *options = &capture->options;
     struct sr_writer_options writer = {
         .sink = options->sink,
-        .segment_events = options->segment_events,
         .segment_ns = options->segment_ns,
         .no_index = options->no_index,
         .parallel = {capture->lane_count, sr_crew_run, capture->crew},
@@ -117,14 +115,15 @@ bool sr_capture_start(struct sr_capture *capture, struct sr_error *err)
 {
     int64_t enabled_ns;
 
+    sr_focus_follow_cgroup(capture);
     sr_counters_start(capture);
     capture->header.wall_offset_ns = sr_wall_offset_ns();
-    enabled_ns = sr_monotonic_ns();
+    enabled_ns = sr_clock_now_ns();
     capture->bpf.control->enabled = true;
     if (!take_first_snapshot(capture, err))
         return false;
     /* What happened during the snapshot goes, with it, into the opening checkpoint. */
-    capture->header.start_ns = sr_monotonic_ns() + 1;
+    capture->header.start_ns = sr_clock_now_ns() + 1;
     sr_rounds_start(capture);
     sr_stacks_read_sleepers(capture->stacks);
     return open_writer(capture, err) && sr_cpus_store_all(capture, enabled_ns, err);

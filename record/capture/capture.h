@@ -40,13 +40,12 @@ struct sr_capture_options {
 
     int64_t delay_trigger_ns, blocked_trigger_ns;
 
-    /* Asked, from step and mark_signal, whether to store and count a trigger; those found together
+    /* Asked, from step and mark_signal, whether to store a trigger; those found together
      * come in order of time. NULL accepts all. */
     bool (*accept_trigger)(void *context, int64_t time_ns, const struct sr_trigger *trigger);
     void *trigger_context;
 
     uint64_t round_events; /* A round ends early once about this many events are waiting. */
-    uint64_t segment_events;
     int64_t segment_ns;
     bool no_index;
 
@@ -65,7 +64,6 @@ struct sr_capture_options {
 struct sr_capture_totals {
     int64_t start_ns;   /* CLOCK_MONOTONIC. */
     int64_t written_ns; /* The sink has everything before this. */
-    uint32_t classes;   /* Those being recorded. */
     uint64_t events, bytes;
     uint64_t lost; /* The sum of the next. */
     uint64_t lost_by_cause[SR_LOSS_CAUSES];
@@ -73,10 +71,6 @@ struct sr_capture_totals {
     uint64_t hook_ns;    /* Estimated by timing a sample of the hooks' runs. */
     uint64_t ring_bytes; /* Of one CPU. */
     uint64_t all_rings_bytes;
-    /* Triggers so far, and the latest, whose tid is the initial pid namespace's. */
-    uint64_t triggers;
-    int64_t trigger_ns;
-    struct sr_trigger trigger;
 };
 
 struct sr_capture;
@@ -93,11 +87,9 @@ SR_MUST_CHECK bool sr_capture_start(struct sr_capture *capture, struct sr_error 
 SR_MUST_CHECK bool sr_capture_step(struct sr_capture *capture, int wake_fd, int64_t max_wait_ns,
                                    struct sr_error *err);
 
-/* Ends a round now, so that the sink has all but the last few milliseconds. */
-SR_MUST_CHECK bool sr_capture_flush(struct sr_capture *capture, struct sr_error *err);
 /* Makes the next round open a segment. */
 void sr_capture_break_segment(struct sr_capture *capture);
-/* Stores a trigger of kind SR_TRIGGER_SIGNAL, now, and counts it in the totals. */
+/* Stores a trigger of kind SR_TRIGGER_SIGNAL, now. */
 SR_MUST_CHECK bool sr_capture_mark_signal(struct sr_capture *capture, struct sr_error *err);
 
 struct sr_capture_totals sr_capture_totals(const struct sr_capture *capture);

@@ -1,7 +1,5 @@
 #include "record/capture/state.h"
 
-#include <sys/resource.h>
-
 void sr_counters_start(struct sr_capture *capture)
 {
     if (!sr_machine_steal(capture->steal_ns, capture->cpu_count))
@@ -65,16 +63,11 @@ static bool store_total(struct sr_capture *capture, int64_t time_ns, enum sr_cou
 
 static bool store_own_cost(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
 {
-    uint64_t peak_bytes = sr_machine_peak_memory();
-    struct rusage usage;
-    int64_t cpu_ns;
+    int64_t cpu_ns = sr_clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
 
-    getrusage(RUSAGE_SELF, &usage);
-    cpu_ns = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * SR_SECOND +
-             (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * SR_US;
     return store_total(capture, time_ns, SR_COUNTER_RECORDER_CPU_NS, (uint64_t)cpu_ns, err) &&
            store_total(capture, time_ns, SR_COUNTER_RECORDER_MAX_RSS_BYTES,
-                       peak_bytes ? peak_bytes : (uint64_t)usage.ru_maxrss * 1024, err) &&
+                       sr_machine_peak_memory(), err) &&
            store_total(capture, time_ns, SR_COUNTER_HOOK_NS, capture->totals.hook_ns, err);
 }
 

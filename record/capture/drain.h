@@ -84,9 +84,4 @@ static inline void sr_tid_set_put(struct sr_tid_set *set, uint32_t tid, bool pre
         __atomic_fetch_and(word, ~bit, __ATOMIC_RELAXED);
 }
 
-static inline bool sr_tid_set_has(const struct sr_tid_set *set, uint32_t tid)
-{
-    return set->words[tid % SR_MAX_TIDS / 64] >> (tid % 64) & 1;
-}
-
 #endif

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static bool check_ids(struct sr_id_list list, const char *option, const char *kind,
                       struct sr_error *err)
@@ -105,4 +106,13 @@ bool sr_focus_seed(struct sr_capture *capture, struct sr_error *err)
 
     sr_map_free(&members);
     return is_seeded;
+}
+
+/* A cgroup's id is its directory's inode number. */
+void sr_focus_follow_cgroup(const struct sr_capture *capture)
+{
+    struct stat found;
+
+    if (capture->options.cgroup && stat(capture->focus_cgroup.directory, &found) == 0)
+        capture->bpf.control->focus_cgroup_id = found.st_ino;
 }

@@ -29,7 +29,8 @@ void sr_free_skeleton(struct bpf_object_skeleton *skeleton);
 enum hook_flags {
     OPTIONAL = 1 << 0,
     WITHOUT_SWITCHES = 1 << 1,
-    /* Runs with interrupts off, or stores no event, so a skip is impossible or loses none. */
+    /* Runs with interrupts off, so a skip is impossible; or a skip costs at most a timer's mark or
+     * a refill, which is no reason to call a whole round unknown. */
     NO_SKIPS = 1 << 2,
 };
 

@@ -68,13 +68,13 @@ bool sr_losses_store_skips(struct sr_capture *capture, struct sr_error *err)
 {
     int64_t since_ns = capture->skips_read_ns;
 
-    capture->skips_read_ns = sr_monotonic_ns();
+    capture->skips_read_ns = sr_clock_now_ns();
     for (size_t i = 0; i < capture->bpf.hooks.count; i++) {
         struct sr_loaded_hook *hook = &capture->bpf.hooks.items[i];
         struct sr_gap gap = {
             .count = sr_bpf_take_skips(hook), .first_ns = since_ns, .classes = hook->lost_class};
 
-        gap.last_ns = sr_monotonic_ns();
+        gap.last_ns = sr_clock_now_ns();
         if (!store_gap(capture, SR_NO_CPU, SR_LOSS_RECURSION, &gap, err))
             return false;
     }

@@ -1,7 +1,7 @@
 #include "record/capture/machine.h"
 
 #include "base/array.h"
-#include "base/units.h"
+#include "record/host/clock.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -10,6 +10,7 @@
 #include <mntent.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -166,31 +167,29 @@ static bool find_hierarchy(const char *controller, char root[PATH_MAX])
     return found;
 }
 
-/* A cgroup's id is its directory's inode number. */
 static bool find_in_hierarchy(const char *controller, const char *path, bool is_within,
-                              uint64_t *id)
+                              struct sr_cgroup_place *out)
 {
-    char root[PATH_MAX], joined[2 * PATH_MAX];
+    char root[PATH_MAX];
     struct stat top, found;
 
     if (!find_hierarchy(controller, root) || stat(root, &top) != 0)
         return false;
-    snprintf(joined, sizeof(joined), "%s/%s", root, path);
-    if (stat(is_within ? joined : path, &found) != 0 || found.st_dev != top.st_dev ||
-        !S_ISDIR(found.st_mode))
-        return false;
-    *id = found.st_ino;
-    return true;
+    snprintf(out->directory, sizeof(out->directory), "%s%s%s", is_within ? root : "",
+             is_within ? "/" : "", path);
+    out->is_unified = !controller;
+    return stat(out->directory, &found) == 0 && found.st_dev == top.st_dev &&
+           S_ISDIR(found.st_mode);
 }
 
-bool sr_machine_find_cgroup(const char *path, uint64_t *id, bool *is_unified, struct sr_error *err)
+bool sr_machine_find_cgroup(const char *path, struct sr_cgroup_place *out, struct sr_error *err)
 {
     for (int is_within = 0; is_within <= 1; is_within++) {
-        *is_unified = !find_in_hierarchy("cpu", path, is_within, id);
-        if (!*is_unified || find_in_hierarchy(NULL, path, is_within, id))
+        if (find_in_hierarchy("cpu", path, is_within, out) ||
+            find_in_hierarchy(NULL, path, is_within, out))
             return true;
     }
-    return sr_fail(err, SR_USAGE,
+    return sr_fail(err, SR_UNSUPPORTED,
                    "--cgroup: there is no cgroup '%s' in the unified hierarchy or the cpu "
                    "controller's; give its directory, or its path as in /proc/PID/cgroup",
                    path);
@@ -242,12 +241,15 @@ uint64_t sr_machine_memory_limit(void)
 uint64_t sr_machine_peak_memory(void)
 {
     const char *label = "\nVmHWM:", *line;
+    struct rusage usage = {0};
     char status[4096];
 
-    if (!read_text("/proc/self/status", status, sizeof(status)))
-        return 0;
-    line = strstr(status, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) * 1024 : 0;
+    line = read_text("/proc/self/status", status, sizeof(status)) ? strstr(status, label) : NULL;
+    if (line)
+        return strtoull(line + strlen(label), NULL, 10) * 1024;
+    /* This one survives exec, so it may be the parent's. */
+    getrusage(RUSAGE_SELF, &usage);
+    return (uint64_t)usage.ru_maxrss * 1024;
 }
 
 bool sr_machine_has_kernel_clock(void)
@@ -260,29 +262,16 @@ bool sr_machine_has_kernel_clock(void)
     return strtoll(rest, &rest, 10) == 0 && strtoll(rest, NULL, 10) == 0;
 }
 
-static int64_t read_clock(clockid_t clock)
-{
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return now.tv_sec * SR_SECOND + now.tv_nsec;
-}
-
-int64_t sr_monotonic_ns(void)
-{
-    return read_clock(CLOCK_MONOTONIC);
-}
-
 int64_t sr_wall_offset_ns(void)
 {
     int64_t offset_ns = 0, spread_ns = INT64_MAX;
 
     /* A preemption between the two clocks would look like a jump. */
     for (int attempt = 0; attempt < 8 && spread_ns > 100 * SR_US; attempt++) {
-        int64_t before_ns = sr_monotonic_ns();
+        int64_t before_ns = sr_clock_now_ns();
 
-        offset_ns = read_clock(CLOCK_REALTIME) - before_ns;
-        spread_ns = sr_monotonic_ns() - before_ns;
+        offset_ns = sr_clock_wall_ns() - before_ns;
+        spread_ns = sr_clock_now_ns() - before_ns;
     }
     return offset_ns;
 }

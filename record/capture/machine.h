@@ -6,6 +6,7 @@
 #include "format/event.h"
 #include "format/limits.h"
 
+#include <limits.h>
 #include <stddef.h>
 
 struct sr_cpu_set {
@@ -42,18 +43,21 @@ struct sr_processor sr_machine_processor(uint32_t cpu);
 /* Sets steal_ns[cpu] for each online CPU below `cpu_count`. False if it cannot be read. */
 bool sr_machine_steal(uint64_t *steal_ns, uint32_t cpu_count);
 
+struct sr_cgroup_place {
+    char directory[2 * PATH_MAX];
+    bool is_unified;
+};
+
 /* Takes a directory of a cgroup file system, or a path within the hierarchy. */
-SR_MUST_CHECK bool sr_machine_find_cgroup(const char *path, uint64_t *id, bool *is_unified,
+SR_MUST_CHECK bool sr_machine_find_cgroup(const char *path, struct sr_cgroup_place *out,
                                           struct sr_error *err);
 /* The lowest limit on this process's memory cgroup and its ancestors, or UINT64_MAX. */
 uint64_t sr_machine_memory_limit(void);
 
-/* 0 if it cannot be read. The figure in getrusage survives exec, so it may be the parent's. */
 uint64_t sr_machine_peak_memory(void);
 
 /* False inside a time namespace whose monotonic clock is not the kernel's. */
 bool sr_machine_has_kernel_clock(void);
-int64_t sr_monotonic_ns(void);
 int64_t sr_wall_offset_ns(void);
 
 #endif

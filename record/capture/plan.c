@@ -1,5 +1,7 @@
 #include "record/capture/state.h"
 
+#include "format/schema.h"
+
 #include <stdarg.h>
 #include <string.h>
 #include <strings.h>
@@ -7,7 +9,6 @@
 
 #define DEFAULT_MAP_ENTRIES 65536
 #define SMALL_RECORD_BYTES 32
-#define KERNEL_WORK (SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE)
 #define SCHED_FACTS                                                                   \
     (SR_FACT_TIMERS | SR_FACT_IOWAIT | SR_FACT_THROTTLING | SR_FACT_TASK_THROTTLING | \
      SR_FACT_MIGRATIONS | SR_FACT_WAKINGS)
@@ -23,9 +24,6 @@ static const struct {
     {SR_CLASS_LOCK, "lock", " (new in Linux 5.19)"},
     {SR_CLASS_WAKEUP, "wakeup", ""},
 };
-
-static const char *const softirq_names[] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
-                                            "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
 
 void sr_capture_warn(const struct sr_capture *capture, const char *format, ...)
 {
@@ -126,12 +124,10 @@ static bool plan_work_filter(struct sr_capture *capture, uint32_t vectors, struc
     if (strlen(name) > SR_MAX_WORK_NAME_BYTES)
         return sr_fail(err, SR_USAGE, "--work: the name '%.200s' is over %d bytes", name,
                        SR_MAX_WORK_NAME_BYTES);
-    if (!(capture->header.classes & KERNEL_WORK))
-        return sr_fail(err, SR_USAGE, "--work needs irq, softirq or workqueue in -e");
     settings->filter_work = true;
     memcpy(settings->work_name, name, strlen(name));
-    for (size_t vector = 0; vector < SR_COUNT(softirq_names); vector++)
-        if (strcasecmp(name, softirq_names[vector]) == 0)
+    for (size_t vector = 0; sr_softirq_names[vector]; vector++)
+        if (strcasecmp(name, sr_softirq_names[vector]) == 0)
             settings->softirq_mask |= 1U << vector;
     functions =
         find_work_functions(sr_stacks_kallsyms(capture->stacks), name, settings->work_functions);
@@ -156,7 +152,6 @@ static bool plan_focus(struct sr_capture *capture, struct sr_error *err)
 {
     const struct sr_capture_options *options = &capture->options;
     struct sr_settings *settings = capture->bpf.settings;
-    bool is_unified;
 
     if (!sr_focus_check(options, err))
         return false;
@@ -165,9 +160,10 @@ static bool plan_focus(struct sr_capture *capture, struct sr_error *err)
     note_ids(&capture->header, "-t", options->tids);
     if (!options->cgroup)
         return true;
-    if (!sr_machine_find_cgroup(options->cgroup, &settings->focus_cgroup, &is_unified, err))
+    if (!sr_machine_find_cgroup(options->cgroup, &capture->focus_cgroup, err))
         return false;
-    settings->focus_in_unified = is_unified;
+    settings->focus_cgroup = true;
+    settings->focus_in_unified = capture->focus_cgroup.is_unified;
     append_property(&capture->header, "focus", " ", "--cgroup %s", options->cgroup);
     return true;
 }
@@ -238,8 +234,6 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
     settings->lifecycle_only = !(choice->classes & SR_CLASS_SCHED);
     settings->delay_ns = (uint64_t)options->delay_trigger_ns;
     settings->blocked_ns = (uint64_t)options->blocked_trigger_ns;
-    if (settings->lifecycle_only && (settings->delay_ns || settings->blocked_ns))
-        return sr_fail(err, SR_USAGE, "--trigger needs sched in -e");
     return plan_focus(capture, err) &&
            (!options->work || plan_work_filter(capture, choice->vectors, err));
 }

@@ -60,7 +60,7 @@ static void relieve_rings(struct sr_capture *capture)
 static void begin_pass(struct sr_capture *capture)
 {
     struct sr_drain *drain = &capture->drain;
-    int64_t now_ns = sr_monotonic_ns();
+    int64_t now_ns = sr_clock_now_ns();
     bool is_holding = false;
 
     for (unsigned lane = 0; lane < capture->lane_count; lane++)
@@ -168,13 +168,13 @@ static void forget_unused(struct sr_capture *capture, int64_t now_ns)
  * waiting, so it gets a twentieth of the time at most. */
 static bool recover_states(struct sr_capture *capture, struct sr_error *err)
 {
-    int64_t begin_ns = sr_monotonic_ns(), end_ns;
+    int64_t begin_ns = sr_clock_now_ns(), end_ns;
 
     if (!capture->needs_snapshot || begin_ns < capture->next_snapshot_ns)
         return true;
     if (!sr_snapshot_take(capture, err) || !sr_snapshot_store(capture, err))
         return false;
-    end_ns = sr_monotonic_ns();
+    end_ns = sr_clock_now_ns();
     capture->next_snapshot_ns = end_ns + SR_MAX(2 * ROUND_NS, 20 * (end_ns - begin_ns));
     return true;
 }
@@ -229,6 +229,7 @@ static bool end_round(struct sr_capture *capture, struct sr_error *err)
     capture->totals.shedding = capture->has_shed;
     capture->has_shed = false;
     follow_wall_clock(capture);
+    sr_focus_follow_cgroup(capture);
     forget_unused(capture, now_ns);
     return recover_states(capture, err);
 }
@@ -243,7 +244,7 @@ static bool is_round_due(const struct sr_capture *capture)
            sr_writer_queued_events(capture->drain.writer) >= capture->queued_after_round + limit;
 }
 
-static bool work(struct sr_capture *capture, bool must_end_round, struct sr_error *err)
+static bool work(struct sr_capture *capture, struct sr_error *err)
 {
     heed_backlog(capture);
     if (!drain_rings(capture, err) || !sr_triggers_collect(capture, capture->drain.now_ns, err))
@@ -252,14 +253,14 @@ static bool work(struct sr_capture *capture, bool must_end_round, struct sr_erro
         capture->next_round_ns = capture->drain.now_ns + RETRY_NS;
         return true;
     }
-    return !(must_end_round || is_round_due(capture)) || end_round(capture, err);
+    return !is_round_due(capture) || end_round(capture, err);
 }
 
 static bool wait_for_work(struct sr_capture *capture, int wake_fd, int64_t max_wait_ns,
                           struct sr_error *err)
 {
     struct pollfd watched[] = {{capture->fill_marks, POLLIN, 0}, {wake_fd, POLLIN, 0}};
-    int64_t until_round_ns = capture->next_round_ns - sr_monotonic_ns();
+    int64_t until_round_ns = capture->next_round_ns - sr_clock_now_ns();
     int64_t wait_ns = SR_MAX(SR_MIN(until_round_ns, max_wait_ns), 0);
     struct timespec timeout = {wait_ns / SR_SECOND, wait_ns % SR_SECOND};
     struct epoll_event marks[256];
@@ -275,18 +276,13 @@ static bool wait_for_work(struct sr_capture *capture, int wake_fd, int64_t max_w
 bool sr_capture_step(struct sr_capture *capture, int wake_fd, int64_t max_wait_ns,
                      struct sr_error *err)
 {
-    return wait_for_work(capture, wake_fd, max_wait_ns, err) && work(capture, false, err);
-}
-
-bool sr_capture_flush(struct sr_capture *capture, struct sr_error *err)
-{
-    return work(capture, true, err);
+    return wait_for_work(capture, wake_fd, max_wait_ns, err) && work(capture, err);
 }
 
 /* Hooks that began before they were turned off may still be running. */
 static bool drain_to_the_end(struct sr_capture *capture, struct sr_error *err)
 {
-    int64_t give_up_ns = sr_monotonic_ns() + LONGEST_HOLD_NS;
+    int64_t give_up_ns = sr_clock_now_ns() + LONGEST_HOLD_NS;
     const struct timespec pause = {0, SR_MS};
 
     capture->drain.discarding = false;
@@ -309,7 +305,7 @@ static bool drain_to_the_end(struct sr_capture *capture, struct sr_error *err)
 
 bool sr_capture_finish(struct sr_capture *capture, struct sr_error *err)
 {
-    int64_t end_ns = sr_monotonic_ns();
+    int64_t end_ns = sr_clock_now_ns();
 
     capture->bpf.control->enabled = false;
     capture->drain.end_ns = end_ns;

@@ -72,7 +72,7 @@ bool sr_snapshot_take(struct sr_capture *capture, struct sr_error *err)
 
     if (!sr_bpf_snapshot(&capture->bpf, &capture->snapshot, err))
         return false;
-    capture->snapshot_end_ns = sr_monotonic_ns();
+    capture->snapshot_end_ns = sr_clock_now_ns();
     capture->snapshot_is_unstored = true;
     capture->drain.describer.recorder_tgid = capture->bpf.control->recorder_tgid;
 

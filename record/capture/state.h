@@ -8,6 +8,7 @@
 #include "record/capture/crew.h"
 #include "record/capture/drain.h"
 #include "record/capture/hooks.h"
+#include "record/host/clock.h"
 
 /* What the caller's thread keeps for each possible CPU. */
 struct sr_cpu {
@@ -38,6 +39,8 @@ struct sr_capture {
     struct sr_cpu_set possible, present, online, recorded;
     struct sr_cpu *cpus;
     uint64_t *steal_ns;
+
+    struct sr_cgroup_place focus_cgroup;
 
     SR_ARRAY(struct sr_raw_trigger) long_waits;
     /* By tid, when the wait began that a scan found too long; and the same from the scan before. */
@@ -99,6 +102,8 @@ bool sr_snapshot_next(const struct sr_capture *capture, size_t *offset,
 /* focus.c: tells the hooks which threads of the last snapshot -p and -t cover. */
 SR_MUST_CHECK bool sr_focus_check(const struct sr_capture_options *options, struct sr_error *err);
 SR_MUST_CHECK bool sr_focus_seed(struct sr_capture *capture, struct sr_error *err);
+/* And which cgroup has the path of --cgroup now: a service that restarts gets a new one. */
+void sr_focus_follow_cgroup(const struct sr_capture *capture);
 
 /* losses.c. Both must run before a watermark passes the time of their last run. */
 SR_MUST_CHECK bool sr_losses_store(struct sr_capture *capture, struct sr_error *err);

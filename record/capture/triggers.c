@@ -14,9 +14,6 @@ static bool offer(struct sr_capture *capture, int64_t time_ns, struct sr_trigger
         (options->accept_trigger &&
          !options->accept_trigger(options->trigger_context, time_ns, &trigger)))
         return true;
-    capture->totals.triggers++;
-    capture->totals.trigger_ns = time_ns;
-    capture->totals.trigger = trigger;
     return sr_capture_store(
         capture,
         (struct sr_event){.time_ns = time_ns, .type = SR_EVENT_TRIGGER, .trigger = trigger}, err);
@@ -24,7 +21,7 @@ static bool offer(struct sr_capture *capture, int64_t time_ns, struct sr_trigger
 
 bool sr_capture_mark_signal(struct sr_capture *capture, struct sr_error *err)
 {
-    return offer(capture, sr_monotonic_ns(),
+    return offer(capture, sr_clock_now_ns(),
                  (struct sr_trigger){.kind = SR_TRIGGER_SIGNAL, .tid = SR_NO_TID}, err);
 }
 

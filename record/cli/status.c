@@ -1,10 +1,10 @@
 #include "record/cli/status.h"
 
+#include "record/capture/machine.h"
 #include "record/host/clock.h"
 
 #include <stdarg.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define STATUS_INTERVAL_NS (200 * SR_MS)
@@ -50,7 +50,7 @@ static void add_next(struct line *line, const char *path)
     add(line, "%s", plain ? "" : "'");
 }
 
-static void add_extent(struct line *line, const struct sr_extent *extent)
+static void add_extent(struct line *line, const struct sr_written *extent)
 {
     add(line, "%s, ", sr_show_size(extent->bytes).text);
     add_count(line, extent->events, "event");
@@ -237,15 +237,9 @@ static void add_loss(struct line *line, const struct sr_capture_totals *totals)
 
 static void add_cost(struct line *line, const struct sr_capture_totals *totals)
 {
-    struct timespec cpu = {0};
-    struct rusage usage = {0};
-
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
-    getrusage(RUSAGE_SELF, &usage);
     add(line, " Cost: %s of CPU, %s in hooks, %s of memory.",
-        sr_show_time(cpu.tv_sec * SR_SECOND + cpu.tv_nsec).text,
-        sr_show_time((int64_t)totals->hook_ns).text,
-        sr_show_size((uint64_t)usage.ru_maxrss * 1024).text);
+        sr_show_time(sr_clock_read_ns(CLOCK_PROCESS_CPUTIME_ID)).text,
+        sr_show_time((int64_t)totals->hook_ns).text, sr_show_size(sr_machine_peak_memory()).text);
 }
 
 static void add_flight_ending(struct line *line, const struct sr_session *session,
@@ -276,7 +270,7 @@ void sr_status_say_finished(struct sr_session *session)
     if (session->flight) {
         add_flight_ending(&line, session, &totals);
     } else {
-        struct sr_extent written = sr_output_totals(session->output).written;
+        struct sr_written written = sr_output_totals(session->output).written;
 
         add(&line, "%s%s: ", output_name(session),
             sr_output_is_full(session->output) ? " reached --max-size" : "");
@@ -291,7 +285,7 @@ void sr_status_say_finished(struct sr_session *session)
 
 void sr_status_say_salvaged(struct sr_session *session)
 {
-    struct sr_extent written = sr_output_totals(session->output).written;
+    struct sr_written written = sr_output_totals(session->output).written;
     struct line line = {0};
 
     if (!written.bytes)

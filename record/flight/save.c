@@ -1,6 +1,6 @@
 #include "record/flight/save.h"
 
-#include "record/output/worker.h"
+#include "record/host/thread.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -17,7 +17,7 @@
 struct sr_save {
     struct sr_save_options options;
     SR_ARRAY(struct sr_kept_piece *) pieces;
-    struct sr_worker worker;
+    struct sr_thread_handle worker;
     struct sr_save_result result; /* The worker's, until it is done. */
 };
 
@@ -113,14 +113,14 @@ bool sr_save_rehearse(const struct sr_save_options *options, struct sr_save_resu
 
 struct destination {
     struct sr_file *file;
-    struct sr_extent *extent;
+    struct sr_written *extent;
 };
 
 static bool write_piece(void *context, const struct sr_piece *piece, struct sr_error *err)
 {
     struct destination *destination = context;
 
-    sr_extent_add(destination->extent, piece);
+    sr_written_add(destination->extent, piece);
     return sr_file_write(destination->file, piece->bytes, piece->size, err);
 }
 
@@ -130,7 +130,7 @@ static bool write_file(struct sr_save *save, struct sr_error *err)
     struct sr_outline outline = {0};
     bool written = sr_file_create(save->result.path, save->options.owner, &to.file, err);
 
-    *to.extent = (struct sr_extent){0};
+    *to.extent = (struct sr_written){0};
     for (size_t i = 0; written && i < save->pieces.count; i++) {
         const struct sr_piece *piece = &save->pieces.items[i]->piece;
 
@@ -154,7 +154,7 @@ static bool write_next_file(struct sr_save *save, struct sr_error *err)
     return false;
 }
 
-static void run_worker(void *context)
+static void *run_worker(void *context)
 {
     struct sr_save *save = context;
 
@@ -163,6 +163,7 @@ static void run_worker(void *context)
         setpriority(PRIO_PROCESS, 0, 0);
     if (!write_next_file(save, &save->result.reason))
         save->result.outcome = SR_SAVE_FAILED;
+    return NULL;
 }
 
 static bool begin(struct sr_save *save, struct sr_kept_piece *first, int64_t until_ns,
@@ -175,8 +176,7 @@ static bool begin(struct sr_save *save, struct sr_kept_piece *first, int64_t unt
         if (kept->piece.end_ns > until_ns)
             break;
     }
-    save->worker = (struct sr_worker){.name = "rec-save", .run = run_worker, .context = save};
-    return sr_worker_start(&save->worker, err);
+    return sr_thread_begin(&save->worker, "rec-save", run_worker, save, err);
 }
 
 bool sr_save_start(const struct sr_save_options *options, struct sr_kept_piece *first,
@@ -197,7 +197,7 @@ bool sr_save_start(const struct sr_save_options *options, struct sr_kept_piece *
 
 const struct sr_save_result *sr_save_wait(struct sr_save *save, int64_t max_wait_ns)
 {
-    return sr_worker_wait(&save->worker, max_wait_ns) ? &save->result : NULL;
+    return sr_thread_await(&save->worker, sr_clock_now_ns() + max_wait_ns) ? &save->result : NULL;
 }
 
 void sr_save_free(struct sr_save *save)

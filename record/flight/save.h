@@ -24,7 +24,7 @@ enum sr_save_outcome {
 struct sr_save_result {
     enum sr_save_outcome outcome;
     char path[PATH_MAX];
-    struct sr_extent extent;
+    struct sr_written extent;
     struct sr_error reason; /* Unless it was written. */
 };
 

@@ -1,7 +1,7 @@
 #include "record/output/output.h"
 
 #include "record/host/clock.h"
-#include "record/output/worker.h"
+#include "record/host/thread.h"
 
 /* Bounds what a crash of the host costs, and the last flush. Ext4 commits as often by itself,
  * so this adds little to the disk traffic of the host under study. */
@@ -14,7 +14,7 @@
 struct sr_output {
     struct sr_file *file;
     uint64_t max_bytes, queue_bytes;
-    struct sr_worker worker;
+    struct sr_thread_handle worker;
 
     /* With max_bytes only. */
     struct sr_outline taken;
@@ -81,7 +81,7 @@ static void retire_piece(struct sr_output *output, struct sr_kept_piece *kept)
     pthread_mutex_lock(&output->lock);
     output->first = kept->next;
     output->totals.queued_bytes -= sr_piece_memory_bytes(kept);
-    sr_extent_add(&output->totals.written, &kept->piece);
+    sr_written_add(&output->totals.written, &kept->piece);
     pthread_mutex_unlock(&output->lock);
     sr_piece_release(kept);
 }
@@ -105,23 +105,23 @@ static bool write_pieces(struct sr_output *output, struct sr_error *err)
     return sr_file_sync(output->file, err);
 }
 
-static void run_worker(void *context)
+static void *run_worker(void *context)
 {
     struct sr_output *output = context;
     struct sr_error err;
 
     if (write_pieces(output, &err))
-        return;
+        return NULL;
     pthread_mutex_lock(&output->lock);
     output->failed = true;
     output->failure = err;
     pthread_mutex_unlock(&output->lock);
+    return NULL;
 }
 
 bool sr_output_start(struct sr_output *output, struct sr_error *err)
 {
-    output->worker = (struct sr_worker){.name = "rec-output", .run = run_worker, .context = output};
-    return sr_worker_start(&output->worker, err);
+    return sr_thread_begin(&output->worker, "rec-output", run_worker, output, err);
 }
 
 bool sr_output_check(struct sr_output *output, struct sr_error *err)
@@ -213,7 +213,7 @@ bool sr_output_drain(struct sr_output *output, int64_t max_wait_ns)
     output->ending = true;
     pthread_mutex_unlock(&output->lock);
     pthread_cond_signal(&output->changed);
-    return sr_worker_wait(&output->worker, max_wait_ns);
+    return sr_thread_await(&output->worker, sr_clock_now_ns() + max_wait_ns);
 }
 
 struct sr_output_totals sr_output_totals(struct sr_output *output)

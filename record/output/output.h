@@ -38,7 +38,7 @@ bool sr_output_drain(struct sr_output *output, int64_t max_wait_ns);
 SR_MUST_CHECK bool sr_output_check(struct sr_output *output, struct sr_error *err);
 
 struct sr_output_totals {
-    struct sr_extent written; /* Stays empty until the file has its name. */
+    struct sr_written written; /* Stays empty until the file has its name. */
     uint64_t queued_bytes;
 };
 

@@ -24,7 +24,7 @@ size_t sr_piece_memory_bytes(const struct sr_kept_piece *kept)
     return sizeof(*kept) + kept->piece.size;
 }
 
-void sr_extent_add(struct sr_extent *extent, const struct sr_piece *piece)
+void sr_written_add(struct sr_written *extent, const struct sr_piece *piece)
 {
     if (!piece->closes) {
         if (extent->bytes == 0)
@@ -41,7 +41,7 @@ bool sr_outline_add(struct sr_outline *outline, const struct sr_piece *piece, st
 
     if (piece->starts_segment && !sr_array_push(&outline->segments, segment))
         return sr_fail_memory(err);
-    sr_extent_add(&outline->extent, piece);
+    sr_written_add(&outline->extent, piece);
     return true;
 }
 

@@ -18,16 +18,16 @@ struct sr_kept_piece *sr_piece_keep(const struct sr_piece *piece);
 void sr_piece_release(struct sr_kept_piece *kept);
 size_t sr_piece_memory_bytes(const struct sr_kept_piece *kept);
 
-struct sr_extent {
+struct sr_written {
     uint64_t bytes, events;
     int64_t start_ns, end_ns;
 };
 
-void sr_extent_add(struct sr_extent *extent, const struct sr_piece *piece);
+void sr_written_add(struct sr_written *extent, const struct sr_piece *piece);
 
 /* What it takes to close a run of pieces that the writer will not close. Zeroed is empty. */
 struct sr_outline {
-    struct sr_extent extent;
+    struct sr_written extent;
     SR_ARRAY(struct sr_segment) segments;
 };
 

@@ -133,7 +133,7 @@ static void answer_user(struct sr_answerer *answerer, const struct sr_user_quest
         sr_answers_add_path(answerer->tools.answers, head->key, &draft, &answer);
     /* Its event may have gone without it. */
     if (head->site == SR_SITE_SWITCH &&
-        sr_stacks_now_ns() - copy.time_ns > SR_STACKS_PATIENCE_NS / 2)
+        sr_clock_now_ns() - copy.time_ns > SR_STACKS_PATIENCE_NS / 2)
         sr_answers_want_late(answerer->tools.answers, head->tid);
 }
 
@@ -196,7 +196,7 @@ static void *run(void *argument)
 
     for (;;) {
         bool is_last = answerer->stopping;
-        int64_t now_ns = sr_stacks_now_ns();
+        int64_t now_ns = sr_clock_now_ns();
 
         follow_mappings(answerer, now_ns);
         answerer->batch_count = 0;

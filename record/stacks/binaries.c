@@ -6,6 +6,7 @@
 #include "record/stacks/rules.h"
 
 #include <string.h>
+#include <sys/random.h>
 
 #define MAX_BINARIES 128
 #define MAX_HELD_BYTES (12U << 20)
@@ -36,6 +37,7 @@ struct sr_binaries {
     SR_ARRAY(struct sr_binary *) all;
     size_t held_bytes;
     int64_t now_ns, next_sweep_ns;
+    uint64_t secret; /* Goes into made-up ids. */
     struct sr_source_cache cache;
 };
 
@@ -46,6 +48,8 @@ struct sr_binaries *sr_binaries_new(struct sr_namer *namer)
     if (!binaries)
         return NULL;
     binaries->namer = namer;
+    if (getrandom(&binaries->secret, sizeof(binaries->secret), GRND_NONBLOCK) < 0)
+        binaries->secret = (uint64_t)sr_clock_now_ns() ^ (uintptr_t)binaries;
     binaries->by_key = SR_MAP(uint64_t, struct sr_binary *);
     binaries->rule_space = sr_rule_space_new();
     if (binaries->rule_space)
@@ -329,9 +333,9 @@ struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr
 
 /* Two programs that ran from one path must not share frames, and so names. One without a build id
  * gets a made-up one. It must not give away the addresses that go into it. */
-static void make_up_id(struct sr_module *module, const struct sr_place *place)
+static void make_up_id(struct sr_module *module, const struct sr_place *place, uint64_t secret)
 {
-    uint64_t facts[] = {place->binary->key, place->region,
+    uint64_t facts[] = {secret, place->binary->key, place->region,
                         place->image ? place->image->version : 0};
     uint32_t hash = (uint32_t)sr_hash_bytes(facts, sizeof(facts));
 
@@ -340,7 +344,7 @@ static void make_up_id(struct sr_module *module, const struct sr_place *place)
     module->build_id_bytes = SR_MADE_UP_ID_BYTES;
 }
 
-static uint32_t add_module(const struct sr_place *place, struct sr_dict *dict)
+static uint32_t add_module(const struct sr_place *place, uint64_t secret, struct sr_dict *dict)
 {
     const struct sr_binary *binary = place->binary;
     struct sr_module module = {.kind = binary->kind};
@@ -350,7 +354,7 @@ static uint32_t add_module(const struct sr_place *place, struct sr_dict *dict)
         module.build_id_bytes = place->image->elf.build_id_bytes;
         memcpy(module.build_id, place->image->elf.build_id, module.build_id_bytes);
     } else if (place->image) {
-        make_up_id(&module, place);
+        make_up_id(&module, place, secret);
     }
     return module.path ? sr_dict_add_module(dict, &module) : 0;
 }
@@ -363,7 +367,7 @@ uint32_t sr_binaries_frame(struct sr_binaries *binaries, struct sr_place *place,
 
     if (place->frame && place->sweeps == sweeps)
         return place->frame;
-    frame.module = add_module(place, dict);
+    frame.module = add_module(place, binaries->secret, dict);
     id = frame.module ? sr_dict_add_frame(dict, &frame) : 0;
     if (!id)
         return 0;

@@ -2,8 +2,8 @@
 
 #include "base/array.h"
 #include "base/map.h"
+#include "record/host/clock.h"
 #include "record/stacks/proc_maps.h"
-#include "record/stacks/shared.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -157,8 +157,8 @@ struct sr_image *sr_image_open_file(const struct sr_mapping *mapping,
     image->tgid = process->tgid;
     image->version = version_of(&status);
     /* Unlinking moves ctime, and a package can set any mtime. A time in the future says nothing. */
-    age_ns = sr_stacks_wall_ns() - SR_MIN(to_ns(status.st_mtim), to_ns(status.st_ctim));
-    image->modified_ns = age_ns < 0 ? 0 : sr_stacks_now_ns() - age_ns;
+    age_ns = sr_clock_wall_ns() - SR_MIN(to_ns(status.st_mtim), to_ns(status.st_ctim));
+    image->modified_ns = age_ns < 0 ? 0 : sr_clock_now_ns() - age_ns;
     sr_elf_parse(&image->source, &image->elf);
     return image;
 }

@@ -3,7 +3,7 @@
 #define SR_RECORD_STACKS_KERNEL_STACK_H
 
 #include "record/stacks/kernel_symbols.h"
-#include "record/stacks/shared.h"
+#include "record/stacks/link.h"
 
 struct sr_kernel_namer {
     struct sr_kernel_symbols *symbols;

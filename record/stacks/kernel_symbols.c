@@ -2,7 +2,7 @@
 
 #include "base/array.h"
 #include "base/map.h"
-#include "record/stacks/shared.h"
+#include "record/host/thread.h"
 
 #include <string.h>
 
@@ -184,7 +184,7 @@ static const struct program *find_program(const struct sr_kernel_symbols *symbol
 /* If they have changed, it starts reading the table again. */
 static bool have_modules_changed(struct sr_kernel_symbols *symbols)
 {
-    int64_t now_ns = sr_stacks_now_ns();
+    int64_t now_ns = sr_clock_now_ns();
 
     if (now_ns > symbols->modules_checked_ns + SR_SECOND) {
         symbols->modules_checked_ns = now_ns;

@@ -230,7 +230,7 @@ static void name_in_image(struct sr_namer *namer, struct sr_image *image,
 
     if (!book)
         return;
-    book->used_ns = sr_stacks_now_ns();
+    book->used_ns = sr_clock_now_ns();
     if (image->kind == SR_MODULE_JIT)
         update_map(namer, book);
     for (size_t i = 0; i < requests->count; i++)
@@ -260,7 +260,7 @@ static void name_batch(struct sr_namer *namer)
 
 static void tend_books(struct sr_namer *namer)
 {
-    int64_t now_ns = sr_stacks_now_ns();
+    int64_t now_ns = sr_clock_now_ns();
 
     for (size_t i = namer->books.count; i-- > 0;) {
         struct book *book = &namer->books.items[i];
@@ -283,7 +283,7 @@ static void *run(void *argument)
 
     pthread_mutex_lock(&namer->lock);
     while (!namer->stopping || namer->requests.count) {
-        int64_t now_ns = sr_stacks_now_ns();
+        int64_t now_ns = sr_clock_now_ns();
 
         if (namer->requests.count) {
             if (!namer->stopping)
@@ -293,10 +293,10 @@ static void *run(void *argument)
             sr_signal_wait(&namer->signal, &namer->lock,
                            namer->books.count ? tend_ns : now_ns + 60 * SR_SECOND);
         }
-        if (sr_stacks_now_ns() >= tend_ns) {
+        if (sr_clock_now_ns() >= tend_ns) {
             pthread_mutex_unlock(&namer->lock);
             tend_books(namer);
-            tend_ns = sr_stacks_now_ns() + SR_SECOND;
+            tend_ns = sr_clock_now_ns() + SR_SECOND;
             pthread_mutex_lock(&namer->lock);
         }
     }

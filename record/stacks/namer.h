@@ -4,7 +4,7 @@
 #define SR_RECORD_STACKS_NAMER_H
 
 #include "record/stacks/image.h"
-#include "record/stacks/shared.h"
+#include "record/stacks/link.h"
 
 struct sr_namer;
 

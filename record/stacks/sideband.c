@@ -1,12 +1,13 @@
 #include "record/stacks/sideband.h"
 
 #include "base/array.h"
+#include "record/host/clock.h"
 #include "record/stacks/proc_maps.h"
-#include "record/stacks/shared.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <linux/perf_event.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -143,7 +144,7 @@ bool sr_sideband_open(struct sr_spaces *spaces, struct sr_kernel_symbols *symbol
             return false;
         }
     }
-    sideband->current_ns = sr_stacks_now_ns();
+    sideband->current_ns = sr_clock_now_ns();
     *out = sideband;
     return true;
 }
@@ -256,7 +257,7 @@ static void apply(struct sr_sideband *sideband, const struct arrival *arrival)
 
 static void read_rings(struct sr_sideband *sideband)
 {
-    int64_t now_ns = sr_stacks_now_ns(), lost_from_ns = SR_NEVER;
+    int64_t now_ns = sr_clock_now_ns(), lost_from_ns = SR_NEVER;
 
     sideband->arrivals.count = 0;
     for (uint32_t cpu = 0; cpu < sideband->cpu_count; cpu++) {
@@ -279,7 +280,7 @@ static void read_rings(struct sr_sideband *sideband)
         __atomic_store_n(&page->data_tail, page->data_tail + arrival->size, __ATOMIC_RELEASE);
     }
     if (lost_from_ns != SR_NEVER)
-        sr_spaces_lose(sideband->spaces, lost_from_ns, sr_stacks_now_ns());
+        sr_spaces_lose(sideband->spaces, lost_from_ns, sr_clock_now_ns());
     sideband->current_ns = now_ns;
 }
 
@@ -302,7 +303,7 @@ void sr_sideband_add_cpu(struct sr_sideband *sideband, uint32_t cpu)
     read_rings(sideband);
     close_ring(sideband, &sideband->rings[cpu]);
     open_ring(sideband, cpu);
-    sr_spaces_lose(sideband->spaces, sideband->current_ns, sr_stacks_now_ns());
+    sr_spaces_lose(sideband->spaces, sideband->current_ns, sr_clock_now_ns());
     pthread_mutex_unlock(&sideband->lock);
 }
 
@@ -312,7 +313,7 @@ static void ask_proc(struct sr_sideband *sideband, int64_t time_ns, uint32_t tgi
     int64_t listed_ns;
 
     sr_proc_maps_read(tgid, &maps);
-    listed_ns = sr_stacks_now_ns();
+    listed_ns = sr_clock_now_ns();
     sr_sideband_catch_up(sideband, listed_ns);
     sr_spaces_complete(sideband->spaces, time_ns, tgid, listed_ns, maps.mappings.items,
                        maps.mappings.count);

@@ -66,7 +66,7 @@ static bool read_record(FILE *pass, struct sr_sleeper *sleeper, size_t size)
 static void confirm(struct sr_sleepers *sleepers)
 {
     struct sr_event event = {
-        .time_ns = sr_stacks_now_ns(), .cpu = SR_NO_CPU, .type = SR_EVENT_STACK};
+        .time_ns = sr_clock_now_ns(), .cpu = SR_NO_CPU, .type = SR_EVENT_STACK};
     FILE *pass = sleepers->unconfirmed.count ? begin_pass(sleepers, SR_SLEEPERS_CONFIRM) : NULL;
     struct sr_sleeper sleeper;
 
@@ -162,20 +162,20 @@ static void read_sleepers(struct sr_sleepers *sleepers, enum sr_sleeper_pass kin
         continue;
     if (pass)
         fclose(pass);
-    confirm_ns = sr_stacks_now_ns() + batch_ns;
-    rest_ns = sr_stacks_now_ns() + TURN_NS;
+    confirm_ns = sr_clock_now_ns() + batch_ns;
+    rest_ns = sr_clock_now_ns() + TURN_NS;
     for (size_t i = found.count; i-- > 0 && !sleepers->stopping;) {
         if (found.items[i].local_tid && found.items[i].registers[SR_REGISTER_IP])
-            read_sleeper(sleepers, &found.items[i], sr_stacks_now_ns());
+            read_sleeper(sleepers, &found.items[i], sr_clock_now_ns());
         /* This thread outranks the workload, which gets its turn here. */
-        if (sr_stacks_now_ns() >= rest_ns) {
+        if (sr_clock_now_ns() >= rest_ns) {
             nanosleep(&(struct timespec){.tv_nsec = TURN_NS}, NULL);
-            rest_ns = sr_stacks_now_ns() + TURN_NS;
+            rest_ns = sr_clock_now_ns() + TURN_NS;
         }
-        if (!i || sr_stacks_now_ns() >= confirm_ns) {
+        if (!i || sr_clock_now_ns() >= confirm_ns) {
             confirm(sleepers);
             batch_ns = SR_MIN(batch_ns * 2, MAX_BATCH_NS);
-            confirm_ns = sr_stacks_now_ns() + batch_ns;
+            confirm_ns = sr_clock_now_ns() + batch_ns;
         }
     }
     sr_array_free(&found);
@@ -196,7 +196,7 @@ static void *run(void *argument)
 
     pthread_mutex_lock(&sleepers->lock);
     while (!sleepers->stopping) {
-        int64_t now_ns = sr_stacks_now_ns();
+        int64_t now_ns = sr_clock_now_ns();
         bool all = sleepers->wants_all;
 
         if (!all && !is_asked_for(sleepers)) {
@@ -207,7 +207,7 @@ static void *run(void *argument)
             sleepers->wants_all = false;
             pthread_mutex_unlock(&sleepers->lock);
             read_sleepers(sleepers, all ? SR_SLEEPERS_ALL : SR_SLEEPERS_WANTED);
-            next_ns = sr_stacks_now_ns();
+            next_ns = sr_clock_now_ns();
             next_ns += SR_MAX(MIN_PAUSE_NS,
                               all ? 0 : SR_MIN(next_ns - now_ns, MAX_BATCH_NS) * PAUSE_FACTOR);
             pthread_mutex_lock(&sleepers->lock);

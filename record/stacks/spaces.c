@@ -2,15 +2,17 @@
 
 #include "base/array.h"
 #include "base/map.h"
-#include "record/stacks/shared.h"
+#include "record/host/clock.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #define MAX_MAPPINGS (1U << 19)
 #define MAX_MAPPINGS_PER_SPACE 4096
+#define RENEWAL_NS (10 * SR_SECOND) /* In case that many are really in use. */
 #define MAX_SPACES (1U << 17)
 #define MAX_PATH_BYTES (16U << 20)
 
@@ -301,6 +303,21 @@ static struct sr_mapping make_mapping(struct sr_spaces *spaces, const struct sr_
                                .file = intern_file(spaces, from)};
 }
 
+/* Nothing tells of an unmapping, so a process that keeps mapping code fills its list. */
+static struct space *renew_if_full(struct sr_spaces *spaces, struct space *space, int64_t time_ns)
+{
+    uint32_t tgid = space->process.tgid;
+
+    if (space->mappings.count < MAX_MAPPINGS_PER_SPACE || time_ns - space->born_ns < RENEWAL_NS)
+        return space;
+    space->lost_ns = time_ns;
+    note_replacement(spaces, time_ns, sr_set_bit(tgid));
+    space = begin_space(spaces, time_ns, tgid);
+    if (space)
+        space->is_partial = space->may_be_gone = true;
+    return space;
+}
+
 void sr_spaces_map(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
                    const struct sr_new_mapping *mapping)
 {
@@ -308,6 +325,8 @@ void sr_spaces_map(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
 
     pthread_mutex_lock(&spaces->lock);
     space = find_or_assume(spaces, time_ns, tgid);
+    if (space)
+        space = renew_if_full(spaces, space, time_ns);
     if (space) {
         struct sr_mapping new = make_mapping(spaces, mapping, time_ns, time_ns);
 
@@ -508,7 +527,7 @@ static bool prune_chain(struct sr_spaces *spaces, struct space *space, int64_t b
         return true;
     if (space->may_be_gone && space->gone_ns == SR_NEVER) {
         if (kill((pid_t)space->process.tgid, 0) != 0 && errno == ESRCH)
-            space->gone_ns = sr_stacks_now_ns();
+            space->gone_ns = sr_clock_now_ns();
         else
             space->may_be_gone = space->has_exited;
     }

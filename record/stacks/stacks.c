@@ -124,7 +124,7 @@ static bool proc_is_ours(void)
 static bool follow_mappings(struct sr_stacks *stacks, struct sr_error *err)
 {
     struct sr_error cause;
-    char message[sizeof(cause.message) + 200];
+    char message[sizeof(cause.message) + 256];
 
     stacks->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (stacks->epoll_fd < 0)
@@ -141,7 +141,8 @@ static bool follow_mappings(struct sr_stacks *stacks, struct sr_error *err)
     } else {
         snprintf(message, sizeof(message),
                  "there will be no user stacks, because programs' mappings cannot be followed "
-                 "(%s): that needs CAP_PERFMON, and kernel.perf_event_paranoid at 2 or below",
+                 "(%s): that needs CAP_PERFMON, kernel.perf_event_paranoid at 2 or below, and "
+                 "room under `ulimit -l`",
                  cause.message);
         warn(stacks, message);
     }
@@ -285,7 +286,7 @@ bool sr_stacks_start(struct sr_stacks *stacks, struct sr_error *err)
 void sr_stacks_learn_mappings(struct sr_stacks *stacks, uint32_t tgid)
 {
     if (stacks->tools.sideband)
-        sr_sideband_prepare(stacks->tools.sideband, sr_stacks_now_ns(), tgid);
+        sr_sideband_prepare(stacks->tools.sideband, sr_clock_now_ns(), tgid);
 }
 
 void sr_stacks_read_sleepers(struct sr_stacks *stacks)
@@ -296,7 +297,7 @@ void sr_stacks_read_sleepers(struct sr_stacks *stacks)
 
 void sr_stacks_finish(struct sr_stacks *stacks)
 {
-    int64_t now_ns = sr_stacks_now_ns();
+    int64_t now_ns = sr_clock_now_ns();
 
     /* Late stacks are of no use now, so that thread is only told. */
     sr_sleepers_stop(stacks->sleepers, now_ns);
@@ -306,7 +307,7 @@ void sr_stacks_finish(struct sr_stacks *stacks)
 
 void sr_stacks_close(struct sr_stacks *stacks)
 {
-    int64_t deadline_ns = sr_stacks_now_ns() + CLOSE_NS;
+    int64_t deadline_ns = sr_clock_now_ns() + CLOSE_NS;
     bool stopped;
 
     if (!stacks)
@@ -439,7 +440,6 @@ struct sr_stacks_totals sr_stacks_totals(struct sr_stacks *stacks)
 
     if (!stacks->answerer)
         return totals;
-    totals.ring_bytes = stacks->settings.ring_bytes;
     sr_answerer_count(stacks->answerer, &totals.verified, &totals.mismatched);
     bpf_map_lookup_elem(bpf_map__fd(map_named(stacks, "stack_counts")), &zero, stacks->counts);
     for (uint32_t cpu = 0; cpu < stacks->cpu_count; cpu++) {

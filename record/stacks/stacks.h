@@ -31,7 +31,6 @@ struct sr_stacks_options {
 
 struct sr_stacks_totals {
     uint64_t hits, misses, verified, mismatched;
-    uint64_t ring_bytes; /* Of all copy rings. */
 };
 
 struct sr_stacks;

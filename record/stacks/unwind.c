@@ -347,7 +347,7 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
     result->is_provisional = false;
     result->uncopied = result->mappings = result->registers = result->word_count = 0;
     pthread_mutex_lock(&unwinder->lock);
-    sr_binaries_trim(unwinder->binaries, sr_stacks_now_ns());
+    sr_binaries_trim(unwinder->binaries, sr_clock_now_ns());
     walk->copy = copy;
     walk->result = result;
     walk->reader.file = NULL;
@@ -367,7 +367,7 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
 void sr_unwinder_tidy(struct sr_unwinder *unwinder, int64_t before_ns)
 {
     pthread_mutex_lock(&unwinder->lock);
-    sr_binaries_trim(unwinder->binaries, sr_stacks_now_ns());
+    sr_binaries_trim(unwinder->binaries, sr_clock_now_ns());
     sr_spaces_prune(unwinder->spaces, before_ns);
     pthread_mutex_unlock(&unwinder->lock);
 }

@@ -138,7 +138,8 @@ static bool parse_value(struct sr_argument *argument, struct sr_error *err)
 
 static bool is_unit(const char *word)
 {
-    static const char *const units[] = {"ns", "us", "\xc2\xb5s", "ms", "s", "UTC"};
+    static const char *const units[] = {"ns",  "us", "\xc2\xb5s", "ms",  "s",
+                                        "UTC", "B",  "KiB",       "MiB", "GiB"};
 
     for (size_t i = 0; i < SR_COUNT(units); i++)
         if (strcmp(word, units[i]) == 0)
@@ -146,7 +147,7 @@ static bool is_unit(const char *word)
     return false;
 }
 
-/* Times are printed as "79.5 ms", and get pasted back without quotes. */
+/* Times and sizes are printed as "79.5 ms", and get pasted back without quotes. */
 static bool take_unit(struct sr_call *call, struct words *words, const char **value,
                       struct sr_error *err)
 {
@@ -182,9 +183,10 @@ static bool parse_option(struct sr_call *call, struct words *words, struct sr_er
     }
 
     struct sr_argument argument = {.option = option, .text = typed.value ? typed.value : ""};
-    bool is_time = shared ? shared->takes == SR_TAKES_WINDOW : option->kind == SR_OPTION_TIME;
+    bool has_unit = shared ? shared->takes == SR_TAKES_WINDOW
+                           : option->kind == SR_OPTION_TIME || option->kind == SR_OPTION_SIZE;
 
-    if (is_time && !take_unit(call, words, &argument.text, err))
+    if (has_unit && !take_unit(call, words, &argument.text, err))
         return false;
     if (shared ? !shared->apply(call, argument.text, err) : !parse_value(&argument, err))
         return sr_fail_within(err, "%s", typed.spelling);

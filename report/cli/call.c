@@ -64,3 +64,9 @@ void sr_call_note(const struct sr_call *call, const char *format, ...)
     va_end(arguments);
     putc('\n', call->log.file);
 }
+
+void sr_call_report_failure(struct sr_call *call, const struct sr_error *err)
+{
+    sr_call_note(call, SR_REP_NAME ": %s", err->message);
+    call->exit_status = err->kind == SR_USAGE ? 2 : 1;
+}

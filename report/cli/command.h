@@ -103,5 +103,7 @@ SR_PRINTF(2, 3) void sr_call_note(const struct sr_call *call, const char *format
 
 /* The whole of rep. Returns the exit status. */
 int sr_rep_run(int argc, char *const argv[], FILE *in, FILE *out, FILE *log);
+/* For a command that goes on to its other files after one has failed. */
+void sr_call_report_failure(struct sr_call *call, const struct sr_error *err);
 
 #endif

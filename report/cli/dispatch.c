@@ -111,10 +111,8 @@ int sr_rep_run(int argc, char *const argv[], FILE *in, FILE *out, FILE *log)
     bool succeeded = dispatch(&call, argc - 1, argv + 1, &err);
 
     fflush(out);
-    if (!succeeded || !sr_console_check(&call.out, &err)) {
-        sr_call_note(&call, SR_REP_NAME ": %s", err.message);
-        call.exit_status = err.kind == SR_USAGE ? 2 : 1;
-    }
+    if (!succeeded || !sr_console_check(&call.out, &err))
+        sr_call_report_failure(&call, &err);
     free_call(&call);
     return call.exit_status;
 }

@@ -60,7 +60,7 @@ bool sr_filter_has_name(const struct sr_filter *filter, const char *name)
     return filter->names.count == 0;
 }
 
-static bool is_within(const char *path, const char *ancestor)
+bool sr_cgroup_is_within(const char *path, const char *ancestor)
 {
     path += strspn(path, "/");
     ancestor += strspn(ancestor, "/");
@@ -75,11 +75,11 @@ static bool is_within(const char *path, const char *ancestor)
 /* People paste the cgroup's folder, and the trace holds its path below the mount point. */
 static const char *below_mount(const char *folder)
 {
-    static const char *const mounts[] = {"/sys/fs/cgroup/cpu,cpuacct/", "/sys/fs/cgroup/cpu/",
-                                         "/sys/fs/cgroup/"};
+    static const char *const mounts[] = {"/sys/fs/cgroup/cpu,cpuacct", "/sys/fs/cgroup/cpu",
+                                         "/sys/fs/cgroup"};
 
     for (size_t i = 0; i < SR_COUNT(mounts); i++)
-        if (strncmp(folder, mounts[i], strlen(mounts[i])) == 0)
+        if (*folder == '/' && folder[1] != '/' && sr_cgroup_is_within(folder, mounts[i]))
             return folder + strlen(mounts[i]);
     return folder;
 }
@@ -87,9 +87,9 @@ static const char *below_mount(const char *folder)
 bool sr_filter_has_cgroup(const struct sr_filter *filter, const char *path)
 {
     for (size_t i = 0; path && i < filter->cgroups.count; i++) {
-        const char *wanted = filter->cgroups.items[i];
+        const char *wanted = below_mount(filter->cgroups.items[i]);
 
-        if (is_within(path, below_mount(wanted)) || sr_glob_matches(wanted, path))
+        if (sr_cgroup_is_within(path, wanted) || sr_glob_matches(wanted, path))
             return true;
     }
     return filter->cgroups.count == 0;

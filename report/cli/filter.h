@@ -38,5 +38,6 @@ bool sr_filter_has_cgroup(const struct sr_filter *filter, const char *path);
 
 /* Matches *, ? and [a-z] on bytes, with \ as the escape, in any locale. */
 bool sr_glob_matches(const char *pattern, const char *text);
+bool sr_cgroup_is_within(const char *path, const char *ancestor);
 
 #endif

@@ -118,17 +118,7 @@ bool sr_instant_parse(const char *text, struct sr_instant *instant, struct sr_er
         instant->clock = SR_CLOCK_AFTER;
     else if (strchr(text, ':'))
         return parse_wall_clock(text, instant, err);
-    if (!sr_parse_time(text, &instant->ns, err))
-        return false;
-    if (instant->ns >= SR_MAX_TIME_NS)
-        return sr_fail(err, SR_USAGE, "'%.100s' is later than any trace can reach", instant->text);
-    return true;
-}
-
-/* A file may claim any offset. Clamping keeps every sum here in range. */
-static int64_t clamp_offset(int64_t offset_ns)
-{
-    return SR_MAX(-SR_MAX_TIME_NS / 2, SR_MIN(offset_ns, SR_MAX_TIME_NS / 2));
+    return sr_parse_time(text, &instant->ns, err);
 }
 
 /* The wall clock can jump, so each segment has its own offset. */
@@ -137,8 +127,6 @@ static int64_t offset_at(const struct sr_reader *reader, int64_t time_ns)
     const struct sr_reader_status *status = sr_reader_status(reader);
     size_t low = 0, high = status->segment_count;
 
-    if (high == 0)
-        return clamp_offset(sr_reader_header(reader)->wall_offset_ns);
     while (high - low > 1) {
         size_t middle = low + (high - low) / 2;
 
@@ -147,7 +135,7 @@ static int64_t offset_at(const struct sr_reader *reader, int64_t time_ns)
         else
             high = middle;
     }
-    return clamp_offset(status->segments[low].wall_offset_ns);
+    return status->segments[low].wall_offset_ns;
 }
 
 bool sr_wall_time(const struct sr_reader *reader, int64_t time_ns, int64_t *wall_ns)
@@ -164,7 +152,7 @@ static int64_t time_of_wall(const struct sr_reader *reader, int64_t wall_ns)
     const struct sr_reader_status *status = sr_reader_status(reader);
 
     for (size_t i = 0; i + 1 < status->segment_count; i++) {
-        int64_t time_ns = wall_ns - clamp_offset(status->segments[i].wall_offset_ns);
+        int64_t time_ns = wall_ns - status->segments[i].wall_offset_ns;
 
         if (time_ns < status->segments[i + 1].start_ns)
             return i ? SR_MAX(time_ns, status->segments[i].start_ns) : time_ns;
@@ -180,11 +168,11 @@ static int64_t since_midnight(int64_t wall_ns)
 /* Its first occurrence in the trace, or else the one nearest to the trace. */
 static int64_t wall_of_time_of_day(int64_t of_day_ns, int64_t start_wall_ns, int64_t duration_ns)
 {
-    int64_t ahead_ns = since_midnight(of_day_ns - start_wall_ns);
+    int64_t ahead_ns = since_midnight(of_day_ns - since_midnight(start_wall_ns));
 
     if (ahead_ns - duration_ns > DAY_NS - ahead_ns)
         ahead_ns -= DAY_NS;
-    return SR_MIN(start_wall_ns + ahead_ns, SR_MAX_TIME_NS);
+    return SR_MIN(SR_MIN(start_wall_ns, SR_MAX_TIME_NS) + ahead_ns, SR_MAX_TIME_NS);
 }
 
 bool sr_instant_resolve(const struct sr_instant *instant, const struct sr_reader *reader,

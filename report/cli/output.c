@@ -111,7 +111,7 @@ static bool open_path(const struct sr_call *call, struct sr_output *output, stru
     if (exists && !S_ISREG(existing.st_mode))
         return (output->file = fopen(output->path, "wb")) ||
                sr_fail_errno(err, "cannot write %s", output->path);
-    /* A symbolic link stays one, and a write-protected file stays as it is. */
+    /* A symbolic link to a file stays one, and a write-protected file stays as it is. */
     output->target = exists ? sr_real_path(output->path) : strdup(output->path);
     if (!output->target || (exists && access(output->target, W_OK) != 0))
         return sr_fail_errno(err, "cannot write %s", output->path);

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "format/schema.h"
 #include "report/export/export.h"
+#include "report/import/bodies.h"
 #include "report/import/notes.h"
 #include "report/print/text.h"
 
@@ -109,6 +110,7 @@ static void put_switch(const struct exporter *exporter, const struct sr_event *e
 static void put_identity(const struct exporter *exporter, const struct sr_event *event)
 {
     uint32_t tid = event->words[0];
+    const struct sr_thread *thread = sr_replay_find_thread(exporter->replay, tid);
     struct sr_task_label task;
 
     sr_task_label_of(exporter->replay,
@@ -124,17 +126,17 @@ static void put_identity(const struct exporter *exporter, const struct sr_event 
                 field_of(task.name).text, tid, event->exec.old_tid);
     else
         fprintf(exporter->file, "pid=%" PRIu32 " oldcomm=%s newcomm=%s oom_score_adj=0", tid,
-                field_of(task.name).text, name_of(exporter, event->rename.name).text);
+                name_of(exporter, thread ? thread->former_name : 0).text,
+                name_of(exporter, event->rename.name).text);
 }
 
 static void put_lock_flags(FILE *file, uint32_t flags)
 {
-    static const char *const names[] = {"SPIN", "READ", "WRITE", "RT", "PERCPU", "MUTEX"};
     const char *separator = "";
 
-    for (size_t bit = 0; bit < SR_COUNT(names); bit++) {
+    for (size_t bit = 0; sr_lock_flag_words[bit]; bit++) {
         if (flags >> bit & 1) {
-            fprintf(file, "%s%s", separator, names[bit]);
+            fprintf(file, "%s%s", separator, sr_lock_flag_words[bit]);
             separator = "|";
         }
     }

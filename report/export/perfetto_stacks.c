@@ -65,16 +65,15 @@ static void put_mapping(struct sr_perfetto *perfetto, uint32_t id)
     sr_proto_end(packet, mark);
 }
 
-static void put_frame(struct sr_perfetto *perfetto, uint32_t id)
+static void put_frame(struct sr_perfetto *perfetto, uint32_t id, const char *name)
 {
     const struct sr_frame *frame = sr_dict_frame(perfetto->input->dict, id);
     struct sr_proto *packet = &perfetto->packet;
     uint32_t module = frame ? frame->module : 0;
-    struct sr_frame_label label;
 
     if (is_new(perfetto, MAPPINGS, module))
         put_mapping(perfetto, module);
-    put_string(packet, FUNCTION_NAMES, id, sr_frame_name(perfetto->input->dict, id, &label));
+    put_string(packet, FUNCTION_NAMES, id, name);
 
     size_t mark = begin_entry(packet, FRAMES, id_of(id));
 
@@ -84,21 +83,45 @@ static void put_frame(struct sr_perfetto *perfetto, uint32_t id)
     sr_proto_end(packet, mark);
 }
 
-static void put_callstack(struct sr_perfetto *perfetto, uint64_t id,
-                          const struct sr_stack *const parts[2])
+/* The frame that marks a partial stack. */
+static uint32_t mark_of(const struct sr_stack *stack)
+{
+    return UINT32_MAX - stack->status;
+}
+
+static void put_new_frames(struct sr_perfetto *perfetto, uint32_t id)
+{
+    const struct sr_dict *dict = perfetto->input->dict;
+    const struct sr_stack *stack = sr_dict_stack(dict, id);
+    struct sr_frame_label label;
+
+    for (uint32_t i = 0; stack && i < stack->depth; i++)
+        if (is_new(perfetto, FRAMES, stack->frames[i]))
+            put_frame(perfetto, stack->frames[i], sr_frame_name(dict, stack->frames[i], &label));
+    if (stack && sr_stack_mark(dict, id, &label) && is_new(perfetto, FRAMES, mark_of(stack)))
+        put_frame(perfetto, mark_of(stack), label.text);
+}
+
+static void list_frames(struct sr_proto *packet, const struct sr_stack *stack)
+{
+    if (stack && stack->status != SR_STACK_COMPLETE)
+        sr_proto_uint(packet, CALLSTACK_FRAME, id_of(mark_of(stack)));
+    for (uint32_t i = stack ? stack->depth : 0; i-- > 0;)
+        sr_proto_uint(packet, CALLSTACK_FRAME, id_of(stack->frames[i]));
+}
+
+static void put_callstack(struct sr_perfetto *perfetto, uint64_t id, uint32_t kernel_stack,
+                          uint32_t user_stack)
 {
     struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_INTERNED_DATA, -1);
 
-    for (size_t part = 0; part < 2; part++)
-        for (uint32_t i = 0; parts[part] && i < parts[part]->depth; i++)
-            if (is_new(perfetto, FRAMES, parts[part]->frames[i]))
-                put_frame(perfetto, parts[part]->frames[i]);
+    put_new_frames(perfetto, user_stack);
+    put_new_frames(perfetto, kernel_stack);
 
     size_t mark = begin_entry(packet, CALLSTACKS, id);
 
-    for (size_t part = 0; part < 2; part++)
-        for (uint32_t i = parts[part] ? parts[part]->depth : 0; i-- > 0;)
-            sr_proto_uint(packet, CALLSTACK_FRAME, id_of(parts[part]->frames[i]));
+    list_frames(packet, sr_dict_stack(perfetto->input->dict, user_stack));
+    list_frames(packet, sr_dict_stack(perfetto->input->dict, kernel_stack));
     sr_proto_end(packet, mark);
     sr_perfetto_end(perfetto);
 }
@@ -119,11 +142,8 @@ uint64_t sr_perfetto_callstack(struct sr_perfetto *perfetto, uint32_t kernel_sta
         return 0;
     }
     if (*id == 0) {
-        const struct sr_stack *const root_first[] = {sr_dict_stack(dict, user_stack),
-                                                     sr_dict_stack(dict, kernel_stack)};
-
         *id = perfetto->callstacks.count;
-        put_callstack(perfetto, *id, root_first);
+        put_callstack(perfetto, *id, kernel_stack, user_stack);
     }
     return *id;
 }

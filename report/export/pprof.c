@@ -148,6 +148,8 @@ static void add_stack(struct exporter *exporter, uint32_t stack)
 
     for (size_t i = 0; i < sr_stack_depth(dict, stack); i++)
         add_location(exporter, sr_stack_name_at(dict, stack, i, &label));
+    if (sr_stack_mark(dict, stack, &label))
+        add_location(exporter, label.text);
 }
 
 static void add_label(struct exporter *exporter, const char *key, const char *text, uint32_t number)

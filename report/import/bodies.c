@@ -13,7 +13,8 @@ struct form {
     const char *patterns[MAX_PATTERNS];
 };
 
-/* Each pattern reaches past the last field that matters, so that a cut line cannot match. */
+/* Where the line goes on, a pattern reaches past the last field that matters, so that a cut line
+ * cannot match. */
 /* clang-format off */
 #define WAKING_PATTERNS {                                \
     "comm=%n pid=%t prio=%_ target_cpu=%c",              \
@@ -140,14 +141,15 @@ bool sr_state_parse(struct sr_slice word, bool exiting, struct sr_switch *switch
     return state >= 0 && (word.size == 1 || strchr("+|KW", word.text[1]));
 }
 
+const char *const sr_lock_flag_words[] = {"SPIN", "READ", "WRITE", "RT", "PERCPU", "MUTEX", NULL};
+
 uint32_t sr_lock_flags_parse(struct sr_slice word)
 {
-    static const char *const names[] = {"SPIN", "READ", "WRITE", "RT", "PERCPU", "MUTEX"};
     uint32_t flags = 0;
 
     if (word.size && sr_is_digit(*word.text))
-        return (uint32_t)strtoull(word.text, NULL, 0) & ((1U << SR_COUNT(names)) - 1);
-    for (size_t bit = 0; bit < SR_COUNT(names); bit++)
-        flags |= (uint32_t)sr_slice_has(word, names[bit]) << bit;
+        return (uint32_t)strtoull(word.text, NULL, 0) & (2 * SR_LOCK_MUTEX - 1);
+    for (size_t bit = 0; sr_lock_flag_words[bit]; bit++)
+        flags |= (uint32_t)sr_slice_has(word, sr_lock_flag_words[bit]) << bit;
     return flags;
 }

@@ -24,6 +24,8 @@ bool sr_body_parse(struct sr_event_text *text);
 
 /* Fills the state and flags. `exiting` settles the letter x, which is "parked" or "dead". */
 bool sr_state_parse(struct sr_slice word, bool exiting, struct sr_switch *switched);
+/* By bit, as the kernel prints them. Ends with NULL. */
+extern const char *const sr_lock_flag_words[];
 uint32_t sr_lock_flags_parse(struct sr_slice word);
 
 #endif

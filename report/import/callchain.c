@@ -10,6 +10,12 @@
  * be stored. So a named frame's offset is its name's id, above any real offset. */
 #define NAMED_OFFSET (UINT64_C(1) << 48)
 
+/* trace-cmd prints a frame that it cannot name as bare digits. */
+static bool is_address(const char *text, size_t size)
+{
+    return sr_is_digit(*text) || (size >= 8 && strspn(text, HEX_DIGITS) >= size);
+}
+
 static struct sr_slice function_of(const char *text, size_t size)
 {
     struct sr_slice name = {text, size};
@@ -17,7 +23,7 @@ static struct sr_slice function_of(const char *text, size_t size)
     for (size_t i = 0; i + 2 < size; i++)
         if (strncmp(text + i, "+0x", 3) == 0 || strncmp(text + i, "@@", 2) == 0)
             return (struct sr_slice){text, i};
-    if (size == 0 || sr_slice_is(name, "[unknown]") || *text == '<' || sr_is_digit(*text))
+    if (size == 0 || sr_slice_is(name, "[unknown]") || *text == '<' || is_address(text, size))
         return (struct sr_slice){0};
     return name;
 }
@@ -75,11 +81,6 @@ void sr_callchain_clear(struct sr_callchain *chain)
     chain->in_timer = false;
 }
 
-static bool starts_with(struct sr_slice name, const char *prefix)
-{
-    return name.size >= strlen(prefix) && memcmp(name.text, prefix, strlen(prefix)) == 0;
-}
-
 /* The first of these from the leaf says what the CPU was doing. */
 static void read_context(struct sr_callchain *chain, struct sr_slice name)
 {
@@ -108,16 +109,16 @@ static void read_context(struct sr_callchain *chain, struct sr_slice name)
     chain->in_timer |= sr_slice_is(name, "call_timer_fn") || sr_slice_is(name, "hrtimer_wakeup") ||
                        sr_slice_is(name, "__hrtimer_run_queues");
     for (size_t i = 0; i < SR_COUNT(entries); i++)
-        if (starts_with(name, entries[i].prefix))
+        if (sr_slice_starts(name, entries[i].prefix))
             chain->context = entries[i].context;
-    if (starts_with(name, "smp_") && sr_slice_has(name, "_interrupt"))
+    if (sr_slice_starts(name, "smp_") && sr_slice_has(name, "_interrupt"))
         chain->context = SR_CONTEXT_HARDIRQ;
 }
 
 static bool is_the_tracer(struct sr_slice name)
 {
-    return starts_with(name, "trace_event_") || starts_with(name, "__traceiter_") ||
-           starts_with(name, "perf_trace_");
+    return sr_slice_starts(name, "trace_event_") || sr_slice_starts(name, "__traceiter_") ||
+           sr_slice_starts(name, "perf_trace_");
 }
 
 static bool add_slice(struct sr_dict *dict, struct sr_slice slice, uint32_t *id)

@@ -102,6 +102,14 @@ static bool see_task_column(const struct line *line)
                   .thread = {.tid = prefix->tid, .tgid = prefix->tgid, .parent_tid = SR_NO_TID}});
 }
 
+/* Text does not say which threads are the kernel's, and `rep redact` keeps the names of those that
+ * are. A user's thread can be in state I too. */
+static bool is_kernel_idler(const struct sr_switch *switched, struct sr_slice name)
+{
+    return switched->state == SR_TASK_IDLE &&
+           (sr_slice_starts(name, "kworker/") || sr_slice_starts(name, "rcu_"));
+}
+
 static bool convert_switch(struct line *line)
 {
     const struct sr_captures *fields = line->fields;
@@ -116,7 +124,7 @@ static bool convert_switch(struct line *line)
     sr_state_parse(fields->words[0], prev && prev->exiting, switched);
     switched->flags |= line->pass->noted_flags;
     if (prev) {
-        prev->is_kernel |= prev->is_first && switched->state == SR_TASK_IDLE;
+        prev->is_kernel |= prev->is_first && is_kernel_idler(switched, fields->names[0]);
         prev->is_new = false;
         prev->woken_by_type = 0;
         if (switched->state == SR_TASK_DEAD || switched->state == SR_TASK_ZOMBIE) {
@@ -150,7 +158,7 @@ static void note_waking(const struct line *line, uint32_t tid, uint32_t target_c
 
 static bool convert_waking(struct line *line)
 {
-    const struct sr_survey *survey = line->pass->survey;
+    const struct sr_text_survey *survey = line->pass->survey;
     uint32_t tid = line->fields->tids[0], target_cpu = line->fields->cpus[0];
     /* An interrupt that came while a timer ran is not that timer. */
     bool by_timer = line->cpu->in_timer && line->cpu->timer_context == line->context;

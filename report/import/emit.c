@@ -25,7 +25,7 @@ static uint32_t facts_shown_by(const struct sr_event *event)
     }
 }
 
-static void count(struct sr_survey *found, const struct sr_event *event)
+static void count(struct sr_text_survey *found, const struct sr_event *event)
 {
     if (found->events++ == 0)
         found->first_ns = event->time_ns;
@@ -41,7 +41,7 @@ static void count(struct sr_survey *found, const struct sr_event *event)
 /* A gap starts at the time of the line before it, and so must follow every event of that time. */
 static bool write_gaps_before(struct sr_import_pass *pass, int64_t time_ns)
 {
-    const struct sr_survey *survey = pass->survey;
+    const struct sr_text_survey *survey = pass->survey;
 
     for (; pass->gaps_written < survey->gaps.count; pass->gaps_written++) {
         const struct sr_text_gap *gap = &survey->gaps.items[pass->gaps_written];
@@ -73,7 +73,7 @@ static bool release(struct sr_import_pass *pass, const struct sr_event *event)
 static bool release_slot(struct sr_import_pass *pass, uint64_t index)
 {
     const struct sr_event *event = &pass->backlog[index % SR_IMPORT_BACKLOG];
-    struct sr_survey *found = &pass->found;
+    struct sr_text_survey *found = &pass->found;
 
     count(found, event);
     found->slack_ns = SR_MAX(found->slack_ns, found->last_ns - event->time_ns);

@@ -51,7 +51,7 @@ static int compare_gaps(const void *left, const void *right)
     return (a->order > b->order) - (a->order < b->order);
 }
 
-static void settle_header(struct sr_survey *survey)
+static void settle_header(struct sr_text_survey *survey)
 {
     struct sr_header *header = &survey->header;
 
@@ -74,7 +74,7 @@ static void settle_header(struct sr_survey *survey)
 static bool take_survey(struct import *import, struct sr_error *err)
 {
     const struct sr_input_file *input = &import->input;
-    struct sr_survey *survey = &import->first->found;
+    struct sr_text_survey *survey = &import->first->found;
 
     if (input->kind != SR_FILE_EVENT_TEXT && input->kind != SR_FILE_TEXT &&
         input->kind != SR_FILE_WIDE_TEXT && input->kind != SR_FILE_PAGE)
@@ -101,7 +101,7 @@ static bool take_survey(struct import *import, struct sr_error *err)
 }
 
 /* These go into the checkpoint, unless the trace starts at 0 and leaves no time before it. */
-static bool write_opening(const struct sr_survey *survey, struct sr_writer *writer,
+static bool write_opening(const struct sr_text_survey *survey, struct sr_writer *writer,
                           struct sr_error *err)
 {
     struct sr_event event = {.time_ns = SR_MAX(survey->first_ns - 1, 0), .cpu = SR_NO_CPU};
@@ -158,7 +158,7 @@ static bool write_cpus_left_out(const struct import *import, struct sr_error *er
 
 static bool write_trace(struct import *import, struct sr_error *err)
 {
-    const struct sr_survey *survey = &import->first->found;
+    const struct sr_text_survey *survey = &import->first->found;
     const struct sr_writer_options options = {.sink = sr_sink_of_file(import->output.file)};
     struct sr_import_pass *pass = import->second;
 
@@ -171,7 +171,7 @@ static bool write_trace(struct import *import, struct sr_error *err)
     return sr_output_commit(&import->output, err);
 }
 
-static void warn_of_flaws(const struct sr_call *call, const struct sr_survey *found)
+static void warn_of_flaws(const struct sr_call *call, const struct sr_text_survey *found)
 {
     uint64_t switches = found->events_by_type[SR_EVENT_SWITCH];
 
@@ -200,7 +200,7 @@ static void warn_of_flaws(const struct sr_call *call, const struct sr_survey *fo
 
 static void report(const struct import *import)
 {
-    const struct sr_survey *found = &import->first->found;
+    const struct sr_text_survey *found = &import->first->found;
     const char *path = import->call->output_path;
     char word[512], skipped[96] = "", others[96] = "";
 

@@ -121,6 +121,7 @@ char *sr_lines_next(struct sr_lines *lines)
 
     size_t size = strlen(lines->text);
 
+    lines->width = size;
     lines->after_space = lines->ends_in_space || lines->text[0] == ' ';
     lines->ends_in_space = size && lines->text[size - 1] == ' ';
     while (size && lines->text[size - 1] == ' ')

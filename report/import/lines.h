@@ -12,6 +12,7 @@
 struct sr_lines {
     uint64_t number;  /* Of the latest line, from 1. */
     bool after_space; /* A space was dropped between it and the line before. */
+    size_t width;     /* In bytes, with any spaces at its end. */
     char text[SR_MAX_LINE_BYTES + 4];
     /* Private. */
     FILE *file;

@@ -8,7 +8,7 @@
 #include "format/writer.h"
 #include "report/import/bodies.h"
 #include "report/import/callchain.h"
-#include "report/import/lines.h"
+#include "report/import/unfold.h"
 #include "report/input/progress.h"
 
 /* Events wait this long for the stack that ftrace prints a few lines later. */
@@ -42,7 +42,7 @@ struct sr_text_gap {
 };
 
 /* What a pass found out. */
-struct sr_survey {
+struct sr_text_survey {
     struct sr_header header;
     const char *source;
     bool has_notes, has_flags;
@@ -59,13 +59,13 @@ struct sr_survey {
 };
 
 struct sr_import_pass {
-    struct sr_survey found;
-    const struct sr_survey *survey; /* These two are NULL during the survey. */
+    struct sr_text_survey found;
+    const struct sr_text_survey *survey; /* These two are NULL during the survey. */
     struct sr_writer *writer;
     size_t gaps_written;
     struct sr_dict *dict;
     struct sr_error *err;
-    struct sr_lines lines;
+    struct sr_unfolder unfolder;
     struct sr_text_cpu cpus[SR_MAX_CPUS];
     struct sr_map objects; /* A hash of a lock's or work item's address, to its id. */
     struct sr_event backlog[SR_IMPORT_BACKLOG];

@@ -14,6 +14,11 @@ bool sr_slice_is(struct sr_slice slice, const char *text)
     return slice.text && strncmp(slice.text, text, slice.size) == 0 && !text[slice.size];
 }
 
+bool sr_slice_starts(struct sr_slice slice, const char *prefix)
+{
+    return slice.size >= strlen(prefix) && memcmp(slice.text, prefix, strlen(prefix)) == 0;
+}
+
 bool sr_slice_has(struct sr_slice slice, const char *text)
 {
     size_t size = strlen(text);

@@ -26,6 +26,7 @@ struct sr_captures {
 bool sr_pattern_match(const char *pattern, const char *text, struct sr_captures *captures);
 
 bool sr_slice_is(struct sr_slice slice, const char *text);
+bool sr_slice_starts(struct sr_slice slice, const char *prefix);
 bool sr_slice_has(struct sr_slice slice, const char *text);
 /* Reads decimal digits and moves past them. False if there are none, or they exceed `max`. */
 bool sr_take_decimal(const char **text, uint64_t max, uint64_t *number);

@@ -11,7 +11,7 @@
 #define PERF_LOSS_LAG_NS (50 * SR_US)
 #define MAX_CLOCK_SKEW_NS (10 * SR_MS)
 
-static void skip_line(struct sr_survey *found, uint64_t number)
+static void skip_line(struct sr_text_survey *found, uint64_t number)
 {
     if (found->skipped_lines++ == 0)
         found->first_skipped_line = number;
@@ -34,7 +34,7 @@ static void advance(struct sr_import_pass *pass, struct sr_text_cpu *cpu, int64_
     if (cpu->open_gap)
         pass->found.gaps.items[cpu->open_gap - 1].end_ns = time_ns;
     if (time_ns < cpu->last_ns - MAX_CLOCK_SKEW_NS && !pass->found.first_backward_line)
-        pass->found.first_backward_line = pass->lines.number;
+        pass->found.first_backward_line = pass->unfolder.number;
     cpu->open_gap = 0;
     cpu->stack_owner = 0;
     cpu->previous_ns = cpu->last_ns;
@@ -109,10 +109,10 @@ static bool hold_wrapped(struct sr_import_pass *pass, const char *line,
                          const struct sr_event_text *text)
 {
     if (strlen(line) >= SR_IMPORT_MAX_WRAPPED_BYTES)
-        return take_broken(pass, text, pass->lines.number);
+        return take_broken(pass, text, pass->unfolder.number);
     for (size_t i = 0; i < SR_COUNT(pass->wrapped); i++)
         memcpy(pass->wrapped[i], line, strlen(line) + 1);
-    pass->wrapped_line = pass->lines.number;
+    pass->wrapped_line = pass->unfolder.number;
     return true;
 }
 
@@ -125,7 +125,7 @@ static bool join_wrapped(struct sr_import_pass *pass, const char *line)
         size_t used = strlen(pass->wrapped[i]);
 
         snprintf(pass->wrapped[i] + used, SR_IMPORT_MAX_WRAPPED_BYTES - used, "%s%s",
-                 i != pass->lines.after_space ? " " : "", line);
+                 i != pass->unfolder.after_space ? " " : "", line);
         if (parse(pass->wrapped[i], &text)) {
             pass->wrapped_line = 0;
             return take_event(pass, &text);
@@ -136,7 +136,7 @@ static bool join_wrapped(struct sr_import_pass *pass, const char *line)
 
 static bool can_join(const struct sr_import_pass *pass, const char *line)
 {
-    return pass->wrapped_line && pass->lines.number - pass->wrapped_line <= 3 &&
+    return pass->wrapped_line && pass->unfolder.number - pass->wrapped_line <= 3 &&
            SR_MAX(strlen(pass->wrapped[0]), strlen(pass->wrapped[1])) + strlen(line) + 1 <
                SR_IMPORT_MAX_WRAPPED_BYTES;
 }
@@ -177,7 +177,7 @@ static void take_property(struct sr_header *header, const char *line, const char
         sr_header_set(header, key, fields.names[0].text);
 }
 
-static void take_comment(struct sr_survey *found, const char *line)
+static void take_comment(struct sr_text_survey *found, const char *line)
 {
     struct sr_captures fields;
     int64_t wall_ns, monotonic_ns;
@@ -199,7 +199,7 @@ static void take_comment(struct sr_survey *found, const char *line)
 
 static bool take_note(struct sr_import_pass *pass, char *text)
 {
-    struct sr_survey *found = &pass->found;
+    struct sr_text_survey *found = &pass->found;
     struct sr_event event;
 
     /* Notes count only if they open the text: part of one is no better than plain ftrace. */
@@ -221,7 +221,7 @@ static bool take_note(struct sr_import_pass *pass, char *text)
     case SR_NOTE_NO_MEMORY:
         return sr_fail_memory(pass->err);
     case SR_NOTE_BAD:
-        skip_line(found, pass->lines.number);
+        skip_line(found, pass->unfolder.number);
         return true;
     default:
         return true;
@@ -242,7 +242,7 @@ static bool take_other(struct sr_import_pass *pass, char *line)
                sr_pattern_match("CPU %c is empty$", line, &fields)) {
         pass->found.source = "trace-cmd";
     } else {
-        skip_line(&pass->found, pass->lines.number);
+        skip_line(&pass->found, pass->unfolder.number);
         if (!pass->found.advice)
             pass->found.advice = sr_prefix_advice(line);
     }
@@ -255,8 +255,9 @@ static bool take_line(struct sr_import_pass *pass, char *line)
     struct sr_frame_text frame;
     struct sr_captures fields;
 
-    /* A comment may quote an event, but a thread's name may start with # too. */
-    bool is_event = !(line[0] == '#' && line[1] == ' ') && sr_prefix_parse(line, &text.prefix);
+    /* A comment may quote an event. A thread's name may start with # too, but is indented. */
+    bool is_comment = line[0] == '#' && line[1] == ' ' && !pass->unfolder.is_indented;
+    bool is_event = !is_comment && sr_prefix_parse(line, &text.prefix);
 
     if (!is_event && pass->in_chain && sr_frame_text_parse(line, pass->is_perf, &frame))
         return !pass->chain_owner || sr_callchain_add(&pass->chain, pass->dict, &frame) ||
@@ -277,11 +278,11 @@ bool sr_import_scan(struct sr_import_pass *pass, FILE *file, struct sr_progress 
     for (size_t i = 0; i < SR_MAX_CPUS; i++)
         pass->cpus[i] = (struct sr_text_cpu){.tid = SR_NO_TID, .last_ns = -1, .previous_ns = -1};
     sr_callchain_clear(&pass->chain);
-    sr_lines_rewind(&pass->lines, file);
-    for (char *line; (line = sr_lines_next(&pass->lines));) {
+    sr_unfold_rewind(&pass->unfolder, file);
+    for (char *line; (line = sr_unfold_next(&pass->unfolder));) {
         if (*line && !take_line(pass, line))
             return false;
-        if (pass->lines.number % PROGRESS_LINES == 0)
+        if (pass->unfolder.number % PROGRESS_LINES == 0)
             sr_progress_update(progress, done + (uint64_t)ftello(file) / 2);
     }
     if (ferror(file))

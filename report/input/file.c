@@ -1,6 +1,8 @@
 #include "report/input/file.h"
 
 #include "base/system.h"
+#include "format/limits.h"
+#include "format/reader.h"
 #include "report/input/unwrap.h"
 
 #include <errno.h>
@@ -37,9 +39,16 @@ static bool copy_stream(FILE *from, FILE *to, enum sr_file_kind wanted, struct s
     unsigned char block[SR_KIND_BYTES];
     size_t size = fread(block, 1, sizeof(block), from);
     bool whole = is_worth_reading(sr_file_kind_of(block, size), wanted);
+    bool is_unknown = sr_file_kind_of(block, size) == SR_FILE_UNKNOWN;
 
-    while (size && fwrite(block, 1, size, to) == size && whole)
+    for (uint64_t copied = 0; size && fwrite(block, 1, size, to) == size; copied += size) {
+        /* A trace may be damaged at its start. */
+        whole =
+            whole || (is_unknown && wanted == SR_FILE_TRACE && sr_reader_finds_chunk(block, size));
+        if (!whole && (!is_unknown || copied > SR_FIRST_CHUNK_WITHIN_BYTES))
+            break;
         size = fread(block, 1, sizeof(block), from);
+    }
     return !ferror(from) || sr_fail_errno(err, "cannot read");
 }
 

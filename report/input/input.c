@@ -133,8 +133,7 @@ bool sr_input_load_names(struct sr_input *input, struct sr_error *err)
     const struct sr_event *events;
     size_t count;
 
-    if (!sr_reader_seek(input->reader, input->from_ns, err))
-        return false;
+    sr_reader_seek(input->reader, input->from_ns);
     do {
         if (!sr_reader_read(input->reader, &events, &count, err))
             return false;
@@ -149,8 +148,7 @@ bool sr_input_visit_checkpoint(struct sr_input *input,
     const struct sr_event *events;
     size_t count;
 
-    if (!sr_reader_seek(input->reader, input->from_ns, err))
-        return false;
+    sr_reader_seek(input->reader, input->from_ns);
 
     int64_t start_ns = sr_reader_position(input->reader).start_ns;
 

@@ -194,7 +194,7 @@ bool sr_census_take(const struct sr_call *call, size_t index, struct sr_census *
     if (!(census->replay = sr_replay_new(census->input->reader, &observer)))
         return sr_fail_memory(err);
     if (!sr_replay_run(census->replay, SR_WHOLE_TRACE, err))
-        return false;
+        return sr_fail_within(err, "%s", census->input->name);
     census->status = sr_reader_status(census->input->reader);
     census->totals = sr_replay_totals(census->replay);
     /* Missing switches look the same as misplaced ones, and text may lack any line. */

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "report/inspect/census.h"
 #include "report/inspect/inspect.h"
+#include "report/inspect/labelled.h"
 #include "report/print/text.h"
 
 #define EXIT_UNSOUND 3
@@ -46,21 +47,20 @@ static void put_text(const struct sr_census *census)
 
 static bool run_check(struct sr_call *call, struct sr_error *err)
 {
-    bool ok = true;
-
-    for (size_t i = 0; ok && i < call->files.count; i++) {
+    for (size_t i = 0; i < call->files.count; i++) {
         struct sr_census census = {0};
 
-        ok = sr_census_take(call, i, &census, err);
-        if (ok) {
+        if (sr_census_take(call, i, &census, err)) {
             census.input->quiet = true;
-            if (!sr_census_is_sound(&census))
+            if (!sr_census_is_sound(&census) && !call->exit_status)
                 call->exit_status = EXIT_UNSOUND;
             (call->out.format == SR_FORMAT_JSON ? put_json : put_text)(&census);
+        } else {
+            sr_call_report_failure(call, err);
         }
         sr_census_free(&census);
     }
-    return ok;
+    return true;
 }
 
 const struct sr_command sr_check_command = {

@@ -1,6 +1,7 @@
 /* rep dump: every event, as it is stored, with the names that its threads had at the time. */
 #include "report/inspect/dump.h"
 
+#include "base/map.h"
 #include "format/schema.h"
 #include "report/cli/arguments.h"
 #include "report/inspect/inspect.h"
@@ -14,7 +15,9 @@ typedef SR_ARRAY(bool) selection;
 struct pass {
     struct sr_dump *dump;
     struct sr_replay *replay;
-    selection selected; /* By thread index. */
+    selection selected;          /* By thread index. */
+    struct sr_map first_holders; /* Whether each tid's is selected, for the checkpoint. */
+    bool with_checkpoint;
     struct sr_error *err;
     bool failed;
 };
@@ -48,9 +51,12 @@ static bool selects_thread(const struct pass *pass, uint32_t tid)
 {
     const struct sr_filter *filter = &pass->dump->call->filter;
     const struct sr_thread *thread = sr_replay_find_thread(pass->replay, tid);
+    const bool *is_selected = thread ? NULL : sr_map_find(&pass->first_holders, &tid);
 
     if (thread)
         return thread->index < pass->selected.count && pass->selected.items[thread->index];
+    if (is_selected)
+        return *is_selected;
     return sr_filter_has_ids(filter, tid, SR_NO_TID) && sr_filter_has_name(filter, NULL) &&
            sr_filter_has_cgroup(filter, NULL);
 }
@@ -93,8 +99,11 @@ static bool put_if_selected(void *context, const struct sr_event *event)
 static bool on_event(void *context, const struct sr_event *event)
 {
     struct pass *pass = context;
+    const struct sr_input *input = pass->dump->input;
+    /* A checkpoint may be from well before the window. */
+    bool leads_up = pass->with_checkpoint && event->time_ns < input->from_ns;
 
-    if (sr_input_covers(pass->dump->input, event->time_ns) && !put_if_selected(pass, event))
+    if ((leads_up || sr_input_covers(input, event->time_ns)) && !put_if_selected(pass, event))
         sr_replay_stop(pass->replay);
     return true;
 }
@@ -115,10 +124,13 @@ static bool look_ahead(struct pass *pass, struct sr_error *err)
     bool ok = sr_replay_run(replay, (struct sr_window){input->from_ns, INT64_MAX}, err);
 
     for (size_t i = 0; ok && i < sr_replay_thread_count(replay); i++) {
-        bool selected =
-            sr_filter_has_thread(&input->call->filter, replay, sr_replay_thread_at(replay, i));
+        const struct sr_thread *thread = sr_replay_thread_at(replay, i);
+        bool selected = sr_filter_has_thread(&input->call->filter, replay, thread), *first = NULL;
 
-        ok = sr_array_push(&pass->selected, selected) || sr_fail_memory(err);
+        if (!thread->forked && (first = sr_map_put(&pass->first_holders, &thread->first_tid)))
+            *first = selected;
+        ok = ((first || thread->forked) && sr_array_push(&pass->selected, selected)) ||
+             sr_fail_memory(err);
     }
     sr_replay_free(replay);
     return ok;
@@ -136,7 +148,7 @@ static bool put_events(struct pass *pass, struct sr_error *err)
         sr_input_hide_progress(dump->input);
     if (!(pass->replay = sr_replay_new(dump->input->reader, &observer)))
         return sr_fail_memory(err);
-    if (sr_call_has(dump->call, "checkpoint") &&
+    if (pass->with_checkpoint &&
         !sr_input_visit_checkpoint(dump->input, put_if_selected, pass, err))
         return false;
     return sr_replay_run(pass->replay, span_of(dump->input), err) && !pass->failed;
@@ -144,17 +156,21 @@ static bool put_events(struct pass *pass, struct sr_error *err)
 
 static bool dump_file(struct sr_dump *dump, size_t index, struct sr_error *err)
 {
-    struct pass pass = {.dump = dump, .err = err};
+    struct pass pass = {.dump = dump,
+                        .first_holders = SR_MAP(uint32_t, bool),
+                        .with_checkpoint = sr_call_has(dump->call, "checkpoint"),
+                        .err = err};
 
     if (!sr_input_open(dump->call, index, &dump->input, err))
         return false;
     dump->host = sr_header_get(dump->input->header, "host");
 
-    bool ok = put_events(&pass, err);
+    bool ok = put_events(&pass, err) || sr_fail_within(err, "%s", dump->input->name);
 
     fflush(dump->call->out.file);
     sr_replay_free(pass.replay);
     sr_array_free(&pass.selected);
+    sr_map_free(&pass.first_holders);
     sr_input_close(dump->input);
     return ok;
 }

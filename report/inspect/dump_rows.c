@@ -57,7 +57,6 @@ struct row {
     unsigned char filled[COLUMNS];
     size_t count;
     const char *flags[MAX_FLAGS]; /* No event has two fields of flags. */
-    struct sr_shown number;       /* A choice that this version has no name for. */
 };
 
 static unsigned char column_called(const char *key)
@@ -98,14 +97,6 @@ static struct sr_cell flags_cell(struct row *row, const char *const *names, uint
     return sr_cell_names(row->flags, count);
 }
 
-static struct sr_cell choice_cell(struct row *row, const char *const *names, uint64_t index)
-{
-    if (sr_name_at(names, index))
-        return sr_cell_text(names[index]);
-    snprintf(row->number.text, sizeof(row->number.text), "%" PRIu64, index);
-    return sr_cell_text(row->number.text);
-}
-
 static struct sr_cell value_cell(struct row *row, const struct sr_dict *dict,
                                  const struct sr_field *field, uint64_t value)
 {
@@ -115,7 +106,7 @@ static struct sr_cell value_cell(struct row *row, const struct sr_dict *dict,
     case SR_FIELD_SIGNED:
         return sr_cell_int((int32_t)value);
     case SR_FIELD_CHOICE:
-        return choice_cell(row, field->names, value);
+        return sr_cell_text(sr_name_at(field->names, value));
     case SR_FIELD_FLAGS:
         return flags_cell(row, field->names, value);
     case SR_FIELD_TID:

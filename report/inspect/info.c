@@ -3,6 +3,7 @@
 
 #include "format/schema.h"
 #include "report/inspect/inspect.h"
+#include "report/inspect/labelled.h"
 
 struct sr_cell sr_info_counter(const struct sr_census *census, enum sr_counter_kind kind)
 {
@@ -202,7 +203,8 @@ static bool run_info(struct sr_call *call, struct sr_error *err)
     bool ok = sr_table_open(&call->out, &spec, &table, err);
 
     for (size_t i = 0; ok && i < call->files.count; i++)
-        ok = describe_file(call, i, table, err);
+        if (!describe_file(call, i, table, err))
+            sr_call_report_failure(call, err);
     sr_table_free(table);
     return ok;
 }

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "format/schema.h"
 #include "report/inspect/info.h"
+#include "report/inspect/labelled.h"
 #include "report/print/frames.h"
 
 #include <inttypes.h>

@@ -71,3 +71,15 @@ const char *sr_stack_status_text(enum sr_stack_status status)
 
     return status < SR_STACK_STATUSES ? texts[status] : "not taken";
 }
+
+const char *sr_stack_mark(const struct sr_dict *dict, uint32_t stack_id,
+                          struct sr_frame_label *label)
+{
+    const struct sr_stack *stack = sr_dict_stack(dict, stack_id);
+    const char *status = stack ? sr_stack_status_text((enum sr_stack_status)stack->status) : NULL;
+
+    if (!status)
+        return NULL;
+    snprintf(label->text, sizeof(label->text), "[%s]", status);
+    return label->text;
+}

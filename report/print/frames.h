@@ -21,5 +21,7 @@ const char *sr_stack_name_at(const struct sr_dict *dict, uint32_t stack, size_t 
                              struct sr_frame_label *label);
 /* Why a stack is partial or missing, in a few words; NULL for a complete one. */
 const char *sr_stack_status_text(enum sr_stack_status status);
+/* The same in brackets, to stand in for the stack's root. NULL for no stack too. */
+const char *sr_stack_mark(const struct sr_dict *dict, uint32_t stack, struct sr_frame_label *label);
 
 #endif

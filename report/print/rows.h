@@ -10,7 +10,7 @@
 #define SR_MAX_COLUMNS 64
 #define SR_MAX_SORT_KEYS 8
 
-/* A cell that owns its text. Text is one item, and a stack or a list of numbers has several. */
+/* A cell that owns its text. Text is one item, and a stack has several. */
 struct sr_value {
     bool known;
     union {
@@ -51,8 +51,7 @@ static inline size_t sr_rows_held(const struct sr_table *table)
 
 static inline bool sr_column_has_items(const struct sr_column *column)
 {
-    return column->kind == SR_COLUMN_TEXT || column->kind == SR_COLUMN_STACK ||
-           column->kind == SR_COLUMN_NUMBERS;
+    return column->kind == SR_COLUMN_TEXT || column->kind == SR_COLUMN_STACK;
 }
 
 static inline bool sr_column_is_real(const struct sr_column *column)

@@ -12,7 +12,7 @@ static bool equals(const char *word, size_t size, const char *name, const char *
 
 static bool is_sortable(const struct sr_column *column)
 {
-    return !(column->flags & SR_COLUMN_LEFT_OUT) && column->kind != SR_COLUMN_NUMBERS;
+    return !(column->flags & SR_COLUMN_LEFT_OUT);
 }
 
 /* Keys come before titles, so that a title never hides a key. */

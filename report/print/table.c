@@ -67,10 +67,6 @@ static const char *item_of(const struct sr_cell *cell, size_t index, struct sr_f
 {
     if (cell->dict)
         return sr_stack_name_at(cell->dict, (uint32_t)cell->number, index, label);
-    if (cell->numbers) {
-        snprintf(label->text, sizeof(label->text), "%" PRId64, cell->numbers[index]);
-        return label->text;
-    }
 
     const char *text = cell->names ? cell->names[index] : cell->text;
 
@@ -151,12 +147,8 @@ static void put_json_list(const struct sr_table *table, const struct sr_column *
     const char *item = sr_first_item(table, value);
 
     sr_json_array(json, column->key);
-    for (int64_t i = 0; i < value->number; i++, item = sr_next_item(item)) {
-        if (column->kind == SR_COLUMN_NUMBERS)
-            sr_json_int(json, NULL, strtoll(item, NULL, 10));
-        else
-            sr_json_text(json, NULL, item);
-    }
+    for (int64_t i = 0; i < value->number; i++, item = sr_next_item(item))
+        sr_json_text(json, NULL, item);
     sr_json_end(json);
 }
 

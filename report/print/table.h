@@ -29,10 +29,9 @@ enum sr_column_kind {
     SR_COLUMN_INSTANT, /* 0.613250 s: from the start of the trace. */
     SR_COLUMN_SIZE,    /* 1.25 MiB */
     SR_COLUMN_BOOL,
-    SR_COLUMN_SHARE,   /* sr_cell_real: 0.891 in JSON and CSV, 89.1% in text. */
-    SR_COLUMN_REAL,    /* sr_cell_real */
-    SR_COLUMN_STACK,   /* sr_cell_stack or sr_cell_names: "a <- b" in text, "a;b" in CSV. */
-    SR_COLUMN_NUMBERS, /* sr_cell_numbers: a list. */
+    SR_COLUMN_SHARE, /* sr_cell_real: 0.891 in JSON and CSV, 89.1% in text. */
+    SR_COLUMN_REAL,  /* sr_cell_real */
+    SR_COLUMN_STACK, /* sr_cell_stack or sr_cell_names: "a <- b" in text, "a;b" in CSV. */
 };
 
 enum sr_column_flags {
@@ -57,8 +56,7 @@ struct sr_cell {
     double real;
     const char *text;
     const struct sr_dict *dict; /* With a stack id in `number`. */
-    const char *const *names;   /* These two have their count in `number`. */
-    const int64_t *numbers;
+    const char *const *names;   /* With their count in `number`. */
 };
 
 #define sr_cell_null() ((struct sr_cell){0})
@@ -70,8 +68,6 @@ struct sr_cell {
     ((struct sr_cell){.known = true, .dict = (its_dict), .number = (stack)})
 #define sr_cell_names(list, count) \
     ((struct sr_cell){.known = true, .names = (list), .number = (int64_t)(count)})
-#define sr_cell_numbers(list, count) \
-    ((struct sr_cell){.known = true, .numbers = (list), .number = (int64_t)(count)})
 
 /* Null for NULL. */
 static inline struct sr_cell sr_cell_text(const char *text)

@@ -189,11 +189,6 @@ void sr_put_wrapped(FILE *file, const char *text, size_t indent, size_t width)
     putc('\n', file);
 }
 
-static void put_entity(FILE *file, char character)
-{
-    fprintf(file, "&#%d;", character);
-}
-
 static void put_after_backslash(FILE *file, char character)
 {
     fprintf(file, "\\%c", character);
@@ -207,11 +202,6 @@ static void put_as_hex(FILE *file, char character)
 static void put_twice(FILE *file, char character)
 {
     fprintf(file, "%c%c", character, character);
-}
-
-void sr_put_html(FILE *file, const char *text)
-{
-    put_replacing(file, text, "&<>\"'", put_entity);
 }
 
 void sr_put_markdown(FILE *file, const char *text)

@@ -31,7 +31,6 @@ void sr_put_spaces(FILE *file, size_t count);
 void sr_put_wrapped(FILE *file, const char *text, size_t indent, size_t width);
 
 /* As sr_put_text, for other readers. */
-void sr_put_html(FILE *file, const char *text);     /* An element's text, or a quoted attribute. */
 void sr_put_markdown(FILE *file, const char *text); /* A paragraph or a table cell. */
 void sr_put_folded(FILE *file, const char *text);   /* One frame of a folded stack: no ';'. */
 void sr_put_csv(FILE *file, const char *text);      /* One cell, which never runs as a formula. */

@@ -8,7 +8,6 @@ static void begin(struct sr_replay *replay, struct sr_live_cpu *cpu, enum sr_cpu
     cpu->open.start_ns = SR_MAX(since_ns, replay->totals.start_ns);
     cpu->open.use = use;
     cpu->open.thread = NULL;
-    cpu->open.irq_ns = cpu->open.softirq_ns = 0;
     cpu->thread = NULL;
     cpu->tid = SR_NO_TID;
     cpu->found = cpu->fresh = false;
@@ -99,17 +98,12 @@ static void deduce_run(struct sr_replay *replay, struct sr_live_cpu *cpu,
                        struct sr_live_thread *prev)
 {
     int64_t since_ns = SR_MAX(cpu->open.start_ns, prev ? prev->open.start_ns : 0);
-    struct sr_cpu_interval before = cpu->open;
 
-    if (since_ns > cpu->open.start_ns) {
+    if (since_ns > cpu->open.start_ns)
         report(replay, cpu, since_ns);
-        before.irq_ns = before.softirq_ns = 0;
-    }
     if (prev)
         sr_state_end_unknown(replay, prev, since_ns);
     run(replay, cpu, prev, since_ns, SR_INTERVAL_CUT_START | SR_INTERVAL_FOUND);
-    cpu->open.irq_ns = before.irq_ns;
-    cpu->open.softirq_ns = before.softirq_ns;
 }
 
 /* The switch is from something other than what the CPU was known to be running.
@@ -160,13 +154,8 @@ static void switch_out(struct sr_replay *replay, struct sr_live_cpu *cpu,
     if (cpu->depth || cpu->worker)
         sr_work_switch_out(replay, cpu, prev);
     report(replay, cpu, replay->now_ns);
-    if (!prev)
-        return;
-    if (prev->open.state == SR_RUNNING) {
-        prev->open.irq_ns = cpu->open.irq_ns;
-        prev->open.softirq_ns = cpu->open.softirq_ns;
-    }
-    sr_state_switch_out(replay, prev, event);
+    if (prev)
+        sr_state_switch_out(replay, prev, event);
 }
 
 static struct sr_live_thread *switch_in(struct sr_replay *replay, struct sr_live_cpu *cpu,

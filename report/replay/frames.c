@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define SIGNAL_DEPTH 5U
+
 /* For locking code that lies outside the two text sections, and kernels that do not show them. */
 static bool is_locking_name(const char *name)
 {
@@ -61,4 +63,19 @@ uint32_t sr_lock_caller(const struct sr_dict *dict, uint32_t kernel_stack)
             return stack->frames[i];
     }
     return 0;
+}
+
+bool sr_stack_sends_signal(const struct sr_dict *dict, uint32_t kernel_stack)
+{
+    const struct sr_stack *stack = sr_dict_stack(dict, kernel_stack);
+
+    for (uint32_t i = 0; stack && i < SR_MIN(stack->depth, SIGNAL_DEPTH); i++) {
+        const struct sr_frame *frame = sr_dict_frame(dict, stack->frames[i]);
+        const char *name = frame ? sr_dict_string(dict, frame->name) : NULL;
+
+        if (name && (strstr(name, "signal_wake_up") || strstr(name, "complete_signal") ||
+                     strstr(name, "zap_other_threads")))
+            return true;
+    }
+    return false;
 }

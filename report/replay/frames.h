@@ -1,4 +1,4 @@
-/* Who asked for a lock. Frames can be named late, so ask after the replay. */
+/* What a kernel stack says about a lock. */
 #ifndef SR_REPORT_REPLAY_FRAMES_H
 #define SR_REPORT_REPLAY_FRAMES_H
 
@@ -6,5 +6,7 @@
 
 /* The first frame of a kernel stack that is outside the locking code, or 0. */
 uint32_t sr_lock_caller(const struct sr_dict *dict, uint32_t kernel_stack);
+/* A waker that does so ends a wait for a lock without having held it. */
+bool sr_stack_sends_signal(const struct sr_dict *dict, uint32_t kernel_stack);
 
 #endif

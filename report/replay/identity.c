@@ -79,6 +79,7 @@ static void set_name(struct sr_replay *replay, struct sr_live_thread *thread, ui
     uint64_t key = (uint64_t)thread->seen.index << 32 | name;
     bool *held;
 
+    thread->seen.former_name = thread->seen.name;
     if (!name || name == thread->seen.name)
         return;
     thread->seen.name = name;

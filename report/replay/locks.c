@@ -1,4 +1,5 @@
 /* Pairs the begins and ends of lock contention. */
+#include "report/replay/frames.h"
 #include "report/replay/machine.h"
 
 #include <string.h>
@@ -73,7 +74,8 @@ void sr_locks_woken(const struct sr_replay *replay, struct sr_live_thread *threa
     struct sr_lock_wait *wait =
         thread->locks->count ? &thread->locks->waits[thread->locks->count - 1] : NULL;
 
-    if (!wait || wait->owner || !wait->flags || wait->flags == SR_LOCK_SPIN || waker == thread)
+    if (!wait || wait->owner || !wait->flags || wait->flags == SR_LOCK_SPIN || waker == thread ||
+        sr_stack_sends_signal(sr_reader_dict(replay->reader), thread->wake.kernel_stack))
         return;
     wait->owner = &waker->seen;
     wait->owner_inferred = true;

@@ -36,7 +36,6 @@ struct sr_move {
 struct sr_request {
     int64_t time_ns;
     const struct sr_thread *thread;
-    enum sr_context context;
     bool pending;
 };
 

@@ -152,14 +152,21 @@ static bool throttles_whole_queues(const struct sr_replay *replay)
     return !(sr_reader_header(replay->reader)->facts & SR_FACT_TASK_THROTTLING);
 }
 
+/* A quota does not hold these. */
+static bool is_real_time(const struct sr_thread *thread)
+{
+    return thread->policy == SR_POLICY_FIFO || thread->policy == SR_POLICY_RR ||
+           thread->policy == SR_POLICY_DEADLINE;
+}
+
 static struct queue *find_queue(const struct sr_replay *replay, const struct sr_live_thread *thread,
                                 uint32_t cpu)
 {
     const struct sr_live_cgroup *limit = limit_of(thread);
 
-    return limit && limit->has_queues
-               ? sr_map_find(&replay->throttled_queues, &(struct queue_key){limit->node, cpu})
-               : NULL;
+    if (!limit || !limit->has_queues || is_real_time(&thread->seen))
+        return NULL;
+    return sr_map_find(&replay->throttled_queues, &(struct queue_key){limit->node, cpu});
 }
 
 static struct sr_window *open_span(struct queue *queue)

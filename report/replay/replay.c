@@ -72,8 +72,7 @@ static void apply_loss(struct sr_replay *replay, struct sr_live_cpu *cpu,
         return;
     replay->totals.gaps++;
     add_saturating(&replay->totals.lost, event->lost.count);
-    if (event->lost.cause < SR_LOSS_CAUSES)
-        add_saturating(&replay->totals.lost_by_cause[event->lost.cause], event->lost.count);
+    add_saturating(&replay->totals.lost_by_cause[event->lost.cause], event->lost.count);
     if (callers->loss)
         sr_machine_check(replay, callers->loss(callers->context, event));
 }
@@ -318,8 +317,7 @@ bool sr_replay_run(struct sr_replay *replay, struct sr_window span, struct sr_er
     const struct sr_event *events;
     size_t count;
 
-    if (!sr_reader_seek(replay->reader, span.from_ns, err))
-        return false;
+    sr_reader_seek(replay->reader, span.from_ns);
     replay->totals.start_ns = sr_reader_position(replay->reader).start_ns;
     replay->routine_from_ns = replay->totals.start_ns;
     span.to_ns = SR_MAX(span.to_ns, replay->totals.start_ns);

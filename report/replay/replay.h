@@ -31,15 +31,22 @@ struct sr_replay_cgroup {
     uint64_t quota_ns, period_ns; /* The quota is 0 if there is none. */
 };
 
+#define SR_NICE_0_PRIORITY 120
+#define SR_POLICY_FIFO 1
+#define SR_POLICY_RR 2
+#define SR_POLICY_IDLE 5
+#define SR_POLICY_DEADLINE 6
+
 struct sr_thread {
     uint32_t index; /* Dense, in order of appearance. A reused tid is a new thread. */
     uint32_t tid;   /* The latest: an exec can change it. */
     uint32_t first_tid;
-    uint32_t tgid;  /* SR_NO_TID if not known. */
-    uint32_t flags; /* Of enum sr_thread_flags. */
-    uint32_t name;  /* The latest. */
-    bool forked;    /* It began in this pass, at start_ns. */
-    bool exited;    /* It ended in this pass, at end_ns. */
+    uint32_t tgid;        /* SR_NO_TID if not known. */
+    uint32_t flags;       /* Of enum sr_thread_flags. */
+    uint32_t name;        /* The latest. */
+    uint32_t former_name; /* Before the latest event that named it. */
+    bool forked;          /* It began in this pass, at start_ns. */
+    bool exited;          /* It ended in this pass, at end_ns. */
     bool has_attributes;
     void *data;               /* The observer's own: thread_data_bytes, zeroed. */
     int64_t start_ns, end_ns; /* Its lifetime in this pass. The end is set when it is reached. */
@@ -78,7 +85,6 @@ struct sr_kernel_work {
     int64_t queued_ns; /* The first raise, or the queueing; -1 if not seen. */
     /* The thread that queued the item, or made every raise, in task context; otherwise NULL. */
     const struct sr_thread *queuer;
-    enum sr_context queue_context; /* Of the queueing, or the first raise. */
 };
 
 /* What made a thread runnable. */
@@ -120,7 +126,6 @@ struct sr_interval {
     const struct sr_wake *wake;
     /* Throttled: the cgroup whose quota held it, or else its own. May be NULL. */
     const struct sr_replay_cgroup *cgroup;
-    int64_t irq_ns, softirq_ns; /* Running: what interrupts took, each moment counted once. */
 };
 
 /* A whole wait for a CPU, reported after its pieces. One that a gap hides is not reported. */
@@ -147,7 +152,6 @@ struct sr_cpu_interval {
     int64_t start_ns, end_ns;
     enum sr_cpu_use use;
     const struct sr_thread *thread; /* NULL unless busy. */
-    int64_t irq_ns, softirq_ns;
 };
 
 /* A switch, reported after the intervals and the delay that it ends. */

@@ -35,10 +35,7 @@ static inline void sr_routine_leave(struct sr_replay *replay, const struct sr_li
     if (replay->observer.interval) {
         open->end_ns = replay->now_ns;
         open->wake = NULL;
-        open->irq_ns = cpu->open.irq_ns;
-        open->softirq_ns = cpu->open.softirq_ns;
         SR_NOTIFY(replay, interval, open);
-        open->irq_ns = open->softirq_ns = 0;
     }
     open->state = voluntary ? sr_state_of_task(switched->state) : SR_RUNNABLE;
     open->flags = !voluntary                           ? SR_INTERVAL_PREEMPTED
@@ -92,7 +89,6 @@ static inline bool sr_routine_switch(struct sr_replay *replay, struct sr_live_cp
     cpu->since_ns = cpu->open.start_ns = replay->now_ns;
     cpu->open.use = next ? SR_USE_BUSY : SR_USE_IDLE;
     cpu->open.thread = sr_thread_seen(next);
-    cpu->open.irq_ns = cpu->open.softirq_ns = 0;
     cpu->thread = next;
     cpu->tid = switched->next_tid;
     cpu->found = false;

@@ -153,13 +153,8 @@ static void cut(struct sr_replay *replay, struct sr_live_thread *thread, int64_t
         report_wait(replay, thread, end_ns, SR_NO_CPU, 0);
         return;
     }
-    if (open->state == SR_RUNNING) {
-        open->irq_ns = replay->cpu_by_id[open->cpu]->open.irq_ns;
-        open->softirq_ns = replay->cpu_by_id[open->cpu]->open.softirq_ns;
-    }
     open->flags |= SR_INTERVAL_CUT_END;
     report_unless_empty(replay, open, end_ns);
-    open->irq_ns = open->softirq_ns = 0;
 }
 
 void sr_state_forget(struct sr_replay *replay, struct sr_live_thread *thread, int64_t until_ns,
@@ -233,10 +228,8 @@ void sr_state_switch_out(struct sr_replay *replay, struct sr_live_thread *thread
     enum sr_state state = sr_state_of_task(switched->state);
     uint32_t flags = switched->flags & SR_SWITCH_IOWAIT ? SR_INTERVAL_IOWAIT : 0;
 
-    if (open->state == SR_RUNNING) {
+    if (open->state == SR_RUNNING)
         report(replay, open, replay->now_ns, NULL);
-        open->irq_ns = open->softirq_ns = 0;
-    }
     if (switched->flags & SR_SWITCH_THROTTLED) {
         sr_quota_running(replay, thread, event->cpu); /* Its switch-in may have been lost. */
         sr_quota_throttled(replay, thread, event->cpu);
@@ -396,6 +389,9 @@ void sr_state_wakeup(struct sr_replay *replay, const struct sr_event *event)
 {
     struct sr_live_thread *thread = sr_thread_find(replay, event->wakeup.tid);
 
+    /* Its waking is complete, and so ends no later sleep. */
+    if (thread && thread->open.state == SR_RUNNING)
+        thread->has_wake = false;
     if (!thread || !sr_thread_is_asleep(thread) || thread->has_wake)
         return;
     if (replay->partial)

@@ -36,11 +36,8 @@ static void charge_innermost(struct sr_replay *replay, struct sr_live_cpu *cpu)
     top->self_ns += length_ns;
     if (cpu->worker)
         cpu->worker->work->item.self_ns -= length_ns;
-    if (slice.end_ns <= slice.start_ns)
-        return;
-    *(slice.hard ? &cpu->open.irq_ns : &cpu->open.softirq_ns) +=
-        slice.end_ns - SR_MAX(slice.start_ns, cpu->open.start_ns);
-    SR_NOTIFY(replay, interrupt, &slice);
+    if (slice.end_ns > slice.start_ns)
+        SR_NOTIFY(replay, interrupt, &slice);
 }
 
 void sr_work_charge(struct sr_replay *replay, struct sr_live_cpu *cpu)
@@ -124,15 +121,13 @@ static struct sr_kernel_work starting(const struct sr_replay *replay, const stru
                                    .name = name,
                                    .cpu = cpu->seen.id,
                                    .start_ns = replay->now_ns,
-                                   .queued_ns = -1,
-                                   .queue_context = SR_CONTEXT_UNKNOWN};
+                                   .queued_ns = -1};
 }
 
 static void answer(struct sr_kernel_work *work, const struct sr_request *request)
 {
     work->queued_ns = request->time_ns;
     work->queuer = request->thread;
-    work->queue_context = request->context;
 }
 
 static void raise_softirq(const struct sr_replay *replay, struct sr_live_cpu *cpu,
@@ -147,7 +142,7 @@ static void raise_softirq(const struct sr_replay *replay, struct sr_live_cpu *cp
         return;
     raise = &cpu->raises[softirq->vector];
     if (!raise->pending)
-        *raise = (struct sr_request){replay->now_ns, raiser, context, true};
+        *raise = (struct sr_request){replay->now_ns, raiser, true};
     else if (raise->thread != raiser)
         raise->thread = NULL;
 }
@@ -173,7 +168,6 @@ static void queue_item(struct sr_replay *replay, const struct sr_live_cpu *cpu,
     if (!sr_machine_check(replay, queueing))
         return;
     queueing->time_ns = replay->now_ns;
-    queueing->context = (enum sr_context)item->context;
     queueing->thread = item->context == SR_CONTEXT_TASK && replay->in_pass
                            ? sr_thread_seen(sr_thread_current(replay, cpu, item->tid))
                            : NULL;

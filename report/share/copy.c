@@ -17,8 +17,7 @@ struct copy {
 static bool read_stretch(struct sr_reader *reader, int64_t from_ns, int64_t last_ns,
                          sr_copy_visit_fn *visit, void *context, struct sr_error *err)
 {
-    if (!sr_reader_seek(reader, from_ns, err))
-        return false;
+    sr_reader_seek(reader, from_ns);
     for (;;) {
         const struct sr_event *events;
         size_t count;

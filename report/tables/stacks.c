@@ -64,6 +64,7 @@ static const struct sr_column columns[] = {
     {"waker_tid", "BY TID", SR_COLUMN_ID, SR_COLUMN_IF_ANY, 0},
     {"waker_name", "WOKEN BY", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
     {"user_status", NULL, SR_COLUMN_TEXT, 0, 0},
+    {NULL, "USER STACK", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
     {"kernel", "KERNEL", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
     {"user", "USER", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
     {0},
@@ -197,6 +198,7 @@ static bool add_row(const struct report *report, const struct row_key *key,
         sr_cell_id(key->waker.tid),
         sr_survey_cell(survey, key->waker.name),
         sr_cell_text(user ? sr_name_at(sr_stack_status_names, user->status) : NULL),
+        sr_cell_text(user ? sr_stack_status_text((enum sr_stack_status)user->status) : NULL),
         sr_cell_stack(survey->names, key->kernel_stack),
         sr_cell_stack(survey->names, key->user_stack),
     };
@@ -208,6 +210,8 @@ static void fold_stack(FILE *file, const struct sr_dict *names, uint32_t stack, 
 {
     struct sr_frame_label label;
 
+    if (sr_stack_mark(names, stack, &label))
+        fprintf(file, ";%s%s", label.text, suffix);
     for (size_t i = sr_stack_depth(names, stack); i--;) {
         fputc(';', file);
         sr_put_folded(file, sr_stack_name_at(names, stack, i, &label));

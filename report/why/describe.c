@@ -7,8 +7,6 @@
 #include <string.h>
 
 #define POLICY_BATCH 3
-#define POLICY_IDLE 5
-#define NICE_0_PRIORITY 120
 
 static void say_sleep(struct sr_phrase *what, const struct sr_dict *dict,
                       const struct sr_node_key *key)
@@ -122,10 +120,10 @@ static void say_priority(struct sr_phrase *detail, const struct sr_node *node)
         sr_say(detail, "deadline class");
     else if (node->priority < 100)
         sr_say(detail, "real-time priority %d", (int)(99 - node->priority));
-    else if (node->policy == POLICY_IDLE)
+    else if (node->policy == SR_POLICY_IDLE)
         sr_say(detail, "idle class");
     else
-        sr_say(detail, "nice %d%s", (int)(node->priority - NICE_0_PRIORITY),
+        sr_say(detail, "nice %d%s", (int)(node->priority - SR_NICE_0_PRIORITY),
                node->policy == POLICY_BATCH ? ", batch" : "");
 }
 

@@ -117,6 +117,8 @@ static bool add_figure(struct sr_table *table, const struct sr_profile *profile,
 {
     struct change change = {.what = figure->what};
 
+    if (!profile->compared[figure->topic])
+        return true;
     if (figure->topic == SR_TOPIC_DELAY)
         return add_percentile(table, profile, figure, 500, "median delay", err) &&
                add_percentile(table, profile, figure, 990, "p99 delay", err);
@@ -134,7 +136,8 @@ static void choose_topics(const struct sr_call *call, struct sr_input *const inp
     uint32_t facts = before->facts ^ after->facts, classes = before->classes ^ after->classes;
     bool same_stacks = !(facts & (SR_FACT_KERNEL_STACKS | SR_FACT_USER_STACKS));
 
-    profile->compared[SR_TOPIC_STATE] = profile->compared[SR_TOPIC_DELAY] = true;
+    profile->compared[SR_TOPIC_STATE] = profile->compared[SR_TOPIC_DELAY] =
+        !(facts & (SR_FACT_WAKINGS | SR_FACT_THROTTLING));
     profile->compared[SR_TOPIC_STACK] = same_stacks;
     profile->compared[SR_TOPIC_LOCK] = same_stacks && !(classes & SR_CLASS_LOCK);
     profile->compared[SR_TOPIC_WORK] =

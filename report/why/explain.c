@@ -49,13 +49,13 @@ static bool see_sleep_out(struct inquiry *inquiry, const struct sr_thread *threa
 {
     struct sr_stay *stay = unfinished_sleep(inquiry, &inquiry->history, thread), outcome;
     int64_t to_ns = inquiry->window.to_ns;
-    bool by_thread;
+    bool needs_history;
 
     if (!stay)
         return true;
-    if (!sr_sleep_outcome(inquiry->reader, inquiry->tid, to_ns - 1, &outcome, &by_thread, err))
+    if (!sr_sleep_outcome(inquiry->reader, inquiry->tid, to_ns - 1, &outcome, &needs_history, err))
         return false;
-    if (by_thread)
+    if (needs_history)
         return load(inquiry, to_ns, FIRST_STRETCH_NS, outcome.span.end_ns, err);
     stay->span.end_ns = SR_MAX(stay->span.end_ns, outcome.span.end_ns);
     stay->ending = outcome.ending;

@@ -246,7 +246,7 @@ static bool publish(const struct inquest *inquest, struct story *story)
         .name = lead->thread ? sr_dict_string(input->dict, lead->thread->name) : NULL,
         .cpu = lead->tally.cpu,
         .count = lead->tally.count,
-        .worst_ns = sr_tally_worst_ns(&lead->tally),
+        .worst_ns = sr_stall_tally_worst_ns(&lead->tally),
         .total_ns = lead->tally.total_ns,
         .usual_ns = lead->usual_ns,
     };

@@ -178,7 +178,7 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
         .span = {interval->start_ns, interval->end_ns},
         .thread = thread,
         .use = interval->use,
-        .priority = INT16_MAX,
+        .priority = SR_NO_PRIORITY,
     };
 
     if (!admit(context, occupancy.span, sizeof(occupancy)))
@@ -217,10 +217,7 @@ static bool on_lock(void *context, const struct sr_lock_wait *wait)
     };
     struct sr_thread_past *past;
 
-    /* Spinning inside an interrupt is part of that interrupt's time. */
-    if (!wait->thread || (wait->context != SR_CONTEXT_TASK && wait->context != SR_CONTEXT_UNKNOWN))
-        return true;
-    if (!admit(context, stay.span, sizeof(stay)))
+    if (!sr_lock_wait_is_threads(wait) || !admit(context, stay.span, sizeof(stay)))
         return true;
     past = wait->thread->data;
     /* The outer wait stands for those nested in it. */

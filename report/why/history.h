@@ -51,6 +51,8 @@ struct sr_sighting {
     uint32_t kernel_stack, user_stack;
 };
 
+#define SR_NO_PRIORITY INT16_MAX
+
 struct sr_occupancy {
     struct sr_span span;
     const struct sr_thread *thread;
@@ -110,6 +112,13 @@ static inline const struct sr_thread *sr_wake_sender(const struct sr_wake *wake)
     return wake->source.work_class == SR_WORK_SOFTIRQ && wake->source.number == net_rx
                ? wake->source.queuer
                : NULL;
+}
+
+/* Spinning inside an interrupt is part of that interrupt's time. */
+static inline bool sr_lock_wait_is_threads(const struct sr_lock_wait *wait)
+{
+    return wait->thread &&
+           (wait->context == SR_CONTEXT_TASK || wait->context == SR_CONTEXT_UNKNOWN);
 }
 
 /* Fills in how a sleep ended. `wake` may be NULL. */

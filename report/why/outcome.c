@@ -4,7 +4,7 @@ struct probe {
     struct sr_replay *replay;
     uint32_t tid;
     int64_t time_ns;
-    bool found, by_thread;
+    bool found, by_thread, was_no_sleep;
     struct sr_stay stay;
 };
 
@@ -16,6 +16,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         return true;
     sr_replay_stop(probe->replay);
     probe->stay.state = (uint8_t)interval->state;
+    probe->was_no_sleep |= interval->wake && interval->wake->early;
     if (interval->since_ns > probe->time_ns || !sr_stay_is_asleep(&probe->stay))
         return true;
     probe->found = true;
@@ -38,12 +39,14 @@ static bool run_probe(struct sr_reader *reader, struct probe *probe, struct sr_w
     if (!probe->replay)
         return sr_fail_memory(err);
     ok = sr_replay_run(probe->replay, span, err);
+    if (probe->was_no_sleep)
+        probe->stay.span.end_ns = sr_replay_totals(probe->replay)->end_ns;
     sr_replay_free(probe->replay);
     return ok;
 }
 
 bool sr_sleep_outcome(struct sr_reader *reader, uint32_t tid, int64_t time_ns, struct sr_stay *stay,
-                      bool *by_thread, struct sr_error *err)
+                      bool *needs_history, struct sr_error *err)
 {
     const struct sr_reader_status *status = sr_reader_status(reader);
     struct probe probe = {.tid = tid, .time_ns = time_ns};
@@ -68,6 +71,6 @@ bool sr_sleep_outcome(struct sr_reader *reader, uint32_t tid, int64_t time_ns, s
     if (!run_probe(reader, &probe, (struct sr_window){from_ns, INT64_MAX}, err))
         return false;
     *stay = probe.stay;
-    *by_thread = probe.by_thread;
+    *needs_history = probe.by_thread || probe.was_no_sleep;
     return true;
 }

@@ -5,8 +5,10 @@
 #include "report/why/history.h"
 
 /* Gives the end and the ending of the sleep that the thread is in at `time_ns`. The stay names no
- * threads; *by_thread says whether one had a hand in the waking. */
+ * threads; *needs_history says that one had a hand in the waking, or that an early waking makes it
+ * a wait for a CPU. */
 SR_MUST_CHECK bool sr_sleep_outcome(struct sr_reader *reader, uint32_t tid, int64_t time_ns,
-                                    struct sr_stay *stay, bool *by_thread, struct sr_error *err);
+                                    struct sr_stay *stay, bool *needs_history,
+                                    struct sr_error *err);
 
 #endif

@@ -42,11 +42,6 @@ static int64_t clipped(const struct pass *pass, uint32_t cpu, int64_t start_ns, 
                : 0;
 }
 
-static void add_capped(int64_t *total_ns, int64_t ns)
-{
-    *total_ns += SR_MIN(ns, INT64_MAX - *total_ns);
-}
-
 static bool add_sum(struct pass *pass, struct sum_key key, int64_t ns)
 {
     int64_t *total_ns;
@@ -55,7 +50,7 @@ static bool add_sum(struct pass *pass, struct sum_key key, int64_t ns)
         return true;
     total_ns = sr_map_put(&pass->sums, &key);
     if (total_ns)
-        add_capped(total_ns, ns);
+        *total_ns = sr_add_ns(*total_ns, ns);
     return total_ns != NULL;
 }
 
@@ -133,7 +128,7 @@ static bool add_time(const struct pass *pass, enum sr_topic topic, const char *n
 
     if (!figure)
         return false;
-    add_capped(&figure->ns[pass->side], ns);
+    figure->ns[pass->side] = sr_add_ns(figure->ns[pass->side], ns);
     figure->idle = figure->idle && idle;
     return true;
 }

@@ -22,40 +22,32 @@
 /* Past this many, a thread's shorter waits at new ones are counted together. */
 #define MAX_PLACES 65536
 
-#define NICE_0_PRIORITY 120
-#define POLICY_IDLE 5
-
-static int64_t add_capped(int64_t a, int64_t b)
-{
-    return a > INT64_MAX - b ? INT64_MAX : a + b;
-}
-
-void sr_tally_merge(struct sr_tally *into, const struct sr_tally *from)
+void sr_stall_tally_merge(struct sr_stall_tally *into, const struct sr_stall_tally *from)
 {
     into->count += from->count;
-    into->total_ns = add_capped(into->total_ns, from->total_ns);
-    if (sr_tally_worst_ns(from) > sr_tally_worst_ns(into)) {
+    into->total_ns = sr_add_ns(into->total_ns, from->total_ns);
+    if (sr_stall_tally_worst_ns(from) > sr_stall_tally_worst_ns(into)) {
         into->worst = from->worst;
         into->tid = from->tid;
         into->cpu = from->cpu;
     }
 }
 
-static struct sr_tally one(const struct sr_scan *scan, const struct sr_thread *thread, uint32_t cpu,
-                           int64_t start_ns, int64_t end_ns)
+static struct sr_stall_tally one(const struct sr_scan *scan, const struct sr_thread *thread,
+                                 uint32_t cpu, int64_t start_ns, int64_t end_ns)
 {
     start_ns = SR_MIN(SR_MAX(start_ns, scan->input->start_ns), end_ns);
-    return (struct sr_tally){
+    return (struct sr_stall_tally){
         1, end_ns - start_ns, {start_ns, end_ns}, thread ? thread->tid : SR_NO_TID, cpu};
 }
 
-static bool is_wanted(const struct sr_scan *scan, const struct sr_tally *stall)
+static bool is_wanted(const struct sr_scan *scan, const struct sr_stall_tally *stall)
 {
     return sr_window_overlap(scan->window, stall->worst.from_ns, stall->worst.to_ns) &&
            sr_filter_has_cpu(&scan->input->call->filter, stall->cpu);
 }
 
-static bool add_stall(struct sr_scan *scan, struct sr_stall_key key, struct sr_tally stall,
+static bool add_stall(struct sr_scan *scan, struct sr_stall_key key, struct sr_stall_tally stall,
                       const struct sr_kernel_work *work)
 {
     struct sr_stalls *stalls;
@@ -65,9 +57,9 @@ static bool add_stall(struct sr_scan *scan, struct sr_stall_key key, struct sr_t
     stalls = sr_map_put(&scan->stalls, &key);
     if (!stalls)
         return false;
-    if (work && sr_tally_worst_ns(&stall) > sr_tally_worst_ns(&stalls->tally))
+    if (work && sr_stall_tally_worst_ns(&stall) > sr_stall_tally_worst_ns(&stalls->tally))
         stalls->work = *work;
-    sr_tally_merge(&stalls->tally, &stall);
+    sr_stall_tally_merge(&stalls->tally, &stall);
     return true;
 }
 
@@ -79,7 +71,7 @@ static bool on_delay(void *context, const struct sr_delay *delay)
     if (delay->delay_ns < limit_ns)
         return true;
     if (thread->has_attributes && delay->delay_ns < HUMBLE_DELAY_NS &&
-        (thread->priority > NICE_0_PRIORITY || thread->policy == POLICY_IDLE))
+        (thread->priority > SR_NICE_0_PRIORITY || thread->policy == SR_POLICY_IDLE))
         return true;
     /* Where a quota held it for most of the wait, that is the finding. */
     if (delay->delay_ns < (delay->end_ns - delay->start_ns) / 2)
@@ -90,8 +82,7 @@ static bool on_delay(void *context, const struct sr_delay *delay)
 
 static bool on_lock(void *context, const struct sr_lock_wait *wait)
 {
-    if (wait->end_ns - wait->start_ns < LOCK_WAIT_NS || !wait->thread ||
-        wait->context != SR_CONTEXT_TASK)
+    if (wait->end_ns - wait->start_ns < LOCK_WAIT_NS || !sr_lock_wait_is_threads(wait))
         return true;
     return add_stall(context, (struct sr_stall_key){SR_SYMPTOM_LOCK, wait->thread->index, 0, 0},
                      one(context, wait->thread, wait->cpu, wait->start_ns, wait->end_ns), NULL);
@@ -161,7 +152,7 @@ static bool add_sleep(struct sr_scan *scan, const struct sr_interval *sleep)
     struct sr_scanned *scanned = thread->data;
     struct sr_wait_key key = {thread->index, class_of(scan, sleep), sleep->kernel_stack,
                               sleep->user_stack};
-    struct sr_tally wait = one(scan, thread, sleep->cpu, sleep->since_ns, sleep->end_ns);
+    struct sr_stall_tally wait = one(scan, thread, sleep->cpu, sleep->since_ns, sleep->end_ns);
     int64_t window_ns = scan->window.to_ns - scan->window.from_ns;
     bool cut = sleep->flags & (SR_INTERVAL_CUT_START | SR_INTERVAL_CUT_END);
     struct sr_waits *waits;
@@ -180,14 +171,14 @@ static bool add_sleep(struct sr_scan *scan, const struct sr_interval *sleep)
     if (cut && !sleep->wake && wait.worst.from_ns <= scan->window.from_ns + window_ns / 10 &&
         sleep->end_ns >= scan->window.to_ns)
         waits->throughout = true;
-    sr_tally_merge(&waits->all, &wait);
+    sr_stall_tally_merge(&waits->all, &wait);
     if (key.wait_class == SR_WAIT_TIMER || cut)
         return true;
     note_waker(waits, thread, waker);
     if (wait.total_ns >= SR_LONG_WAIT_NS) {
-        if (wait.total_ns > sr_tally_worst_ns(&waits->slow))
+        if (wait.total_ns > sr_stall_tally_worst_ns(&waits->slow))
             waits->worst_waker = waker;
-        sr_tally_merge(&waits->slow, &wait);
+        sr_stall_tally_merge(&waits->slow, &wait);
     }
     return sr_histogram_add(&waits->lengths, wait.total_ns);
 }
@@ -221,8 +212,8 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
     struct sr_scan *scan = context;
     int64_t *total_ns = &scan->cpu_ns[interval->use];
 
-    *total_ns = add_capped(*total_ns,
-                           sr_window_overlap(scan->window, interval->start_ns, interval->end_ns));
+    *total_ns =
+        sr_add_ns(*total_ns, sr_window_overlap(scan->window, interval->start_ns, interval->end_ns));
     return true;
 }
 
@@ -268,7 +259,7 @@ static bool on_counter(void *context, const struct sr_event *event, uint64_t inc
     struct sr_scan *scan = context;
 
     if (event->counter.kind == SR_COUNTER_STEAL_NS && sr_input_covers(scan->input, event->time_ns))
-        scan->steal_ns = add_capped(scan->steal_ns, (int64_t)SR_MIN(increase, (uint64_t)INT64_MAX));
+        scan->steal_ns = sr_add_ns(scan->steal_ns, (int64_t)SR_MIN(increase, (uint64_t)INT64_MAX));
     return true;
 }
 

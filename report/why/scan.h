@@ -29,7 +29,7 @@ enum sr_symptom {
     SR_SYMPTOMS
 };
 
-struct sr_tally {
+struct sr_stall_tally {
     uint64_t count;
     int64_t total_ns;
     struct sr_window worst;
@@ -43,7 +43,7 @@ struct sr_stall_key {
 };
 
 struct sr_stalls {
-    struct sr_tally tally;
+    struct sr_stall_tally tally;
     struct sr_kernel_work work; /* The worst interrupt. */
 };
 
@@ -61,8 +61,8 @@ struct sr_wait_key {
 
 /* One thread's sleeps at one place. */
 struct sr_waits {
-    struct sr_histogram lengths; /* Of whole sleeps that no timer ended. */
-    struct sr_tally all, slow;   /* Slow is SR_LONG_WAIT_NS or more. */
+    struct sr_histogram lengths;     /* Of whole sleeps that no timer ended. */
+    struct sr_stall_tally all, slow; /* Slow is SR_LONG_WAIT_NS or more. */
     /* The thread that ends most of them, by majority vote, and the one that ended the worst. */
     const struct sr_thread *usual_waker, *worst_waker;
     uint64_t lead;
@@ -104,9 +104,9 @@ SR_MUST_CHECK bool sr_scan_run(const struct sr_input *input, struct sr_scan *out
 void sr_scan_free_tallies(struct sr_scan *scan);
 void sr_scan_free(struct sr_scan *scan);
 
-void sr_tally_merge(struct sr_tally *into, const struct sr_tally *from);
+void sr_stall_tally_merge(struct sr_stall_tally *into, const struct sr_stall_tally *from);
 
-static inline int64_t sr_tally_worst_ns(const struct sr_tally *tally)
+static inline int64_t sr_stall_tally_worst_ns(const struct sr_stall_tally *tally)
 {
     return tally->worst.to_ns - tally->worst.from_ns;
 }

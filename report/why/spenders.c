@@ -1,6 +1,7 @@
 #include "report/why/spenders.h"
 
 #include "base/units.h"
+#include "report/cli/filter.h"
 #include "report/why/phrase.h"
 
 #include <string.h>
@@ -24,10 +25,7 @@ struct audit {
 
 static bool is_within(const char *path, const char *ancestor)
 {
-    size_t length = strlen(ancestor);
-
-    return path && length && strncmp(path, ancestor, length) == 0 &&
-           (path[length] == '\0' || path[length] == '/' || ancestor[length - 1] == '/');
+    return path && *ancestor && sr_cgroup_is_within(path, ancestor);
 }
 
 static bool on_interval(void *context, const struct sr_interval *interval)

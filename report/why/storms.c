@@ -7,7 +7,7 @@
 #define MIN_PER_SECOND 30
 
 struct storm {
-    struct sr_tally tally; /* Processes, their CPU time, and the span of their births. */
+    struct sr_stall_tally tally; /* Processes, their CPU time, and the span of their births. */
     const struct sr_thread *child;
     uint64_t lead;
     /* A burst counts, though the parent be quiet for the rest of a long trace. */

@@ -34,12 +34,13 @@ bool sr_suspects_add(struct sr_suspects *suspects, uint64_t group, struct sr_sus
         return sr_array_push(&suspects->list, suspect);
     }
     known = &suspects->list.items[*place - 1];
-    merged =
-        sr_tally_worst_ns(&suspect.tally) > sr_tally_worst_ns(&known->tally) ? suspect : *known;
+    merged = sr_stall_tally_worst_ns(&suspect.tally) > sr_stall_tally_worst_ns(&known->tally)
+                 ? suspect
+                 : *known;
     merged.order = known->order;
     merged.thread_count = known->thread_count + (suspect.thread != known->thread);
     merged.tally = known->tally;
-    sr_tally_merge(&merged.tally, &suspect.tally);
+    sr_stall_tally_merge(&merged.tally, &suspect.tally);
     *known = merged;
     return true;
 }
@@ -80,7 +81,7 @@ static bool add_stalls(const struct sr_scan *scan, size_t index, struct sr_suspe
     if (!is_victim(scan, thread))
         return true;
     if (key->symptom == SR_SYMPTOM_THROTTLED)
-        return sr_tally_worst_ns(&stalls->tally) < MIN_THROTTLED_NS ||
+        return sr_stall_tally_worst_ns(&stalls->tally) < MIN_THROTTLED_NS ||
                sr_suspects_add(out, key->detail, suspect);
     return sr_suspects_add(out, name_group(scan, thread), suspect);
 }
@@ -88,7 +89,7 @@ static bool add_stalls(const struct sr_scan *scan, size_t index, struct sr_suspe
 /* The median, if the worst wait is far beyond it and beyond most others; or -1. */
 static int64_t usual_wait(const struct sr_waits *waits)
 {
-    int64_t worst_ns = sr_tally_worst_ns(&waits->slow), median_ns;
+    int64_t worst_ns = sr_stall_tally_worst_ns(&waits->slow), median_ns;
 
     if (!waits->slow.count || waits->lengths.count < MIN_WAITS_FOR_USUAL)
         return -1;
@@ -184,7 +185,7 @@ static enum sr_symptom judge_waits(const struct sr_scan *scan, const struct sr_w
                                    struct sr_suspect *suspect)
 {
     const struct sr_wait_key *key = &suspect->place;
-    int64_t worst_ns = sr_tally_worst_ns(&waits->all);
+    int64_t worst_ns = sr_stall_tally_worst_ns(&waits->all);
     enum sr_habit habit = worst_ns >= SR_LONG_WAIT_NS ? habit_at(scan, key) : SR_HABIT_UNKNOWN;
 
     suspect->tally = waits->all;
@@ -198,7 +199,7 @@ static enum sr_symptom judge_waits(const struct sr_scan *scan, const struct sr_w
         return worst_ns >= LONG_BLOCK_NS || has_much_io(scan, suspect->thread, key->user_stack)
                    ? SR_SYMPTOM_IO
                    : SR_SYMPTOMS;
-    if (waits->slow.count && sr_tally_worst_ns(&waits->slow) == worst_ns)
+    if (waits->slow.count && sr_stall_tally_worst_ns(&waits->slow) == worst_ns)
         suspect->tally = waits->slow;
     suspect->usual_ns = usual_wait(waits);
     if (habit == SR_HABIT_MUTEX || habit == SR_HABIT_KERNEL_LOCK)
@@ -260,7 +261,8 @@ static int precedence(const struct sr_suspect *suspect)
 static int compare_suspects(const void *a, const void *b)
 {
     const struct sr_suspect *left = a, *right = b;
-    int64_t left_ns = sr_tally_worst_ns(&left->tally), right_ns = sr_tally_worst_ns(&right->tally);
+    int64_t left_ns = sr_stall_tally_worst_ns(&left->tally),
+            right_ns = sr_stall_tally_worst_ns(&right->tally);
 
     if (precedence(left) != precedence(right))
         return precedence(left) - precedence(right);

@@ -8,7 +8,7 @@ struct sr_suspect {
     enum sr_symptom symptom;
     /* Of the worst case. NULL for an interrupt on an idle CPU; a storm's parent. */
     const struct sr_thread *thread;
-    struct sr_tally tally;
+    struct sr_stall_tally tally;
     uint32_t thread_count; /* Threads of one name, or of one cgroup, are one suspect. */
     int64_t usual_ns;      /* Or -1. */
     /* It may just be waiting for work: believe it only if something held up its waker. */

@@ -8,7 +8,6 @@
 #include "report/why/history.h"
 
 #define SR_NO_NODE UINT32_MAX
-#define SR_NO_PRIORITY INT16_MAX
 
 struct sr_node_key {
     uint32_t parent; /* Precedes the node; or SR_NO_NODE. */

@@ -35,7 +35,7 @@ static void judge_interrupt(const struct sr_scan *scan, const struct sr_suspect 
         sr_say(&out->text, ",");
     }
     sr_say(&out->text, " held CPU %lu for %s", (unsigned long)work->cpu,
-           sr_show_time(sr_tally_worst_ns(&suspect->tally)).text);
+           sr_show_time(sr_stall_tally_worst_ns(&suspect->tally)).text);
 }
 
 static void judge_storm(const struct sr_scan *scan, const struct sr_suspect *suspect,
@@ -47,7 +47,7 @@ static void judge_storm(const struct sr_scan *scan, const struct sr_suspect *sus
            sr_show_count(suspect->tally.count).text);
     say_name(&out->text, scan, suspect->child);
     sr_say(&out->text, ", in %s; they used %s of CPU",
-           sr_show_time(sr_tally_worst_ns(&suspect->tally)).text,
+           sr_show_time(sr_stall_tally_worst_ns(&suspect->tally)).text,
            sr_show_time(suspect->tally.total_ns).text);
 }
 
@@ -156,7 +156,7 @@ static void judge_stall(const struct sr_scan *scan, const struct sr_suspect *sus
         out->kind = SR_FINDING_TRIGGER;
         say_trigger(scan, &out->text);
     }
-    sr_say_explanation(&out->text, explanation, sr_tally_worst_ns(&suspect->tally));
+    sr_say_explanation(&out->text, explanation, sr_stall_tally_worst_ns(&suspect->tally));
 }
 
 /* A longer stall is judged by its end, so that a summary takes few passes. */

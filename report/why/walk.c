@@ -1,5 +1,6 @@
 #include "report/why/walk.h"
 
+#include "report/replay/frames.h"
 #include "report/why/charge.h"
 
 #define MAX_SHOWN_HOPS 8
@@ -154,15 +155,17 @@ static bool follow_lock(struct sr_walk *walk, const struct wait *wait)
 {
     const struct sr_hop *current = top(walk);
     const struct sr_stay *sleep = wait->sleep;
+    const struct sr_dict *dict = sr_reader_dict(sr_replay_reader(walk->history->replay));
+    bool was_released = sleep->waker && !sr_stack_sends_signal(dict, sleep->waker_kernel_stack);
     struct sr_hop hop = wait->next;
 
-    hop.thread = sleep->waker ? sleep->waker : wait->lock->owner;
+    hop.thread = was_released ? sleep->waker : wait->lock->owner;
     if (!hop.thread)
         return push_end(walk, wait, SR_STEP_UNWOKEN, 0);
     hop.holds_lock = true;
     hop.lock = wait->lock->lock;
-    hop.inferred = !sleep->waker;
-    if (sleep->waker) {
+    hop.inferred = !was_released;
+    if (was_released) {
         hop.release_kernel_stack = sleep->waker_kernel_stack;
         hop.release_user_stack = sleep->waker_user_stack;
     }

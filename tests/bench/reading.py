@@ -6,18 +6,13 @@ from functools import partial
 from bench.measure import Spread, figure, interleave, measure, table, verdict
 from bench.recording import messaging_workload, pipe_workload
 from bench.tracers import PERF_SCHED, REC_LEAN, Perf, perf
-from support.programs import BUILD, REP, run
+from support.incident import generate
+from support.programs import REP
 
 REPORTS = [
     *("summary", "info", "check", "threads", "latency", "cpus", "wakeups", "stacks", "kwork"),
     *("locks", "why -t 1001", "timehist", "map", "dump"),
 ]
-
-
-def generate(path, **settings):
-    words = (f"{key}={value}" for key, value in settings.items())
-    run(BUILD / "tests/bench/gentrace", path, *words, timeout=900)
-    return path
 
 
 def _report(name, path):

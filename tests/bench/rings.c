@@ -162,8 +162,8 @@ static bool count_cpus(struct bench *bench, uint32_t *cpu_count, struct sr_error
         for (size_t i = 0; i < count; i++)
             *cpu_count = SR_MAX(*cpu_count, events[i].cpu + 1); /* SR_NO_CPU wraps to 0. */
     } while (count);
-    return (*cpu_count || sr_fail(err, SR_BAD_INPUT, "the trace has no events")) &&
-           sr_reader_seek(bench->reader, 0, err);
+    sr_reader_seek(bench->reader, 0);
+    return *cpu_count || sr_fail(err, SR_BAD_INPUT, "the trace has no events");
 }
 
 static bool make_rings(struct bench *bench, uint32_t cpu_count)

@@ -73,3 +73,18 @@ def test_what_only_one_trace_recorded_is_not_compared(tmp_path):
     bad = busy_kernel(tmp_path / "bad", 30 * MS)
     assert changes(good, bad) == {}
     assert "'lock' is not compared" in rep("diff", good, bad).stderr
+
+
+def test_states_are_not_compared_if_one_trace_lacks_wakings(tmp_path):
+    traces = Trace(tmp_path / "a.sched", facts="throttling"), Trace(tmp_path / "b.sched")
+    for trace in traces:
+        trace.cpus(0)
+        trace.thread(10, "app")
+        for start_ns in range(0, 1000 * MS, 10 * MS):
+            if trace is traces[1]:
+                trace.waking(start_ns + MS, 0, 10)
+            trace.switch(start_ns + 2 * MS, 0, 0, 10)
+            trace.switch(start_ns + 7 * MS, 0, 10, 0)
+    result = rep("diff", *(trace.write(1000 * MS) for trace in traces))
+    assert "runnable" not in result.stdout
+    assert "'state' is not compared" in result.stderr

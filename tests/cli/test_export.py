@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import gzip
 import io
 import json
 import os
@@ -283,3 +284,20 @@ def test_speedscope_reads_folded_stacks(incident, tmp_path):
 )
 def test_a_wrong_export_says_what_is_valid(incident, options, advice):
     assert advice in rep("export", incident, "-o", "-", *options, status=2).stderr
+
+
+def test_an_ftrace_rename_has_the_old_name():
+    text = rep("export", "--format", "ftrace", SOURCE / "samples/chain.sched", "-o", "-").stdout
+    assert "oldcomm=planted newcomm=janitor" in text
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["stacks", "stacks --folded", "export --format perfetto -o -", "export --format pprof -o -"],
+)
+def test_a_partial_stack_is_marked(trace, call):
+    trace.thread(7, "app")
+    trace.switch(MS, 0, 0, 7)
+    trace.switch(2 * MS, 0, 7, 0, "S", user_stack=["#truncated", "inner", "outer"])
+    output = rep(*call.split(), trace.write(5 * MS), binary=True).stdout
+    assert b"cut short" in (gzip.decompress(output) if "pprof" in call else output)

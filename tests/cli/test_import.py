@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from support.programs import rep, rep_json, rep_lines
+from support.programs import SOURCE, rep, rep_json, rep_lines
 from support.tables import delays, pick, states, table
 from support.trace import MS, US
 
@@ -344,3 +344,29 @@ def test_what_cannot_be_imported_gets_advice_and_no_file(imported, text, advice)
 def test_a_trace_needs_no_import(imported, trace):
     imported(trace.write(MS).read_bytes(), status=1)
     assert "a trace already" in imported.log
+
+
+@pytest.mark.parametrize("width", [64, 80, 100, 110, 120, 132])
+def test_a_terminals_edge_may_fall_in_any_field(imported, width):
+    sample = SOURCE / "samples/chain.sched"
+    text = rep("export", "--format", "ftrace", sample, "--from", "1ms", "-o", "-").stdout
+    text = re.sub(r"(?m)^#.*\n", "", text)
+    clean = rep("dump", imported(text)).stdout
+    folded = imported(wrapped(text, lambda line: re.findall(f".{{1,{width}}}", line)))
+    assert rep("dump", folded).stdout == clean
+
+
+def test_a_name_may_look_like_a_comment(imported):
+    lines = [
+        line.replace(NAMES[7], "# x").replace("# x-", "   # x-") for line in lines_of("ftrace")
+    ]
+    assert rep_json("info", imported(lines))["events"] == len(lines)
+
+
+def test_nothing_private_passes_for_the_kernels(imported, tmp_path):
+    lines = [re.sub("prev_state=[SD]", "prev_state=I", line) for line in lines_of("ftrace")]
+    lines[5:5] = ["a-8 [001] d..2. 5.000202: <stack trace>", " => schedule", " => ffffffffc0a01234"]
+    rep("redact", imported(lines), "-o", tmp_path / "public.sched")
+    dump = rep("dump", tmp_path / "public.sched", "--stacks").stdout
+    assert "schedule" in dump
+    assert [word for word in (NAMES[7], NAMES[8], "c0a01234") if word in dump] == []

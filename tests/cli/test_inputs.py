@@ -3,6 +3,7 @@
 import base64
 import gzip
 import io
+import json
 import os
 import resource
 import signal
@@ -16,9 +17,9 @@ import zlib
 import pytest
 
 from support.incident import generate
-from support.programs import REP, rep, run
+from support.programs import REP, rep, rep_json, run
 from support.terminal import on_terminal
-from support.trace import MS
+from support.trace import MS, SECOND, Trace
 
 
 @pytest.fixture(scope="module")
@@ -200,3 +201,15 @@ def test_a_full_standard_output_is_an_error(path):
 
 def test_binary_output_is_kept_off_a_terminal(path):
     assert "is a terminal" in on_terminal("export", path, "--format", "pprof", "-o", "-", status=2)
+
+
+def test_a_stream_that_is_damaged_at_its_start_is_read_to_its_end(tmp_path):
+    path = generate(tmp_path / "trace.sched", events=100_000)
+    path.write_bytes(bytes(4) + path.read_bytes()[4:])
+    piped = rep("check", "-", "--json", input=path.read_bytes(), binary=True, status=3)
+    assert json.loads(piped.stdout)["events"] == rep_json("info", path)["events"] > 90_000
+
+
+def test_a_date_in_2050_is_shown_as_it_is(tmp_path):
+    trace = Trace(tmp_path / "trace.sched", wall_offset_ns=2_524_608_000 * SECOND)
+    assert "2050-01-01" in rep("info", trace.write(SECOND)).stdout

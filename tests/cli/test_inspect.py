@@ -6,6 +6,8 @@ import re
 
 import pytest
 
+from support.assembler import Assembler
+from support.conformance import tick
 from support.programs import SOURCE, rep, rep_json, rep_lines
 from support.tables import pick
 from support.trace import MS, Trace
@@ -147,3 +149,42 @@ def test_dump_filters_on_any_name_and_prints_the_name_of_the_time(trace):
     assert [event["time_ns"] for event in rep_lines("dump", path, "--checkpoint", "-t", 11)] == [
         *(-1, -1, 4 * MS)
     ]
+
+
+SAMPLE = SOURCE / "samples/chain.sched"
+
+
+@pytest.mark.parametrize("command", ["check", "info"])
+def test_an_unreadable_file_is_named_and_the_rest_are_still_read(command):
+    bad = SOURCE / "spec/conformance/refused-tid.sched"
+    result = rep(command, SAMPLE, bad, SAMPLE, "--json", status=1)
+    assert bad.name in result.stderr
+    assert len(result.stdout.splitlines()) == 2
+
+
+def test_each_missing_stretch_counts_as_damage(tmp_path):
+    file = Assembler().segment()
+    for number in range(10):
+        file.round((number + 1) * MS, tick(0, number * MS + 5, 300))
+    chunks = file.close().chunks
+    (tmp_path / "holes").write_bytes(b"".join(chunks[:6] + chunks[8:14] + chunks[16:-2]))
+    assert len(rep_json("info", tmp_path / "holes")["damage"]) == 2
+
+
+def test_the_checkpoint_is_filtered_like_the_events_and_leads_up_to_the_window():
+    by_tid = rep("dump", SAMPLE, "--checkpoint", "-t", 1).stdout
+    assert rep("dump", SAMPLE, "--checkpoint", "-p", 1).stdout == by_tid != ""
+    whole = rep("dump", SAMPLE, "--checkpoint").stdout
+    assert rep("dump", SAMPLE, "--checkpoint", "--from", "1s").stdout == whole
+
+
+@pytest.mark.parametrize("folder", ["/sys/fs/cgroup", "/sys/fs/cgroup/", "/sys/fs/cgroup/*"])
+def test_a_cgroup_may_be_given_by_its_folder(folder):
+    expected = rep_json("threads", SAMPLE, "--cgroup", "/")
+    assert rep_json("threads", SAMPLE, "--cgroup", folder) == expected
+    assert expected["threads"]
+
+
+def test_a_size_may_be_pasted_as_it_is_printed(tmp_path):
+    rep("cut", SAMPLE, "--max-size", "1.25", "MiB", "-o", tmp_path / "cut.sched")
+    assert rep("dump", tmp_path / "cut.sched").stdout == rep("dump", SAMPLE).stdout

@@ -202,3 +202,15 @@ def test_wrong_calls_lose_nothing(private, options, status, message):
     assert message in rep("redact", *options, cwd=private.parent, status=status).stderr
     assert private.read_bytes() == before
     assert list(private.parent.iterdir()) == [private]
+
+
+def test_reveal_does_not_replace_its_map(private, names):
+    redact(private, "--map", names)
+    before = names.read_text()
+    rep("redact", "--reveal", names, "-o", names, input="thread-1", status=2)
+    assert names.read_text() == before
+
+
+def test_reveal_finds_a_pseudonym_after_an_escape(private, names):
+    redact(private, "--map", names)
+    assert "thread-1" not in reveal(names, r'"a\nthread-1\u0007thread-1"', "--json")

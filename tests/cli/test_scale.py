@@ -7,7 +7,8 @@ from itertools import pairwise
 import pytest
 
 from bench.measure import measure
-from support.programs import BUILD, REP, rep, rep_json, run
+from support.incident import generate
+from support.programs import REP, rep, rep_json
 from support.tables import intervals, table
 
 TABLES = ["threads", "latency", "cpus", "wakeups", "stacks", "kwork", "locks", "timehist", "map"]
@@ -15,12 +16,6 @@ TABLES = ["threads", "latency", "cpus", "wakeups", "stacks", "kwork", "locks", "
 measures_memory = pytest.mark.skipif(
     "SCHEDREC_SANITIZED" in os.environ, reason="sanitizers hold on to freed memory"
 )
-
-
-def generate(path, **settings):
-    words = (f"{key}={value}" for key, value in settings.items())
-    run(BUILD / "tests" / "bench" / "gentrace", path, *words, timeout=1800)
-    return path
 
 
 @measures_memory

@@ -234,3 +234,27 @@ def test_markdown_holds_the_tree_and_keeps_names_as_text(trace):
     assert [line for line in tree.splitlines() if line.startswith("```")] == ["````"] * 2
     assert "ran instead" in tree
     assert "\x1b" not in prose + tree + rep(path).stdout + rep("why", path).stdout
+
+
+@pytest.mark.parametrize(
+    ("frames", "wrong"),
+    [
+        (["nvme_reset_work", "process_one_work", "worker_thread"], "waiting for work"),
+        (["cgroup_can_fork", "copy_process", "kernel_clone"], "vfork"),
+    ],
+)
+def test_a_stacks_root_does_not_name_its_wait(trace, frames, wrong):
+    trace.cpus(0)
+    trace.thread(10, "stuck", state="D", stacks={"kernel_stack": ["schedule!scheduler", *frames]})
+    (finding,) = rep_json("summary", trace.write(SECOND))["findings"]
+    assert frames[0] in finding["text"]
+    assert wrong not in finding["text"]
+
+
+def test_a_lock_wait_of_unknown_context_is_a_finding(trace):
+    trace.cpus(0, idle=False)
+    trace.thread(10, "app", running=True)
+    trace.event(MS, 0, "lock_begin", tid=10, lock=1, flags="spin", context="unknown")
+    trace.event(301 * MS, 0, "lock_end", tid=10, lock=1, context="unknown")
+    (finding,) = rep_json("summary", trace.write(400 * MS))["findings"]
+    assert finding["kind"] == "lock"

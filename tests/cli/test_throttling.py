@@ -3,7 +3,7 @@
 import pytest
 
 from support.tables import delays, intervals, pick, states, table
-from support.trace import Trace
+from support.trace import MS, Trace
 
 BEFORE_6_18 = "throttling|attributes|wakings"
 SINCE_6_18 = f"{BEFORE_6_18}|task_throttling"
@@ -79,3 +79,21 @@ def test_a_queue_throttled_unseen_is_inferred_from_the_switch_in(tmp_path):
     trace.switch(103, 0, 1, 2, flags="next_throttled")
     row = table("threads", trace.write(120), "-t", 2)[0]
     assert (row["throttled_ns"], row["throttled_inferred_ns"], row["runnable_ns"]) == (95, 95, 3)
+
+
+def test_a_real_time_thread_neither_is_held_nor_frees_its_cgroup(tmp_path):
+    trace = Trace(tmp_path / "trace.sched", facts="wakings|migrations|throttling|timers")
+    trace.cpus(0, idle=False)
+    trace.thread(10, "fair", running=True)
+    trace.thread(11, "audio")
+    trace.event(-1, None, "cgroup", path="/app", quota_ns=10 * MS, period_ns=100 * MS)
+    trace.event(-1, None, "attributes", tid=10, priority=120, policy=0, cgroup="/app")
+    trace.event(-1, None, "attributes", tid=11, priority=49, policy=1, cgroup="/app")
+    trace.switch(10 * MS, 0, 10, 0, state="R", flags="throttled")
+    trace.waking(12 * MS, 0, 11, flags="timer")
+    trace.switch(13 * MS, 0, 0, 11)
+    trace.switch(14 * MS, 0, 11, 0)
+    trace.event(100 * MS, 0, "refill", cgroup="/app")
+    trace.switch(101 * MS, 0, 0, 10, flags="next_throttled")
+    rows = table("threads", trace.write(110 * MS))
+    assert sorted(pick(rows, "name", "throttled_ns")) == [("audio", 0), ("fair", 90 * MS)]

@@ -353,3 +353,45 @@ def test_a_wait_that_outlasts_the_trace_says_so(trace):
     stage.sleep(2 * MS, "reader", **at(stories.PIPE_READ, "get_reply"))
     text = rep_json("why", trace.write(SECOND), "-t", 100, *window(2 * MS, 50 * MS))["text"]
     assert text.endswith("in get_reply (pipe read), and was still waiting when the trace ended.")
+
+
+def victim_woken_while_running(trace):
+    trace.cpus(0, 1, idle=False)
+    trace.thread(10, "victim", running=True)
+    trace.thread(11, "hog", state="R")
+    trace.thread(12, "waker", running=True, cpu=1)
+    trace.waking(10 * MS, 1, 10, 12, target_cpu=0)
+
+
+def test_a_window_inside_a_long_wait_after_an_early_waking(trace):
+    victim_woken_while_running(trace)
+    trace.switch(10 * MS + 2 * US, 0, 10, 11)
+    trace.switch(510 * MS, 0, 11, 10, state="R", flags="preempt")
+    causes = blame(trace.write(SECOND), "victim", *window(20 * MS, 100 * MS))
+    assert causes == {("cpu_taken", "hog"): 80 * MS}
+
+
+def test_a_waking_that_was_completed_ends_no_later_sleep(trace):
+    victim_woken_while_running(trace)
+    trace.event(10 * MS + 2 * US, 1, "wakeup", tid=10, target_cpu=0)
+    trace.switch(800 * MS, 0, 10, 11)
+    trace.switch(850 * MS, 0, 11, 10, state="R", flags="preempt")
+    assert rep_json("wakeups", trace.write(SECOND))["wakeups"] == []
+
+
+@pytest.mark.parametrize("owner_tid", [11, None])
+def test_who_signals_a_locks_waiter_did_not_hold_the_lock(trace, owner_tid):
+    trace.cpus(0, 1, 2, idle=False)
+    for cpu, name in enumerate(("waiter", "lender", "killer")):
+        trace.thread(10 + cpu, name, running=True, cpu=cpu)
+    lock = {"tid": 10, "lock": 1, "context": "task"}
+    trace.event(MS, 0, "lock_begin", flags="mutex", owner_tid=owner_tid, **lock)
+    trace.switch(MS + US, 0, 10, 0, state="D")
+    signalling = ["try_to_wake_up", "complete_signal", "__x64_sys_kill"]
+    trace.waking(500 * MS, 2, 10, 12, target_cpu=0, kernel_stack=signalling)
+    trace.switch(500 * MS + US, 0, 0, 10)
+    trace.event(500 * MS + 2 * US, 0, "lock_end", **lock)
+    path = trace.write(600 * MS)
+    for printed in (rep("why", path, "-t", 10).stdout, rep("locks", path, "--json").stdout):
+        assert "killer" not in printed
+        assert ("lender" in printed) == bool(owner_tid)

@@ -5,23 +5,18 @@ import shutil
 
 import pytest
 
-from support.programs import BUILD, REP, rep, run
+from support.incident import generate
+from support.programs import REP, rep, run
 
-GENTRACE = BUILD / "tests" / "bench" / "gentrace"
 EVENTS_PER_SECOND = 400_000
 MIB = 1 << 20
 
 pytestmark = pytest.mark.slow
 
 
-def generate(path, events):
-    run(GENTRACE, path, f"events={events}", timeout=1200)
-    return path
-
-
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    return generate(tmp_path_factory.mktemp("large") / "trace.sched", 16_000_000)
+    return generate(tmp_path_factory.mktemp("large") / "trace.sched", events=16_000_000)
 
 
 def peak_bytes(*arguments):

@@ -67,6 +67,14 @@ def test_64_cpus_under_messaging_with_hotplug(tmp_path):
     assert sorted(cpu for cpu, count in attempted.items() if count) == list(range(64))
 
 
+def test_a_change_of_affinity_above_cpu_63_is_recorded(tmp_path):
+    script = """for cpu in 64 65; do echo 1 >/sys/devices/system/cpu/cpu$cpu/online; done
+        rec --no-stacks -- taskset -c 64 sh -c 'sleep 1; taskset -pc 65 $$; sleep 1; true'"""
+    run_guest(script, tmp_path, cpus=66, kernel_arguments="maxcpus=1", programs=[REC])
+    threads = rep_json("threads", tmp_path / "trace.sched", "--name", "taskset")["threads"]
+    assert [thread["affinity"] for thread in threads if thread["name"] == "sh"] == ["65"]
+
+
 @pytest.mark.parametrize("kernel", ["6.1"])
 def test_ten_minutes_of_stress_with_every_class_and_stacks(tmp_path, kernel):
     need_program("stress-ng")

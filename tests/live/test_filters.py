@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from support.captured import LIVES, assert_all_accounted_for, events, threads_by_tid
-from support.live import Cgroup, Recorder, background, record, record_planted
-from support.programs import rep_json, rep_lines
+from support.live import PLANTED, Cgroup, Recorder, background, parse_truth, record, record_planted
+from support.programs import rep_json, rep_lines, run
 
 TYPES_BY_CLASS = {
     "irq": {"irq_entry", "irq_exit"},
@@ -135,9 +135,19 @@ def test_a_cgroup_brings_those_below_it(path):
         assert names_with_stacks(path, lambda _: ("--cgroup", outer.name), inner.prefix) == FAMILY
 
 
+def test_a_cgroup_that_is_made_again_stays_in_focus(path):
+    with Cgroup("cpu") as group, Recorder(path, "--cgroup", group.name):
+        group.directory.rmdir()
+        group.directory.mkdir()
+        truth = parse_truth(run(*group.prefix, PLANTED, "chain").stdout)
+    sleeps = rep_lines("dump", path, "--stacks", "--type", "switch", "-t", truth["janitor"]["tid"])
+    last = [each for each in sleeps if each["prev_name"] == "janitor" and each["state"] == "S"][-1]
+    assert last["kernel_stack_status"] != "filtered"
+
+
 def test_a_focus_that_does_not_exist_is_an_error(path):
     assert "4194303" in record(path, "-p", 4194303, "-d", "10ms", status=1).stderr
-    assert "/no/such" in record(path, "--cgroup", "/no/such", "-d", "10ms", status=2).stderr
+    assert "/no/such" in record(path, "--cgroup", "/no/such", "-d", "10ms", status=1).stderr
 
 
 def test_locks_have_names_and_owners_and_keep_to_the_focus(path):

@@ -1,6 +1,5 @@
 """Drives a headless Chromium over its debugging pipe, on local files only."""
 
-import base64
 import json
 import os
 import select
@@ -143,6 +142,3 @@ class Browser:
             [box.x + box.width / 2, box.y + box.height / 2];
         }}""")
         self.drag(point, point)
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

@@ -59,8 +59,8 @@ def tick(cpu, time_ns, tid):
     return group(cpu, time_ns, [2], {2: [ZERO, constant(tid), ZERO, constant(2)]})
 
 
-def gap(cpu, time_ns, duration_ns):
-    columns = [ZERO, constant(duration_ns), constant(1 << 33), constant(1), ZERO]
+def gap(cpu, time_ns, duration_ns, cause=ZERO):
+    columns = [ZERO, constant(duration_ns), constant(1 << 33), constant(1), cause]
     return group(cpu, time_ns, [25], {25: columns})
 
 
@@ -126,6 +126,7 @@ def readable_files():
         "valid-reordered": (altered(reverse_first_round), 0),
         "valid-empty": (Assembler().segment().round(0).close().data(), 0),
         "extended": (extended().data(), 0),
+        "extended-cause": (with_groups(gap(0, 5, 500, constant(40))), 0),
         "cut-in-round": (without(16, None)[:-3], 3),
         "cut-in-index": (whole[:-70], 3),
         "damaged-header": (flipped(0, -9), 3),
@@ -143,6 +144,10 @@ def refused_files():
     """Each name's bytes, and words that the error must have."""
     opening = Assembler().segment().data()
     return {
+        "refused-second-group": (
+            with_groups((0, 1, shared(tick(0, 5, 7), tick(0, 50, 8))[2])),
+            "header",
+        ),
         "refused-version": (chunk(spec.SEGMENT, header(), version=2), "newer"),
         "refused-feature": (Assembler().segment(body=header(required=4)).data(), "newer"),
         "refused-size": (opening + chunk(spec.GROUPS, b"", body_bytes=1 << 31), "limit"),

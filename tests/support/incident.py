@@ -71,7 +71,8 @@ def add_incident(trace, prefix=""):
 
 def generate(path, **settings):
     """A large random trace, from tests/bench/gentrace."""
-    run(BUILD / "tests" / "bench" / "gentrace", path, *(f"{k}={v}" for k, v in settings.items()))
+    words = (f"{key}={value}" for key, value in settings.items())
+    run(BUILD / "tests/bench/gentrace", path, *words, timeout=1800)
     return path
 
 

@@ -23,7 +23,7 @@ CLASSES = "sched irq softirq workqueue lock wakeup sample"
 NAMES = {
     "state": "R S D T t X Z P I F",
     "context": "task softirq hardirq nmi unknown",
-    "cause": "ring_full recursion map_full late ownership damage shed slow_output",
+    "cause": "ring_full recursion map_full late ownership damage shed slow_output unknown",
     "classes": CLASSES,
     "cpu.state": "online offline unrecorded",
     "trigger.kind": "signal delay blocked",
@@ -261,7 +261,7 @@ class Reader:
     def show(self, type_name, name, kind, value):
         names = NAMES.get(f"{type_name}.{name}", NAMES.get(name, "")).split()
         if kind == CHOICE:
-            return names[value]
+            return "unknown" if value >= len(names) and "unknown" in names else names[value]
         if kind == FLAGS:
             return [flag for bit, flag in enumerate(names) if value >> bit & 1]
         if kind in (TID, CPU):

@@ -54,7 +54,7 @@ static inline void trace_read_from(struct trace *trace, int64_t time_ns)
 
     if (!trace->reader)
         MUST(trace, sr_reader_open(trace->file, &trace->reader, &trace->error));
-    MUST(trace, sr_reader_seek(trace->reader, time_ns, &trace->error));
+    sr_reader_seek(trace->reader, time_ns);
     trace->past.count = trace->events.count = 0;
     while (count) {
         MUST(trace, sr_reader_read(trace->reader, &run, &count, &trace->error));

@@ -132,7 +132,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 struct attempt {
     bool succeeded;
     struct sr_error err;
-    struct sr_extent written;
+    struct sr_written written;
 };
 
 static bool feed_all(struct sr_sink sink, struct sr_error *err)

@@ -246,7 +246,28 @@ static void an_old_reference_never_gives_a_newer_stack(void)
     end(&it);
 }
 
-SR_TEST_MAIN(SR_TEST(an_address_means_what_was_mapped_at_the_time),
+static void a_process_that_keeps_mapping_code_is_still_followed(void)
+{
+    struct sr_spaces *spaces = sr_spaces_new();
+    const int64_t step_ns = 1000000000;
+    unsigned missed = 0;
+
+    sr_spaces_exec(spaces, 1, 7);
+    for (uint64_t i = 1; i < 9000; i++) {
+        struct sr_new_mapping added = {.start = i << 20, .end = (i << 20) + 4096, .path = ""};
+        struct sr_mapping mapping;
+        struct sr_process process;
+
+        sr_spaces_map(spaces, (int64_t)i * step_ns, 7, &added);
+        missed += !sr_spaces_find(spaces, (int64_t)i * step_ns, 7, added.start, &mapping, &process);
+    }
+    CU_ASSERT_EQUAL(missed, 0);
+    CU_ASSERT(sr_spaces_is_partial(spaces, 9000 * step_ns, 7));
+    sr_spaces_free(spaces);
+}
+
+SR_TEST_MAIN(SR_TEST(a_process_that_keeps_mapping_code_is_still_followed),
+             SR_TEST(an_address_means_what_was_mapped_at_the_time),
              SR_TEST(proc_is_not_believed_about_an_earlier_program),
              SR_TEST(a_frames_size_is_learnt_only_when_it_is_certain),
              SR_TEST(each_slot_of_a_path_is_where_its_word_gets_read),

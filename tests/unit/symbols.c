@@ -95,6 +95,22 @@ static void a_perf_map_is_read_as_it_grows(void)
     sr_perf_map_free(&map);
 }
 
+static void a_rewritten_perf_map_gives_no_wrong_name(void)
+{
+    static const char first[] = "1000 10 alpha\n2000 10 beta\n";
+    static const char second[] = "3000 10 gamma_is_long\n2000 10 beta\n";
+    struct sr_source source = sr_source_of_buffer(first, sizeof(first) - 1);
+    struct sr_perf_map map = {0};
+
+    sr_perf_map_update(&map, &source);
+    source = sr_source_of_buffer(second, sizeof(second) - 1);
+    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x1000), NULL));
+    sr_perf_map_update(&map, &source);
+    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x2000), "beta"));
+    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x3000), "gamma_is_long"));
+    sr_perf_map_free(&map);
+}
+
 static void the_rest_of_an_overlong_line_is_not_a_line(void)
 {
     static char text[65536 + 32];
@@ -228,5 +244,6 @@ SR_TEST_MAIN(SR_TEST(a_cache_changes_no_read_of_any_file),
              SR_TEST(kernel_symbols_have_modules_offsets_and_flags),
              SR_TEST(hidden_kernel_symbols_are_none), SR_TEST(a_perf_map_is_read_as_it_grows),
              SR_TEST(the_rest_of_an_overlong_line_is_not_a_line),
-             SR_TEST(only_mangled_names_change), SR_TEST(a_name_that_explodes_is_cut),
-             SR_TEST(damaged_elf_files_are_survived), SR_TEST(only_regular_files_are_opened))
+             SR_TEST(a_rewritten_perf_map_gives_no_wrong_name), SR_TEST(only_mangled_names_change),
+             SR_TEST(a_name_that_explodes_is_cut), SR_TEST(damaged_elf_files_are_survived),
+             SR_TEST(only_regular_files_are_opened))

@@ -18,7 +18,7 @@ static bool add_time(struct sr_map *times, const void *key, int64_t ns)
     int64_t *total_ns = sr_map_put(times, key);
 
     if (total_ns)
-        *total_ns = sr_add_saturating(*total_ns, ns);
+        *total_ns = sr_add_ns(*total_ns, ns);
     return total_ns != NULL;
 }
 
@@ -41,18 +41,14 @@ struct choice {
 static bool write_stack(struct sr_page_data *data, uint32_t id)
 {
     const struct sr_dict *dict = data->page->input->dict;
-    const struct sr_stack *stack = sr_dict_stack(dict, id);
-    const char *status = stack ? sr_stack_status_text(stack->status) : NULL;
     struct sr_frame_label label;
     bool ok = true;
 
     sr_json_array(&data->json, NULL);
     for (size_t i = 0; ok && i < sr_stack_depth(dict, id); i++)
         ok = write_name(data, sr_stack_name_at(dict, id, i, &label));
-    if (ok && status) {
-        snprintf(label.text, sizeof(label.text), "[%s]", status);
+    if (ok && sr_stack_mark(dict, id, &label))
         ok = write_name(data, label.text);
-    }
     sr_json_end(&data->json);
     return ok;
 }

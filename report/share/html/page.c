@@ -36,7 +36,7 @@ const char *sr_page_name_at(const struct sr_page *page, size_t index)
 void sr_cases_merge(struct sr_cases *into, const struct sr_cases *from)
 {
     uint64_t count = into->count + from->count;
-    int64_t total_ns = sr_add_saturating(into->total_ns, from->total_ns);
+    int64_t total_ns = sr_add_ns(into->total_ns, from->total_ns);
 
     if (!into->count || from->max_ns > into->max_ns)
         *into = *from;

@@ -99,9 +99,4 @@ const char *sr_page_name_at(const struct sr_page *page, size_t index);
 
 void sr_cases_merge(struct sr_cases *into, const struct sr_cases *from);
 
-static inline int64_t sr_add_saturating(int64_t a_ns, int64_t b_ns)
-{
-    return a_ns > INT64_MAX - b_ns ? INT64_MAX : a_ns + b_ns;
-}
-
 #endif

@@ -35,14 +35,42 @@ static void put_in_json(FILE *file, const char *name)
     free(quoted.text);
 }
 
+/* For the caller to free; NULL if the folder is not there. */
+static char *real_folder_of(const char *path)
+{
+    size_t length = sr_folder_length(path);
+    char *folder = strdup(length ? path : "."), *real;
+
+    if (folder && length)
+        folder[length] = '\0';
+    real = folder ? sr_real_path(folder) : NULL;
+    free(folder);
+    return real;
+}
+
+/* Neither file need exist yet. */
+static bool same_place(const char *path, const char *other)
+{
+    char *folder = real_folder_of(path), *other_folder = real_folder_of(other);
+    bool is_same = folder && other_folder && strcmp(folder, other_folder) == 0 &&
+                   strcmp(path + sr_folder_length(path), other + sr_folder_length(other)) == 0;
+
+    free(folder);
+    free(other_folder);
+    return is_same;
+}
+
 static bool reveal(struct sr_call *call, struct sr_pseudonyms *pseudonyms, struct sr_error *err)
 {
     const char *path = call->default_file ? "-" : call->files.items[0];
+    const char *map_path = sr_call_text(call, "reveal", "");
     struct sr_output output = {0};
     FILE *in;
     bool ok;
 
-    if (!load_map(pseudonyms, sr_call_text(call, "reveal", ""), false, err))
+    if (call->output_path && same_place(map_path, call->output_path))
+        return sr_fail(err, SR_USAGE, "--reveal and -o name the same file");
+    if (!load_map(pseudonyms, map_path, false, err))
         return false;
     in = strcmp(path, "-") != 0 ? fopen(path, "rb") : call->in;
     if (!in)
@@ -67,31 +95,6 @@ static bool collect_patterns(const struct sr_call *call, const char *option, sr_
             return sr_fail_memory(err);
     }
     return true;
-}
-
-/* For the caller to free; NULL if the folder is not there. */
-static char *real_folder_of(const char *path)
-{
-    size_t length = sr_folder_length(path);
-    char *folder = strdup(length ? path : "."), *real;
-
-    if (folder && length)
-        folder[length] = '\0';
-    real = folder ? sr_real_path(folder) : NULL;
-    free(folder);
-    return real;
-}
-
-/* Neither file need exist yet. */
-static bool same_place(const char *path, const char *other)
-{
-    char *folder = real_folder_of(path), *other_folder = real_folder_of(other);
-    bool is_same = folder && other_folder && strcmp(folder, other_folder) == 0 &&
-                   strcmp(path + sr_folder_length(path), other + sr_folder_length(other)) == 0;
-
-    free(folder);
-    free(other_folder);
-    return is_same;
 }
 
 /* The map goes first: a trace that was sent without one could not be translated. */

@@ -220,12 +220,15 @@ bool sr_pseudonyms_load(struct sr_pseudonyms *pseudonyms, FILE *map, struct sr_e
     return ok;
 }
 
-/* A colour's escape sequence ends in a letter, but is no part of the word that follows. */
+/* JSON's escapes and a colour's sequence end in a letter or digit, but are no part of the word that
+ * follows. */
 static bool starts_word(const char *line, size_t at)
 {
     size_t before = at ? at - 1 : 0;
 
     if (!at || !(is_letter(line[before]) || is_digit(line[before])))
+        return true;
+    if ((at >= 2 && line[at - 2] == '\\') || (at >= 6 && strncmp(line + at - 6, "\\u", 2) == 0))
         return true;
     if (line[before] != 'm')
         return false;

@@ -1,5 +1,6 @@
 #include "report/share/redact/redactor.h"
 
+#include "base/units.h"
 #include "format/schema.h"
 #include "report/cli/filter.h"
 #include "report/share/copy.h"
@@ -168,8 +169,7 @@ static void replace_build_id(struct redactor *redactor, const struct sr_module *
     char hex[2 * SR_MAX_BUILD_ID_BYTES + 1];
     uint32_t number;
 
-    for (size_t i = 0; i < module->build_id_bytes; i++)
-        snprintf(hex + 2 * i, 3, "%02x", module->build_id[i]);
+    sr_store_hex(hex, module->build_id, module->build_id_bytes);
     number = pseudonym_of(redactor, SR_NAME_BUILD, hex).number;
     copy->build_id_bytes = SR_MAX(module->build_id_bytes, 4);
     for (size_t i = copy->build_id_bytes; number; number >>= 8)

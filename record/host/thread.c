@@ -1,54 +1,6 @@
-#include "record/stacks/shared.h"
+#include "record/host/thread.h"
 
 #include <errno.h>
-#include <time.h>
-
-static int64_t read_clock(clockid_t clock)
-{
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return now.tv_sec * SR_SECOND + now.tv_nsec;
-}
-
-static struct timespec to_timespec(int64_t ns)
-{
-    return (struct timespec){.tv_sec = ns / SR_SECOND, .tv_nsec = ns % SR_SECOND};
-}
-
-int64_t sr_stacks_now_ns(void)
-{
-    return read_clock(CLOCK_MONOTONIC);
-}
-
-int64_t sr_stacks_wall_ns(void)
-{
-    return read_clock(CLOCK_REALTIME);
-}
-
-struct sr_dict *sr_link_lock(struct sr_dict_link *link)
-{
-    pthread_mutex_lock(&link->lock);
-    if (!link->dict) {
-        pthread_mutex_unlock(&link->lock);
-        return NULL;
-    }
-    pthread_mutex_lock(link->dict_lock);
-    return link->dict;
-}
-
-void sr_link_unlock(struct sr_dict_link *link)
-{
-    pthread_mutex_unlock(link->dict_lock);
-    pthread_mutex_unlock(&link->lock);
-}
-
-void sr_link_cut(struct sr_dict_link *link)
-{
-    pthread_mutex_lock(&link->lock);
-    link->dict = NULL;
-    pthread_mutex_unlock(&link->lock);
-}
 
 static void *run_and_tell(void *argument)
 {
@@ -92,7 +44,7 @@ bool sr_thread_await(struct sr_thread_handle *thread, int64_t deadline_ns)
     if (!thread->has_begun)
         return true;
     pthread_mutex_lock(&thread->lock);
-    while (thread->is_running && sr_stacks_now_ns() < deadline_ns)
+    while (thread->is_running && sr_clock_now_ns() < deadline_ns)
         sr_signal_wait(&thread->ended, &thread->lock, deadline_ns);
     has_ended = !thread->is_running;
     pthread_mutex_unlock(&thread->lock);
@@ -111,7 +63,7 @@ void sr_signal_init(pthread_cond_t *signal)
 
 void sr_signal_wait(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t deadline_ns)
 {
-    struct timespec deadline = to_timespec(deadline_ns);
+    struct timespec deadline = {deadline_ns / SR_SECOND, deadline_ns % SR_SECOND};
 
     pthread_cond_timedwait(signal, lock, &deadline);
 }
