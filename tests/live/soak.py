@@ -66,12 +66,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=30)
     parser.add_argument("--rate", type=int, default=50, help="processes a second")
+    parser.add_argument(
+        "--own-stacks",
+        action="store_true",
+        help="on a machine that does other work, whose binaries would come and go in the figures",
+    )
     parser.add_argument("more", nargs="*", help="more options for rec, after --")
     options = parser.parse_args()
     if reason := why_not_traceable():
         print("skipped:", reason)
         return 77
 
+    if options.own_stacks:
+        options.more += ["-p", os.getpid()]
     with tempfile.TemporaryDirectory(prefix="schedrec-soak-") as name:
         samples = soak(Path(name), options.minutes * 60, options.rate, options.more)
         for number in range(1, SAVES + 1):
