@@ -73,20 +73,6 @@ static bool add_leaf(const struct sr_tree *tree, uint32_t leaf, struct sr_map *t
     return true;
 }
 
-struct ranked {
-    int64_t ns;
-    size_t index;
-};
-
-static int compare_ranked(const void *a, const void *b)
-{
-    const struct ranked *left = a, *right = b;
-
-    if (left->ns != right->ns)
-        return left->ns > right->ns ? -1 : 1;
-    return (left->index > right->index) - (left->index < right->index);
-}
-
 static bool add_cause(const struct sr_tree *tree, const struct cause_key *key,
                       const struct cause_total *total, struct sr_explanation *out)
 {
@@ -113,7 +99,7 @@ static bool add_cause(const struct sr_tree *tree, const struct cause_key *key,
 bool sr_tree_list_causes(const struct sr_tree *tree, struct sr_explanation *out)
 {
     struct sr_map totals = SR_MAP(struct cause_key, struct cause_total);
-    SR_ARRAY(struct ranked) order = {0};
+    SR_ARRAY(struct sr_ranked) order = {0};
     bool ok = true;
 
     for (uint32_t i = 0; ok && i < tree->nodes.count; i++)
@@ -121,12 +107,12 @@ bool sr_tree_list_causes(const struct sr_tree *tree, struct sr_explanation *out)
     for (size_t i = 0; ok && i < totals.count; i++) {
         const struct cause_total *total = sr_map_value_at(&totals, i);
 
-        ok = sr_array_push(&order, (struct ranked){total->ns, i});
+        ok = sr_array_push(&order, (struct sr_ranked){total->ns, (uint32_t)i});
     }
-    sr_array_sort(&order, compare_ranked);
+    sr_array_sort(&order, sr_ranked_compare);
     ok = ok && sr_array_reserve(&out->causes, order.count);
     for (size_t i = 0; ok && i < order.count; i++) {
-        size_t index = order.items[i].index;
+        size_t index = order.items[i].id;
 
         ok = add_cause(tree, sr_map_key_at(&totals, index), sr_map_value_at(&totals, index), out);
     }

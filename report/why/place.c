@@ -278,3 +278,18 @@ struct sr_role sr_place_role(const char *function)
                    known->function ? strchr(alias->function, '.') : "");
     return role;
 }
+
+static size_t length_if_first(const char *text, const char *part)
+{
+    return strncmp(text, part, strlen(part)) == 0 ? strlen(part) : 0;
+}
+
+size_t sr_place_role_length(const char *text)
+{
+    size_t length = length_if_first(text, ".runtime");
+
+    length += length_if_first(text + length, ".wait");
+    for (const struct known_wait *alias = futex_waits; strchr(alias->function, '.'); alias++)
+        length += length_if_first(text + length, strchr(alias->function, '.'));
+    return length;
+}

@@ -43,5 +43,7 @@ struct sr_role {
 };
 
 struct sr_role sr_place_role(const char *function);
+/* Of the role that a text starts with; 0 for none. */
+size_t sr_place_role_length(const char *text);
 
 #endif

@@ -162,31 +162,16 @@ static bool finish_row(const struct rows *rows, struct row *row)
     return sr_describe_total(rows->dict, key, &row->total, row->cpu_count, step);
 }
 
-struct ranked {
-    int64_t ns;
-    uint32_t id;
-};
-
-/* A parent is no shorter than its children, and older, so it comes first. */
-static int compare_ranked(const void *a, const void *b)
-{
-    const struct ranked *left = a, *right = b;
-
-    if (left->ns != right->ns)
-        return left->ns > right->ns ? -1 : 1;
-    return (left->id > right->id) - (left->id < right->id);
-}
-
 static bool lay_out(const struct rows *rows, struct sr_explanation *out)
 {
-    SR_ARRAY(struct ranked) order = {0};
+    SR_ARRAY(struct sr_ranked) order = {0};
     size_t count = rows->map.count, next_root = 0;
 
     if (!sr_array_reserve(&out->steps, count) || !sr_array_reserve(&order, count))
         return false;
     for (uint32_t id = 0; id < count; id++)
-        order.items[order.count++] = (struct ranked){row_at(rows, id)->step.ns, id};
-    sr_array_sort(&order, compare_ranked);
+        order.items[order.count++] = (struct sr_ranked){row_at(rows, id)->step.ns, id};
+    sr_array_sort(&order, sr_ranked_compare);
     for (size_t i = 0; i < count; i++) {
         struct row *row = row_at(rows, order.items[i].id);
         struct row *parent = row->parent == SR_NO_NODE ? NULL : row_at(rows, row->parent);

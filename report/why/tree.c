@@ -137,3 +137,12 @@ bool sr_tree_finish(struct sr_tree *tree, const struct sr_dict *dict)
     }
     return choose_functions(tree, dict);
 }
+
+int sr_ranked_compare(const void *a, const void *b)
+{
+    const struct sr_ranked *left = a, *right = b;
+
+    if (left->ns != right->ns)
+        return left->ns > right->ns ? -1 : 1;
+    return (left->id > right->id) - (left->id < right->id);
+}

@@ -90,4 +90,12 @@ static inline struct sr_node *sr_tree_node(const struct sr_tree *tree, uint32_t 
 SR_MUST_CHECK bool sr_tree_list_causes(const struct sr_tree *tree, struct sr_explanation *out);
 SR_MUST_CHECK bool sr_tree_list_steps(const struct sr_tree *tree, struct sr_explanation *out);
 
+/* For qsort: longest first, then oldest. So a parent comes before its children. */
+struct sr_ranked {
+    int64_t ns;
+    uint32_t id;
+};
+
+int sr_ranked_compare(const void *a, const void *b);
+
 #endif

@@ -8,11 +8,8 @@ import pytest
 from support import assembler
 from support.incident import END_NS, FRONTEND, STALL_NS, add_incident, generate, unpacked
 from support.programs import rep, rep_json, rep_lines
+from support.tables import window
 from support.trace import MS, SECOND, US
-
-
-def window(from_ns, to_ns):
-    return ["--from", f"{from_ns}ns", "--to", f"{to_ns}ns"]
 
 
 def cut(path, *options):

@@ -8,11 +8,8 @@ import pytest
 from support import stories
 from support.programs import rep, rep_json
 from support.stories import FSYNC, NANOSLEEP, Stage, at
+from support.tables import window
 from support.trace import MS, SECOND, START_NS, US, Trace
-
-
-def window(from_ns, to_ns):
-    return ("--from", f"{from_ns}ns", "--to", f"{to_ns}ns")
 
 
 def blame(path, name, *options):

@@ -5,12 +5,13 @@ import shutil
 import socket
 
 from support.incident import unpacked
-from support.live import PLANTED, parse_truth, record
+from support.live import PLANTED, need_program, parse_truth, record
 from support.programs import rep, rep_json, run
 
 
 def build_id(program):
-    return bytes.fromhex(re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1])
+    notes = run(need_program("readelf"), "-n", program).stdout
+    return bytes.fromhex(re.search(r"Build ID: (\w+)", notes)[1])
 
 
 def test_nothing_private_is_left_and_the_figures_hold(path, tmp_path):

@@ -72,6 +72,16 @@ def test_root_of_a_user_namespace_is_told_why_that_is_not_enough(path):
     assert "user namespace" in run(*unshare, REC, "-o", path, "-d", "1", status=1).stderr
 
 
+def test_without_btf_it_names_the_option_and_leaves_an_earlier_file(path):
+    need_root()
+    path.write_text("earlier")
+    hide = 'for f in /sys/kernel/btf /boot; do [ ! -d $f ] || mount -t tmpfs x $f; done; exec "$@"'
+    hidden = (need_program("unshare"), "--mount", "sh", "-c", hide, "sh")
+    message = run(*hidden, REC, "-o", path, "-d", "1", status=1).stderr
+    assert "CONFIG_DEBUG_INFO_BTF" in message
+    assert path.read_text() == "earlier"
+
+
 def test_the_documented_capabilities_give_all_that_root_gets(public):
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
         pytest.skip("kernel.perf_event_paranoid is above 2, which keeps user stacks for root")

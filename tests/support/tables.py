@@ -17,6 +17,10 @@ def table(command, *arguments):
     return rows
 
 
+def window(from_ns, to_ns):
+    return ["--from", f"{from_ns}ns", "--to", f"{to_ns}ns"]
+
+
 def pick(rows, *keys):
     return [tuple(row[key] for key in keys) for row in rows]
 

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "format/dict.h"
+#include "report/why/place.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -237,20 +238,6 @@ static bool starts_word(const char *line, size_t at)
     return before && line[before - 1] == '[';
 }
 
-/* Of what sr_place_role puts after a function's pseudonym. */
-static size_t role_length(const char *text)
-{
-    static const char *const parts[] = {".runtime",  ".wait",      ".on-condition",
-                                        ".on-mutex", ".on-rwlock", ".on-join"};
-    size_t length = 0;
-
-    for (size_t i = 0; i < SR_COUNT(parts); i++) {
-        if (strncmp(text + length, parts[i], strlen(parts[i])) == 0)
-            length += strlen(parts[i]);
-    }
-    return length;
-}
-
 typedef SR_ARRAY(char) line_buffer;
 
 /* Ends it with a NUL, which its count leaves out. False if memory ran out. */
@@ -287,7 +274,7 @@ bool sr_pseudonyms_reveal(const struct sr_pseudonyms *pseudonyms, FILE *in, FILE
             }
             put_name(out, sr_dict_string(pseudonyms->names, *id));
             at += length;
-            at += key.kind == SR_NAME_FUNCTION ? role_length(line + at) : 0;
+            at += key.kind == SR_NAME_FUNCTION ? sr_place_role_length(line + at) : 0;
         }
     }
     sr_array_free(&buffer);
