@@ -17,6 +17,7 @@ REPLACEMENTS = {
 }
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("line", [line for page in PAGES for line in commands_in(page, "rec")])
 def test_it_leaves_a_whole_trace(line, tmp_path):
     with background("sh", "-c", "while sleep 0.01; do :; done"):  # Something to trip a trigger.

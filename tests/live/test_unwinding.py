@@ -152,6 +152,7 @@ def test_a_deep_stack_is_whole_if_allowed(path):
 
 
 @pytest.mark.timed
+@pytest.mark.skipif(platform.machine() == "aarch64", reason="its vdso has no unwind table")
 def test_samples_unwind_from_the_vdso(path):
     record(path, "--sample", "997", command=[CALL_PATHS, "vdso"])
     stacks = [event["user_stack"] for event in events_of(path, "sample", "call_paths")]
