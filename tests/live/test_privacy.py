@@ -4,6 +4,8 @@ import re
 import shutil
 import socket
 
+import pytest
+
 from support.incident import unpacked
 from support.live import PLANTED, need_program, parse_truth, record
 from support.programs import rep, rep_json, run
@@ -14,6 +16,7 @@ def build_id(program):
     return bytes.fromhex(re.search(r"Build ID: (\w+)", notes)[1])
 
 
+@pytest.mark.timed
 def test_nothing_private_is_left_and_the_figures_hold(path, tmp_path):
     program = tmp_path / "SECRET-folder" / "SECRET-app"
     program.parent.mkdir()
