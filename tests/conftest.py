@@ -1,10 +1,18 @@
 """Fixtures that every test folder shares."""
 
+import signal
+
 import pytest
 
 from support.trace import Trace
 
 pytest_plugins = ["guest.marks"]
+
+
+def pytest_configure():
+    """Under nohup, children would ignore SIGHUP too. A handler, unlike that, is not inherited."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture
