@@ -14,14 +14,14 @@ import time
 import traceback
 from pathlib import Path
 
-from bench import reading, recording
+from bench import reading, real, recording
 from bench.rings import rings
 from guest.packages import UnavailableError
 
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(recording.pipe, recording.peers, recording.size, recording.real, recording.start),
+        *(recording.pipe, recording.peers, recording.size, real.redis, real.build, recording.start),
         *(recording.idle, recording.churn, recording.ftrace, rings),
         *(reading.read, reading.memory, reading.growth, reading.cpus),
     )

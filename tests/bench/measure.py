@@ -1,11 +1,13 @@
 """Interleaved runs, their spread, and Markdown."""
 
+import math
 import os
 import statistics
 import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
+from itertools import accumulate
 
 from guest.packages import require
 
@@ -35,6 +37,17 @@ class Spread:
 
     def __str__(self):
         return f"{figure(self.median)} ({figure(min(self.values))} to {figure(max(self.values))})"
+
+
+class Estimate(Spread):
+    """Shown as the median, then the range that holds the true one 19 times in 20."""
+
+    def __init__(self, values):
+        super().__init__(values)
+        count = len(self.values)
+        below = accumulate(math.comb(count, k) / 2**count for k in range(count))
+        outside = max(sum(chance <= 0.025 for chance in below) - 1, 0)
+        self.values = sorted(self.values)[outside : count - outside]
 
 
 def fraction(ratio):

@@ -2,7 +2,6 @@
 
 import re
 import signal
-import socket
 import subprocess
 import time
 from functools import partial
@@ -10,14 +9,14 @@ from pathlib import Path
 
 from bench import tracers
 from bench.measure import Spread, cpu_seconds, figure, fraction, interleave, table, verdict
+from bench.real import compile_all
 from bench.tracers import NOTHING, PERF_SCHED, REC_DEFAULT, REC_LEAN, Runs
 from guest.machine import run_guest
 from guest.packages import require
-from support.live import background, wait_until
-from support.programs import REC, SOURCE, run
+from support.live import background
+from support.programs import REC, run
 
 ROUND_TRIPS = 100_000
-REDIS_REQUESTS = 200_000
 
 
 def pipe_workload(round_trips=ROUND_TRIPS):
@@ -151,62 +150,6 @@ def idle(folder, rounds):
     )
 
 
-def _seconds(*command, **options):
-    begin = time.perf_counter()
-    run(*command, **options)
-    return time.perf_counter() - begin
-
-
-def _slowdown_rows(name, runs):
-    alone = Spread(seconds for seconds, _ in runs.pop(NOTHING).trials)
-    rows, both = [[name, NOTHING.name, f"{alone} s", "", "", ""]], {}
-    for tracer, ran in runs.items():
-        slower = Spread(100 * (seconds / alone.median - 1) for seconds, _ in ran.trials)
-        own = Spread(100 * made.cpu_seconds / alone.median for _, made in ran.trials)
-        both[tracer] = slower.median
-        rows.append([name, tracer.name, slower, own, ran.note, ""])
-    counts = all(ran.counts for ran in runs.values())
-    rows[1][-1] = verdict(both[REC_DEFAULT], both[PERF_SCHED], min(1, both[PERF_SCHED]), counts)
-    return rows
-
-
-def _redis_runs(folder, rounds, contenders):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    server = [require("redis-server", "redis-server"), "--bind", "127.0.0.1", "--port", port]
-    with background(*server, "--save", "", cwd=folder, stdout=subprocess.DEVNULL):
-        wait_until(
-            lambda: not run("redis-cli", "-p", port, "ping", status=None).returncode, "redis"
-        )
-        # redis-benchmark ends on a 250 ms tick, but times its requests exactly.
-        command = ["redis-benchmark", "-p", port, "-t", "get", "-n", REDIS_REQUESTS, "--csv"]
-
-        def workload():
-            return REDIS_REQUESTS / float(run(*command).stdout.splitlines()[-1].split('"')[3])
-
-        return compare(folder, rounds, workload, contenders)
-
-
-def _compile_all(folder, sources, *flags):
-    compiler = ["xargs", "-n1", "-P", run("nproc").stdout.strip(), "gcc", "-c", *flags]
-    return _seconds(*compiler, input="\n".join(map(str, sources)), cwd=folder)
-
-
-def real(folder, rounds):
-    """redis-benchmark on loopback, and a parallel build."""
-    contenders = [NOTHING, REC_DEFAULT, PERF_SCHED]
-    sources = sorted([*SOURCE.glob("format/**/*.c"), *SOURCE.glob("report/why/*.c")])
-    flags = ["-O2", f"-I{SOURCE}", "-D_GNU_SOURCE"]
-    flags += ['-DSR_REC_NAME=""', '-DSR_REP_NAME=""', '-DSR_VERSION=""']
-    build = partial(_compile_all, folder, sources, *flags)
-    table(
-        "Real work (must lose less than under perf; aim 1%)",
-        ["Workload", "Tracer", "% slower", "Tracer's own CPU, %", "Runs that count", ""],
-        _slowdown_rows("redis", _redis_runs(folder, rounds + 2, contenders))
-        + _slowdown_rows("build", compare(folder, rounds, build, contenders)),
-    )
-
-
 def _resident_mib_but_for_rings(pid):
     mappings = re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text())
     own = (text for text in mappings if "anon_inode:" not in text)
@@ -219,7 +162,7 @@ def churn(folder, _rounds):
     source.write_text("int tiny(void) { return 1; }\n")
     with REC_DEFAULT.recording(folder / "trace") as recording:
         for _ in range(17):  # Each compile is gcc, cc1 and as.
-            _compile_all(folder, [source] * 100, "-o", "/dev/null")
+            compile_all(folder, [source] * 100, "-o", "/dev/null")
             peak = max(peak, _resident_mib_but_for_rings(recording.pid))
     table(
         "rec's memory through 5,100 processes (must 100 MiB)",
