@@ -55,6 +55,7 @@ include record/capture/local.am
 include record/stacks/local.am
 include report/local.am
 include report/replay/local.am
+include report/spill/local.am
 include report/tables/local.am
 include report/why/local.am
 include report/share/local.am

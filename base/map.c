@@ -36,7 +36,7 @@ uint64_t sr_hash_bytes(const void *bytes, size_t size)
     return hash_from(size * 0xc2b2ae3d27d4eb4fU, bytes, size);
 }
 
-/* Seeded by an address, which is randomised, so that a file cannot be built to collide. */
+/* Seeded by an address, which is randomised. */
 static inline uint32_t hash_key(const struct sr_map *map, const void *key)
 {
     static const char seed = 0;
@@ -50,6 +50,11 @@ static inline uint32_t hash_key(const struct sr_map *map, const void *key)
     else
         word = hash_from((uintptr_t)&seed, bytes, map->key_bytes);
     return (uint32_t)(mix(mix((uintptr_t)&seed, word), word >> 32) >> 32);
+}
+
+uint32_t sr_map_hash(const struct sr_map *map, const void *key)
+{
+    return hash_key(map, key);
 }
 
 static size_t aligned(size_t bytes)

@@ -31,6 +31,8 @@ void *sr_map_put(struct sr_map *map, const void *key);
 void sr_map_prefetch(const struct sr_map *map, const void *soon, const void *later);
 /* The last entry takes the removed one's index, so remove while walking backwards. */
 void sr_map_remove(struct sr_map *map, const void *key);
+/* Differs between runs of the program, so that a file cannot be built to collide. */
+uint32_t sr_map_hash(const struct sr_map *map, const void *key);
 const void *sr_map_key_at(const struct sr_map *map, size_t index);
 void *sr_map_value_at(const struct sr_map *map, size_t index);
 /* Both leave an empty, usable map; clearing keeps its memory. */

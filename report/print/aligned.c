@@ -64,23 +64,44 @@ static bool is_blank(const struct sr_table *table, size_t index, const struct sr
         return true;
     if (sr_column_is_real(column))
         return value->real == 0;
-    return column->kind == SR_COLUMN_TEXT ? !*sr_first_item(table, value) : value->number == 0;
+    return column->kind == SR_COLUMN_TEXT ? !*sr_first_item(value) : value->number == 0;
 }
 
-static size_t measure_rows(const struct sr_table *table, size_t index, const struct sr_row *rows,
-                           size_t count)
+static bool is_in_text(const struct sr_column *column)
 {
-    bool wanted = !(table->spec.columns[index].flags & SR_COLUMN_IF_ANY);
-    size_t width = 1;
+    return column->title && !(column->flags & SR_COLUMN_LEFT_OUT);
+}
 
-    for (size_t row = 0; row < count; row++) {
+static bool is_in_line(const struct sr_column *column)
+{
+    return is_in_text(column) && !(column->flags & SR_COLUMN_BELOW);
+}
+
+struct measures {
+    const struct sr_table *table;
+    size_t widths[SR_MAX_COLUMNS];
+    bool has_any[SR_MAX_COLUMNS];
+};
+
+static bool measure_row(void *context, const void *record, struct sr_error *err)
+{
+    struct measures *measures = context;
+    const struct sr_table *table = measures->table;
+    const struct sr_row *row = record;
+
+    (void)err;
+    for (size_t i = 0; i < table->column_count; i++) {
         struct shown shown;
-        size_t needed = sr_text_width(show(table, index, &rows[row].values[index], &shown));
 
-        width = SR_MAX(width, needed);
-        wanted = wanted || !is_blank(table, index, &rows[row].values[index]);
+        if (!is_in_line(&table->spec.columns[i]))
+            continue;
+
+        size_t needed = sr_text_width(show(table, i, &row->values[i], &shown));
+
+        measures->widths[i] = SR_MAX(measures->widths[i], needed);
+        measures->has_any[i] |= !is_blank(table, i, &row->values[i]);
     }
-    return wanted ? width : 0;
+    return true;
 }
 
 static size_t streamed_width(const struct sr_column *column)
@@ -138,27 +159,27 @@ static void fit(struct sr_table *table)
     narrow_text(table, MIN_TEXT_WIDTH);
 }
 
-static bool is_in_text(const struct sr_column *column)
+bool sr_aligned_measure(struct sr_table *table, struct sr_error *err)
 {
-    return column->title && !(column->flags & SR_COLUMN_LEFT_OUT);
-}
+    struct measures measures = {.table = table};
+    bool streams = table->spec.streams;
 
-void sr_aligned_measure(struct sr_table *table, const struct sr_row *rows, size_t count)
-{
+    if (!streams && !sr_rows_visit(table, measure_row, &measures, err))
+        return false;
     for (size_t i = 0; i < table->column_count; i++) {
         const struct sr_column *column = &table->spec.columns[i];
+        size_t width = streams ? streamed_width(column) : SR_MAX(measures.widths[i], 1);
 
-        if (!is_in_text(column) || (column->flags & SR_COLUMN_BELOW))
+        if (!is_in_line(column) ||
+            (!streams && column->flags & SR_COLUMN_IF_ANY && !measures.has_any[i]))
             continue;
-
-        size_t width = rows ? measure_rows(table, i, rows, count) : streamed_width(column);
-
         if (!table->console->width)
             width = SR_MIN(width, MAX_PADDED_WIDTH);
-        table->widths[i] = width ? SR_MAX(width, strlen(column->title)) : 0;
+        table->widths[i] = SR_MAX(width, strlen(column->title));
     }
     if (table->console->width)
         fit(table);
+    return true;
 }
 
 /* Padding is owed until more text follows, so that no line ends in spaces. */
@@ -216,7 +237,7 @@ void sr_aligned_put_titles(const struct sr_table *table)
 static void put_frames(const struct sr_table *table, const struct sr_value *value)
 {
     const struct sr_console *console = table->console;
-    const char *item = sr_first_item(table, value);
+    const char *item = sr_first_item(value);
 
     for (int64_t i = 0; i < value->number; i++, item = sr_next_item(item)) {
         sr_put_spaces(console->file, FRAME_INDENT);

@@ -1,4 +1,4 @@
-/* --sort and --top: the keys, the order that they give, and the rows that stay. */
+/* --sort: the keys, and the order that they give. */
 #include "report/print/rows.h"
 
 #include <strings.h>
@@ -92,10 +92,9 @@ bool sr_sort_parse(struct sr_table *table, const char *text, struct sr_error *er
     }
 }
 
-static int compare_items(const struct sr_table *table, const struct sr_value *a,
-                         const struct sr_value *b)
+static int compare_items(const struct sr_value *a, const struct sr_value *b)
 {
-    const char *item_a = sr_first_item(table, a), *item_b = sr_first_item(table, b);
+    const char *item_a = sr_first_item(a), *item_b = sr_first_item(b);
 
     for (int64_t i = 0; i < a->number && i < b->number; i++) {
         int order = strcmp(item_a, item_b);
@@ -117,7 +116,7 @@ static int compare_by(const struct sr_table *table, struct sr_sort_key key,
     if (!a->known || !b->known)
         return b->known - a->known;
     if (sr_column_has_items(column))
-        order = compare_items(table, a, b);
+        order = compare_items(a, b);
     else if (sr_column_is_real(column))
         order = COMPARE(a->real, b->real);
     else
@@ -125,64 +124,14 @@ static int compare_by(const struct sr_table *table, struct sr_sort_key key,
     return key.descending ? -order : order;
 }
 
-static int compare_rows(const void *left, const void *right)
+int sr_sort_compare(const struct sr_table *table, const struct sr_row *a, const struct sr_row *b)
 {
-    const struct sr_row *a = left, *b = right;
-
-    for (size_t i = 0; i < a->table->key_count; i++) {
-        struct sr_sort_key key = a->table->keys[i];
-        int order = compare_by(a->table, key, &a->values[key.column], &b->values[key.column]);
+    for (size_t i = 0; i < table->key_count; i++) {
+        struct sr_sort_key key = table->keys[i];
+        int order = compare_by(table, key, &a->values[key.column], &b->values[key.column]);
 
         if (order)
             return order;
     }
-    return COMPARE(a->values, b->values);
-}
-
-struct sr_row *sr_rows_in_order(const struct sr_table *table)
-{
-    size_t count = sr_rows_held(table);
-    struct sr_row *rows = calloc(count + 1, sizeof(*rows));
-
-    if (!rows)
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        rows[i] = (struct sr_row){table, table->values.items + i * table->column_count};
-    qsort(rows, count, sizeof(*rows), compare_rows);
-    return rows;
-}
-
-static bool copy_value(struct sr_table *to, const struct sr_row *row, size_t column)
-{
-    struct sr_value value = row->values[column];
-
-    if (sr_column_has_items(&to->spec.columns[column]) && value.number) {
-        const char *first = sr_first_item(row->table, &value), *end = first;
-
-        for (int64_t i = 0; i < value.number; i++)
-            end = sr_next_item(end);
-        value.items = to->text.count;
-        for (const char *byte = first; byte < end; byte++)
-            if (!sr_array_push(&to->text, *byte))
-                return false;
-    }
-    return sr_array_push(&to->values, value);
-}
-
-bool sr_rows_keep_top(struct sr_table *table)
-{
-    struct sr_table kept = {.spec = table->spec};
-    struct sr_row *rows = sr_rows_in_order(table);
-    size_t count = SR_MIN(sr_rows_held(table), table->row_limit);
-    bool copied = rows != NULL;
-
-    for (size_t row = 0; copied && row < count; row++)
-        for (size_t column = 0; copied && column < table->column_count; column++)
-            copied = copy_value(&kept, &rows[row], column);
-    free(rows);
-    sr_array_free(&table->values);
-    sr_array_free(&table->text);
-    table->values = kept.values;
-    table->text = kept.text;
-    return copied;
+    return 0;
 }

@@ -1,15 +1,12 @@
 #include "base/system.h"
 #include "base/units.h"
-#include "report/print/frames.h"
 #include "report/print/rows.h"
 #include "report/print/text.h"
 
 #include <assert.h>
 #include <inttypes.h>
-#include <math.h>
 
 #define DEFAULT_TEXT_ROWS 20
-#define SPARE_ROWS 4096
 
 static size_t row_limit(const struct sr_console *console, const struct sr_table_spec *spec)
 {
@@ -57,83 +54,10 @@ void sr_table_free(struct sr_table *table)
 {
     if (!table)
         return;
-    sr_array_free(&table->values);
-    sr_array_free(&table->text);
+    sr_array_free(&table->held);
+    sr_runs_free(&table->runs);
     sr_array_free(&table->joined);
     free(table);
-}
-
-static const char *item_of(const struct sr_cell *cell, size_t index, struct sr_frame_label *label)
-{
-    if (cell->dict)
-        return sr_stack_name_at(cell->dict, (uint32_t)cell->number, index, label);
-
-    const char *text = cell->names ? cell->names[index] : cell->text;
-
-    return text ? text : "";
-}
-
-static bool copy_items(struct sr_table *table, const struct sr_cell *cell, struct sr_value *value)
-{
-    size_t count = cell->text ? 1 : (size_t)cell->number;
-
-    if (cell->dict)
-        count = sr_stack_depth(cell->dict, (uint32_t)cell->number);
-    value->number = (int64_t)count;
-    value->items = table->text.count;
-    for (size_t i = 0; i < count; i++) {
-        struct sr_frame_label label;
-        const char *item = item_of(cell, i, &label);
-        size_t size = strlen(item) + 1;
-
-        if (!sr_array_reserve(&table->text, size))
-            return false;
-        memcpy(table->text.items + table->text.count, item, size);
-        table->text.count += size;
-    }
-
-    size_t joined_size = table->text.count - value->items + count * strlen(SR_STACK_SEPARATOR);
-
-    return sr_array_reserve(&table->joined, joined_size);
-}
-
-static bool copy_row(struct sr_table *table, const struct sr_cell *cells)
-{
-    for (size_t i = 0; i < table->column_count; i++) {
-        const struct sr_column *column = &table->spec.columns[i];
-        struct sr_value value = {0};
-
-        if (cells[i].known && !(column->flags & SR_COLUMN_LEFT_OUT)) {
-            value.known = !sr_column_is_real(column) || isfinite(cells[i].real);
-            if (sr_column_is_real(column))
-                value.real = cells[i].real;
-            else if (!sr_column_has_items(column))
-                value.number = cells[i].number;
-            else if (!copy_items(table, &cells[i], &value))
-                return false;
-        }
-        if (!sr_array_push(&table->values, value))
-            return false;
-    }
-    return true;
-}
-
-const char *sr_join_items(const struct sr_table *table, const struct sr_value *value,
-                          const char *separator)
-{
-    const char *item = sr_first_item(table, value);
-    char *end = table->joined.items;
-
-    if (value->number <= 1)
-        return item;
-    for (int64_t i = 0; i < value->number; i++, item = sr_next_item(item)) {
-        for (const char *from = i ? separator : ""; *from; from++)
-            *end++ = *from;
-        for (const char *from = item; *from; from++)
-            *end++ = *from;
-    }
-    *end = '\0';
-    return table->joined.items;
 }
 
 static bool is_data(const struct sr_column *column)
@@ -141,10 +65,10 @@ static bool is_data(const struct sr_column *column)
     return column->key && !(column->flags & SR_COLUMN_LEFT_OUT);
 }
 
-static void put_json_list(const struct sr_table *table, const struct sr_column *column,
-                          const struct sr_value *value, struct sr_json *json)
+static void put_json_list(const struct sr_column *column, const struct sr_value *value,
+                          struct sr_json *json)
 {
-    const char *item = sr_first_item(table, value);
+    const char *item = sr_first_item(value);
 
     sr_json_array(json, column->key);
     for (int64_t i = 0; i < value->number; i++, item = sr_next_item(item))
@@ -164,9 +88,9 @@ static void put_json_row(const struct sr_table *table, const struct sr_value *va
         if (!values[i].known)
             sr_json_null(json, column->key);
         else if (column->kind == SR_COLUMN_TEXT)
-            sr_json_text(json, column->key, sr_first_item(table, &values[i]));
+            sr_json_text(json, column->key, sr_first_item(&values[i]));
         else if (sr_column_has_items(column))
-            put_json_list(table, column, &values[i], json);
+            put_json_list(column, &values[i], json);
         else if (sr_column_is_real(column))
             sr_json_real(json, column->key, values[i].real);
         else if (column->kind == SR_COLUMN_BOOL)
@@ -213,35 +137,39 @@ static void put_csv_row(const struct sr_table *table, const struct sr_value *val
     putc_unlocked('\n', file);
 }
 
-static void put_heading(struct sr_table *table, const struct sr_row *rows, size_t count)
+static bool put_heading(struct sr_table *table, struct sr_error *err)
 {
     if (table->console->format == SR_FORMAT_CSV) {
         put_csv_row(table, NULL);
-    } else if (table->console->format == SR_FORMAT_TEXT && count) {
-        sr_aligned_measure(table, rows, count);
+    } else if (table->console->format == SR_FORMAT_TEXT && table->row_count) {
+        if (!sr_aligned_measure(table, err))
+            return false;
         sr_aligned_put_titles(table);
     } else if (table->console->format == SR_FORMAT_TEXT) {
         sr_print_line(table->console->file, "%s",
                       table->spec.empty ? table->spec.empty : "Nothing to show.");
     }
+    return true;
 }
 
-static void put_row(const struct sr_table *table, const struct sr_value *values,
-                    struct sr_json *json)
+struct printer {
+    const struct sr_table *table;
+    struct sr_json *json;
+};
+
+static bool put_row(void *context, const void *record, struct sr_error *err)
 {
+    const struct printer *printer = context;
+    const struct sr_table *table = printer->table;
+    const struct sr_row *row = record;
+
     if (table->console->format == SR_FORMAT_JSON)
-        put_json_row(table, values, json);
+        put_json_row(table, row->values, printer->json);
     else if (table->console->format == SR_FORMAT_CSV)
-        put_csv_row(table, values);
+        put_csv_row(table, row->values);
     else
-        sr_aligned_put_row(table, values);
-}
-
-static bool holds_too_many(const struct sr_table *table)
-{
-    size_t held = sr_rows_held(table);
-
-    return held > SPARE_ROWS && (held - SPARE_ROWS) / 2 >= table->row_limit;
+        sr_aligned_put_row(table, row->values);
+    return sr_console_check(table->console, err);
 }
 
 bool sr_table_is_full(const struct sr_table *table)
@@ -253,19 +181,19 @@ bool sr_table_add(struct sr_table *table, const struct sr_cell *cells, struct sr
 {
     if (sr_table_is_full(table))
         return true;
-    if (!copy_row(table, cells))
+
+    const struct sr_row *row = sr_rows_draft(table, cells);
+
+    if (!row)
         return sr_fail_memory(err);
     table->row_count++;
     if (!table->spec.streams)
-        return !holds_too_many(table) || sr_rows_keep_top(table) || sr_fail_memory(err);
+        return sr_rows_keep_draft(table, err);
 
     struct sr_json json = {.file = table->console->file};
 
-    if (table->row_count == 1)
-        put_heading(table, NULL, 1);
-    put_row(table, table->values.items, &json);
-    table->values.count = table->text.count = 0;
-    return sr_console_check(table->console, err);
+    return (table->row_count > 1 || put_heading(table, err)) &&
+           put_row(&(struct printer){table, &json}, row, err);
 }
 
 static void put_left_out(const struct sr_table *table, size_t count)
@@ -276,7 +204,7 @@ static void put_left_out(const struct sr_table *table, size_t count)
     putc('\n', table->console->file);
 }
 
-static void put_rows(struct sr_table *table, const struct sr_row *rows, size_t count)
+static bool put_rows(struct sr_table *table, struct sr_error *err)
 {
     struct sr_json whole = {.file = table->console->file};
     struct sr_json *json = table->spec.json ? table->spec.json : &whole;
@@ -286,30 +214,22 @@ static void put_rows(struct sr_table *table, const struct sr_row *rows, size_t c
         sr_json_object(json, NULL);
     if (is_json)
         sr_json_array(json, table->spec.key);
-    put_heading(table, rows, count);
-    for (size_t i = 0; i < count; i++)
-        put_row(table, rows[i].values, json);
+    if (!put_heading(table, err) ||
+        !sr_rows_visit(table, put_row, &(struct printer){table, json}, err))
+        return false;
     if (is_json)
         sr_json_end(json);
     if (is_json && json == &whole)
         sr_json_end(json);
-    if (table->console->format == SR_FORMAT_TEXT && count < table->row_count)
-        put_left_out(table, table->row_count - count);
+    if (table->console->format == SR_FORMAT_TEXT && table->row_limit < table->row_count)
+        put_left_out(table, table->row_count - table->row_limit);
+    return true;
 }
 
 bool sr_table_finish(struct sr_table *table, struct sr_error *err)
 {
-    if (table->spec.streams) {
-        if (table->row_count == 0)
-            put_heading(table, NULL, 0);
-        return sr_console_check(table->console, err);
-    }
+    bool done =
+        table->spec.streams ? table->row_count || put_heading(table, err) : put_rows(table, err);
 
-    struct sr_row *rows = sr_rows_in_order(table);
-
-    if (!rows)
-        return sr_fail_memory(err);
-    put_rows(table, rows, SR_MIN(table->row_count, table->row_limit));
-    free(rows);
-    return sr_console_check(table->console, err);
+    return done && sr_console_check(table->console, err);
 }

@@ -43,7 +43,8 @@ struct report {
     struct sr_survey survey;
     enum view view;
     enum sr_state state;
-    struct sr_map paths, rows;
+    bool folded;
+    struct sr_totals paths, rows;
 };
 
 static const char *const state_choices[] = {"runnable", "throttled", "sleeping", "blocked", NULL};
@@ -70,11 +71,25 @@ static const struct sr_column columns[] = {
     {0},
 };
 
+static void add_figures(void *sum, const void *part)
+{
+    struct figures *figures = sum;
+    const struct figures *more = part;
+
+    figures->count += more->count;
+    figures->total_ns = sr_add_ns(figures->total_ns, more->total_ns);
+    figures->max_ns = SR_MAX(figures->max_ns, more->max_ns);
+    for (size_t i = 0; i < SR_STATES; i++)
+        figures->state_ns[i] = sr_add_ns(figures->state_ns[i], more->state_ns[i]);
+}
+
 static bool charge(struct report *report, const struct path *path, struct wait *wait,
                    enum sr_state state, int64_t ns)
 {
-    struct figures *figures = sr_map_put(&report->paths, path);
+    struct figures *figures;
 
+    sr_totals_allow_for(&report->paths, path->thread);
+    figures = sr_totals_put(&report->paths, path);
     if (!figures)
         return false;
     wait->ns += ns;
@@ -125,45 +140,36 @@ static bool on_sample(void *context, const struct sr_thread *thread, const struc
            charge(report, &path, &(struct wait){0}, SR_RUNNING, 0);
 }
 
-static void collect_path(struct report *report, const struct path *path,
-                         const struct figures *figures)
+static bool collect_path(void *context, const void *path_key, const void *totals,
+                         struct sr_error *err)
 {
+    struct report *report = context;
+    const struct path *path = path_key;
+    struct figures figures = *(const struct figures *)totals;
     struct sr_survey *survey = &report->survey;
     const struct sr_thread *thread = sr_replay_thread_at(survey->replay, path->thread);
     const struct sr_thread *waker =
         path->waker == NO_WAKER ? NULL : sr_replay_thread_at(survey->replay, path->waker);
     struct row_key key = {.context = path->context};
-    struct figures *row;
 
     if (!sr_survey_selects(survey, thread))
-        return;
+        return true;
+    if (report->view == ON_CPU)
+        figures.total_ns =
+            (int64_t)SR_MIN(figures.count, UINT32_MAX) * sr_sample_period_ns(survey->input->header);
     key.group = sr_survey_group(survey, thread, survey->grouping);
     key.waker = sr_survey_group(survey, waker, survey->grouping);
     key.kernel_stack = sr_survey_stack(survey, path->kernel_stack);
     key.user_stack = sr_survey_stack(survey, path->user_stack);
-    row = sr_survey_put(survey, &report->rows, &key);
-    if (!row)
-        return;
-    row->count += figures->count;
-    row->total_ns = sr_add_ns(row->total_ns, figures->total_ns);
-    row->max_ns = SR_MAX(row->max_ns, figures->max_ns);
-    for (size_t i = 0; i < SR_STATES; i++)
-        row->state_ns[i] = sr_add_ns(row->state_ns[i], figures->state_ns[i]);
+    return sr_totals_add(&report->rows, &key, &figures, err);
 }
 
 static void collect(void *context)
 {
     struct report *report = context;
-    int64_t period_ns = sr_sample_period_ns(report->survey.input->header);
 
-    for (size_t i = 0; i < report->paths.count; i++) {
-        struct figures *figures = sr_map_value_at(&report->paths, i);
-
-        if (report->view == ON_CPU)
-            figures->total_ns = (int64_t)SR_MIN(figures->count, UINT32_MAX) * period_ns;
-        collect_path(report, sr_map_key_at(&report->paths, i), figures);
-    }
-    sr_map_free(&report->paths);
+    sr_totals_allow_for(&report->rows, sr_replay_thread_count(report->survey.replay));
+    sr_survey_drain(&report->survey, &report->paths, collect_path, report);
 }
 
 static const char *main_state(const struct figures *figures)
@@ -249,20 +255,21 @@ static void warn_of_absence(const struct report *report)
         sr_call_warn(survey->call, "stacks were not recorded");
 }
 
-static bool print(const struct report *report, struct sr_error *err)
+static bool print_row(void *context, const void *key, const void *figures, struct sr_error *err)
 {
-    bool folded = sr_call_has(report->survey.call, "folded");
+    const struct report *report = context;
 
+    if (!report->folded)
+        return add_row(report, key, figures, err);
+    fold_row(report, key, figures);
+    return true;
+}
+
+static bool print(struct report *report, struct sr_error *err)
+{
     warn_of_absence(report);
-    for (size_t i = 0; i < report->rows.count; i++) {
-        const struct row_key *key = sr_map_key_at(&report->rows, i);
-
-        if (folded)
-            fold_row(report, key, sr_map_value_at(&report->rows, i));
-        else if (!add_row(report, key, sr_map_value_at(&report->rows, i), err))
-            return false;
-    }
-    return folded || sr_table_finish(report->survey.table, err);
+    return sr_totals_drain(&report->rows, print_row, report, err) &&
+           (report->folded || sr_table_finish(report->survey.table, err));
 }
 
 static bool configure(struct report *report, struct sr_error *err)
@@ -280,6 +287,7 @@ static bool configure(struct report *report, struct sr_error *err)
         return false;
     if (folded && !sr_call_has(call, "by"))
         report->survey.grouping = SR_BY_NAME;
+    report->folded = folded;
     report->view = sr_call_has(call, "on-cpu")  ? ON_CPU
                    : sr_call_has(call, "waker") ? WAKER
                                                 : OFF_CPU;
@@ -296,8 +304,8 @@ static bool run(struct sr_call *call, struct sr_error *err)
                                        .sort = "total,count,tid,name",
                                        .text_rows = 10,
                                        .empty = "No stacks."};
-    struct report report = {.paths = SR_MAP(struct path, struct figures),
-                            .rows = SR_MAP(struct row_key, struct figures)};
+    struct report report = {.paths = SR_TOTALS(struct path, struct figures, add_figures),
+                            .rows = SR_TOTALS(struct row_key, struct figures, add_figures)};
     const struct sr_observer waits = {
         .context = &report, .thread_data_bytes = sizeof(struct wait), .interval = on_interval};
     const struct sr_observer samples = {.context = &report, .sample = on_sample};
@@ -306,7 +314,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
         sr_survey_run(&report.survey, report.view == ON_CPU ? &samples : &waits, collect, err) &&
         print(&report, err);
 
-    sr_map_free(&report.rows);
+    sr_totals_free(&report.rows);
     sr_survey_close(&report.survey);
     return done;
 }

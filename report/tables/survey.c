@@ -87,7 +87,9 @@ bool sr_survey_run(struct sr_survey *survey, const struct sr_observer *observer,
         if (survey->replay)
             collect(observer->context);
         close_file(survey);
-        if (!replayed)
+        if (survey->error.kind)
+            *err = survey->error;
+        if (!replayed || survey->error.kind)
             return false;
         if (survey->out_of_memory)
             return sr_fail_memory(err);
@@ -123,14 +125,14 @@ bool sr_survey_list(struct sr_survey *survey, const struct sr_observer *observer
     sr_input_hide_progress(survey->input);
     if (!sr_survey_replay(survey, observer, until_ns, err))
         return false;
-    if (survey->table_error.kind)
-        *err = survey->table_error;
-    return !survey->table_error.kind;
+    if (survey->error.kind)
+        *err = survey->error;
+    return !survey->error.kind;
 }
 
 bool sr_survey_emit(struct sr_survey *survey, const struct sr_cell *cells)
 {
-    if (survey->table_error.kind || !sr_table_add(survey->table, cells, &survey->table_error) ||
+    if (survey->error.kind || !sr_table_add(survey->table, cells, &survey->error) ||
         sr_table_is_full(survey->table))
         sr_replay_stop(survey->replay);
     return true;
@@ -164,6 +166,15 @@ void *sr_survey_put(struct sr_survey *survey, struct sr_map *map, const void *ke
 
     survey->out_of_memory |= !value;
     return value;
+}
+
+void sr_survey_drain(struct sr_survey *survey, struct sr_totals *totals, sr_totals_visitor *visit,
+                     void *context)
+{
+    struct sr_error error;
+
+    if (!sr_totals_drain(totals, visit, context, &error))
+        survey->error = error;
 }
 
 uint32_t sr_survey_text(struct sr_survey *survey, const char *text)

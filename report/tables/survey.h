@@ -7,6 +7,7 @@
 #include "report/print/table.h"
 #include "report/replay/histogram.h"
 #include "report/replay/replay.h"
+#include "report/spill/totals.h"
 
 enum sr_grouping {
     SR_BY_THREAD,
@@ -46,7 +47,7 @@ struct sr_survey {
     SR_ARRAY(bool) selected; /* By thread index, for a listing that has filters. */
 
     struct sr_table *table;
-    struct sr_error table_error; /* Why a listing stopped, if its kind is set. */
+    struct sr_error error; /* Why a listing or `collect` stopped, if its kind is set. */
 };
 
 /* Opens the table too, unless `spec` is NULL. Close the survey whether or not this succeeds. */
@@ -83,7 +84,10 @@ uint32_t sr_survey_string(struct sr_survey *survey, uint32_t id_in_file);
 uint32_t sr_survey_stack(struct sr_survey *survey, uint32_t id_in_file);
 struct sr_group sr_survey_group(struct sr_survey *survey, const struct sr_thread *thread,
                                 enum sr_grouping grouping);
-/* sr_map_put, likewise. */
+/* For `collect`: sr_totals_drain, which notes a failure. */
+void sr_survey_drain(struct sr_survey *survey, struct sr_totals *totals, sr_totals_visitor *visit,
+                     void *context);
+/* sr_map_put, which notes when memory runs out. */
 void *sr_survey_put(struct sr_survey *survey, struct sr_map *map, const void *key);
 
 static inline bool sr_survey_merges(const struct sr_survey *survey)

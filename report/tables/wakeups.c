@@ -24,7 +24,7 @@ struct figures {
 
 struct report {
     struct sr_survey survey;
-    struct sr_map causes, rows;
+    struct sr_totals causes, rows;
 };
 
 static const struct sr_column columns[] = {
@@ -41,6 +41,15 @@ static const struct sr_column columns[] = {
     {NULL, "WOKEN BY", SR_COLUMN_TEXT, 0, 0},
     {0},
 };
+
+static void add_figures(void *sum, const void *part)
+{
+    struct figures *figures = sum;
+    const struct figures *more = part;
+
+    figures->count += more->count;
+    figures->slept_ns = sr_add_ns(figures->slept_ns, more->slept_ns);
+}
 
 static bool on_interval(void *context, const struct sr_interval *interval)
 {
@@ -61,7 +70,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     if (cause.source_class != SR_WORK_NONE)
         cause.source =
             cause.source_class == SR_WORK_SOFTIRQ ? wake->source.number : wake->source.name;
-    figures = sr_map_put(&report->causes, &cause);
+    sr_totals_allow_for(&report->causes, cause.thread);
+    figures = sr_totals_put(&report->causes, &cause);
     if (!figures)
         return false;
     figures->count++;
@@ -71,9 +81,11 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     return true;
 }
 
-static void collect_cause(struct report *report, const struct cause *cause,
-                          const struct figures *figures)
+static bool collect_cause(void *context, const void *cause_key, const void *figures,
+                          struct sr_error *err)
 {
+    struct report *report = context;
+    const struct cause *cause = cause_key;
     struct sr_survey *survey = &report->survey;
     const struct sr_thread *thread = sr_replay_thread_at(survey->replay, cause->thread);
     const struct sr_thread *waker =
@@ -82,34 +94,29 @@ static void collect_cause(struct report *report, const struct cause *cause,
                                           .number = cause->source,
                                           .name = cause->source};
     struct row_key key = {.context = cause->context, .timer = cause->timer};
-    struct figures *row;
 
     if (!sr_survey_selects(survey, sr_call_has(survey->call, "waker") ? waker : thread))
-        return;
+        return true;
     key.group = sr_survey_group(survey, thread, survey->grouping);
     key.waker = sr_survey_group(survey, waker, survey->grouping);
     if (source.work_class != SR_WORK_NONE)
         key.source = sr_survey_text(survey, sr_replay_work_name(survey->replay, &source));
-    row = sr_survey_put(survey, &report->rows, &key);
-    if (row) {
-        row->count += figures->count;
-        row->slept_ns = sr_add_ns(row->slept_ns, figures->slept_ns);
-    }
+    return sr_totals_add(&report->rows, &key, figures, err);
 }
 
 static void collect(void *context)
 {
     struct report *report = context;
 
-    for (size_t i = 0; i < report->causes.count; i++)
-        collect_cause(report, sr_map_key_at(&report->causes, i),
-                      sr_map_value_at(&report->causes, i));
-    sr_map_free(&report->causes);
+    sr_totals_allow_for(&report->rows, sr_replay_thread_count(report->survey.replay));
+    sr_survey_drain(&report->survey, &report->causes, collect_cause, report);
 }
 
-static bool add_row(const struct sr_survey *survey, const struct row_key *key,
-                    const struct figures *figures, struct sr_error *err)
+static bool add_row(void *context, const void *row_key, const void *totals, struct sr_error *err)
 {
+    const struct sr_survey *survey = context;
+    const struct row_key *key = row_key;
+    const struct figures *figures = totals;
     const char *waker = sr_dict_string(survey->names, key->waker.name);
     const char *source = sr_dict_string(survey->names, key->source);
     const char *who = key->timer ? "a timer" : waker;
@@ -139,8 +146,8 @@ static bool run(struct sr_call *call, struct sr_error *err)
 {
     const struct sr_table_spec spec = {
         .key = "wakeups", .columns = columns, .sort = "count,tid,name", .empty = "No wakeups."};
-    struct report report = {.causes = SR_MAP(struct cause, struct figures),
-                            .rows = SR_MAP(struct row_key, struct figures)};
+    struct report report = {.causes = SR_TOTALS(struct cause, struct figures, add_figures),
+                            .rows = SR_TOTALS(struct row_key, struct figures, add_figures)};
     const struct sr_observer observer = {.context = &report, .interval = on_interval};
     bool done = sr_survey_open(&report.survey, call, &spec, err) &&
                 sr_survey_choose_grouping(&report.survey, err) &&
@@ -148,11 +155,9 @@ static bool run(struct sr_call *call, struct sr_error *err)
 
     if (done && !(report.survey.facts & SR_FACT_WAKINGS))
         sr_call_warn(call, "wakings were not recorded");
-    for (size_t i = 0; done && i < report.rows.count; i++)
-        done = add_row(&report.survey, sr_map_key_at(&report.rows, i),
-                       sr_map_value_at(&report.rows, i), err);
-    done = done && sr_table_finish(report.survey.table, err);
-    sr_map_free(&report.rows);
+    done = done && sr_totals_drain(&report.rows, add_row, &report.survey, err) &&
+           sr_table_finish(report.survey.table, err);
+    sr_totals_free(&report.rows);
     sr_survey_close(&report.survey);
     return done;
 }

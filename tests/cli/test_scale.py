@@ -2,6 +2,8 @@
 
 import os
 import random
+import resource
+import signal
 from itertools import pairwise
 
 import pytest
@@ -25,7 +27,7 @@ def test_memory_does_not_follow_events_even_with_a_silent_cpu(tmp_path, events):
         generate(tmp_path / f"{count}", events=count, threads=32, stacks=20, silent_cpus=1)
         for count in (1_000_000, events)
     )
-    for command in ("latency", "threads", "stacks", "kwork", "locks"):
+    for command in ("latency", "threads", "stacks", "wakeups", "kwork", "locks"):
         assert measure(REP, command, many).peak_mib <= 1.1 * measure(REP, command, few).peak_mib
 
 
@@ -33,9 +35,55 @@ def test_memory_does_not_follow_events_even_with_a_silent_cpu(tmp_path, events):
 @pytest.mark.slow
 def test_100_million_events_fit_in_64_mib(tmp_path):
     path = generate(tmp_path / "t.sched", events=100_000_000, cpus=64, threads=10_000)
-    assert measure(REP, "latency", path).peak_mib < 64
+    for command in ("latency", "stacks", "wakeups"):
+        assert measure(REP, command, path).peak_mib < 64
     by_type = rep_json("info", path, timeout=900)["events_by_type"]
     assert sum(row["switches"] for row in table("cpus", path)) == by_type["switch"]
+
+
+@pytest.fixture(scope="module")
+def many_pairs(tmp_path_factory):
+    """More pairs of a thread and a stack or waker than rep keeps in memory."""
+    return generate(tmp_path_factory.mktemp("pairs") / "t.sched", events=600_000, threads=500)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "wakeups --json",
+        "wakeups --top all --sort context",
+        "wakeups --by name --csv",
+        "stacks",
+        "stacks --csv --sort count",
+        "stacks --waker --top 30000",
+        "stacks --folded --by thread",
+    ],
+)
+def test_rows_that_went_through_temporary_files_are_the_same(many_pairs, tmp_path, words):
+    command, *options = words.split()
+    spilled, in_memory = (
+        rep(command, many_pairs, *options, env=os.environ | {"TMPDIR": str(folder)}).stdout
+        for folder in (tmp_path, tmp_path / "absent")
+    )
+    assert spilled.splitlines() == in_memory.splitlines()
+    assert not list(tmp_path.iterdir())
+
+
+@measures_memory
+def test_printing_every_row_takes_little_memory(many_pairs):
+    assert measure(REP, "stacks", many_pairs, "--waker", "--json").peak_mib < 24
+
+
+@pytest.mark.parametrize("command", ["wakeups", "stacks"])
+def test_a_full_temporary_folder_is_named(many_pairs, tmp_path, command):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    result = rep(command, many_pairs, env=env, preexec_fn=limit_files, status=1)
+    assert f"cannot write temporary rows in {tmp_path}" in result.stderr
+    assert not result.stdout
 
 
 def add_nonsense(trace, rng, time_ns):
