@@ -100,7 +100,7 @@ __noinline uint32_t stack_hop(uint32_t slot, uint64_t count)
         if (!step || hop.position >= count)
             return HOPS_FAILED;
         hop.hash = sr_mix(hop.hash, address);
-        hop.rule = find_rule(tables, address);
+        hop.rule = find_rule(tables, SR_RULE_KEY(hop.rule, address));
         if (count - hop.position == SR_RULE_LAST_AT(hop.rule)) {
             scratch->hop.hash = hop.hash;
             return HOPS_ENDED;

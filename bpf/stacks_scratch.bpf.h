@@ -236,12 +236,14 @@ static __always_inline bool ring_is_below(uint32_t eighths)
            stack_settings.ring_bytes / 8 * eighths;
 }
 
-/* While questions keep coming the answerer looks by itself, every few milliseconds. */
 static __always_inline uint64_t wake_flags(struct sr_stack_tables *tables, bool is_awaited)
 {
-    if (!tables->answerer_asleep || (!is_awaited && ring_is_below(1)))
+    uint32_t state = tables->answerer_state;
+
+    if (state == SR_ANSWERER_AWAKE ||
+        ((state == SR_ANSWERER_NAPPING || !is_awaited) && ring_is_below(1)))
         return BPF_RB_NO_WAKEUP;
-    tables->answerer_asleep = 0;
+    tables->answerer_state = SR_ANSWERER_AWAKE;
     return BPF_RB_FORCE_WAKEUP;
 }
 

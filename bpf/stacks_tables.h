@@ -106,8 +106,12 @@ struct sr_memo {
     ((uint64_t)(address) << 32 | (uint64_t)(last_at) << 16 | (flags) | (step))
 #define SR_RULE_FROM_TOP 0x8000 /* The step counts down from the top. */
 #define SR_RULE_ALIGNS 0x4000   /* The frame aligns itself, and so may be a word longer. */
+#define SR_RULE_ENTERS 0x2000   /* An exception came in here, so the next address made no call. */
+/* What the rule after `rule` is filed under. An interrupted instruction may also be a return
+ * address, but then its frame is another size. */
+#define SR_RULE_KEY(rule, address) ((address) ^ ((rule)&SR_RULE_ENTERS) << 18)
 #define SR_RULE_IS_FOR(rule, address) ((uint32_t)((rule) >> 32) == (uint32_t)(address))
-#define SR_RULE_STEP(rule) ((uint32_t)(rule)&0x3fff)
+#define SR_RULE_STEP(rule) ((uint32_t)(rule)&0x1fff)
 #define SR_RULE_LAST_AT(rule) ((uint32_t)(rule) >> 16)
 #define SR_RULE_INDEX(address) ((uint32_t)(address)*0x9e3779b1U >> 18)
 #define SR_FIRST_RULE(site) ((site) + 1) /* In place of an address, for the hook's own frame. */
@@ -144,8 +148,14 @@ struct sr_sleeper {
     uint64_t registers[SR_REGISTERS];
 };
 
+enum sr_answerer_state {
+    SR_ANSWERER_AWAKE,
+    SR_ANSWERER_NAPPING, /* It will look by itself, so only a filling ring wakes it. */
+    SR_ANSWERER_ASLEEP,
+};
+
 struct sr_stack_tables {
-    uint32_t answerer_asleep;
+    uint32_t answerer_state;
     uint32_t sleeper_pass;
     uint32_t generation;        /* A thread asks for a late stack by storing this in `wanted`. */
     uint32_t wanted_generation; /* The latest so stored. */

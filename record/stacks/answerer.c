@@ -12,14 +12,15 @@
 #include <unistd.h>
 
 /* Being woken for each question would cost the traced thread an interrupt. So while questions keep
- * coming the answerer naps and looks again, and only after some empty naps asks to be woken. */
-#define NAP_MS 2
+ * coming the answerer naps and looks again, and only after empty naps asks to be woken. The naps
+ * are long, because on a busy CPU each waking preempts a thread at some new place, and so makes
+ * questions of its own. */
+#define NAP_MS 25
 #define EMPTY_NAPS 1
-/* On a busy CPU each waking preempts a thread at some new place, and so makes a question. That
- * one must not keep the answerer up, and a few are not worth waking often for. */
-#define OWN_QUESTIONS 1
-#define FEW_QUESTIONS 4
-#define LONG_NAP_MS 10
+#define OWN_QUESTIONS 3
+/* But while new programs are appearing, their files may be gone as soon as they are. */
+#define SHORT_NAP_MS 5
+#define NEW_FILES_NS (50 * SR_MS)
 #define SLEEP_MS 1000
 #define BATCH 256
 #define CHORES_NS (500 * SR_MS)
@@ -34,7 +35,8 @@ struct sr_answerer {
     _Atomic uint64_t verified, mismatched;
     struct sr_hops hops;
     unsigned batch_count;
-    int64_t asked_ns; /* Of the latest question. */
+    int64_t asked_ns;    /* Of the latest question. */
+    int64_t new_file_ns; /* Of the latest that needed a file to be opened. */
     struct sr_unwound unwound;
 };
 
@@ -121,6 +123,8 @@ static void answer_user(struct sr_answerer *answerer, const struct sr_user_quest
 
     sr_sideband_prepare(answerer->tools.sideband, copy.time_ns, copy.tgid);
     sr_unwind(answerer->tools.unwinder, &copy, unwound);
+    if (unwound->met_new_file)
+        answerer->new_file_ns = copy.time_ns;
     answer = sr_answer_of(unwound, &copy, head->tid);
     if (head->expected) {
         verify(answerer, head, &answer);
@@ -174,24 +178,33 @@ static void do_chores(struct sr_answerer *answerer, int64_t now_ns)
         sr_unwinder_tidy(answerer->tools.unwinder, answered_ns - SR_SECOND);
 }
 
-static void rest(struct sr_answerer *answerer, unsigned empty_naps)
+static void announce(struct sr_answerer *answerer, enum sr_answerer_state state)
 {
-    int nap_ms = answerer->batch_count > FEW_QUESTIONS ? NAP_MS : LONG_NAP_MS;
+    __atomic_store_n(&answerer->tools.tables->answerer_state, state, __ATOMIC_SEQ_CST);
+}
+
+/* True if it was woken. */
+static bool rest(struct sr_answerer *answerer, unsigned empty_naps)
+{
+    int nap_ms = sr_clock_now_ns() < answerer->new_file_ns + NEW_FILES_NS ? SHORT_NAP_MS : NAP_MS;
     struct epoll_event events[8];
     eventfd_t count;
+    bool was_woken;
 
-    /* A hook that missed the flag has its question seen after one more nap. */
-    __atomic_store_n(&answerer->tools.tables->answerer_asleep, empty_naps >= EMPTY_NAPS,
-                     __ATOMIC_SEQ_CST);
-    if (epoll_wait(answerer->epoll_fd, events, SR_COUNT(events),
-                   empty_naps > EMPTY_NAPS ? SLEEP_MS : nap_ms) > 0)
+    /* A hook that missed this has its question seen after one more nap. */
+    announce(answerer, empty_naps >= EMPTY_NAPS ? SR_ANSWERER_ASLEEP : SR_ANSWERER_NAPPING);
+    was_woken = epoll_wait(answerer->epoll_fd, events, SR_COUNT(events),
+                           empty_naps > EMPTY_NAPS ? SLEEP_MS : nap_ms) > 0;
+    announce(answerer, SR_ANSWERER_AWAKE);
+    if (was_woken)
         eventfd_read(answerer->event_fd, &count);
+    return was_woken;
 }
 
 static void *run(void *argument)
 {
     struct sr_answerer *answerer = argument;
-    unsigned empty_naps = 0;
+    unsigned empty_naps = 0, few = OWN_QUESTIONS;
     int64_t chores_ns = 0;
 
     for (;;) {
@@ -201,6 +214,7 @@ static void *run(void *argument)
         follow_mappings(answerer, now_ns);
         answerer->batch_count = 0;
         ring_buffer__consume(answerer->ring);
+        sr_namer_attend(answerer->tools.namer);
         if (now_ns >= chores_ns) {
             do_chores(answerer, now_ns);
             chores_ns = now_ns + CHORES_NS;
@@ -209,8 +223,8 @@ static void *run(void *argument)
             continue;
         if (is_last)
             return NULL;
-        empty_naps = answerer->batch_count > OWN_QUESTIONS ? 0 : SR_MIN(empty_naps, EMPTY_NAPS) + 1;
-        rest(answerer, empty_naps);
+        empty_naps = answerer->batch_count > few ? 0 : SR_MIN(empty_naps, EMPTY_NAPS) + 1;
+        few = rest(answerer, empty_naps) ? 1 : OWN_QUESTIONS;
     }
 }
 
@@ -230,7 +244,8 @@ bool sr_answerer_start(const struct sr_stack_tools *tools, int ring_fd, int epol
         return sr_fail_memory(err);
     answerer->tools = *tools;
     answerer->epoll_fd = epoll_fd;
-    answerer->hops = sr_hops_new(tools->tables->rules);
+    answerer->hops =
+        sr_hops_new(tools->tables->rules, sr_kernel_is_exception_entry, &answerer->tools.kernel);
     answerer->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (answerer->event_fd < 0 ||
         !(answerer->ring = ring_buffer__new(ring_fd, on_question, answerer, NULL)) ||
@@ -266,10 +281,10 @@ void sr_answerer_free(struct sr_answerer *answerer)
 
 void sr_answerer_rouse(struct sr_answerer *answerer)
 {
-    uint32_t *asleep = &answerer->tools.tables->answerer_asleep;
+    uint32_t *state = &answerer->tools.tables->answerer_state;
 
-    if (__atomic_load_n(asleep, __ATOMIC_RELAXED) &&
-        __atomic_exchange_n(asleep, 0, __ATOMIC_SEQ_CST))
+    if (__atomic_load_n(state, __ATOMIC_RELAXED) != SR_ANSWERER_AWAKE &&
+        __atomic_exchange_n(state, SR_ANSWERER_AWAKE, __ATOMIC_SEQ_CST) != SR_ANSWERER_AWAKE)
         eventfd_write(answerer->event_fd, 1);
 }
 

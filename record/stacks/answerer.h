@@ -11,8 +11,9 @@ struct sr_stack_tools {
     struct sr_stack_tables *tables;
     struct sr_answers *answers;
     struct sr_spaces *spaces;
-    struct sr_sideband *sideband; /* NULL without user stacks, like the next. */
+    struct sr_sideband *sideband; /* NULL without user stacks, like the next two. */
     struct sr_unwinder *unwinder;
+    struct sr_namer *namer;
     struct sr_kernel_namer kernel;
 };
 

@@ -37,6 +37,7 @@ struct sr_binaries {
     SR_ARRAY(struct sr_binary *) all;
     size_t held_bytes;
     int64_t now_ns, next_sweep_ns;
+    uint64_t files_opened;
     uint64_t secret; /* Goes into made-up ids. */
     struct sr_source_cache cache;
 };
@@ -189,6 +190,7 @@ static struct sr_binary *open_file(struct sr_binaries *binaries, const struct sr
     if (stand_in && stand_in->failed_tgid == process->tgid &&
         binaries->now_ns < stand_in->checked_ns + RETRY_NS)
         return stand_in;
+    binaries->files_opened++;
     image = sr_image_open_file(mapping, process);
     if (image)
         return add(binaries, mapping->file->hash, SR_MODULE_USER, mapping->file->path, image);
@@ -198,6 +200,11 @@ static struct sr_binary *open_file(struct sr_binaries *binaries, const struct sr
         stand_in->checked_ns = binaries->now_ns;
     }
     return stand_in;
+}
+
+uint64_t sr_binaries_files_opened(const struct sr_binaries *binaries)
+{
+    return binaries->files_opened;
 }
 
 static struct sr_binary *get_file(struct sr_binaries *binaries, const struct sr_mapping *mapping,

@@ -40,6 +40,8 @@ struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr
 /* The place's frame in the locked dictionary, or 0. A new one is sent to be named. */
 uint32_t sr_binaries_frame(struct sr_binaries *binaries, struct sr_place *place,
                            struct sr_dict *dict, uint32_t sweeps);
+/* Counts failed attempts too. */
+uint64_t sr_binaries_files_opened(const struct sr_binaries *binaries);
 /* Call it between unwinds, and now and then when there are none. */
 void sr_binaries_trim(struct sr_binaries *binaries, int64_t now_ns);
 

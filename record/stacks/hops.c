@@ -11,12 +11,16 @@ struct lesson {
     uint16_t steps[2]; /* The first two distances to the next slot. */
     uint16_t from_top; /* That slot's depth, the first time. */
     uint16_t last_at;
+    uint16_t flags; /* SR_RULE_ENTERS, or 0. */
     bool has_third_step, depth_varies;
 };
 
-struct sr_hops sr_hops_new(uint64_t *rules)
+struct sr_hops sr_hops_new(uint64_t *rules, sr_entry_test *is_exception_entry, const void *context)
 {
-    return (struct sr_hops){.rules = rules, .lessons = SR_MAP(uint64_t, struct lesson)};
+    return (struct sr_hops){.rules = rules,
+                            .is_exception_entry = is_exception_entry,
+                            .context = context,
+                            .lessons = SR_MAP(uint64_t, struct lesson)};
 }
 
 void sr_hops_free(struct sr_hops *hops)
@@ -77,7 +81,7 @@ static void publish(struct sr_hops *hops, uint64_t address, const struct lesson 
 {
     uint64_t *slot = &hops->rules[SR_RULE_INDEX(address)];
     uint64_t *other = &hops->rules[SR_RULE_INDEX(address) ^ 1];
-    uint64_t rule = rule_of(address, lesson);
+    uint64_t rule = rule_of(address, lesson) | lesson->flags;
 
     if (!SR_RULE_IS_FOR(*slot, address) &&
         (SR_RULE_IS_FOR(*other, address) || (*slot && (!*other || hops->evictions++ % 2))))
@@ -86,12 +90,18 @@ static void publish(struct sr_hops *hops, uint64_t address, const struct lesson 
         __atomic_store_n(slot, rule, __ATOMIC_RELAXED);
 }
 
-static void learn_step(struct sr_hops *hops, uint64_t address, uint32_t step, uint32_t from_top)
+static struct lesson *lesson_for(struct sr_hops *hops, uint64_t key)
 {
-    struct lesson *lesson = sr_map_put(&hops->lessons, &address);
+    size_t known = hops->lessons.count;
+    struct lesson *lesson = sr_map_put(&hops->lessons, &key);
 
-    if (!lesson)
-        return;
+    if (hops->lessons.count > known && hops->is_exception_entry(hops->context, key))
+        lesson->flags = SR_RULE_ENTERS;
+    return lesson;
+}
+
+static void learn_step(struct lesson *lesson, uint32_t step, uint32_t from_top)
+{
     if (!lesson->steps[0]) {
         lesson->steps[0] = (uint16_t)step;
         lesson->from_top = (uint16_t)from_top;
@@ -100,17 +110,6 @@ static void learn_step(struct sr_hops *hops, uint64_t address, uint32_t step, ui
     }
     lesson->has_third_step |= step != lesson->steps[0] && step != lesson->steps[1];
     lesson->depth_varies |= from_top != lesson->from_top;
-    publish(hops, address, lesson);
-}
-
-static void learn_end(struct sr_hops *hops, uint64_t address, uint32_t from_top)
-{
-    struct lesson *lesson = sr_map_put(&hops->lessons, &address);
-
-    if (!lesson)
-        return;
-    lesson->last_at = (uint16_t)from_top;
-    publish(hops, address, lesson);
 }
 
 static void forget_all(struct sr_hops *hops)
@@ -124,16 +123,26 @@ void sr_hops_learn(struct sr_hops *hops, enum sr_site site, const uint64_t *chai
                    const uint64_t *words, size_t word_count)
 {
     uint32_t slots[SR_KERNEL_MAX_FRAMES], count = (uint32_t)word_count;
+    uint64_t key = SR_FIRST_RULE(site);
 
     if (!depth || depth > SR_KERNEL_MAX_FRAMES || !locate(chain, depth, words, count, slots))
         return;
     if (hops->lessons.count > MAX_LESSONS)
         forget_all(hops);
-    if (slots[0] != UNKNOWN && slots[0])
-        learn_step(hops, SR_FIRST_RULE(site), slots[0], count - slots[0]);
-    for (size_t i = 0; i + 1 < depth; i++)
-        if (slots[i] != UNKNOWN && slots[i + 1] != UNKNOWN)
-            learn_step(hops, chain[i], slots[i + 1] - slots[i], count - slots[i + 1]);
-    if (slots[depth - 1] != UNKNOWN && count - slots[depth - 1] <= MAX_END_WORDS)
-        learn_end(hops, chain[depth - 1], count - slots[depth - 1]);
+    /* The first turn is for the hook's own frame. */
+    for (size_t next = 0; next <= depth; next++) {
+        struct lesson *lesson = lesson_for(hops, key);
+        uint32_t slot = next ? slots[next - 1] : 0;
+
+        if (!lesson)
+            return;
+        if (slot != UNKNOWN && next == depth && count - slot <= MAX_END_WORDS)
+            lesson->last_at = (uint16_t)(count - slot);
+        if (slot != UNKNOWN && next < depth && slots[next] != UNKNOWN && slots[next] != slot)
+            learn_step(lesson, slots[next] - slot, count - slots[next]);
+        if (lesson->steps[0] || lesson->last_at)
+            publish(hops, key, lesson);
+        if (next < depth)
+            key = SR_RULE_KEY((uint64_t)lesson->flags, chain[next]);
+    }
 }

@@ -7,13 +7,17 @@
 
 #include "bpf/stacks_tables.h"
 
+typedef bool sr_entry_test(const void *context, uint64_t return_address);
+
 struct sr_hops {
     uint64_t *rules; /* The hooks' table. */
+    sr_entry_test *is_exception_entry;
+    const void *context;
     struct sr_map lessons;
     uint32_t evictions;
 };
 
-struct sr_hops sr_hops_new(uint64_t *rules);
+struct sr_hops sr_hops_new(uint64_t *rules, sr_entry_test *is_exception_entry, const void *context);
 void sr_hops_free(struct sr_hops *hops);
 
 /* `chain` is a whole one, from the first return address above the hook's arguments. */

@@ -40,6 +40,11 @@ size_t sr_kernel_hook_depth(const struct sr_kernel_namer *namer, const uint64_t 
     return 0;
 }
 
+bool sr_kernel_is_exception_entry(const void *namer, uint64_t return_address)
+{
+    return returns_into(namer, return_address, exception_entries);
+}
+
 static size_t count_tracer_frames(const struct sr_kernel_namer *namer, const uint64_t *chain,
                                   size_t depth)
 {
@@ -66,6 +71,27 @@ static uint32_t add_frame(struct sr_dict *dict, const struct sr_kernel_place *pl
     return frame.module ? sr_dict_add_frame(dict, &frame) : 0;
 }
 
+static struct sr_known_frame find_frame(const struct sr_kernel_namer *namer, struct sr_dict *dict,
+                                        uint64_t address, bool *is_provisional)
+{
+    struct sr_known_frame *known =
+        &namer->frames->known[sr_mix(0, address) % SR_COUNT(namer->frames->known)];
+    struct sr_known_frame found = {.address = address, .sweeps = namer->link->sweeps};
+    struct sr_kernel_place place;
+
+    if (known->frame && known->address == address && known->sweeps == found.sweeps)
+        return *known;
+    if (!sr_kernel_symbols_find(namer->symbols, address, &place) || !place.is_code) {
+        place = (struct sr_kernel_place){.module = "unknown"};
+        *is_provisional |= sr_kernel_symbols_are_stale(namer->symbols);
+    }
+    found.is_exception_entry = starts_with_any(place.name, exception_entries);
+    found.frame = add_frame(dict, &place);
+    if (!place.module[0])
+        *known = found;
+    return found;
+}
+
 struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
                                            enum sr_chain_origin origin, const uint64_t *chain,
                                            size_t depth)
@@ -84,15 +110,11 @@ struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
     if (!dict)
         return result;
     for (; count < kept; count++) {
-        struct sr_kernel_place place;
+        struct sr_known_frame found =
+            find_frame(namer, dict, chain[first + count] - is_return, &result.is_provisional);
 
-        if (!sr_kernel_symbols_find(namer->symbols, chain[first + count] - is_return, &place) ||
-            !place.is_code) {
-            place = (struct sr_kernel_place){.module = "unknown"};
-            result.is_provisional |= sr_kernel_symbols_are_stale(namer->symbols);
-        }
-        is_return = !starts_with_any(place.name, exception_entries);
-        frames[count] = add_frame(dict, &place);
+        is_return = !found.is_exception_entry;
+        frames[count] = found.frame;
         if (!frames[count])
             break;
     }

@@ -5,7 +5,17 @@
 #include "record/stacks/kernel_symbols.h"
 #include "record/stacks/link.h"
 
+/* Frames of the kernel proper, whose code never moves. Guarded by the dictionary's lock. */
+struct sr_kernel_frames {
+    struct sr_known_frame {
+        uint64_t address;
+        uint32_t frame, sweeps;
+        bool is_exception_entry;
+    } known[4096];
+};
+
 struct sr_kernel_namer {
+    struct sr_kernel_frames *frames;
     struct sr_kernel_symbols *symbols;
     struct sr_dict_link *link;
     uint32_t max_depth;
@@ -26,6 +36,8 @@ struct sr_kernel_stack {
 /* How many of a hook's frames lie below its arguments; 0 if that cannot be told. */
 size_t sr_kernel_hook_depth(const struct sr_kernel_namer *namer, const uint64_t *chain,
                             size_t depth);
+/* For a struct sr_kernel_namer. */
+bool sr_kernel_is_exception_entry(const void *namer, uint64_t return_address);
 struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
                                            enum sr_chain_origin origin, const uint64_t *chain,
                                            size_t depth);

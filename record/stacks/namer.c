@@ -11,13 +11,13 @@
 #include <unistd.h>
 
 #define MAX_REQUESTS 65536
+#define QUICK_REQUESTS 256
 #define MAX_WAITING_IMAGES 256 /* Each holds a descriptor. */
 #define MAX_BOOKS 48
 #define MAX_BOOK_BYTES (16U << 20)
 #define MAX_UNLISTED 8192
 #define IDLE_NS (10 * SR_SECOND)
 #define UNLISTED_IDLE_NS (120 * SR_SECOND)
-#define GATHER_NS (10 * SR_MS)
 
 struct request {
     struct sr_image *image;
@@ -46,8 +46,9 @@ struct sr_namer {
     SR_ARRAY(struct sr_image *) waiting; /* The requests' images, each with one use. */
     bool stopping;
     int nice;
-    _Atomic pid_t polite_tid;    /* The thread's, while its priority is lowered. */
-    SR_ARRAY(struct book) books; /* The thread's own, like the next. */
+    _Atomic pid_t polite_tid; /* The thread's, while its priority is lowered. */
+    bool is_busy, is_awaited;
+    SR_ARRAY(struct book) books; /* For whoever set `is_busy`, like the next. */
     bool has_freed;
 };
 
@@ -68,8 +69,6 @@ bool sr_namer_request(struct sr_namer *namer, struct sr_image *image, uint64_t a
     pthread_mutex_lock(&namer->lock);
     taken = namer->requests.count < MAX_REQUESTS && hold_image(namer, image) &&
             sr_array_push(&namer->requests, (struct request){image, address, frame});
-    if (taken && namer->requests.count == 1)
-        pthread_cond_signal(&namer->signal);
     pthread_mutex_unlock(&namer->lock);
     return taken;
 }
@@ -190,13 +189,18 @@ static struct sr_functions *load_politely(struct sr_namer *namer, const struct s
     return functions;
 }
 
+static struct book *find_book(struct sr_namer *namer, const struct sr_image *image)
+{
+    for (size_t i = 0; i < namer->books.count; i++)
+        if (namer->books.items[i].image == image)
+            return &namer->books.items[i];
+    return NULL;
+}
+
 static struct book *open_book(struct sr_namer *namer, struct sr_image *image)
 {
     struct book book = {.map_fd = -1};
 
-    for (size_t i = 0; i < namer->books.count; i++)
-        if (namer->books.items[i].image == image)
-            return &namer->books.items[i];
     make_room(namer);
     if (!sr_array_reserve(&namer->books, 1))
         return NULL;
@@ -226,9 +230,9 @@ static void name_one(struct sr_namer *namer, struct book *book, struct request r
 static void name_in_image(struct sr_namer *namer, struct sr_image *image,
                           const request_list *requests)
 {
-    struct book *book = open_book(namer, image);
+    struct book *book = find_book(namer, image);
 
-    if (!book)
+    if (!book && !(book = open_book(namer, image)))
         return;
     book->used_ns = sr_clock_now_ns();
     if (image->kind == SR_MODULE_JIT)
@@ -245,6 +249,7 @@ static void name_batch(struct sr_namer *namer)
     struct sr_image **images = namer->waiting.items;
     size_t image_count = namer->waiting.count;
 
+    namer->is_busy = true;
     namer->requests = (request_list){0};
     namer->waiting.items = NULL;
     sr_array_free(&namer->waiting);
@@ -256,6 +261,28 @@ static void name_batch(struct sr_namer *namer)
     free(images);
     sr_array_free(&requests);
     pthread_mutex_lock(&namer->lock);
+    namer->is_busy = false;
+}
+
+static bool is_quick_work(struct sr_namer *namer)
+{
+    for (size_t i = 0; i < namer->waiting.count; i++)
+        if (namer->waiting.items[i]->kind == SR_MODULE_JIT ||
+            !find_book(namer, namer->waiting.items[i]))
+            return false;
+    return namer->requests.count <= QUICK_REQUESTS;
+}
+
+void sr_namer_attend(struct sr_namer *namer)
+{
+    if (!namer)
+        return;
+    pthread_mutex_lock(&namer->lock);
+    if (namer->requests.count && !namer->is_busy && !namer->stopping && is_quick_work(namer))
+        name_batch(namer);
+    if (namer->requests.count || namer->is_awaited)
+        pthread_cond_signal(&namer->signal);
+    pthread_mutex_unlock(&namer->lock);
 }
 
 static void tend_books(struct sr_namer *namer)
@@ -282,22 +309,24 @@ static void *run(void *argument)
     int64_t tend_ns = 0;
 
     pthread_mutex_lock(&namer->lock);
-    while (!namer->stopping || namer->requests.count) {
+    while (!namer->stopping || namer->requests.count || namer->is_busy) {
         int64_t now_ns = sr_clock_now_ns();
 
-        if (namer->requests.count) {
-            if (!namer->stopping)
-                sr_signal_wait(&namer->signal, &namer->lock, now_ns + GATHER_NS);
-            name_batch(namer);
-        } else {
-            sr_signal_wait(&namer->signal, &namer->lock,
-                           namer->books.count ? tend_ns : now_ns + 60 * SR_SECOND);
-        }
-        if (sr_clock_now_ns() >= tend_ns) {
+        namer->is_awaited = namer->is_busy;
+        if (namer->is_busy) {
+            pthread_cond_wait(&namer->signal, &namer->lock);
+        } else if (now_ns >= tend_ns) {
+            namer->is_busy = true;
             pthread_mutex_unlock(&namer->lock);
             tend_books(namer);
             tend_ns = sr_clock_now_ns() + SR_SECOND;
             pthread_mutex_lock(&namer->lock);
+            namer->is_busy = false;
+        } else if (namer->requests.count) {
+            name_batch(namer);
+        } else {
+            sr_signal_wait(&namer->signal, &namer->lock,
+                           namer->books.count ? tend_ns : now_ns + 60 * SR_SECOND);
         }
     }
     pthread_mutex_unlock(&namer->lock);

@@ -18,5 +18,8 @@ void sr_namer_free(struct sr_namer *namer);
 /* False if too much is waiting. From any thread, with or without the dictionary's lock. */
 bool sr_namer_request(struct sr_namer *namer, struct sr_image *image, uint64_t address,
                       uint32_t frame);
+/* Call it after a batch of requests, without the dictionary's lock. If their symbols are loaded,
+ * the caller names them itself, as waking the namer would preempt some thread. Accepts NULL. */
+void sr_namer_attend(struct sr_namer *namer);
 
 #endif

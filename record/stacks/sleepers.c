@@ -207,6 +207,7 @@ static void *run(void *argument)
             sleepers->wants_all = false;
             pthread_mutex_unlock(&sleepers->lock);
             read_sleepers(sleepers, all ? SR_SLEEPERS_ALL : SR_SLEEPERS_WANTED);
+            sr_namer_attend(sleepers->tools.namer);
             next_ns = sr_clock_now_ns();
             next_ns += SR_MAX(MIN_PAUSE_NS,
                               all ? 0 : SR_MIN(next_ns - now_ns, MAX_BATCH_NS) * PAUSE_FACTOR);

@@ -46,10 +46,10 @@ struct sr_stacks {
     struct sr_dict_link link;
     struct sr_hook_tables hook;
     struct sr_stack_tools tools;
-    struct sr_namer *namer;
     struct sr_answerer *answerer;
     struct sr_sleepers *sleepers;
     struct bpf_link *iterator;
+    struct sr_kernel_frames kernel_frames;
     struct sr_stack_counts *counts; /* One for each CPU. */
 };
 
@@ -101,7 +101,8 @@ static bool open_kernel_symbols(struct sr_stacks *stacks, struct sr_error *err)
                      "kernel names: set kernel.kptr_restrict to 1 or 0, and have CAP_SYSLOG");
         return true;
     }
-    stacks->tools.kernel = (struct sr_kernel_namer){.symbols = sr_kernel_symbols_open(),
+    stacks->tools.kernel = (struct sr_kernel_namer){.frames = &stacks->kernel_frames,
+                                                    .symbols = sr_kernel_symbols_open(),
                                                     .link = &stacks->link,
                                                     .max_depth = stacks->options.max_stack,
                                                     .kernel_limit = read_kernel_limit()};
@@ -259,10 +260,10 @@ static bool start_answers(struct sr_stacks *stacks, struct sr_error *err)
 
 static bool start_unwinding(struct sr_stacks *stacks, struct sr_error *err)
 {
-    if (!sr_namer_start(&stacks->link, &stacks->namer, err))
+    if (!sr_namer_start(&stacks->link, &stacks->tools.namer, err))
         return false;
-    stacks->tools.unwinder = sr_unwinder_new(stacks->tools.spaces, stacks->namer, &stacks->link,
-                                             stacks->options.max_stack);
+    stacks->tools.unwinder = sr_unwinder_new(stacks->tools.spaces, stacks->tools.namer,
+                                             &stacks->link, stacks->options.max_stack);
     if (!stacks->tools.unwinder)
         return sr_fail_memory(err);
     stacks->iterator = bpf_program__attach_iter(sleepers_program(stacks), NULL);
@@ -302,7 +303,7 @@ void sr_stacks_finish(struct sr_stacks *stacks)
     /* Late stacks are of no use now, so that thread is only told. */
     sr_sleepers_stop(stacks->sleepers, now_ns);
     sr_answerer_stop(stacks->answerer, now_ns + FINISH_ANSWERS_NS);
-    sr_namer_stop(stacks->namer, now_ns + FINISH_NAMES_NS);
+    sr_namer_stop(stacks->tools.namer, now_ns + FINISH_NAMES_NS);
 }
 
 void sr_stacks_close(struct sr_stacks *stacks)
@@ -315,7 +316,7 @@ void sr_stacks_close(struct sr_stacks *stacks)
     sr_link_cut(&stacks->link);
     stopped = sr_sleepers_stop(stacks->sleepers, deadline_ns);
     stopped &= sr_answerer_stop(stacks->answerer, deadline_ns);
-    stopped &= sr_namer_stop(stacks->namer, deadline_ns);
+    stopped &= sr_namer_stop(stacks->tools.namer, deadline_ns);
     /* A thread that is stuck keeps what it may touch, until the process exits. */
     if (!stopped)
         return;
@@ -323,7 +324,7 @@ void sr_stacks_close(struct sr_stacks *stacks)
     sr_answerer_free(stacks->answerer);
     bpf_link__destroy(stacks->iterator);
     sr_unwinder_free(stacks->tools.unwinder);
-    sr_namer_free(stacks->namer);
+    sr_namer_free(stacks->tools.namer);
     sr_answers_free(stacks->tools.answers);
     sr_sideband_close(stacks->tools.sideband);
     sr_spaces_free(stacks->tools.spaces);

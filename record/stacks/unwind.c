@@ -343,11 +343,13 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
     enum sr_stack_status status = SR_STACK_UNREADABLE;
     struct walk *walk = &unwinder->walk;
     const uint64_t *registers = copy->registers;
+    uint64_t files_opened;
 
     result->is_provisional = false;
     result->uncopied = result->mappings = result->registers = result->word_count = 0;
     pthread_mutex_lock(&unwinder->lock);
     sr_binaries_trim(unwinder->binaries, sr_clock_now_ns());
+    files_opened = sr_binaries_files_opened(unwinder->binaries);
     walk->copy = copy;
     walk->result = result;
     walk->reader.file = NULL;
@@ -361,6 +363,7 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
         restart(unwinder, registers[SR_REGISTER_IP], registers[SR_REGISTER_SP]) == STEPPED)
         status = walk_guarded(unwinder);
     result->stack = add_stack(unwinder, status);
+    result->met_new_file = sr_binaries_files_opened(unwinder->binaries) != files_opened;
     pthread_mutex_unlock(&unwinder->lock);
 }
 

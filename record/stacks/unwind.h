@@ -30,10 +30,11 @@ struct sr_stack_word {
 struct sr_unwound {
     uint32_t stack;      /* In the dictionary; 0 if memory ran out. */
     bool is_provisional; /* A file, a mapping or a word was lacking, and might not be next time. */
-    uint64_t uncopied;   /* The address that would have let it go on, or 0. */
-    uint64_t mappings;   /* The set of those used. */
-    uint64_t registers;  /* A bit for each saved one that was read, but for ip and sp. */
-    size_t word_count;   /* May be more than fit. */
+    bool met_new_file;
+    uint64_t uncopied;  /* The address that would have let it go on, or 0. */
+    uint64_t mappings;  /* The set of those used. */
+    uint64_t registers; /* A bit for each saved one that was read, but for ip and sp. */
+    size_t word_count;  /* May be more than fit. */
     struct sr_stack_word words[SR_MAX_STACK_WORDS];
 };
 

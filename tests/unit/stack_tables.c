@@ -9,6 +9,7 @@
 #define A 0xffffffff81000100
 #define B 0xffffffff81000200
 #define C 0xffffffff81000300
+#define ENTRY 0xffffffff81000400
 
 static struct sr_stack_tables tables;
 static struct sr_path paths[SR_PATH_WAYS];
@@ -74,6 +75,12 @@ static uint64_t rule_for(uint64_t address)
     return SR_RULE_IS_FOR(rule, address) ? rule : tables.rules[SR_RULE_INDEX(address) ^ 1];
 }
 
+static bool is_entry(const void *context, uint64_t address)
+{
+    (void)context;
+    return address == ENTRY;
+}
+
 /* A is in slot 2 and B in slot 6, and C is on top, after a gap. */
 static void show(struct sr_hops *hops, size_t gap, size_t stale_b)
 {
@@ -87,7 +94,7 @@ static void show(struct sr_hops *hops, size_t gap, size_t stale_b)
 
 static void a_frames_size_is_learnt_only_when_it_is_certain(void)
 {
-    struct sr_hops hops = sr_hops_new(tables.rules);
+    struct sr_hops hops = sr_hops_new(tables.rules, is_entry, NULL);
 
     show(&hops, 10, 4);
     CU_ASSERT_EQUAL(SR_RULE_STEP(rule_for(SR_FIRST_RULE(SR_SITE_SWITCH))), 2);
@@ -104,6 +111,20 @@ static void a_frames_size_is_learnt_only_when_it_is_certain(void)
     show(&hops, 10, 0);
     show(&hops, 12, 0);
     CU_ASSERT_EQUAL(SR_RULE_STEP(rule_for(B)), 0);
+    sr_hops_free(&hops);
+}
+
+static void an_interrupt_at_a_return_address_leaves_its_rule_alone(void)
+{
+    struct sr_hops hops = sr_hops_new(tables.rules, is_entry, NULL);
+    const uint64_t chain[] = {ENTRY, A, B}, words[] = {[2] = ENTRY, [19] = A, [28] = B};
+    const uint64_t interrupted = SR_RULE_KEY((uint64_t)SR_RULE_ENTERS, A);
+
+    show(&hops, 10, 0);
+    sr_hops_learn(&hops, SR_SITE_WAKING, chain, 3, words, SR_COUNT(words));
+    CU_ASSERT_EQUAL(rule_for(A), SR_RULE(A, 4, 0, 0));
+    CU_ASSERT_EQUAL(rule_for(ENTRY), SR_RULE(ENTRY, 17, SR_RULE_ENTERS, 0));
+    CU_ASSERT_EQUAL(rule_for(interrupted), SR_RULE(interrupted, 9, 0, 0));
     sr_hops_free(&hops);
 }
 
@@ -270,6 +291,7 @@ SR_TEST_MAIN(SR_TEST(a_process_that_keeps_mapping_code_is_still_followed),
              SR_TEST(an_address_means_what_was_mapped_at_the_time),
              SR_TEST(proc_is_not_believed_about_an_earlier_program),
              SR_TEST(a_frames_size_is_learnt_only_when_it_is_certain),
+             SR_TEST(an_interrupt_at_a_return_address_leaves_its_rule_alone),
              SR_TEST(each_slot_of_a_path_is_where_its_word_gets_read),
              SR_TEST(a_fingerprint_vouches_only_for_words_that_it_covers),
              SR_TEST(a_hit_is_refused_once_its_code_is_replaced),
