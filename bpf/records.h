@@ -27,7 +27,7 @@ struct sr_settings {
     uint32_t fill_mark_bytes; /* Rec is woken at this, or at an eighth of a ring. */
     uint32_t cpu_count, affinity_bytes;
     uint32_t bringup_step, teardown_step; /* Of CPU hotplug. */
-    uint8_t stacks, switch_has_state;
+    uint8_t stacks, switch_has_state, stages_softirqs;
     uint8_t filter_cpus, filter_work;
     uint8_t focus_threads, focus_cgroup, focus_in_unified;
     uint8_t lifecycle_only; /* Without the sched class, threads still need names. */
@@ -93,6 +93,29 @@ struct sr_raw_trigger {
     uint64_t tid;
 };
 
+#define SR_STAGE_WORDS 32
+#define SR_STAGED_VECTORS 16
+
+/* A softirq event as one word, so that it is never seen half written. Its time lacks the top ten
+ * bits, which any time within 100 days supplies. One bit tells it from the event that had its place
+ * a lap before, and from zero. */
+#define SR_STAGED_LAP(number) ((~(number) / SR_STAGE_WORDS & 1) << 9)
+#define SR_STAGED(time_ns, number, type, vector, context)       \
+    ((time_ns) << 10 | SR_STAGED_LAP(number) | (context) << 6 | \
+     ((type)-SR_EVENT_SOFTIRQ_RAISE) << 4 | (vector))
+#define SR_STAGED_TIME(word, near_ns) \
+    ((near_ns) + (uint64_t)((int64_t)((word) - ((near_ns) << 10)) >> 10))
+#define SR_STAGED_IS_OF_LAP(word, number) (((word)&1 << 9) == SR_STAGED_LAP(number))
+#define SR_STAGED_CONTEXT(word) ((word) >> 6 & 7)
+#define SR_STAGED_TYPE(word) (SR_EVENT_SOFTIRQ_RAISE + ((word) >> 4 & 3))
+#define SR_STAGED_VECTOR(word) ((word) % SR_STAGED_VECTORS)
+
+struct sr_stage {
+    uint64_t count; /* Of all events ever staged. They are not counted as attempted too. */
+    uint64_t is_busy;
+    uint64_t words[SR_STAGE_WORDS];
+};
+
 /* Mapped by rec. Hooks write only their own CPU's, unless it says otherwise. */
 struct sr_cpu_slot {
     /* Events attempted with interrupts off, and by hooks that can be interrupted. */
@@ -114,7 +137,8 @@ struct sr_cpu_slot {
      * hotplug. The lowest bit is SR_CAME_ONLINE. */
     uint64_t change_count;
     uint64_t changes[SR_CPU_CHANGES];
-    uint64_t padding[3];
+    uint64_t padding[1];
+    struct sr_stage stage;
     uint64_t irq_keys[SR_IRQ_SLOTS];
     struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];
 };
@@ -125,6 +149,7 @@ _Static_assert(sizeof(struct sr_cpu_slot) % 128 == 0, "CPUs must not share a cac
 enum sr_raw_type {
     SR_RAW_DESCRIPTION = 64, /* sr_raw_description */
     SR_RAW_DEATH,            /* sr_raw_head: a thread whose last switch is not recorded has gone */
+    SR_RAW_STAGED,           /* sr_raw_staged */
 };
 
 struct sr_raw_head {
@@ -178,6 +203,13 @@ struct sr_raw_named_irq {
 enum sr_vector {
 #define SR_VECTOR_CONSTANT(name) SR_VECTOR_##name,
     SR_VECTORS(SR_VECTOR_CONSTANT) SR_VECTOR_COUNT
+};
+
+/* The subject is the number of words. */
+struct sr_raw_staged {
+    struct sr_raw_head head;
+    uint64_t first; /* How many were staged before them. */
+    uint64_t words[SR_STAGE_WORDS];
 };
 
 /* The flags are the context. */

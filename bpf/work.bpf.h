@@ -3,6 +3,7 @@
 #define SR_BPF_WORK_H
 
 #include "bpf/focus.bpf.h"
+#include "bpf/stage.bpf.h"
 
 static __always_inline bool begin_recorded_hook(struct sr_hook *hook)
 {
@@ -77,25 +78,23 @@ int BPF_PROG(on_irq_exit, int irq)
     return end_hook(&hook);
 }
 
-static __always_inline int emit_simple(enum sr_raw_class class, uint8_t type, uint32_t subject,
-                                       uint8_t flags)
+static __always_inline int emit_vector(uint8_t type, uint32_t vector, uint8_t flags)
 {
     struct sr_hook hook;
 
     if (!begin_recorded_hook(&hook))
         return 0;
-    emit_head(&hook, class, type, subject, flags);
+    emit_head(&hook, SR_RAW_CLASS_IRQ, type, SR_IRQ_VECTOR_BASE + vector, flags);
     return end_hook(&hook);
 }
 
 /* x86's ticks and IPIs have no handler. Rec attaches each of these to the tracepoint of its
  * name, and the one exit to them all. */
-#define VECTOR_HOOK(name)                                                                     \
-    SEC("raw_tp")                                                                             \
-    int BPF_PROG(on_##name, int vector)                                                       \
-    {                                                                                         \
-        return emit_simple(SR_RAW_CLASS_IRQ, SR_EVENT_IRQ_ENTRY, SR_IRQ_VECTOR_BASE + vector, \
-                           SR_VECTOR_##name);                                                 \
+#define VECTOR_HOOK(name)                                                 \
+    SEC("raw_tp")                                                         \
+    int BPF_PROG(on_##name, int vector)                                   \
+    {                                                                     \
+        return emit_vector(SR_EVENT_IRQ_ENTRY, vector, SR_VECTOR_##name); \
     }
 
 SR_VECTORS(VECTOR_HOOK)
@@ -103,7 +102,7 @@ SR_VECTORS(VECTOR_HOOK)
 SEC("raw_tp")
 int BPF_PROG(on_vector_exit, int vector)
 {
-    return emit_simple(SR_RAW_CLASS_IRQ, SR_EVENT_IRQ_EXIT, SR_IRQ_VECTOR_BASE + vector, 0);
+    return emit_vector(SR_EVENT_IRQ_EXIT, vector, 0);
 }
 
 static __always_inline bool is_wanted_softirq(uint32_t vector)
@@ -111,31 +110,35 @@ static __always_inline bool is_wanted_softirq(uint32_t vector)
     return !settings.filter_work || (settings.softirq_mask >> (vector % 32) & 1);
 }
 
-SEC("raw_tp/softirq_raise")
-int BPF_PROG(on_softirq_raise, unsigned vector)
+static __always_inline int emit_softirq(uint8_t type, uint32_t vector)
 {
     struct sr_hook hook;
+    uint8_t context;
 
     if (!is_wanted_softirq(vector) || !begin_recorded_hook(&hook))
         return 0;
-    emit_head(&hook, SR_RAW_CLASS_SOFTIRQ, SR_EVENT_SOFTIRQ_RAISE, vector, find_context(&hook));
+    context = type == SR_EVENT_SOFTIRQ_RAISE ? find_context(&hook) : 0;
+    if (!stage_softirq(&hook, type, vector, context))
+        emit_head(&hook, SR_RAW_CLASS_SOFTIRQ, type, vector, context);
     return end_hook(&hook);
+}
+
+SEC("raw_tp/softirq_raise")
+int BPF_PROG(on_softirq_raise, unsigned vector)
+{
+    return emit_softirq(SR_EVENT_SOFTIRQ_RAISE, vector);
 }
 
 SEC("raw_tp/softirq_entry")
 int BPF_PROG(on_softirq_entry, unsigned vector)
 {
-    if (!is_wanted_softirq(vector))
-        return 0;
-    return emit_simple(SR_RAW_CLASS_SOFTIRQ, SR_EVENT_SOFTIRQ_ENTRY, vector, 0);
+    return emit_softirq(SR_EVENT_SOFTIRQ_ENTRY, vector);
 }
 
 SEC("raw_tp/softirq_exit")
 int BPF_PROG(on_softirq_exit, unsigned vector)
 {
-    if (!is_wanted_softirq(vector))
-        return 0;
-    return emit_simple(SR_RAW_CLASS_SOFTIRQ, SR_EVENT_SOFTIRQ_EXIT, vector, 0);
+    return emit_softirq(SR_EVENT_SOFTIRQ_EXIT, vector);
 }
 
 static __always_inline bool is_wanted_function(uint64_t function)

@@ -171,6 +171,12 @@ static void list_types(struct sr_span group, uint8_t *restrict types, size_t *re
     }
 }
 
+/* Most of a busy network's events. They have two words at most, and no tid. */
+static bool is_interrupt(const struct sr_event *event)
+{
+    return event->type >= SR_EVENT_IRQ_ENTRY && event->type <= SR_EVENT_SOFTIRQ_EXIT;
+}
+
 /* Fills the encoder's columns. Each of `places` starts at its section, and ends past it. */
 static void transpose(struct sr_encoder *restrict encoder, struct sr_span group, uint32_t running,
                       size_t *restrict places)
@@ -183,17 +189,21 @@ static void transpose(struct sr_encoder *restrict encoder, struct sr_span group,
         uint32_t next_tid = event->switched.next_tid, tid = event->waking.tid;
         size_t place = places[event->type]++;
 
-#pragma GCC unroll 8
-        for (size_t word = 0; word < SR_EVENT_WORDS; word++)
-            encoder->words[word][place] = event->words[word];
+        previous_ns = event->time_ns;
         encoder->gaps[place] = (uint32_t)gap_ns;
         encoder->gaps_high[place] = (uint32_t)(gap_ns >> 32);
+        encoder->words[0][place] = event->words[0];
+        encoder->words[1][place] = event->words[1];
+        if (is_interrupt(event))
+            continue;
+#pragma GCC unroll 8
+        for (size_t word = 2; word < SR_EVENT_WORDS; word++)
+            encoder->words[word][place] = event->words[word];
         encoder->running[place] = running;
         encoder->woken[place] = woken;
         /* Without branches, since the order of types is hard to foresee. */
         running ^= (running ^ next_tid) & -(uint32_t)(event->type == SR_EVENT_SWITCH);
         woken ^= (woken ^ tid) & -(uint32_t)(event->type == SR_EVENT_WAKING);
-        previous_ns = event->time_ns;
     }
 }
 

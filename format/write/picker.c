@@ -2,6 +2,7 @@
 
 #define MAX_KEYS 2
 #define LOOK_AHEAD 8
+#define BUSY_VECTORS 16
 
 static size_t thread_key(uint64_t *keys, enum slot slot, uint32_t tid)
 {
@@ -117,9 +118,15 @@ static bool offer_rare(struct sr_picker *picker, const struct sr_event *event)
     return true;
 }
 
+static bool is_busy_softirq(const struct sr_event *event)
+{
+    return event->type >= SR_EVENT_SOFTIRQ_RAISE && event->type <= SR_EVENT_SOFTIRQ_EXIT &&
+           event->softirq.vector < BUSY_VECTORS;
+}
+
 bool sr_picker_add(struct sr_picker *picker, struct sr_span span)
 {
-    const struct sr_event *last_in = NULL;
+    const struct sr_event *last_in = NULL, *last_softirqs[3 * BUSY_VECTORS] = {0};
     bool added = true;
 
     for (const struct sr_event *event = span.events; added && span.count--; event++) {
@@ -138,10 +145,14 @@ bool sr_picker_add(struct sr_picker *picker, struct sr_span span)
             added = offer_busy(picker, WAKING, event->waking.tid, event);
         } else if (event->type == SR_EVENT_MIGRATE) {
             added = offer_busy(picker, MIGRATION, event->migrate.tid, event);
+        } else if (is_busy_softirq(event)) {
+            last_softirqs[event->softirq.vector * 3 + event->type - SR_EVENT_SOFTIRQ_RAISE] = event;
         } else {
             added = offer_rare(picker, event);
         }
     }
+    for (size_t i = 0; added && i < SR_COUNT(last_softirqs); i++)
+        added = !last_softirqs[i] || offer_rare(picker, last_softirqs[i]);
     return added &&
            (!last_in || sr_array_push(&picker->picks,
                                       (struct sr_pick){key_of(CPU_IN, last_in->cpu, 0), last_in}));

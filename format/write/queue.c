@@ -6,11 +6,12 @@
 #include <string.h>
 
 #define SMALL_SORT 16
+#define NEAR_PLACES 12
 #define KEPT_CAPACITY 1024
 
 struct sr_stream {
-    sr_event_list events;
-    bool unsorted;
+    sr_event_list events;     /* In order. */
+    sr_event_list stragglers; /* Those that belong far back among them. */
     uint32_t late_classes;
     uint64_t late_count;
 };
@@ -37,6 +38,19 @@ static bool is_storable(const struct sr_event *event)
            (uint64_t)event->time_ns < (uint64_t)SR_MAX_TIME_NS;
 }
 
+/* Puts the event at `out` in its place, if that is near. */
+static bool move_back(const struct sr_event *first, struct sr_event *out)
+{
+    struct sr_event moving = *out;
+
+    if (out - first > NEAR_PLACES && out[-NEAR_PLACES - 1].time_ns > moving.time_ns)
+        return false;
+    for (; out > first && out[-1].time_ns > moving.time_ns; out--)
+        out[0] = out[-1];
+    *out = moving;
+    return true;
+}
+
 /* Adds events until their CPU changes. Gives the number taken, or 0 for one that is wrong. */
 static size_t add_run(struct sr_stream *stream, const struct sr_event *events, size_t count,
                       int64_t floor_ns)
@@ -51,10 +65,13 @@ static size_t add_run(struct sr_stream *stream, const struct sr_event *events, s
         if (out->time_ns < floor_ns && !move_to_floor(out, floor_ns)) {
             stream->late_classes |= sr_schema[out->type].event_class;
             stream->late_count++;
-            continue;
+        } else if (out->time_ns >= last_ns) {
+            last_ns = out++->time_ns;
+        } else if (move_back(stream->events.items, out)) {
+            out++;
+        } else {
+            stream->stragglers.items[stream->stragglers.count++] = *out;
         }
-        stream->unsorted |= out->time_ns < last_ns;
-        last_ns = out++->time_ns;
     }
     stream->events.count = (size_t)(out - stream->events.items);
     return taken;
@@ -72,7 +89,8 @@ bool sr_queue_add(struct sr_queue *queue, const struct sr_event *events, size_t 
                            events->cpu, SR_MAX_CPUS - 1);
         if (!*stream)
             *stream = calloc(1, sizeof(**stream));
-        if (!*stream || !sr_array_reserve(&(*stream)->events, offered))
+        if (!*stream || !sr_array_reserve(&(*stream)->events, offered) ||
+            !sr_array_reserve(&(*stream)->stragglers, offered))
             return sr_fail_memory(err);
         taken = add_run(*stream, events, offered, queue->floor_ns);
         if (!taken)
@@ -90,7 +108,9 @@ size_t sr_queue_count(const struct sr_queue *queue)
     size_t count = 0;
 
     for (size_t i = 0; i < SR_COUNT(queue->streams); i++)
-        count += queue->streams[i] ? queue->streams[i]->events.count : 0;
+        count += queue->streams[i]
+                     ? queue->streams[i]->events.count + queue->streams[i]->stragglers.count
+                     : 0;
     return count;
 }
 
@@ -124,7 +144,7 @@ static void insertion_sort(struct sr_event *events, size_t count)
     }
 }
 
-/* Moves only where the two sorted parts overlap, which in a ring is a few events. */
+/* Moves only where the two sorted parts overlap. */
 static bool merge(struct sr_event *events, size_t middle, size_t count, sr_event_list *scratch)
 {
     size_t out = count_before(events, middle, events[middle].time_ns + 1);
@@ -167,8 +187,30 @@ static bool report_late(struct sr_queue *queue, struct sr_stream *stream, uint32
         .count = stream->late_count, .classes = stream->late_classes, .cause = SR_LOSS_LATE};
     queue->late += stream->late_count;
     stream->late_count = stream->late_classes = 0;
-    stream->unsorted = true;
-    return sr_array_push(&stream->events, loss);
+    return sr_array_push(&stream->stragglers, loss);
+}
+
+/* From the back, so that each event moves once. */
+static bool take_in_stragglers(struct sr_stream *stream, sr_event_list *scratch)
+{
+    sr_event_list *events = &stream->events, *stragglers = &stream->stragglers;
+    size_t end = events->count;
+
+    if (!sort(stragglers->items, stragglers->count, scratch) ||
+        !sr_array_reserve(events, stragglers->count))
+        return false;
+    events->count += stragglers->count;
+    for (size_t left = stragglers->count; left; left--) {
+        const struct sr_event *straggler = &stragglers->items[left - 1];
+
+        for (; end && events->items[end - 1].time_ns > straggler->time_ns; end--)
+            events->items[end - 1 + left] = events->items[end - 1];
+        events->items[end + left - 1] = *straggler;
+    }
+    stragglers->count = 0;
+    if (stragglers->capacity > KEPT_CAPACITY)
+        sr_array_free(stragglers);
+    return true;
 }
 
 bool sr_queue_settle(struct sr_queue *queue)
@@ -180,9 +222,8 @@ bool sr_queue_settle(struct sr_queue *queue)
             continue;
         if (stream->late_count && !report_late(queue, stream, i < SR_MAX_CPUS ? i : SR_NO_CPU))
             return false;
-        if (stream->unsorted && !sort(stream->events.items, stream->events.count, &queue->scratch))
+        if (!take_in_stragglers(stream, &queue->scratch))
             return false;
-        stream->unsorted = false;
     }
     sr_array_free(&queue->scratch);
     return true;
@@ -235,8 +276,10 @@ void sr_queue_drop(struct sr_queue *queue, int64_t end_ns)
 void sr_queue_free(struct sr_queue *queue)
 {
     for (size_t i = 0; i < SR_COUNT(queue->streams); i++) {
-        if (queue->streams[i])
+        if (queue->streams[i]) {
             free(queue->streams[i]->events.items);
+            free(queue->streams[i]->stragglers.items);
+        }
         free(queue->streams[i]);
     }
     sr_array_free(&queue->scratch);

@@ -16,7 +16,8 @@ uint64_t sr_counters_read_attempts(struct sr_capture *capture)
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
         const volatile struct sr_cpu_slot *slot = &capture->bpf.slots[cpu];
 
-        capture->cpus[cpu].attempts = slot->attempted + slot->attempted_nestable;
+        capture->cpus[cpu].attempts =
+            slot->attempted + slot->attempted_nestable + slot->stage.count;
         sum += capture->cpus[cpu].attempts;
     }
     return sum;

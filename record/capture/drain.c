@@ -1,5 +1,7 @@
 #include "record/capture/drain.h"
 
+#include "record/capture/stage.h"
+
 #include <string.h>
 
 #define MAX_HELD_EVENTS 65536
@@ -22,7 +24,8 @@ static uint32_t class_of(const struct sr_raw_head *head)
 {
     if (head->type >= SR_EVENT_IRQ_ENTRY && head->type <= SR_EVENT_IRQ_EXIT)
         return SR_CLASS_IRQ;
-    if (head->type >= SR_EVENT_SOFTIRQ_RAISE && head->type <= SR_EVENT_SOFTIRQ_EXIT)
+    if ((head->type >= SR_EVENT_SOFTIRQ_RAISE && head->type <= SR_EVENT_SOFTIRQ_EXIT) ||
+        head->type == SR_RAW_STAGED)
         return SR_CLASS_SOFTIRQ;
     if (head->type >= SR_EVENT_WORK_QUEUE && head->type <= SR_EVENT_WORK_END)
         return SR_CLASS_WORKQUEUE;
@@ -311,7 +314,13 @@ static int64_t distinct_time(struct sr_source *source, int64_t time_ns)
     return source->last_ns;
 }
 
-/* For a record that is outside the trace, or while the output has no room. True if it is kept. */
+/* Outside the trace, or while the output has no room. */
+static bool is_unusual(const struct sr_drain *drain, int64_t time_ns)
+{
+    return time_ns < drain->start_ns || time_ns > drain->end_ns || drain->discarding;
+}
+
+/* True if the record is kept. */
 static bool keep_unusual(const struct sr_drain *drain, struct sr_source *source,
                          const struct sr_raw_head *head, uint32_t size, int64_t time_ns)
 {
@@ -340,8 +349,7 @@ static void take_record(struct sr_lane *lane, const struct sr_drain *drain,
         return;
     }
     time_ns = distinct_time(source, (int64_t)head->time_ns);
-    if ((time_ns < drain->start_ns || time_ns > drain->end_ns || drain->discarding) &&
-        !keep_unusual(drain, source, head, size, time_ns))
+    if (is_unusual(drain, time_ns) && !keep_unusual(drain, source, head, size, time_ns))
         return;
 
     *event = (struct sr_event){.time_ns = time_ns, .cpu = head->cpu, .type = head->type};
@@ -361,8 +369,44 @@ static void take_record(struct sr_lane *lane, const struct sr_drain *drain,
         lane->batched++;
 }
 
-static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
-                         struct sr_source *source)
+static void note_overflow(struct sr_source *source, const struct sr_raw_staged *record)
+{
+    struct sr_gap *gap = &source->overflowed;
+
+    if (!gap->count)
+        gap->first_ns = source->staged_ns;
+    gap->last_ns =
+        (int64_t)(record->head.subject ? sr_staged_event(record, 0) : record->head).time_ns;
+    gap->classes = SR_CLASS_SOFTIRQ;
+    gap->count += record->first - source->staged_count;
+    source->staged_count = record->first;
+}
+
+/* Some of them may have been read from the stage already. */
+static void take_staged(struct sr_lane *lane, const struct sr_drain *drain,
+                        struct sr_source *source, const struct sr_raw_staged *record)
+{
+    if (record->first > source->staged_count)
+        note_overflow(source, record);
+    for (; source->staged_count < record->first + record->head.subject; source->staged_count++) {
+        struct sr_raw_head head =
+            sr_staged_event(record, (uint32_t)(source->staged_count - record->first));
+        struct sr_event *event = &lane->batch[lane->batched];
+
+        source->events_read++;
+        source->staged_ns = (int64_t)head.time_ns;
+        if (is_unusual(drain, source->staged_ns) &&
+            !keep_unusual(drain, source, &head, sizeof(head), source->staged_ns))
+            continue;
+        *event =
+            (struct sr_event){.time_ns = source->staged_ns, .cpu = head.cpu, .type = head.type};
+        event->softirq = (struct sr_softirq){head.subject, head.flags};
+        lane->batched++;
+    }
+}
+
+/* False if it stopped at a record that is still being written. */
+static bool drain_ring(struct sr_lane *lane, const struct sr_drain *drain, struct sr_source *source)
 {
     const struct sr_ring ring = source->ring;
     uint64_t end = __atomic_load_n(ring.produced, __ATOMIC_ACQUIRE), position = *ring.consumed;
@@ -370,13 +414,16 @@ static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
     while (position < end) {
         uint32_t length = sr_ring_length_at(&ring, position);
         uint32_t size = length & ~(uint32_t)BPF_RINGBUF_DISCARD_BIT;
+        const struct sr_raw_head *head = sr_ring_record_at(&ring, position);
 
         if (length & BPF_RINGBUF_BUSY_BIT)
             break;
         /* The records are in another CPU's cache. */
         __builtin_prefetch(sr_ring_record_at(&ring, position + LOOK_AHEAD_BYTES));
-        if (length == size)
-            take_record(lane, drain, source, sr_ring_record_at(&ring, position), size);
+        if (length == size && head->type == SR_RAW_STAGED && is_owned_by(source, head))
+            take_staged(lane, drain, source, (const void *)head);
+        else if (length == size)
+            take_record(lane, drain, source, head, size);
         position += sr_ring_footprint(size);
         if (lane->batched >= SR_BATCH_EVENTS) {
             __atomic_store_n(ring.consumed, position, __ATOMIC_RELEASE);
@@ -385,10 +432,23 @@ static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
     }
     if (position != *ring.consumed)
         __atomic_store_n(ring.consumed, position, __ATOMIC_RELEASE);
+    return position >= end;
+}
+
+static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
+                         struct sr_source *source)
+{
+    struct sr_raw_staged staged;
+    /* Before the ring is read, so that all that was staged earlier is found there. */
+    bool is_stage_whole = !source->stage || sr_stage_copy(source->stage, source->cpu, &staged);
+    bool is_ring_whole = drain_ring(lane, drain, source);
+
+    if (source->stage && is_ring_whole)
+        take_staged(lane, drain, source, &staged);
     flush_batch(lane, drain);
 
-    /* A record that is still being written is later than the last pass that met none. */
-    if (position >= end)
+    /* An event that is still being written is later than the last pass that met none. */
+    if (is_ring_whole && is_stage_whole)
         source->complete_ns = drain->now_ns;
 }
 

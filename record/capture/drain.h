@@ -27,6 +27,10 @@ struct sr_source {
     /* What to add to the hooks' count of attempts, which includes those outside the trace. */
     int64_t attempts_correction;
     struct sr_gap discarded;
+    const struct sr_stage *stage; /* NULL if hooks do not use it. */
+    uint64_t staged_count;        /* How many of its events have been read, or lost. */
+    int64_t staged_ns;            /* The time of the last that was read. */
+    struct sr_gap overflowed;     /* Those lost. */
     /* Records of this CPU's that were found in another ring. Under the names' lock. */
     struct sr_gap misplaced;
     int64_t misplaced_correction;
@@ -61,7 +65,7 @@ struct sr_lane {
     /* Private. */
     struct sr_name_cache cache;
     size_t batched;
-    struct sr_event batch[SR_BATCH_EVENTS + SR_DESCRIPTION_EVENTS];
+    struct sr_event batch[SR_BATCH_EVENTS + SR_MAX(SR_DESCRIPTION_EVENTS, SR_STAGE_WORDS)];
 };
 
 /* Reads each of the lane's rings as far as it was filled on arrival, so that a busy one cannot

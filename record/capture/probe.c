@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "format/header.h"
+#include "record/capture/stage.h"
 
 #include <bpf/btf.h>
 #include <string.h>
@@ -205,6 +206,9 @@ uint32_t sr_kernel_describe(const struct sr_kernel *kernel, const struct sr_kall
                      SR_FACT_MIGRATIONS | SR_FACT_WAKINGS | SR_FACT_TIMERS | SR_FACT_THROTTLING;
 
     settings->switch_has_state = count_arguments(kernel, "sched_switch") >= 4;
+    /* On PREEMPT_RT softirqs are preempted, and a stage allows only for interrupts. */
+    settings->stages_softirqs =
+        !has_member(kernel, kernel->task, "softirq_disable_cnt") && sr_stage_suits_clock();
     settings->bringup_step = hotplug_step(kernel, "CPUHP_BRINGUP_CPU");
     settings->teardown_step = hotplug_step(kernel, "CPUHP_TEARDOWN_CPU");
     if (locate_preempt_count(kernel, symbols, settings)) {
