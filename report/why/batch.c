@@ -1,9 +1,31 @@
 #include "report/why/batch.h"
 
+#include "report/why/inquiry.h"
+
+/* Each has a tree, which may take megabytes. */
+#define MAX_WALKS 16
+
+enum stage {
+    UNBEGUN,
+    WALKING,
+    DONE,
+    APART, /* It needs passes of its own. */
+};
+
+struct job {
+    const struct sr_case *one;
+    struct sr_window window; /* What is left to explain. */
+    enum stage stage;
+    struct sr_walk walk;
+};
+
 struct batch {
     struct sr_reader *reader;
     struct sr_history history;
-    SR_ARRAY(struct sr_span) wanted;
+    struct job jobs[MAX_WALKS]; /* In the order of their windows' starts. */
+    size_t job_count;
+    struct sr_span wanted[MAX_WALKS];
+    size_t wanted_count;
 };
 
 static int compare_cases(const void *a, const void *b)
@@ -15,91 +37,129 @@ static int compare_cases(const void *a, const void *b)
     return (left->order > right->order) - (left->order < right->order);
 }
 
-static int64_t segment_start(const struct sr_reader *reader, int64_t time_ns)
+static bool is_open(const struct job *job)
+{
+    return job->stage == UNBEGUN || job->stage == WALKING;
+}
+
+/* The earliest time that a pass can hold if it reads only the segment before `to_ns`. */
+static int64_t reach_of_segment(const struct sr_reader *reader, int64_t to_ns)
 {
     const struct sr_reader_status *status = sr_reader_status(reader);
     size_t count = status->segment_count;
 
-    while (count && status->segments[count - 1].start_ns > time_ns)
+    while (count > 1 && status->segments[count - 1].start_ns + SR_HISTORY_MARGIN_NS >= to_ns)
         count--;
-    return count ? status->segments[count - 1].start_ns : 0;
+    return count > 1 ? status->segments[count - 1].start_ns + SR_HISTORY_MARGIN_NS : 0;
 }
 
-static bool load(struct batch *batch, const struct sr_case *cases, size_t count,
-                 struct sr_error *err)
+/* Lists what the jobs need of the last segment that any needs. False if all are over. */
+static bool plan_pass(struct batch *batch)
 {
     struct sr_span *last = NULL;
+    int64_t from_ns, to_ns = 0;
 
-    batch->wanted.count = 0;
-    if (!sr_array_reserve(&batch->wanted, count))
-        return sr_fail_memory(err);
-    for (size_t i = 0; i < count; i++) {
-        struct sr_window window = cases[i].question.window;
+    for (size_t i = 0; i < batch->job_count; i++)
+        if (is_open(&batch->jobs[i]))
+            to_ns = SR_MAX(to_ns, batch->jobs[i].window.to_ns);
+    from_ns = reach_of_segment(batch->reader, to_ns);
+    batch->wanted_count = 0;
+    for (const struct job *job = batch->jobs; job < batch->jobs + batch->job_count; job++) {
+        struct sr_span span = {SR_MAX(job->window.from_ns, from_ns), job->window.to_ns};
 
-        if (!last || window.from_ns > last->end_ns) {
-            last = &batch->wanted.items[batch->wanted.count++];
-            *last = (struct sr_span){window.from_ns, window.to_ns};
-        }
-        last->end_ns = SR_MAX(last->end_ns, window.to_ns);
+        if (!is_open(job) || span.start_ns >= span.end_ns)
+            continue;
+        if (!last || span.start_ns > last->end_ns)
+            *(last = &batch->wanted[batch->wanted_count++]) = span;
+        last->end_ns = SR_MAX(last->end_ns, span.end_ns);
     }
-    return !last || sr_history_load(&batch->history, batch->reader, batch->wanted.items,
-                                    batch->wanted.count, last->end_ns, SR_HISTORY_BYTES, err);
+    return last != NULL;
 }
 
-static bool is_held(const struct batch *batch, const struct sr_case *one)
+static bool settle(const struct sr_case *one, bool explained, const struct sr_error *err)
 {
-    return one->question.window.from_ns >= batch->history.held.from_ns;
-}
-
-static bool explain(struct batch *batch, const struct sr_case *one, struct sr_error *err)
-{
-    bool ok;
-
-    if (is_held(batch, one)) {
-        ok = sr_explain_from(&batch->history, &one->question, one->explanation, err);
-    } else {
-        sr_history_free(&batch->history);
-        ok = sr_explain(batch->reader, &one->question, one->explanation, err);
-    }
-    if (!ok)
+    if (!explained)
         sr_explanation_free(one->explanation);
-    return ok || err->kind == SR_USAGE;
+    return explained || err->kind == SR_USAGE;
 }
 
-/* A history keeps its end, so the cases are taken from the last. */
-static bool explain_backwards(struct batch *batch, const struct sr_case *cases, size_t count,
-                              struct sr_error *err)
+/* Takes a job as far as the history at hand goes. */
+static bool advance(struct batch *batch, struct job *job, struct sr_error *err)
 {
-    for (size_t limit = count; count;) {
-        int64_t from_ns = segment_start(batch->reader, cases[count - 1].question.window.from_ns);
-        size_t first = count - 1, end = count;
+    const struct sr_history *history = &batch->history;
+    struct sr_explanation *explanation = job->one->explanation;
+    bool explained;
 
-        while (first && end - first < limit && cases[first - 1].question.window.from_ns >= from_ns)
-            first--;
-        if (!load(batch, cases + first, end - first, err))
+    if (!is_open(job) || job->window.to_ns <= history->held.from_ns)
+        return true;
+    if (job->stage == UNBEGUN) {
+        job->stage = sr_inquiry_can_share(history, job->one->question.tid, job->window, explanation)
+                         ? WALKING
+                         : APART;
+        if (job->stage == APART)
+            return true;
+        if (!sr_walk_start(&job->walk, explanation->tid, job->window))
+            return sr_fail_memory(err);
+    }
+    if (!sr_walk_back(&job->walk, history))
+        return sr_fail_memory(err);
+    job->window.to_ns = job->walk.cursor_ns;
+    if (job->walk.cursor_ns > job->walk.window.from_ns)
+        return true;
+    job->stage = DONE;
+    explained = sr_inquiry_conclude(&job->walk, explanation, err);
+    sr_walk_free(&job->walk);
+    return settle(job->one, explained, err);
+}
+
+static bool walk_together(struct batch *batch, struct sr_error *err)
+{
+    while (plan_pass(batch)) {
+        if (!sr_history_load(&batch->history, batch->reader, batch->wanted, batch->wanted_count,
+                             batch->wanted[batch->wanted_count - 1].end_ns, SR_HISTORY_BYTES, err))
             return false;
         do {
-            if (!explain(batch, &cases[--count], err))
-                return false;
-        } while (count > first && batch->history.replay && is_held(batch, &cases[count - 1]));
-        /* Storing what will not fit is wasted work. */
-        limit = count > first ? end - count + 1 : 2 * SR_MIN(limit, end);
+            for (size_t i = 0; i < batch->job_count; i++)
+                if (!advance(batch, &batch->jobs[i], err))
+                    return false;
+        } while (sr_history_go_back(&batch->history));
     }
     return true;
+}
+
+static bool explain_some(struct sr_reader *reader, const struct sr_case *cases, size_t count,
+                         struct sr_error *err)
+{
+    struct batch batch = {.reader = reader, .job_count = count};
+    bool ok;
+
+    for (size_t i = 0; i < count; i++) {
+        struct sr_window window = sr_inquiry_window(reader, &cases[i].question);
+
+        batch.jobs[i] = (struct job){.one = &cases[i],
+                                     .window = window,
+                                     .stage = window.from_ns < window.to_ns ? UNBEGUN : APART};
+    }
+    ok = walk_together(&batch, err);
+    sr_history_free(&batch.history);
+    for (size_t i = 0; i < count; i++) {
+        sr_walk_free(&batch.jobs[i].walk);
+        if (ok && batch.jobs[i].stage == APART)
+            ok = settle(&cases[i],
+                        sr_explain(reader, &cases[i].question, cases[i].explanation, err), err);
+    }
+    return ok;
 }
 
 bool sr_explain_all(struct sr_reader *reader, struct sr_case *cases, size_t count,
                     struct sr_error *err)
 {
-    struct batch batch = {.reader = reader};
-    bool ok;
-
     for (size_t i = 0; i < count; i++)
         cases[i].order = i;
     if (count)
         qsort(cases, count, sizeof(*cases), compare_cases);
-    ok = explain_backwards(&batch, cases, count, err);
-    sr_history_free(&batch.history);
-    sr_array_free(&batch.wanted);
-    return ok;
+    for (size_t first = 0; first < count; first += MAX_WALKS)
+        if (!explain_some(reader, cases + first, SR_MIN(count - first, MAX_WALKS), err))
+            return false;
+    return true;
 }

@@ -4,7 +4,6 @@
 #define SR_REPORT_WHY_BATCH_H
 
 #include "report/why/explanation.h"
-#include "report/why/history.h"
 
 struct sr_case {
     struct sr_question question;
@@ -16,10 +15,5 @@ struct sr_case {
 /* Reorders the cases. Free their explanations after a failure too. */
 SR_MUST_CHECK bool sr_explain_all(struct sr_reader *reader, struct sr_case *cases, size_t count,
                                   struct sr_error *err);
-
-/* sr_explain, given a history that holds the question's window. */
-SR_MUST_CHECK bool sr_explain_from(const struct sr_history *history,
-                                   const struct sr_question *question, struct sr_explanation *out,
-                                   struct sr_error *err);
 
 #endif

@@ -2,11 +2,10 @@
 
 #include "base/units.h"
 #include "report/cli/instant.h"
-#include "report/why/batch.h"
+#include "report/why/inquiry.h"
 #include "report/why/outcome.h"
 #include "report/why/sentence.h"
 #include "report/why/spenders.h"
-#include "report/why/walk.h"
 
 #define FIRST_STRETCH_NS (2 * SR_SECOND)
 
@@ -29,16 +28,15 @@ static bool load(struct inquiry *inquiry, int64_t to_ns, int64_t length_ns, int6
 }
 
 /* The sleep that the thread is in at the window's end, if the pass did not see it out. */
-static struct sr_stay *unfinished_sleep(const struct inquiry *inquiry,
-                                        const struct sr_history *history,
-                                        const struct sr_thread *thread)
+static struct sr_stay *unfinished_sleep(const struct sr_history *history,
+                                        const struct sr_thread *thread, int64_t to_ns)
 {
     struct sr_thread_past *past = thread->data;
     int64_t pass_end_ns = sr_replay_totals(history->replay)->end_ns, ignored_ns = 0;
-    struct sr_stay *stay = sr_track_look(&past->stays, &ignored_ns, inquiry->window.to_ns);
+    struct sr_stay *stay = sr_track_look(&past->stays, &ignored_ns, to_ns);
 
     return stay && sr_stay_is_asleep(stay) && stay->span.end_ns == pass_end_ns &&
-                   pass_end_ns < sr_reader_status(inquiry->reader)->end_ns
+                   pass_end_ns < sr_reader_status(sr_replay_reader(history->replay))->end_ns
                ? stay
                : NULL;
 }
@@ -47,8 +45,8 @@ static struct sr_stay *unfinished_sleep(const struct inquiry *inquiry,
 static bool see_sleep_out(struct inquiry *inquiry, const struct sr_thread *thread,
                           struct sr_error *err)
 {
-    struct sr_stay *stay = unfinished_sleep(inquiry, &inquiry->history, thread), outcome;
     int64_t to_ns = inquiry->window.to_ns;
+    struct sr_stay *stay = unfinished_sleep(&inquiry->history, thread, to_ns), outcome;
     bool needs_history;
 
     if (!stay)
@@ -65,14 +63,13 @@ static bool see_sleep_out(struct inquiry *inquiry, const struct sr_thread *threa
     return true;
 }
 
-static bool no_such_thread(const struct inquiry *inquiry, struct sr_error *err)
+static bool no_such_thread(const struct sr_explanation *out, struct sr_error *err)
 {
-    int64_t start_ns = sr_reader_header(inquiry->reader)->start_ns;
+    int64_t start_ns = sr_reader_header(out->reader)->start_ns;
 
-    return sr_fail(err, SR_USAGE, "there is no thread %lu from %s to %s",
-                   (unsigned long)inquiry->tid,
-                   sr_show_instant(inquiry->window.from_ns - start_ns).text,
-                   sr_show_instant(inquiry->window.to_ns - start_ns).text);
+    return sr_fail(err, SR_USAGE, "there is no thread %lu from %s to %s", (unsigned long)out->tid,
+                   sr_show_instant(out->window.from_ns - start_ns).text,
+                   sr_show_instant(out->window.to_ns - start_ns).text);
 }
 
 /* Loads the last stretch of the window in which the thread lives, and ends the window there. */
@@ -99,7 +96,7 @@ static bool load_last_stretch(struct inquiry *inquiry, struct sr_explanation *ou
             return see_sleep_out(inquiry, thread, err);
         }
     }
-    return no_such_thread(inquiry, err);
+    return no_such_thread(out, err);
 }
 
 static bool walk_window(struct inquiry *inquiry, struct sr_error *err)
@@ -109,13 +106,16 @@ static bool walk_window(struct inquiry *inquiry, struct sr_error *err)
     if (!sr_walk_start(walk, inquiry->tid, inquiry->window))
         return sr_fail_memory(err);
     for (;;) {
-        const struct sr_history *history = &inquiry->history;
-        int64_t held_ns = history->held.to_ns - history->held.from_ns;
+        struct sr_history *history = &inquiry->history;
+        int64_t held_ns, to_ns = history->held.to_ns;
 
-        if (!sr_walk_back(walk, history))
-            return sr_fail_memory(err);
-        if (walk->cursor_ns <= walk->window.from_ns)
-            return true;
+        do {
+            if (!sr_walk_back(walk, history))
+                return sr_fail_memory(err);
+            if (walk->cursor_ns <= walk->window.from_ns)
+                return true;
+        } while (sr_history_go_back(history));
+        held_ns = to_ns - walk->cursor_ns;
         /* Asking for more than fits costs only the time to read it. */
         if (!load(inquiry, walk->cursor_ns, SR_MIN(held_ns, INT64_MAX / 4) * 2, walk->cursor_ns,
                   err))
@@ -123,19 +123,17 @@ static bool walk_window(struct inquiry *inquiry, struct sr_error *err)
     }
 }
 
-static bool put_into_words(struct inquiry *inquiry, struct sr_explanation *out,
-                           struct sr_error *err)
+bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struct sr_error *err)
 {
-    struct sr_tree *tree = &inquiry->walk.tree;
+    struct sr_tree *tree = &walk->tree;
     struct sr_phrase sentence = {0};
 
-    out->window = inquiry->walk.window;
-    if (out->window.from_ns >= out->window.to_ns)
-        return no_such_thread(inquiry, err);
-    if (!sr_find_spenders(inquiry->reader, tree, (out->window.to_ns - out->window.from_ns) / 100,
-                          err))
+    if (walk->window.from_ns >= walk->window.to_ns)
+        return no_such_thread(out, err);
+    out->window = walk->window;
+    if (!sr_find_spenders(out->reader, tree, (out->window.to_ns - out->window.from_ns) / 100, err))
         return false;
-    if (!sr_tree_finish(tree, sr_reader_dict(inquiry->reader)) || !sr_tree_list_causes(tree, out) ||
+    if (!sr_tree_finish(tree, sr_reader_dict(out->reader)) || !sr_tree_list_causes(tree, out) ||
         !sr_tree_list_steps(tree, out))
         return sr_fail_memory(err);
     sr_say_explanation(&sentence, out, out->window.to_ns - out->window.from_ns);
@@ -143,46 +141,41 @@ static bool put_into_words(struct inquiry *inquiry, struct sr_explanation *out,
     return sr_phrase_take(&sentence, &out->sentence) || sr_fail_memory(err);
 }
 
-static struct inquiry open_inquiry(struct sr_reader *reader, const struct sr_question *question,
-                                   struct sr_explanation *out)
+struct sr_window sr_inquiry_window(const struct sr_reader *reader,
+                                   const struct sr_question *question)
 {
-    *out = (struct sr_explanation){.reader = reader, .tid = question->tid};
-    return (struct inquiry){
-        .reader = reader,
-        .tid = question->tid,
-        .history_bytes = question->history_bytes ? question->history_bytes : SR_HISTORY_BYTES,
-        .window = {SR_MAX(question->window.from_ns, sr_reader_header(reader)->start_ns),
-                   SR_MIN(question->window.to_ns, sr_reader_status(reader)->end_ns)},
-    };
+    return (struct sr_window){SR_MAX(question->window.from_ns, sr_reader_header(reader)->start_ns),
+                              SR_MIN(question->window.to_ns, sr_reader_status(reader)->end_ns)};
 }
 
 bool sr_explain(struct sr_reader *reader, const struct sr_question *question,
                 struct sr_explanation *out, struct sr_error *err)
 {
-    struct inquiry inquiry = open_inquiry(reader, question, out);
-    bool ok = load_last_stretch(&inquiry, out, err) && walk_window(&inquiry, err);
+    struct inquiry inquiry = {
+        .reader = reader,
+        .tid = question->tid,
+        .history_bytes = question->history_bytes ? question->history_bytes : SR_HISTORY_BYTES,
+        .window = sr_inquiry_window(reader, question),
+    };
+    bool ok;
 
+    *out = (struct sr_explanation){.reader = reader, .tid = inquiry.tid, .window = inquiry.window};
+    ok = load_last_stretch(&inquiry, out, err) && walk_window(&inquiry, err);
     sr_history_free(&inquiry.history);
-    ok = ok && put_into_words(&inquiry, out, err);
+    ok = ok && sr_inquiry_conclude(&inquiry.walk, out, err);
     sr_walk_free(&inquiry.walk);
     return ok;
 }
 
-bool sr_explain_from(const struct sr_history *history, const struct sr_question *question,
-                     struct sr_explanation *out, struct sr_error *err)
+bool sr_inquiry_can_share(const struct sr_history *history, uint32_t tid, struct sr_window window,
+                          struct sr_explanation *out)
 {
-    struct inquiry inquiry = open_inquiry(sr_replay_reader(history->replay), question, out);
-    const struct sr_thread *thread = sr_history_thread(history, inquiry.tid, inquiry.window.to_ns);
-    bool ok;
+    const struct sr_thread *thread = sr_history_thread(history, tid, window.to_ns);
 
-    if (!thread || thread->end_ns < inquiry.window.to_ns ||
-        unfinished_sleep(&inquiry, history, thread))
-        return sr_explain(inquiry.reader, question, out, err);
-    out->name = sr_dict_string(sr_reader_dict(inquiry.reader), thread->name);
-    ok = (sr_walk_start(&inquiry.walk, inquiry.tid, inquiry.window) &&
-          sr_walk_back(&inquiry.walk, history)) ||
-         sr_fail_memory(err);
-    ok = ok && put_into_words(&inquiry, out, err);
-    sr_walk_free(&inquiry.walk);
-    return ok;
+    if (!thread || thread->end_ns < window.to_ns || unfinished_sleep(history, thread, window.to_ns))
+        return false;
+    *out = (struct sr_explanation){
+        .reader = sr_replay_reader(history->replay), .tid = tid, .window = window};
+    out->name = sr_dict_string(sr_reader_dict(out->reader), thread->name);
+    return true;
 }

@@ -1,7 +1,5 @@
 #include "report/why/history.h"
 
-#include <string.h>
-
 static const struct sr_span *span_at(const void *items, size_t item_bytes, size_t index)
 {
     return (const void *)((const char *)items + index * item_bytes);
@@ -38,49 +36,16 @@ void *sr_spans_look(void *items, size_t count, size_t item_bytes, int64_t *from_
     return (char *)items + (rank - 1) * item_bytes;
 }
 
-/* Drops the records that end by `time_ns`, and gives their memory back. */
-static void *drop_spans(void *items, size_t *count, size_t *capacity, size_t item_bytes,
-                        int64_t time_ns)
+static void shelve_before(struct sr_history *history, int64_t time_ns)
 {
-    size_t dropped = sr_spans_rank(items, *count, item_bytes, time_ns);
-    void *smaller;
-
-    if (dropped && span_at(items, item_bytes, dropped - 1)->end_ns > time_ns)
-        dropped--;
-    if (!dropped)
-        return items;
-    *count -= dropped;
-    memmove(items, span_at(items, item_bytes, dropped), *count * item_bytes);
-    smaller = realloc(items, (*count + 1) * item_bytes);
-    if (!smaller)
-        return items;
-    *capacity = *count + 1;
-    return smaller;
+    history->bytes = sr_shelf_put(&history->shelf, history->replay,
+                                  (struct sr_window){history->held.from_ns, time_ns});
+    history->held.from_ns = time_ns;
 }
 
-/* Gives the bytes that remain. */
-#define drop_before(track, time_ns)                                                   \
-    ((track)->items = drop_spans((track)->items, &(track)->count, &(track)->capacity, \
-                                 sizeof(*(track)->items), time_ns),                   \
-     (track)->count * sizeof(*(track)->items))
-
-static void forget_before(struct sr_history *history, int64_t time_ns)
+bool sr_history_go_back(struct sr_history *history)
 {
-    history->held.from_ns = time_ns;
-    history->bytes = 0;
-    for (size_t i = 0; i < sr_replay_thread_count(history->replay); i++) {
-        struct sr_thread_past *past = sr_replay_thread_at(history->replay, i)->data;
-
-        history->bytes += drop_before(&past->stays, time_ns);
-        history->bytes += drop_before(&past->locks, time_ns);
-        history->bytes += drop_before(&past->samples, time_ns);
-    }
-    for (size_t i = 0; i < sr_replay_cpu_count(history->replay); i++) {
-        struct sr_cpu_past *past = sr_replay_cpu_at(history->replay, i)->data;
-
-        history->bytes += drop_before(&past->occupants, time_ns);
-        history->bytes += drop_before(&past->interruptions, time_ns);
-    }
+    return sr_shelf_take(&history->shelf, history->replay, &history->held);
 }
 
 /* However short the stretch, it has a record or two of each thread and CPU. */
@@ -95,8 +60,9 @@ static size_t allowance(const struct sr_history *history)
 static bool admit(struct sr_history *history, struct sr_span span, size_t bytes)
 {
     struct sr_window *held = &history->held;
+    int64_t from_ns = history->shelf.count ? history->shelf.slices->from_ns : held->from_ns;
 
-    if (span.start_ns >= held->to_ns || span.end_ns <= SR_MAX(held->from_ns, span.start_ns))
+    if (span.start_ns >= held->to_ns || span.end_ns <= SR_MAX(from_ns, span.start_ns))
         return false;
     if (history->wanted_count > 1) {
         size_t rank =
@@ -107,7 +73,7 @@ static bool admit(struct sr_history *history, struct sr_span span, size_t bytes)
     }
     history->now_ns = SR_MAX(history->now_ns, SR_MIN(span.end_ns, held->to_ns));
     if (history->bytes > allowance(history) && history->now_ns - held->from_ns > 1)
-        forget_before(history, held->from_ns + (history->now_ns - held->from_ns) / 2);
+        shelve_before(history, history->now_ns - (history->now_ns - held->from_ns + 7) / 8);
     history->bytes += bytes;
     return true;
 }
@@ -290,6 +256,7 @@ void sr_history_free(struct sr_history *history)
         sr_array_free(&past->interruptions);
     }
     sr_replay_free(replay);
+    sr_shelf_clear(&history->shelf);
     *history = (struct sr_history){0};
 }
 

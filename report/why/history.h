@@ -1,15 +1,15 @@
 /* What every thread and CPU did during some stretches of a trace, kept for a walk backwards.
- * Memory is bounded: when they hold too much, only their later part is kept. */
+ * Memory is bounded: when they hold too much, only their last slice is in it at first. */
 #ifndef SR_REPORT_WHY_HISTORY_H
 #define SR_REPORT_WHY_HISTORY_H
 
-#include "report/replay/replay.h"
+#include "report/why/shelf.h"
 
 /* How far a pass reads on either side of its stretch. Later events settle what a wait was, and
  * throttling can show only at the end of a quota's period, which is usually 100 ms. */
 #define SR_HISTORY_MARGIN_NS INT64_C(120000000)
 
-#define SR_HISTORY_BYTES ((size_t)18 << 20)
+#define SR_HISTORY_BYTES ((size_t)8 << 20)
 
 /* Starts each record. The records of a track are in order and do not overlap. */
 struct sr_span {
@@ -90,6 +90,7 @@ struct sr_history {
     size_t wanted_count;
     size_t bytes, budget_bytes;
     int64_t now_ns;
+    struct sr_shelf shelf;
 };
 
 /* Replaces the history with the wanted stretches, which are in order and apart; or with as much of
@@ -97,6 +98,8 @@ struct sr_history {
 SR_MUST_CHECK bool sr_history_load(struct sr_history *history, struct sr_reader *reader,
                                    const struct sr_span *wanted, size_t wanted_count,
                                    int64_t until_ns, size_t budget_bytes, struct sr_error *err);
+/* Moves on to the slice before the one held. False if that needs another load. */
+bool sr_history_go_back(struct sr_history *history);
 void sr_history_free(struct sr_history *history);
 
 /* The last thread with that tid to have begun before `time_ns`, or NULL. */

@@ -217,7 +217,7 @@ static const struct sr_option options[] = {
     {.name = "stacks", .help = "Also print the whole stacks of the longest path"},
     {.name = "memory",
      .kind = SR_OPTION_SIZE,
-     .help = "History to hold at a time (18M); more is faster on long windows"},
+     .help = "History to hold at a time (8M); the rest goes to temporary files"},
     {0},
 };
 

@@ -1,5 +1,6 @@
 """Large traces, and traces that make no sense."""
 
+import json
 import os
 import random
 import resource
@@ -10,7 +11,7 @@ import pytest
 
 from bench.measure import measure
 from support.incident import generate
-from support.programs import REP, rep, rep_json
+from support.programs import REP, rep, rep_json, run
 from support.tables import intervals, table
 
 TABLES = ["threads", "latency", "cpus", "wakeups", "stacks", "kwork", "locks", "timehist", "map"]
@@ -35,7 +36,7 @@ def test_memory_does_not_follow_events_even_with_a_silent_cpu(tmp_path, events):
 @pytest.mark.slow
 def test_100_million_events_fit_in_64_mib(tmp_path):
     path = generate(tmp_path / "t.sched", events=100_000_000, cpus=64, threads=10_000)
-    for command in ("latency", "stacks", "wakeups"):
+    for command in ("latency", "stacks", "wakeups", "summary"):
         assert measure(REP, command, path).peak_mib < 64
     by_type = rep_json("info", path, timeout=900)["events_by_type"]
     assert sum(row["switches"] for row in table("cpus", path)) == by_type["switch"]
@@ -74,16 +75,36 @@ def test_printing_every_row_takes_little_memory(many_pairs):
     assert measure(REP, "stacks", many_pairs, "--waker", "--json").peak_mib < 24
 
 
+def limit_files():
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+
 @pytest.mark.parametrize("command", ["wakeups", "stacks"])
 def test_a_full_temporary_folder_is_named(many_pairs, tmp_path, command):
-    def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
     env = os.environ | {"TMPDIR": str(tmp_path)}
     result = rep(command, many_pairs, env=env, preexec_fn=limit_files, status=1)
     assert f"cannot write temporary rows in {tmp_path}" in result.stderr
     assert not result.stdout
+
+
+def test_history_that_cannot_be_written_is_read_again(many_pairs):
+    question = ("why", many_pairs, "-t", 1003, "--from", "0.2", "--to", "1.2")
+
+    def causes(*options, **how):
+        listed = rep_json(*question, *options, **how)["causes"]
+        return sorted(json.dumps(cause) for cause in listed)
+
+    assert causes(preexec_fn=limit_files) == causes() == causes("--memory", "1G")
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="needs /proc/self/io")
+@pytest.mark.parametrize("words", ["summary", "why -t 1003 --from 0 --to 0.6"])
+def test_a_busy_trace_is_read_only_a_few_times(tmp_path, words):
+    path = generate(tmp_path / "t.sched", events=2_000_000, cpus=64, threads=5000)
+    counts = run("sh", "-c", '"$@" >/dev/null; cat /proc/$$/io', "sh", REP, *words.split(), path)
+    read, written = (int(line.split()[1]) for line in counts.stdout.splitlines()[:2])
+    assert read - written < 6 * path.stat().st_size
 
 
 def add_nonsense(trace, rng, time_ns):

@@ -180,6 +180,21 @@ def test_spinning_on_a_lock_is_not_running(trace, owner, culprit):
     }
 
 
+def test_a_lock_wait_stands_for_those_nested_in_it_however_little_is_held(trace):
+    stage = Stage(trace, "holder", "spinner")
+    stage.alarm(MS, "holder")
+    stage.alarm(MS, "spinner")
+    wait_for_lock(stage, 10 * MS, "spinner", owner_tid=100)
+    for time_ns in range(11 * MS, 31 * MS, 100 * US):
+        wait_for_lock(stage, time_ns, "spinner", lock=2, flags="spin")
+        trace.event(time_ns + US, 1, "lock_end", tid=101, lock=2)
+    get_lock(stage, 40 * MS, "spinner")
+    path = trace.write(50 * MS)
+    for memory in ("1", "1M"):
+        causes = blame(path, "spinner", *window(10 * MS, 40 * MS), "--memory", memory)
+        assert causes == {("lock", "holder"): 30 * MS}
+
+
 def test_a_lock_that_is_never_released_leads_to_its_owner(trace):
     stage = Stage(trace, "holder", "waiter")
     stage.alarm(MS, "holder")

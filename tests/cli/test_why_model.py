@@ -20,10 +20,10 @@ def check_tree(steps, total_ns):
             check_tree(step["children"], step["ns"])
 
 
-def explain(path, tid, ticks, *options):
+def explain(path, tid, ticks, *options, **how):
     start_ns, end_ns = ticks.start * TICK, ticks.stop * TICK
     answer = rep_json(
-        "why", path, "-t", tid, "--from", f"{start_ns}ns", "--to", f"{end_ns}ns", *options
+        "why", path, "-t", tid, "--from", f"{start_ns}ns", "--to", f"{end_ns}ns", *options, **how
     )
     assert (answer["start_ns"], answer["end_ns"]) == (start_ns, end_ns)
     check_tree(answer["tree"], end_ns - start_ns)
@@ -45,8 +45,9 @@ def test_causes_match_the_model(trace, seed):
     for tid, ticks in questions(schedule):
         expected = schedule.causes(tid, ticks)
         assert explain(path, tid, ticks) == expected
-        # With no room for history, the window is walked in many short passes.
-        assert explain(path, tid, ticks, "--memory", "1") == expected
+        # With no room for history, the window is walked in many slices, or else many passes.
+        for env in (os.environ, os.environ | {"TMPDIR": f"{path}.absent"}):
+            assert explain(path, tid, ticks, "--memory", "1", env=env) == expected
 
 
 @pytest.mark.parametrize("seed", SEEDS)
