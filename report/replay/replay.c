@@ -4,6 +4,10 @@
 
 #include <string.h>
 
+#define CACHED_THREADS 1024
+#define LOOK_AHEAD 6
+#define LINE_BYTES 64
+
 struct counter_key {
     uint32_t kind, of_cpu;
 };
@@ -292,13 +296,30 @@ static void end_pass(struct sr_replay *replay, int64_t end_ns)
     }
 }
 
+/* With thousands of threads, most of a pass is waiting for their states to come from memory.
+ * Unless it is inlined, gcc takes this for a function with no effect. */
+__attribute__((always_inline)) static inline void fetch_threads(const struct sr_replay *replay,
+                                                                const struct sr_event *event)
+{
+    uint32_t tid = event->type == SR_EVENT_SWITCH ? event->switched.next_tid : event->waking.tid;
+    const char *thread = (const char *)sr_thread_find(replay, tid);
+
+    for (size_t at = 0; thread && at < sizeof(struct sr_live_thread) + 2 * LINE_BYTES;
+         at += LINE_BYTES)
+        __builtin_prefetch(thread + at);
+}
+
 /* False once the span is over. */
 static bool take_events(struct sr_replay *replay, const struct sr_event *events, size_t count,
                         int64_t to_ns)
 {
     int64_t limit_ns = replay->in_pass ? to_ns : replay->totals.start_ns;
+    size_t fetched =
+        replay->threads.count > CACHED_THREADS && count > LOOK_AHEAD ? count - LOOK_AHEAD : 0;
 
     for (const struct sr_event *event = events; event < events + count; event++) {
+        if (event < events + fetched)
+            fetch_threads(replay, event + LOOK_AHEAD);
         if (event->time_ns >= limit_ns) {
             if (event->time_ns >= to_ns)
                 return false;
