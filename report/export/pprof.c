@@ -42,21 +42,30 @@ struct entry {
 struct exporter {
     struct sr_survey survey;
     enum sr_profile profile;
-    struct sr_map paths;   /* Of the file being read. */
-    struct sr_map entries; /* By id in survey.names. */
+    struct sr_totals paths; /* Of the file being read. */
+    struct sr_map entries;  /* By id in survey.names. */
     struct sr_proto proto, sample;
     z_stream stream;
     FILE *file;
 };
 
+static void add_figures(void *sum, const void *part)
+{
+    struct figures *figures = sum;
+    const struct figures *more = part;
+
+    figures->count += more->count;
+    figures->total_ns = sr_add_ns(figures->total_ns, more->total_ns);
+}
+
 static bool charge(struct exporter *exporter, const struct path *path, bool counts, int64_t ns)
 {
-    struct figures *figures = sr_map_put(&exporter->paths, path);
+    struct figures *figures;
 
-    if (figures) {
-        figures->count += counts;
-        figures->total_ns = sr_add_ns(figures->total_ns, ns);
-    }
+    sr_totals_allow_for(&exporter->paths, path->thread);
+    figures = sr_totals_put(&exporter->paths, path);
+    if (figures)
+        add_figures(figures, &(struct figures){counts, ns});
     return figures != NULL;
 }
 
@@ -210,23 +219,26 @@ static void flush(struct exporter *exporter, int mode)
     exporter->proto.bytes.count = 0;
 }
 
+static bool collect_path(void *context, const void *key, const void *figures, struct sr_error *err)
+{
+    struct exporter *exporter = context;
+    const struct path *path = key;
+    const struct sr_thread *thread = sr_replay_thread_at(exporter->survey.replay, path->thread);
+
+    if (sr_survey_selects(&exporter->survey, thread))
+        put_sample(exporter, thread, path, *(const struct figures *)figures);
+    if (exporter->proto.bytes.count >= FLUSH_BYTES)
+        flush(exporter, Z_NO_FLUSH);
+    return !exporter->proto.failed || sr_fail_memory(err);
+}
+
 static void collect(void *context)
 {
     struct exporter *exporter = context;
     const struct sr_survey *survey = &exporter->survey;
     int64_t wall_ns;
 
-    for (size_t i = 0; i < exporter->paths.count; i++) {
-        const struct path *path = sr_map_key_at(&exporter->paths, i);
-        const struct sr_thread *thread = sr_replay_thread_at(survey->replay, path->thread);
-
-        if (sr_survey_selects(survey, thread))
-            put_sample(exporter, thread, path,
-                       *(const struct figures *)sr_map_value_at(&exporter->paths, i));
-        if (exporter->proto.bytes.count >= FLUSH_BYTES)
-            flush(exporter, Z_NO_FLUSH);
-    }
-    sr_map_free(&exporter->paths);
+    sr_survey_drain(&exporter->survey, &exporter->paths, collect_path, exporter);
     if (sr_survey_merges(survey))
         return;
     sr_proto_int(&exporter->proto, PROFILE_DURATION, survey->input->to_ns - survey->input->from_ns);
@@ -286,7 +298,7 @@ bool sr_export_pprof(struct sr_call *call, enum sr_profile profile, FILE *file,
     gz_header header = {.os = GZIP_UNKNOWN_SYSTEM}; /* The same bytes on every system. */
     struct exporter exporter = {
         .profile = profile,
-        .paths = SR_MAP(struct path, struct figures),
+        .paths = SR_TOTALS(struct path, struct figures, add_figures),
         .entries = SR_MAP(uint32_t, struct entry),
         .file = file,
     };
@@ -301,7 +313,6 @@ bool sr_export_pprof(struct sr_call *call, enum sr_profile profile, FILE *file,
 
     deflateEnd(&exporter.stream);
     sr_survey_close(&exporter.survey);
-    sr_map_free(&exporter.paths);
     sr_map_free(&exporter.entries);
     sr_array_free(&exporter.proto.bytes);
     sr_array_free(&exporter.sample.bytes);

@@ -14,11 +14,11 @@ struct sr_totals {
     struct sr_map map;
     void (*add)(void *figures, const void *more);
     size_t max_bytes;
+    struct sr_error error; /* Why a put failed, if its kind is set. */
     /* Private. */
     size_t max_entries;
     uint64_t spilled;
     struct sr_runs runs;
-    struct sr_error error;
 };
 
 /* Empty totals, which must stay in place once used. */
@@ -30,8 +30,7 @@ struct sr_totals {
 typedef bool sr_totals_visitor(void *context, const void *key, const void *figures,
                                struct sr_error *err);
 
-/* A part of the key's figures, to add to; it starts as zeros. NULL after a failure, whose cause
- * sr_totals_drain gives. */
+/* A part of the key's figures, to add to; it starts as zeros. NULL after a failure. */
 void *sr_totals_put(struct sr_totals *totals, const void *key);
 /* Adds figures to the key's. */
 SR_MUST_CHECK bool sr_totals_add(struct sr_totals *totals, const void *key, const void *figures,

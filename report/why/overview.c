@@ -117,7 +117,9 @@ bool sr_scan_describe(const struct sr_scan *scan, struct sr_findings *out)
         return false;
     out->trusted = !text;
     if (text)
-        sr_say(&trust, "Incomplete: %s. A stall may be hidden there.", text);
+        sr_say(&trust,
+               "Incomplete: %s. A stall may be hidden there; '" SR_REP_NAME " info' shows where.",
+               text);
     else if (scan->anomalies)
         sr_say(&trust, "Nothing lost, but %s contradictory event%s under 1%% of CPU time unknown.",
                sr_show_count(scan->anomalies).text, scan->anomalies == 1 ? " leaves" : "s leave");

@@ -2,6 +2,7 @@
 
 #include "report/replay/frames.h"
 #include "report/replay/select.h"
+#include "report/spill/totals.h"
 #include "report/why/place.h"
 
 #include <stdio.h>
@@ -32,7 +33,7 @@ struct pass {
     const struct sr_input *input;
     struct sr_replay *replay;
     struct sr_window window;
-    struct sr_map sums;
+    struct sr_totals sums;
 };
 
 static int64_t clipped(const struct pass *pass, uint32_t cpu, int64_t start_ns, int64_t end_ns)
@@ -42,15 +43,21 @@ static int64_t clipped(const struct pass *pass, uint32_t cpu, int64_t start_ns, 
                : 0;
 }
 
+static void add_ns(void *total_ns, const void *ns)
+{
+    *(int64_t *)total_ns = sr_add_ns(*(int64_t *)total_ns, *(const int64_t *)ns);
+}
+
 static bool add_sum(struct pass *pass, struct sum_key key, int64_t ns)
 {
     int64_t *total_ns;
 
     if (!ns || !pass->profile->compared[key.topic])
         return true;
-    total_ns = sr_map_put(&pass->sums, &key);
+    sr_totals_allow_for(&pass->sums, sr_replay_thread_count(pass->replay));
+    total_ns = sr_totals_put(&pass->sums, &key);
     if (total_ns)
-        *total_ns = sr_add_ns(*total_ns, ns);
+        add_ns(total_ns, &ns);
     return total_ns != NULL;
 }
 
@@ -207,19 +214,20 @@ static bool name_sum(const struct pass *pass, const struct sum_key *key, int64_t
     return !thread || add_place(pass, key, thread, ns);
 }
 
-static bool name_all(const struct pass *pass)
+static bool take_sum(void *pass, const void *key, const void *ns, struct sr_error *err)
 {
-    bool ok = true;
+    return name_sum(pass, key, *(const int64_t *)ns) || sr_fail_memory(err);
+}
 
-    for (size_t i = 0; ok && i < sr_replay_thread_count(pass->replay); i++) {
+static bool name_all(struct pass *pass, struct sr_error *err)
+{
+    for (size_t i = 0; i < sr_replay_thread_count(pass->replay); i++) {
         const struct sr_thread *thread = sr_replay_thread_at(pass->replay, i);
 
-        ok = !is_selected(pass, thread) || add_thread(pass, thread);
+        if (is_selected(pass, thread) && !add_thread(pass, thread))
+            return sr_fail_memory(err);
     }
-    for (size_t i = 0; ok && i < pass->sums.count; i++)
-        ok = name_sum(pass, sr_map_key_at(&pass->sums, i),
-                      *(const int64_t *)sr_map_value_at(&pass->sums, i));
-    return ok;
+    return sr_totals_drain(&pass->sums, take_sum, pass, err);
 }
 
 bool sr_profile_add(struct sr_profile *profile, enum sr_side side, const struct sr_input *input,
@@ -229,7 +237,7 @@ bool sr_profile_add(struct sr_profile *profile, enum sr_side side, const struct 
                         .side = side,
                         .input = input,
                         .window = {input->from_ns, input->to_ns},
-                        .sums = SR_MAP(struct sum_key, int64_t)};
+                        .sums = SR_TOTALS(struct sum_key, int64_t, add_ns)};
     const struct sr_observer observer = {.context = &pass,
                                          .thread_data_bytes = sizeof(struct thread_totals),
                                          .interval = on_interval,
@@ -243,12 +251,14 @@ bool sr_profile_add(struct sr_profile *profile, enum sr_side side, const struct 
     if (!pass.replay)
         return sr_fail_memory(err);
     ok = sr_replay_run(pass.replay, (struct sr_window){input->from_ns, INT64_MAX}, err) &&
-         (name_all(&pass) || sr_fail_memory(err));
+         name_all(&pass, err);
+    if (pass.sums.error.kind)
+        *err = pass.sums.error;
     for (size_t i = 0; i < sr_replay_thread_count(pass.replay); i++)
         sr_histogram_free(
             &((struct thread_totals *)sr_replay_thread_at(pass.replay, i)->data)->delays);
     sr_replay_free(pass.replay);
-    sr_map_free(&pass.sums);
+    sr_totals_free(&pass.sums);
     return ok;
 }
 

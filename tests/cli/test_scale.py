@@ -80,10 +80,10 @@ def limit_files():
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
 
-@pytest.mark.parametrize("command", ["wakeups", "stacks"])
-def test_a_full_temporary_folder_is_named(many_pairs, tmp_path, command):
+@pytest.mark.parametrize(("command", "files"), [("wakeups", 1), ("stacks", 1), ("diff", 2)])
+def test_a_full_temporary_folder_is_named(many_pairs, tmp_path, command, files):
     env = os.environ | {"TMPDIR": str(tmp_path)}
-    result = rep(command, many_pairs, env=env, preexec_fn=limit_files, status=1)
+    result = rep(command, *[many_pairs] * files, env=env, preexec_fn=limit_files, status=1)
     assert f"cannot write temporary rows in {tmp_path}" in result.stderr
     assert not result.stdout
 
