@@ -54,8 +54,8 @@ def memory(folder, _rounds):
     """The reader's memory on 100 million events, 64 CPUs and 10,000 threads."""
     path = generate(folder / "trace", events=100_000_000, cpus=64, threads=10_000)
     rows = []
-    for name in ("latency", "threads", "cpus", "kwork", "locks", "summary", "stacks", "wakeups"):
-        usage = _report(name, path)
+    for name in (*REPORTS[:-3], "wakeups --json", "stacks --json", "diff"):
+        usage = measure(REP, "diff", path, path) if name == "diff" else _report(name, path)
         judged = verdict(usage.peak_mib, 64, 32)
         rows.append([f"`rep {name}`", figure(usage.seconds), figure(usage.peak_mib), judged])
     table(

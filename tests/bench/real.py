@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench.measure import Estimate, Spread, table, verdict
-from bench.tracers import PERF_SCHED, REC_DEFAULT, Runs
+from bench.tracers import CLOCK_FLOOR, PERF_SCHED, REC_DEFAULT, Runs
 from guest.packages import require
 from support.live import background, wait_until
 from support.programs import SOURCE, run
@@ -28,7 +28,7 @@ class Cost:
 
 def _bracket(folder, pairs, workload):
     """Returns the seconds of the untraced runs, and each tracer's trials."""
-    trials = {REC_DEFAULT: [], PERF_SCHED: []}
+    trials = {REC_DEFAULT: [], PERF_SCHED: [], CLOCK_FLOOR: []}
     alone = [workload()]
     for tracer in list(trials) * pairs:
         seconds, recording = tracer.trial(folder / "trace", workload)
@@ -54,7 +54,7 @@ def _rows(name, alone, runs):
         for ours, peer in zip(figures[REC_DEFAULT], figures[PERF_SCHED])
     ]
     rows = [["", tracer.name, *figures[tracer], ran.note] for tracer, ran in runs.items()]
-    return [[f"{name}, {alone} s", *rows[0][1:]], rows[1], ["", "", *verdicts, ""]]
+    return [[f"{name}, {alone} s", *rows[0][1:]], *rows[1:], ["", "", *verdicts, ""]]
 
 
 @contextmanager

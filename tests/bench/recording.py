@@ -173,13 +173,15 @@ def churn(folder, _rounds):
 
 GUEST_SCRIPT = """
 work="taskset -c 1 perf bench sched pipe -l 5000"
+events="-b 16384 -e sched_switch -e sched_waking"
 us() { sed -n 's/ *\\([0-9.]*\\) usecs.op/\\1/p'; }
+cat /sys/devices/system/clocksource/clocksource0/current_clocksource
 $work >/dev/null
 for round in $(seq %d); do
-    echo "alone $($work | us) 0"
-    echo "rec $(rec -o r -e sched --no-stacks -- $work | us) $(stat -c %%s r)"
-    echo "trace-cmd $(trace-cmd record -o t -b 16384 -e sched_switch -e sched_waking $work | us)" \\
-        "$(stat -c %%s t)"
+    echo "alone:$($work | us):0"
+    echo "rec:$(rec -o t -e sched --no-stacks -- $work | us):$(stat -c %%s t)"
+    echo "trace-cmd:$(trace-cmd record -o t $events $work | us):$(stat -c %%s t)"
+    echo "trace-cmd -C mono:$(trace-cmd record -C mono -o t $events $work | us):$(stat -c %%s t)"
 done
 """
 
@@ -187,14 +189,14 @@ done
 def ftrace(_folder, rounds):
     """Beside trace-cmd, which changes machine-wide state and so runs in a guest."""
     require("trace-cmd", "trace-cmd")
-    output = run_guest(GUEST_SCRIPT % min(rounds, 3), programs=[REC]).stdout
-    lines = [line.split() for line in output.splitlines()]
+    clock, *output = run_guest(GUEST_SCRIPT % (2 * rounds), programs=[REC]).stdout.splitlines()
+    lines = [line.split(":") for line in output]
     rows = []
-    for name in ("alone", "rec", "trace-cmd"):
+    for name in dict.fromkeys(tracer for tracer, _, _ in lines):
         results = [(float(us), int(size) / 1024) for tracer, us, size in lines if tracer == name]
         rows.append([name, *map(Spread, zip(*results))])
     table(
-        "In an emulated guest, 5,000 round trips, no stacks: the times are only a hint",
+        f"In an emulated guest, by its {clock} clock, 5,000 round trips, no stacks: only a hint",
         ["Tracer", "µs a round trip", "File, KiB"],
         rows,
     )

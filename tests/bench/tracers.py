@@ -108,7 +108,7 @@ class Perf(Tracer):
 
 class Floor(Tracer):
     def command(self, path):
-        return [BUILD / "tests/bench/floor", BUILD / "tests/bench/floor.bpf.o", *HOLD]
+        return [BUILD / "tests/bench/floor", BUILD / "tests/bench" / self.arguments[0], *HOLD]
 
 
 class OffCpuTime(Tracer):
@@ -135,7 +135,8 @@ def _perf_record(*options):
 
 
 NOTHING = Tracer("no tracer")
-FLOOR = Floor("empty BPF programs")
+FLOOR = Floor("empty BPF programs", ("floor.bpf.o",))
+CLOCK_FLOOR = Floor("BPF programs that only read the clock", ("clock.bpf.o",))
 REC_LEAN = Rec("`rec -e sched --no-stacks`", ("-e", "sched", "--no-stacks"))
 REC_DEFAULT = Rec("`rec`")
 PERF_SCHED = Perf("`perf sched record`", ("sched", "record"))
