@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import time
 from contextlib import ExitStack
 
@@ -21,6 +22,7 @@ from support.live import (
     wait_until,
 )
 from support.programs import rep, rep_json, run
+from support.tables import table
 from support.trace import MS, SECOND
 
 ENDLESS_PINGPONG = (PLANTED, "pingpong", 10**12)
@@ -53,6 +55,30 @@ def test_a_stopped_recorder_accounts_for_every_event(path):
         if loss["cause"] == "ring_full" and "sched" in loss["classes"]
     )
     assert sum(cpu["unknown_ns"] for cpu in rep_json("cpus", path)["cpus"]) > 250 * MS
+
+
+def test_softirqs_around_a_gap_are_counted_once_and_paired(path):
+    def send_packets(count):
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as loop:
+            loop.bind(("127.0.0.1", 0))
+            for _ in range(count):
+                loop.sendto(b"x", loop.getsockname())
+                loop.recv(1)
+
+    with Recorder(path, "--ring-size", "4k", "-e", "softirq") as recorder:
+        send_packets(7)
+        time.sleep(0.3)
+        pause(recorder)
+        send_packets(2000)
+        recorder.send(signal.SIGCONT)
+        time.sleep(0.6)
+        resumed_ns = time.monotonic_ns()
+        send_packets(5)
+    lost = sum(loss["count"] for loss in assert_all_accounted_for(path))
+    assert lost > 4000
+    resumed_ns -= rep_json("info", path)["start_monotonic_ns"]
+    runs = table("kwork", path, "--from", f"{resumed_ns}ns")
+    assert sum(row["count"] for row in runs if row["name"] == "NET_RX") >= 5
 
 
 def test_a_filling_ring_sheds_stacks_then_minor_events_then_the_rest(path):
