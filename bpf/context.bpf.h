@@ -85,6 +85,14 @@ static __always_inline uint32_t current_tid(void)
     return (uint32_t)bpf_get_current_pid_tgid();
 }
 
+/* Only with settings.word_type. Like read_word, it gives 0 for a bad address. */
+static __always_inline uint64_t peek(uint64_t address)
+{
+    const uint64_t *(*cast)(uint64_t, uint32_t) = (void *)SR_PEEK_STAND_IN;
+
+    return *cast(address, settings.word_type);
+}
+
 /* The address of the runqueue that a task belongs to, or 0 without group scheduling. */
 static __always_inline uint64_t runqueue_of(struct task_struct *task)
 {
@@ -100,6 +108,8 @@ static __always_inline uint32_t read_preempt_count(struct sr_cpu_slot *slot)
 #ifdef __TARGET_ARCH_x86
     if (!slot->runqueue)
         slot->runqueue = runqueue_of(current_task());
+    if (settings.word_type)
+        return peek(slot->runqueue + settings.preempt_count_offset);
     return read_word((void *)(slot->runqueue + settings.preempt_count_offset));
 #else
     struct task_struct *task = current_task();

@@ -17,6 +17,8 @@
  * it does not fall in step with a workload's pattern. */
 #define SR_CHECK_PERIOD 61
 
+#define SR_PEEK_STAND_IN 0x5eeca57 /* See record/capture/peek.h. */
+
 /* Fixed before loading, so the verifier removes the code of what is off. */
 struct sr_settings {
     uint64_t delay_ns, blocked_ns;              /* Triggers, or 0. */
@@ -25,6 +27,7 @@ struct sr_settings {
     uint32_t hardirq_mask, nmi_mask;            /* 0 if the count cannot be found. */
     uint32_t softirq_mask;                      /* With filter_work. */
     uint32_t fill_mark_bytes; /* Rec is woken at this, or at an eighth of a ring. */
+    uint32_t word_type;       /* 0 if kernel memory can be read only through a helper. */
     uint32_t cpu_count, affinity_bytes;
     uint32_t bringup_step, teardown_step; /* Of CPU hotplug. */
     uint8_t stacks, switch_has_state, stages_softirqs;

@@ -5,6 +5,7 @@
 #ifndef SR_BPF_STACKS_KERNEL_H
 #define SR_BPF_STACKS_KERNEL_H
 
+#include "bpf/context.bpf.h"
 #include "bpf/stacks_scratch.bpf.h"
 
 #define HOPS_PER_CALL 8
@@ -21,29 +22,35 @@ enum hop_outcome {
     HOPS_ENDED
 };
 
-/* Reads the stack from the hook's arguments up, and returns its length in words, or 0. */
-static __always_inline uint32_t read_kernel_window(struct stack_scratch *scratch)
+/* Finds the stack from the hook's arguments up, and returns its length in words, or 0. */
+static __always_inline uint32_t find_kernel_window(struct stack_scratch *scratch)
 {
-    uint64_t start = scratch->arguments, inner = 0, outer;
+    uint64_t start = scratch->arguments, inner = 0;
     uint64_t top = *(volatile uint64_t *)&scratch->registers; /* As a number: see store_address. */
-    uint64_t *words = scratch->kernel.words;
 
 #ifdef __TARGET_ARCH_x86
     /* An interrupt stack ends on a page boundary, with a pointer to the stack that it left. */
     if (top - start > 4 * HALF_WINDOW_BYTES) {
         inner = (~start & (HALF_WINDOW_BYTES - 8)) + 8;
-        barrier_var(inner);
-        if (bpf_probe_read_kernel(words, inner, (const void *)start))
-            return 0;
-        start = *(uint64_t *)((char *)words + inner - 8);
+        start =
+            settings.word_type ? peek(start + inner - 8) : read_word((void *)(start + inner - 8));
     }
 #endif
-    outer = top - start;
+    scratch->inner_words = inner / 8;
+    scratch->outer = start;
+    return top - start > HALF_WINDOW_BYTES ? 0 : (inner + top - start) / 8;
+}
+
+static __always_inline bool copy_kernel_window(struct stack_scratch *scratch, uint64_t count)
+{
+    uint64_t inner = scratch->inner_words * 8, outer = count * 8 - inner;
+    char *words = (char *)scratch->kernel.words;
+
+    barrier_var(inner);
     barrier_var(outer);
-    if (outer > HALF_WINDOW_BYTES ||
-        bpf_probe_read_kernel((char *)words + inner, outer, (const void *)start))
-        return 0;
-    return (inner + outer) / 8;
+    return inner <= HALF_WINDOW_BYTES && outer <= HALF_WINDOW_BYTES &&
+           (!inner || !bpf_probe_read_kernel(words, inner, (const void *)scratch->arguments)) &&
+           !bpf_probe_read_kernel(words + inner, outer, (const void *)scratch->outer);
 }
 
 static __always_inline uint64_t rule_if_for(uint64_t rule, uint64_t address)
@@ -63,6 +70,14 @@ static __always_inline uint64_t find_rule(const struct sr_stack_tables *tables, 
 
 static __always_inline uint64_t word_at(const struct stack_scratch *scratch, uint64_t position)
 {
+    if (settings.word_type) {
+        uint64_t above = position - scratch->inner_words, is_inner;
+
+        barrier_var(above);
+        is_inner = (int64_t)above >> 63;
+        return peek(((scratch->arguments + position * 8) & is_inner) |
+                    ((scratch->outer + above * 8) & ~is_inner));
+    }
     barrier_var(position);
     return scratch->kernel.words[position % SR_WINDOW_WORDS];
 }
@@ -93,12 +108,15 @@ __noinline uint32_t stack_hop(uint32_t slot, uint64_t count)
         uint64_t is_relative = ones_if_zero(hop.rule & SR_RULE_FROM_TOP);
 
         hop.position = ((hop.position + step) & is_relative) | ((count - step) & ~is_relative);
-        /* In the longer frame this slot has a register, just saved, and so nothing stale. */
-        if (hop.rule & SR_RULE_ALIGNS)
-            hop.position += ~ones_if_code(word_at(scratch, hop.position)) & 1;
-        address = word_at(scratch, hop.position);
         if (!step || hop.position >= count)
             return HOPS_FAILED;
+        /* In the longer frame this slot has a register, just saved, and so nothing stale. */
+        if (hop.rule & SR_RULE_ALIGNS) {
+            hop.position += ~ones_if_code(word_at(scratch, hop.position)) & 1;
+            if (hop.position >= count)
+                return HOPS_FAILED;
+        }
+        address = word_at(scratch, hop.position);
         hop.hash = sr_mix(hop.hash, address);
         hop.rule = find_rule(tables, SR_RULE_KEY(hop.rule, address));
         if (count - hop.position == SR_RULE_LAST_AT(hop.rule)) {
@@ -162,6 +180,8 @@ static __always_inline bool send_chain(struct stack_scratch *scratch,
     uint64_t count = scratch->kernel.head.expected ? 0 : scratch->kernel.word_count;
     bool is_awaited = scratch->kernel.head.ticket;
 
+    if (settings.word_type && count && !copy_kernel_window(scratch, count))
+        count = 0;
     barrier_var(count);
     if (count > SR_WINDOW_WORDS || !ring_is_below(is_awaited ? 8 : 4))
         return false;
@@ -214,7 +234,7 @@ __noinline uint32_t stack_match_kernel(uint32_t slot)
 {
     struct sr_stack_tables *tables;
     struct stack_scratch *scratch;
-    uint32_t outcome = HOPS_GO_ON;
+    uint32_t outcome = HOPS_GO_ON, count;
 
     if (!are_stacks_on() || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
         return 0;
@@ -223,7 +243,10 @@ __noinline uint32_t stack_match_kernel(uint32_t slot)
     /* A sample's chain starts at the interrupted instruction, and not at the hook. */
     if (!stack_settings.kernel || scratch->site == SR_SITE_SAMPLE)
         return 0;
-    scratch->kernel.word_count = read_kernel_window(scratch);
+    count = find_kernel_window(scratch);
+    if (!settings.word_type && !copy_kernel_window(scratch, count))
+        return 0;
+    scratch->kernel.word_count = count;
     scratch->hop = (struct hop){.hash = scratch->site,
                                 .rule = find_rule(tables, SR_FIRST_RULE(scratch->site))};
 #pragma nounroll

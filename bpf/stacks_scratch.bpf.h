@@ -74,6 +74,8 @@ struct stack_scratch {
     uint32_t site;
     uint64_t spent_until_ns;
     uint64_t arguments, registers; /* Addresses: of the hook's, and of the task's user ones. */
+    /* The kernel stack: so many words from the arguments up, and then the rest from `outer`. */
+    uint64_t inner_words, outer;
     struct hop hop;
     struct sr_user_question user;
     struct sr_kernel_question kernel; /* Its words are the window for user stacks too. */

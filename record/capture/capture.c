@@ -26,11 +26,13 @@ static bool load_hooks(struct sr_capture *capture, struct sr_error *err)
 {
     struct sr_hook_choice choice = {0};
     struct sr_kernel *kernel = NULL;
-    bool is_loaded = sr_bpf_open(&capture->bpf, err) && open_stacks(capture, err) &&
-                     sr_kernel_probe(&kernel, err) && sr_plan(capture, kernel, &choice, err) &&
-                     sr_sources_plan(capture, choice.map_entries, err) &&
-                     sr_bpf_load(&capture->bpf, kernel, &choice, err);
+    bool is_loaded;
 
+    sr_bpf_quieten();
+    is_loaded = sr_kernel_probe(&kernel, err) && sr_bpf_open(&capture->bpf, kernel, err) &&
+                open_stacks(capture, err) && sr_plan(capture, kernel, &choice, err) &&
+                sr_sources_plan(capture, choice.map_entries, err) &&
+                sr_bpf_load(&capture->bpf, kernel, &choice, err);
     sr_kernel_free(kernel);
     return is_loaded;
 }

@@ -142,20 +142,44 @@ static void close_small_btf(struct sr_bpf *bpf)
     bpf->small_btf = NULL;
 }
 
-bool sr_bpf_open(struct sr_bpf *bpf, struct sr_error *err)
+void sr_bpf_quieten(void)
 {
+    libbpf_set_print(print_if_debugging);
+}
+
+/* sr_hooks__open_opts, on a copy that can be changed. */
+static bool open_skeleton(struct sr_bpf *bpf, struct sr_peek peek,
+                          const struct bpf_object_open_opts *options)
+{
+    struct bpf_object_skeleton *skeleton;
+
+    bpf->skeleton = calloc(1, sizeof(*bpf->skeleton));
+    if (!bpf->skeleton || sr_hooks__create_skeleton(bpf->skeleton) != 0)
+        return false;
+    skeleton = bpf->skeleton->skeleton;
+    bpf->image = malloc(skeleton->data_sz);
+    if (!bpf->image)
+        return false;
+    skeleton->data = memcpy(bpf->image, skeleton->data, skeleton->data_sz);
+    if (peek.word_type)
+        sr_peek_enable(peek, bpf->image, skeleton->data_sz);
+    return bpf_object__open_skeleton(skeleton, options) == 0;
+}
+
+bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel, struct sr_error *err)
+{
+    struct sr_peek peek = sr_kernel_peek(kernel);
     LIBBPF_OPTS(bpf_object_open_opts, options);
     struct bpf_program *program;
     char path[32];
 
     bpf->small_btf = make_nameless_file(path, sizeof(path));
     options.btf_custom_path = bpf->small_btf ? path : NULL;
-    libbpf_set_print(print_if_debugging);
-    bpf->skeleton = sr_hooks__open_opts(&options);
-    if (!bpf->skeleton)
+    if (!open_skeleton(bpf, peek, &options))
         return sr_fail_errno(err, "cannot open the embedded BPF programs");
     bpf->object = bpf->skeleton->obj;
     bpf->settings = (struct sr_settings *)&bpf->skeleton->rodata->settings;
+    bpf->settings->word_type = peek.word_type;
     bpf_object__for_each_program(program, bpf->object)
     {
         if (strncmp(bpf_program__name(program), "stack_", strlen("stack_")) != 0)
@@ -329,6 +353,7 @@ void sr_bpf_close(struct sr_bpf *bpf)
         munmap(bpf->slots, bpf->slots_bytes);
     close_small_btf(bpf);
     sr_hooks__destroy(bpf->skeleton);
+    free(bpf->image);
     *bpf = (struct sr_bpf){0};
 }
 

@@ -26,6 +26,7 @@ struct sr_bpf {
     /* Private. */
     struct sr_hooks *skeleton;
     size_t slots_bytes;
+    void *image;     /* Our copy of the object's file. */
     FILE *small_btf; /* Until loading; NULL if libbpf is to use the kernel's own. */
     SR_ARRAY(struct sr_loaded_hook) hooks;
     SR_ARRAY(int) attachments;
@@ -45,7 +46,10 @@ const char *sr_bpf_missing_tracepoint(const struct sr_bpf *bpf, const struct sr_
 /* A bit for each sr_vector that the kernel has tracepoints for; only that of `name`, if given. */
 uint32_t sr_bpf_vectors(const struct sr_kernel *kernel, const char *name);
 
-SR_MUST_CHECK bool sr_bpf_open(struct sr_bpf *bpf, struct sr_error *err);
+/* Keeps libbpf from printing, unless that is asked for. Call it before any other use of that. */
+void sr_bpf_quieten(void);
+SR_MUST_CHECK bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel,
+                               struct sr_error *err);
 /* Attaches too; the hooks record nothing until the control says so. */
 SR_MUST_CHECK bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
                                const struct sr_hook_choice *choice, struct sr_error *err);

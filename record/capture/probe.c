@@ -21,6 +21,7 @@ struct sr_kernel {
     struct btf *btf;
     SR_ARRAY(const struct btf_type *) tracepoints;
     const struct btf_type *task, *cfs_rq, *per_cpu, *hotplug_steps;
+    struct sr_peek peek;
 };
 
 static const char *name_of(const struct sr_kernel *kernel, uint32_t offset)
@@ -38,10 +39,14 @@ static bool index_types(struct sr_kernel *kernel)
         const char *name;
 
         if (!btf_is_typedef(type) && !btf_is_struct(type) && !btf_is_enum(type) &&
-            !btf_is_datasec(type))
+            !btf_is_datasec(type) && !btf_is_func(type))
             continue;
         name = name_of(kernel, type->name_off);
-        if (btf_is_struct(type) && !kernel->task && strcmp(name, "task_struct") == 0)
+        if (btf_is_func(type))
+            kernel->peek.function = strcmp(name, "bpf_rdonly_cast") ? kernel->peek.function : id;
+        else if (btf_is_struct(type) && strcmp(name, "timespec64") == 0)
+            kernel->peek.word_type = id;
+        else if (btf_is_struct(type) && !kernel->task && strcmp(name, "task_struct") == 0)
             kernel->task = type;
         else if (btf_is_struct(type) && !kernel->cfs_rq && strcmp(name, "cfs_rq") == 0)
             kernel->cfs_rq = type;
@@ -73,6 +78,8 @@ bool sr_kernel_probe(struct sr_kernel **out, struct sr_error *err)
         sr_kernel_free(kernel);
         return sr_fail_memory(err);
     }
+    if (!sr_peek_works(kernel->peek))
+        kernel->peek = (struct sr_peek){0};
     *out = kernel;
     return true;
 }
@@ -89,6 +96,11 @@ void sr_kernel_free(struct sr_kernel *kernel)
 const struct btf *sr_kernel_btf(const struct sr_kernel *kernel)
 {
     return kernel->btf;
+}
+
+struct sr_peek sr_kernel_peek(const struct sr_kernel *kernel)
+{
+    return kernel->peek;
 }
 
 /* -1 if there is no such tracepoint. */

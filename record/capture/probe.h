@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "bpf/records.h"
+#include "record/capture/peek.h"
 #include "symbols/kallsyms.h"
 
 struct btf;
@@ -13,6 +14,8 @@ SR_MUST_CHECK bool sr_kernel_probe(struct sr_kernel **out, struct sr_error *err)
 void sr_kernel_free(struct sr_kernel *kernel);
 
 const struct btf *sr_kernel_btf(const struct sr_kernel *kernel);
+/* Zeroed if it does not work. */
+struct sr_peek sr_kernel_peek(const struct sr_kernel *kernel);
 bool sr_kernel_has_tracepoint(const struct sr_kernel *kernel, const char *name);
 
 /* Whether finding the context of events takes the kernel's symbols, for want of BTF for them. */
