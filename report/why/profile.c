@@ -10,6 +10,7 @@
 
 #define NO_THREAD UINT32_MAX
 #define MAX_WHAT_BYTES 256
+#define SUMS_BYTES (4U << 20)
 
 struct figure_key {
     uint64_t topic, name, what; /* The last two are hashes. */
@@ -54,7 +55,6 @@ static bool add_sum(struct pass *pass, struct sum_key key, int64_t ns)
 
     if (!ns || !pass->profile->compared[key.topic])
         return true;
-    sr_totals_allow_for(&pass->sums, sr_replay_thread_count(pass->replay));
     total_ns = sr_totals_put(&pass->sums, &key);
     if (total_ns)
         add_ns(total_ns, &ns);
@@ -172,7 +172,10 @@ static bool add_thread(const struct pass *pass, const struct sr_thread *thread)
     if (!totals->delays.count)
         return true;
     figure = figure_for(pass->profile, SR_TOPIC_DELAY, name, "");
-    return figure && sr_histogram_merge(&figure->delays[pass->side], &totals->delays);
+    if (figure && !figure->delays)
+        figure->delays = calloc(SR_SIDES, sizeof(*figure->delays));
+    return figure && figure->delays &&
+           sr_histogram_merge(&figure->delays[pass->side], &totals->delays);
 }
 
 static bool add_place(const struct pass *pass, const struct sum_key *key,
@@ -246,6 +249,7 @@ bool sr_profile_add(struct sr_profile *profile, enum sr_side side, const struct 
                                          .lock = on_lock};
     bool ok;
 
+    pass.sums.max_bytes = SUMS_BYTES;
     profile->duration_ns[side] = input->to_ns - input->from_ns;
     pass.replay = sr_replay_new(input->reader, &observer);
     if (!pass.replay)
@@ -274,8 +278,9 @@ void sr_profile_free(struct sr_profile *profile)
 
         free(figure->name);
         free(figure->what);
-        sr_histogram_free(&figure->delays[SR_BEFORE]);
-        sr_histogram_free(&figure->delays[SR_AFTER]);
+        for (size_t side = 0; figure->delays && side < SR_SIDES; side++)
+            sr_histogram_free(&figure->delays[side]);
+        free(figure->delays);
     }
     sr_map_free(&profile->figures);
 }

@@ -27,7 +27,7 @@ struct sr_figure {
     char *what; /* A state, a place, a lock's type or a class of work. */
     bool idle;  /* Time that only fills in for the rest: sleeping, waiting for work. */
     int64_t ns[SR_SIDES];
-    struct sr_histogram delays[SR_SIDES];
+    struct sr_histogram *delays; /* One for each side; NULL for other topics. */
 };
 
 struct sr_profile {
