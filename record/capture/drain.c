@@ -447,9 +447,12 @@ static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
         take_staged(lane, drain, source, &staged);
     flush_batch(lane, drain);
 
-    /* An event that is still being written is later than the last pass that met none. */
+    /* An event that is still being written is later than the last pass that met none. In a stage,
+     * it is also later than the one before it. */
     if (is_ring_whole && is_stage_whole)
         source->complete_ns = drain->now_ns;
+    else if (is_ring_whole)
+        source->complete_ns = SR_MAX(source->complete_ns, SR_MIN(source->staged_ns, drain->now_ns));
 }
 
 void sr_lane_drain(struct sr_lane *lane, const struct sr_drain *drain)

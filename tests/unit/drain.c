@@ -247,14 +247,16 @@ static void a_stage_that_found_no_room_is_lost_but_for_what_was_read(void)
 static void a_half_staged_event_holds_back_the_watermark(void)
 {
     begin();
-    stage(SR_STAGE_WORDS + 1, true);
-    drain_at(1000);
+    stage(1, true);
+    drain_at(5);
     rig.stage.is_busy = true;
-    drain_at(2000);
+    drain_at(8);
+    CU_ASSERT_EQUAL(sr_lane_complete_ns(&rig.lane), START_NS + 5);
     rig.stage.is_busy = false;
+    stage(SR_STAGE_WORDS, true);
     rig.stage.count++; /* Its word is still that of the lap before. */
     drain_at(3000);
-    CU_ASSERT_EQUAL(sr_lane_complete_ns(&rig.lane), START_NS + 1000);
+    CU_ASSERT_EQUAL(sr_lane_complete_ns(&rig.lane), START_NS + 10 * SR_STAGE_WORDS);
     read_back(SR_STAGE_WORDS + 1);
     end();
 }
