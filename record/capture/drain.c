@@ -438,12 +438,13 @@ static bool drain_ring(struct sr_lane *lane, const struct sr_drain *drain, struc
 static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
                          struct sr_source *source)
 {
+    const struct sr_stage *stage = source->stage;
     struct sr_raw_staged staged;
     /* Before the ring is read, so that all that was staged earlier is found there. */
-    bool is_stage_whole = !source->stage || sr_stage_copy(source->stage, source->cpu, &staged);
+    bool is_stage_whole = !stage || sr_stage_copy(stage, source->cpu, &staged);
     bool is_ring_whole = drain_ring(lane, drain, source);
 
-    if (source->stage && is_ring_whole)
+    if (stage && is_ring_whole)
         take_staged(lane, drain, source, &staged);
     flush_batch(lane, drain);
 

@@ -45,7 +45,7 @@ def test_100_million_events_fit_in_64_mib(tmp_path):
 @pytest.fixture(scope="module")
 def many_pairs(tmp_path_factory):
     """More pairs of a thread and a stack or waker than rep keeps in memory."""
-    return generate(tmp_path_factory.mktemp("pairs") / "t.sched", events=600_000, threads=500)
+    return generate(tmp_path_factory.mktemp("pairs") / "t.sched", events=800_000, threads=1000)
 
 
 @pytest.mark.parametrize(
