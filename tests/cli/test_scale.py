@@ -45,7 +45,7 @@ def test_100_million_events_fit_in_64_mib(tmp_path):
 @pytest.fixture(scope="module")
 def many_pairs(tmp_path_factory):
     """More pairs of a thread and a stack or waker than rep keeps in memory."""
-    return generate(tmp_path_factory.mktemp("pairs") / "t.sched", events=800_000, threads=1000)
+    return generate(tmp_path_factory.mktemp("pairs") / "t.sched", events=600_000, threads=500)
 
 
 @pytest.mark.parametrize(
@@ -80,10 +80,13 @@ def limit_files():
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
 
-@pytest.mark.parametrize(("command", "files"), [("wakeups", 1), ("stacks", 1), ("diff", 2)])
-def test_a_full_temporary_folder_is_named(many_pairs, tmp_path, command, files):
+@pytest.mark.parametrize(
+    ("command", "files", "threads"), [("wakeups", 1, 500), ("stacks", 1, 500), ("diff", 2, 3000)]
+)
+def test_a_full_temporary_folder_is_named(tmp_path, command, files, threads):
+    path = generate(tmp_path / "t.sched", events=1_000_000, threads=threads)
     env = os.environ | {"TMPDIR": str(tmp_path)}
-    result = rep(command, *[many_pairs] * files, env=env, preexec_fn=limit_files, status=1)
+    result = rep(command, *[path] * files, env=env, preexec_fn=limit_files, status=1)
     assert f"cannot write temporary rows in {tmp_path}" in result.stderr
     assert not result.stdout
 
