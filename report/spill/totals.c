@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 #define MAP_BYTES_PER_ENTRY 16
 #define HASH_BITS 24
 #define SERIAL_MASK (UINT64_MAX >> HASH_BITS)
@@ -204,7 +202,9 @@ struct reordering {
 
 static int compare_serials(const void *a, const void *b)
 {
-    return COMPARE(tag_of(a) & SERIAL_MASK, tag_of(b) & SERIAL_MASK);
+    uint64_t left = tag_of(a) & SERIAL_MASK, right = tag_of(b) & SERIAL_MASK;
+
+    return (left > right) - (left < right);
 }
 
 static int compare_serials_in_runs(const void *context, const void *a, const void *b)

@@ -275,19 +275,18 @@ static bool print(struct report *report, struct sr_error *err)
 static bool configure(struct report *report, struct sr_error *err)
 {
     const struct sr_call *call = report->survey.call;
-    bool folded = sr_call_has(call, "folded");
 
+    report->folded = sr_call_has(call, "folded");
     if (sr_call_has(call, "on-cpu") && (sr_call_has(call, "waker") || sr_call_has(call, "state")))
         return sr_fail(err, SR_USAGE, "--on-cpu shows no waits, so it takes no --waker or --state");
-    if (folded && (call->out.format != SR_FORMAT_TEXT || call->out.sort || call->out.top))
+    if (report->folded && (call->out.format != SR_FORMAT_TEXT || call->out.sort || call->out.top))
         return sr_fail(err, SR_USAGE,
                        "--folded prints every stack in its own format, so it takes no --json, "
                        "--csv, --sort or --top");
     if (!sr_survey_choose_grouping(&report->survey, err))
         return false;
-    if (folded && !sr_call_has(call, "by"))
+    if (report->folded && !sr_call_has(call, "by"))
         report->survey.grouping = SR_BY_NAME;
-    report->folded = folded;
     report->view = sr_call_has(call, "on-cpu")  ? ON_CPU
                    : sr_call_has(call, "waker") ? WAKER
                                                 : OFF_CPU;
