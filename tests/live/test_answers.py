@@ -1,19 +1,20 @@
 """Real stalls with a known cause: the summary must name it, and `rep why` must blame it.
 
 Other load would stall these workloads too, so each runs in a cgroup that outweighs the rest of
-the machine, and the summary is narrowed to that cgroup. A run that other load took over anyway
-shows nothing either way, and is made again.
+the machine, and the summary is narrowed to that cgroup. Kernel threads that work for it stay
+outside, so other load can still take a stall over.
 """
 
-import functools
 import os
+import shlex
 import shutil
 import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pytest
 
+from support.disturbance import DisturbedError, spoiled_if, taken_by_others_ns, until_undisturbed
 from support.live import PLANTED, Cgroup, Recorder, background, record_planted, wait_until
 from support.programs import rep_json, run
 from support.trace import MS
@@ -28,23 +29,6 @@ OUR_THREADS = {
     *("committer", "faulter-a", "faulter-b", "mapper", "sender", "redis-server", "redis-cli"),
 }
 
-ATTEMPTS = 4
-
-
-class DisturbedError(AssertionError):
-    """Threads outside the workload took most of the window."""
-
-
-def until_undisturbed(test):
-    @functools.wraps(test)
-    def repeated(**fixtures):
-        for _ in range(ATTEMPTS - 1):
-            with suppress(DisturbedError):
-                return test(**fixtures)
-        return test(**fixtures)
-
-    return repeated
-
 
 @pytest.fixture
 def group():
@@ -58,9 +42,20 @@ def top_three(path, *filters):
     return rep_json("summary", path, *filters)["findings"][:3]
 
 
+def is_taken_over(answer):
+    return taken_by_others_ns(answer, OUR_THREADS) >= (answer["end_ns"] - answer["start_ns"]) / 2
+
+
+def explain(finding):
+    return rep_json(*shlex.split(finding["command"])[1:])
+
+
 def find(findings, kinds, *words):
+    """A finding has the kind of its worst case, which may be other load's doing."""
     matches = [f for f in findings if f["kind"] in kinds and all(w in f["text"] for w in words)]
-    assert matches, [(finding["kind"], finding["text"]) for finding in findings]
+    stalls = [finding for finding in findings if finding["command"].startswith("rep why ")]
+    with spoiled_if(lambda: any(is_taken_over(explain(stall)) for stall in stalls)):
+        assert matches, [(finding["kind"], finding["text"]) for finding in findings]
     return matches[0]
 
 
@@ -68,16 +63,15 @@ def share(answer, kinds, *names):
     """What these causes took of the window, less what other load on the machine did."""
     window_ns = answer["end_ns"] - answer["start_ns"]
     assert sum(cause["ns"] for cause in answer["causes"]) == window_ns
-    found_ns = noise_ns = 0
-    for cause in answer["causes"]:
-        if cause["kind"] in kinds and (not names or cause["name"] in names):
-            found_ns += cause["ns"]
-        elif cause["kind"] == "cpu_taken" and cause["name"] not in OUR_THREADS:
-            noise_ns += cause["ns"]
+    found_ns = sum(
+        cause["ns"]
+        for cause in answer["causes"]
+        if cause["kind"] in kinds and (not names or cause["name"] in names)
+    )
     print(f"{found_ns / window_ns:.1%} of {window_ns / MS:.1f} ms: {answer['text']}")
-    if noise_ns >= window_ns / 2:
+    if is_taken_over(answer):
         raise DisturbedError(answer["text"])
-    return found_ns / (window_ns - noise_ns)
+    return found_ns / (window_ns - taken_by_others_ns(answer, OUR_THREADS))
 
 
 def explain_worst(path, truth):

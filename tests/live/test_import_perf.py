@@ -48,7 +48,8 @@ def test_perf_script_gives_the_workloads_own_switch_counts(perf, path, options):
 def test_perfs_stacks_name_the_wait_and_the_waker(perf, path):
     rep("import", "-", "-o", path, input=perf())
     one, other = (truth["tid"] for truth in perf.truth.values())
-    stacks = table("stacks", path, "-t", f"{one},{other}", "--sort", "count")
+    # On one CPU, the writer is preempted as often as the reader sleeps.
+    stacks = table("stacks", path, "-t", f"{one},{other}", "--state", "sleeping", "--sort", "count")
     assert any("pipe_read" in frame for frame in stacks[0]["kernel"])
     wakeups = table("wakeups", path, "-t", f"{one},{other}", "--sort", "count")
     assert pick(wakeups, "tid", "waker_tid")[0] in [(one, other), (other, one)]

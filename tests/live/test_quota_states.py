@@ -5,7 +5,9 @@ import time
 
 import pytest
 
+from support.disturbance import spoiled_if, taken_by_others_ns, until_undisturbed
 from support.live import PLANTED, Recorder, background, quota_cgroup, record, truth_rows
+from support.programs import rep_json
 from support.tables import table
 
 pytestmark = pytest.mark.timed
@@ -34,17 +36,31 @@ def test_a_spinner_with_a_fifth_of_a_cpu(path, group):
     assert row["throttled_ns"] == pytest.approx(theirs_ns, rel=0.1)
 
 
+def check_stall_is_throttled(path, truth):
+    """Burners that share a CPU also wait for each other, which leaves 8/9 at the most."""
+    # The quota can also run out before a burner first looks at its clock, or as it exits.
+    start, end = truth["stalls_window_ns"]
+    which = [path, "-t", truth["tid"], "--from", f"mono:{start}ns", "--to", f"mono:{end}ns"]
+    (row,) = table("threads", *which)
+
+    def others_took_the_margin():
+        answer = rep_json("why", *which)
+        others_ns = taken_by_others_ns(answer, {"victim", "burner-a", "burner-b"})
+        return others_ns > 0.02 * truth["stall_total_ns"]
+
+    with spoiled_if(others_took_the_margin):
+        assert 0.85 <= row["throttled_ns"] / truth["stall_total_ns"] <= 1.02
+
+
+@until_undisturbed
 def test_the_burners_stall_is_throttled(path, group):
+    earlier_ns = group.cpu_stat()["throttled_ns"]
     output = record(path, "--no-stacks", command=[*group.prefix, PLANTED, "throttle"]).stdout
-    stat = group.cpu_stat()
+    theirs_ns = group.cpu_stat()["throttled_ns"] - earlier_ns
     burners = [truth for truth in truth_rows(output) if truth["thread"].startswith("burner")]
     rows = [table("threads", path, "-t", truth["tid"])[0] for truth in burners]
     for truth in burners:
-        # The quota can also run out before a burner first looks at its clock, or as it exits.
-        start, end = truth["stalls_window_ns"]
-        window = ["--from", f"mono:{start}ns", "--to", f"mono:{end}ns"]
-        (row,) = table("threads", path, "-t", truth["tid"], *window)
-        assert 0.85 <= row["throttled_ns"] / truth["stall_total_ns"] <= 1.02
+        check_stall_is_throttled(path, truth)
     # The kernel counts each CPU's queue, and the burners may have one each or share it.
     throttled = [row["throttled_ns"] for row in rows]
-    assert 0.85 * max(throttled) <= stat["throttled_ns"] <= 1.15 * (sum(throttled) + max(throttled))
+    assert 0.85 * max(throttled) <= theirs_ns <= 1.15 * (sum(throttled) + max(throttled))
