@@ -165,18 +165,13 @@ static int compare_in_runs(const void *table, const void *a, const void *b)
     return sr_sort_compare(table, a, b);
 }
 
-static bool put_in_runs(void *runs, const void *row, struct sr_error *err)
-{
-    return sr_runs_put(runs, row, err);
-}
-
 static bool spill(struct sr_table *table, struct sr_error *err)
 {
     bool done;
 
     table->runs.rules = (struct sr_run_rules){.compare = compare_in_runs, .context = table};
     done =
-        visit_held(table, put_in_runs, &table->runs, err) && sr_runs_end_batch(&table->runs, err);
+        visit_held(table, sr_runs_take, &table->runs, err) && sr_runs_end_batch(&table->runs, err);
     table->held.count = table->held_count = 0;
     table->has_bar = false;
     return done;

@@ -197,7 +197,7 @@ static void drop_from(struct sr_runs *runs, size_t first)
         fclose(runs->finished[--runs->count].file);
 }
 
-static bool put_again(void *runs, const void *record, struct sr_error *err)
+bool sr_runs_take(void *runs, const void *record, struct sr_error *err)
 {
     return sr_runs_put(runs, record, err);
 }
@@ -211,7 +211,7 @@ static bool merge_newest(struct sr_runs *runs, struct sr_error *err)
 
     while (first && runs->finished[first - 1].bytes <= 2 * bytes)
         bytes += runs->finished[--first].bytes;
-    if (!visit_from(runs, first, UINT64_MAX, put_again, runs, err))
+    if (!visit_from(runs, first, UINT64_MAX, sr_runs_take, runs, err))
         return false;
     drop_from(runs, first);
     return finish_run(runs, err);

@@ -44,6 +44,8 @@ bool sr_runs_are_possible(void);
 
 /* Put a batch in order, then end it. */
 SR_MUST_CHECK bool sr_runs_put(struct sr_runs *runs, const void *record, struct sr_error *err);
+/* The same, as an sr_record_visitor. */
+SR_MUST_CHECK bool sr_runs_take(void *runs, const void *record, struct sr_error *err);
 SR_MUST_CHECK bool sr_runs_end_batch(struct sr_runs *runs, struct sr_error *err);
 /* Visits the first `limit` records in order, or until a visit fails. It can be repeated. */
 SR_MUST_CHECK bool sr_runs_visit(const struct sr_runs *runs, uint64_t limit,

@@ -1,5 +1,7 @@
 #include "report/spill/totals.h"
 
+#include "report/spill/sorter.h"
+
 #include <string.h>
 
 #define MAP_BYTES_PER_ENTRY 16
@@ -190,14 +192,10 @@ bool sr_totals_add(struct sr_totals *totals, const void *key, const void *figure
     return part != NULL;
 }
 
-/* Puts whole totals back in the order of their serial numbers. */
-struct reordering {
-    struct sr_runs runs;
-    unsigned char *batch;
-    size_t count, capacity;
-    size_t figures_offset;
+struct visit {
     sr_totals_visitor *visit;
     void *context;
+    size_t figures_offset;
 };
 
 static int compare_serials(const void *a, const void *b)
@@ -207,62 +205,34 @@ static int compare_serials(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static int compare_serials_in_runs(const void *context, const void *a, const void *b)
+static bool put_in_sorter(void *sorter, const void *record, struct sr_error *err)
 {
-    (void)context;
-    return compare_serials(a, b);
-}
-
-static bool end_batch(struct reordering *reordering, struct sr_error *err)
-{
-    size_t size = reordering->runs.rules.record_bytes;
-
-    qsort(reordering->batch, reordering->count, size, compare_serials);
-    for (size_t i = 0; i < reordering->count; i++)
-        if (!sr_runs_put(&reordering->runs, reordering->batch + i * size, err))
-            return false;
-    reordering->count = 0;
-    return sr_runs_end_batch(&reordering->runs, err);
-}
-
-static bool add_to_batch(void *context, const void *record, struct sr_error *err)
-{
-    struct reordering *reordering = context;
-    size_t size = reordering->runs.rules.record_bytes;
-
-    memcpy(reordering->batch + reordering->count++ * size, record, size);
-    return reordering->count < reordering->capacity || end_batch(reordering, err);
+    return sr_sorter_put(sorter, record, err);
 }
 
 static bool visit_record(void *context, const void *record, struct sr_error *err)
 {
-    const struct reordering *reordering = context;
+    const struct visit *visit = context;
 
-    return reordering->visit(reordering->context, key_of(record),
-                             (const char *)record + reordering->figures_offset, err);
+    return visit->visit(visit->context, key_of(record),
+                        (const char *)record + visit->figures_offset, err);
 }
 
+/* Puts whole totals back in the order of their serial numbers. */
 static bool drain_runs(struct sr_totals *totals, sr_totals_visitor *visit, void *context,
                        struct sr_error *err)
 {
-    struct reordering reordering = {
-        .runs.rules = {record_bytes(&totals->map), compare_serials_in_runs, NULL, NULL},
-        .capacity = totals->max_entries,
-        .figures_offset = figures_offset(&totals->map),
-        .visit = visit,
-        .context = context,
-    };
+    size_t size = record_bytes(&totals->map);
+    struct sr_sorter sorter = {
+        .record_bytes = size, .max_bytes = totals->max_entries * size, .compare = compare_serials};
+    struct visit each = {visit, context, figures_offset(&totals->map)};
     bool done = spill(totals, err);
 
     sr_map_free(&totals->map);
-    reordering.batch = calloc(reordering.capacity, reordering.runs.rules.record_bytes);
-    done = done && (reordering.batch || sr_fail_memory(err)) &&
-           sr_runs_visit(&totals->runs, UINT64_MAX, add_to_batch, &reordering, err) &&
-           end_batch(&reordering, err);
-    free(reordering.batch);
+    done = done && sr_runs_visit(&totals->runs, UINT64_MAX, put_in_sorter, &sorter, err);
     sr_runs_free(&totals->runs);
-    done = done && sr_runs_visit(&reordering.runs, UINT64_MAX, visit_record, &reordering, err);
-    sr_runs_free(&reordering.runs);
+    done = done && sr_sorter_visit(&sorter, visit_record, &each, err);
+    sr_sorter_free(&sorter);
     return done;
 }
 

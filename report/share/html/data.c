@@ -109,16 +109,18 @@ static void write_names(struct sr_page_data *data)
     sr_json_end(&data->json);
 }
 
-static bool write_parts(struct sr_page_data *data)
+static bool write_parts(struct sr_page_data *data, struct sr_error *err)
 {
     sr_json_object(&data->json, NULL);
     write_heading(data);
     sr_data_write_findings(data);
-    if (!sr_data_write_tables(data) || !sr_data_write_waits(data))
+    if (!sr_data_write_tables(data))
+        return sr_fail_memory(err);
+    if (!sr_data_write_waits(data, err))
         return false;
     write_names(data);
     if (!sr_data_write_tracks(data))
-        return false;
+        return sr_fail_memory(err);
     sr_json_end(&data->json);
     return true;
 }
@@ -126,8 +128,8 @@ static bool write_parts(struct sr_page_data *data)
 bool sr_page_write_data(struct sr_page *page, FILE *file, struct sr_error *err)
 {
     struct sr_page_data data = {page, {.file = file}, SR_MAP(struct sr_place, uint32_t)};
-    bool ok = write_parts(&data);
+    bool ok = write_parts(&data, err);
 
     sr_map_free(&data.places);
-    return (ok && !ferror(file)) || sr_fail_memory(err);
+    return ok && (!ferror(file) || sr_fail_memory(err));
 }

@@ -1,6 +1,6 @@
 /* The parts of a page's JSON, which data.c puts together and page/trace.js reads. A table is
  * [[keys], [row], [row]...], and instants count from the start of the trace. Each part stays within
- * a share of the page's size. Those that return bool fail only if memory ran out. */
+ * a share of the page's size. Those that take no `err` fail only if memory ran out. */
 #ifndef SR_REPORT_SHARE_HTML_DATA_H
 #define SR_REPORT_SHARE_HTML_DATA_H
 
@@ -25,7 +25,7 @@ size_t *sr_rank(const void *context, size_t count, int64_t (*value)(const void *
 /* In this order: each needs the choices of those before it. */
 void sr_data_write_findings(struct sr_page_data *data);
 SR_MUST_CHECK bool sr_data_write_tables(struct sr_page_data *data);
-SR_MUST_CHECK bool sr_data_write_waits(struct sr_page_data *data);
+SR_MUST_CHECK bool sr_data_write_waits(struct sr_page_data *data, struct sr_error *err);
 SR_MUST_CHECK bool sr_data_write_tracks(struct sr_page_data *data);
 
 #endif

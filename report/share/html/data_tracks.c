@@ -54,10 +54,8 @@ static char *put_wait(char *out, const struct sr_track_span *span, const uint32_
 }
 
 static size_t encode_span(const struct sr_page_data *data, const struct sr_track *track,
-                          size_t index, char *text)
+                          const struct sr_track_span *span, int64_t gap_ns, char *text)
 {
-    const struct sr_track_span *span = &track->spans.items[index];
-    int64_t gap_ns = span->start_ns - (index ? span[-1].end_ns : data->page->input->from_ns);
     bool mixed = span->kind == SR_SPAN_MIXED;
     const uint32_t *place = mixed ? NULL : sr_map_find(&data->places, &span->wait.place);
     bool more = !mixed && (!place || *place || span->wait.notes);
@@ -73,13 +71,19 @@ static size_t encode_span(const struct sr_page_data *data, const struct sr_track
     return (size_t)(out - text);
 }
 
-static uint64_t size_of_track(const struct sr_page_data *data, const struct sr_track *track)
+/* Returns the size. Without `text`, it only measures. */
+static size_t encode_track(const struct sr_page_data *data, const struct sr_track *track,
+                           char *text)
 {
-    char text[LONGEST_SPAN_BYTES];
-    uint64_t size = 0;
+    struct sr_span_walk walk = sr_span_walk_of(&track->spans);
+    int64_t end_ns = data->page->input->from_ns;
+    char scratch[LONGEST_SPAN_BYTES];
+    struct sr_track_span span;
+    size_t size = 0;
 
-    for (size_t i = 0; i < track->spans.count; i++)
-        size += encode_span(data, track, i, text);
+    for (; sr_span_walk_next(&walk, &span); end_ns = span.end_ns)
+        size +=
+            encode_span(data, track, &span, span.start_ns - end_ns, text ? text + size : scratch);
     return size;
 }
 
@@ -90,7 +94,8 @@ static uint64_t size_of_tracks(const struct sr_page_data *data)
 
     for (size_t i = 0; i < timeline->tracks.count; i++) {
         if (timeline->tracks.items[i].spans.count)
-            size += size_of_track(data, &timeline->tracks.items[i]) + sizeof("\"4294967295\":\"\"");
+            size += encode_track(data, &timeline->tracks.items[i], NULL) +
+                    sizeof("\"4294967295\":\"\"");
     }
     return size;
 }
@@ -98,15 +103,12 @@ static uint64_t size_of_tracks(const struct sr_page_data *data)
 static bool write_track(struct sr_page_data *data, size_t index)
 {
     const struct sr_track *track = &data->page->timeline.tracks.items[index];
-    char *text = malloc((size_t)size_of_track(data, track) + 1);
+    char *text = malloc(encode_track(data, track, NULL) + 1);
     char key[24];
-    size_t size = 0;
 
     if (!text)
         return false;
-    for (size_t i = 0; i < track->spans.count; i++)
-        size += encode_span(data, track, i, text + size);
-    text[size] = '\0';
+    text[encode_track(data, track, text)] = '\0';
     snprintf(key, sizeof(key), "%zu", index);
     sr_json_text(&data->json, key, text);
     free(text);
@@ -139,6 +141,8 @@ bool sr_data_write_tracks(struct sr_page_data *data)
     const struct sr_timeline *timeline = &data->page->timeline;
 
     fit_tracks(data);
+    if (timeline->out_of_memory)
+        return false;
     sr_json_object(&data->json, "tracks");
     for (size_t i = 0; i < timeline->tracks.count; i++) {
         if (timeline->tracks.items[i].spans.count && !write_track(data, i))

@@ -2,15 +2,43 @@
  * many, the time of the least is kept without its stack. */
 #include "report/print/frames.h"
 #include "report/share/html/data.h"
+#include "report/spill/sorter.h"
 #include "report/why/place.h"
 
 /* Roughly. */
 #define WAIT_ROW_BYTES 24
 #define PLACE_BYTES 20
 
-static int64_t time_at(const void *times, size_t index)
+#define RANKING_BYTES (4U << 20)
+
+struct wait {
+    struct sr_wait_key key;
+    int64_t ns;
+    uint64_t serial;
+};
+
+/* All waits, the longest first. */
+struct ranking {
+    struct sr_sorter waits;
+    uint64_t count;
+};
+
+static int compare_waits(const void *left, const void *right)
 {
-    return *(const int64_t *)sr_map_value_at(times, index);
+    const struct wait *a = left, *b = right;
+
+    if (a->ns != b->ns)
+        return a->ns > b->ns ? -1 : 1;
+    return (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+static bool rank_wait(void *context, const void *key, const void *ns, struct sr_error *err)
+{
+    struct ranking *ranking = context;
+    const struct wait wait = {*(const struct sr_wait_key *)key, *(const int64_t *)ns,
+                              ranking->count++};
+
+    return sr_sorter_put(&ranking->waits, &wait, err);
 }
 
 static bool add_time(struct sr_map *times, const void *key, int64_t ns)
@@ -82,29 +110,41 @@ static bool choose_place(struct choice *choice, const struct sr_place *place, ui
            choose_stack(choice, place->kernel_stack);
 }
 
-/* First none, then those of the findings' threads, then by time; `order` ranks the waits. */
-static bool choose_places(struct choice *choice, const size_t *order)
+static uint64_t room_for_places(const struct choice *choice)
 {
-    const struct sr_page *page = choice->data->page;
-    uint64_t room = page->most_bytes / 5;
+    return choice->data->page->most_bytes / 5;
+}
+
+static bool choose_involved_places(struct choice *choice, const struct sr_track *track)
+{
+    struct sr_span_walk walk = sr_span_walk_of(&track->spans);
+    struct sr_track_span span;
+
+    while (track->focuses && sr_span_walk_next(&walk, &span)) {
+        if (span.kind != SR_SPAN_MIXED && sr_span_is_involved(&span) &&
+            !choose_place(choice, &span.wait.place, room_for_places(choice) / 2))
+            return false;
+    }
+    return true;
+}
+
+static bool choose_place_of_wait(void *choice, const void *record, struct sr_error *err)
+{
+    const struct wait *wait = record;
+
+    return choose_place(choice, &wait->key.place, room_for_places(choice)) || sr_fail_memory(err);
+}
+
+/* First none, then those of the findings' threads, then by time. */
+static bool choose_places(struct choice *choice, struct ranking *ranking, struct sr_error *err)
+{
+    const struct sr_timeline *timeline = &choice->data->page->timeline;
     bool ok = choose_place(choice, &(struct sr_place){0}, UINT64_MAX);
 
-    for (size_t i = 0; ok && i < page->timeline.tracks.count; i++) {
-        const struct sr_track *track = &page->timeline.tracks.items[i];
-
-        for (size_t at = 0; ok && track->focuses && at < track->spans.count; at++) {
-            const struct sr_track_span *span = &track->spans.items[at];
-
-            if (span->kind != SR_SPAN_MIXED && sr_span_is_involved(span))
-                ok = choose_place(choice, &span->wait.place, room / 2);
-        }
-    }
-    for (size_t i = 0; ok && i < page->waits.count; i++) {
-        const struct sr_wait_key *key = sr_map_key_at(&page->waits, order[i]);
-
-        ok = choose_place(choice, &key->place, room);
-    }
-    return ok;
+    for (size_t i = 0; ok && i < timeline->tracks.count; i++)
+        ok = choose_involved_places(choice, &timeline->tracks.items[i]);
+    return ok ? sr_sorter_visit(&ranking->waits, choose_place_of_wait, choice, err)
+              : sr_fail_memory(err);
 }
 
 /* The two stacks, then the kind of wait and the function that tells most. */
@@ -126,40 +166,42 @@ static bool write_place(struct choice *choice, const struct sr_place *place)
     return ok;
 }
 
-static bool write_places(struct sr_page_data *data, const size_t *order)
+static bool write_places(struct sr_page_data *data, struct ranking *ranking, struct sr_error *err)
 {
     struct choice choice = {data, SR_MAP(uint32_t, uint32_t), sr_data_size(data)};
     bool ok;
 
     sr_json_array(&data->json, "stacks");
-    ok = choose_places(&choice, order);
+    ok = choose_places(&choice, ranking, err);
     sr_json_end(&data->json);
     sr_json_array(&data->json, "places");
     for (size_t i = 0; ok && i < data->places.count; i++)
-        ok = write_place(&choice, sr_map_key_at(&data->places, i));
+        ok = write_place(&choice, sr_map_key_at(&data->places, i)) || sr_fail_memory(err);
     sr_json_end(&data->json);
     sr_map_free(&choice.stacks);
     return ok;
 }
 
-static bool fold_waits(const struct sr_page_data *data, const size_t *order, struct sr_map *folded)
+struct folding {
+    const struct sr_page_data *data;
+    struct sr_map rows; /* Nanoseconds, by sr_wait_key. */
+};
+
+static bool fold_wait(void *context, const void *record, struct sr_error *err)
 {
-    const struct sr_page *page = data->page;
+    struct folding *folding = context;
+    const struct wait *wait = record;
+    const struct sr_page *page = folding->data->page;
     uint64_t most_rows = page->most_bytes / 12 / WAIT_ROW_BYTES;
+    struct sr_wait_key key = wait->key;
+    const struct sr_page_thread *thread = sr_replay_thread_at(page->replay, key.thread)->data;
 
-    for (size_t i = 0; i < page->waits.count; i++) {
-        struct sr_wait_key key = *(const struct sr_wait_key *)sr_map_key_at(&page->waits, order[i]);
-        const struct sr_page_thread *thread = sr_replay_thread_at(page->replay, key.thread)->data;
-
-        if (!thread->listed)
-            key.thread = UINT32_MAX;
-        if (!sr_map_find(&data->places, &key.place) ||
-            (folded->count >= most_rows && !sr_map_find(folded, &key)))
-            key.place = (struct sr_place){0};
-        if (!add_time(folded, &key, time_at(&page->waits, order[i])))
-            return false;
-    }
-    return true;
+    if (!thread->listed)
+        key.thread = UINT32_MAX;
+    if (!sr_map_find(&folding->data->places, &key.place) ||
+        (folding->rows.count >= most_rows && !sr_map_find(&folding->rows, &key)))
+        key.place = (struct sr_place){0};
+    return add_time(&folding->rows, &key, wait->ns) || sr_fail_memory(err);
 }
 
 static void write_rows(struct sr_page_data *data, const struct sr_map *waits)
@@ -175,22 +217,25 @@ static void write_rows(struct sr_page_data *data, const struct sr_map *waits)
         sr_json_int(json, NULL, key->thread == UINT32_MAX ? -1 : (int64_t)key->thread);
         sr_json_uint(json, NULL, key->kind);
         sr_json_uint(json, NULL, *place);
-        sr_json_int(json, NULL, time_at(waits, i));
+        sr_json_int(json, NULL, *(const int64_t *)sr_map_value_at(waits, i));
         sr_json_end(json);
     }
     sr_json_end(json);
 }
 
-bool sr_data_write_waits(struct sr_page_data *data)
+bool sr_data_write_waits(struct sr_page_data *data, struct sr_error *err)
 {
-    const struct sr_map *waits = &data->page->waits;
-    struct sr_map folded = SR_MAP(struct sr_wait_key, int64_t);
-    size_t *order = sr_rank(waits, waits->count, time_at);
-    bool ok = order && write_places(data, order) && fold_waits(data, order, &folded);
+    struct ranking ranking = {.waits = {.record_bytes = sizeof(struct wait),
+                                        .max_bytes = RANKING_BYTES,
+                                        .compare = compare_waits}};
+    struct folding folding = {data, SR_MAP(struct sr_wait_key, int64_t)};
+    bool ok = sr_totals_drain(&data->page->waits, rank_wait, &ranking, err) &&
+              write_places(data, &ranking, err) &&
+              sr_sorter_visit(&ranking.waits, fold_wait, &folding, err);
 
     if (ok)
-        write_rows(data, &folded);
-    sr_map_free(&folded);
-    free(order);
+        write_rows(data, &folding.rows);
+    sr_map_free(&folding.rows);
+    sr_sorter_free(&ranking.waits);
     return ok;
 }

@@ -5,6 +5,7 @@
 
 /* Roughly what a span takes in the page; data.c measures them in the end. */
 #define SPAN_BYTES 14
+#define WAITS_BYTES (6U << 20)
 #define MOST_WORK_NAMES 1000
 /* Past this, losses that share a CPU and a column of the heat map are shown as one. */
 #define MOST_EXACT_LOSSES 1000
@@ -106,6 +107,11 @@ static void note_wake(struct sr_page *page, const struct sr_wake *wake, struct s
         span->wait.waker = work_name(page, &wake->source);
 }
 
+static void add_times(void *sum_ns, const void *part_ns)
+{
+    *(int64_t *)sum_ns = sr_add_ns(*(int64_t *)sum_ns, *(const int64_t *)part_ns);
+}
+
 static bool add_wait(struct sr_page *page, const struct sr_interval *interval, int64_t ns)
 {
     const uint32_t both_ends = SR_INTERVAL_CUT_START | SR_INTERVAL_CUT_END;
@@ -119,7 +125,7 @@ static bool add_wait(struct sr_page *page, const struct sr_interval *interval, i
         ((interval->thread->flags & (SR_THREAD_KERNEL | SR_THREAD_RECORDER)) ||
          (interval->flags & both_ends) == both_ends))
         key.kind = SR_WAIT_IDLE;
-    total_ns = sr_map_put(&page->waits, &key);
+    total_ns = sr_totals_put(&page->waits, &key);
     if (total_ns)
         *total_ns += ns;
     return total_ns != NULL;
@@ -333,7 +339,8 @@ bool sr_page_gather(struct sr_page *page, struct sr_error *err)
     page->column_ns = (window.to_ns - window.from_ns) / SR_HEAT_COLUMNS + 1;
     page->names.indexes = SR_MAP(uint32_t, uint32_t);
     page->work_names = SR_MAP(uint32_t[3], uint32_t);
-    page->waits = SR_MAP(struct sr_wait_key, int64_t);
+    page->waits = SR_TOTALS(struct sr_wait_key, int64_t, add_times);
+    page->waits.max_bytes = WAITS_BYTES;
     page->heat = SR_MAP(struct sr_heat_key, struct sr_cases);
     page->work = page->locks = SR_MAP(struct sr_cases_key, struct sr_cases);
     page->losses = SR_MAP(struct sr_loss_key, struct sr_cases);
@@ -344,5 +351,9 @@ bool sr_page_gather(struct sr_page *page, struct sr_error *err)
     if (!page->names.dict || !page->replay)
         return sr_fail_memory(err);
     /* As the tables do, since later events can change what the window held. */
-    return sr_replay_run(page->replay, SR_WHOLE_TRACE, err);
+    if (sr_replay_run(page->replay, SR_WHOLE_TRACE, err))
+        return true;
+    if (page->waits.error.kind)
+        *err = page->waits.error;
+    return false;
 }

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "report/replay/histogram.h"
 #include "report/share/html/track.h"
+#include "report/spill/totals.h"
 #include "report/why/findings.h"
 
 /* Bin n holds the delays from 2^(n + 10) ns to twice that, and bin 0 the shorter ones too. */
@@ -82,7 +83,7 @@ struct sr_page {
     uint64_t events;
     int64_t column_ns;
     struct sr_map work_names;                /* The index of each name met so far. */
-    struct sr_map waits;                     /* Nanoseconds, by sr_wait_key. */
+    struct sr_totals waits;                  /* Nanoseconds, by sr_wait_key. */
     struct sr_map heat, work, locks, losses; /* Of sr_cases. */
 };
 

@@ -1,14 +1,13 @@
 #include "report/share/html/track.h"
 
-#include <string.h>
-
 #define FINEST_RESOLUTION_NS 1000
 
 void sr_timeline_free(struct sr_timeline *timeline)
 {
     for (size_t i = 0; i < timeline->tracks.count; i++)
-        sr_array_free(&timeline->tracks.items[i].spans);
+        sr_span_list_free(&timeline->tracks.items[i].spans);
     sr_array_free(&timeline->tracks);
+    sr_buffer_free(&timeline->scratch);
 }
 
 bool sr_timeline_add_track(struct sr_timeline *timeline, unsigned kind_count, uint32_t focuses)
@@ -20,12 +19,14 @@ bool sr_timeline_add_track(struct sr_timeline *timeline, unsigned kind_count, ui
 void sr_timeline_clear_track(struct sr_timeline *timeline, size_t index)
 {
     struct sr_track *track = &timeline->tracks.items[index];
+    struct sr_span_walk walk = sr_span_walk_of(&track->spans);
+    struct sr_track_span span;
 
-    for (size_t i = 1; i < track->spans.count; i++) {
-        timeline->zones[track->spans.items[i].zone].spans--;
-        timeline->spans--;
+    for (size_t i = 0; sr_span_walk_next(&walk, &span); i++) {
+        timeline->zones[span.zone].spans -= i > 0;
+        timeline->spans -= i > 0;
     }
-    sr_array_free(&track->spans);
+    sr_span_list_free(&track->spans);
 }
 
 /* Where focuses overlap the shortest wins, as it is the one that can afford full detail. */
@@ -61,80 +62,18 @@ static void enter_zone(const struct sr_timeline *timeline, struct sr_track *trac
     }
 }
 
-static bool may_merge(const struct sr_timeline *timeline, const struct sr_track_span *first,
-                      const struct sr_track_span *second)
+static bool coarsen_track(struct sr_timeline *timeline, struct sr_track *track, uint8_t zone)
 {
-    int64_t resolution_ns = timeline->zones[first->zone].resolution_ns;
+    size_t count = track->spans.count;
 
-    return first->zone == second->zone && first->end_ns - first->start_ns < resolution_ns &&
-           second->end_ns - second->start_ns < resolution_ns &&
-           second->start_ns - first->end_ns < resolution_ns;
-}
-
-static void add_to_mix(struct sr_track_span *mixed, const struct sr_track_span *span)
-{
-    int64_t longest_ns = span->end_ns - span->start_ns;
-
-    if (span->kind == SR_SPAN_MIXED) {
-        longest_ns = span->mix.longest_ns;
-        mixed->mix.count += span->mix.count;
-        for (int kind = 0; kind < SR_STATES; kind++)
-            mixed->mix.ns[kind] += span->mix.ns[kind];
-    } else {
-        mixed->mix.count++;
-        mixed->mix.ns[span->kind] += longest_ns;
-    }
-    if (span->who && longest_ns > mixed->mix.longest_ns) {
-        mixed->mix.longest_ns = longest_ns;
-        mixed->who = span->who;
-    }
-    mixed->end_ns = span->end_ns;
-}
-
-static void merge(struct sr_track_span *first, const struct sr_track_span *second)
-{
-    if (first->kind != SR_SPAN_MIXED) {
-        struct sr_track_span interval = *first;
-
-        first->kind = SR_SPAN_MIXED;
-        memset(&first->mix, 0, sizeof(first->mix));
-        add_to_mix(first, &interval);
-    }
-    add_to_mix(first, second);
-}
-
-static void merge_track(struct sr_timeline *timeline, struct sr_track *track)
-{
-    struct sr_track_span *spans = track->spans.items;
-    size_t last = 0;
-
-    if (!track->spans.count)
-        return;
-    for (size_t i = 1; i < track->spans.count; i++) {
-        if (may_merge(timeline, &spans[last], &spans[i])) {
-            merge(&spans[last], &spans[i]);
-            timeline->zones[spans[i].zone].spans--;
-            timeline->spans--;
-        } else if (++last != i) {
-            spans[last] = spans[i];
-        }
-    }
-    track->spans.count = last + 1;
-}
-
-/* Rows fill at different times, so the room that each once needed must be given back. */
-static void release_room(struct sr_track *track)
-{
-    size_t capacity = 2 * track->spans.count;
-    struct sr_track_span *spans;
-
-    if (!capacity || track->spans.capacity < 2 * capacity)
-        return;
-    spans = realloc(track->spans.items, capacity * sizeof(*spans));
-    if (spans) {
-        track->spans.items = spans;
-        track->spans.capacity = capacity;
-    }
+    if (!(track->zones >> zone & 1))
+        return true;
+    if (!sr_span_list_coarsen(&track->spans, zone, timeline->zones[zone].resolution_ns,
+                              &timeline->scratch))
+        return false;
+    timeline->zones[zone].spans -= count - track->spans.count;
+    timeline->spans -= count - track->spans.count;
+    return true;
 }
 
 static bool has_detail(const struct sr_timeline *timeline, const struct sr_zone *zone)
@@ -170,18 +109,16 @@ bool sr_timeline_coarsen(struct sr_timeline *timeline)
     if (!zone)
         return false;
     zone->resolution_ns = SR_MAX(2 * zone->resolution_ns, FINEST_RESOLUTION_NS);
-    for (size_t i = 0; i < timeline->tracks.count; i++) {
-        merge_track(timeline, &timeline->tracks.items[i]);
-        release_room(&timeline->tracks.items[i]);
-    }
-    return true;
+    for (size_t i = 0; !timeline->out_of_memory && i < timeline->tracks.count; i++)
+        timeline->out_of_memory =
+            !coarsen_track(timeline, &timeline->tracks.items[i], (uint8_t)(zone - timeline->zones));
+    return !timeline->out_of_memory;
 }
 
 bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_track_span *span)
 {
     struct sr_track *track = &timeline->tracks.items[index];
-    struct sr_track_span *last =
-        track->spans.count ? &track->spans.items[track->spans.count - 1] : NULL;
+    const struct sr_track_span *last = track->spans.count ? &track->spans.last : NULL;
     bool instant = span->start_ns == span->end_ns;
 
     span->start_ns = SR_MAX(span->start_ns, last ? last->end_ns : timeline->window.from_ns);
@@ -193,11 +130,11 @@ bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_track
         span->zone = zone_of(timeline, track, span->start_ns, span->end_ns);
         enter_zone(timeline, track, span->end_ns);
     }
-    if (last && may_merge(timeline, last, span)) {
-        merge(last, span);
+    if (sr_span_list_absorb(&track->spans, span, timeline->zones[span->zone].resolution_ns))
         return true;
-    }
-    if (!sr_array_push(&track->spans, *span))
+    if (last && last->zone == span->zone)
+        track->zones |= UINT64_C(1) << span->zone;
+    if (!sr_span_list_push(&track->spans, span))
         return false;
     if (track->spans.count > 1) {
         timeline->zones[span->zone].spans++;
@@ -205,5 +142,5 @@ bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_track
     }
     while (timeline->spans > timeline->most_spans && sr_timeline_coarsen(timeline))
         continue;
-    return true;
+    return !timeline->out_of_memory;
 }

@@ -8,48 +8,9 @@
 #ifndef SR_REPORT_SHARE_HTML_TRACK_H
 #define SR_REPORT_SHARE_HTML_TRACK_H
 
-#include "report/replay/replay.h"
+#include "report/share/html/span_list.h"
 
 #define SR_MAX_FOCUSES 20
-#define SR_SPAN_MIXED 7
-
-/* page/trace.js has these numbers too. */
-enum sr_span_notes {
-    SR_SPAN_IOWAIT = 1 << 0,
-    SR_SPAN_INFERRED = 1 << 1,
-    SR_SPAN_PREEMPTED = 1 << 2,
-    SR_SPAN_LOST = 1 << 3,
-    SR_SPAN_ANOMALY = 1 << 4,
-    SR_SPAN_WOKEN = 1 << 5,
-    SR_SPAN_TIMER = 1 << 6,
-    SR_SPAN_STACK_LEFT_OUT = 1 << 7,
-};
-
-/* Where a thread waited. */
-struct sr_place {
-    uint32_t kernel_stack, user_stack;
-};
-
-/* `who`, `waker` and `wake_cpu` are one more than the index or id, so that 0 is none. */
-struct sr_track_span {
-    int64_t start_ns, end_ns;
-    uint32_t who; /* A thread's CPU, a CPU's thread or an interrupt's name. Mixed: the longest's. */
-    uint8_t kind; /* Below the track's kind_count, or SR_SPAN_MIXED. */
-    uint8_t zone;
-    union {
-        struct {
-            struct sr_place place;
-            uint32_t notes;
-            uint32_t context, wake_cpu;
-            uint32_t waker; /* A thread in task context, else an interrupt's name. */
-        } wait;
-        struct {
-            uint64_t count;
-            int64_t longest_ns;
-            int64_t ns[SR_STATES];
-        } mix;
-    };
-};
 
 /* Whether it is in a focus, and of one of that focus's own threads. */
 static inline bool sr_span_is_involved(const struct sr_track_span *span)
@@ -58,10 +19,11 @@ static inline bool sr_span_is_involved(const struct sr_track_span *span)
 }
 
 struct sr_track {
-    SR_ARRAY(struct sr_track_span) spans;
+    struct sr_span_list spans;
     unsigned kind_count;
     uint32_t focuses; /* Bit n: this is one of focus n's own threads. */
     /* Private. */
+    uint64_t zones; /* Bit n: two neighbours have been in zone n. */
     uint8_t zone;
     int64_t zone_end_ns;
 };
@@ -81,6 +43,8 @@ struct sr_timeline {
     SR_ARRAY(struct sr_track) tracks;
     struct sr_zone zones[1 + 2 * SR_MAX_FOCUSES]; /* The first is the rest of the trace. */
     size_t spans;
+    bool out_of_memory; /* Then it can only be freed. */
+    struct sr_buffer scratch;
 };
 
 void sr_timeline_free(struct sr_timeline *timeline);
@@ -92,7 +56,7 @@ SR_MUST_CHECK bool sr_timeline_add(struct sr_timeline *timeline, size_t index,
                                    struct sr_track_span *span);
 void sr_timeline_clear_track(struct sr_timeline *timeline, size_t index);
 
-/* Gives up some detail. False if there is none left. */
+/* Gives up some detail. False if there is none left, or memory ran out. */
 bool sr_timeline_coarsen(struct sr_timeline *timeline);
 
 #endif
