@@ -29,6 +29,12 @@ SR_MUST_CHECK bool sr_output_commit(struct sr_output *output, struct sr_error *e
 /* Always call it. Without a commit, what was at the path stays as it was. */
 void sr_output_close(struct sr_output *output);
 
+/* Whether nobody sees what is written before the commit. Then the file is also seekable. */
+static inline bool sr_output_is_hidden(const struct sr_output *output)
+{
+    return output->temporary != NULL;
+}
+
 /* For main: makes the signals that end the process remove unfinished outputs first. */
 void sr_output_handle_signals(void);
 

@@ -1,6 +1,7 @@
 """What reading costs: speed beside perf, memory, and growth with events and CPUs."""
 
 import math
+import os
 from functools import partial
 
 from bench.measure import Spread, figure, interleave, measure, table, verdict
@@ -11,12 +12,24 @@ from support.programs import REP
 
 REPORTS = [
     *("summary", "info", "check", "threads", "latency", "cpus", "wakeups", "stacks", "kwork"),
-    *("locks", "why -t 1001", "timehist", "map", "dump"),
+    *("locks", "why -t 1001", "diff"),
+]
+# These write something for each event. They take seconds, and vary little.
+LISTINGS = ["timehist", "map", "dump"]
+MAKERS = [
+    "html",
+    "cut",
+    "redact",
+    *(f"export --format {to}" for to in ("perfetto", "pprof", "ftrace")),
 ]
 
 
 def _report(name, path):
     command, *options = name.split()
+    if command == "diff":
+        options.append(path)
+    elif name in MAKERS:
+        options += ["-o", path.with_name("made") if command == "html" else os.devnull]
     return measure(REP, command, path, *options)
 
 
@@ -54,8 +67,8 @@ def memory(folder, _rounds):
     """The reader's memory on 100 million events, 64 CPUs and 10,000 threads."""
     path = generate(folder / "trace", events=100_000_000, cpus=64, threads=10_000)
     rows = []
-    for name in (*REPORTS[:-3], "wakeups --json", "stacks --json", "diff"):
-        usage = measure(REP, "diff", path, path) if name == "diff" else _report(name, path)
+    for name in (*REPORTS, "wakeups --json", "stacks --json", *LISTINGS, *MAKERS):
+        usage = _report(name, path)
         judged = verdict(usage.peak_mib, 64, 32)
         rows.append([f"`rep {name}`", figure(usage.seconds), figure(usage.peak_mib), judged])
     table(
@@ -69,9 +82,8 @@ def growth(folder, rounds):
     """Every report, on ten times the events."""
     paths = [generate(folder / f"{events}", events=events) for events in (500_000, 5_000_000)]
     rows = []
-    for name in REPORTS:
-        # Those that print a line an event take seconds, and vary little.
-        repeats = 1 if name in ("timehist", "map", "dump") else min(rounds, 3)
+    for name in (*REPORTS, *LISTINGS, *MAKERS):
+        repeats = 1 if name in LISTINGS else min(rounds, 3)
         usages = interleave(repeats, {path: partial(_report, name, path) for path in paths})
         seconds = [Spread(usage.cpu_seconds for usage in usages[path]).median for path in paths]
         peaks = [max(usage.peak_mib for usage in usages[path]) for path in paths]

@@ -160,6 +160,30 @@ def test_no_summary_reaches_into_the_first_findings_view(show, large):
     assert set(page.evaluate(f"{spans}.map((s) => s.count + (s.notes & NOTE.leftOut))")) == {1}
 
 
+def test_many_findings_among_many_threads_fit(show, tmp_path):
+    """Each finding's edges would cost every row two spans."""
+    path = generate(tmp_path / "many.sched", events=600_000, cpus=32, threads=700, rate=5000)
+    page = show(path, "--max-size", "512k")
+    assert (tmp_path / "page.html").stat().st_size <= 512 * 1024
+    assert page.evaluate("trace.findings.length") > 10
+    drawn = "trace.threads.map(({ track }) => sum(track.spans.map((s) => s.end - s.start)))"
+    lifetimes = [thread["lifetime_ns"] for thread in page_threads(page)]
+    assert page.evaluate(drawn) == lifetimes
+
+
+def test_a_pipe_gets_the_same_page(incident, tmp_path):
+    rep("html", incident, "-o", tmp_path / "page.html")
+    assert rep("html", incident, "-o", "-").stdout == (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("target", ["-", "page.html"])
+def test_a_page_that_cannot_fit_leaves_nothing(tmp_path, target):
+    path = generate(tmp_path / "t.sched", events=600_000, cpus=4096, threads=4096, stacks=0)
+    result = rep("html", path, "--max-size", "512k", "-o", target, cwd=tmp_path, status=1)
+    assert "raise --max-size" in result.stderr
+    assert (result.stdout, list(tmp_path.iterdir())) == ("", [path])
+
+
 def test_threads_beyond_the_size_are_counted(show, tmp_path):
     path = generate(tmp_path / "many.sched", events=60_000, threads=5000)
     page = show(path, "--max-size", "512k", "-t", "5990")

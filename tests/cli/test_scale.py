@@ -38,6 +38,7 @@ def test_100_million_events_fit_in_64_mib(tmp_path):
     path = generate(tmp_path / "t.sched", events=100_000_000, cpus=64, threads=10_000)
     for command in ("latency", "stacks", "wakeups", "summary"):
         assert measure(REP, command, path).peak_mib < 64
+    assert measure(REP, "html", path, "-o", tmp_path / "page.html").peak_mib < 64
     by_type = rep_json("info", path, timeout=900)["events_by_type"]
     assert sum(row["switches"] for row in table("cpus", path)) == by_type["switch"]
 
@@ -58,6 +59,7 @@ def many_pairs(tmp_path_factory):
         "stacks --csv --sort count",
         "stacks --waker --top 30000",
         "stacks --folded --by thread",
+        "html -o -",
     ],
 )
 def test_rows_that_went_through_temporary_files_are_the_same(many_pairs, tmp_path, words):
@@ -75,18 +77,25 @@ def test_printing_every_row_takes_little_memory(many_pairs):
     assert measure(REP, "stacks", many_pairs, "--waker", "--json").peak_mib < 24
 
 
+@measures_memory
+def test_a_full_page_takes_little_memory(many_pairs, tmp_path):
+    assert measure(REP, "html", many_pairs, "-o", tmp_path / "page.html").peak_mib < 32
+    assert (tmp_path / "page.html").stat().st_size > 5_000_000
+
+
 def limit_files():
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
 
 @pytest.mark.parametrize(
-    ("command", "files", "threads"), [("wakeups", 1, 500), ("stacks", 1, 500), ("diff", 2, 3000)]
+    ("words", "files", "threads"),
+    [("wakeups", 1, 500), ("stacks", 1, 500), ("diff", 2, 3000), ("html -o -", 1, 500)],
 )
-def test_a_full_temporary_folder_is_named(tmp_path, command, files, threads):
+def test_a_full_temporary_folder_is_named(tmp_path, words, files, threads):
     path = generate(tmp_path / "t.sched", events=1_000_000, threads=threads)
     env = os.environ | {"TMPDIR": str(tmp_path)}
-    result = rep(command, *[path] * files, env=env, preexec_fn=limit_files, status=1)
+    result = rep(*words.split(), *[path] * files, env=env, preexec_fn=limit_files, status=1)
     assert f"cannot write temporary rows in {tmp_path}" in result.stderr
     assert not result.stdout
 

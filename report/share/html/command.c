@@ -1,6 +1,5 @@
 /* rep html */
 #include "base/system.h"
-#include "base/units.h"
 #include "report/cli/output.h"
 #include "report/share/commands.h"
 #include "report/share/html/assets.h"
@@ -14,25 +13,27 @@
 
 static bool write_page(struct sr_page *page, FILE *file, struct sr_error *err)
 {
-    struct sr_text_stream data;
+    fputs((const char *)sr_page_head, file);
+    if (!sr_page_write_data(page, file, err))
+        return false;
+    fputs((const char *)sr_page_tail, file);
+    return true;
+}
+
+/* A pipe cannot tell its size, and must not get half a page. */
+static bool write_page_at_once(struct sr_page *page, FILE *file, struct sr_error *err)
+{
+    struct sr_text_stream whole;
     bool ok;
 
-    if (!sr_text_stream_open(&data))
+    if (!sr_text_stream_open(&whole))
         return sr_fail_memory(err);
-    ok = sr_page_write_data(page, data.file, err);
-    if (!sr_text_stream_close(&data))
+    ok = write_page(page, whole.file, err) && (!ferror(whole.file) || sr_fail_memory(err));
+    if (!sr_text_stream_close(&whole))
         ok = sr_fail_memory(err);
-    if (ok && data.size > page->most_bytes)
-        ok = sr_fail(err, SR_BAD_INPUT,
-                     "the page does not fit, with %s of tables and summaries; raise --max-size, or "
-                     "narrow the window with --from and --to",
-                     sr_show_size(data.size).text);
-    if (ok) {
-        fputs((const char *)sr_page_head, file);
-        fwrite(data.text, 1, data.size, file);
-        fputs((const char *)sr_page_tail, file);
-    }
-    free(data.text);
+    if (ok)
+        fwrite(whole.text, 1, whole.size, file);
+    free(whole.text);
     return ok;
 }
 
@@ -57,11 +58,13 @@ static bool run_html(struct sr_call *call, struct sr_error *err)
                        sr_call_text(call, "max-size", ""));
     page.most_bytes =
         most_bytes - strlen((const char *)sr_page_head) - strlen((const char *)sr_page_tail);
-    ok = open_input(call, &page.input, err) &&
-         sr_output_open(call, call->output_path ? call->output_path : "trace.html", SR_OUTPUT_TEXT,
-                        &output, err) &&
-         sr_page_gather(&page, err) && write_page(&page, output.file, err) &&
-         sr_output_commit(&output, err);
+    ok =
+        open_input(call, &page.input, err) &&
+        sr_output_open(call, call->output_path ? call->output_path : "trace.html", SR_OUTPUT_TEXT,
+                       &output, err) &&
+        sr_page_gather(&page, err) &&
+        (sr_output_is_hidden(&output) ? write_page : write_page_at_once)(&page, output.file, err) &&
+        sr_output_commit(&output, err);
     if (ok)
         sr_share_note_written(call, &output, "It needs only a browser.");
     sr_output_close(&output);

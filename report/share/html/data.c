@@ -70,7 +70,7 @@ void sr_data_text(struct sr_page_data *data, const char *key, const char *text)
 
 uint64_t sr_data_size(const struct sr_page_data *data)
 {
-    off_t size = ftello(data->json.file);
+    int64_t size = ftello(data->json.file) - data->start;
 
     return size > 0 ? (uint64_t)size : 0;
 }
@@ -127,9 +127,15 @@ static bool write_parts(struct sr_page_data *data, struct sr_error *err)
 
 bool sr_page_write_data(struct sr_page *page, FILE *file, struct sr_error *err)
 {
-    struct sr_page_data data = {page, {.file = file}, SR_MAP(struct sr_place, uint32_t)};
+    struct sr_page_data data = {
+        page, {.file = file}, ftello(file), SR_MAP(struct sr_place, uint32_t)};
     bool ok = write_parts(&data, err);
 
     sr_map_free(&data.places);
-    return ok && (!ferror(file) || sr_fail_memory(err));
+    if (ok && sr_data_size(&data) > page->most_bytes)
+        return sr_fail(err, SR_BAD_INPUT,
+                       "the page does not fit, with %s of tables and summaries; raise --max-size, "
+                       "or narrow the window with --from and --to",
+                       sr_show_size(sr_data_size(&data)).text);
+    return ok;
 }

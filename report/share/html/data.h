@@ -9,6 +9,7 @@
 struct sr_page_data {
     struct sr_page *page;
     struct sr_json json;
+    int64_t start;        /* In its file. */
     struct sr_map places; /* The index of each sr_place that the page has. */
 };
 

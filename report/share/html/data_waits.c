@@ -9,7 +9,7 @@
 #define WAIT_ROW_BYTES 24
 #define PLACE_BYTES 20
 
-#define RANKING_BYTES (4U << 20)
+#define RANKING_BYTES (1U << 20)
 
 struct wait {
     struct sr_wait_key key;

@@ -3,9 +3,11 @@
 #include "report/share/html/page.h"
 #include "report/why/batch.h"
 
-/* Roughly what a span takes in the page; data.c measures them in the end. */
+/* Roughly what a span takes in the page, and a thread outside the timeline; data.c measures them in
+ * the end. */
 #define SPAN_BYTES 14
-#define WAITS_BYTES (6U << 20)
+#define THREAD_BYTES 300
+#define WAITS_BYTES (3U << 20)
 #define MOST_WORK_NAMES 1000
 /* Past this, losses that share a CPU and a column of the heat map are shown as one. */
 #define MOST_EXACT_LOSSES 1000
@@ -35,12 +37,21 @@ static uint32_t focuses_of(const struct sr_page *page, uint32_t tid)
     return focuses;
 }
 
+/* Threads and their stacks take up to two fifths of the page. */
+static void leave_room_for_threads(struct sr_page *page, uint64_t count)
+{
+    uint64_t bytes = SR_MIN(count * THREAD_BYTES, page->most_bytes * 2 / 5);
+
+    page->timeline.most_spans = (size_t)((page->most_bytes - bytes) / SPAN_BYTES);
+}
+
 /* Both give tracks at first sight, and return NULL if memory ran out. */
 static struct sr_page_thread *tracked_thread(struct sr_page *page, const struct sr_thread *thread)
 {
     struct sr_page_thread *data = thread->data;
 
     if (!data->has_track) {
+        leave_room_for_threads(page, sr_replay_thread_count(page->replay));
         data->track = page->timeline.tracks.count;
         data->has_track =
             sr_timeline_add_track(&page->timeline, SR_STATES, focuses_of(page, thread->tid));
@@ -335,7 +346,7 @@ bool sr_page_gather(struct sr_page *page, struct sr_error *err)
     };
 
     page->timeline.window = window;
-    page->timeline.most_spans = (size_t)(page->most_bytes / SPAN_BYTES);
+    leave_room_for_threads(page, 0);
     page->column_ns = (window.to_ns - window.from_ns) / SR_HEAT_COLUMNS + 1;
     page->names.indexes = SR_MAP(uint32_t, uint32_t);
     page->work_names = SR_MAP(uint32_t[3], uint32_t);

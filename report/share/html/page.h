@@ -91,7 +91,8 @@ struct sr_page {
 SR_MUST_CHECK bool sr_page_gather(struct sr_page *page, struct sr_error *err);
 void sr_page_free(struct sr_page *page);
 
-/* `file` must be seekable and empty. Gives up detail to stay within the page's size. */
+/* `file` must be seekable, and its errors are left in it. Gives up detail to stay within the
+ * page's size. */
 SR_MUST_CHECK bool sr_page_write_data(struct sr_page *page, FILE *file, struct sr_error *err);
 
 /* One more than the name's index; 0 if memory ran out. A long name is cut. */

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define SIZE_AT 0
+#define ZONE_AT 1
 #define MORE_NUMBERS (2 + SR_STATES)
 #define MOST_PACKED_BYTES (4 + (3 + MORE_NUMBERS) * SR_MAX_VARINT_BYTES)
 
@@ -191,7 +193,7 @@ bool sr_span_list_absorb(struct sr_span_list *list, const struct sr_track_span *
 
 static bool is_packed_outside(const struct sr_span_walk *walk, uint8_t zone)
 {
-    return walk->left > 1 && walk->at[1] != zone;
+    return walk->left > 1 && walk->at[ZONE_AT] != zone;
 }
 
 /* Most spans are of other zones, and move as bytes. The one after them becomes the last. */
@@ -243,4 +245,15 @@ bool sr_span_list_coarsen(struct sr_span_list *list, uint8_t zone, int64_t resol
     }
     *scratch = coarse.packed;
     return ok && (coarse.count == list->count || copy_back(list, &coarse));
+}
+
+void sr_span_list_dissolve(struct sr_span_list *list, uint8_t zone)
+{
+    uint8_t *bytes = list->packed.bytes;
+
+    for (size_t at = 0; at < list->packed.size; at += bytes[at + SIZE_AT])
+        if (bytes[at + ZONE_AT] == zone)
+            bytes[at + ZONE_AT] = 0;
+    if (list->last.zone == zone)
+        list->last.zone = 0;
 }

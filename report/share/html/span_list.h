@@ -71,6 +71,8 @@ bool sr_span_list_absorb(struct sr_span_list *list, const struct sr_track_span *
 /* Does that for all neighbours in a zone, working in `scratch`. False if memory ran out. */
 SR_MUST_CHECK bool sr_span_list_coarsen(struct sr_span_list *list, uint8_t zone,
                                         int64_t resolution_ns, struct sr_buffer *scratch);
+/* Moves the spans of a zone to zone 0. */
+void sr_span_list_dissolve(struct sr_span_list *list, uint8_t zone);
 void sr_span_list_free(struct sr_span_list *list);
 
 /* The list must not change during a walk. */

@@ -16,17 +16,27 @@ bool sr_timeline_add_track(struct sr_timeline *timeline, unsigned kind_count, ui
                          (struct sr_track){.kind_count = kind_count, .focuses = focuses});
 }
 
-void sr_timeline_clear_track(struct sr_timeline *timeline, size_t index)
+static void count_span(struct sr_timeline *timeline, uint8_t zone_before, uint8_t zone, int change)
 {
-    struct sr_track *track = &timeline->tracks.items[index];
+    timeline->zones[zone ? zone : zone_before].spans += (size_t)change;
+    timeline->spans += (size_t)change;
+}
+
+static void count_track(struct sr_timeline *timeline, const struct sr_track *track, int change)
+{
     struct sr_span_walk walk = sr_span_walk_of(&track->spans);
     struct sr_track_span span;
 
-    for (size_t i = 0; sr_span_walk_next(&walk, &span); i++) {
-        timeline->zones[span.zone].spans -= i > 0;
-        timeline->spans -= i > 0;
-    }
-    sr_span_list_free(&track->spans);
+    if (!sr_span_walk_next(&walk, &span))
+        return;
+    for (uint8_t before = span.zone; sr_span_walk_next(&walk, &span); before = span.zone)
+        count_span(timeline, before, span.zone, change);
+}
+
+void sr_timeline_clear_track(struct sr_timeline *timeline, size_t index)
+{
+    count_track(timeline, &timeline->tracks.items[index], -1);
+    sr_span_list_free(&timeline->tracks.items[index].spans);
 }
 
 /* Where focuses overlap the shortest wins, as it is the one that can afford full detail. */
@@ -66,8 +76,6 @@ static bool coarsen_track(struct sr_timeline *timeline, struct sr_track *track, 
 {
     size_t count = track->spans.count;
 
-    if (!(track->zones >> zone & 1))
-        return true;
     if (!sr_span_list_coarsen(&track->spans, zone, timeline->zones[zone].resolution_ns,
                               &timeline->scratch))
         return false;
@@ -76,17 +84,27 @@ static bool coarsen_track(struct sr_timeline *timeline, struct sr_track *track, 
     return true;
 }
 
-static bool has_detail(const struct sr_timeline *timeline, const struct sr_zone *zone)
+static bool dissolve_in_track(struct sr_timeline *timeline, struct sr_track *track, uint8_t zone)
 {
-    return zone->spans &&
-           zone->resolution_ns <= (timeline->window.to_ns - timeline->window.from_ns) / 2;
+    count_track(timeline, track, -1);
+    sr_span_list_dissolve(&track->spans, zone);
+    count_track(timeline, track, 1);
+    track->zones |= 1;
+    return coarsen_track(timeline, track, 0);
+}
+
+static bool has_detail(const struct sr_timeline *timeline, uint8_t zone)
+{
+    struct sr_window window = zone ? timeline->focuses[(zone - 1) / 2] : timeline->window;
+
+    return timeline->zones[zone].resolution_ns <= (window.to_ns - window.from_ns) / 2;
 }
 
 /* The rest of the trace may keep a third of all spans, and later focuses give way sooner. */
 static struct sr_zone *fullest_zone(struct sr_timeline *timeline)
 {
     struct sr_zone *rest = &timeline->zones[0];
-    struct sr_zone *fullest = has_detail(timeline, rest) ? rest : NULL;
+    struct sr_zone *fullest = rest->spans && has_detail(timeline, 0) ? rest : NULL;
     uint64_t most = 0;
 
     if (fullest && rest->spans > timeline->spans / 3)
@@ -94,7 +112,7 @@ static struct sr_zone *fullest_zone(struct sr_timeline *timeline)
     for (size_t i = 1; i <= 2 * timeline->focus_count; i++) {
         uint64_t rank = (i + 1) / 2, load = (uint64_t)timeline->zones[i].spans * rank;
 
-        if (has_detail(timeline, &timeline->zones[i]) && load > most) {
+        if (load > most) {
             most = load;
             fullest = &timeline->zones[i];
         }
@@ -105,13 +123,21 @@ static struct sr_zone *fullest_zone(struct sr_timeline *timeline)
 bool sr_timeline_coarsen(struct sr_timeline *timeline)
 {
     struct sr_zone *zone = fullest_zone(timeline);
+    uint8_t number;
 
     if (!zone)
         return false;
+    number = (uint8_t)(zone - timeline->zones);
+    zone->is_dissolved = !has_detail(timeline, number);
     zone->resolution_ns = SR_MAX(2 * zone->resolution_ns, FINEST_RESOLUTION_NS);
-    for (size_t i = 0; !timeline->out_of_memory && i < timeline->tracks.count; i++)
-        timeline->out_of_memory =
-            !coarsen_track(timeline, &timeline->tracks.items[i], (uint8_t)(zone - timeline->zones));
+    for (size_t i = 0; !timeline->out_of_memory && i < timeline->tracks.count; i++) {
+        struct sr_track *track = &timeline->tracks.items[i];
+
+        if (track->zones >> number & 1)
+            timeline->out_of_memory = zone->is_dissolved
+                                          ? !dissolve_in_track(timeline, track, number)
+                                          : !coarsen_track(timeline, track, number);
+    }
     return !timeline->out_of_memory;
 }
 
@@ -130,16 +156,15 @@ bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_track
         span->zone = zone_of(timeline, track, span->start_ns, span->end_ns);
         enter_zone(timeline, track, span->end_ns);
     }
+    if (timeline->zones[span->zone].is_dissolved)
+        span->zone = 0;
     if (sr_span_list_absorb(&track->spans, span, timeline->zones[span->zone].resolution_ns))
         return true;
-    if (last && last->zone == span->zone)
-        track->zones |= UINT64_C(1) << span->zone;
+    if (last)
+        count_span(timeline, last->zone, span->zone, 1);
+    track->zones |= UINT64_C(1) << span->zone;
     if (!sr_span_list_push(&track->spans, span))
         return false;
-    if (track->spans.count > 1) {
-        timeline->zones[span->zone].spans++;
-        timeline->spans++;
-    }
     while (timeline->spans > timeline->most_spans && sr_timeline_coarsen(timeline))
         continue;
     return !timeline->out_of_memory;

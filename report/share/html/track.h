@@ -4,7 +4,8 @@
  * resolution: there, neighbouring intervals shorter than the resolution become one mixed span that
  * holds their time by kind. Longer ones stay as they are, so a stall is never blurred. Each focus
  * has two zones, one for its own threads and one for other rows, and the rest of the trace is one
- * more. The zone that gives way is the fullest, so a short focus keeps all its detail. */
+ * more. The zone that gives way is the fullest, so a short focus keeps all its detail. A
+ * zone with none left dissolves into the rest, as its edges still cost each row two spans. */
 #ifndef SR_REPORT_SHARE_HTML_TRACK_H
 #define SR_REPORT_SHARE_HTML_TRACK_H
 
@@ -23,14 +24,17 @@ struct sr_track {
     unsigned kind_count;
     uint32_t focuses; /* Bit n: this is one of focus n's own threads. */
     /* Private. */
-    uint64_t zones; /* Bit n: two neighbours have been in zone n. */
+    uint64_t zones; /* Bit n: it has had a span in zone n. */
     uint8_t zone;
     int64_t zone_end_ns;
 };
 
 struct sr_zone {
     int64_t resolution_ns;
-    size_t spans; /* Not counting any track's first, which nothing can save. */
+    /* Not counting any track's first, which nothing can save. A focus's zone also answers for the
+     * span that follows it in the rest. */
+    size_t spans;
+    bool is_dissolved;
 };
 
 /* Set the first four members and zero the rest. */
