@@ -29,7 +29,8 @@ static bool load_hooks(struct sr_capture *capture, struct sr_error *err)
     bool is_loaded;
 
     sr_bpf_quieten();
-    is_loaded = sr_kernel_probe(&kernel, err) && sr_bpf_open(&capture->bpf, kernel, err) &&
+    is_loaded = sr_kernel_probe(&kernel, err) &&
+                sr_bpf_open(&capture->bpf, kernel, !capture->is_second_try, err) &&
                 open_stacks(capture, err) && sr_plan(capture, kernel, &choice, err) &&
                 sr_sources_plan(capture, choice.map_entries, err) &&
                 sr_bpf_load(&capture->bpf, kernel, &choice, err);
@@ -54,20 +55,39 @@ static bool set_up(struct sr_capture *capture, struct sr_error *err)
            sr_stacks_start(capture->stacks, err) && sr_cpus_start_sampling(capture, err);
 }
 
+/* Verifiers differ between kernels, and one that refuses a shortcut must not cost the recording. */
+static bool try_twice(const struct sr_capture_options *options, struct sr_capture **out,
+                      struct sr_error *err)
+{
+    for (bool is_second_try = false;; is_second_try = true) {
+        struct sr_capture *capture = *out = calloc(1, sizeof(*capture));
+        bool is_worth_another;
+
+        if (!capture)
+            return sr_fail_memory(err);
+        capture->options = *options;
+        capture->is_second_try = is_second_try;
+        capture->fill_marks = -1;
+        capture->overdue = capture->was_overdue = SR_MAP(uint32_t, uint64_t);
+        if (set_up(capture, err))
+            return true;
+        is_worth_another = capture->bpf.failed_with_peek;
+        sr_capture_close(capture);
+        if (!is_worth_another)
+            return false;
+    }
+}
+
 bool sr_capture_open(const struct sr_capture_options *options, struct sr_capture **out,
                      struct sr_error *err)
 {
-    struct sr_capture *capture = calloc(1, sizeof(*capture));
+    struct sr_capture *capture;
 
-    if (!capture)
-        return sr_fail_memory(err);
-    capture->options = *options;
-    capture->fill_marks = -1;
-    capture->overdue = capture->was_overdue = SR_MAP(uint32_t, uint64_t);
-    if (!set_up(capture, err)) {
-        sr_capture_close(capture);
+    if (!try_twice(options, &capture, err))
         return false;
-    }
+    if (capture->is_second_try)
+        sr_capture_warn(capture,
+                        "this kernel refused the faster hooks, so stacks cost a little more");
     /* Reading the kernel's symbols at first need would keep the rings waiting. */
     if (options->no_stacks && capture->header.classes & (SR_CLASS_WORKQUEUE | SR_CLASS_LOCK))
         sr_stacks_kallsyms(capture->stacks);

@@ -166,9 +166,10 @@ static bool open_skeleton(struct sr_bpf *bpf, struct sr_peek peek,
     return bpf_object__open_skeleton(skeleton, options) == 0;
 }
 
-bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel, struct sr_error *err)
+bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel, bool may_peek,
+                 struct sr_error *err)
 {
-    struct sr_peek peek = sr_kernel_peek(kernel);
+    struct sr_peek peek = may_peek ? sr_kernel_peek(kernel) : (struct sr_peek){0};
     LIBBPF_OPTS(bpf_object_open_opts, options);
     struct bpf_program *program;
     char path[32];
@@ -261,7 +262,7 @@ static bool load_object(struct sr_bpf *bpf, struct sr_error *err)
 {
     struct sr_hooks *skeleton = bpf->skeleton;
     int template = sr_ring_create_map((uint64_t)sysconf(_SC_PAGESIZE), UINT32_MAX);
-    bool is_loaded;
+    bool peeks = bpf->settings->word_type, is_loaded;
     void *slots;
 
     if (template <0)
@@ -269,6 +270,7 @@ static bool load_object(struct sr_bpf *bpf, struct sr_error *err)
     bpf_map__set_inner_map_fd(skeleton->maps.sr_rings, template);
     is_loaded = sr_hooks__load(skeleton) == 0 || explain_refusal("load the BPF programs", err);
     close(template);
+    bpf->failed_with_peek = !is_loaded && peeks;
     if (!is_loaded)
         return false;
 

@@ -23,6 +23,7 @@ struct sr_bpf {
     /* From loading on. */
     volatile struct sr_control *control;
     struct sr_cpu_slot *slots; /* By CPU. */
+    bool failed_with_peek;     /* The verifier refused the programs, which read words in place. */
     /* Private. */
     struct sr_hooks *skeleton;
     size_t slots_bytes;
@@ -48,7 +49,7 @@ uint32_t sr_bpf_vectors(const struct sr_kernel *kernel, const char *name);
 
 /* Keeps libbpf from printing, unless that is asked for. Call it before any other use of that. */
 void sr_bpf_quieten(void);
-SR_MUST_CHECK bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel,
+SR_MUST_CHECK bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel, bool may_peek,
                                struct sr_error *err);
 /* Attaches too; the hooks record nothing until the control says so. */
 SR_MUST_CHECK bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,

@@ -30,7 +30,8 @@ void sr_capture_warn(const struct sr_capture *capture, const char *format, ...)
     char message[512];
     va_list arguments;
 
-    if (!capture->options.warn)
+    /* The first try gave the warnings that come before loading. */
+    if (!capture->options.warn || (capture->is_second_try && !capture->bpf.control))
         return;
     va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);

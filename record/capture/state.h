@@ -27,6 +27,7 @@ struct sr_capture {
     struct sr_capture_totals totals;
 
     struct sr_bpf bpf;
+    bool is_second_try; /* Without reading kernel words in place. */
     struct sr_stacks *stacks;
     struct sr_names names;
     struct sr_drain drain; /* Owns the writer, the sources and the set of living threads. */
