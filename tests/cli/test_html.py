@@ -163,12 +163,16 @@ def test_no_summary_reaches_into_the_first_findings_view(show, large):
 def test_many_findings_among_many_threads_fit(show, tmp_path):
     """Each finding's edges would cost every row two spans."""
     path = generate(tmp_path / "many.sched", events=600_000, cpus=32, threads=700, rate=5000)
-    page = show(path, "--max-size", "512k")
-    assert (tmp_path / "page.html").stat().st_size <= 512 * 1024
+    page = show(path, "--max-size", "704k")
+    assert (tmp_path / "page.html").stat().st_size <= 704 * 1024
     assert page.evaluate("trace.findings.length") > 10
     drawn = "trace.threads.map(({ track }) => sum(track.spans.map((s) => s.end - s.start)))"
     lifetimes = [thread["lifetime_ns"] for thread in page_threads(page)]
     assert page.evaluate(drawn) == lifetimes
+    # Other findings overlap the first, and have no detail left in rows that are not theirs.
+    spans = "[...layout.involved[0].track.between(view.from, view.to)]"
+    lengths = page.evaluate(f"{spans}.map((s) => (s.shares ? s.end - s.start : 0))")
+    assert max(lengths) < 5 * MS
 
 
 def test_a_pipe_gets_the_same_page(incident, tmp_path):

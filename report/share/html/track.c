@@ -39,20 +39,26 @@ void sr_timeline_clear_track(struct sr_timeline *timeline, size_t index)
     sr_span_list_free(&timeline->tracks.items[index].spans);
 }
 
-/* Where focuses overlap the shortest wins, as it is the one that can afford full detail. */
+/* Where focuses overlap, a row goes with one whose own thread it is, so that it does not give way
+ * with the other rows of another. Then the shortest wins, as it can best afford full detail. */
 static uint8_t zone_of(const struct sr_timeline *timeline, const struct sr_track *track,
                        int64_t start_ns, int64_t last_ns)
 {
     int64_t shortest_ns = INT64_MAX;
+    bool found_own = false;
     size_t zone = 0;
 
     for (size_t i = 0; i < timeline->focus_count; i++) {
         struct sr_window focus = timeline->focuses[i];
+        bool is_own = track->focuses >> i & 1;
 
-        if (start_ns < focus.to_ns && last_ns >= focus.from_ns &&
-            focus.to_ns - focus.from_ns < shortest_ns) {
+        if (start_ns >= focus.to_ns || last_ns < focus.from_ns ||
+            timeline->zones[1 + 2 * i + is_own].is_dissolved)
+            continue;
+        if (is_own != found_own ? is_own : focus.to_ns - focus.from_ns < shortest_ns) {
             shortest_ns = focus.to_ns - focus.from_ns;
-            zone = 1 + 2 * i + (track->focuses >> i & 1);
+            found_own = is_own;
+            zone = 1 + 2 * i + is_own;
         }
     }
     return (uint8_t)zone;
@@ -152,12 +158,10 @@ bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_track
     if (span->end_ns < span->start_ns || (span->end_ns == span->start_ns && !instant))
         return true;
     span->zone = track->zone;
-    if (span->end_ns >= track->zone_end_ns) {
+    if (span->end_ns >= track->zone_end_ns || timeline->zones[track->zone].is_dissolved) {
         span->zone = zone_of(timeline, track, span->start_ns, span->end_ns);
         enter_zone(timeline, track, span->end_ns);
     }
-    if (timeline->zones[span->zone].is_dissolved)
-        span->zone = 0;
     if (sr_span_list_absorb(&track->spans, span, timeline->zones[span->zone].resolution_ns))
         return true;
     if (last)
