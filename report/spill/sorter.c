@@ -35,6 +35,9 @@ static bool spill(struct sr_sorter *sorter, struct sr_error *err)
 
 bool sr_sorter_put(struct sr_sorter *sorter, const void *record, struct sr_error *err)
 {
+    /* All at once: growing would overshoot, and leave holes in the heap. */
+    if (!sorter->batch.capacity && !sr_array_reserve(&sorter->batch, sorter->max_bytes))
+        return sr_fail_memory(err);
     if (sorter->batch.count + sorter->record_bytes > sorter->max_bytes) {
         if (!sorter->runs.count && !sr_runs_are_possible())
             sorter->max_bytes = SIZE_MAX;
