@@ -1,5 +1,6 @@
 #include "report/spill/totals.h"
 
+#include "report/replay/histogram.h"
 #include "report/spill/sorter.h"
 
 #include <string.h>
@@ -166,6 +167,11 @@ static bool make_room(struct sr_totals *totals)
         return spill(totals, &totals->error);
     totals->max_entries = SIZE_MAX;
     return true;
+}
+
+void sr_totals_add_ns(void *total_ns, const void *more_ns)
+{
+    *(int64_t *)total_ns = sr_add_ns(*(int64_t *)total_ns, *(const int64_t *)more_ns);
 }
 
 void *sr_totals_put(struct sr_totals *totals, const void *key)

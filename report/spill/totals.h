@@ -30,6 +30,9 @@ struct sr_totals {
 typedef bool sr_totals_visitor(void *context, const void *key, const void *figures,
                                struct sr_error *err);
 
+/* An `add` for figures that are one duration. */
+void sr_totals_add_ns(void *total_ns, const void *more_ns);
+
 /* A part of the key's figures, to add to; it starts as zeros. NULL after a failure. */
 void *sr_totals_put(struct sr_totals *totals, const void *key);
 /* Adds figures to the key's. */

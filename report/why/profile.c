@@ -44,11 +44,6 @@ static int64_t clipped(const struct pass *pass, uint32_t cpu, int64_t start_ns, 
                : 0;
 }
 
-static void add_ns(void *total_ns, const void *ns)
-{
-    *(int64_t *)total_ns = sr_add_ns(*(int64_t *)total_ns, *(const int64_t *)ns);
-}
-
 static bool add_sum(struct pass *pass, struct sum_key key, int64_t ns)
 {
     int64_t *total_ns;
@@ -57,7 +52,7 @@ static bool add_sum(struct pass *pass, struct sum_key key, int64_t ns)
         return true;
     total_ns = sr_totals_put(&pass->sums, &key);
     if (total_ns)
-        add_ns(total_ns, &ns);
+        sr_totals_add_ns(total_ns, &ns);
     return total_ns != NULL;
 }
 
@@ -240,7 +235,7 @@ bool sr_profile_add(struct sr_profile *profile, enum sr_side side, const struct 
                         .side = side,
                         .input = input,
                         .window = {input->from_ns, input->to_ns},
-                        .sums = SR_TOTALS(struct sum_key, int64_t, add_ns)};
+                        .sums = SR_TOTALS(struct sum_key, int64_t, sr_totals_add_ns)};
     const struct sr_observer observer = {.context = &pass,
                                          .thread_data_bytes = sizeof(struct thread_totals),
                                          .interval = on_interval,

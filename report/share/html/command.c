@@ -11,7 +11,7 @@
 #define LEAST_BYTES (512U << 10)
 #define MOST_BYTES (256U << 20)
 
-static bool write_page(struct sr_page *page, FILE *file, struct sr_error *err)
+static bool write_parts(struct sr_page *page, FILE *file, struct sr_error *err)
 {
     fputs((const char *)sr_page_head, file);
     if (!sr_page_write_data(page, file, err))
@@ -20,19 +20,21 @@ static bool write_page(struct sr_page *page, FILE *file, struct sr_error *err)
     return true;
 }
 
-/* A pipe cannot tell its size, and must not get half a page. */
-static bool write_page_at_once(struct sr_page *page, FILE *file, struct sr_error *err)
+/* A pipe cannot tell its size, and must not get half a page, so its page is made in memory. */
+static bool write_page(struct sr_page *page, const struct sr_output *output, struct sr_error *err)
 {
     struct sr_text_stream whole;
     bool ok;
 
+    if (sr_output_is_hidden(output))
+        return write_parts(page, output->file, err);
     if (!sr_text_stream_open(&whole))
         return sr_fail_memory(err);
-    ok = write_page(page, whole.file, err) && (!ferror(whole.file) || sr_fail_memory(err));
+    ok = write_parts(page, whole.file, err) && (!ferror(whole.file) || sr_fail_memory(err));
     if (!sr_text_stream_close(&whole))
         ok = sr_fail_memory(err);
     if (ok)
-        fwrite(whole.text, 1, whole.size, file);
+        fwrite(whole.text, 1, whole.size, output->file);
     free(whole.text);
     return ok;
 }
@@ -58,13 +60,11 @@ static bool run_html(struct sr_call *call, struct sr_error *err)
                        sr_call_text(call, "max-size", ""));
     page.most_bytes =
         most_bytes - strlen((const char *)sr_page_head) - strlen((const char *)sr_page_tail);
-    ok =
-        open_input(call, &page.input, err) &&
-        sr_output_open(call, call->output_path ? call->output_path : "trace.html", SR_OUTPUT_TEXT,
-                       &output, err) &&
-        sr_page_gather(&page, err) &&
-        (sr_output_is_hidden(&output) ? write_page : write_page_at_once)(&page, output.file, err) &&
-        sr_output_commit(&output, err);
+    ok = open_input(call, &page.input, err) &&
+         sr_output_open(call, call->output_path ? call->output_path : "trace.html", SR_OUTPUT_TEXT,
+                        &output, err) &&
+         sr_page_gather(&page, err) && write_page(&page, &output, err) &&
+         sr_output_commit(&output, err);
     if (ok)
         sr_share_note_written(call, &output, "It needs only a browser.");
     sr_output_close(&output);

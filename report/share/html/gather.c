@@ -118,11 +118,6 @@ static void note_wake(struct sr_page *page, const struct sr_wake *wake, struct s
         span->wait.waker = work_name(page, &wake->source);
 }
 
-static void add_times(void *sum_ns, const void *part_ns)
-{
-    *(int64_t *)sum_ns = sr_add_ns(*(int64_t *)sum_ns, *(const int64_t *)part_ns);
-}
-
 static bool add_wait(struct sr_page *page, const struct sr_interval *interval, int64_t ns)
 {
     const uint32_t both_ends = SR_INTERVAL_CUT_START | SR_INTERVAL_CUT_END;
@@ -350,7 +345,7 @@ bool sr_page_gather(struct sr_page *page, struct sr_error *err)
     page->column_ns = (window.to_ns - window.from_ns) / SR_HEAT_COLUMNS + 1;
     page->names.indexes = SR_MAP(uint32_t, uint32_t);
     page->work_names = SR_MAP(uint32_t[3], uint32_t);
-    page->waits = SR_TOTALS(struct sr_wait_key, int64_t, add_times);
+    page->waits = SR_TOTALS(struct sr_wait_key, int64_t, sr_totals_add_ns);
     page->waits.max_bytes = WAITS_BYTES;
     page->heat = SR_MAP(struct sr_heat_key, struct sr_cases);
     page->work = page->locks = SR_MAP(struct sr_cases_key, struct sr_cases);
