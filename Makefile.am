@@ -57,6 +57,8 @@ include report/local.am
 include report/replay/local.am
 include report/spill/local.am
 include report/tables/local.am
+include report/explain/local.am
+include report/words/local.am
 include report/why/local.am
 include report/share/local.am
 include packaging/local.am

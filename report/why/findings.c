@@ -1,7 +1,7 @@
 #include "report/why/findings.h"
 
+#include "report/explain/batch.h"
 #include "report/print/text.h"
-#include "report/why/batch.h"
 #include "report/why/verdict.h"
 
 #include <string.h>

@@ -3,8 +3,8 @@
 #ifndef SR_REPORT_WHY_FINDINGS_H
 #define SR_REPORT_WHY_FINDINGS_H
 
+#include "report/explain/explanation.h"
 #include "report/input/input.h"
-#include "report/why/explanation.h"
 
 enum sr_finding_kind {
     SR_FINDING_TRIGGER,

@@ -1,7 +1,7 @@
 /* The lines that open a summary: what was recorded, and how far it can be trusted. */
 #include "report/why/findings.h"
-#include "report/why/phrase.h"
 #include "report/why/scan.h"
+#include "report/words/phrase.h"
 
 #define NOTABLE_STEAL_PERCENT 5
 

@@ -2,8 +2,8 @@
 #ifndef SR_REPORT_WHY_PICK_H
 #define SR_REPORT_WHY_PICK_H
 
+#include "report/explain/explanation.h"
 #include "report/input/input.h"
-#include "report/why/explanation.h"
 
 struct sr_pick {
     struct sr_question question;

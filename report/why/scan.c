@@ -1,6 +1,6 @@
 #include "report/why/scan.h"
 
-#include "report/why/history.h"
+#include "report/explain/history.h"
 
 #include <string.h>
 

@@ -1,12 +1,12 @@
 /* rep summary: the first screen. */
 #include "base/system.h"
 #include "base/units.h"
+#include "report/explain/explanation.h"
 #include "report/print/table.h"
 #include "report/print/text.h"
 #include "report/why/commands.h"
-#include "report/why/explanation.h"
 #include "report/why/findings.h"
-#include "report/why/phrase.h"
+#include "report/words/phrase.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "report/why/verdict.h"
 
 #include "report/why/place.h"
-#include "report/why/sentence.h"
+#include "report/words/sentence.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #define SR_REPORT_WHY_VERDICT_H
 
 #include "report/why/findings.h"
-#include "report/why/phrase.h"
 #include "report/why/suspects.h"
+#include "report/words/phrase.h"
 
 #define SR_MAX_CULPRITS 3
 

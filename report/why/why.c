@@ -6,7 +6,7 @@
 #include "report/why/commands.h"
 #include "report/why/findings.h"
 #include "report/why/pick.h"
-#include "report/why/sentence.h"
+#include "report/words/sentence.h"
 
 /* A log line is stamped a little before or after the stall that it reports. */
 #define LOG_SLACK_NS (20 * SR_MS)

@@ -1,8 +1,8 @@
 /* Finds how a sleep ends without reading all that happens meanwhile, by probing checkpoints. */
-#ifndef SR_REPORT_WHY_OUTCOME_H
-#define SR_REPORT_WHY_OUTCOME_H
+#ifndef SR_REPORT_EXPLAIN_OUTCOME_H
+#define SR_REPORT_EXPLAIN_OUTCOME_H
 
-#include "report/why/history.h"
+#include "report/explain/history.h"
 
 /* Gives the end and the ending of the sleep that the thread is in at `time_ns`. The stay names no
  * threads; *needs_history says that one had a hand in the waking, or that an early waking makes it

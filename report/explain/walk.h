@@ -2,10 +2,10 @@
  * history counts there: a sleep pushes its waker, and the sleep's start pops it. Each record is
  * passed once, so the time is linear however long the chains. The stack survives a change of
  * history, so the window may be of any length. */
-#ifndef SR_REPORT_WHY_WALK_H
-#define SR_REPORT_WHY_WALK_H
+#ifndef SR_REPORT_EXPLAIN_WALK_H
+#define SR_REPORT_EXPLAIN_WALK_H
 
-#include "report/why/tree.h"
+#include "report/explain/tree.h"
 
 struct sr_hop;
 

@@ -1,4 +1,4 @@
-#include "report/why/describe.h"
+#include "report/words/describe.h"
 
 #include "base/units.h"
 #include "report/replay/frames.h"

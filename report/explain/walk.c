@@ -1,7 +1,7 @@
-#include "report/why/walk.h"
+#include "report/explain/walk.h"
 
+#include "report/explain/charge.h"
 #include "report/replay/frames.h"
-#include "report/why/charge.h"
 
 #define MAX_SHOWN_HOPS 8
 /* Paths multiply where threads wake each other at random. Past this, new ones keep their ends. */

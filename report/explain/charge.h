@@ -1,9 +1,9 @@
 /* Charges time that ends a path: on a CPU, waiting for one, or throttled. Each function covers
  * `span`, which lies within the stay, and returns false if memory ran out. */
-#ifndef SR_REPORT_WHY_CHARGE_H
-#define SR_REPORT_WHY_CHARGE_H
+#ifndef SR_REPORT_EXPLAIN_CHARGE_H
+#define SR_REPORT_EXPLAIN_CHARGE_H
 
-#include "report/why/tree.h"
+#include "report/explain/tree.h"
 
 struct sr_charge {
     struct sr_tree *tree;

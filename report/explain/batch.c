@@ -1,6 +1,6 @@
-#include "report/why/batch.h"
+#include "report/explain/batch.h"
 
-#include "report/why/inquiry.h"
+#include "report/explain/inquiry.h"
 
 /* Each has a tree, which may take megabytes. */
 #define MAX_WALKS 16

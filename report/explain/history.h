@@ -1,9 +1,9 @@
 /* What every thread and CPU did during some stretches of a trace, kept for a walk backwards.
  * Memory is bounded: when they hold too much, only their last slice is in it at first. */
-#ifndef SR_REPORT_WHY_HISTORY_H
-#define SR_REPORT_WHY_HISTORY_H
+#ifndef SR_REPORT_EXPLAIN_HISTORY_H
+#define SR_REPORT_EXPLAIN_HISTORY_H
 
-#include "report/why/shelf.h"
+#include "report/explain/shelf.h"
 
 /* How far a pass reads on either side of its stretch. Later events settle what a wait was, and
  * throttling can show only at the end of a quota's period, which is usually 100 ms. */

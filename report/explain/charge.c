@@ -1,4 +1,4 @@
-#include "report/why/charge.h"
+#include "report/explain/charge.h"
 
 #include "base/units.h"
 

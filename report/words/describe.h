@@ -1,9 +1,9 @@
 /* Puts a node of the tree into words. */
-#ifndef SR_REPORT_WHY_DESCRIBE_H
-#define SR_REPORT_WHY_DESCRIBE_H
+#ifndef SR_REPORT_WORDS_DESCRIBE_H
+#define SR_REPORT_WORDS_DESCRIBE_H
 
-#include "report/why/phrase.h"
-#include "report/why/tree.h"
+#include "report/explain/tree.h"
+#include "report/words/phrase.h"
 
 /* Fills the step's `what` and `function`, by which steps are merged. */
 SR_MUST_CHECK bool sr_describe_node(const struct sr_dict *dict, const struct sr_node_key *key,

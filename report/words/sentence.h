@@ -1,9 +1,9 @@
 /* The longest path of an explanation, in words. */
-#ifndef SR_REPORT_WHY_SENTENCE_H
-#define SR_REPORT_WHY_SENTENCE_H
+#ifndef SR_REPORT_WORDS_SENTENCE_H
+#define SR_REPORT_WORDS_SENTENCE_H
 
-#include "report/why/explanation.h"
-#include "report/why/phrase.h"
+#include "report/explain/explanation.h"
+#include "report/words/phrase.h"
 
 /* The last step of the longest path that is about a thread's own state. */
 const struct sr_step *sr_explanation_last_hop(const struct sr_explanation *explanation);

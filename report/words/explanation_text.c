@@ -1,5 +1,5 @@
 /* An explanation, for people. */
-#include "report/why/explanation.h"
+#include "report/explain/explanation.h"
 
 #include "base/units.h"
 #include "report/cli/instant.h"

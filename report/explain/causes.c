@@ -1,5 +1,5 @@
 /* The flat list of causes: the tree's leaves, merged across the paths that led to them. */
-#include "report/why/tree.h"
+#include "report/explain/tree.h"
 
 #include <string.h>
 

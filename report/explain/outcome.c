@@ -1,4 +1,4 @@
-#include "report/why/outcome.h"
+#include "report/explain/outcome.h"
 
 struct probe {
     struct sr_replay *replay;

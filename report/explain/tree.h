@@ -1,11 +1,11 @@
 /* What the walk accumulates: one node for each distinct path of threads and waits. It holds ids,
  * since names can come late; steps.c and causes.c put it into words. */
-#ifndef SR_REPORT_WHY_TREE_H
-#define SR_REPORT_WHY_TREE_H
+#ifndef SR_REPORT_EXPLAIN_TREE_H
+#define SR_REPORT_EXPLAIN_TREE_H
 
 #include "base/map.h"
-#include "report/why/explanation.h"
-#include "report/why/history.h"
+#include "report/explain/explanation.h"
+#include "report/explain/history.h"
 
 #define SR_NO_NODE UINT32_MAX
 

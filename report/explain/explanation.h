@@ -3,8 +3,8 @@
  *
  * Times are the reader's. Text is not escaped. Names and stacks belong to the reader's
  * dictionary, so an explanation must not outlive its reader. */
-#ifndef SR_REPORT_WHY_EXPLANATION_H
-#define SR_REPORT_WHY_EXPLANATION_H
+#ifndef SR_REPORT_EXPLAIN_EXPLANATION_H
+#define SR_REPORT_EXPLAIN_EXPLANATION_H
 
 #include "report/print/console.h"
 #include "report/print/json.h"

@@ -1,11 +1,11 @@
-#include "report/why/explanation.h"
+#include "report/explain/explanation.h"
 
 #include "base/units.h"
 #include "report/cli/instant.h"
-#include "report/why/inquiry.h"
-#include "report/why/outcome.h"
-#include "report/why/sentence.h"
-#include "report/why/spenders.h"
+#include "report/explain/inquiry.h"
+#include "report/explain/outcome.h"
+#include "report/explain/spenders.h"
+#include "report/words/sentence.h"
 
 #define FIRST_STRETCH_NS (2 * SR_SECOND)
 

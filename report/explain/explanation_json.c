@@ -1,5 +1,5 @@
 /* An explanation, for scripts. */
-#include "report/why/explanation.h"
+#include "report/explain/explanation.h"
 
 #include "report/print/frames.h"
 

@@ -1,7 +1,7 @@
 /* Text that is built piece by piece. Running out of memory sticks, and is checked once, at the
  * end. A zeroed phrase is empty. */
-#ifndef SR_REPORT_WHY_PHRASE_H
-#define SR_REPORT_WHY_PHRASE_H
+#ifndef SR_REPORT_WORDS_PHRASE_H
+#define SR_REPORT_WORDS_PHRASE_H
 
 #include "base/array.h"
 #include "base/error.h"

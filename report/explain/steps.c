@@ -1,7 +1,7 @@
 /* Turns the tree's nodes into rows. Nodes that would read alike share one, so that a pool of
  * workers or a thousand short processes take a line. */
-#include "report/why/describe.h"
 #include "report/why/place.h"
+#include "report/words/describe.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* Explains many stalls in few passes. Reaching a window costs a replay from its segment's start,
  * so the windows of one segment share a history. */
-#ifndef SR_REPORT_WHY_BATCH_H
-#define SR_REPORT_WHY_BATCH_H
+#ifndef SR_REPORT_EXPLAIN_BATCH_H
+#define SR_REPORT_EXPLAIN_BATCH_H
 
-#include "report/why/explanation.h"
+#include "report/explain/explanation.h"
 
 struct sr_case {
     struct sr_question question;

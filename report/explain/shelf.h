@@ -1,8 +1,8 @@
 /* Where the earlier part of a history waits, in temporary files, until a walk comes to it. Reading
  * the trace again would cost a replay from the segment's start for each slice. The shelf is only a
  * short cut: what does not fit, or cannot be written or read, is forgotten. */
-#ifndef SR_REPORT_WHY_SHELF_H
-#define SR_REPORT_WHY_SHELF_H
+#ifndef SR_REPORT_EXPLAIN_SHELF_H
+#define SR_REPORT_EXPLAIN_SHELF_H
 
 #include "report/replay/replay.h"
 

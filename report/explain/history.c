@@ -1,4 +1,4 @@
-#include "report/why/history.h"
+#include "report/explain/history.h"
 
 static const struct sr_span *span_at(const void *items, size_t item_bytes, size_t index)
 {

@@ -1,8 +1,8 @@
 /* Who used up a quota. That was before the throttling, so it takes a pass of its own. */
-#ifndef SR_REPORT_WHY_SPENDERS_H
-#define SR_REPORT_WHY_SPENDERS_H
+#ifndef SR_REPORT_EXPLAIN_SPENDERS_H
+#define SR_REPORT_EXPLAIN_SPENDERS_H
 
-#include "report/why/tree.h"
+#include "report/explain/tree.h"
 
 /* Fills `spenders` of the tree's longest throttled nodes, of those that took `min_ns` or more. */
 SR_MUST_CHECK bool sr_find_spenders(struct sr_reader *reader, struct sr_tree *tree, int64_t min_ns,

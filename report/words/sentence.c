@@ -1,4 +1,4 @@
-#include "report/why/sentence.h"
+#include "report/words/sentence.h"
 
 #include "base/units.h"
 

@@ -1,4 +1,4 @@
-#include "report/why/tree.h"
+#include "report/explain/tree.h"
 
 #include "report/why/place.h"
 

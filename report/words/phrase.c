@@ -1,4 +1,4 @@
-#include "report/why/phrase.h"
+#include "report/words/phrase.h"
 
 #include <stdarg.h>
 #include <stdio.h>

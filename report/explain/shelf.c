@@ -1,7 +1,7 @@
-#include "report/why/shelf.h"
+#include "report/explain/shelf.h"
 
 #include "base/system.h"
-#include "report/why/history.h"
+#include "report/explain/history.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#include "report/why/spenders.h"
+#include "report/explain/spenders.h"
 
 #include "base/units.h"
 #include "report/cli/filter.h"
-#include "report/why/phrase.h"
+#include "report/words/phrase.h"
 
 #include <string.h>
 

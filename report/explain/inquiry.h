@@ -1,9 +1,9 @@
 /* The first and last steps of sr_explain, for a caller that does the walk itself. */
-#ifndef SR_REPORT_WHY_INQUIRY_H
-#define SR_REPORT_WHY_INQUIRY_H
+#ifndef SR_REPORT_EXPLAIN_INQUIRY_H
+#define SR_REPORT_EXPLAIN_INQUIRY_H
 
-#include "report/why/explanation.h"
-#include "report/why/walk.h"
+#include "report/explain/explanation.h"
+#include "report/explain/walk.h"
 
 /* The part of the question's window that is in the trace. */
 struct sr_window sr_inquiry_window(const struct sr_reader *reader,
