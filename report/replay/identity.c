@@ -10,32 +10,69 @@ static bool is_thread(uint32_t tid)
     return tid != 0 && tid < SR_MAX_TIDS;
 }
 
+/* A NULL thread leaves the tid free. */
 static bool bind_tid(struct sr_replay *replay, uint32_t tid, struct sr_live_thread *thread)
 {
-    struct sr_live_thread ***page = &replay->thread_pages[tid / SR_TIDS_PER_PAGE];
+    struct sr_thread_page **page = &replay->thread_pages[tid / SR_TIDS_PER_PAGE];
+    struct sr_live_thread **holder;
 
     if (!*page)
-        *page = calloc(SR_TIDS_PER_PAGE, sizeof(struct sr_live_thread *));
+        *page = calloc(1, sizeof(**page));
     if (!sr_machine_check(replay, *page))
         return false;
-    (*page)[tid % SR_TIDS_PER_PAGE] = thread;
+    holder = &(*page)->threads[tid % SR_TIDS_PER_PAGE];
+    (*page)->count = (*page)->count + (thread != NULL) - (*holder != NULL);
+    *holder = thread;
     if (thread)
         thread->key_tid = tid;
+    if (!(*page)->count) {
+        free(*page);
+        *page = NULL;
+    }
     return true;
+}
+
+/* When the tid's last holder, which has exited, ended; -1 if it never had one. */
+static int64_t last_holders_end(struct sr_replay *replay, uint32_t tid)
+{
+    const struct sr_live_thread *thread = sr_thread_find(replay, tid);
+    int64_t stored;
+
+    if (thread)
+        return thread->seen.end_ns;
+    sr_machine_check(replay, sr_store_read(&replay->tid_ends, (uint64_t)tid * sizeof(stored),
+                                           &stored, sizeof(stored)));
+    return stored - 1;
+}
+
+void sr_identity_retire(struct sr_replay *replay, struct sr_live_thread *thread)
+{
+    int64_t stored = thread->seen.end_ns + 1;
+
+    if (sr_thread_find(replay, thread->key_tid) != thread)
+        return;
+    bind_tid(replay, thread->key_tid, NULL);
+    sr_machine_check(replay,
+                     sr_store_write(&replay->tid_ends, (uint64_t)thread->key_tid * sizeof(stored),
+                                    &stored, sizeof(stored)));
 }
 
 static struct sr_live_thread *add_thread(struct sr_replay *replay, uint32_t tid, int64_t since_ns)
 {
     struct sr_live_thread *thread = calloc(1, THREAD_BYTES + replay->callers.thread_data_bytes);
 
-    if (!thread || replay->threads.count == UINT32_MAX ||
+    if (!thread || replay->totals.threads == SR_NO_THREAD ||
+        !sr_array_reserve(&replay->current_threads, 1) ||
         !sr_array_push(&replay->threads, thread)) {
         sr_machine_check(replay, false);
         free(thread);
         return NULL;
     }
+    replay->current_threads.items[replay->current_threads.count++] = thread;
     thread->seen = (struct sr_thread){
-        .index = (uint32_t)replay->threads.count - 1,
+        .index = replay->totals.threads++,
+        .leader_index = SR_NO_THREAD,
+        .parent_index = SR_NO_THREAD,
         .tid = tid,
         .first_tid = tid,
         .tgid = SR_NO_TID,
@@ -61,22 +98,27 @@ struct sr_live_thread *sr_thread_live(struct sr_replay *replay, uint32_t tid)
     /* Its fork was not seen, so it may be as old as the pass, or as the tid's last holder's end. */
     if (!replay->in_pass)
         return add_thread(replay, tid, replay->now_ns);
-    return add_thread(replay, tid, thread ? thread->seen.end_ns : replay->totals.start_ns);
+    return add_thread(replay, tid, SR_MAX(last_holders_end(replay, tid), replay->totals.start_ns));
 }
 
 struct sr_live_thread *sr_thread_named(struct sr_replay *replay, uint32_t tid)
 {
     struct sr_live_thread *thread = sr_thread_find(replay, tid);
 
-    if (thread &&
-        (!thread->seen.exited || replay->gaps_anywhere.end_ns[SR_GAP_SCHED] <= thread->seen.end_ns))
+    if ((thread && !thread->seen.exited) || !is_thread(tid) ||
+        replay->gaps_anywhere.end_ns[SR_GAP_SCHED] <= last_holders_end(replay, tid))
         return thread;
     return sr_thread_live(replay, tid);
 }
 
+static uint64_t held_name_key(const struct sr_live_thread *thread, uint32_t name)
+{
+    return (uint64_t)thread->seen.index << 32 | name;
+}
+
 static void set_name(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t name)
 {
-    uint64_t key = (uint64_t)thread->seen.index << 32 | name;
+    uint64_t key = held_name_key(thread, name);
     bool *held;
 
     thread->seen.former_name = thread->seen.name;
@@ -106,8 +148,9 @@ static struct sr_live_thread *oldest_ancestor(struct sr_live_thread *thread)
 
 static void set_parent(struct sr_live_thread *thread, struct sr_live_thread *parent)
 {
-    if (parent && !thread->seen.parent && oldest_ancestor(parent) != thread) {
+    if (parent && thread->seen.parent_index == SR_NO_THREAD && oldest_ancestor(parent) != thread) {
         thread->seen.parent = &parent->seen;
+        thread->seen.parent_index = parent->seen.index;
         thread->ancestor = parent;
     }
 }
@@ -117,14 +160,17 @@ static void find_leader(const struct sr_replay *replay, struct sr_live_thread *t
 {
     const struct sr_live_thread *leader = sr_thread_find(replay, thread->seen.tgid);
 
-    if (!thread->seen.leader && leader && leader->seen.tgid == thread->seen.tgid)
-        thread->seen.leader = leader->seen.leader ? leader->seen.leader : &leader->seen;
+    if (thread->seen.leader_index != SR_NO_THREAD || !leader ||
+        leader->seen.tgid != thread->seen.tgid)
+        return;
+    thread->seen.leader = leader->seen.leader ? leader->seen.leader : &leader->seen;
+    thread->seen.leader_index = thread->seen.leader->index;
 }
 
 void sr_identity_find_parents(struct sr_replay *replay)
 {
-    for (size_t i = 0; i < replay->threads.count; i++) {
-        struct sr_live_thread *thread = replay->threads.items[i];
+    for (size_t i = 0; i < replay->current_threads.count; i++) {
+        struct sr_live_thread *thread = replay->current_threads.items[i];
         struct sr_live_thread *parent = sr_thread_find(replay, thread->seen.parent_tid);
 
         if (parent && !parent->seen.forked)
@@ -293,20 +339,27 @@ void sr_identity_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,
     }
 }
 
+void sr_identity_free_thread(struct sr_replay *replay, struct sr_live_thread *thread)
+{
+    for (size_t i = 0; replay->held_names.count && i < thread->seen.names.count; i++)
+        sr_map_remove(&replay->held_names,
+                      &(uint64_t){held_name_key(thread, thread->seen.names.items[i])});
+    sr_array_free(&thread->seen.names);
+    sr_array_free(&thread->moves);
+    free(thread->work);
+    free(thread->locks);
+    free(thread);
+}
+
 void sr_identity_free(struct sr_replay *replay)
 {
-    for (size_t i = 0; i < replay->threads.count; i++) {
-        struct sr_live_thread *thread = replay->threads.items[i];
-
-        sr_array_free(&thread->seen.names);
-        sr_array_free(&thread->moves);
-        free(thread->work);
-        free(thread->locks);
-        free(thread);
-    }
+    sr_map_free(&replay->held_names);
+    for (size_t i = 0; i < replay->threads.count; i++)
+        sr_identity_free_thread(replay, replay->threads.items[i]);
     for (size_t i = 0; i < SR_COUNT(replay->thread_pages); i++)
         free(replay->thread_pages[i]);
     sr_array_free(&replay->threads);
+    sr_array_free(&replay->current_threads);
     sr_array_free(&replay->off_cpu_threads);
-    sr_map_free(&replay->held_names);
+    sr_store_free(&replay->tid_ends);
 }

@@ -24,9 +24,27 @@ size_t sr_replay_thread_count(const struct sr_replay *replay)
     return replay->threads.count;
 }
 
-const struct sr_thread *sr_replay_thread_at(const struct sr_replay *replay, size_t index)
+const struct sr_thread *sr_replay_thread_at(const struct sr_replay *replay, size_t position)
 {
-    return &replay->threads.items[index]->seen;
+    return &replay->threads.items[position]->seen;
+}
+
+static int compare_index(const void *index, const void *item)
+{
+    uint32_t wanted = *(const uint32_t *)index;
+    uint32_t found = (*(struct sr_live_thread *const *)item)->seen.index;
+
+    return (wanted > found) - (wanted < found);
+}
+
+const struct sr_thread *sr_replay_thread_of_index(const struct sr_replay *replay, uint32_t index)
+{
+    struct sr_live_thread *const *item =
+        replay->threads.count ? bsearch(&index, replay->threads.items, replay->threads.count,
+                                        sizeof(struct sr_live_thread *), compare_index)
+                              : NULL;
+
+    return item ? &(*item)->seen : NULL;
 }
 
 const struct sr_thread *sr_replay_find_thread(const struct sr_replay *replay, uint32_t tid)

@@ -5,8 +5,9 @@
 
 #include "base/map.h"
 #include "report/replay/replay.h"
+#include "report/spill/store.h"
 
-#define SR_TIDS_PER_PAGE 1024U
+#define SR_TIDS_PER_PAGE 128U
 #define SR_MAX_NESTING 4
 #define SR_SOFTIRQ_VECTORS 16
 #define SR_MAX_OPEN_LOCKS 6
@@ -75,6 +76,8 @@ struct sr_live_thread {
     bool found;   /* Its state comes from a snapshot. */
     bool listed;  /* In off_cpu_threads. */
     bool exiting;
+    bool overdue; /* It had exited by the last sweep. */
+    bool marked;  /* During a sweep: something points to it. */
     enum sr_held held;
     SR_ARRAY(struct sr_move) moves; /* Since the open interval began. */
     int64_t last_out_ns;
@@ -83,6 +86,12 @@ struct sr_live_thread {
     uint32_t key_tid;    /* What events call it. An exec gives the old leader another. */
     uint32_t former_tid; /* Its key before an exec. */
     struct sr_live_thread *ancestor; /* Any one; a short cut for finding cycles. */
+    size_t holds;
+};
+
+struct sr_thread_page {
+    struct sr_live_thread *threads[SR_TIDS_PER_PAGE];
+    size_t count;
 };
 
 struct sr_live_cpu {
@@ -127,7 +136,11 @@ struct sr_replay {
     struct sr_replay_totals totals;
     SR_ARRAY(struct sr_event) postponed;
 
-    SR_ARRAY(struct sr_live_thread *) threads;
+    /* Those not released, and of them those not retired; both by index. */
+    SR_ARRAY(struct sr_live_thread *) threads, current_threads;
+    int64_t exits_until_sweep;
+    size_t retired_until_release;
+    struct sr_store tid_ends; /* By tid: 1 more than the end of its last retired holder, or 0. */
     SR_ARRAY(struct sr_live_cpu *) cpus;
     /* All that the next gap must visit, so that gaps cost no more than the events between. */
     SR_ARRAY(struct sr_live_thread *) off_cpu_threads;
@@ -140,7 +153,7 @@ struct sr_replay {
 
     struct sr_reader *reader;
     struct sr_observer callers;
-    struct sr_live_thread **thread_pages[SR_MAX_TIDS / SR_TIDS_PER_PAGE];
+    struct sr_thread_page *thread_pages[SR_MAX_TIDS / SR_TIDS_PER_PAGE];
     struct sr_live_cpu *cpu_by_id[SR_MAX_CPUS];
 };
 
@@ -158,13 +171,13 @@ static inline bool sr_machine_check(struct sr_replay *replay, bool succeeded)
                replay, (replay)->observer.callback((replay)->observer.context, __VA_ARGS__)) \
          : (void)0)
 
-/* NULL for the idle task, for SR_NO_TID and for a tid never seen. It may have exited. */
+/* NULL for the idle task, for SR_NO_TID and for a tid never seen or retired. It may have exited. */
 static inline struct sr_live_thread *sr_thread_find(const struct sr_replay *replay, uint32_t tid)
 {
-    struct sr_live_thread **page =
+    const struct sr_thread_page *page =
         tid < SR_MAX_TIDS ? replay->thread_pages[tid / SR_TIDS_PER_PAGE] : NULL;
 
-    return page ? page[tid % SR_TIDS_PER_PAGE] : NULL;
+    return page ? page->threads[tid % SR_TIDS_PER_PAGE] : NULL;
 }
 
 static inline const struct sr_thread *sr_thread_seen(const struct sr_live_thread *thread)
@@ -235,7 +248,8 @@ void sr_machine_anomaly(struct sr_replay *replay, enum sr_anomaly_kind kind, uin
 /* identity.c: which thread a tid means. Each lookup gives NULL for tid 0 and for SR_NO_TID. */
 /* A live thread, new if need be: for events that only a live one can cause. */
 struct sr_live_thread *sr_thread_live(struct sr_replay *replay, uint32_t tid);
-/* New if never seen, or if a gap may hide the tid's reuse; otherwise it may have exited. */
+/* New if never seen, or if a gap may hide the tid's reuse; otherwise it may have exited, and is
+ * NULL if it has been retired too. */
 struct sr_live_thread *sr_thread_named(struct sr_replay *replay, uint32_t tid);
 /* The thread that a CPU says it is running. */
 struct sr_live_thread *sr_thread_current(struct sr_replay *replay, const struct sr_live_cpu *cpu,
@@ -245,7 +259,15 @@ bool sr_thread_took_tid(struct sr_replay *replay, struct sr_live_thread *thread,
 void sr_identity_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,
                        const struct sr_event *event);
 void sr_identity_find_parents(struct sr_replay *replay);
+void sr_identity_retire(struct sr_replay *replay, struct sr_live_thread *thread);
+void sr_identity_free_thread(struct sr_replay *replay, struct sr_live_thread *thread);
 void sr_identity_free(struct sr_replay *replay);
+
+/* release.c: the end of threads that have exited. */
+void sr_release_init(struct sr_replay *replay);
+/* Only between events. */
+void sr_release_sweep(struct sr_replay *replay);
+void sr_release_end_pass(struct sr_replay *replay);
 
 /* states.c: a thread's intervals. */
 void sr_state_begin(struct sr_replay *replay, struct sr_live_thread *thread, enum sr_state state,

@@ -24,6 +24,7 @@ struct sr_replay *sr_replay_new(struct sr_reader *reader, const struct sr_observ
     replay->held_names = SR_MAP(uint64_t, bool);
     sr_quota_init(replay);
     sr_work_init(replay);
+    sr_release_init(replay);
     return replay;
 }
 
@@ -103,6 +104,8 @@ static void apply_sample(struct sr_replay *replay, const struct sr_event *event)
 /* `cpu` is NULL for an event of no CPU. */
 static void apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct sr_event *event)
 {
+    if (replay->exits_until_sweep <= 0)
+        sr_release_sweep(replay);
     switch (event->type) {
     case SR_EVENT_SWITCH:
         if (cpu)
@@ -286,8 +289,8 @@ static void end_pass(struct sr_replay *replay, int64_t end_ns)
         sr_cpu_end_pass(replay, replay->cpus.items[i]);
         sr_locks_end_pass(replay, replay->cpus.items[i]->idle_locks);
     }
-    for (size_t i = 0; i < replay->threads.count; i++) {
-        struct sr_live_thread *thread = replay->threads.items[i];
+    for (size_t i = 0; i < replay->current_threads.count; i++) {
+        struct sr_live_thread *thread = replay->current_threads.items[i];
 
         if (!thread->seen.exited) {
             sr_state_end_pass(replay, thread);
@@ -314,8 +317,9 @@ static bool take_events(struct sr_replay *replay, const struct sr_event *events,
                         int64_t to_ns)
 {
     int64_t limit_ns = replay->in_pass ? to_ns : replay->totals.start_ns;
-    size_t fetched =
-        replay->threads.count > CACHED_THREADS && count > LOOK_AHEAD ? count - LOOK_AHEAD : 0;
+    size_t fetched = replay->current_threads.count > CACHED_THREADS && count > LOOK_AHEAD
+                         ? count - LOOK_AHEAD
+                         : 0;
 
     for (const struct sr_event *event = events; event < events + count; event++) {
         if (event < events + fetched)
@@ -333,7 +337,7 @@ static bool take_events(struct sr_replay *replay, const struct sr_event *events,
     return true;
 }
 
-bool sr_replay_run(struct sr_replay *replay, struct sr_window span, struct sr_error *err)
+static bool run(struct sr_replay *replay, struct sr_window span, struct sr_error *err)
 {
     const struct sr_event *events;
     size_t count;
@@ -350,7 +354,16 @@ bool sr_replay_run(struct sr_replay *replay, struct sr_window span, struct sr_er
         span.to_ns = replay->now_ns;
     if (!replay->failed)
         end_pass(replay, SR_MIN(span.to_ns, sr_reader_status(replay->reader)->end_ns));
-    return !replay->failed || sr_fail_memory(err);
+    return true;
+}
+
+bool sr_replay_run(struct sr_replay *replay, struct sr_window span, struct sr_error *err)
+{
+    bool read = run(replay, span, err);
+
+    sr_release_end_pass(replay);
+    return read && sr_store_check(&replay->tid_ends, err) &&
+           (!replay->failed || sr_fail_memory(err));
 }
 
 void sr_replay_stop(struct sr_replay *replay)

@@ -6,8 +6,9 @@
  * one thread come in order and tile its lifetime; those of one CPU come in order and tile the
  * pass. Names, stacks and paths are ids in the reader's dictionary, and 0 is "none".
  *
- * Threads, CPUs and cgroups keep their address and index until the replay is freed, and their
- * fields hold what is known so far. Anything else that a callback is given lasts for that call. */
+ * Threads, CPUs and cgroups keep their address and index, and their fields hold what is known so
+ * far. They last until the replay is freed, unless the observer sets `releases_threads`. Anything
+ * else that a callback is given lasts for that call. */
 #ifndef SR_REPORT_REPLAY_REPLAY_H
 #define SR_REPORT_REPLAY_REPLAY_H
 
@@ -37,6 +38,8 @@ struct sr_replay_cgroup {
 #define SR_POLICY_IDLE 5
 #define SR_POLICY_DEADLINE 6
 
+#define SR_NO_THREAD UINT32_MAX /* For an index. */
+
 struct sr_thread {
     uint32_t index; /* Dense, in order of appearance. A reused tid is a new thread. */
     uint32_t tid;   /* The latest: an exec can change it. */
@@ -54,8 +57,11 @@ struct sr_thread {
     /* The first leader of its process, perhaps itself; NULL if that was never seen. */
     const struct sr_thread *leader;
     const struct sr_thread *parent; /* NULL if not known. Parents never form a cycle. */
-    SR_ARRAY(uint32_t) names;       /* Each that it held, oldest first. */
-    int32_t priority;               /* These three are as in struct sr_attributes. */
+    /* Of those two, or SR_NO_THREAD. They outlast the pointers, which a thread that has exited and
+     * is not held can lose when those threads are released. */
+    uint32_t leader_index, parent_index;
+    SR_ARRAY(uint32_t) names; /* Each that it held, oldest first. */
+    int32_t priority;         /* These three are as in struct sr_attributes. */
     uint32_t policy, affinity;
     const struct sr_replay_cgroup *cgroup; /* NULL if not known. */
 };
@@ -211,6 +217,9 @@ struct sr_anomaly {
 struct sr_observer {
     void *context;
     size_t thread_data_bytes, cpu_data_bytes;
+    /* Lets memory follow the threads that live. One that has exited is then freed, with its data,
+     * between two events, once neither the replay nor a sr_thread_hold needs it. */
+    bool releases_threads;
     bool (*interval)(void *context, const struct sr_interval *interval);
     bool (*delay)(void *context, const struct sr_delay *delay);
     bool (*cpu_interval)(void *context, const struct sr_cpu_interval *interval);
@@ -229,7 +238,27 @@ struct sr_observer {
     /* Each event of the pass, in the reader's order, after it has been applied; but a switch that
      * may depend on another CPU's event of the same instant is applied after that one. */
     bool (*event)(void *context, const struct sr_event *event);
+    /* The last word of a thread: its fields are final, and no other callback will name it. It comes
+     * exactly once for each, even if the run fails: just before the thread is released, or else at
+     * the end of the run, in the order of indexes. Those are not freed until the replay is. It may
+     * drop threads, but not hold any. */
+    bool (*gone)(void *context, const struct sr_thread *thread);
 };
+
+/* Keeps a thread from being released, with its leader and its parent, until each hold is dropped.
+ * Both accept NULL. Nothing need be dropped before the replay is freed. */
+void sr_thread_hold(const struct sr_thread *thread);
+void sr_thread_drop(const struct sr_thread *thread);
+
+/* Assigns to a pointer that holds its thread. */
+static inline void sr_thread_assign(const struct sr_thread **holder, const struct sr_thread *thread)
+{
+    if (*holder == thread)
+        return;
+    sr_thread_hold(thread);
+    sr_thread_drop(*holder);
+    *holder = thread;
+}
 
 /* Half-open. */
 struct sr_window {
@@ -256,6 +285,7 @@ struct sr_replay_totals {
     uint64_t events, events_by_type[SR_EVENT_TYPES];
     uint64_t lost, lost_by_cause[SR_LOSS_CAUSES]; /* Events; a gap may not know its count. */
     uint64_t gaps;
+    uint32_t threads; /* So far: one more than the highest index. */
     uint64_t anomalies, anomalies_by_kind[SR_ANOMALY_KINDS];
 };
 
@@ -278,9 +308,12 @@ void sr_replay_stop(struct sr_replay *replay);
 struct sr_reader *sr_replay_reader(const struct sr_replay *replay);
 const struct sr_replay_totals *sr_replay_totals(const struct sr_replay *replay);
 
+/* The threads that have not been released, in the order of their indexes. */
 size_t sr_replay_thread_count(const struct sr_replay *replay);
-const struct sr_thread *sr_replay_thread_at(const struct sr_replay *replay, size_t index);
-/* The latest thread to hold that tid, live or not; or NULL. */
+const struct sr_thread *sr_replay_thread_at(const struct sr_replay *replay, size_t position);
+/* NULL if it has been released. */
+const struct sr_thread *sr_replay_thread_of_index(const struct sr_replay *replay, uint32_t index);
+/* The latest thread to hold that tid, if it lives or has lately exited; or NULL. */
 const struct sr_thread *sr_replay_find_thread(const struct sr_replay *replay, uint32_t tid);
 
 size_t sr_replay_cpu_count(const struct sr_replay *replay);

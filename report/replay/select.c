@@ -18,3 +18,12 @@ bool sr_filter_has_thread(const struct sr_filter *filter, const struct sr_replay
             return true;
     return sr_filter_has_name(filter, NULL);
 }
+
+bool sr_thread_set_add(sr_thread_set *set, uint32_t index)
+{
+    while (set->count <= index / 8)
+        if (!sr_array_push(set, 0))
+            return false;
+    set->items[index / 8] |= (uint8_t)(1U << index % 8);
+    return true;
+}

@@ -173,6 +173,7 @@ void sr_state_end_life(struct sr_replay *replay, struct sr_live_thread *thread)
         report_unless_empty(replay, &thread->open, replay->now_ns);
     sr_state_begin(replay, thread, SR_UNKNOWN, replay->now_ns, 0);
     thread->seen.exited = true;
+    replay->exits_until_sweep--;
     thread->seen.end_ns = SR_MAX(replay->now_ns, thread->seen.start_ns);
     sr_array_free(&thread->moves);
     free(thread->locks);

@@ -78,10 +78,12 @@ class Trace:
         if new_segment:
             self.lines.append("segment")
 
+    def text(self):
+        """What has been added so far, as mktrace reads it."""
+        return "\n".join([f"header {_pairs(self.header)}", *self.lines, ""])
+
     def write(self, end_ns=None):
         """Writes the file, which is left unfinished if there is no end."""
-        lines = [f"header {_pairs(self.header)}", *self.lines]
-        if end_ns is not None:
-            lines.append(f"end {end_ns + self.header['start_ns']}")
-        run(MKTRACE, self.path, input="\n".join(lines) + "\n")
+        end = "" if end_ns is None else f"end {end_ns + self.header['start_ns']}\n"
+        run(MKTRACE, self.path, input=self.text() + end)
         return self.path

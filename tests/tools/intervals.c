@@ -25,8 +25,10 @@ static bool print_cpu_interval(void *start_ns, const struct sr_cpu_interval *int
 static bool print_pass(struct sr_reader *reader, int64_t from_ns, struct sr_error *err)
 {
     int64_t start_ns = sr_reader_header(reader)->start_ns;
-    const struct sr_observer observer = {
-        .context = &start_ns, .interval = print_interval, .cpu_interval = print_cpu_interval};
+    const struct sr_observer observer = {.context = &start_ns,
+                                         .releases_threads = true,
+                                         .interval = print_interval,
+                                         .cpu_interval = print_cpu_interval};
     struct sr_replay *replay = sr_replay_new(reader, &observer);
     bool done = replay
                     ? sr_replay_run(replay, (struct sr_window){start_ns + from_ns, INT64_MAX}, err)
