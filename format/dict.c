@@ -46,8 +46,22 @@ struct sr_entry *sr_dict_entry(const struct sr_dict *dict, enum sr_definition_ki
     return entry ? *entry : NULL;
 }
 
+static void note_if_shed(struct sr_shed_stacks *shed, uint32_t id, const struct sr_stack *stack)
+{
+    if (stack->status != SR_STACK_RATE_LIMITED && stack->status != SR_STACK_SHED &&
+        stack->status != SR_STACK_NESTED && stack->status != SR_STACK_NOT_UNWOUND)
+        return;
+    memmove(shed->ids + 1, shed->ids, sizeof(shed->ids) - sizeof(*shed->ids));
+    shed->ids[0] = id;
+}
+
+struct sr_shed_stacks sr_dict_shed_stacks(const struct sr_dict *dict)
+{
+    return dict->shed;
+}
+
 struct sr_entry *sr_dict_define(struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id,
-                                size_t size)
+                                const void *content, size_t size)
 {
     struct sr_dict_table *table = &dict->tables[kind];
     /* The spare byte ends a string. */
@@ -58,6 +72,9 @@ struct sr_entry *sr_dict_define(struct sr_dict *dict, enum sr_definition_kind ki
         free(entry);
         return NULL;
     }
+    memcpy(entry->content, content, size);
+    if (kind == SR_DEFINE_STACK)
+        note_if_shed(&dict->shed, id, content);
     entry->size = (uint32_t)size;
     entry->kept_in = dict->sweep - 1;
     table->last_id = SR_MAX(table->last_id, id);
@@ -85,10 +102,9 @@ static uint32_t add(struct sr_dict *dict, enum sr_definition_kind kind, const vo
         memcmp(entry->content, content, identity_bytes(kind, size)) != 0) {
         if (table->last_id == UINT32_MAX)
             return 0;
-        entry = sr_dict_define(dict, kind, table->last_id + 1, size);
+        entry = sr_dict_define(dict, kind, table->last_id + 1, content, size);
         if (!entry)
             return 0;
-        memcpy(entry->content, content, size);
         *known = table->last_id;
     }
     sr_dict_keep(dict, kind, *known);

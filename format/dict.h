@@ -70,6 +70,11 @@ struct sr_stack {
     uint32_t frames[]; /* Leaf first. */
 };
 
+/* The ids of the stacks that stand for one that was given up under load. Zeros fill it. */
+struct sr_shed_stacks {
+    uint32_t ids[8];
+};
+
 struct sr_dict;
 
 struct sr_dict *sr_dict_new(void);
@@ -92,6 +97,8 @@ const char *sr_dict_string(const struct sr_dict *dict, uint32_t id);
 const struct sr_module *sr_dict_module(const struct sr_dict *dict, uint32_t id);
 const struct sr_frame *sr_dict_frame(const struct sr_dict *dict, uint32_t id);
 const struct sr_stack *sr_dict_stack(const struct sr_dict *dict, uint32_t id);
+
+struct sr_shed_stacks sr_dict_shed_stacks(const struct sr_dict *dict);
 
 /* For walking all definitions of a kind. */
 size_t sr_dict_count(const struct sr_dict *dict, enum sr_definition_kind kind);

@@ -21,14 +21,15 @@ struct sr_dict {
         uint32_t last_id;
     } tables[SR_DEFINITION_KINDS];
     uint32_t segment, sweep;
+    struct sr_shed_stacks shed;
     SR_ARRAY(uint32_t) renamed_frames; /* Named since they were stored. */
 };
 
 struct sr_entry *sr_dict_entry(const struct sr_dict *dict, enum sr_definition_kind kind,
                                uint32_t id);
-/* Adds a zeroed entry under an id that is free. NULL if memory ran out. */
+/* Adds an entry under an id that is free. NULL if memory ran out. */
 struct sr_entry *sr_dict_define(struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id,
-                                size_t size);
+                                const void *content, size_t size);
 
 typedef void sr_reference_fn(void *context, enum sr_definition_kind kind, uint32_t id);
 /* Calls `visit` for each id that an entry names. */

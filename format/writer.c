@@ -173,6 +173,7 @@ static bool write_round(struct sr_writer *writer, int64_t end_ns, int64_t before
     for (unsigned lane = 0; lane < builder->lanes.parallel.lanes; lane++) {
         if (!sr_checkpoint_update(&writer->checkpoint, &builder->lanes.lanes[lane].picker))
             return sr_fail_memory(err);
+        sr_loss_add(&piece.loss, &builder->lanes.lanes[lane].loss);
     }
     piece.bytes = builder->out.bytes;
     piece.size = builder->out.size;
@@ -182,6 +183,7 @@ static bool write_round(struct sr_writer *writer, int64_t end_ns, int64_t before
     writer->queue.floor_ns = end_ns;
     writer->totals.events += piece.events;
     writer->totals.bytes += piece.size;
+    sr_loss_add(&writer->totals.loss, &piece.loss);
     writer->segment_events += piece.events;
     writer->segment_due = writer->segment_events >= writer->options.segment_events ||
                           end_ns - writer->segments.items[writer->segments.count - 1].start_ns >=

@@ -8,6 +8,7 @@
 #include "format/dict.h"
 #include "format/event.h"
 #include "format/header.h"
+#include "format/loss.h"
 
 #include <stdio.h>
 
@@ -20,6 +21,7 @@ struct sr_piece {
     int64_t start_ns, end_ns;
     int64_t wall_offset_ns;
     uint64_t events;
+    struct sr_loss loss;
 };
 
 struct sr_sink {
@@ -61,6 +63,7 @@ struct sr_writer_totals {
     uint64_t events;
     uint64_t bytes;
     uint64_t late;
+    struct sr_loss loss;
 };
 
 struct sr_writer;

@@ -96,14 +96,7 @@ static uint32_t take_u32(struct sr_cursor *record)
 static bool define(struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id,
                    const void *content, size_t size)
 {
-    struct sr_entry *entry;
-
-    if (sr_dict_entry(dict, kind, id))
-        return true;
-    entry = sr_dict_define(dict, kind, id, size);
-    if (entry)
-        memcpy(entry->content, content, size);
-    return entry != NULL;
+    return sr_dict_entry(dict, kind, id) || sr_dict_define(dict, kind, id, content, size);
 }
 
 static bool take_string(struct sr_cursor *record, struct sr_dict *dict, uint32_t id)

@@ -57,8 +57,9 @@ static void pack(struct sr_lane *lane, struct sr_bundle *bundle, struct sr_chunk
     sr_chunk_put(&lane->chunks, chunk, &lane->body, lane->packer);
 }
 
-static bool encode_span(struct sr_lane *lane, struct sr_span span, struct sr_chunk round)
+static bool encode_span(struct sr_lanes *lanes, struct sr_lane *lane, struct sr_span span)
 {
+    const struct sr_chunk round = lanes->round;
     struct sr_bundle *bundle = span.count < MIN_OWN_CHUNK_EVENTS ? &lane->shared : &lane->own;
 
     /* Even parts, so that no small tail is left over. */
@@ -69,6 +70,8 @@ static bool encode_span(struct sr_lane *lane, struct sr_span span, struct sr_chu
             return false;
         if (!round.checkpoint && !sr_picker_add(&lane->picker, group))
             return sr_fail_memory(&lane->error);
+        if (!round.checkpoint)
+            sr_loss_count(&lane->loss, &lanes->loss_context, group.events, group.count);
         pack(lane, &lane->own, round, group.events->cpu);
         span.events += group.count;
         span.count -= group.count;
@@ -80,13 +83,14 @@ static bool encode_span(struct sr_lane *lane, struct sr_span span, struct sr_chu
 
 static void run_lane(void *argument, unsigned index)
 {
-    const struct sr_lanes *lanes = argument;
+    struct sr_lanes *lanes = argument;
     struct sr_lane *lane = &lanes->lanes[index];
 
     lane->chunks.size = 0;
+    lane->loss = (struct sr_loss){0};
     sr_encoder_forget_references(&lane->encoder);
     for (size_t i = lane->first_span; i < lane->end_span && !lane->failed; i++)
-        lane->failed = !encode_span(lane, lanes->spans->items[i], lanes->round);
+        lane->failed = !encode_span(lanes, lane, lanes->spans->items[i]);
     pack(lane, &lane->shared, lanes->round, SR_SHARED_CHUNK);
     if (lane->chunks.failed || !sr_picker_flush(&lane->picker))
         lane->failed = !sr_fail_memory(&lane->error);

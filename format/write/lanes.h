@@ -11,6 +11,7 @@ struct sr_lane {
     struct sr_buffer chunks;
     struct sr_encoder encoder;
     struct sr_picker picker;
+    struct sr_loss loss;
     ZSTD_CCtx *packer;
     struct sr_bundle own, shared;
     struct sr_body body;
@@ -22,6 +23,7 @@ struct sr_lane {
 struct sr_lanes {
     struct sr_parallel parallel;
     struct sr_lane *lanes;
+    struct sr_loss_context loss_context;
     /* The round at hand. */
     const sr_span_list *spans;
     struct sr_chunk round;
@@ -31,7 +33,8 @@ struct sr_lanes {
 bool sr_lanes_init(struct sr_lanes *lanes, struct sr_parallel parallel, int compression_level);
 void sr_lanes_free(struct sr_lanes *lanes);
 
-/* Leaves in each lane its chunks, their references and, but for a checkpoint, their picks. */
+/* Leaves in each lane its chunks, their references and, but for a checkpoint, their picks and
+ * their loss. */
 SR_MUST_CHECK bool sr_lanes_encode(struct sr_lanes *lanes, const sr_span_list *spans,
                                    struct sr_chunk round, struct sr_error *err);
 

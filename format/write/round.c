@@ -92,6 +92,9 @@ bool sr_round_build(struct sr_round_builder *builder, struct sr_chunk round,
     size_t offset = builder->out.size;
 
     round.cpu = SR_NO_CPU;
+    sr_guard_lock(&builder->guard);
+    builder->lanes.loss_context.shed = sr_dict_shed_stacks(builder->definitions.dict);
+    sr_guard_unlock(&builder->guard);
     if (!sr_lanes_encode(&builder->lanes, spans, round, err))
         return false;
     if (round.checkpoint) {

@@ -166,6 +166,7 @@ struct sr_capture_totals sr_capture_totals(const struct sr_capture *capture)
     written = sr_writer_totals(capture->drain.writer);
     totals.events = written.events;
     totals.bytes = written.bytes;
+    totals.loss = written.loss;
     totals.lost_by_cause[SR_LOSS_LATE] = written.late;
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
         totals.lost_by_cause[SR_LOSS_SLOW_OUTPUT] += capture->drain.sources[cpu].discarded.count;

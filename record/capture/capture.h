@@ -65,7 +65,8 @@ struct sr_capture_totals {
     int64_t start_ns;   /* CLOCK_MONOTONIC. */
     int64_t written_ns; /* The sink has everything before this. */
     uint64_t events, bytes;
-    uint64_t lost; /* The sum of the next. */
+    struct sr_loss loss; /* Of what the sink has. */
+    uint64_t lost;       /* The sum of the next. */
     uint64_t lost_by_cause[SR_LOSS_CAUSES];
     bool shedding;       /* During the last round. */
     uint64_t hook_ns;    /* Estimated by timing a sample of the hooks' runs. */

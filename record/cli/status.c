@@ -50,6 +50,13 @@ static void add_next(struct line *line, const char *path)
     add(line, "%s", plain ? "" : "'");
 }
 
+static void add_loss(struct line *line, const struct sr_loss *loss)
+{
+    struct sr_loss_text lacks = sr_loss_describe(loss, false);
+
+    add(line, "%s%s.", *lacks.text ? "; " : ", nothing lost", lacks.text);
+}
+
 static void add_extent(struct line *line, const struct sr_written *extent)
 {
     add(line, "%s, ", sr_show_size(extent->bytes).text);
@@ -117,7 +124,8 @@ static void show_status(struct sr_session *session, const struct sr_capture_tota
     } else {
         add(&line, "  %s", sr_show_size(totals->bytes).text);
     }
-    add(&line, "  %s lost%s", sr_show_count(totals->lost).text,
+    add(&line, "  %s lost%s",
+        sr_show_count(totals->lost - totals->lost_by_cause[SR_LOSS_MAP_FULL]).text,
         totals->shedding ? "  shedding" : "");
     sr_console_show_status(session->console, line.text);
 }
@@ -194,7 +202,7 @@ void sr_status_say_saved(void *session, const struct sr_flight_request *request,
         add_trigger(&line, &request->trigger);
         add(&line, "): ");
         add_extent(&line, &result->extent);
-        add(&line, ".");
+        add_loss(&line, &result->extent.loss);
         add_next(&line, result->path);
     } else {
         add(&line, "not saved (");
@@ -202,37 +210,6 @@ void sr_status_say_saved(void *session, const struct sr_flight_request *request,
         add(&line, "): %s", result->reason.message);
     }
     sr_console_note(((struct sr_session *)session)->console, "%s", line.text);
-}
-
-static void add_loss(struct line *line, const struct sr_capture_totals *totals)
-{
-    static const char *const causes[SR_LOSS_CAUSES] = {
-        [SR_LOSS_RING_FULL] = "to full rings: raise --ring-size",
-        [SR_LOSS_RECURSION] = "skipped by the kernel",
-        [SR_LOSS_MAP_FULL] = "to a full map: raise --map-entries",
-        [SR_LOSS_LATE] = "came too late",
-        [SR_LOSS_OWNERSHIP] = "in the wrong CPU's ring: please report this",
-        [SR_LOSS_DAMAGE] = "damaged",
-        [SR_LOSS_SHED] = "shed under load",
-        [SR_LOSS_SLOW_OUTPUT] = "to slow output: raise --queue-size",
-    };
-    const char *separator = " (";
-
-    if (!totals->lost) {
-        add(line, ", nothing lost.");
-        return;
-    }
-    add(line, ", %s lost", sr_show_count(totals->lost).text);
-    for (size_t cause = 0; cause < SR_LOSS_CAUSES; cause++) {
-        uint64_t count = totals->lost_by_cause[cause];
-
-        if (count == totals->lost)
-            add(line, " (%s", causes[cause]);
-        else if (count)
-            add(line, "%s%s %s", separator, sr_show_count(count).text, causes[cause]);
-        separator = count ? "; " : separator;
-    }
-    add(line, ").");
 }
 
 static void add_cost(struct line *line, const struct sr_capture_totals *totals)
@@ -260,23 +237,31 @@ static void add_flight_ending(struct line *line, const struct sr_session *sessio
     add(line, " in %s", sr_show_time(totals->written_ns - totals->start_ns).text);
 }
 
+/* What the kernel withholds, no option can bring back. */
+static bool is_worth_breaking_quiet(const struct sr_loss *loss)
+{
+    return loss->scheduling.gaps || loss->detail.gaps || loss->escapes ||
+           loss->shed_stacks > loss->stacks / 10;
+}
+
 void sr_status_say_finished(struct sr_session *session)
 {
     struct sr_capture_totals totals = sr_capture_totals(session->capture);
     struct line line = {0};
 
-    if (session->options->quiet && !totals.lost)
+    if (session->options->quiet && !is_worth_breaking_quiet(&totals.loss))
         return;
     if (session->flight) {
         add_flight_ending(&line, session, &totals);
+        add_loss(&line, &totals.loss);
     } else {
         struct sr_written written = sr_output_totals(session->output).written;
 
         add(&line, "%s%s: ", output_name(session),
             sr_output_is_full(session->output) ? " reached --max-size" : "");
         add_extent(&line, &written);
+        add_loss(&line, &written.loss);
     }
-    add_loss(&line, &totals);
     add_cost(&line, &totals);
     if (session->output && !sr_file_is_stream(sr_output_file(session->output)))
         add_next(&line, session->options->output);

@@ -31,6 +31,7 @@ void sr_written_add(struct sr_written *extent, const struct sr_piece *piece)
             extent->start_ns = piece->start_ns;
         extent->end_ns = piece->end_ns;
         extent->events += piece->events;
+        sr_loss_add(&extent->loss, &piece->loss);
     }
     extent->bytes += piece->size;
 }

@@ -21,6 +21,7 @@ size_t sr_piece_memory_bytes(const struct sr_kept_piece *kept);
 struct sr_written {
     uint64_t bytes, events;
     int64_t start_ns, end_ns;
+    struct sr_loss loss;
 };
 
 void sr_written_add(struct sr_written *extent, const struct sr_piece *piece);

@@ -6,25 +6,36 @@
 
 #include <inttypes.h>
 
+/* From the start of the first of some gaps to the end of the last. */
+struct gaps {
+    bool seen;
+    int64_t start_ns, end_ns;
+};
+
 struct opened {
     struct sr_input input; /* First, so that either pointer gives the other. */
     struct sr_input_file source;
     struct sr_progress progress;
-    bool has_loss;
-    int64_t first_loss_ns;
+    /* A command may read a stretch twice, so these count nothing. */
+    struct gaps damage, scheduling, detail;
 };
 
 static void note_loss(struct opened *opened, const struct sr_event *event)
 {
     const struct sr_input *input = &opened->input;
+    int64_t start_ns = SR_MAX(event->time_ns, input->start_ns);
     int64_t end_ns = event->time_ns + (int64_t)event->lost.duration_ns;
+    struct gaps *gaps =
+        event->lost.classes & SR_CLASS_SCHED ? &opened->scheduling : &opened->detail;
 
-    if ((event->lost.cause == SR_LOSS_DAMAGE && sr_reader_status(input->reader)->damage_count) ||
-        !event->lost.classes || end_ns < input->from_ns || event->time_ns > input->to_ns)
+    if (!event->lost.classes || end_ns < input->from_ns || event->time_ns > input->to_ns)
         return;
-    if (!opened->has_loss || event->time_ns < opened->first_loss_ns)
-        opened->first_loss_ns = SR_MAX(event->time_ns, input->start_ns);
-    opened->has_loss = true;
+    if (event->lost.cause == SR_LOSS_DAMAGE && sr_reader_status(input->reader)->damage_count)
+        gaps = &opened->damage;
+    if (!gaps->seen)
+        *gaps = (struct gaps){true, start_ns, end_ns};
+    gaps->start_ns = SR_MIN(gaps->start_ns, start_ns);
+    gaps->end_ns = SR_MAX(gaps->end_ns, end_ns);
 }
 
 static void watch(void *context, const struct sr_event *events, size_t count)
@@ -35,7 +46,7 @@ static void watch(void *context, const struct sr_event *events, size_t count)
         sr_progress_erase(&opened->progress);
     else
         sr_progress_update(&opened->progress, sr_reader_position(opened->input.reader).offset);
-    for (size_t i = 0; i < count && !opened->has_loss; i++)
+    for (size_t i = 0; i < count; i++)
         if (events[i].type == SR_EVENT_LOST)
             note_loss(opened, &events[i]);
 }
@@ -171,11 +182,38 @@ int64_t sr_sample_period_ns(const struct sr_header *header)
     return text && sr_parse_number(text, 1, SR_SECOND, &hz, &ignored) ? SR_SECOND / (int64_t)hz : 0;
 }
 
+static void warn_of_damage(const struct opened *opened)
+{
+    const struct sr_input *input = &opened->input;
+    const struct sr_reader_status *status = sr_reader_status(input->reader);
+    const struct gaps *gaps = &opened->damage;
+    uint64_t offset = UINT64_MAX;
+    char stretch[160] = "";
+
+    for (size_t i = 0; i < SR_MIN(status->damage_count, SR_MAX_DAMAGE_NOTES); i++)
+        offset = SR_MIN(offset, status->damage[i].offset);
+    if (gaps->end_ns > gaps->start_ns)
+        snprintf(stretch, sizeof(stretch), ": time from %s to %s may be unknown",
+                 sr_show_instant(gaps->start_ns - input->start_ns).text,
+                 sr_show_instant(gaps->end_ns - input->start_ns).text);
+    sr_call_warn(input->call,
+                 "%s is damaged at offset %" PRIu64 "%s%s. See '" SR_REP_NAME " check'",
+                 input->name, offset, status->damage_count > 1 ? " and elsewhere" : "", stretch);
+}
+
+static void warn_of_loss(const struct sr_input *input, const struct gaps *gaps, const char *which,
+                         const char *effect)
+{
+    sr_call_warn(input->call,
+                 "%s: %s were lost while recording, first at %s; %s. See '" SR_REP_NAME " info'",
+                 input->name, which, sr_show_instant(gaps->start_ns - input->start_ns).text,
+                 effect);
+}
+
 static void warn(const struct opened *opened)
 {
     const struct sr_input *input = &opened->input;
     const struct sr_reader_status *status = sr_reader_status(input->reader);
-    const struct sr_damage *damage = status->damage;
 
     if (!status->finished)
         sr_call_warn(input->call,
@@ -183,17 +221,13 @@ static void warn(const struct opened *opened)
                      "It reads up to %s",
                      input->name, sr_show_instant(input->end_ns - input->start_ns).text);
     if (status->damage_count)
-        sr_call_warn(input->call,
-                     "%s is damaged at offset %" PRIu64 "%s: time from %s to %s may be unknown. "
-                     "See '" SR_REP_NAME " check'",
-                     input->name, damage->offset, status->damage_count > 1 ? " and elsewhere" : "",
-                     sr_show_instant(damage->start_ns - input->start_ns).text,
-                     sr_show_instant(damage->end_ns - input->start_ns).text);
-    if (opened->has_loss)
-        sr_call_warn(input->call,
-                     "%s: events were lost while recording, first at %s; what they hid counts as "
-                     "unknown. See '" SR_REP_NAME " info'",
-                     input->name, sr_show_instant(opened->first_loss_ns - input->start_ns).text);
+        warn_of_damage(opened);
+    if (opened->scheduling.seen)
+        warn_of_loss(input, &opened->scheduling, "scheduling events",
+                     "what they hid counts as unknown");
+    else if (opened->detail.seen)
+        warn_of_loss(input, &opened->detail, "events of detail",
+                     "threads' states do not need them");
     if (status->unknown_events || status->unknown_chunks)
         sr_call_warn(input->call, "%s has parts from a newer version, which were skipped",
                      input->name);

@@ -38,8 +38,7 @@ static bool on_loss(void *context, const struct sr_event *event)
 {
     struct sr_census *census = context;
 
-    census->uncounted_gaps += event->lost.count == 0;
-    census->may_lack_switches |= (event->lost.classes & SR_CLASS_SCHED) != 0;
+    sr_trust_loss(&census->trust, event);
     if (event->lost.cause == SR_LOSS_OWNERSHIP)
         census->dropped_records += SR_MIN(SR_MAX(event->lost.count, 1), UINT32_MAX);
     return census->gaps.count == SR_CENSUS_MAX_LISTED || sr_array_push(&census->gaps, *event);
@@ -49,8 +48,15 @@ static bool on_anomaly(void *context, const struct sr_anomaly *anomaly)
 {
     struct sr_census *census = context;
 
+    sr_trust_anomaly(&census->trust, anomaly);
     return census->anomalies.count == SR_CENSUS_MAX_LISTED ||
            sr_array_push(&census->anomalies, *anomaly);
+}
+
+static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interval)
+{
+    sr_trust_cpu_interval(&((struct sr_census *)context)->trust, interval);
+    return true;
 }
 
 static void count_stacks(struct sr_census *census, uint32_t kernel_id, uint32_t user_id)
@@ -66,6 +72,7 @@ static void count_stacks(struct sr_census *census, uint32_t kernel_id, uint32_t 
 
 static bool on_event(void *context, const struct sr_event *event)
 {
+    sr_trust_event(&((struct sr_census *)context)->trust, event);
     if (event->type == SR_EVENT_SWITCH)
         count_stacks(context, event->switched.kernel_stack, event->switched.user_stack);
     else if (event->type == SR_EVENT_WAKING || event->type == SR_EVENT_WAKEUP_NEW)
@@ -83,6 +90,9 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     const struct sr_thread *thread = interval->thread;
     struct thread_marks *marks = thread->data;
 
+    sr_trust_interval(&census->trust, interval);
+    if (!(census->input->header->facts & SR_FACT_USER_STACKS))
+        return true;
     marks->has_run |= interval->state == SR_RUNNING;
     /* A new thread has no stack to take until it first runs. */
     if (interval->state == SR_RUNNING || interval->state == SR_UNKNOWN ||
@@ -169,6 +179,7 @@ static struct sr_observer observer_for(struct sr_census *census)
 {
     uint32_t facts = census->input->header->facts;
 
+    sr_trust_start(&census->trust, census->input);
     census->stacks.recorded = facts & (SR_FACT_KERNEL_STACKS | SR_FACT_USER_STACKS);
     return (struct sr_observer){
         .context = census,
@@ -177,8 +188,9 @@ static struct sr_observer observer_for(struct sr_census *census)
         .handover = on_handover,
         .loss = on_loss,
         .anomaly = on_anomaly,
-        .event = census->stacks.recorded ? on_event : NULL,
-        .interval = facts & SR_FACT_USER_STACKS ? on_interval : NULL,
+        .event = on_event,
+        .interval = on_interval,
+        .cpu_interval = on_cpu_interval,
     };
 }
 
@@ -198,7 +210,7 @@ bool sr_census_take(const struct sr_call *call, size_t index, struct sr_census *
     census->status = sr_reader_status(census->input->reader);
     census->totals = sr_replay_totals(census->replay);
     /* Missing switches look the same as misplaced ones, and text may lack any line. */
-    if (census->may_lack_switches || (source && strcmp(source, "rec") != 0))
+    if (census->trust.loss.scheduling.gaps || (source && strcmp(source, "rec") != 0))
         census->foreign_switches = 0;
     return (list_cpus(census) && count_identifying_data(census)) || sr_fail_memory(err);
 }

@@ -2,7 +2,7 @@
 #ifndef SR_REPORT_INSPECT_CENSUS_H
 #define SR_REPORT_INSPECT_CENSUS_H
 
-#include "report/input/input.h"
+#include "report/inspect/trust.h"
 #include "report/print/json.h"
 #include "report/replay/replay.h"
 
@@ -35,10 +35,9 @@ struct sr_census {
     SR_ARRAY(uint32_t) cpus; /* In order. */
     SR_ARRAY(struct sr_event) gaps;
     SR_ARRAY(struct sr_anomaly) anomalies;
-    uint64_t uncounted_gaps;
+    struct sr_trust trust;
     uint64_t dropped_records;  /* What rec found in the wrong CPU's ring. */
     uint64_t foreign_switches; /* What is still in the wrong CPU's stream. */
-    bool may_lack_switches;
     struct sr_stack_census stacks;
     struct sr_identifying_data identifying;
 };

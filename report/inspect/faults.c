@@ -41,7 +41,15 @@ static void put_json_damage(const struct sr_census *census, struct sr_json *json
 
 static void put_json_loss(const struct sr_census *census, struct sr_json *json)
 {
-    sr_json_uint(json, "lost", census->totals->lost);
+    const struct sr_loss *loss = &census->trust.loss;
+    struct sr_trust_verdict verdict = sr_trust_judge(&census->trust, census->replay);
+
+    sr_json_text(json, "lacks", verdict.lacks.text);
+    sr_json_bool(json, "trusted", verdict.trusted);
+    sr_json_uint(json, "lost", sr_loss_events(loss));
+    sr_json_uint(json, "lost_scheduling", loss->scheduling.count);
+    sr_json_uint(json, "withheld_switches", sr_loss_withheld_switches(loss));
+    sr_json_uint(json, "shed_stacks", loss->shed_stacks);
     put_json_counts(json, "lost_by_cause", sr_loss_cause_names, census->totals->lost_by_cause);
     sr_json_uint(json, "gap_count", census->totals->gaps);
     sr_json_array(json, "gaps");
@@ -100,55 +108,41 @@ static void put_damage(const struct sr_census *census, size_t max_listed)
     for (size_t i = 0; i < listed; i++) {
         const struct sr_damage *damage = &census->status->damage[i];
 
-        sr_census_put_row(census, i ? "" : "Damage", "%s at offset %" PRIu64 " (%s), from %s to %s",
-                          sr_show_size(damage->size).text, damage->offset, damage->cause,
-                          show_in_trace(census, damage->start_ns).text,
-                          show_in_trace(census, damage->end_ns).text);
+        char stretch[128] = "";
+
+        if (damage->end_ns > damage->start_ns)
+            snprintf(stretch, sizeof(stretch), ", from %s to %s",
+                     show_in_trace(census, damage->start_ns).text,
+                     show_in_trace(census, damage->end_ns).text);
+        sr_census_put_row(census, i ? "" : "Damage", "%s at offset %" PRIu64 " (%s)%s",
+                          sr_show_size(damage->size).text, damage->offset, damage->cause, stretch);
     }
     put_rest(census, census->status->damage_count, listed);
 }
 
-static const char *cause_in_words(uint32_t cause)
+static void put_gap(const struct sr_census *census, const struct sr_event *gap)
 {
-    static const char *const words[SR_LOSS_CAUSES] = {
-        [SR_LOSS_RING_FULL] = "a ring was full",
-        [SR_LOSS_RECURSION] = "the kernel skipped a hook that was already active",
-        [SR_LOSS_MAP_FULL] = "a map was full",
-        [SR_LOSS_LATE] = "they arrived too late to be stored",
-        [SR_LOSS_OWNERSHIP] = "they were in another CPU's ring",
-        [SR_LOSS_DAMAGE] = "the file was damaged",
-        [SR_LOSS_SHED] = "they were shed to keep scheduling events",
-        [SR_LOSS_SLOW_OUTPUT] = "the output was too slow",
-        [SR_LOSS_UNKNOWN] = "the cause is from a newer version",
-    };
+    struct sr_phrases classes = sr_phrases_of_bits(sr_class_names, gap->lost.classes);
+    const char *what = *classes.text ? classes.text : "descriptions";
 
-    return words[cause];
+    sr_census_put_row(
+        census, "", "at %s for %s on %s: %s (%s); %s", show_in_trace(census, gap->time_ns).text,
+        sr_show_time((int64_t)gap->lost.duration_ns).text, show_cpu(gap->cpu).text,
+        gap->lost.count ? sr_show_count(gap->lost.count).text : "some",
+        sr_lost_is_escape(&gap->lost) ? "threads that began to wait, or were created, escaped"
+                                      : what,
+        sr_loss_cause_text((enum sr_loss_cause)gap->lost.cause));
 }
 
 static void put_loss(const struct sr_census *census, size_t max_listed)
 {
     size_t listed = SR_MIN(census->gaps.count, max_listed);
-    uint64_t gaps = census->totals->gaps;
 
-    if (gaps == 0)
-        sr_census_put_row(census, "Lost", "nothing");
-    else
-        sr_census_put_row(
-            census, "Lost", "%s%s event%s, in %s gap%s", census->uncounted_gaps ? "more than " : "",
-            sr_show_count(census->totals->lost).text, census->totals->lost == 1 ? "" : "s",
-            sr_show_count(gaps).text, gaps == 1 ? "" : "s");
-    for (size_t i = 0; i < listed; i++) {
-        const struct sr_event *gap = &census->gaps.items[i];
-
-        sr_census_put_row(
-            census, "", "at %s for %s on %s: %s (%s); %s", show_in_trace(census, gap->time_ns).text,
-            sr_show_time((int64_t)gap->lost.duration_ns).text, show_cpu(gap->cpu).text,
-            gap->lost.count ? sr_show_count(gap->lost.count).text : "some",
-            gap->lost.classes ? sr_phrases_of_bits(sr_class_names, gap->lost.classes).text
-                              : "no events",
-            cause_in_words(gap->lost.cause));
-    }
-    put_rest(census, gaps, listed);
+    sr_census_put_row(census, "Lost", "%s",
+                      sr_trust_judge(&census->trust, census->replay).lacks.text);
+    for (size_t i = 0; i < listed; i++)
+        put_gap(census, &census->gaps.items[i]);
+    put_rest(census, census->totals->gaps, listed);
 }
 
 static void put_anomalies(const struct sr_census *census, size_t max_listed)

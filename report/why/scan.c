@@ -189,6 +189,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     const struct sr_thread *thread = interval->thread;
     struct sr_window *stall = &scan->triggering_stall;
 
+    sr_trust_interval(&scan->trust, interval);
     if (interval->state == SR_RUNNING) {
         ((struct sr_scanned *)thread->data)->running_ns += interval->end_ns - interval->start_ns;
         return true;
@@ -209,31 +210,19 @@ static bool on_interval(void *context, const struct sr_interval *interval)
 
 static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interval)
 {
-    struct sr_scan *scan = context;
-    int64_t *total_ns = &scan->cpu_ns[interval->use];
-
-    *total_ns =
-        sr_add_ns(*total_ns, sr_window_overlap(scan->window, interval->start_ns, interval->end_ns));
+    sr_trust_cpu_interval(&((struct sr_scan *)context)->trust, interval);
     return true;
 }
 
 static bool on_loss(void *context, const struct sr_event *event)
 {
-    struct sr_scan *scan = context;
-
-    if (event->time_ns <= scan->window.to_ns &&
-        event->time_ns + (int64_t)event->lost.duration_ns >= scan->window.from_ns) {
-        scan->gaps++;
-        scan->lost += SR_MIN(event->lost.count, UINT64_MAX - scan->lost);
-    }
+    sr_trust_loss(&((struct sr_scan *)context)->trust, event);
     return true;
 }
 
 static bool on_anomaly(void *context, const struct sr_anomaly *anomaly)
 {
-    struct sr_scan *scan = context;
-
-    scan->anomalies += sr_input_covers(scan->input, anomaly->time_ns);
+    sr_trust_anomaly(&((struct sr_scan *)context)->trust, anomaly);
     return true;
 }
 
@@ -256,15 +245,13 @@ static bool note_trigger(struct sr_scan *scan, const struct sr_event *event)
 
 static bool on_counter(void *context, const struct sr_event *event, uint64_t increase)
 {
-    struct sr_scan *scan = context;
-
-    if (event->counter.kind == SR_COUNTER_STEAL_NS && sr_input_covers(scan->input, event->time_ns))
-        scan->steal_ns = sr_add_ns(scan->steal_ns, (int64_t)SR_MIN(increase, (uint64_t)INT64_MAX));
+    sr_trust_counter(&((struct sr_scan *)context)->trust, event, increase);
     return true;
 }
 
 static bool on_event(void *context, const struct sr_event *event)
 {
+    sr_trust_event(&((struct sr_scan *)context)->trust, event);
     return event->type != SR_EVENT_TRIGGER || note_trigger(context, event);
 }
 
@@ -291,6 +278,7 @@ bool sr_scan_run(const struct sr_input *input, struct sr_scan *out, struct sr_er
         .waits = SR_MAP(struct sr_wait_key, struct sr_waits),
         .replay = sr_replay_new(input->reader, &observer),
     };
+    sr_trust_start(&out->trust, input);
     if (!out->replay)
         return sr_fail_memory(err);
     return sr_replay_run(out->replay, (struct sr_window){input->from_ns, input->to_ns + OVERRUN_NS},

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/units.h"
 #include "report/input/input.h"
+#include "report/inspect/trust.h"
 #include "report/replay/histogram.h"
 #include "report/replay/replay.h"
 
@@ -90,8 +91,7 @@ struct sr_scan {
     struct sr_replay *replay;
     struct sr_window window;
     struct sr_map stalls, waits;
-    int64_t cpu_ns[SR_USES], steal_ns;
-    uint64_t lost, gaps, anomalies;
+    struct sr_trust trust;
     /* The flight recorder's reason for saving; its type is 0 if there is none. */
     struct sr_event trigger;
     struct sr_window triggering_stall;

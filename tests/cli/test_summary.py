@@ -210,7 +210,8 @@ def test_a_gap_is_reported_and_is_no_delay(trace):
     path = trace.write(SECOND)
     summary = rep_json("summary", path)
     assert (summary["trusted"], summary["findings"]) == (False, [])
-    assert "1,234 events were lost in 1 gap; 90% of CPU time is unknown" in summary["trust"]
+    assert "1,234 scheduling events were lost in 1 gap" in summary["trust"]
+    assert "90% of CPU time is unknown" in summary["trust"]
     assert "Nothing unusual in what was recorded." in rep(path).stdout
 
 

@@ -39,7 +39,7 @@ def test_the_closing_line_is_true_and_its_next_command_works(tmp_path, name):
     messages = record(name, *QUICK, command=["true"], cwd=tmp_path).stderr
     assert "\x1b" not in messages
     closing = messages.splitlines()[-1]
-    assert re.search(r"iB, .* lost.*of CPU, .* in hooks, .* of memory", closing)
+    assert re.search(r"iB, .*of CPU, .* in hooks, .* of memory", closing)
     assert f"{rep_json('info', tmp_path / name)['events']:,} events" in closing
     program, *arguments = shlex.split(closing.split("Next: ")[1])
     assert program == "rep"
