@@ -52,7 +52,7 @@ static bool set_up(struct sr_capture *capture, struct sr_error *err)
     capture->drain.describer =
         (struct sr_describer){.names = &capture->names, .cpu_count = capture->cpu_count};
     return load_hooks(capture, err) && sr_sources_open(capture, err) &&
-           sr_stacks_start(capture->stacks, err) && sr_cpus_start_sampling(capture, err);
+           sr_stacks_start(capture->stacks, err) && sr_sampling_start(capture, err);
 }
 
 /* Verifiers differ between kernels, and one that refuses a shortcut must not cost the recording. */
@@ -182,6 +182,7 @@ void sr_capture_close(struct sr_capture *capture)
     if (capture->bpf.control)
         capture->bpf.control->enabled = false;
     sr_stacks_close(capture->stacks);
+    sr_sampling_stop(capture);
     sr_cpus_close(capture);
     sr_bpf_close(&capture->bpf);
     sr_sources_close(capture);

@@ -9,6 +9,7 @@
 #include "format/writer.h"
 
 #define SR_MAX_WORK_NAME_BYTES 127
+#define SR_SAMPLING_OFF UINT32_MAX
 #define SR_DEFAULT_CLASSES \
     (SR_CLASS_SCHED | SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE | SR_CLASS_LOCK)
 
@@ -35,6 +36,8 @@ struct sr_capture_options {
 
     bool no_stacks, verify_stacks;
     uint32_t max_stack;
+    /* A rate that cannot be had is an error. 0 samples at a low rate where that is possible,
+     * unless `classes` or `no_stacks` is set. */
     uint32_t sample_hz;
     uint32_t command_tgid; /* A process that will exec as soon as recording starts. */
 

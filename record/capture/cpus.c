@@ -1,6 +1,5 @@
 #include "record/capture/state.h"
 
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -38,36 +37,6 @@ bool sr_cpus_open(struct sr_capture *capture, struct sr_error *err)
         capture->cpus[cpu] = (struct sr_cpu){.processor = sr_machine_processor(cpu), .sampler = -1};
     capture->steal_ns = calloc(capture->cpu_count, sizeof(*capture->steal_ns));
     return (capture->steal_ns || sr_fail_memory(err)) && choose_recorded(capture, err);
-}
-
-static void stop_sampling(struct sr_cpu *cpu)
-{
-    if (cpu->sampler >= 0)
-        close(cpu->sampler);
-    cpu->sampler = -1;
-}
-
-/* Sets errno if it fails. */
-static bool start_sampling(struct sr_capture *capture, uint32_t id)
-{
-    struct sr_cpu *cpu = &capture->cpus[id];
-
-    stop_sampling(cpu);
-    if (!capture->options.sample_hz || !sr_cpu_set_has(&capture->recorded, id))
-        return true;
-    cpu->sampler = sr_bpf_sample_cpu(&capture->bpf, id, capture->options.sample_hz);
-    return cpu->sampler >= 0 || errno == ENODEV;
-}
-
-bool sr_cpus_start_sampling(struct sr_capture *capture, struct sr_error *err)
-{
-    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
-        if (sr_cpu_set_has(&capture->online, cpu) && !start_sampling(capture, cpu))
-            return sr_fail_errno(err,
-                                 "--sample: cannot start a timer on CPU %u (it needs CAP_PERFMON, "
-                                 "and CAP_SYS_ADMIN if kernel.perf_event_paranoid is above 2)",
-                                 cpu);
-    return true;
 }
 
 static bool store_cpu(struct sr_capture *capture, uint32_t cpu, int64_t time_ns,
@@ -118,9 +87,7 @@ static bool finish_waking_up(struct sr_capture *capture, uint32_t id, struct sr_
     cpu->is_waking_up = false;
     cpu->processor = found;
     sr_stacks_cpu_came_online(capture->stacks, id);
-    if (!start_sampling(capture, id))
-        sr_capture_warn(capture, "CPU %u came online, and cannot be sampled: %s", id,
-                        strerror(errno));
+    sr_sampling_cpu_came_online(capture, id);
     /* Timed with the change itself, since the CPU may have gone offline again by now. */
     return !is_news || store_cpu(capture, id, cpu->changed_ns, err);
 }
@@ -150,8 +117,6 @@ bool sr_cpus_follow_hotplug(struct sr_capture *capture, struct sr_error *err)
 
 void sr_cpus_close(struct sr_capture *capture)
 {
-    for (uint32_t cpu = 0; capture->cpus && cpu < capture->cpu_count; cpu++)
-        stop_sampling(&capture->cpus[cpu]);
     free(capture->cpus);
     free(capture->steal_ns);
 }

@@ -379,7 +379,8 @@ int sr_bpf_sample_cpu(const struct sr_bpf *bpf, uint32_t cpu, uint32_t hz)
     struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE,
                                     .size = sizeof(clock),
                                     .config = PERF_COUNT_SW_CPU_CLOCK,
-                                    .sample_period = 1000000000 / hz};
+                                    .sample_period = 1000000000 / hz,
+                                    .exclude_idle = 1};
     int fd = (int)syscall(SYS_perf_event_open, &clock, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC), cause;
 
     if (fd < 0 ||

@@ -56,6 +56,17 @@ static void append_property(struct sr_header *header, const char *key, const cha
     sr_header_set(header, key, value);
 }
 
+void sr_capture_note_missing(struct sr_capture *capture, const char *format, ...)
+{
+    char what[SR_MAX_PROPERTY_BYTES + 1];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(what, sizeof(what), format, arguments);
+    va_end(arguments);
+    append_property(&capture->header, "missing", "; ", "%s", what);
+}
+
 static bool choose_classes(struct sr_capture *capture, const struct sr_kernel *kernel,
                            struct sr_error *err)
 {
@@ -78,11 +89,10 @@ static bool choose_classes(struct sr_capture *capture, const struct sr_kernel *k
                            classes[i].name, missing, classes[i].hint);
         sr_capture_warn(capture, "not recording the class %s: this kernel has no tracepoint %s%s",
                         classes[i].name, missing, classes[i].hint);
-        append_property(&capture->header, "missing", "; ", "class %s (no tracepoint %s)",
-                        classes[i].name, missing);
+        sr_capture_note_missing(capture, "class %s (no tracepoint %s)", classes[i].name, missing);
         chosen &= ~classes[i].class;
     }
-    capture->header.classes = chosen | (capture->options.sample_hz ? SR_CLASS_SAMPLE : 0);
+    capture->header.classes = chosen;
     return true;
 }
 
@@ -181,8 +191,6 @@ static void describe_host(struct sr_capture *capture)
     }
     sr_header_set(header, "writer", "schedrec " SR_VERSION);
     sr_header_set(header, "source", "rec");
-    if (capture->options.sample_hz)
-        append_property(header, "sample_hz", "", "%u", capture->options.sample_hz);
 }
 
 static void plan_facts(struct sr_capture *capture, const struct sr_kernel *kernel)
@@ -201,7 +209,7 @@ static void plan_facts(struct sr_capture *capture, const struct sr_kernel *kerne
         sr_capture_warn(capture,
                         "cannot tell wakeups by interrupts from those by tasks: this "
                         "kernel lacks CONFIG_FAIR_GROUP_SCHED, or per-CPU data in its BTF");
-        append_property(header, "missing", "; ", "the context of wakeups");
+        sr_capture_note_missing(capture, "the context of wakeups");
     }
     if (!(header->classes & SR_CLASS_SCHED))
         header->facts &= ~(uint32_t)SCHED_FACTS;
@@ -219,8 +227,9 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
     if (!choose_classes(capture, kernel, err))
         return false;
     plan_facts(capture, kernel);
+    sr_sampling_plan(capture);
 
-    choice->classes = capture->header.classes;
+    choice->classes = capture->header.classes | (capture->sample_hz ? SR_CLASS_SAMPLE : 0);
     choice->vectors = choice->classes & SR_CLASS_IRQ ? sr_bpf_vectors(kernel, options->work) : 0;
     choice->map_entries = options->map_entries ? options->map_entries : DEFAULT_MAP_ENTRIES;
 

@@ -40,6 +40,8 @@ struct sr_capture {
     struct sr_cpu_set possible, present, online, recorded;
     struct sr_cpu *cpus;
     uint64_t *steal_ns;
+    uint32_t sample_hz; /* 0 for none. */
+    struct sr_cpu_set sampled;
 
     struct sr_cgroup_place focus_cgroup;
 
@@ -71,6 +73,8 @@ static inline bool sr_capture_store(struct sr_capture *capture, struct sr_event 
 SR_MUST_CHECK bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
                            struct sr_hook_choice *choice, struct sr_error *err);
 SR_PRINTF(2, 3) void sr_capture_warn(const struct sr_capture *capture, const char *format, ...);
+/* Adds to the header's list of what the kernel or the privileges lacked. */
+SR_PRINTF(2, 3) void sr_capture_note_missing(struct sr_capture *capture, const char *format, ...);
 
 /* sources.c: a ring for each possible CPU, and the lanes that share them out. */
 SR_MUST_CHECK bool sr_sources_plan(struct sr_capture *capture, uint32_t map_entries,
@@ -78,14 +82,20 @@ SR_MUST_CHECK bool sr_sources_plan(struct sr_capture *capture, uint32_t map_entr
 SR_MUST_CHECK bool sr_sources_open(struct sr_capture *capture, struct sr_error *err);
 void sr_sources_close(struct sr_capture *capture);
 
-/* cpus.c: which CPUs there are, and their samplers. */
+/* cpus.c: which CPUs there are. */
 SR_MUST_CHECK bool sr_cpus_open(struct sr_capture *capture, struct sr_error *err);
-SR_MUST_CHECK bool sr_cpus_start_sampling(struct sr_capture *capture, struct sr_error *err);
 SR_MUST_CHECK bool sr_cpus_store_all(struct sr_capture *capture, int64_t time_ns,
                                      struct sr_error *err);
 /* Stores what hotplug has changed, and restarts what the kernel stopped. */
 SR_MUST_CHECK bool sr_cpus_follow_hotplug(struct sr_capture *capture, struct sr_error *err);
 void sr_cpus_close(struct sr_capture *capture);
+
+/* sampling.c: a timer on each CPU, whose interrupt takes the stacks of what is running. */
+void sr_sampling_plan(struct sr_capture *capture);
+/* Completes the header with what was started. */
+SR_MUST_CHECK bool sr_sampling_start(struct sr_capture *capture, struct sr_error *err);
+void sr_sampling_cpu_came_online(struct sr_capture *capture, uint32_t id);
+void sr_sampling_stop(struct sr_capture *capture);
 
 /* snapshot.c. Storing is apart from taking because it waits for the kernel's symbols. */
 struct sr_found_thread {

@@ -62,8 +62,8 @@ static const struct row rows[] = {
     {0, "no-stacks", FLAG(no_stacks), "Take none: the cheapest recording"},
     {0, "max-stack", "N", SETS(number, max_stack), 1, SR_MAX_STACK_FRAMES,
      "Keep at most this many frames"},
-    {0, "sample", "HZ", SETS(number, sample_hz), 1, 100000,
-     "Also sample what each CPU runs, this often"},
+    {0, "sample", "HZ", SETS(rate, sample_hz), 0, 100000,
+     "Sample what busy CPUs run this often, or off\n(default 49; off with -e or --no-stacks)"},
     {0, "verify-stacks", FLAG(verify_stacks), "Unwind cached stacks again; count differences"},
 
     {.help = "Flight recorder (keeps history in memory; saves it on SIGUSR1 or a trigger)"},
@@ -193,8 +193,9 @@ static const char *find_conflict(const struct sr_options *options)
 {
     bool triggers = options->triggers.delay_ns || options->triggers.blocked_ns;
     uint32_t classes = options->classes ? options->classes : SR_DEFAULT_CLASSES;
+    bool samples = options->sample_hz && options->sample_hz != SR_SAMPLING_OFF;
 
-    if (options->no_stacks && (options->verify_stacks || options->sample_hz || options->max_stack))
+    if (options->no_stacks && (options->verify_stacks || samples || options->max_stack))
         return "--no-stacks leaves nothing for --verify-stacks, --sample or --max-stack to do";
     if (options->work && !(classes & (SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE)))
         return "--work needs irq, softirq or workqueue among the classes of -e";

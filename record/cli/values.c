@@ -2,10 +2,12 @@
 
 #include "base/units.h"
 #include "format/schema.h"
+#include "record/capture/capture.h"
 #include "record/cli/options.h"
 
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #define MAX_IDS 65536
 #define MAX_WORD_BYTES 16
@@ -35,6 +37,17 @@ bool sr_value_number(const struct sr_value *value, struct sr_error *err)
     if (!sr_parse_number(value->text, value->min, value->max, &number, err))
         return false;
     *(uint32_t *)value->field = (uint32_t)number;
+    return true;
+}
+
+bool sr_value_rate(const struct sr_value *value, struct sr_error *err)
+{
+    uint64_t hz = 0;
+
+    if (strcasecmp(value->text, "off") != 0 &&
+        !sr_parse_number(value->text, value->min, value->max, &hz, err))
+        return false;
+    *(uint32_t *)value->field = hz ? (uint32_t)hz : SR_SAMPLING_OFF;
     return true;
 }
 

@@ -17,6 +17,7 @@ typedef bool sr_value_parser(const struct sr_value *value, struct sr_error *err)
 sr_value_parser sr_value_flag;    /* bool */
 sr_value_parser sr_value_text;    /* const char * */
 sr_value_parser sr_value_number;  /* uint32_t */
+sr_value_parser sr_value_rate;    /* uint32_t, where "off" and 0 give SR_SAMPLING_OFF */
 sr_value_parser sr_value_size;    /* uint64_t */
 sr_value_parser sr_value_time;    /* int64_t */
 sr_value_parser sr_value_ids;     /* sr_ids, which it adds to */
