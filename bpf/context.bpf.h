@@ -25,6 +25,14 @@ struct sr_hook {
     uint32_t cpu_id;
 };
 
+/* From clang 20 on, any stronger order makes an instruction that fetches, which needs Linux 5.12.
+ * The compiler keeps earlier stores ahead of this one, but an arm64 CPU need not. */
+static __always_inline void increment(uint64_t *counter)
+{
+    barrier();
+    __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
+}
+
 static __always_inline struct sr_cpu_slot *slot_of(uint32_t cpu)
 {
     return bpf_map_lookup_elem(&sr_cpu_slots, &cpu);

@@ -33,7 +33,7 @@ static __always_inline void count_loss(const struct sr_hook *hook, enum sr_raw_c
     if (loss->count == loss->reported)
         loss->first_ns = now_ns;
     loss->last_ns = now_ns;
-    __sync_fetch_and_add(&loss->count, 1);
+    increment(&loss->count);
 }
 
 static __always_inline bool is_under(const struct sr_hook *hook, enum sr_pressure pressure)
@@ -53,7 +53,7 @@ static __always_inline void count_attempt(const struct sr_hook *hook, uint8_t ty
     if (cannot_nest(type))
         hook->slot->attempted++;
     else
-        __sync_fetch_and_add(&hook->slot->attempted_nestable, 1);
+        increment(&hook->slot->attempted_nestable);
 }
 
 /* The clock is read after the reservation. So once rec has emptied a ring, no record with an

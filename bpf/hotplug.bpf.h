@@ -13,7 +13,7 @@ static __always_inline void note_change(uint32_t cpu, uint64_t came_online)
         return;
     slot->changes[slot->change_count % SR_CPU_CHANGES] =
         (bpf_ktime_get_ns() & ~SR_CAME_ONLINE) | came_online;
-    __sync_fetch_and_add(&slot->change_count, 1);
+    increment(&slot->change_count);
 }
 
 SEC("raw_tp/cpuhp_enter")

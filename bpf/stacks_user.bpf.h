@@ -146,6 +146,8 @@ __noinline uint64_t stack_hash_page(uint32_t slot, uint64_t start, uint64_t hash
     barrier_var(count);
     if (count > PAGE_WORDS || bpf_probe_read_user(scratch->kernel.words, count * 8, (void *)start))
         return sr_mix(hash, start);
+    /* Or clang 17 drops the loop's constant bound, without which Linux 6.1 sees no end to it. */
+    barrier_var(count);
 #pragma nounroll
     for (uint64_t first = 0; first < PAGE_WORDS && first < count; first += BLOCK_WORDS)
         hash = stack_hash_block(slot, first, count - first, hash);

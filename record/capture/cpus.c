@@ -105,6 +105,9 @@ bool sr_cpus_follow_hotplug(struct sr_capture *capture, struct sr_error *err)
             if (count - cpu->changes_read > SR_CPU_CHANGES)
                 cpu->changes_read = count - SR_CPU_CHANGES;
             change = slot->changes[cpu->changes_read % SR_CPU_CHANGES];
+            /* On arm64 the count can show before its entry does. The next drain will have both. */
+            if (!change || (int64_t)change < cpu->changed_ns)
+                break;
             cpu->changed_ns = (int64_t)(change & ~SR_CAME_ONLINE);
             if (!store_change(capture, id, change & SR_CAME_ONLINE, cpu->changed_ns, err))
                 return false;
