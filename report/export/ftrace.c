@@ -311,7 +311,8 @@ bool sr_export_ftrace(struct sr_input *input, FILE *file, struct sr_error *err)
         .file = file,
         .with_notes = input->from_ns == input->start_ns,
     };
-    const struct sr_observer observer = {.context = &exporter, .event = on_event};
+    const struct sr_observer observer = {
+        .context = &exporter, .releases_threads = true, .event = on_event};
 
     if (!(exporter.replay = sr_replay_new(input->reader, &observer)))
         return sr_fail_memory(err);

@@ -125,6 +125,7 @@ bool sr_export_perfetto(struct sr_input *input, FILE *file, struct sr_error *err
         .context = &perfetto,
         .thread_data_bytes = sizeof(struct sr_perfetto_thread),
         .cpu_data_bytes = sizeof(struct sr_perfetto_cpu),
+        .releases_threads = true,
         .interval = sr_perfetto_on_interval,
         .cpu_interval = sr_perfetto_on_cpu_interval,
         .lock = sr_perfetto_on_lock,

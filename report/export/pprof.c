@@ -11,6 +11,8 @@
 #define GZIP_UNKNOWN_SYSTEM 255
 #define FLUSH_BYTES 65536
 #define ONLY_MAPPING 1
+/* Past this many, threads' names are forgotten, and the string table may repeat one. */
+#define MAX_REMEMBERED_NAMES 32768
 
 /* clang-format off */
 enum {
@@ -44,6 +46,8 @@ struct exporter {
     enum sr_profile profile;
     struct sr_totals paths; /* Of the file being read. */
     struct sr_map entries;  /* By id in survey.names. */
+    struct sr_map names;    /* Of the file being read: the index of a thread's name, by its id. */
+    uint64_t string_count;
     struct sr_proto proto, sample;
     z_stream stream;
     FILE *file;
@@ -62,7 +66,7 @@ static bool charge(struct exporter *exporter, const struct path *path, bool coun
 {
     struct figures *figures;
 
-    sr_totals_allow_for(&exporter->paths, path->thread);
+    sr_totals_allow_for(&exporter->paths, sr_replay_thread_count(exporter->survey.replay));
     figures = sr_totals_put(&exporter->paths, path);
     if (figures)
         add_figures(figures, &(struct figures){counts, ns});
@@ -101,6 +105,12 @@ static bool on_sample(void *context, const struct sr_thread *thread, const struc
            !sr_survey_has_cpu(&exporter->survey, event->cpu) || charge(exporter, &path, true, 0);
 }
 
+static uint64_t put_string(struct exporter *exporter, const char *text)
+{
+    sr_proto_text(&exporter->proto, PROFILE_STRING, text);
+    return exporter->string_count++;
+}
+
 /* Adds the text to the profile's string table, if it is new. NULL if memory ran out. */
 static struct entry *entry_of(struct exporter *exporter, const char *text)
 {
@@ -108,10 +118,8 @@ static struct entry *entry_of(struct exporter *exporter, const char *text)
     size_t count = exporter->entries.count;
     struct entry *entry = sr_survey_put(&exporter->survey, &exporter->entries, &id);
 
-    if (entry && exporter->entries.count > count) {
-        entry->index = count;
-        sr_proto_text(&exporter->proto, PROFILE_STRING, text);
-    }
+    if (entry && exporter->entries.count > count)
+        entry->index = put_string(exporter, text);
     return entry;
 }
 
@@ -120,6 +128,21 @@ static uint64_t index_of(struct exporter *exporter, const char *text)
     const struct entry *entry = entry_of(exporter, text);
 
     return entry ? entry->index : 0;
+}
+
+static uint64_t index_of_name(struct exporter *exporter, uint32_t id_in_file)
+{
+    const char *name = sr_dict_string(exporter->survey.input->dict, id_in_file);
+    uint64_t *index;
+
+    if (!name || !*name)
+        return 0;
+    if (exporter->names.count == MAX_REMEMBERED_NAMES)
+        sr_map_clear(&exporter->names);
+    index = sr_survey_put(&exporter->survey, &exporter->names, &id_in_file);
+    if (index && !*index)
+        *index = put_string(exporter, name);
+    return index ? *index : 0;
 }
 
 static void add_location(struct exporter *exporter, const char *function)
@@ -161,19 +184,16 @@ static void add_stack(struct exporter *exporter, uint32_t stack)
         add_location(exporter, label.text);
 }
 
-static void add_label(struct exporter *exporter, const char *key, const char *text, uint32_t number)
+static void add_label(struct exporter *exporter, const char *key, unsigned field, uint64_t value)
 {
     size_t mark = sr_proto_begin(&exporter->sample, SAMPLE_LABEL);
 
     sr_proto_uint(&exporter->sample, LABEL_KEY, index_of(exporter, key));
-    if (text)
-        sr_proto_uint(&exporter->sample, LABEL_TEXT, index_of(exporter, text));
-    else
-        sr_proto_uint(&exporter->sample, LABEL_NUMBER, number);
+    sr_proto_uint(&exporter->sample, field, value);
     sr_proto_end(&exporter->sample, mark);
 }
 
-static void put_sample(struct exporter *exporter, const struct sr_thread *thread,
+static void put_sample(struct exporter *exporter, const struct sr_thread_record *thread,
                        const struct path *path, struct figures figures)
 {
     const struct sr_survey *survey = &exporter->survey;
@@ -194,11 +214,11 @@ static void put_sample(struct exporter *exporter, const struct sr_thread *thread
         add_location(exporter, "[no stack]");
     sr_proto_int(sample, SAMPLE_VALUE, figures.count);
     sr_proto_int(sample, SAMPLE_VALUE, figures.total_ns);
-    add_label(exporter, "thread", sr_replay_thread_name(survey->replay, thread), 0);
-    add_label(exporter, "tid", NULL, thread->tid);
-    add_label(exporter, "state", sr_state_names[path->state], 0);
+    add_label(exporter, "thread", LABEL_TEXT, index_of_name(exporter, thread->name));
+    add_label(exporter, "tid", LABEL_NUMBER, thread->tid);
+    add_label(exporter, "state", LABEL_TEXT, index_of(exporter, sr_state_names[path->state]));
     if (host)
-        add_label(exporter, "host", host, 0);
+        add_label(exporter, "host", LABEL_TEXT, index_of(exporter, host));
     sr_proto_end(sample, mark);
     sr_proto_append(&exporter->proto, sample);
 }
@@ -223,27 +243,30 @@ static bool collect_path(void *context, const void *key, const void *figures, st
 {
     struct exporter *exporter = context;
     const struct path *path = key;
-    const struct sr_thread *thread = sr_replay_thread_at(exporter->survey.replay, path->thread);
+    struct sr_thread_record thread = sr_thread_log_get(&exporter->survey.threads, path->thread);
 
-    if (sr_survey_selects(&exporter->survey, thread))
-        put_sample(exporter, thread, path, *(const struct figures *)figures);
+    if (thread.selected)
+        put_sample(exporter, &thread, path, *(const struct figures *)figures);
     if (exporter->proto.bytes.count >= FLUSH_BYTES)
         flush(exporter, Z_NO_FLUSH);
     return !exporter->proto.failed || sr_fail_memory(err);
 }
 
-static void collect(void *context)
+static bool collect(void *context, struct sr_error *err)
 {
     struct exporter *exporter = context;
     const struct sr_survey *survey = &exporter->survey;
     int64_t wall_ns;
 
-    sr_survey_drain(&exporter->survey, &exporter->paths, collect_path, exporter);
+    sr_map_clear(&exporter->names);
+    if (!sr_totals_drain(&exporter->paths, collect_path, exporter, err))
+        return false;
     if (sr_survey_merges(survey))
-        return;
+        return true;
     sr_proto_int(&exporter->proto, PROFILE_DURATION, survey->input->to_ns - survey->input->from_ns);
     if (sr_wall_time(survey->input->reader, survey->input->from_ns, &wall_ns))
         sr_proto_int(&exporter->proto, PROFILE_TIME, wall_ns);
+    return true;
 }
 
 static void put_type(struct exporter *exporter, const char *name, const char *unit)
@@ -275,9 +298,12 @@ static void put_opening(struct exporter *exporter)
 static bool put_profile(struct exporter *exporter, struct sr_error *err)
 {
     struct sr_survey *survey = &exporter->survey;
-    const struct sr_observer samples = {.context = exporter, .sample = on_sample};
-    const struct sr_observer waits = {
-        .context = exporter, .thread_data_bytes = sizeof(bool), .interval = on_interval};
+    const struct sr_observer samples = {
+        .context = exporter, .sample = on_sample, .gone = sr_survey_log_thread};
+    const struct sr_observer waits = {.context = exporter,
+                                      .thread_data_bytes = sizeof(bool),
+                                      .interval = on_interval,
+                                      .gone = sr_survey_log_thread};
     bool on_cpu = exporter->profile == SR_PROFILE_ON_CPU;
 
     put_opening(exporter);
@@ -300,6 +326,7 @@ bool sr_export_pprof(struct sr_call *call, enum sr_profile profile, FILE *file,
         .profile = profile,
         .paths = SR_TOTALS(struct path, struct figures, add_figures),
         .entries = SR_MAP(uint32_t, struct entry),
+        .names = SR_MAP(uint32_t, uint64_t),
         .file = file,
     };
 
@@ -314,6 +341,7 @@ bool sr_export_pprof(struct sr_call *call, enum sr_profile profile, FILE *file,
     deflateEnd(&exporter.stream);
     sr_survey_close(&exporter.survey);
     sr_map_free(&exporter.entries);
+    sr_map_free(&exporter.names);
     sr_array_free(&exporter.proto.bytes);
     sr_array_free(&exporter.sample.bytes);
     return exported;

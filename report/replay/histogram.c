@@ -167,6 +167,32 @@ void sr_histogram_free(struct sr_histogram *histogram)
     *histogram = (struct sr_histogram){0};
 }
 
+static size_t used_bytes(const struct sr_histogram *histogram)
+{
+    if (!histogram->bucket_count)
+        return (size_t)histogram->count * sizeof(int64_t);
+    return histogram->bucket_count * (histogram->wide ? sizeof(uint64_t) : sizeof(uint16_t));
+}
+
+void sr_histogram_save(const struct sr_histogram *histogram, struct sr_store *store)
+{
+    sr_store_append(store, histogram->cells, used_bytes(histogram));
+}
+
+bool sr_histogram_load(struct sr_histogram *copy, struct sr_store *store, uint64_t offset,
+                       struct sr_error *err)
+{
+    size_t bytes = used_bytes(copy);
+
+    /* Values expect room up to the next power of two. */
+    copy->cells = bytes ? malloc(copy->bucket_count ? bytes : 2 * bytes) : NULL;
+    if (bytes && !copy->cells)
+        return sr_fail_memory(err);
+    if (bytes)
+        sr_store_read(store, offset, copy->cells, bytes);
+    return sr_store_check(store, err);
+}
+
 int64_t sr_histogram_percentile(const struct sr_histogram *histogram, unsigned per_mille)
 {
     uint64_t rank = SR_MAX((histogram->count * per_mille + 999) / 1000, 1), seen = 0;

@@ -4,6 +4,7 @@
 #define SR_REPORT_REPLAY_HISTOGRAM_H
 
 #include "base/error.h"
+#include "report/spill/store.h"
 
 #include <stdint.h>
 
@@ -29,6 +30,12 @@ struct sr_histogram {
 SR_MUST_CHECK bool sr_histogram_add(struct sr_histogram *histogram, int64_t ns);
 SR_MUST_CHECK bool sr_histogram_merge(struct sr_histogram *into, const struct sr_histogram *from);
 void sr_histogram_free(struct sr_histogram *histogram);
+
+/* Appends the cells to a store, which notes any failure. The caller keeps a copy of the struct. */
+void sr_histogram_save(const struct sr_histogram *histogram, struct sr_store *store);
+/* Gives that copy cells of its own, from where they were saved. Free it after a failure too. */
+SR_MUST_CHECK bool sr_histogram_load(struct sr_histogram *copy, struct sr_store *store,
+                                     uint64_t offset, struct sr_error *err);
 
 /* The smallest value that at least `per_mille` thousandths of all do not exceed; 0 if empty. */
 int64_t sr_histogram_percentile(const struct sr_histogram *histogram, unsigned per_mille);

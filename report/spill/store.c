@@ -71,7 +71,7 @@ static struct sr_store_page *fetch(struct sr_store *store, uint64_t number)
 {
     struct sr_store_page **place;
 
-    if (store->error.kind || (!store->pages && !add_places(store)))
+    if (store->error.kind || (!store->page_count && !add_places(store)))
         return NULL;
     while (*(place = place_of(store, number))) {
         if ((*place)->number == number)

@@ -2,7 +2,6 @@
 #include "report/tables/commands.h"
 #include "report/tables/survey.h"
 
-#define NO_THREAD UINT32_MAX
 #define WORK_CLASSES (SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE)
 
 enum kwork_grouping {
@@ -18,8 +17,8 @@ struct kind {
 
 struct report {
     struct sr_survey survey;
-    struct sr_map kinds, rows; /* Of tallies. */
-    bool latency, picks_threads;
+    struct sr_tallies kinds, rows;
+    bool latency, by_cpu, picks_threads;
     enum sr_work_class only_class; /* SR_WORK_NONE for all. */
     const char *only_name;
 };
@@ -69,8 +68,7 @@ static bool is_wanted(const struct report *report, const struct sr_work_run *run
            sr_survey_has_cpu(&report->survey, run->work.cpu);
 }
 
-static bool is_selected(const struct report *report, const char *name,
-                        const struct sr_thread *thread)
+static bool is_selected(const struct report *report, const char *name, bool thread_selected)
 {
     const struct sr_filter *filter = &report->survey.call->filter;
     bool only_names = !filter->tids.count && !filter->tgids.count && !filter->cgroups.count;
@@ -78,8 +76,7 @@ static bool is_selected(const struct report *report, const char *name,
     if (report->only_name && !sr_glob_matches(report->only_name, name))
         return false;
     /* The table has a column called NAME, so --name is expected to match that too. */
-    return sr_survey_selects(&report->survey, thread) ||
-           (only_names && sr_filter_has_name(filter, name));
+    return thread_selected || (only_names && sr_filter_has_name(filter, name));
 }
 
 static bool count_run(void *context, const struct sr_work_run *run)
@@ -89,68 +86,60 @@ static bool count_run(void *context, const struct sr_work_run *run)
     struct sr_window span = span_of(report, run);
     struct kind kind = {work->work_class,
                         work->work_class == SR_WORK_SOFTIRQ ? work->number : work->name, work->cpu,
-                        report->picks_threads && run->thread ? run->thread->index : NO_THREAD};
+                        report->picks_threads ? sr_index_of(run->thread) : SR_NO_THREAD};
     struct sr_tally *tally;
 
     if (!is_wanted(report, run))
         return true;
-    tally = sr_map_put(&report->kinds, &kind);
+    tally = sr_tallies_put(&report->kinds, &kind);
     return tally && sr_tally_add(tally, &report->survey,
                                  report->latency ? span.to_ns - span.from_ns : run->self_ns, span);
 }
 
-static void collect(void *context)
+static bool collect_kind(void *context, const void *key, const void *tally, struct sr_error *err)
 {
     struct report *report = context;
     struct sr_survey *survey = &report->survey;
-    bool by_cpu =
-        sr_call_number(survey->call, "by", sr_survey_merges(survey) ? BY_NAME : BY_CPU) == BY_CPU;
+    const struct kind *kind = key;
+    const struct sr_kernel_work work = {.work_class = (enum sr_work_class)kind->work_class,
+                                        .number = kind->name,
+                                        .name = kind->name};
+    const char *name = sr_replay_work_name(survey->replay, &work);
+    struct kind row = {kind->work_class, sr_survey_text(survey, name),
+                       report->by_cpu ? kind->cpu : SR_NO_CPU, SR_NO_THREAD};
 
-    for (size_t i = 0; i < report->kinds.count; i++) {
-        const struct kind *kind = sr_map_key_at(&report->kinds, i);
-        const struct sr_kernel_work work = {.work_class = (enum sr_work_class)kind->work_class,
-                                            .number = kind->name,
-                                            .name = kind->name};
-        const char *name = sr_replay_work_name(survey->replay, &work);
-        struct kind key = {kind->work_class, sr_survey_text(survey, name),
-                           by_cpu ? kind->cpu : SR_NO_CPU, NO_THREAD};
-
-        if (is_selected(report, name,
-                        kind->thread == NO_THREAD
-                            ? NULL
-                            : sr_replay_thread_at(survey->replay, kind->thread)))
-            sr_tally_move(sr_survey_put(survey, &report->rows, &key),
-                          sr_map_value_at(&report->kinds, i), survey);
-    }
-    sr_tallies_free(&report->kinds);
+    return !is_selected(report, name, sr_survey_selects_index(survey, kind->thread)) ||
+           sr_tallies_add(&report->rows, &row, tally, err);
 }
 
-static bool add_rows(const struct report *report, struct sr_error *err)
+static bool collect(void *context, struct sr_error *err)
 {
-    const struct sr_survey *survey = &report->survey;
+    struct report *report = context;
 
-    for (size_t i = 0; i < report->rows.count; i++) {
-        const struct kind *kind = sr_map_key_at(&report->rows, i);
-        const struct sr_tally *row = sr_map_value_at(&report->rows, i);
-        const struct sr_cell cells[] = {
-            sr_cell_text(sr_work_class_names[kind->work_class]),
-            sr_survey_cell(survey, kind->name),
-            sr_cell_id(kind->cpu),
-            sr_cell_int(row->durations.count),
-            sr_cell_int(row->durations.total_ns),
-            sr_cell_int(sr_tally_mean_ns(row)),
-            sr_cell_int(sr_histogram_percentile(&row->durations, 500)),
-            sr_cell_int(sr_histogram_percentile(&row->durations, 990)),
-            sr_cell_int(row->durations.max_ns),
-            sr_cell_int(row->max_start_ns),
-            sr_cell_int(row->max_end_ns),
-            sr_cell_text(sr_survey_merges(survey) ? row->max_file : NULL),
-        };
+    return sr_tallies_drain(&report->kinds, collect_kind, report, err);
+}
 
-        if (!sr_table_add(survey->table, cells, err))
-            return false;
-    }
-    return true;
+static bool add_row(void *context, const void *key, const void *tally, struct sr_error *err)
+{
+    const struct sr_survey *survey = context;
+    const struct kind *kind = key;
+    const struct sr_tally *row = tally;
+    const struct sr_cell cells[] = {
+        sr_cell_text(sr_work_class_names[kind->work_class]),
+        sr_survey_cell(survey, kind->name),
+        sr_cell_id(kind->cpu),
+        sr_cell_int(row->durations.count),
+        sr_cell_int(row->durations.total_ns),
+        sr_cell_int(sr_tally_mean_ns(row)),
+        sr_cell_int(sr_histogram_percentile(&row->durations, 500)),
+        sr_cell_int(sr_histogram_percentile(&row->durations, 990)),
+        sr_cell_int(row->durations.max_ns),
+        sr_cell_int(row->max_start_ns),
+        sr_cell_int(row->max_end_ns),
+        sr_cell_text(sr_survey_merges(survey) ? row->max_file : NULL),
+    };
+
+    return sr_table_add(survey->table, cells, err);
 }
 
 static bool list_run(void *context, const struct sr_work_run *run)
@@ -171,7 +160,8 @@ static bool list_run(void *context, const struct sr_work_run *run)
         sr_cell_text(name),
     };
 
-    return !is_wanted(report, run) || !is_selected(report, name, run->thread) ||
+    return !is_wanted(report, run) ||
+           !is_selected(report, name, sr_survey_selects(survey, run->thread)) ||
            sr_survey_emit(survey, cells);
 }
 
@@ -200,22 +190,27 @@ static bool run(struct sr_call *call, struct sr_error *err)
                                        .empty = "No kernel work.",
                                        .streams = lists};
     struct report report = {
-        .kinds = SR_MAP(struct kind, struct sr_tally),
-        .rows = SR_MAP(struct kind, struct sr_tally),
+        .kinds = SR_TALLIES(struct kind, struct sr_tally, NULL),
+        .rows = SR_TALLIES(struct kind, struct sr_tally, NULL),
+        .by_cpu = sr_call_number(call, "by", call->files.count > 1 ? BY_NAME : BY_CPU) == BY_CPU,
         .latency = sr_call_has(call, "latency"),
         .picks_threads = sr_filter_picks_threads(&call->filter),
         .only_class = (enum sr_work_class)sr_call_number(call, "class", SR_WORK_NONE),
         .only_name = sr_call_text(call, "work", NULL),
     };
     struct sr_survey *survey = &report.survey;
-    const struct sr_observer observer = {.context = &report, .work = lists ? list_run : count_run};
+    const struct sr_observer observer = {
+        .context = &report,
+        .work = lists ? list_run : count_run,
+        .gone = !lists && report.picks_threads ? sr_survey_log_thread : NULL};
     bool done = sr_survey_open(survey, call, &spec, err);
 
     if (lists)
         done = done && sr_survey_prepare(survey, err) &&
                sr_survey_list(survey, &observer, INT64_MAX, err);
     else
-        done = done && sr_survey_run(survey, &observer, collect, err) && add_rows(&report, err);
+        done = done && sr_survey_run(survey, &observer, collect, err) &&
+               sr_tallies_drain(&report.rows, add_row, survey, err);
     done = done && sr_table_finish(survey->table, err);
     if (done)
         explain_absences(&report);

@@ -13,6 +13,7 @@ struct account {
     bool waiting;
     uint32_t waiting_cpu;
     int64_t waiting_since_ns, waited_ns;
+    uint64_t cells_offset; /* Once its thread is gone. */
 };
 
 struct unfinished {
@@ -24,7 +25,8 @@ struct unfinished {
 
 struct report {
     struct sr_survey survey;
-    struct sr_map rows; /* Of tallies, by group. */
+    struct sr_store accounts, cells; /* Of threads that are gone; the first is by index. */
+    struct sr_tallies rows;          /* By group, unless each is a thread. */
     struct sr_histogram all;
     SR_ARRAY(struct unfinished) unfinished;
     struct sr_json json;
@@ -85,65 +87,91 @@ static bool on_delay(void *context, const struct sr_delay *delay)
                         (struct sr_window){delay->start_ns, delay->end_ns});
 }
 
-static void collect_thread(struct report *report, const struct sr_thread *thread)
+static bool on_gone(void *context, const struct sr_thread *thread)
+{
+    struct report *report = context;
+    struct account *account = thread->data;
+
+    if (account->delays.durations.count || account->waiting) {
+        account->cells_offset = report->cells.size;
+        sr_histogram_save(&account->delays.durations, &report->cells);
+        sr_store_write(&report->accounts, (uint64_t)thread->index * sizeof(*account), account,
+                       sizeof(*account));
+    }
+    sr_histogram_free(&account->delays.durations);
+    return sr_survey_log_thread(&report->survey, thread);
+}
+
+static bool add_row(void *context, const void *key, const void *tally, struct sr_error *err)
+{
+    const struct sr_survey *survey = context;
+    const struct sr_group *group = key;
+    const struct sr_tally *row = tally;
+    const struct sr_cell cells[] = {
+        sr_cell_id(group->tid),
+        sr_cell_id(group->tgid),
+        sr_cell_text(sr_group_name(survey, group)),
+        sr_cell_int(row->durations.count),
+        sr_cell_int(row->durations.total_ns),
+        sr_cell_int(sr_tally_mean_ns(row)),
+        sr_cell_int(sr_histogram_percentile(&row->durations, 500)),
+        sr_cell_int(sr_histogram_percentile(&row->durations, 900)),
+        sr_cell_int(sr_histogram_percentile(&row->durations, 990)),
+        sr_cell_int(sr_histogram_percentile(&row->durations, 999)),
+        sr_cell_int(row->durations.max_ns),
+        sr_cell_int(row->max_start_ns),
+        sr_cell_int(row->max_end_ns),
+        sr_cell_text(sr_survey_merges(survey) ? row->max_file : NULL),
+    };
+
+    return sr_table_add(survey->table, cells, err);
+}
+
+static bool collect_delays(struct report *report, uint32_t index, const struct sr_tally *delays,
+                           struct sr_error *err)
 {
     struct sr_survey *survey = &report->survey;
-    struct account *account = thread->data;
-    bool selected = sr_survey_selects(survey, thread);
-    struct sr_tally *row = NULL;
+    struct sr_group group = sr_survey_group(survey, index, survey->grouping);
 
-    if (selected && account->delays.durations.count) {
-        struct sr_group group = sr_survey_group(survey, thread, survey->grouping);
+    if (!sr_histogram_merge(&report->all, &delays->durations))
+        return sr_fail_memory(err);
+    return survey->grouping == SR_BY_THREAD ? add_row(survey, &group, delays, err)
+                                            : sr_tallies_add(&report->rows, &group, delays, err);
+}
 
-        row = sr_survey_put(survey, &report->rows, &group);
-        survey->out_of_memory |= !sr_histogram_merge(&report->all, &account->delays.durations);
-    }
-    sr_tally_move(row, &account->delays, survey);
-    if (selected && account->waiting) {
-        struct unfinished wait = {sr_survey_group(survey, thread, SR_BY_THREAD),
-                                  account->waiting_cpu, account->waiting_since_ns,
-                                  account->waited_ns, survey->input->path};
+static bool collect_thread(struct report *report, uint32_t index, struct sr_error *err)
+{
+    struct sr_survey *survey = &report->survey;
+    struct account account;
+    struct sr_histogram *durations = &account.delays.durations;
+    bool done;
+
+    sr_store_read(&report->accounts, (uint64_t)index * sizeof(account), &account, sizeof(account));
+    if (!(durations->count || account.waiting) || !sr_survey_selects_index(survey, index))
+        return true;
+    if (account.waiting) {
+        struct unfinished wait = {sr_survey_group(survey, index, SR_BY_THREAD), account.waiting_cpu,
+                                  account.waiting_since_ns, account.waited_ns, survey->input->path};
 
         survey->out_of_memory |= !sr_array_push(&report->unfinished, wait);
     }
+    done = sr_histogram_load(durations, &report->cells, account.cells_offset, err) &&
+           (!durations->count || collect_delays(report, index, &account.delays, err));
+    sr_histogram_free(durations);
+    return done;
 }
 
-static void collect(void *context)
+static bool collect(void *context, struct sr_error *err)
 {
     struct report *report = context;
+    bool done = true;
 
-    for (size_t i = 0; i < sr_replay_thread_count(report->survey.replay); i++)
-        collect_thread(report, sr_replay_thread_at(report->survey.replay, i));
-}
-
-static bool print_rows(const struct report *report, struct sr_error *err)
-{
-    const struct sr_survey *survey = &report->survey;
-
-    for (size_t i = 0; i < report->rows.count; i++) {
-        const struct sr_group *group = sr_map_key_at(&report->rows, i);
-        const struct sr_tally *row = sr_map_value_at(&report->rows, i);
-        const struct sr_cell cells[] = {
-            sr_cell_id(group->tid),
-            sr_cell_id(group->tgid),
-            sr_survey_cell(survey, group->name),
-            sr_cell_int(row->durations.count),
-            sr_cell_int(row->durations.total_ns),
-            sr_cell_int(sr_tally_mean_ns(row)),
-            sr_cell_int(sr_histogram_percentile(&row->durations, 500)),
-            sr_cell_int(sr_histogram_percentile(&row->durations, 900)),
-            sr_cell_int(sr_histogram_percentile(&row->durations, 990)),
-            sr_cell_int(sr_histogram_percentile(&row->durations, 999)),
-            sr_cell_int(row->durations.max_ns),
-            sr_cell_int(row->max_start_ns),
-            sr_cell_int(row->max_end_ns),
-            sr_cell_text(sr_survey_merges(survey) ? row->max_file : NULL),
-        };
-
-        if (!sr_table_add(survey->table, cells, err))
-            return false;
-    }
-    return sr_table_finish(survey->table, err);
+    for (uint32_t i = 0; done && i < sr_replay_totals(report->survey.replay)->threads; i++)
+        done = collect_thread(report, i, err);
+    done = done && sr_store_check(&report->accounts, err);
+    sr_store_free(&report->accounts);
+    sr_store_free(&report->cells);
+    return done;
 }
 
 static bool add_unfinished(const struct report *report, struct sr_table *table,
@@ -155,7 +183,7 @@ static bool add_unfinished(const struct report *report, struct sr_table *table,
         const struct unfinished *wait = &report->unfinished.items[i];
         const struct sr_cell cells[] = {
             sr_cell_id(wait->group.tid),
-            sr_survey_cell(survey, wait->group.name),
+            sr_cell_text(sr_group_name(survey, &wait->group)),
             sr_cell_id(wait->cpu),
             sr_cell_int(wait->start_ns),
             sr_cell_int(wait->waited_ns),
@@ -230,7 +258,8 @@ static bool print(struct report *report, struct sr_error *err)
         sr_call_warn(call, "wakings were not recorded: only delays after a preemption are counted");
     if (call->out.format == SR_FORMAT_JSON) {
         sr_json_object(&report->json, NULL);
-        if (!print_rows(report, err) || !print_other(report, unfinished, add_unfinished, err) ||
+        if (!sr_table_finish(report->survey.table, err) ||
+            !print_other(report, unfinished, add_unfinished, err) ||
             !print_other(report, histogram, add_histogram, err))
             return false;
         sr_json_end(&report->json);
@@ -238,7 +267,7 @@ static bool print(struct report *report, struct sr_error *err)
     }
     if (sr_call_has(call, "histogram"))
         return print_other(report, histogram, add_histogram, err);
-    if (!print_rows(report, err))
+    if (!sr_table_finish(report->survey.table, err))
         return false;
     if (call->out.format == SR_FORMAT_CSV || !report->unfinished.count)
         return true;
@@ -248,18 +277,21 @@ static bool print(struct report *report, struct sr_error *err)
 
 static bool run(struct sr_call *call, struct sr_error *err)
 {
-    struct report report = {.rows = SR_MAP(struct sr_group, struct sr_tally),
+    struct report report = {.rows = SR_TALLIES(struct sr_group, struct sr_tally, NULL),
                             .json.file = call->out.file};
     const struct sr_table_spec spec = {.key = "threads",
                                        .columns = columns,
                                        .sort = "max,tid,name",
                                        .empty = "No delays.",
                                        .json = &report.json};
-    const struct sr_observer observer = {
-        .context = &report, .thread_data_bytes = sizeof(struct account), .delay = on_delay};
+    const struct sr_observer observer = {.context = &report,
+                                         .thread_data_bytes = sizeof(struct account),
+                                         .delay = on_delay,
+                                         .gone = on_gone};
     bool done = sr_survey_open(&report.survey, call, &spec, err) &&
                 sr_survey_choose_grouping(&report.survey, err) &&
-                sr_survey_run(&report.survey, &observer, collect, err) && print(&report, err);
+                sr_survey_run(&report.survey, &observer, collect, err) &&
+                sr_tallies_drain(&report.rows, add_row, &report.survey, err) && print(&report, err);
 
     sr_tallies_free(&report.rows);
     sr_histogram_free(&report.all);

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#define NO_THREAD UINT32_MAX
-
 enum lock_grouping {
     BY_CALLER,
     BY_THREAD,
@@ -22,9 +20,16 @@ struct site {
     uint32_t thread, flags, lock, name, kernel_stack, user_stack;
 };
 
+/* As struct sr_lock_wait, with threads by index. */
+struct wait {
+    uint32_t thread, owner;
+    uint32_t lock, name, flags, kernel_stack, user_stack;
+    bool owner_inferred;
+};
+
 struct waits {
     struct sr_tally tally;
-    struct sr_lock_wait longest;
+    struct wait longest;
     uint64_t unfinished;
 };
 
@@ -73,7 +78,7 @@ struct report {
     struct sr_column columns[SR_COUNT(columns)];
     enum lock_grouping by;
     bool needs_threads;
-    struct sr_map sites, rows;
+    struct sr_tallies sites, rows;
 };
 
 static bool on_lock(void *context, const struct sr_lock_wait *wait)
@@ -81,7 +86,7 @@ static bool on_lock(void *context, const struct sr_lock_wait *wait)
     struct report *report = context;
     int64_t ns = wait->end_ns - wait->start_ns;
     struct site site = {
-        .thread = report->needs_threads && wait->thread ? wait->thread->index : NO_THREAD,
+        .thread = report->needs_threads ? sr_index_of(wait->thread) : SR_NO_THREAD,
         .flags = wait->flags,
         .lock = report->by == BY_LOCK ? wait->lock : 0,
         .name = wait->name,
@@ -95,17 +100,34 @@ static bool on_lock(void *context, const struct sr_lock_wait *wait)
         (wait->finished && wait->start_ns < report->survey.window.from_ns) ||
         !sr_survey_has_cpu(&report->survey, wait->cpu))
         return true;
-    waits = sr_map_put(&report->sites, &site);
+    waits = sr_tallies_put(&report->sites, &site);
     if (!waits)
         return false;
     if (wait->finished ? sr_tally_would_lead(&waits->tally, ns) : !waits->tally.durations.count)
-        waits->longest = *wait;
+        waits->longest = (struct wait){.thread = sr_index_of(wait->thread),
+                                       .owner = sr_index_of(wait->owner),
+                                       .lock = wait->lock,
+                                       .name = wait->name,
+                                       .flags = wait->flags,
+                                       .kernel_stack = wait->kernel_stack,
+                                       .user_stack = wait->user_stack,
+                                       .owner_inferred = wait->owner_inferred};
     waits->unfinished += !wait->finished;
     return !wait->finished || sr_tally_add(&waits->tally, &report->survey, ns,
                                            (struct sr_window){wait->start_ns, wait->end_ns});
 }
 
-static struct description describe(struct report *report, const struct sr_lock_wait *wait)
+static void add_waits(void *into, const void *from, bool leads)
+{
+    struct waits *waits = into;
+    const struct waits *more = from;
+
+    if (leads || !waits->tally.durations.count)
+        waits->longest = more->longest;
+    waits->unfinished += more->unfinished;
+}
+
+static struct description describe(struct report *report, const struct wait *wait)
 {
     struct sr_survey *survey = &report->survey;
     const struct sr_dict *dict = survey->input->dict;
@@ -114,7 +136,8 @@ static struct description describe(struct report *report, const struct sr_lock_w
     struct sr_frame_label label;
 
     return (struct description){
-        .waiter = sr_survey_group(survey, report->by == BY_THREAD ? wait->thread : NULL, threads),
+        .waiter =
+            sr_survey_group(survey, report->by == BY_THREAD ? wait->thread : SR_NO_THREAD, threads),
         .owner = sr_survey_group(survey, wait->owner, threads),
         .owner_inferred = wait->owner_inferred,
         .type = sr_survey_text(survey, sr_lock_type_name(wait->flags)),
@@ -147,34 +170,44 @@ static struct description key_of(enum lock_grouping by, const struct description
     return key;
 }
 
-static void collect(void *context)
+static void add_to_row(void *into, const void *from, bool leads)
 {
-    struct report *report = context;
-    struct sr_survey *survey = &report->survey;
+    struct row *row = into;
+    const struct row *more = from;
 
-    for (size_t i = 0; i < report->sites.count; i++) {
-        struct waits *waits = sr_map_value_at(&report->sites, i);
-        struct description longest, key;
-        struct row *row;
-
-        if (!sr_survey_selects(survey, waits->longest.thread))
-            continue;
-        longest = describe(report, &waits->longest);
-        key = key_of(report->by, &longest);
-        row = sr_survey_put(survey, &report->rows, &key);
-        if (!row)
-            break;
-        if (sr_tally_move(&row->tally, &waits->tally, survey) || !row->longest.type)
-            row->longest = longest;
-        row->unfinished += waits->unfinished;
-    }
-    sr_tallies_free(&report->sites);
+    if (leads || !row->longest.type)
+        row->longest = more->longest;
+    row->unfinished += more->unfinished;
 }
 
-static bool add_row(const struct sr_survey *survey, const struct row *row, struct sr_error *err)
+static bool collect_site(void *context, const void *site, const void *value, struct sr_error *err)
 {
+    struct report *report = context;
+    const struct waits *waits = value;
+    struct row row = {.tally = waits->tally, .unfinished = waits->unfinished};
+    struct description key;
+
+    if (!sr_survey_selects_index(&report->survey, ((const struct site *)site)->thread))
+        return true;
+    row.longest = describe(report, &waits->longest);
+    key = key_of(report->by, &row.longest);
+    return sr_tallies_add(&report->rows, &key, &row, err);
+}
+
+static bool collect(void *context, struct sr_error *err)
+{
+    struct report *report = context;
+
+    return sr_tallies_drain(&report->sites, collect_site, report, err);
+}
+
+static bool add_row(void *context, const void *key, const void *value, struct sr_error *err)
+{
+    const struct sr_survey *survey = context;
+    const struct row *row = value;
     const struct sr_histogram *durations = &row->tally.durations;
     const struct description *longest = &row->longest;
+    const char *owner = sr_group_name(survey, &longest->owner);
     const struct sr_cell cells[] = {
         sr_cell_int(durations->count),
         sr_cell_int(durations->total_ns),
@@ -186,33 +219,35 @@ static bool add_row(const struct sr_survey *survey, const struct row *row, struc
         sr_cell_int(row->unfinished),
         sr_survey_cell(survey, longest->type),
         sr_cell_id(longest->waiter.tid),
-        sr_survey_cell(survey, longest->waiter.name),
+        sr_cell_text(sr_group_name(survey, &longest->waiter)),
         sr_survey_cell(survey, longest->caller),
         sr_cell_int_if(longest->lock != 0, longest->lock),
         sr_survey_cell(survey, longest->name),
         sr_cell_id(longest->owner.tid),
-        sr_survey_cell(survey, longest->owner.name),
-        sr_cell_int_if(longest->owner.name != 0, longest->owner_inferred),
+        sr_cell_text(owner),
+        sr_cell_int_if(owner != NULL, longest->owner_inferred),
         sr_cell_int_if(durations->count != 0, row->tally.max_start_ns),
         sr_cell_text(sr_survey_merges(survey) ? row->tally.max_file : NULL),
         sr_cell_stack(survey->names, longest->kernel_stack),
         sr_cell_stack(survey->names, longest->user_stack),
     };
 
+    (void)key;
     return sr_table_add(survey->table, cells, err);
 }
 
 static bool run(struct sr_call *call, struct sr_error *err)
 {
     struct report report = {.by = (enum lock_grouping)sr_call_number(call, "by", BY_CALLER),
-                            .sites = SR_MAP(struct site, struct waits),
-                            .rows = SR_MAP(struct description, struct row)};
+                            .sites = SR_TALLIES(struct site, struct waits, add_waits),
+                            .rows = SR_TALLIES(struct description, struct row, add_to_row)};
     const struct sr_table_spec spec = {.key = "locks",
                                        .columns = report.columns,
                                        .sort = "total,type,caller",
                                        .text_rows = report.by == BY_STACK ? 10 : 0,
                                        .empty = "No lock contention."};
-    const struct sr_observer observer = {.context = &report, .lock = on_lock};
+    const struct sr_observer observer = {
+        .context = &report, .lock = on_lock, .gone = sr_survey_log_thread};
     bool done;
 
     report.needs_threads = report.by == BY_THREAD || sr_filter_picks_threads(&call->filter);
@@ -223,9 +258,8 @@ static bool run(struct sr_call *call, struct sr_error *err)
            sr_survey_run(&report.survey, &observer, collect, err);
     if (done)
         sr_survey_expect(&report.survey, SR_CLASS_LOCK, "lock waits");
-    for (size_t i = 0; done && i < report.rows.count; i++)
-        done = add_row(&report.survey, sr_map_value_at(&report.rows, i), err);
-    done = done && sr_table_finish(report.survey.table, err);
+    done = done && sr_tallies_drain(&report.rows, add_row, &report.survey, err) &&
+           sr_table_finish(report.survey.table, err);
     sr_tallies_free(&report.rows);
     sr_survey_close(&report.survey);
     return done;

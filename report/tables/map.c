@@ -8,6 +8,7 @@
 #define MARGIN 6 /* A CPU's number. */
 #define MIN_SLOTS 10
 #define MAX_SLOTS 2000
+#define SPARE_SHARES 1024
 
 /* The symbols of the threads that lead the most slots. */
 static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
@@ -15,7 +16,7 @@ static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvw
 
 struct slot {
     int64_t use_ns[SR_USES];
-    const struct sr_thread *thread; /* The selected one that ran longest. */
+    const struct sr_thread *thread; /* The selected one that ran longest; held. */
     int64_t thread_ns;
 };
 
@@ -23,6 +24,7 @@ struct lane {
     struct slot *slots;
     size_t current;
     struct sr_map shares; /* Of the current slot: time by thread index. */
+    size_t kept_shares;   /* By the last pruning. */
 };
 
 struct mark {
@@ -50,20 +52,37 @@ static const struct sr_column columns[] = {
     {0},
 };
 
-static bool add_share(struct lane *lane, size_t index, const struct sr_thread *thread, int64_t ns)
+/* A thread that has been released will add nothing to its share. */
+static void prune_shares(struct lane *lane, const struct sr_replay *replay)
+{
+    for (size_t i = lane->shares.count; i--;) {
+        uint32_t index = *(const uint32_t *)sr_map_key_at(&lane->shares, i);
+
+        if (!sr_replay_thread_of_index(replay, index))
+            sr_map_remove(&lane->shares, &index);
+    }
+    lane->kept_shares = lane->shares.count;
+}
+
+static bool add_share(const struct report *report, struct lane *lane, size_t index,
+                      const struct sr_thread *thread, int64_t ns)
 {
     struct slot *slot = &lane->slots[index];
     int64_t *share_ns;
 
-    if (index != lane->current)
+    if (index != lane->current) {
         sr_map_free(&lane->shares);
+        lane->kept_shares = 0;
+    } else if (lane->shares.count > 2 * lane->kept_shares + SPARE_SHARES) {
+        prune_shares(lane, report->survey.replay);
+    }
     lane->current = index;
     share_ns = sr_map_put(&lane->shares, &thread->index);
     if (!share_ns)
         return false;
     *share_ns += ns;
     if (*share_ns > slot->thread_ns) {
-        slot->thread = thread;
+        sr_thread_assign(&slot->thread, thread);
         slot->thread_ns = *share_ns;
     }
     return true;
@@ -88,7 +107,7 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
 
         lane->slots[index].use_ns[interval->use] += ns;
         if (interval->thread && sr_survey_selects(&report->survey, interval->thread) &&
-            !add_share(lane, index, interval->thread, ns))
+            !add_share(report, lane, index, interval->thread, ns))
             return false;
         from_ns += ns;
     }

@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 
-#define NO_WAKER UINT32_MAX
 #define ALL_STATES SR_STATES
 
 enum view {
@@ -88,7 +87,7 @@ static bool charge(struct report *report, const struct path *path, struct wait *
 {
     struct figures *figures;
 
-    sr_totals_allow_for(&report->paths, path->thread);
+    sr_totals_allow_for(&report->paths, sr_replay_thread_count(report->survey.replay));
     figures = sr_totals_put(&report->paths, path);
     if (!figures)
         return false;
@@ -108,7 +107,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     struct wait *wait = interval->thread->data;
     int64_t ns = sr_window_overlap(report->survey.window, interval->start_ns, interval->end_ns);
     struct path path = {interval->thread->index, interval->kernel_stack, interval->user_stack,
-                        NO_WAKER, SR_CONTEXTS};
+                        SR_NO_THREAD, SR_CONTEXTS};
 
     if (interval->state == SR_RUNNING || interval->state == SR_UNKNOWN) {
         *wait = (struct wait){0};
@@ -121,7 +120,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         if (!wake || interval->state < SR_SLEEPING)
             return true;
         path = (struct path){path.thread, wake->kernel_stack, wake->user_stack,
-                             wake->waker ? wake->waker->index : NO_WAKER, wake->context};
+                             sr_index_of(wake->waker), wake->context};
         /* The user stack under an interrupt is a bystander's. */
         if (wake->context != SR_CONTEXT_TASK)
             path.user_stack = 0;
@@ -133,7 +132,7 @@ static bool on_sample(void *context, const struct sr_thread *thread, const struc
 {
     struct report *report = context;
     struct path path = {thread ? thread->index : 0, event->sample.kernel_stack,
-                        event->sample.user_stack, NO_WAKER, SR_CONTEXTS};
+                        event->sample.user_stack, SR_NO_THREAD, SR_CONTEXTS};
 
     return !thread || !sr_window_holds(report->survey.window, event->time_ns) ||
            !sr_survey_has_cpu(&report->survey, event->cpu) ||
@@ -147,29 +146,26 @@ static bool collect_path(void *context, const void *path_key, const void *totals
     const struct path *path = path_key;
     struct figures figures = *(const struct figures *)totals;
     struct sr_survey *survey = &report->survey;
-    const struct sr_thread *thread = sr_replay_thread_at(survey->replay, path->thread);
-    const struct sr_thread *waker =
-        path->waker == NO_WAKER ? NULL : sr_replay_thread_at(survey->replay, path->waker);
     struct row_key key = {.context = path->context};
 
-    if (!sr_survey_selects(survey, thread))
+    if (!sr_survey_selects_index(survey, path->thread))
         return true;
     if (report->view == ON_CPU)
         figures.total_ns =
             (int64_t)SR_MIN(figures.count, UINT32_MAX) * sr_sample_period_ns(survey->input->header);
-    key.group = sr_survey_group(survey, thread, survey->grouping);
-    key.waker = sr_survey_group(survey, waker, survey->grouping);
+    key.group = sr_survey_group(survey, path->thread, survey->grouping);
+    key.waker = sr_survey_group(survey, path->waker, survey->grouping);
     key.kernel_stack = sr_survey_stack(survey, path->kernel_stack);
     key.user_stack = sr_survey_stack(survey, path->user_stack);
     return sr_totals_add(&report->rows, &key, &figures, err);
 }
 
-static void collect(void *context)
+static bool collect(void *context, struct sr_error *err)
 {
     struct report *report = context;
 
     sr_totals_allow_for(&report->rows, sr_replay_thread_count(report->survey.replay));
-    sr_survey_drain(&report->survey, &report->paths, collect_path, report);
+    return sr_totals_drain(&report->paths, collect_path, report, err);
 }
 
 static const char *main_state(const struct figures *figures)
@@ -193,7 +189,7 @@ static bool add_row(const struct report *report, const struct row_key *key,
         sr_cell_int_if(waits, figures->max_ns),
         sr_cell_id(key->group.tid),
         sr_cell_id(key->group.tgid),
-        sr_survey_cell(survey, key->group.name),
+        sr_cell_text(sr_group_name(survey, &key->group)),
         sr_cell_int_if(queues, figures->state_ns[SR_RUNNABLE]),
         sr_cell_int_if(queues && survey->facts & SR_FACT_THROTTLING,
                        figures->state_ns[SR_THROTTLED]),
@@ -202,7 +198,7 @@ static bool add_row(const struct report *report, const struct row_key *key,
         sr_cell_text(main_state(figures)),
         sr_cell_text(sr_name_at(sr_context_names, key->context)),
         sr_cell_id(key->waker.tid),
-        sr_survey_cell(survey, key->waker.name),
+        sr_cell_text(sr_group_name(survey, &key->waker)),
         sr_cell_text(user ? sr_name_at(sr_stack_status_names, user->status) : NULL),
         sr_cell_text(user ? sr_stack_status_text((enum sr_stack_status)user->status) : NULL),
         sr_cell_stack(survey->names, key->kernel_stack),
@@ -229,8 +225,8 @@ static void fold_row(const struct report *report, const struct row_key *key,
                      const struct figures *figures)
 {
     const struct sr_dict *names = report->survey.names;
-    const char *name = sr_dict_string(names, key->group.name);
-    const char *waker = sr_dict_string(names, key->waker.name);
+    const char *name = sr_group_name(&report->survey, &key->group);
+    const char *waker = sr_group_name(&report->survey, &key->waker);
     FILE *file = report->survey.call->out.file;
 
     sr_put_folded(file, name && *name ? name : "[unnamed]");
@@ -305,9 +301,12 @@ static bool run(struct sr_call *call, struct sr_error *err)
                                        .empty = "No stacks."};
     struct report report = {.paths = SR_TOTALS(struct path, struct figures, add_figures),
                             .rows = SR_TOTALS(struct row_key, struct figures, add_figures)};
-    const struct sr_observer waits = {
-        .context = &report, .thread_data_bytes = sizeof(struct wait), .interval = on_interval};
-    const struct sr_observer samples = {.context = &report, .sample = on_sample};
+    const struct sr_observer waits = {.context = &report,
+                                      .thread_data_bytes = sizeof(struct wait),
+                                      .interval = on_interval,
+                                      .gone = sr_survey_log_thread};
+    const struct sr_observer samples = {
+        .context = &report, .sample = on_sample, .gone = sr_survey_log_thread};
     bool done =
         sr_survey_open(&report.survey, call, &spec, err) && configure(&report, err) &&
         sr_survey_run(&report.survey, report.view == ON_CPU ? &samples : &waits, collect, err) &&

@@ -1,7 +1,8 @@
 #include "report/tables/survey.h"
 
 #include "report/print/frames.h"
-#include "report/replay/select.h"
+
+#include <string.h>
 
 const char *const sr_grouping_names[] = {"thread", "process", "name", "cgroup", NULL};
 
@@ -11,6 +12,7 @@ bool sr_survey_open(struct sr_survey *survey, struct sr_call *call,
     *survey = (struct sr_survey){
         .call = call,
         .names = sr_dict_new(),
+        .threads.filter = &call->filter,
         .merged_frames = SR_MAP(uint32_t, uint32_t),
         .merged_stacks = SR_MAP(uint32_t, uint32_t),
     };
@@ -25,6 +27,7 @@ static void close_file(struct sr_survey *survey)
     sr_input_close(survey->input);
     survey->replay = NULL;
     survey->input = NULL;
+    sr_thread_log_free(&survey->threads);
     sr_map_free(&survey->merged_frames);
     sr_map_free(&survey->merged_stacks);
 }
@@ -69,27 +72,34 @@ static bool open_file(struct sr_survey *survey, size_t index, struct sr_error *e
 bool sr_survey_replay(struct sr_survey *survey, const struct sr_observer *observer,
                       int64_t until_ns, struct sr_error *err)
 {
+    struct sr_observer releasing = *observer;
+
+    releasing.releases_threads = true;
     sr_replay_free(survey->replay);
-    survey->replay = sr_replay_new(survey->input->reader, observer);
+    survey->replay = sr_replay_new(survey->input->reader, &releasing);
     if (!survey->replay)
         return sr_fail_memory(err);
     return sr_replay_run(survey->replay, (struct sr_window){0, until_ns}, err) ||
            sr_fail_within(err, "%s", survey->input->name);
 }
 
+bool sr_survey_log_thread(void *context, const struct sr_thread *thread)
+{
+    struct sr_survey *survey = context;
+
+    return sr_thread_log_add(&survey->threads, survey->replay, thread);
+}
+
 bool sr_survey_run(struct sr_survey *survey, const struct sr_observer *observer,
-                   void (*collect)(void *context), struct sr_error *err)
+                   bool (*collect)(void *context, struct sr_error *err), struct sr_error *err)
 {
     for (size_t i = 0; i < survey->call->files.count; i++) {
-        bool replayed =
-            open_file(survey, i, err) && sr_survey_replay(survey, observer, INT64_MAX, err);
+        bool done = open_file(survey, i, err) && sr_survey_replay(survey, observer, INT64_MAX, err);
 
-        if (survey->replay)
-            collect(observer->context);
+        done = survey->replay && collect(observer->context, err) && done &&
+               sr_store_check(&survey->threads.records, err);
         close_file(survey);
-        if (survey->error.kind)
-            *err = survey->error;
-        if (!replayed || survey->error.kind)
+        if (!done)
             return false;
         if (survey->out_of_memory)
             return sr_fail_memory(err);
@@ -97,26 +107,25 @@ bool sr_survey_run(struct sr_survey *survey, const struct sr_observer *observer,
     return true;
 }
 
+static bool note_if_selected(void *context, const struct sr_thread *thread)
+{
+    struct sr_survey *survey = context;
+
+    return !sr_filter_has_thread(&survey->call->filter, survey->replay, thread) ||
+           sr_thread_set_add(&survey->selected, thread->index);
+}
+
 bool sr_survey_prepare(struct sr_survey *survey, struct sr_error *err)
 {
-    const struct sr_filter *filter = &survey->call->filter;
+    const struct sr_observer look_ahead = {.context = survey, .gone = note_if_selected};
 
     if (sr_survey_merges(survey))
         return sr_fail(err, SR_USAGE, "this listing takes one file, not %zu",
                        survey->call->files.count);
     if (!open_file(survey, 0, err))
         return false;
-    if (!sr_filter_picks_threads(filter))
-        return true;
-    /* A thread can be selected by a name that it takes later. */
-    if (!sr_survey_replay(survey, &(struct sr_observer){0}, INT64_MAX, err))
-        return false;
-    for (size_t i = 0; i < sr_replay_thread_count(survey->replay); i++)
-        if (!sr_array_push(&survey->selected,
-                           sr_filter_has_thread(filter, survey->replay,
-                                                sr_replay_thread_at(survey->replay, i))))
-            return sr_fail_memory(err);
-    return true;
+    return !sr_filter_picks_threads(&survey->call->filter) ||
+           sr_survey_replay(survey, &look_ahead, INT64_MAX, err);
 }
 
 bool sr_survey_list(struct sr_survey *survey, const struct sr_observer *observer, int64_t until_ns,
@@ -140,11 +149,14 @@ bool sr_survey_emit(struct sr_survey *survey, const struct sr_cell *cells)
 
 bool sr_survey_selects(const struct sr_survey *survey, const struct sr_thread *thread)
 {
-    if (!sr_filter_picks_threads(&survey->call->filter))
-        return true;
-    if (thread && thread->index < survey->selected.count)
-        return survey->selected.items[thread->index];
-    return sr_filter_has_thread(&survey->call->filter, survey->replay, thread);
+    return !sr_filter_picks_threads(&survey->call->filter) ||
+           (thread && sr_thread_set_has(&survey->selected, thread->index));
+}
+
+bool sr_survey_selects_index(struct sr_survey *survey, uint32_t index)
+{
+    return !sr_filter_picks_threads(&survey->call->filter) ||
+           (index != SR_NO_THREAD && sr_thread_log_get(&survey->threads, index).selected);
 }
 
 bool sr_survey_expect(const struct sr_survey *survey, uint32_t classes, const char *what)
@@ -166,15 +178,6 @@ void *sr_survey_put(struct sr_survey *survey, struct sr_map *map, const void *ke
 
     survey->out_of_memory |= !value;
     return value;
-}
-
-void sr_survey_drain(struct sr_survey *survey, struct sr_totals *totals, sr_totals_visitor *visit,
-                     void *context)
-{
-    struct sr_error error;
-
-    if (!sr_totals_drain(totals, visit, context, &error))
-        survey->error = error;
 }
 
 uint32_t sr_survey_text(struct sr_survey *survey, const char *text)
@@ -215,26 +218,44 @@ uint32_t sr_survey_stack(struct sr_survey *survey, uint32_t id_in_file)
                                                  frames, stack->depth));
 }
 
-struct sr_group sr_survey_group(struct sr_survey *survey, const struct sr_thread *thread,
-                                enum sr_grouping grouping)
+static void name_group(struct sr_survey *survey, struct sr_group *group, uint32_t id_in_file)
+{
+    const char *name = sr_dict_string(survey->input->dict, id_in_file);
+    size_t size = name ? strlen(name) : 0;
+
+    group->name = size < sizeof(group->short_name) ? SR_SHORT_NAME : sr_survey_text(survey, name);
+    if (size && size < sizeof(group->short_name))
+        memcpy(group->short_name, name, size);
+}
+
+struct sr_group sr_survey_group(struct sr_survey *survey, uint32_t index, enum sr_grouping grouping)
 {
     struct sr_group group = {.tid = SR_NO_TID, .tgid = SR_NO_TID};
+    struct sr_thread_record thread;
 
-    if (!thread)
+    if (index == SR_NO_THREAD)
         return group;
+    thread = sr_thread_log_get(&survey->threads, index);
     if (grouping == SR_BY_CGROUP) {
-        group.name = thread->cgroup ? sr_survey_string(survey, thread->cgroup->path) : 0;
+        group.name = sr_survey_string(survey, thread.cgroup);
         return group;
     }
-    if (grouping == SR_BY_PROCESS && thread->tgid != SR_NO_TID) {
-        thread = thread->leader ? thread->leader : thread;
-        group.serial = thread->index;
-        group.tgid = thread->tgid;
+    if (grouping == SR_BY_PROCESS && thread.tgid != SR_NO_TID) {
+        if (thread.leader_index != SR_NO_THREAD)
+            thread = sr_thread_log_get(&survey->threads, thread.leader_index);
+        group.serial = thread.index;
+        group.tgid = thread.tgid;
     } else if (grouping != SR_BY_NAME) {
-        group = (struct sr_group){thread->index, thread->tid, thread->tgid, 0};
+        group = (struct sr_group){.serial = thread.index, .tid = thread.tid, .tgid = thread.tgid};
     }
-    group.name = sr_survey_text(survey, sr_replay_thread_name(survey->replay, thread));
+    name_group(survey, &group, thread.name);
     return group;
+}
+
+const char *sr_group_name(const struct sr_survey *survey, const struct sr_group *group)
+{
+    return group->name == SR_SHORT_NAME ? group->short_name
+                                        : sr_dict_string(survey->names, group->name);
 }
 
 struct sr_cell sr_cell_tid(const struct sr_thread *thread)
@@ -245,34 +266,4 @@ struct sr_cell sr_cell_tid(const struct sr_thread *thread)
 struct sr_cell sr_cell_thread_name(const struct sr_survey *survey, const struct sr_thread *thread)
 {
     return sr_cell_text(thread ? sr_replay_thread_name(survey->replay, thread) : NULL);
-}
-
-bool sr_tally_move(struct sr_tally *into, struct sr_tally *from, struct sr_survey *survey)
-{
-    bool leads = into && from->durations.count &&
-                 (sr_tally_would_lead(into, from->durations.max_ns) ||
-                  (from->durations.max_ns == into->durations.max_ns &&
-                   from->max_file == into->max_file && from->max_start_ns < into->max_start_ns));
-
-    if (into && !into->durations.count) {
-        *into = *from;
-        *from = (struct sr_tally){0};
-        return leads;
-    }
-    if (leads) {
-        into->max_start_ns = from->max_start_ns;
-        into->max_end_ns = from->max_end_ns;
-        into->max_file = from->max_file;
-    }
-    if (into && !sr_histogram_merge(&into->durations, &from->durations))
-        survey->out_of_memory = true;
-    sr_histogram_free(&from->durations);
-    return leads;
-}
-
-void sr_tallies_free(struct sr_map *map)
-{
-    for (size_t i = 0; i < map->count; i++)
-        sr_histogram_free(&((struct sr_tally *)sr_map_value_at(map, i))->durations);
-    sr_map_free(map);
 }

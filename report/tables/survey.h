@@ -5,9 +5,9 @@
 #include "base/map.h"
 #include "report/input/input.h"
 #include "report/print/table.h"
-#include "report/replay/histogram.h"
-#include "report/replay/replay.h"
-#include "report/spill/totals.h"
+#include "report/replay/select.h"
+#include "report/replay/thread_log.h"
+#include "report/tables/tallies.h"
 
 enum sr_grouping {
     SR_BY_THREAD,
@@ -24,11 +24,17 @@ extern const char *const sr_grouping_names[];
         .help = "What a row stands for (default: thread; with several files, name)" \
     }
 
+#define SR_SHORT_NAME_BYTES 16 /* As the kernel's. */
+#define SR_SHORT_NAME UINT32_MAX
+
 /* What a row stands for. It has no padding, so it can be part of a map's key. */
 struct sr_group {
     uint32_t serial;    /* Tells apart the holders of one tid. */
     uint32_t tid, tgid; /* SR_NO_TID if the group has no one such id. */
-    uint32_t name;
+    /* A name that fits is here, so that a million of them need not be in memory. See sr_group_name.
+     */
+    char short_name[SR_SHORT_NAME_BYTES];
+    uint32_t name; /* In the survey's names, or SR_SHORT_NAME. */
 };
 
 struct sr_survey {
@@ -44,10 +50,11 @@ struct sr_survey {
     struct sr_replay *replay;
     struct sr_window window;
     struct sr_map merged_frames, merged_stacks;
-    SR_ARRAY(bool) selected; /* By thread index, for a listing that has filters. */
+    struct sr_thread_log threads; /* For `collect`. */
+    sr_thread_set selected;       /* For a listing that has filters. */
 
     struct sr_table *table;
-    struct sr_error error; /* Why a listing or `collect` stopped, if its kind is set. */
+    struct sr_error error; /* Why a listing stopped, if its kind is set. */
 };
 
 /* Opens the table too, unless `spec` is NULL. Close the survey whether or not this succeeds. */
@@ -58,9 +65,14 @@ void sr_survey_close(struct sr_survey *survey);
 SR_MUST_CHECK bool sr_survey_choose_grouping(struct sr_survey *survey, struct sr_error *err);
 
 /* Replays each file whole, since later events can change what the window held. After each it
- * calls `collect` with the observer's context; also after a failure, so that it can free. */
+ * calls `collect` with the observer's context; also after a failure, which it may explain better.
+ * Every replay here releases threads, so `collect` finds them in the log,
+ * for which the observer's `gone` must be sr_survey_log_thread, or call it. */
 SR_MUST_CHECK bool sr_survey_run(struct sr_survey *survey, const struct sr_observer *observer,
-                                 void (*collect)(void *context), struct sr_error *err);
+                                 bool (*collect)(void *context, struct sr_error *err),
+                                 struct sr_error *err);
+/* The context is the survey, or begins with it. */
+bool sr_survey_log_thread(void *context, const struct sr_thread *thread);
 
 /* For reports of one file that must know, while they read, which threads the filters select.
  * Preparing opens the file, and reads it once if there are such filters. */
@@ -73,8 +85,10 @@ SR_MUST_CHECK bool sr_survey_list(struct sr_survey *survey, const struct sr_obse
 /* Stops the listing on a failed write, and when --top rows are out. Always true. */
 bool sr_survey_emit(struct sr_survey *survey, const struct sr_cell *cells);
 
-/* In `collect`, or after sr_survey_prepare. NULL stands for an idle CPU. */
+/* After sr_survey_prepare. NULL stands for an idle CPU. */
 bool sr_survey_selects(const struct sr_survey *survey, const struct sr_thread *thread);
+/* In `collect`. Here and below, SR_NO_THREAD stands for an idle CPU. */
+bool sr_survey_selects_index(struct sr_survey *survey, uint32_t index);
 /* Warns, and returns false, if no file has any of those classes. */
 bool sr_survey_expect(const struct sr_survey *survey, uint32_t classes, const char *what);
 
@@ -82,11 +96,13 @@ bool sr_survey_expect(const struct sr_survey *survey, uint32_t classes, const ch
 uint32_t sr_survey_text(struct sr_survey *survey, const char *text);
 uint32_t sr_survey_string(struct sr_survey *survey, uint32_t id_in_file);
 uint32_t sr_survey_stack(struct sr_survey *survey, uint32_t id_in_file);
-struct sr_group sr_survey_group(struct sr_survey *survey, const struct sr_thread *thread,
+
+/* In `collect`. */
+struct sr_group sr_survey_group(struct sr_survey *survey, uint32_t index,
                                 enum sr_grouping grouping);
-/* For `collect`: sr_totals_drain, which notes a failure. */
-void sr_survey_drain(struct sr_survey *survey, struct sr_totals *totals, sr_totals_visitor *visit,
-                     void *context);
+/* NULL for the group of no thread, or of no cgroup. It may point into the group. */
+const char *sr_group_name(const struct sr_survey *survey, const struct sr_group *group);
+
 /* sr_map_put, which notes when memory runs out. */
 void *sr_survey_put(struct sr_survey *survey, struct sr_map *map, const void *key);
 
@@ -115,21 +131,9 @@ static inline struct sr_cell sr_cell_id(uint32_t id)
 struct sr_cell sr_cell_tid(const struct sr_thread *thread);
 struct sr_cell sr_cell_thread_name(const struct sr_survey *survey, const struct sr_thread *thread);
 
-/* Durations, and when the longest was; of equals, the first. Zeroed, it is empty. */
-struct sr_tally {
-    struct sr_histogram durations;
-    int64_t max_start_ns, max_end_ns; /* From the start of its trace. */
-    const char *max_file;
-};
-
-/* Empties `from`. `into` may be NULL. Returns whether `from` had the longest. */
-bool sr_tally_move(struct sr_tally *into, struct sr_tally *from, struct sr_survey *survey);
-/* For a map whose values begin with a tally. */
-void sr_tallies_free(struct sr_map *map);
-
-static inline bool sr_tally_would_lead(const struct sr_tally *tally, int64_t duration_ns)
+static inline uint32_t sr_index_of(const struct sr_thread *thread)
 {
-    return !tally->durations.count || duration_ns > tally->durations.max_ns;
+    return thread ? thread->index : SR_NO_THREAD;
 }
 
 /* False if memory ran out. */
@@ -142,11 +146,6 @@ static inline bool sr_tally_add(struct sr_tally *tally, const struct sr_survey *
         tally->max_file = survey->input->path;
     }
     return sr_histogram_add(&tally->durations, duration_ns);
-}
-
-static inline int64_t sr_tally_mean_ns(const struct sr_tally *tally)
-{
-    return tally->durations.total_ns / (int64_t)SR_MAX(tally->durations.count, 1);
 }
 
 #endif

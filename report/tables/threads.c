@@ -22,17 +22,10 @@ struct account {
     bool on_chosen_cpu;
 };
 
-struct row {
-    int64_t figures[FIGURES];
-    /* Only for a row of one thread. */
-    bool has_attributes;
-    int32_t priority;
-    uint32_t policy, affinity, cgroup, parent_tid;
-};
-
 struct report {
     struct sr_survey survey;
-    struct sr_map rows;
+    struct sr_store figures; /* Of each thread by index; zeros for one that has no row. */
+    struct sr_totals rows;   /* Of several threads each. */
 };
 
 static const struct sr_column columns[] = {
@@ -111,46 +104,20 @@ static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
     return true;
 }
 
-static void describe(struct sr_survey *survey, const struct sr_thread *thread, struct row *row)
+static bool on_gone(void *context, const struct sr_thread *thread)
 {
-    row->parent_tid = thread->parent_tid;
-    row->has_attributes = thread->has_attributes;
-    row->priority = thread->priority;
-    row->policy = thread->policy;
-    row->affinity = sr_survey_string(survey, thread->affinity);
-    row->cgroup = thread->cgroup ? sr_survey_string(survey, thread->cgroup->path) : 0;
-}
-
-static void collect_thread(struct report *report, const struct sr_thread *thread)
-{
+    struct report *report = context;
     struct sr_survey *survey = &report->survey;
     struct account *account = thread->data;
     int64_t *figures = account->figures;
-    struct sr_group group;
-    struct row *row;
 
     figures[LIFETIME] = sr_window_overlap(survey->window, thread->start_ns, thread->end_ns);
     figures[THREADS] = 1;
-    if (!(figures[LIFETIME] || figures[VOLUNTARY] || figures[INVOLUNTARY]) ||
-        (survey->call->filter.cpus.count && !account->on_chosen_cpu) ||
-        !sr_survey_selects(survey, thread))
-        return;
-    group = sr_survey_group(survey, thread, survey->grouping);
-    row = sr_survey_put(survey, &report->rows, &group);
-    if (!row)
-        return;
-    for (size_t i = 0; i < FIGURES; i++)
-        row->figures[i] = sr_add_ns(row->figures[i], figures[i]);
-    if (survey->grouping == SR_BY_THREAD)
-        describe(survey, thread, row);
-}
-
-static void collect(void *context)
-{
-    struct report *report = context;
-
-    for (size_t i = 0; i < sr_replay_thread_count(report->survey.replay); i++)
-        collect_thread(report, sr_replay_thread_at(report->survey.replay, i));
+    if ((figures[LIFETIME] || figures[VOLUNTARY] || figures[INVOLUNTARY]) &&
+        (!survey->call->filter.cpus.count || account->on_chosen_cpu))
+        sr_store_write(&report->figures, (uint64_t)thread->index * sizeof(account->figures),
+                       figures, sizeof(account->figures));
+    return sr_survey_log_thread(survey, thread);
 }
 
 static const char *policy_name(uint32_t policy)
@@ -163,59 +130,93 @@ static const char *policy_name(uint32_t policy)
 }
 
 /* Null if it was not recorded. */
-static struct sr_cell fact(const struct row *row, size_t figure, uint32_t recorded)
+static struct sr_cell fact(const int64_t *figures, size_t figure, uint32_t recorded)
 {
-    return sr_cell_int_if(recorded || row->figures[figure], row->figures[figure]);
+    return sr_cell_int_if(recorded || figures[figure], figures[figure]);
 }
 
+/* `thread` is NULL unless a row stands for one. */
 static bool add_row(const struct sr_survey *survey, const struct sr_group *group,
-                    const struct row *row, struct sr_error *err)
+                    const int64_t *figures, const struct sr_thread_record *thread,
+                    struct sr_error *err)
 {
-    const int64_t *figures = row->figures;
-    bool single = survey->grouping == SR_BY_THREAD;
+    const struct sr_dict *dict = thread ? survey->input->dict : NULL;
+    bool has_attributes = thread && thread->has_attributes;
     const struct sr_cell cells[] = {
         sr_cell_id(group->tid),
         sr_cell_id(group->tgid),
-        sr_survey_cell(survey, group->name),
-        sr_cell_int_if(!single, figures[THREADS]),
+        sr_cell_text(sr_group_name(survey, group)),
+        sr_cell_int_if(!thread, figures[THREADS]),
         sr_cell_int(figures[LIFETIME]),
         sr_cell_int(figures[SR_RUNNING]),
         sr_cell_int(figures[SR_RUNNABLE]),
-        fact(row, SR_THROTTLED, survey->facts & SR_FACT_THROTTLING),
+        fact(figures, SR_THROTTLED, survey->facts & SR_FACT_THROTTLING),
         sr_cell_int(figures[SR_SLEEPING]),
         sr_cell_int(figures[SR_BLOCKED]),
         sr_cell_int(figures[SR_UNKNOWN]),
-        fact(row, VOLUNTARY, survey->classes & SR_CLASS_SCHED),
-        fact(row, INVOLUNTARY, survey->classes & SR_CLASS_SCHED),
-        fact(row, MIGRATIONS, survey->facts & SR_FACT_MIGRATIONS),
-        fact(row, IRQ, survey->classes & SR_CLASS_IRQ),
-        fact(row, SOFTIRQ, survey->classes & SR_CLASS_SOFTIRQ),
-        fact(row, IOWAIT, survey->facts & SR_FACT_IOWAIT),
-        fact(row, INFERRED, survey->facts & SR_FACT_THROTTLING),
-        sr_cell_id(single ? row->parent_tid : SR_NO_TID),
-        sr_cell_int_if(row->has_attributes, row->priority),
-        sr_cell_text(row->has_attributes ? policy_name(row->policy) : NULL),
-        sr_survey_cell(survey, row->affinity),
-        sr_survey_cell(survey, row->cgroup),
+        fact(figures, VOLUNTARY, survey->classes & SR_CLASS_SCHED),
+        fact(figures, INVOLUNTARY, survey->classes & SR_CLASS_SCHED),
+        fact(figures, MIGRATIONS, survey->facts & SR_FACT_MIGRATIONS),
+        fact(figures, IRQ, survey->classes & SR_CLASS_IRQ),
+        fact(figures, SOFTIRQ, survey->classes & SR_CLASS_SOFTIRQ),
+        fact(figures, IOWAIT, survey->facts & SR_FACT_IOWAIT),
+        fact(figures, INFERRED, survey->facts & SR_FACT_THROTTLING),
+        sr_cell_id(thread ? thread->parent_tid : SR_NO_TID),
+        has_attributes ? sr_cell_int(thread->priority) : sr_cell_null(),
+        sr_cell_text(has_attributes ? policy_name(thread->policy) : NULL),
+        sr_cell_text(thread ? sr_dict_string(dict, thread->affinity) : NULL),
+        sr_cell_text(thread ? sr_dict_string(dict, thread->cgroup) : NULL),
     };
 
     return sr_table_add(survey->table, cells, err);
 }
 
-static bool print(const struct report *report, struct sr_error *err)
+static void add_figures(void *sum, const void *part)
 {
-    for (size_t i = 0; i < report->rows.count; i++)
-        if (!add_row(&report->survey, sr_map_key_at(&report->rows, i),
-                     sr_map_value_at(&report->rows, i), err))
-            return false;
-    return sr_table_finish(report->survey.table, err);
+    for (size_t i = 0; i < FIGURES; i++)
+        sr_totals_add_ns((int64_t *)sum + i, (const int64_t *)part + i);
+}
+
+static bool collect_thread(struct report *report, uint32_t index, struct sr_error *err)
+{
+    struct sr_survey *survey = &report->survey;
+    struct sr_thread_record thread;
+    struct sr_group group;
+    int64_t figures[FIGURES];
+
+    sr_store_read(&report->figures, (uint64_t)index * sizeof(figures), figures, sizeof(figures));
+    if (!figures[THREADS] || !sr_survey_selects_index(survey, index))
+        return true;
+    group = sr_survey_group(survey, index, survey->grouping);
+    if (survey->grouping != SR_BY_THREAD)
+        return sr_totals_add(&report->rows, &group, figures, err);
+    thread = sr_thread_log_get(&survey->threads, index);
+    return add_row(survey, &group, figures, &thread, err);
+}
+
+static bool collect(void *context, struct sr_error *err)
+{
+    struct report *report = context;
+    bool done = true;
+
+    sr_totals_allow_for(&report->rows, sr_replay_thread_count(report->survey.replay));
+    for (uint32_t i = 0; done && i < sr_replay_totals(report->survey.replay)->threads; i++)
+        done = collect_thread(report, i, err);
+    done = done && sr_store_check(&report->figures, err);
+    sr_store_free(&report->figures);
+    return done;
+}
+
+static bool add_group(void *survey, const void *group, const void *figures, struct sr_error *err)
+{
+    return add_row(survey, group, figures, NULL, err);
 }
 
 static bool run(struct sr_call *call, struct sr_error *err)
 {
     const struct sr_table_spec spec = {
         .key = "threads", .columns = columns, .sort = "running,tid,name", .empty = "No threads."};
-    struct report report = {.rows = SR_MAP(struct sr_group, struct row)};
+    struct report report = {.rows = SR_TOTALS(struct sr_group, int64_t[FIGURES], add_figures)};
     const struct sr_observer observer = {
         .context = &report,
         .thread_data_bytes = sizeof(struct account),
@@ -223,12 +224,15 @@ static bool run(struct sr_call *call, struct sr_error *err)
         .handover = on_handover,
         .migration = on_migration,
         .interrupt = on_interrupt,
+        .gone = on_gone,
     };
     bool done = sr_survey_open(&report.survey, call, &spec, err) &&
                 sr_survey_choose_grouping(&report.survey, err) &&
-                sr_survey_run(&report.survey, &observer, collect, err) && print(&report, err);
+                sr_survey_run(&report.survey, &observer, collect, err) &&
+                sr_totals_drain(&report.rows, add_group, &report.survey, err) &&
+                sr_table_finish(report.survey.table, err);
 
-    sr_map_free(&report.rows);
+    sr_totals_free(&report.rows);
     sr_survey_close(&report.survey);
     return done;
 }

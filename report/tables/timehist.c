@@ -13,7 +13,7 @@ struct turn {
     bool timer;
     enum sr_state wait_state;
     enum sr_context context;
-    const struct sr_thread *waker;
+    const struct sr_thread *waker; /* Held. */
     uint32_t kernel_stack, user_stack;
     int64_t wait_ns, delay_ns, run_ns;
 };
@@ -47,6 +47,19 @@ struct report {
     int64_t named_until_ns; /* When to look ahead again for frames' names. */
 };
 
+static void reset(struct turn *turn)
+{
+    sr_thread_drop(turn->waker);
+    *turn = (struct turn){0};
+}
+
+static bool on_gone(void *context, const struct sr_thread *thread)
+{
+    (void)context;
+    reset(thread->data);
+    return true;
+}
+
 static void note_wait(struct turn *turn, const struct sr_interval *interval)
 {
     turn->doubtful |= (interval->flags & SR_INTERVAL_FOUND) != 0;
@@ -67,13 +80,14 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         turn->run_ns = interval->end_ns - interval->since_ns;
         turn->has_run = !(interval->flags & SR_INTERVAL_FOUND);
     } else if (interval->state == SR_UNKNOWN) {
-        *turn = (struct turn){.doubtful = true};
+        reset(turn);
+        turn->doubtful = true;
     } else {
         note_wait(turn, interval);
     }
     if (interval->wake) {
         turn->has_wake = true;
-        turn->waker = interval->wake->waker;
+        sr_thread_assign(&turn->waker, interval->wake->waker);
         turn->context = interval->wake->context;
         turn->timer = interval->wake->timer;
     }
@@ -163,7 +177,7 @@ static bool on_handover(void *context, const struct sr_handover *handover)
         read_names(report, handover->event->time_ns);
         emit(survey, handover, turn);
     }
-    *turn = (struct turn){0};
+    reset(turn);
     return true;
 }
 
@@ -190,6 +204,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
         .delay = on_delay,
         .cpu_interval = on_cpu_interval,
         .handover = on_handover,
+        .gone = on_gone,
     };
     bool done;
 

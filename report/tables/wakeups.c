@@ -3,8 +3,6 @@
 #include "report/tables/commands.h"
 #include "report/tables/survey.h"
 
-#define NO_WAKER UINT32_MAX
-
 /* While reading: threads by index, and ids of the file. */
 struct cause {
     uint32_t thread, waker;
@@ -24,6 +22,7 @@ struct figures {
 
 struct report {
     struct sr_survey survey;
+    bool filters_waker;
     struct sr_totals causes, rows;
 };
 
@@ -63,14 +62,14 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         !sr_survey_has_cpu(&report->survey, wake->cpu))
         return true;
     cause = (struct cause){.thread = interval->thread->index,
-                           .waker = wake->waker ? wake->waker->index : NO_WAKER,
+                           .waker = sr_index_of(wake->waker),
                            .context = (uint8_t)wake->context,
                            .timer = wake->timer,
                            .source_class = (uint8_t)wake->source.work_class};
     if (cause.source_class != SR_WORK_NONE)
         cause.source =
             cause.source_class == SR_WORK_SOFTIRQ ? wake->source.number : wake->source.name;
-    sr_totals_allow_for(&report->causes, cause.thread);
+    sr_totals_allow_for(&report->causes, sr_replay_thread_count(report->survey.replay));
     figures = sr_totals_put(&report->causes, &cause);
     if (!figures)
         return false;
@@ -87,29 +86,26 @@ static bool collect_cause(void *context, const void *cause_key, const void *figu
     struct report *report = context;
     const struct cause *cause = cause_key;
     struct sr_survey *survey = &report->survey;
-    const struct sr_thread *thread = sr_replay_thread_at(survey->replay, cause->thread);
-    const struct sr_thread *waker =
-        cause->waker == NO_WAKER ? NULL : sr_replay_thread_at(survey->replay, cause->waker);
     const struct sr_kernel_work source = {.work_class = (enum sr_work_class)cause->source_class,
                                           .number = cause->source,
                                           .name = cause->source};
     struct row_key key = {.context = cause->context, .timer = cause->timer};
 
-    if (!sr_survey_selects(survey, sr_call_has(survey->call, "waker") ? waker : thread))
+    if (!sr_survey_selects_index(survey, report->filters_waker ? cause->waker : cause->thread))
         return true;
-    key.group = sr_survey_group(survey, thread, survey->grouping);
-    key.waker = sr_survey_group(survey, waker, survey->grouping);
+    key.group = sr_survey_group(survey, cause->thread, survey->grouping);
+    key.waker = sr_survey_group(survey, cause->waker, survey->grouping);
     if (source.work_class != SR_WORK_NONE)
         key.source = sr_survey_text(survey, sr_replay_work_name(survey->replay, &source));
     return sr_totals_add(&report->rows, &key, figures, err);
 }
 
-static void collect(void *context)
+static bool collect(void *context, struct sr_error *err)
 {
     struct report *report = context;
 
     sr_totals_allow_for(&report->rows, sr_replay_thread_count(report->survey.replay));
-    sr_survey_drain(&report->survey, &report->causes, collect_cause, report);
+    return sr_totals_drain(&report->causes, collect_cause, report, err);
 }
 
 static bool add_row(void *context, const void *row_key, const void *totals, struct sr_error *err)
@@ -117,14 +113,14 @@ static bool add_row(void *context, const void *row_key, const void *totals, stru
     const struct sr_survey *survey = context;
     const struct row_key *key = row_key;
     const struct figures *figures = totals;
-    const char *waker = sr_dict_string(survey->names, key->waker.name);
+    const char *waker = sr_group_name(survey, &key->waker);
     const char *source = sr_dict_string(survey->names, key->source);
     const char *who = key->timer ? "a timer" : waker;
     char both[256];
     const struct sr_cell cells[] = {
         sr_cell_id(key->group.tid),
         sr_cell_id(key->group.tgid),
-        sr_survey_cell(survey, key->group.name),
+        sr_cell_text(sr_group_name(survey, &key->group)),
         sr_cell_int(figures->count),
         sr_cell_int(figures->slept_ns),
         sr_cell_text(sr_name_at(sr_context_names, key->context)),
@@ -146,9 +142,11 @@ static bool run(struct sr_call *call, struct sr_error *err)
 {
     const struct sr_table_spec spec = {
         .key = "wakeups", .columns = columns, .sort = "count,tid,name", .empty = "No wakeups."};
-    struct report report = {.causes = SR_TOTALS(struct cause, struct figures, add_figures),
+    struct report report = {.filters_waker = sr_call_has(call, "waker"),
+                            .causes = SR_TOTALS(struct cause, struct figures, add_figures),
                             .rows = SR_TOTALS(struct row_key, struct figures, add_figures)};
-    const struct sr_observer observer = {.context = &report, .interval = on_interval};
+    const struct sr_observer observer = {
+        .context = &report, .interval = on_interval, .gone = sr_survey_log_thread};
     bool done = sr_survey_open(&report.survey, call, &spec, err) &&
                 sr_survey_choose_grouping(&report.survey, err) &&
                 sr_survey_run(&report.survey, &observer, collect, err);
