@@ -87,33 +87,85 @@ static size_t identity_bytes(enum sr_definition_kind kind, size_t size)
     return kind == SR_DEFINE_FRAME ? offsetof(struct sr_frame, name) : size;
 }
 
+static uint32_t find(const struct sr_dict *dict, enum sr_definition_kind kind, uint64_t hash,
+                     const void *content, size_t size)
+{
+    const uint32_t *known = sr_map_find(&dict->tables[kind].by_hash, &hash);
+    const struct sr_entry *entry = known ? sr_dict_entry(dict, kind, *known) : NULL;
+
+    if (!entry || entry->size != size ||
+        memcmp(entry->content, content, identity_bytes(kind, size)) != 0)
+        return 0;
+    return *known;
+}
+
+/* Of two that collide, the newer takes the hash. The cost is a second id for the older. */
+static uint32_t add_new(struct sr_dict *dict, enum sr_definition_kind kind, uint64_t hash,
+                        const void *content, size_t size)
+{
+    struct sr_dict_table *table = &dict->tables[kind];
+    const struct sr_dict_meter *meter = &dict->meter;
+    struct sr_entry *entry;
+    uint32_t *known;
+
+    if (table->last_id == UINT32_MAX ||
+        (meter->charge && !meter->charge(meter->context, dict->owner, size)))
+        return 0;
+    known = sr_map_put(&table->by_hash, &hash);
+    entry = known ? sr_dict_define(dict, kind, table->last_id + 1, content, size) : NULL;
+    if (entry) {
+        entry->owner = dict->owner;
+        return *known = table->last_id;
+    }
+    if (meter->refund)
+        meter->refund(meter->context, dict->owner, size);
+    return 0;
+}
+
 static uint32_t add(struct sr_dict *dict, enum sr_definition_kind kind, const void *content,
                     size_t size)
 {
-    struct sr_dict_table *table = &dict->tables[kind];
     uint64_t hash = sr_hash_bytes(content, identity_bytes(kind, size));
-    uint32_t *known = sr_map_put(&table->by_hash, &hash);
-    struct sr_entry *entry = known ? sr_dict_entry(dict, kind, *known) : NULL;
+    uint32_t id = find(dict, kind, hash, content, size);
 
-    if (!known)
-        return 0;
-    /* Of two that collide, the newer takes the hash. The cost is a second id for the older. */
-    if (!entry || entry->size != size ||
-        memcmp(entry->content, content, identity_bytes(kind, size)) != 0) {
-        if (table->last_id == UINT32_MAX)
-            return 0;
-        entry = sr_dict_define(dict, kind, table->last_id + 1, content, size);
-        if (!entry)
-            return 0;
-        *known = table->last_id;
-    }
-    sr_dict_keep(dict, kind, *known);
-    return *known;
+    if (!id)
+        id = add_new(dict, kind, hash, content, size);
+    sr_dict_keep(dict, kind, id);
+    return id;
+}
+
+void sr_dict_set_meter(struct sr_dict *dict, struct sr_dict_meter meter)
+{
+    dict->meter = meter;
+}
+
+void sr_dict_set_owner(struct sr_dict *dict, uint32_t owner)
+{
+    dict->owner = owner;
+}
+
+uint32_t sr_dict_owner(const struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id)
+{
+    const struct sr_entry *entry = sr_dict_entry(dict, kind, id);
+
+    return entry ? entry->owner : 0;
+}
+
+static size_t string_bytes(const char *text, size_t max_bytes)
+{
+    return strnlen(text, SR_MIN(max_bytes, SR_MAX_STRING_BYTES));
 }
 
 uint32_t sr_dict_add_string(struct sr_dict *dict, const char *text, size_t max_bytes)
 {
-    return add(dict, SR_DEFINE_STRING, text, strnlen(text, SR_MIN(max_bytes, SR_MAX_STRING_BYTES)));
+    return add(dict, SR_DEFINE_STRING, text, string_bytes(text, max_bytes));
+}
+
+uint32_t sr_dict_find_string(const struct sr_dict *dict, const char *text, size_t max_bytes)
+{
+    size_t size = string_bytes(text, max_bytes);
+
+    return find(dict, SR_DEFINE_STRING, sr_hash_bytes(text, size), text, size);
 }
 
 uint32_t sr_dict_add_module(struct sr_dict *dict, const struct sr_module *module)
@@ -232,6 +284,13 @@ void sr_dict_keep(struct sr_dict *dict, enum sr_definition_kind kind, uint32_t i
     keep(dict, kind, id);
 }
 
+bool sr_dict_is_kept(const struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id)
+{
+    const struct sr_entry *entry = sr_dict_entry(dict, kind, id);
+
+    return entry && entry->kept_in == dict->sweep;
+}
+
 void sr_dict_sweep(struct sr_dict *dict)
 {
     for (int kind = 0; kind < SR_DEFINITION_KINDS; kind++) {
@@ -247,6 +306,8 @@ void sr_dict_sweep(struct sr_dict *dict)
             hash = sr_hash_bytes(entry->content, identity_bytes(kind, entry->size));
             sr_map_remove(&table->by_hash, &hash);
             sr_map_remove(&table->by_id, &id);
+            if (dict->meter.refund)
+                dict->meter.refund(dict->meter.context, entry->owner, entry->size);
             free(entry);
         }
     }

@@ -80,13 +80,30 @@ struct sr_dict;
 struct sr_dict *sr_dict_new(void);
 void sr_dict_free(struct sr_dict *dict);
 
-/* Each returns the id, or 0 if memory ran out. Text ends at its first NUL or at
- * SR_MAX_STRING_BYTES, and a stack is truncated to SR_MAX_STACK_FRAMES. */
+/* Bounds a dictionary that sr_dict_add_* fills. `charge` may refuse a new definition of `size`
+ * bytes, and a sweep refunds those that it forgets. */
+struct sr_dict_meter {
+    bool (*charge)(void *context, uint32_t owner, size_t size);
+    void (*refund)(void *context, uint32_t owner, size_t size);
+    void *context;
+};
+
+/* While the dictionary is empty. */
+void sr_dict_set_meter(struct sr_dict *dict, struct sr_dict_meter meter);
+/* Whom new definitions are charged to from now on. The number means something to the meter only. */
+void sr_dict_set_owner(struct sr_dict *dict, uint32_t owner);
+uint32_t sr_dict_owner(const struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id);
+
+/* Each returns the id, or 0 if memory ran out or the meter refused. Text ends at its first NUL or
+ * at SR_MAX_STRING_BYTES, and a stack is truncated to SR_MAX_STACK_FRAMES. */
 uint32_t sr_dict_add_string(struct sr_dict *dict, const char *text, size_t max_bytes);
 uint32_t sr_dict_add_module(struct sr_dict *dict, const struct sr_module *module);
 uint32_t sr_dict_add_frame(struct sr_dict *dict, const struct sr_frame *frame);
 uint32_t sr_dict_add_stack(struct sr_dict *dict, enum sr_stack_status status,
                            const uint32_t *frames, size_t depth);
+
+/* The id that sr_dict_add_string gave this text, or 0. */
+uint32_t sr_dict_find_string(const struct sr_dict *dict, const char *text, size_t max_bytes);
 
 /* Names a frame later. A writer that has stored the frame stores it again in its next round. */
 SR_MUST_CHECK bool sr_dict_name_frame(struct sr_dict *dict, uint32_t frame, uint32_t name);
@@ -106,5 +123,7 @@ uint32_t sr_dict_id_at(const struct sr_dict *dict, enum sr_definition_kind kind,
 
 /* Spares a definition, and those that it names, from the next sweep: see sr_writer_sweep. */
 void sr_dict_keep(struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id);
+/* Whether it has been added, written or kept since the last sweep. */
+bool sr_dict_is_kept(const struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id);
 
 #endif

@@ -10,7 +10,7 @@ struct sr_entry {
     uint32_t size;
     uint32_t written_in; /* The last segment that stored it, by sr_dict.segment; or 0. */
     uint32_t kept_in;    /* The last sr_dict.sweep during which it was in use. */
-    uint32_t unused;
+    uint32_t owner;
     uint64_t content[]; /* Text, or a struct of its kind. */
 };
 
@@ -20,7 +20,8 @@ struct sr_dict {
         struct sr_map by_hash; /* uint64_t to an id; only what sr_dict_add_* made. */
         uint32_t last_id;
     } tables[SR_DEFINITION_KINDS];
-    uint32_t segment, sweep;
+    uint32_t segment, sweep, owner;
+    struct sr_dict_meter meter;
     struct sr_shed_stacks shed;
     SR_ARRAY(uint32_t) renamed_frames; /* Named since they were stored. */
 };

@@ -217,7 +217,8 @@ enum sr_loss_cause {
     SR_LOSS_DAMAGE,    /* The file's bytes were unreadable. */
     SR_LOSS_SHED,      /* Given up under pressure, to keep scheduling events. */
     SR_LOSS_SLOW_OUTPUT,
-    SR_LOSS_UNKNOWN, /* From a newer writer. */
+    SR_LOSS_UNKNOWN,    /* From a newer writer. */
+    SR_LOSS_NAME_LIMIT, /* Names that the recorder had no room for. It has no classes. */
     SR_LOSS_CAUSES
 };
 

@@ -20,6 +20,7 @@ static const struct {
     [SR_LOSS_SHED] = {"shed under load", NULL},
     [SR_LOSS_SLOW_OUTPUT] = {"the output was too slow", "raise --queue-size"},
     [SR_LOSS_UNKNOWN] = {"the cause is from a newer version", NULL},
+    [SR_LOSS_NAME_LIMIT] = {"a process made new ones too fast", NULL},
 };
 
 const char *sr_loss_cause_text(enum sr_loss_cause cause)
@@ -46,6 +47,8 @@ static void count_gap(struct sr_loss *loss, const struct sr_lost *lost)
 {
     if (sr_lost_is_escape(lost))
         add_saturating(&loss->escapes, SR_MAX(lost->count, 1));
+    else if (sr_lost_is_of_names(lost))
+        add_saturating(&loss->names, SR_MAX(lost->count, 1));
     else
         add_events(lost->classes & SR_CLASS_SCHED ? &loss->scheduling : &loss->detail,
                    (struct sr_lost_events){lost->count, 1, lost->classes & SR_CLASS_ALL,
@@ -106,6 +109,7 @@ void sr_loss_add(struct sr_loss *sum, const struct sr_loss *part)
     add_events(&sum->scheduling, part->scheduling);
     add_events(&sum->detail, part->detail);
     add_saturating(&sum->escapes, part->escapes);
+    add_saturating(&sum->names, part->names);
     sum->stacks += part->stacks;
     sum->shed_stacks += part->shed_stacks;
     sum->broken_switches += part->broken_switches;
@@ -193,6 +197,12 @@ static void say_detail(struct sr_loss_text *out, const struct sr_loss *loss, boo
         begin_clause(out);
         say(out, "%s of %s stacks %s shed", sr_show_count(loss->shed_stacks).text,
             sr_show_count(loss->stacks).text, loss->shed_stacks == 1 ? "was" : "were");
+    }
+    if (loss->names) {
+        begin_clause(out);
+        say(out, "%s %s not kept", sr_show_count(loss->names).text,
+            loss->names == 1 ? "name was" : "names were");
+        say_causes(out, 1U << SR_LOSS_NAME_LIMIT, imported);
     }
     if (loss->escapes) {
         begin_clause(out);

@@ -19,6 +19,7 @@ struct sr_loss {
     struct sr_lost_events detail;     /* Interrupts, locks and the like: no state needs them. */
     uint64_t stacks, shed_stacks;     /* Events that should have a stack, and those that do not. */
     uint64_t escapes;         /* Times that a full map kept a thread from the focus or triggers. */
+    uint64_t names;           /* Of threads, cgroups and functions, which were not kept. */
     uint64_t broken_switches; /* From a thread other than the last that was switched in. */
     uint64_t tid_changes;     /* By exec. */
 };
@@ -38,6 +39,12 @@ void sr_loss_add(struct sr_loss *sum, const struct sr_loss *part);
 static inline bool sr_lost_is_escape(const struct sr_lost *lost)
 {
     return lost->cause == SR_LOSS_MAP_FULL && !lost->classes;
+}
+
+/* One that stands for names that were not kept. */
+static inline bool sr_lost_is_of_names(const struct sr_lost *lost)
+{
+    return lost->cause == SR_LOSS_NAME_LIMIT && !lost->classes;
 }
 
 /* Events that were counted as lost. */

@@ -8,9 +8,9 @@ const char *const sr_class_names[] = {"sched", "irq",    "softirq", "workqueue",
                                       "lock",  "wakeup", "sample",  NULL};
 const char *const sr_task_state_names[] = {"R", "S", "D", "T", "t", "X", "Z", "P", "I", "F", NULL};
 const char *const sr_context_names[] = {"task", "softirq", "hardirq", "nmi", "unknown", NULL};
-const char *const sr_loss_cause_names[] = {"ring_full", "recursion", "map_full", "late",
-                                           "ownership", "damage",    "shed",     "slow_output",
-                                           "unknown",   NULL};
+const char *const sr_loss_cause_names[] = {"ring_full", "recursion",  "map_full", "late",
+                                           "ownership", "damage",     "shed",     "slow_output",
+                                           "unknown",   "name_limit", NULL};
 const char *const sr_softirq_names[] = {"HI",      "TIMER",    "NET_TX",  "NET_RX",
                                         "BLOCK",   "IRQ_POLL", "TASKLET", "SCHED",
                                         "HRTIMER", "RCU",      NULL};

@@ -129,8 +129,9 @@ static void put_gap(const struct sr_census *census, const struct sr_event *gap)
         census, "", "at %s for %s on %s: %s (%s); %s", show_in_trace(census, gap->time_ns).text,
         sr_show_time((int64_t)gap->lost.duration_ns).text, show_cpu(gap->cpu).text,
         gap->lost.count ? sr_show_count(gap->lost.count).text : "some",
-        sr_lost_is_escape(&gap->lost) ? "threads that began to wait, or were created, escaped"
-                                      : what,
+        sr_lost_is_escape(&gap->lost)     ? "threads that began to wait, or were created, escaped"
+        : sr_lost_is_of_names(&gap->lost) ? "names"
+                                          : what,
         sr_loss_cause_text((enum sr_loss_cause)gap->lost.cause));
 }
 

@@ -63,6 +63,15 @@ def test_a_full_map_loses_no_event(trace):
     assert (info["lost"], info["lost_by_cause"]["map_full"]) == (0, 1443)
 
 
+def test_names_that_were_not_kept_are_no_lost_events(trace):
+    trace.lost(SECOND, 0, MS, classes="", cause="name_limit", count=2500)
+    trusted, text = judged(tick(trace))
+    assert trusted and "lost" not in text
+    assert "2,500 names were not kept" in text
+    info = rep_json("info", trace.path)
+    assert (info["lost"], info["lost_by_cause"]["name_limit"]) == (0, 2500)
+
+
 @pytest.mark.parametrize(("gap_ns", "hides"), [(0, False), (US, False), (50 * MS, True)])
 def test_a_gap_alarms_only_if_a_stall_fits_in_it(trace, gap_ns, hides):
     trace.lost(SECOND, 0, gap_ns, count=3)

@@ -32,7 +32,7 @@ def assert_all_accounted_for(path):
             attempted[event["of_cpu"]] = event["value"]
         elif event["type"] == "lost":
             losses.append(event)
-            if event["cpu"] is not None and event["cause"] != "map_full":
+            if event["cpu"] is not None and event["classes"]:
                 seen[event["cpu"]] += event["count"]
         elif event["cpu"] is not None and event["type"] not in DESCRIPTIONS:
             seen[event["cpu"]] += 1

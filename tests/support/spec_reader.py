@@ -23,7 +23,8 @@ CLASSES = "sched irq softirq workqueue lock wakeup sample"
 NAMES = {
     "state": "R S D T t X Z P I F",
     "context": "task softirq hardirq nmi unknown",
-    "cause": "ring_full recursion map_full late ownership damage shed slow_output unknown",
+    "cause": "ring_full recursion map_full late ownership damage shed slow_output unknown "
+    "name_limit",
     "classes": CLASSES,
     "cpu.state": "online offline unrecorded",
     "trigger.kind": "signal delay blocked",
