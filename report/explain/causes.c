@@ -78,13 +78,13 @@ static bool add_cause(const struct sr_tree *tree, const struct cause_key *key,
 {
     struct sr_cause cause = {.kind = (enum sr_cause_kind)key->kind,
                              .ns = total->ns,
-                             .tid = key->tid,
+                             .tid = key->tid == SR_POOLED_TID ? SR_NO_TID : key->tid,
                              .inferred = key->inferred};
 
     if (total->node != SR_NO_NODE) {
         const struct sr_node *node = sr_tree_node(tree, total->node);
         const char *name = node->work_name ? node->work_name
-                                           : sr_dict_string(sr_reader_dict(out->reader), key->name);
+                                           : sr_tree_name(sr_reader_dict(out->reader), key->name);
 
         cause.name = strdup(name ? name : "");
         cause.kernel_stack = node->kernel_stack;

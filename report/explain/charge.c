@@ -7,20 +7,24 @@
 /* Looking at every other CPU is not worth it for a shorter wait. */
 #define MIN_WAIT_BESIDE_IDLE_NS (100 * SR_US)
 
-static struct sr_node_key thread_key(uint32_t parent, const struct sr_thread *thread,
-                                     enum sr_step_kind kind, enum sr_cause_kind cause)
+static struct sr_node_key thread_key(const struct sr_charge *charge, uint32_t parent,
+                                     const struct sr_thread *thread, enum sr_step_kind kind,
+                                     enum sr_cause_kind cause)
 {
     return (struct sr_node_key){.parent = parent,
                                 .kind = kind,
                                 .cause = cause,
                                 .tid = thread ? thread->tid : SR_NO_TID,
-                                .name = thread ? thread->name : 0};
+                                .name = thread ? thread->name : 0,
+                                .brief =
+                                    thread && thread->forked && thread->exited &&
+                                    thread->end_ns - thread->start_ns < charge->tree->brief_ns};
 }
 
 struct sr_node_key sr_charge_key(const struct sr_charge *charge, enum sr_step_kind kind,
                                  enum sr_cause_kind cause)
 {
-    struct sr_node_key key = thread_key(charge->parent, charge->thread, kind, cause);
+    struct sr_node_key key = thread_key(charge, charge->parent, charge->thread, kind, cause);
 
     key.inferred = charge->inferred;
     return key;
@@ -131,9 +135,9 @@ static bool spend_spinning(const struct sr_charge *charge, const struct sr_lock_
     if (node == SR_NO_NODE)
         return false;
     if (lock->owner)
-        key = thread_key(node, lock->owner, SR_STEP_HOLDER, SR_CAUSE_LOCK);
+        key = thread_key(charge, node, lock->owner, SR_STEP_HOLDER, SR_CAUSE_LOCK);
     else
-        key = thread_key(node, NULL, SR_STEP_UNWOKEN, SR_CAUSE_LOCK);
+        key = thread_key(charge, node, NULL, SR_STEP_UNWOKEN, SR_CAUSE_LOCK);
     node = sr_tree_visit(charge->tree, &key, lock->span);
     return spend(charge, node, span) &&
            (!lock->owner || gather_evidence(charge, node, lock->owner, span));
@@ -188,15 +192,15 @@ bool sr_charge_running(const struct sr_charge *charge)
 static bool spend_behind(const struct sr_charge *charge, uint32_t wait,
                          const struct sr_occupancy *occupant, struct sr_span span)
 {
-    struct sr_node_key key = thread_key(wait, NULL, SR_STEP_UNKNOWN, SR_CAUSE_UNKNOWN);
+    struct sr_node_key key = thread_key(charge, wait, NULL, SR_STEP_UNKNOWN, SR_CAUSE_UNKNOWN);
     /* Contradictory events can leave a thread waiting for the CPU that it holds. */
     bool rival = occupant && occupant->thread && occupant->thread != charge->thread;
     uint32_t node;
 
     if (rival) {
-        key = thread_key(wait, occupant->thread, SR_STEP_RIVAL, SR_CAUSE_CPU_TAKEN);
+        key = thread_key(charge, wait, occupant->thread, SR_STEP_RIVAL, SR_CAUSE_CPU_TAKEN);
     } else if (occupant && occupant->use == SR_USE_IDLE) {
-        key = thread_key(wait, NULL, SR_STEP_IDLE, SR_CAUSE_CPU_IDLE);
+        key = thread_key(charge, wait, NULL, SR_STEP_IDLE, SR_CAUSE_CPU_IDLE);
         key.detail = charge->stay->cpu;
     }
     node = sr_tree_visit(charge->tree, &key, occupant ? occupant->span : span);
@@ -302,8 +306,8 @@ bool sr_charge_runnable(const struct sr_charge *charge)
             cpu && !work ? sr_track_look(&cpu->occupants, &piece.start_ns, to_ns) : NULL;
 
         if (work)
-            ok = spend_interrupted(charge, thread_key(wait, NULL, SR_STEP_IRQ, SR_CAUSE_IRQ), work,
-                                   piece);
+            ok = spend_interrupted(
+                charge, thread_key(charge, wait, NULL, SR_STEP_IRQ, SR_CAUSE_IRQ), work, piece);
         else
             ok = spend_behind(charge, wait, occupant, piece);
         to_ns = piece.start_ns;

@@ -133,9 +133,10 @@ bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struc
     out->window = walk->window;
     if (!sr_find_spenders(out->reader, tree, (out->window.to_ns - out->window.from_ns) / 100, err))
         return false;
-    if (!sr_tree_finish(tree, sr_reader_dict(out->reader)) || !sr_tree_list_causes(tree, out) ||
-        !sr_tree_list_steps(tree, out))
+    if (!sr_tree_finish(tree, sr_reader_dict(out->reader)) || !sr_tree_list_causes(tree, out))
         return sr_fail_memory(err);
+    if (!sr_tree_list_steps(tree, out, err))
+        return false;
     sr_say_explanation(&sentence, out, out->window.to_ns - out->window.from_ns);
     sr_say(&sentence, ".");
     return sr_phrase_take(&sentence, &out->sentence) || sr_fail_memory(err);
@@ -156,6 +157,7 @@ bool sr_explain(struct sr_reader *reader, const struct sr_question *question,
         .tid = question->tid,
         .history_bytes = question->history_bytes ? question->history_bytes : SR_HISTORY_BYTES,
         .window = sr_inquiry_window(reader, question),
+        .history.subject_tid = question->tid,
     };
     bool ok;
 

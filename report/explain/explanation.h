@@ -30,7 +30,7 @@ extern const char *const sr_cause_names[];
 struct sr_cause {
     enum sr_cause_kind kind;
     int64_t ns;
-    uint32_t tid; /* The culprit; SR_NO_TID if it is no thread. */
+    uint32_t tid; /* The culprit; SR_NO_TID if it is no thread, or many short-lived ones. */
     char *name;   /* Of the thread or the interrupt; or NULL. */
     uint32_t kernel_stack, user_stack;
     bool inferred;

@@ -1,5 +1,9 @@
 #include "report/explain/history.h"
 
+/* What a thread takes that has exited, with its few records. They have a budget of their own. */
+#define EXITED_THREAD_BYTES 700
+#define LEAST_EXITED_THREADS 4096
+
 static const struct sr_span *span_at(const void *items, size_t item_bytes, size_t index)
 {
     return (const void *)((const char *)items + index * item_bytes);
@@ -34,6 +38,98 @@ void *sr_spans_look(void *items, size_t count, size_t item_bytes, int64_t *from_
     }
     *from_ns = SR_MAX(*from_ns, span->start_ns);
     return (char *)items + (rank - 1) * item_bytes;
+}
+
+static size_t bytes_of(const struct sr_thread_past *past)
+{
+    return past->stays.count * sizeof(*past->stays.items) +
+           past->locks.count * sizeof(*past->locks.items) +
+           past->samples.count * sizeof(*past->samples.items);
+}
+
+static void free_records(struct sr_thread_past *past)
+{
+    sr_array_free(&past->stays);
+    sr_array_free(&past->locks);
+    sr_array_free(&past->samples);
+}
+
+static bool on_gone(void *context, const struct sr_thread *thread)
+{
+    struct sr_history *history = context;
+    struct sr_thread_past *past = thread->data;
+
+    if (!past->needed_until_ns) {
+        history->bytes -= SR_MIN(history->bytes, bytes_of(past));
+        free_records(past);
+    }
+    return true;
+}
+
+static void need(struct sr_history *history, const struct sr_thread *thread, struct sr_span span)
+{
+    struct sr_thread_past *past = thread ? thread->data : NULL;
+
+    if (past && !past->needed_until_ns) {
+        sr_thread_hold(thread);
+        history->held_threads++;
+    }
+    if (past)
+        past->needed_until_ns = SR_MAX(past->needed_until_ns, span.end_ns);
+}
+
+/* 0 unless the thread has exited and is held. */
+static int64_t exited_need(const struct sr_history *history, size_t position)
+{
+    const struct sr_thread *thread = sr_replay_thread_at(history->replay, position);
+
+    return thread->exited ? ((const struct sr_thread_past *)thread->data)->needed_until_ns : 0;
+}
+
+static void forget_before(struct sr_history *history, int64_t time_ns)
+{
+    history->held.from_ns = SR_MAX(history->held.from_ns, time_ns);
+    sr_shelf_forget(&history->shelf, time_ns, history->held.from_ns);
+    for (size_t i = 0; i < sr_replay_thread_count(history->replay); i++) {
+        const struct sr_thread *thread = sr_replay_thread_at(history->replay, i);
+        int64_t needed_ns = exited_need(history, i);
+
+        if (needed_ns && needed_ns <= time_ns) {
+            ((struct sr_thread_past *)thread->data)->needed_until_ns = 0;
+            sr_thread_drop(thread);
+            history->held_threads--;
+        }
+    }
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
+
+    return (left > right) - (left < right);
+}
+
+/* Threads cannot be shelved, so where too many have exited, their time is left for another load. */
+static bool limit_exited_threads(struct sr_history *history)
+{
+    size_t most = SR_MAX(history->budget_bytes / EXITED_THREAD_BYTES, LEAST_EXITED_THREADS);
+    size_t count = sr_replay_thread_count(history->replay);
+    SR_ARRAY(int64_t) ends = {0};
+
+    if (history->held_threads < SR_MAX(history->next_thread_check, most))
+        return true;
+    if (!sr_array_reserve(&ends, count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (exited_need(history, i))
+            ends.items[ends.count++] = exited_need(history, i);
+    if (ends.count > most) {
+        sr_array_sort(&ends, compare_times);
+        forget_before(history, SR_MIN(ends.items[ends.count - most], history->held.to_ns - 1));
+    }
+    sr_array_free(&ends);
+    history->next_thread_check = history->held_threads + count / 4;
+    return true;
 }
 
 static void shelve_before(struct sr_history *history, int64_t time_ns)
@@ -115,11 +211,17 @@ static bool ends_last_run(const struct sr_thread_past *past, const struct sr_int
 
 static bool on_interval(void *context, const struct sr_interval *interval)
 {
-    struct sr_thread_past *past = interval->thread->data;
+    struct sr_history *history = context;
+    const struct sr_thread *thread = interval->thread;
+    struct sr_thread_past *past = thread->data;
     struct sr_span span = {interval->start_ns, interval->end_ns};
     struct sr_stay stay;
 
-    if (!admit(context, span, sizeof(stay)) && !ends_last_run(past, interval))
+    if ((thread->tid == history->subject_tid || thread->first_tid == history->subject_tid) &&
+        thread->start_ns < history->held.to_ns &&
+        (!history->subject || history->subject->index < thread->index))
+        sr_thread_assign(&history->subject, thread);
+    if (!admit(history, span, sizeof(stay)) && !ends_last_run(past, interval))
         return true;
     stay = (struct sr_stay){
         .span = span,
@@ -133,7 +235,10 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         .task_state = (uint8_t)interval->task_state,
     };
     sr_stay_set_ending(&stay, sr_stay_is_asleep(&stay) ? interval->wake : NULL);
-    return sr_array_push(&past->stays, stay);
+    need(history, thread, span);
+    need(history, stay.waker, span);
+    need(history, stay.queuer, span);
+    return sr_array_push(&past->stays, stay) && limit_exited_threads(history);
 }
 
 static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interval)
@@ -149,6 +254,7 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
 
     if (!admit(context, occupancy.span, sizeof(occupancy)))
         return true;
+    need(context, thread, occupancy.span);
     if (thread && thread->has_attributes && thread->priority >= -1 && thread->priority < 140) {
         occupancy.priority = (int16_t)thread->priority;
         occupancy.policy = (uint8_t)thread->policy;
@@ -185,6 +291,8 @@ static bool on_lock(void *context, const struct sr_lock_wait *wait)
 
     if (!sr_lock_wait_is_threads(wait) || !admit(context, stay.span, sizeof(stay)))
         return true;
+    need(context, wait->thread, stay.span);
+    need(context, stay.owner, stay.span);
     past = wait->thread->data;
     /* The outer wait stands for those nested in it. */
     past->locks.count = sr_track_rank(&past->locks, stay.span.start_ns);
@@ -206,6 +314,7 @@ static bool on_sample(void *context, const struct sr_thread *thread, const struc
     if (!thread || event->sample.context != SR_CONTEXT_TASK ||
         !admit(context, sample.span, sizeof(sample)))
         return true;
+    need(context, thread, sample.span);
     past = thread->data;
     return sr_array_push(&past->samples, sample);
 }
@@ -218,11 +327,13 @@ bool sr_history_load(struct sr_history *history, struct sr_reader *reader,
         .context = history,
         .thread_data_bytes = sizeof(struct sr_thread_past),
         .cpu_data_bytes = sizeof(struct sr_cpu_past),
+        .releases_threads = true,
         .interval = on_interval,
         .cpu_interval = on_cpu_interval,
         .interrupt = on_interrupt,
         .lock = on_lock,
         .sample = on_sample,
+        .gone = on_gone,
     };
     struct sr_window pass = {SR_MAX(wanted->start_ns - SR_HISTORY_MARGIN_NS, 0),
                              until_ns + SR_HISTORY_MARGIN_NS};
@@ -242,13 +353,8 @@ void sr_history_free(struct sr_history *history)
 {
     struct sr_replay *replay = history->replay;
 
-    for (size_t i = 0; replay && i < sr_replay_thread_count(replay); i++) {
-        struct sr_thread_past *past = sr_replay_thread_at(replay, i)->data;
-
-        sr_array_free(&past->stays);
-        sr_array_free(&past->locks);
-        sr_array_free(&past->samples);
-    }
+    for (size_t i = 0; replay && i < sr_replay_thread_count(replay); i++)
+        free_records(sr_replay_thread_at(replay, i)->data);
     for (size_t i = 0; replay && i < sr_replay_cpu_count(replay); i++) {
         struct sr_cpu_past *past = sr_replay_cpu_at(replay, i)->data;
 
@@ -257,7 +363,7 @@ void sr_history_free(struct sr_history *history)
     }
     sr_replay_free(replay);
     sr_shelf_clear(&history->shelf);
-    *history = (struct sr_history){0};
+    *history = (struct sr_history){.subject_tid = history->subject_tid};
 }
 
 const struct sr_thread *sr_history_thread(const struct sr_history *history, uint32_t tid,

@@ -1,5 +1,6 @@
 /* What every thread and CPU did during some stretches of a trace, kept for a walk backwards.
- * Memory is bounded: when they hold too much, only their last slice is in it at first. */
+ * Memory is bounded: when they hold too much, only their last slice is in it at first. A
+ * record's threads are valid if it ends within what is held. */
 #ifndef SR_REPORT_EXPLAIN_HISTORY_H
 #define SR_REPORT_EXPLAIN_HISTORY_H
 
@@ -73,6 +74,7 @@ struct sr_thread_past {
     SR_ARRAY(struct sr_stay) stays;
     SR_ARRAY(struct sr_lock_stay) locks;
     SR_ARRAY(struct sr_sighting) samples;
+    int64_t needed_until_ns; /* The last end of a record that names it; 0 unless it is held. */
 };
 
 /* The data of each of its CPUs. */
@@ -85,11 +87,16 @@ struct sr_cpu_past {
 struct sr_history {
     struct sr_replay *replay;
     struct sr_window held; /* What was wanted of this is here. */
+    /* May be set before a load: sr_history_thread then finds that thread even if it ended before
+     * the wanted stretches. */
+    uint32_t subject_tid;
     /* Private. */
     const struct sr_span *wanted;
     size_t wanted_count;
     size_t bytes, budget_bytes;
     int64_t now_ns;
+    const struct sr_thread *subject;
+    size_t held_threads, next_thread_check;
     struct sr_shelf shelf;
 };
 
@@ -102,7 +109,8 @@ SR_MUST_CHECK bool sr_history_load(struct sr_history *history, struct sr_reader 
 bool sr_history_go_back(struct sr_history *history);
 void sr_history_free(struct sr_history *history);
 
-/* The last thread with that tid to have begun before `time_ns`, or NULL. */
+/* The last thread with that tid to have begun before `time_ns`, or NULL. One that had ended before
+ * what is held may be missing. */
 const struct sr_thread *sr_history_thread(const struct sr_history *history, uint32_t tid,
                                           int64_t time_ns);
 

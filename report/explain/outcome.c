@@ -30,7 +30,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
 static bool run_probe(struct sr_reader *reader, struct probe *probe, struct sr_window span,
                       struct sr_error *err)
 {
-    const struct sr_observer observer = {.context = probe, .interval = on_interval};
+    const struct sr_observer observer = {
+        .context = probe, .releases_threads = true, .interval = on_interval};
     bool ok;
 
     *probe = (struct probe){.tid = probe->tid, .time_ns = probe->time_ns};

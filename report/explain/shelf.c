@@ -7,7 +7,6 @@
 
 #define THREAD_TRACKS 3
 #define CPU_TRACKS 2
-#define TRACKS (THREAD_TRACKS + CPU_TRACKS)
 
 /* Any of a history's arrays. */
 struct track {
@@ -18,7 +17,9 @@ struct track {
 
 /* In a slice's file, this comes before each track's records. */
 struct heading {
-    size_t track, count;
+    uint32_t owner; /* An index, since a thread's position changes. */
+    uint32_t kind;
+    size_t count;
 };
 
 #define TRACK(array) \
@@ -26,29 +27,49 @@ struct heading {
 
 static size_t track_count(const struct sr_replay *replay)
 {
-    return TRACKS * SR_MAX(sr_replay_thread_count(replay), sr_replay_cpu_count(replay));
+    return THREAD_TRACKS * sr_replay_thread_count(replay) +
+           CPU_TRACKS * sr_replay_cpu_count(replay);
 }
 
-/* A track keeps its number as threads and CPUs are added. False if none has this one. */
-static bool find_track(const struct sr_replay *replay, size_t number, struct track *track)
+static struct track track_of(void *data, uint32_t kind)
 {
-    size_t owner = number / TRACKS, kind = number % TRACKS;
+    struct sr_thread_past *thread = data;
+    struct sr_cpu_past *cpu = data;
 
-    if (kind < THREAD_TRACKS && owner < sr_replay_thread_count(replay)) {
-        struct sr_thread_past *past = sr_replay_thread_at(replay, owner)->data;
+    if (kind >= THREAD_TRACKS)
+        return kind == THREAD_TRACKS ? TRACK(cpu->occupants) : TRACK(cpu->interruptions);
+    return kind == 0   ? TRACK(thread->stays)
+           : kind == 1 ? TRACK(thread->locks)
+                       : TRACK(thread->samples);
+}
 
-        *track = kind == 0   ? TRACK(past->stays)
-                 : kind == 1 ? TRACK(past->locks)
-                             : TRACK(past->samples);
-        return true;
+/* The threads' tracks, then the CPUs'. */
+static struct track track_at(const struct sr_replay *replay, size_t number, struct heading *heading)
+{
+    size_t of_threads = THREAD_TRACKS * sr_replay_thread_count(replay);
+    const struct sr_thread *thread;
+    const struct sr_cpu *cpu;
+
+    if (number < of_threads) {
+        thread = sr_replay_thread_at(replay, number / THREAD_TRACKS);
+        *heading = (struct heading){thread->index, (uint32_t)(number % THREAD_TRACKS), 0};
+        return track_of(thread->data, heading->kind);
     }
-    if (kind >= THREAD_TRACKS && owner < sr_replay_cpu_count(replay)) {
-        struct sr_cpu_past *past = sr_replay_cpu_at(replay, owner)->data;
+    number -= of_threads;
+    cpu = sr_replay_cpu_at(replay, number / CPU_TRACKS);
+    *heading = (struct heading){cpu->index, (uint32_t)(THREAD_TRACKS + number % CPU_TRACKS), 0};
+    return track_of(cpu->data, heading->kind);
+}
 
-        *track = kind == THREAD_TRACKS ? TRACK(past->occupants) : TRACK(past->interruptions);
-        return true;
-    }
-    return false;
+/* NULL for a thread that has been released. */
+static void *owners_data(const struct sr_replay *replay, struct heading heading)
+{
+    const struct sr_thread *thread;
+
+    if (heading.kind >= THREAD_TRACKS)
+        return sr_replay_cpu_at(replay, heading.owner)->data;
+    thread = sr_replay_thread_of_index(replay, heading.owner);
+    return thread ? thread->data : NULL;
 }
 
 static char *item_at(struct track track, size_t index)
@@ -104,14 +125,18 @@ static void close_slice(struct sr_slice *slice)
         fclose(slice->file);
 }
 
+static void drop_earliest(struct sr_shelf *shelf)
+{
+    close_slice(shelf->slices);
+    memmove(shelf->slices, shelf->slices + 1, --shelf->count * sizeof(*shelf->slices));
+}
+
 static void add_slice(struct sr_shelf *shelf, struct sr_slice slice)
 {
     if (!slice.file && shelf->count)
         return;
-    if (shelf->count == SR_MAX_SLICES) {
-        close_slice(shelf->slices);
-        memmove(shelf->slices, shelf->slices + 1, --shelf->count * sizeof(slice));
-    }
+    if (shelf->count == SR_MAX_SLICES)
+        drop_earliest(shelf);
     shelf->slices[shelf->count++] = slice;
 }
 
@@ -122,11 +147,9 @@ size_t sr_shelf_put(struct sr_shelf *shelf, const struct sr_replay *replay, stru
     size_t bytes = 0;
 
     for (size_t number = 0, end = track_count(replay); number < end; number++) {
-        struct heading heading = {.track = number};
-        struct track track;
+        struct heading heading;
+        struct track track = track_at(replay, number, &heading);
 
-        if (!find_track(replay, number, &track))
-            continue;
         heading.count = count_before(track, slice.to_ns);
         if (heading.count) {
             written = written && write_records(&added.file, heading, track);
@@ -146,12 +169,10 @@ size_t sr_shelf_put(struct sr_shelf *shelf, const struct sr_replay *replay, stru
 static void drop_later(const struct sr_replay *replay, int64_t time_ns)
 {
     for (size_t number = 0, end = track_count(replay); number < end; number++) {
-        struct track track;
-        size_t kept;
+        struct heading heading;
+        struct track track = track_at(replay, number, &heading);
+        size_t kept = rank_of(track, time_ns) + 1;
 
-        if (!find_track(replay, number, &track))
-            continue;
-        kept = rank_of(track, time_ns) + 1;
         if (kept < *track.count)
             resize(track, *track.count = kept);
     }
@@ -180,12 +201,17 @@ static bool read_records(FILE *file, size_t count, struct track track)
 static bool read_slice(FILE *file, const struct sr_replay *replay)
 {
     struct heading heading;
-    struct track track;
 
     rewind(file);
-    while (fread(&heading, sizeof(heading), 1, file) == 1)
-        if (!find_track(replay, heading.track, &track) || !read_records(file, heading.count, track))
+    while (fread(&heading, sizeof(heading), 1, file) == 1) {
+        void *data = owners_data(replay, heading);
+        struct sr_thread_past released;
+        struct track track = track_of(data ? data : &released, heading.kind);
+
+        if (data ? !read_records(file, heading.count, track)
+                 : fseeko(file, (int64_t)(heading.count * track.item_bytes), SEEK_CUR) != 0)
             return false;
+    }
     return !ferror(file);
 }
 
@@ -202,6 +228,14 @@ bool sr_shelf_take(struct sr_shelf *shelf, const struct sr_replay *replay, struc
     taken = !slice->file || read_slice(slice->file, replay);
     close_slice(slice);
     return taken;
+}
+
+void sr_shelf_forget(struct sr_shelf *shelf, int64_t time_ns, int64_t end_ns)
+{
+    while (shelf->count && (shelf->count > 1 ? shelf->slices[1].from_ns : end_ns) <= time_ns)
+        drop_earliest(shelf);
+    if (shelf->count)
+        shelf->slices->from_ns = SR_MAX(shelf->slices->from_ns, time_ns);
 }
 
 void sr_shelf_clear(struct sr_shelf *shelf)

@@ -25,6 +25,8 @@ size_t sr_shelf_put(struct sr_shelf *shelf, const struct sr_replay *replay, stru
 /* Brings back the last slice, which ends at held->from_ns, in place of what is later. False if
  * there is none, or it could not be had; the history is then of no more use. */
 bool sr_shelf_take(struct sr_shelf *shelf, const struct sr_replay *replay, struct sr_window *held);
+/* Gives up the time before `time_ns`. The last slice ends at `end_ns`. */
+void sr_shelf_forget(struct sr_shelf *shelf, int64_t time_ns, int64_t end_ns);
 void sr_shelf_clear(struct sr_shelf *shelf);
 
 #endif

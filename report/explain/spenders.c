@@ -12,7 +12,8 @@
 
 struct spending {
     int64_t ns;
-    uint32_t name, tid, thread_count;
+    uint32_t index, name, tid; /* Of the last of its threads. */
+    uint32_t thread_count;
 };
 
 struct audit {
@@ -40,23 +41,25 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     return true;
 }
 
-static bool sum_by_name(struct audit *audit, const struct sr_replay *replay)
+static bool on_gone(void *context, const struct sr_thread *thread)
 {
-    for (size_t i = 0; i < sr_replay_thread_count(replay); i++) {
-        const struct sr_thread *thread = sr_replay_thread_at(replay, i);
-        const char *name = sr_replay_thread_name(replay, thread);
-        int64_t ns = *(const int64_t *)thread->data;
-        struct spending *spending;
+    struct audit *audit = context;
+    const char *name = sr_dict_string(audit->dict, thread->name);
+    int64_t ns = *(const int64_t *)thread->data;
+    struct spending *spending;
 
-        if (!ns)
-            continue;
-        spending = sr_map_put(&audit->by_name, &(uint64_t){sr_hash_bytes(name, strlen(name))});
-        if (!spending)
-            return false;
-        *spending = (struct spending){spending->ns + ns, thread->name, thread->tid,
-                                      spending->thread_count + 1};
-        audit->total_ns += ns;
-    }
+    if (!ns)
+        return true;
+    spending =
+        sr_map_put(&audit->by_name, &(uint64_t){sr_hash_bytes(name, name ? strlen(name) : 0)});
+    if (!spending)
+        return false;
+    if (thread->index >= spending->index)
+        *spending = (struct spending){spending->ns, thread->index, thread->name, thread->tid,
+                                      spending->thread_count};
+    spending->ns += ns;
+    spending->thread_count++;
+    audit->total_ns += ns;
     return true;
 }
 
@@ -107,12 +110,15 @@ static bool audit_node(struct sr_reader *reader, const char *path, struct sr_nod
         .period = {SR_MAX(from_ns, 0), SR_MIN(node->longest.end_ns, from_ns + 2 * period_ns)},
         .by_name = SR_MAP(uint64_t, struct spending),
     };
-    const struct sr_observer observer = {
-        .context = &audit, .thread_data_bytes = sizeof(int64_t), .interval = on_interval};
+    const struct sr_observer observer = {.context = &audit,
+                                         .thread_data_bytes = sizeof(int64_t),
+                                         .releases_threads = true,
+                                         .interval = on_interval,
+                                         .gone = on_gone};
     struct sr_replay *replay = sr_replay_new(reader, &observer);
     bool ok = replay ? sr_replay_run(replay, audit.period, err) : sr_fail_memory(err);
 
-    if (ok && !(sum_by_name(&audit, replay) && name_spenders(&audit, &node->spenders)))
+    if (ok && !name_spenders(&audit, &node->spenders))
         ok = sr_fail_memory(err);
     sr_replay_free(replay);
     sr_map_free(&audit.by_name);

@@ -1,5 +1,6 @@
 /* Turns the tree's nodes into rows. Nodes that would read alike share one, so that a pool of
  * workers or a thousand short processes take a line. */
+#include "report/spill/totals.h"
 #include "report/why/place.h"
 #include "report/words/describe.h"
 
@@ -29,9 +30,10 @@ struct member {
 };
 
 struct rows {
-    const struct sr_tree *tree;
+    struct sr_tree *tree;
     const struct sr_dict *dict;
-    struct sr_map map, threads, cpus;
+    struct sr_map map, cpus;
+    struct sr_totals threads; /* A set of struct member. */
     uint32_t *row_of_node;
 };
 
@@ -70,7 +72,6 @@ static void merge_node(struct row *row, const struct sr_node *node, struct sr_st
         row->best_node = node->id;
         row->total = *node;
         row->step = *words;
-        row->step.thread_count = old.thread_count;
         *words = old;
     }
     row->total.ns = sum.ns + node->ns;
@@ -98,7 +99,7 @@ static bool add_node(struct rows *rows, uint32_t id)
 {
     const struct sr_node_key *key = sr_tree_key(rows->tree, id);
     const struct sr_node *node = sr_tree_node(rows->tree, id);
-    const char *name = sr_dict_string(rows->dict, key->name);
+    const char *name = sr_tree_name(rows->dict, key->name);
     struct sr_step words = {.name = key->tid == SR_NO_TID ? NULL : name ? name : ""};
     struct row *row = NULL;
 
@@ -127,7 +128,7 @@ static bool add_node(struct rows *rows, uint32_t id)
     free_words(&words);
     return row &&
            (key->tid == SR_NO_TID ||
-            count_member(&rows->threads, row, key->tid, &row->step.thread_count)) &&
+            sr_totals_put(&rows->threads, &(struct member){row->id, node->tid})) &&
            (key->kind != SR_STEP_RUNNABLE ||
             count_member(&rows->cpus, row, key->detail, &row->cpu_count));
 }
@@ -135,6 +136,34 @@ static bool add_node(struct rows *rows, uint32_t id)
 static struct row *row_at(const struct rows *rows, size_t id)
 {
     return sr_map_value_at(&rows->map, id);
+}
+
+static void add_nothing(void *sum, const void *part)
+{
+    (void)sum;
+    (void)part;
+}
+
+static bool count_thread(void *rows, const void *member, const void *figures, struct sr_error *err)
+{
+    (void)figures;
+    (void)err;
+    row_at(rows, ((const struct member *)member)->row)->step.thread_count++;
+    return true;
+}
+
+static bool count_threads(struct rows *rows, struct sr_error *err)
+{
+    struct sr_store *members = &rows->tree->pool_members;
+    struct sr_pool_member member;
+
+    for (uint64_t at = 0; at < members->size && sr_store_read(members, at, &member, sizeof(member));
+         at += sizeof(member))
+        if (sr_tree_node(rows->tree, member.node)->ns &&
+            !sr_totals_put(&rows->threads,
+                           &(struct member){rows->row_of_node[member.node], member.tid}))
+            break;
+    return sr_totals_drain(&rows->threads, count_thread, rows, err) && sr_store_check(members, err);
 }
 
 static bool finish_row(const struct rows *rows, struct row *row)
@@ -146,7 +175,7 @@ static bool finish_row(const struct rows *rows, struct row *row)
     step->size++;
     step->ns = row->total.ns;
     step->count = row->total.count;
-    step->tid = key->tid;
+    step->tid = row->total.tid;
     step->kernel_stack = row->total.kernel_stack;
     step->user_stack = row->total.user_stack;
     step->inferred = key->inferred;
@@ -187,13 +216,13 @@ static bool lay_out(const struct rows *rows, struct sr_explanation *out)
     return true;
 }
 
-bool sr_tree_list_steps(const struct sr_tree *tree, struct sr_explanation *out)
+bool sr_tree_list_steps(struct sr_tree *tree, struct sr_explanation *out, struct sr_error *err)
 {
     struct rows rows = {
         .tree = tree,
         .dict = sr_reader_dict(out->reader),
         .map = SR_MAP(struct row_key, struct row),
-        .threads = SR_MAP(struct member, char),
+        .threads = SR_TOTALS(struct member, char, add_nothing),
         .cpus = SR_MAP(struct member, char),
         .row_of_node = calloc(tree->nodes.count + 1, sizeof(uint32_t)),
     };
@@ -201,13 +230,14 @@ bool sr_tree_list_steps(const struct sr_tree *tree, struct sr_explanation *out)
 
     for (uint32_t id = 0; ok && id < tree->nodes.count; id++)
         ok = !sr_tree_node(tree, id)->ns || add_node(&rows, id);
+    ok = (ok || rows.threads.error.kind || sr_fail_memory(err)) && count_threads(&rows, err);
     for (size_t id = rows.map.count; ok && id--;)
-        ok = finish_row(&rows, row_at(&rows, id));
-    ok = ok && lay_out(&rows, out);
+        ok = finish_row(&rows, row_at(&rows, id)) || sr_fail_memory(err);
+    ok = ok && (lay_out(&rows, out) || sr_fail_memory(err));
     for (size_t id = 0; !ok && id < rows.map.count; id++)
         free_words(&row_at(&rows, id)->step);
     sr_map_free(&rows.map);
-    sr_map_free(&rows.threads);
+    sr_totals_free(&rows.threads);
     sr_map_free(&rows.cpus);
     free(rows.row_of_node);
     return ok;

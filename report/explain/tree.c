@@ -4,10 +4,14 @@
 
 #include <string.h>
 
-struct sr_tree sr_tree_new(void)
+#define MAX_BRIEF_NODES 2048
+#define MAX_NAMED_POOLS 512
+
+struct sr_tree sr_tree_new(struct sr_window window)
 {
     return (struct sr_tree){.nodes = SR_MAP(struct sr_node_key, struct sr_node),
-                            .evidence = SR_MAP(struct sr_evidence_key, int64_t)};
+                            .evidence = SR_MAP(struct sr_evidence_key, int64_t),
+                            .brief_ns = (window.to_ns - window.from_ns) / 1000};
 }
 
 void sr_tree_free(struct sr_tree *tree)
@@ -18,11 +22,36 @@ void sr_tree_free(struct sr_tree *tree)
     }
     sr_map_free(&tree->nodes);
     sr_map_free(&tree->evidence);
+    sr_store_free(&tree->pool_members);
+}
+
+const char *sr_tree_name(const struct sr_dict *dict, uint32_t name)
+{
+    return name == SR_POOLED_NAME ? "[short-lived]" : sr_dict_string(dict, name);
+}
+
+/* NULL if memory ran out. */
+static struct sr_node *put_node(struct sr_tree *tree, struct sr_node_key key)
+{
+    bool brief = key.brief;
+    size_t count = tree->nodes.count;
+    struct sr_node *node;
+
+    key.brief = false;
+    if (brief && tree->brief_nodes >= MAX_BRIEF_NODES && !sr_map_find(&tree->nodes, &key)) {
+        key.tid = SR_POOLED_TID;
+        if (tree->brief_nodes >= MAX_BRIEF_NODES + MAX_NAMED_POOLS &&
+            !sr_map_find(&tree->nodes, &key))
+            key.name = SR_POOLED_NAME;
+    }
+    node = sr_map_put(&tree->nodes, &key);
+    tree->brief_nodes += brief && tree->nodes.count > count;
+    return node;
 }
 
 uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key, struct sr_span span)
 {
-    struct sr_node *node = sr_map_put(&tree->nodes, key);
+    struct sr_node *node = put_node(tree, *key);
 
     if (!node)
         return SR_NO_NODE;
@@ -31,6 +60,11 @@ uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key, stru
         node->inferred = key->inferred ||
                          (key->parent != SR_NO_NODE && sr_tree_node(tree, key->parent)->inferred);
     }
+    if (node->tid != key->tid && sr_tree_key(tree, node->id)->tid == SR_POOLED_TID &&
+        !sr_store_append(&tree->pool_members, &(struct sr_pool_member){node->id, key->tid},
+                         sizeof(struct sr_pool_member)))
+        return SR_NO_NODE;
+    node->tid = key->tid;
     if (!node->count || node->reached_ns != span.start_ns)
         node->count++;
     node->reached_ns = span.start_ns;

@@ -6,8 +6,13 @@
 #include "base/map.h"
 #include "report/explain/explanation.h"
 #include "report/explain/history.h"
+#include "report/spill/store.h"
 
 #define SR_NO_NODE UINT32_MAX
+/* A thread is brief if it lived for under a thousandth of the window. Once they have many nodes,
+ * more of them share nodes by name, with this tid; and in the end with this name too. */
+#define SR_POOLED_TID SR_MAX_TIDS
+#define SR_POOLED_NAME UINT32_MAX
 
 struct sr_node_key {
     uint32_t parent; /* Precedes the node; or SR_NO_NODE. */
@@ -21,6 +26,7 @@ struct sr_node_key {
      * first. */
     uint32_t detail, number, label;
     uint32_t inferred;
+    uint32_t brief; /* Only for sr_tree_visit: no node's key has it. */
 };
 
 /* Time for which another CPU was idle during a wait. */
@@ -37,6 +43,7 @@ struct sr_node {
     uint64_t quota_ns, period_ns;
     struct sr_idle_beside allowed, barred;
     uint32_t id, affinity;
+    uint32_t tid;             /* The key's; of a pool, that of its latest visit. */
     uint32_t first_hop, hops; /* Fold: the depth where it starts, and the most that it hides. */
     int32_t priority;
     uint32_t policy;
@@ -60,12 +67,19 @@ struct sr_evidence_key {
     uint32_t kernel_stack, user_stack;
 };
 
+struct sr_pool_member {
+    uint32_t node, tid;
+};
+
 struct sr_tree {
     struct sr_map nodes;    /* A node's id is its index here. */
     struct sr_map evidence; /* To nanoseconds. */
+    int64_t brief_ns;
+    size_t brief_nodes;
+    struct sr_store pool_members; /* Of struct sr_pool_member, with repeats. */
 };
 
-struct sr_tree sr_tree_new(void);
+struct sr_tree sr_tree_new(struct sr_window window);
 void sr_tree_free(struct sr_tree *tree);
 
 /* The key's node, added if need be, with a stretch counted. SR_NO_NODE if memory ran out. */
@@ -86,9 +100,14 @@ static inline struct sr_node *sr_tree_node(const struct sr_tree *tree, uint32_t 
     return sr_map_value_at(&tree->nodes, node);
 }
 
-/* These fill their part of an explanation from a finished tree; false if memory ran out. */
+/* NULL if the key has none. */
+const char *sr_tree_name(const struct sr_dict *dict, uint32_t name);
+
+/* These fill their part of an explanation from a finished tree. The first fails only if memory ran
+ * out. */
 SR_MUST_CHECK bool sr_tree_list_causes(const struct sr_tree *tree, struct sr_explanation *out);
-SR_MUST_CHECK bool sr_tree_list_steps(const struct sr_tree *tree, struct sr_explanation *out);
+SR_MUST_CHECK bool sr_tree_list_steps(struct sr_tree *tree, struct sr_explanation *out,
+                                      struct sr_error *err);
 
 /* For qsort: longest first, then oldest. So a parent comes before its children. */
 struct sr_ranked {

@@ -334,7 +334,8 @@ static void resume(struct sr_walk *walk)
 
 bool sr_walk_start(struct sr_walk *walk, uint32_t tid, struct sr_window window)
 {
-    *walk = (struct sr_walk){.tree = sr_tree_new(), .window = window, .cursor_ns = window.to_ns};
+    *walk =
+        (struct sr_walk){.tree = sr_tree_new(window), .window = window, .cursor_ns = window.to_ns};
     return sr_array_push(&walk->hops, (struct sr_hop){.from_ns = window.from_ns,
                                                       .tid = tid,
                                                       .sleeper_tid = SR_NO_TID,

@@ -14,6 +14,9 @@ struct stalls {
 struct search {
     const struct sr_input *input;
     struct sr_window near;
+    const struct sr_replay *replay;
+    struct sr_pick *best;
+    uint32_t best_index;
 };
 
 static int64_t length_of(struct sr_window window)
@@ -56,8 +59,9 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     return true;
 }
 
-static void consider(const struct sr_thread *thread, struct sr_pick *best)
+static void consider(struct search *search, const struct sr_thread *thread)
 {
+    struct sr_pick *best = search->best;
     const struct stalls *stalls = thread->data;
     struct sr_pick pick = {.question = {.tid = stalls->tid, .window = stalls->longest},
                            .matches = ++best->matches,
@@ -69,33 +73,45 @@ static void consider(const struct sr_thread *thread, struct sr_pick *best)
                                    ? stalls->longest_sleep
                                    : (struct sr_window){thread->start_ns, thread->end_ns};
     }
+    /* Of equals, the first. */
     if (pick.matches == 1 || pick.ordinary < best->ordinary ||
         (pick.ordinary == best->ordinary &&
-         length_of(pick.question.window) > length_of(best->question.window)))
+         length_of(pick.question.window) + (thread->index < search->best_index) >
+             length_of(best->question.window))) {
         *best = pick;
+        search->best_index = thread->index;
+    }
+}
+
+static bool on_gone(void *context, const struct sr_thread *thread)
+{
+    struct search *search = context;
+
+    if (sr_window_overlap(search->near, thread->start_ns, thread->end_ns) &&
+        sr_filter_has_thread(&search->input->call->filter, search->replay, thread))
+        consider(search, thread);
+    return true;
 }
 
 bool sr_pick_stall(const struct sr_input *input, struct sr_window near, struct sr_pick *out,
                    struct sr_error *err)
 {
-    struct search search = {input, near};
-    const struct sr_observer observer = {
-        .context = &search, .thread_data_bytes = sizeof(struct stalls), .interval = on_interval};
+    struct search search = {.input = input, .near = near, .best = out};
+    const struct sr_observer observer = {.context = &search,
+                                         .thread_data_bytes = sizeof(struct stalls),
+                                         .releases_threads = true,
+                                         .interval = on_interval,
+                                         .gone = on_gone};
     /* A window that the user gave is used as it is, so its stalls need not be seen whole. */
     int64_t reach_ns =
         input->call->filter.from.clock || input->call->filter.to.clock ? 0 : REACH_NS;
     struct sr_window span = {SR_MAX(near.from_ns - reach_ns, 0), near.to_ns + reach_ns};
     struct sr_replay *replay = sr_replay_new(input->reader, &observer);
-    bool ok = replay ? sr_replay_run(replay, span, err) : sr_fail_memory(err);
+    bool ok;
 
     *out = (struct sr_pick){0};
-    for (size_t i = 0; ok && i < sr_replay_thread_count(replay); i++) {
-        const struct sr_thread *thread = sr_replay_thread_at(replay, i);
-
-        if (sr_window_overlap(near, thread->start_ns, thread->end_ns) &&
-            sr_filter_has_thread(&input->call->filter, replay, thread))
-            consider(thread, out);
-    }
+    search.replay = replay;
+    ok = replay ? sr_replay_run(replay, span, err) : sr_fail_memory(err);
     sr_replay_free(replay);
     if (ok && !out->matches)
         return sr_fail(err, SR_USAGE, "no thread matches%s; '" SR_REP_NAME " threads' lists them",
