@@ -55,6 +55,12 @@ bool sr_reader_recognises_unpacked(const void *bytes, size_t size)
 
 bool sr_reader_open(FILE *file, struct sr_reader **out, struct sr_error *err)
 {
+    return sr_reader_open_recording(file, 0, out, err);
+}
+
+bool sr_reader_open_recording(FILE *file, size_t number, struct sr_reader **out,
+                              struct sr_error *err)
+{
     struct sr_reader *reader = calloc(1, sizeof(*reader));
 
     if (!reader)
@@ -63,7 +69,7 @@ bool sr_reader_open(FILE *file, struct sr_reader **out, struct sr_error *err)
     reader->merge.decoding.schema = &reader->outline.schema;
     reader->dict = sr_dict_new();
     if (!(reader->dict || sr_fail_memory(err)) || !sr_source_open(&reader->source, file, err) ||
-        !sr_outline_read(&reader->outline, &reader->source, err)) {
+        !sr_outline_read(&reader->outline, &reader->source, number, err)) {
         sr_reader_free(reader);
         return false;
     }

@@ -20,6 +20,13 @@
 #include <stdio.h>
 
 #define SR_MAX_DAMAGE_NOTES 64
+#define SR_MAX_LISTED_RECORDINGS 64
+
+/* A file has several if one was appended to another. */
+struct sr_recording {
+    uint64_t offset, size;
+    int64_t start_ns, end_ns;
+};
 
 struct sr_damage {
     uint64_t offset, size;
@@ -29,8 +36,11 @@ struct sr_damage {
 
 struct sr_reader_status {
     uint32_t format_version;
-    bool finished;  /* It has its closing index. */
-    uint64_t size;  /* Of the file. */
+    bool finished;                     /* It has its closing index. */
+    size_t recording, recording_count; /* The one that is being read, from 1; and the file's. */
+    struct sr_recording recordings[SR_MAX_LISTED_RECORDINGS];
+    uint32_t recording_id; /* If it is 0, nothing proves that what follows damage belongs here. */
+    uint64_t offset, size; /* Of this recording in the file. All other offsets count from it. */
     int64_t end_ns; /* The trace lasts from the header's start to here; events may be at it. */
     size_t segment_count;
     const struct sr_segment *segments;
@@ -50,6 +60,10 @@ struct sr_reader;
 /* The file must be seekable and outlive the reader. A file of another kind fails with
  * SR_BAD_INPUT, and a trace that needs a newer reader with SR_UNSUPPORTED. */
 SR_MUST_CHECK bool sr_reader_open(FILE *file, struct sr_reader **out, struct sr_error *err);
+/* That reads the file's first recording that has a round. This reads the one of that number, from
+ * 1; or fails with SR_USAGE. */
+SR_MUST_CHECK bool sr_reader_open_recording(FILE *file, size_t number, struct sr_reader **out,
+                                            struct sr_error *err);
 void sr_reader_free(struct sr_reader *reader);
 
 /* Whether a file's first bytes, 16 or more, are a trace's. */

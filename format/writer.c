@@ -175,6 +175,8 @@ static bool write_round(struct sr_writer *writer, int64_t end_ns, int64_t before
             return sr_fail_memory(err);
         sr_loss_add(&piece.loss, &builder->lanes.lanes[lane].loss);
     }
+    if (!writer->totals.bytes && !writer->options.no_id)
+        sr_round_identify(builder);
     piece.bytes = builder->out.bytes;
     piece.size = builder->out.size;
     piece.events = sr_spans_count_events(&writer->spans);

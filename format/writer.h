@@ -55,6 +55,7 @@ struct sr_writer_options {
     int64_t segment_ns;
     bool
         no_index; /* For a sink that makes its own files: finishing then writes no closing piece. */
+    bool no_id;   /* For a copy of a trace that has none: an id vouches for the definitions. */
     struct sr_parallel parallel;
     struct sr_dict_guard guard;
 };

@@ -34,6 +34,26 @@ struct sr_chunk {
     uint32_t packed_bytes, body_bytes;
 };
 
+/* A sequence number's higher bits are its recording's id. */
+#define SR_SEQUENCE_BITS 40
+
+/* 0 if the writer gave none. */
+static inline uint32_t sr_chunk_recording(const struct sr_chunk *chunk)
+{
+    return (uint32_t)(chunk->sequence >> SR_SEQUENCE_BITS);
+}
+
+/* These two kinds are of no round, and have no sequence number. */
+static inline bool sr_chunk_closes(const struct sr_chunk *chunk)
+{
+    return chunk->kind == SR_CHUNK_INDEX || chunk->kind == SR_CHUNK_CLOSE;
+}
+
+static inline bool sr_chunk_same_round(const struct sr_chunk *a, const struct sr_chunk *b)
+{
+    return a->start_ns == b->start_ns && a->end_ns == b->end_ns && a->checkpoint == b->checkpoint;
+}
+
 /* A chunk's bytes before compression. */
 struct sr_body {
     struct sr_buffer buffer;

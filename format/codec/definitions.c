@@ -125,12 +125,16 @@ static bool take_module(struct sr_cursor *record, struct sr_dict *dict, uint32_t
 
 static bool take_frame(struct sr_cursor *record, struct sr_dict *dict, uint32_t id)
 {
+    const struct sr_frame *known = sr_dict_frame(dict, id);
     struct sr_frame frame = {0};
 
     frame.module = take_u32(record);
     frame.flags = take_u32(record);
     frame.name = take_u32(record);
     frame.offset = sr_take_varint(record, UINT64_MAX);
+    /* Only the same frame may bring a name. */
+    if (known && (known->module != frame.module || known->offset != frame.offset))
+        return true;
     return define(dict, SR_DEFINE_FRAME, id, &frame, sizeof(frame)) &&
            (!frame.name || sr_dict_name_frame(dict, id, frame.name));
 }

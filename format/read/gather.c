@@ -36,11 +36,6 @@ static bool add_chunk(struct sr_gathered *round, struct sr_source *source, struc
     return sr_array_push(&round->groups, *chunk) || sr_fail_memory(err);
 }
 
-static bool same_round(const struct sr_chunk *a, const struct sr_chunk *b)
-{
-    return a->start_ns == b->start_ns && a->end_ns == b->end_ns && a->checkpoint == b->checkpoint;
-}
-
 static void note_stray_bytes(struct sr_source *source, uint64_t offset, uint64_t end,
                              int64_t start_ns, int64_t end_ns)
 {
@@ -63,7 +58,8 @@ enum sr_outcome sr_gather_round(struct sr_gathered *round, struct sr_source *sou
     for (;; chunks++) {
         enum sr_outcome found = sr_source_find(source, round->end, limit, &chunk, err);
         uint64_t next = found == SR_FOUND ? chunk.offset : SR_MAX(limit, round->end);
-        bool belongs = found == SR_FOUND && (!chunks || same_round(&round->round, &chunk.header));
+        bool belongs =
+            found == SR_FOUND && (!chunks || sr_chunk_same_round(&round->round, &chunk.header));
 
         if (found == SR_FAILED)
             return SR_FAILED;

@@ -1,6 +1,6 @@
 #include "format/read/outline.h"
 
-/* A file with no chunk this early is of another kind, and is refused without reading it all. */
+#include "format/read/recordings.h"
 
 static enum sr_outcome read_preamble(struct sr_source *source, const struct sr_found_chunk *chunk,
                                      struct sr_header *header, struct sr_wire_schema *schema,
@@ -23,6 +23,8 @@ static bool read_header(struct sr_outline *outline, struct sr_source *source, st
     enum sr_outcome found = sr_source_find(source, 0, SR_FIRST_CHUNK_WITHIN_BYTES, &chunk, err);
     int64_t start_ns = found == SR_FOUND ? chunk.header.start_ns : 0;
 
+    source->knows_id = found == SR_FOUND;
+    source->status.recording_id = source->knows_id ? sr_chunk_recording(&chunk.header) : 0;
     for (; found == SR_FOUND; found = sr_source_find(source, chunk.end, UINT64_MAX, &chunk, err)) {
         enum sr_outcome read = SR_MISSING;
 
@@ -140,13 +142,36 @@ static bool scan(struct sr_outline *outline, struct sr_source *source, struct sr
     return found != SR_FAILED;
 }
 
-bool sr_outline_read(struct sr_outline *outline, struct sr_source *source, struct sr_error *err)
+/* Whether the file ends in an index that begins where the file does. Most files do, and need no
+ * walk. A fault that this meets is met again afterwards, if it is in the recording that is read. */
+static bool is_one_recording(struct sr_outline *outline, struct sr_source *source)
 {
-    enum sr_outcome index;
+    struct sr_found_chunk first;
+    struct sr_error ignored;
 
+    if (sr_source_find(source, 0, 1, &first, &ignored) != SR_FOUND)
+        return false;
+    outline->header.start_ns = first.header.start_ns;
+    return read_index(outline, source, &ignored) == SR_FOUND;
+}
+
+bool sr_outline_read(struct sr_outline *outline, struct sr_source *source, size_t recording,
+                     struct sr_error *err)
+{
+    enum sr_outcome index = SR_FOUND;
+    bool is_one = recording <= 1 && is_one_recording(outline, source);
+
+    source->status.recording = source->status.recording_count = 1;
+    if (!is_one) {
+        sr_source_forget_damage(source);
+        outline->segments.count = 0;
+        if (!sr_recordings_choose(source, recording, err))
+            return false;
+    }
     if (!read_header(outline, source, err))
         return false;
-    index = read_index(outline, source, err);
+    if (!is_one)
+        index = read_index(outline, source, err);
     if (index == SR_FAILED || (index == SR_MISSING && !scan(outline, source, err)))
         return false;
     source->status.format_version = SR_FORMAT_VERSION;

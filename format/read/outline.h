@@ -13,8 +13,9 @@ struct sr_outline {
     uint64_t rounds_end;      /* The offset after the last whole round. */
 };
 
-/* Also fills in the source's status. Without an index, it walks every chunk's header. */
+/* Also fills in the source's status, and narrows it to a recording as sr_recordings_choose does.
+ * Without an index that spans the file, it walks every chunk's header. */
 SR_MUST_CHECK bool sr_outline_read(struct sr_outline *outline, struct sr_source *source,
-                                   struct sr_error *err);
+                                   size_t recording, struct sr_error *err);
 
 #endif

@@ -33,12 +33,12 @@ void sr_source_close(struct sr_source *source)
 static bool read_at(struct sr_source *source, uint64_t offset, void *bytes, size_t size,
                     struct sr_error *err)
 {
-    if (fseeko(source->file, (off_t)offset, SEEK_SET) == 0 &&
+    if (fseeko(source->file, (off_t)(source->status.offset + offset), SEEK_SET) == 0 &&
         fread(bytes, 1, size, source->file) == size)
         return true;
     if (feof(source->file))
         return sr_fail(err, SR_BAD_INPUT, "the file got shorter while it was being read");
-    return sr_fail_errno(err, "cannot read at offset %" PRIu64, offset);
+    return sr_fail_errno(err, "cannot read at offset %" PRIu64, source->status.offset + offset);
 }
 
 bool sr_fail_in_chunk(struct sr_error *err, const struct sr_found_chunk *chunk)
@@ -47,12 +47,10 @@ bool sr_fail_in_chunk(struct sr_error *err, const struct sr_found_chunk *chunk)
 }
 
 /* A header with a right checksum is as it was written, so a wrong one is refused, not skipped. */
-static enum sr_outcome accept(struct sr_found_chunk *chunk, uint64_t offset, struct sr_error *err)
+static enum sr_outcome accept(const struct sr_found_chunk *chunk, struct sr_error *err)
 {
     const char *broken = sr_chunk_broken_limit(&chunk->header);
 
-    chunk->offset = offset;
-    chunk->end = offset + SR_CHUNK_HEADER_BYTES + chunk->header.packed_bytes;
     if (chunk->header.version != SR_FORMAT_VERSION) {
         sr_fail_newer_format(err, "format version", chunk->header.version);
         return SR_FAILED;
@@ -65,8 +63,8 @@ static enum sr_outcome accept(struct sr_found_chunk *chunk, uint64_t offset, str
     return SR_FOUND;
 }
 
-enum sr_outcome sr_source_find(struct sr_source *source, uint64_t offset, uint64_t end,
-                               struct sr_found_chunk *chunk, struct sr_error *err)
+enum sr_outcome sr_source_find_any(struct sr_source *source, uint64_t offset, uint64_t end,
+                                   struct sr_found_chunk *chunk, struct sr_error *err)
 {
     uint8_t window[SEARCH_BYTES];
     /* The header is nearly always right at the offset. */
@@ -81,12 +79,29 @@ enum sr_outcome sr_source_find(struct sr_source *source, uint64_t offset, uint64
             return SR_FAILED;
         for (const uint8_t *at = window;
              (at = memchr(at, SR_CHUNK_FIRST_BYTE, starts - (size_t)(at - window))); at++) {
-            if (sr_chunk_load_header(at, &chunk->header))
-                return accept(chunk, offset + (size_t)(at - window), err);
+            if (sr_chunk_load_header(at, &chunk->header)) {
+                chunk->offset = offset + (size_t)(at - window);
+                chunk->end = chunk->offset + SR_CHUNK_HEADER_BYTES + chunk->header.packed_bytes;
+                return SR_FOUND;
+            }
         }
         offset += starts;
     }
     return SR_MISSING;
+}
+
+enum sr_outcome sr_source_find(struct sr_source *source, uint64_t offset, uint64_t end,
+                               struct sr_found_chunk *chunk, struct sr_error *err)
+{
+    enum sr_outcome found;
+
+    while ((found = sr_source_find_any(source, offset, end, chunk, err)) == SR_FOUND) {
+        if (!source->knows_id || sr_chunk_closes(&chunk->header) ||
+            sr_chunk_recording(&chunk->header) == source->status.recording_id)
+            return accept(chunk, err);
+        offset = chunk->offset + 1;
+    }
+    return found;
 }
 
 /* Groups come and go by the thousand. Blocks of a few sizes get reused; those of any size would
@@ -138,4 +153,10 @@ void sr_source_note(struct sr_source *source, struct sr_damage damage)
     if (status->damage_count < SR_MAX_DAMAGE_NOTES)
         status->damage[status->damage_count] = damage;
     status->damage_count++;
+}
+
+void sr_source_forget_damage(struct sr_source *source)
+{
+    sr_map_clear(&source->noted);
+    source->status.damage_count = 0;
 }

@@ -8,6 +8,7 @@
 
 struct sr_source {
     FILE *file;
+    bool knows_id; /* The status has the recording's. */
     struct sr_reader_status status;
     struct sr_map noted; /* The offsets of damage. */
     ZSTD_DCtx *unpacker;
@@ -28,7 +29,10 @@ enum sr_outcome {
 SR_MUST_CHECK bool sr_source_open(struct sr_source *source, FILE *file, struct sr_error *err);
 void sr_source_close(struct sr_source *source);
 
-/* Finds the first chunk with a sound header that starts at or after `offset`, and before `end`. */
+/* Finds the first sound header that starts at or after `offset`, and before `end`. */
+enum sr_outcome sr_source_find_any(struct sr_source *source, uint64_t offset, uint64_t end,
+                                   struct sr_found_chunk *chunk, struct sr_error *err);
+/* Likewise, but passes over those of other recordings, and refuses one that is past a limit. */
 enum sr_outcome sr_source_find(struct sr_source *source, uint64_t offset, uint64_t end,
                                struct sr_found_chunk *chunk, struct sr_error *err);
 
@@ -38,6 +42,8 @@ enum sr_outcome sr_source_unpack(struct sr_source *source, const struct sr_found
 
 /* Adds to the status, unless damage at that offset is there already. */
 void sr_source_note(struct sr_source *source, struct sr_damage damage);
+
+void sr_source_forget_damage(struct sr_source *source);
 
 /* Says which chunk the error is about, and returns false. */
 bool sr_fail_in_chunk(struct sr_error *err, const struct sr_found_chunk *chunk);

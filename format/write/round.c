@@ -3,6 +3,7 @@
 #include "format/codec/preamble.h"
 
 #define DEFINITIONS_CHUNK_BYTES (512U << 10)
+#define HASH_FACTOR UINT64_C(0x9e3779b97f4a7c15)
 
 void sr_guard_lock(const struct sr_dict_guard *guard)
 {
@@ -116,6 +117,28 @@ bool sr_round_build(struct sr_round_builder *builder, struct sr_chunk round,
         return sr_fail(err, SR_BAD_INPUT, "one moment of the trace is over the limit of %u MiB",
                        SR_MAX_ROUND_BYTES >> 20);
     return !builder->out.failed || sr_fail_memory(err);
+}
+
+void sr_round_identify(struct sr_round_builder *builder)
+{
+    struct sr_buffer *out = &builder->out;
+    uint64_t hash = 0, id_bits;
+    struct sr_chunk chunk;
+
+    /* A header ends in its checksum, and so does a body. */
+    for (size_t at = 0; at < out->size && sr_chunk_load_header(out->bytes + at, &chunk);) {
+        at += SR_CHUNK_HEADER_BYTES;
+        hash = (hash + sr_load_u32(out->bytes + at - 4)) * HASH_FACTOR;
+        at += chunk.packed_bytes;
+        hash = (hash + sr_load_u32(out->bytes + at - 4)) * HASH_FACTOR;
+    }
+    id_bits = SR_MAX(hash >> SR_SEQUENCE_BITS, 1) << SR_SEQUENCE_BITS;
+    for (size_t at = 0; at < out->size && sr_chunk_load_header(out->bytes + at, &chunk);
+         at += SR_CHUNK_HEADER_BYTES + chunk.packed_bytes) {
+        chunk.sequence += id_bits;
+        sr_chunk_store_header(out->bytes + at, &chunk);
+    }
+    builder->sequence += id_bits;
 }
 
 void sr_round_builder_free(struct sr_round_builder *builder)

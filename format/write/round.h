@@ -19,6 +19,9 @@ struct sr_round_builder {
 SR_MUST_CHECK bool sr_round_build(struct sr_round_builder *builder, struct sr_chunk round,
                                   const sr_span_list *spans, const struct sr_header *header,
                                   struct sr_error *err);
+/* Call it once the first rounds are built. It gives their chunks, and all later ones, an id that
+ * comes from their contents, so that the same events always make the same file. */
+void sr_round_identify(struct sr_round_builder *builder);
 void sr_round_builder_free(struct sr_round_builder *builder);
 
 void sr_guard_lock(const struct sr_dict_guard *guard);

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "report/input/file.h"
 #include "report/input/progress.h"
+#include "report/print/text.h"
 
 #include <inttypes.h>
 
@@ -57,7 +58,9 @@ static bool open_reader(struct opened *opened, struct sr_error *err)
 
     if (source->kind != SR_FILE_TRACE && source->kind != SR_FILE_UNKNOWN)
         return sr_fail(err, SR_BAD_INPUT, "%s %s", source->name, sr_file_kind_advice(source->kind));
-    return sr_reader_open(source->file, &opened->input.reader, err) ||
+    return sr_reader_open_recording(source->file,
+                                    (size_t)sr_call_number(opened->input.call, "recording", 0),
+                                    &opened->input.reader, err) ||
            sr_fail_within(err, "%s", source->name);
 }
 
@@ -109,7 +112,8 @@ static bool open_input(struct opened *opened, struct sr_error *err)
     input->name = opened->source.name;
     input->dict = sr_reader_dict(input->reader);
     input->header = sr_reader_header(input->reader);
-    opened->progress = sr_progress_of(input->call, input->name, opened->source.size);
+    opened->progress =
+        sr_progress_of(input->call, input->name, sr_reader_status(input->reader)->size);
     sr_reader_watch(input->reader, watch, opened);
     return set_window(input, err);
 }
@@ -191,7 +195,7 @@ static void warn_of_damage(const struct opened *opened)
     char stretch[160] = "";
 
     for (size_t i = 0; i < SR_MIN(status->damage_count, SR_MAX_DAMAGE_NOTES); i++)
-        offset = SR_MIN(offset, status->damage[i].offset);
+        offset = SR_MIN(offset, status->offset + status->damage[i].offset);
     if (gaps->end_ns > gaps->start_ns)
         snprintf(stretch, sizeof(stretch), ": time from %s to %s may be unknown",
                  sr_show_instant(gaps->start_ns - input->start_ns).text,
@@ -214,7 +218,16 @@ static void warn(const struct opened *opened)
 {
     const struct sr_input *input = &opened->input;
     const struct sr_reader_status *status = sr_reader_status(input->reader);
+    char word[512];
 
+    if (status->recording_count > 1 && !sr_call_has(input->call, "recording"))
+        sr_call_warn(
+            input->call,
+            "%s holds %s recordings, and only number %zu was read. To take one out: " SR_REP_NAME
+            " cut %s --recording %zu -o NEW.sched",
+            input->name, sr_show_count(status->recording_count).text, status->recording,
+            sr_shell_word(input->path, word, sizeof(word)),
+            status->recording % status->recording_count + 1);
     if (!status->finished)
         sr_call_warn(input->call,
                      "%s is unfinished: it was cut off, or is still being written. "

@@ -48,7 +48,7 @@ SR_MUST_CHECK bool sr_census_take(const struct sr_call *call, size_t index,
 void sr_census_free(struct sr_census *census);
 
 uint64_t sr_census_ownership_violations(const struct sr_census *census);
-/* Finished, undamaged, and with no ownership violation. */
+/* One recording, finished, undamaged, and with no ownership violation. */
 bool sr_census_is_sound(const struct sr_census *census);
 
 /* Each prints what is wrong with the file: as members of an open object, or as rows of text. */

@@ -27,6 +27,9 @@ static void put_text(const struct sr_census *census)
     struct sr_phrases faults = {""};
     char word[512];
 
+    if (census->status->recording_count > 1)
+        sr_phrases_add(&faults, "%s recordings",
+                       sr_show_count(census->status->recording_count).text);
     if (!census->status->finished)
         sr_phrases_add(&faults, "unfinished");
     if (census->status->damage_count)
@@ -40,7 +43,10 @@ static void put_text(const struct sr_census *census)
     fprintf(out->file, ". Read %s events over %s.\n", sr_show_count(census->totals->events).text,
             sr_show_time(input->end_ns - input->start_ns).text);
     sr_faults_put_text(census, out->top ? out->top : DEFAULT_LISTED);
-    if (!census->status->finished || census->status->damage_count)
+    if (census->status->recording_count > 1)
+        sr_census_put_row(census, "Split", SR_REP_NAME " cut %s --recording N -o N.sched",
+                          sr_shell_word(input->path, word, sizeof(word)));
+    else if (!census->status->finished || census->status->damage_count)
         sr_census_put_row(census, "Repair", SR_REP_NAME " cut %s -o repaired.sched",
                           sr_shell_word(input->path, word, sizeof(word)));
 }
@@ -66,8 +72,9 @@ static bool run_check(struct sr_call *call, struct sr_error *err)
 const struct sr_command sr_check_command = {
     .name = "check",
     .summary = "Verify a file, and list its damage, loss and anomalies",
-    .details = "Exits 0 for a sound file; 3 for one that reads but is unfinished, is damaged or "
-               "has a record stored under the wrong CPU; and 1 for one that cannot be read. Lost "
+    .details = "Exits 0 for a sound file; 3 for one that reads but is unfinished, is damaged, "
+               "holds several recordings or has a record stored under the wrong CPU; and 1 for one "
+               "that cannot be read. Lost "
                "events and anomalies are listed, but do not fail the check.",
     .example = "check incident.sched",
     .takes = SR_TAKES_JSON | SR_TAKES_TOP | SR_TAKES_FILES,

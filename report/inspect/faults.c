@@ -29,7 +29,7 @@ static void put_json_damage(const struct sr_census *census, struct sr_json *json
         const struct sr_damage *damage = &census->status->damage[i];
 
         sr_json_object(json, NULL);
-        sr_json_uint(json, "offset", damage->offset);
+        sr_json_uint(json, "offset", census->status->offset + damage->offset);
         sr_json_uint(json, "size_bytes", damage->size);
         sr_json_int(json, "start_ns", damage->start_ns - census->input->start_ns);
         sr_json_int(json, "end_ns", damage->end_ns - census->input->start_ns);
@@ -71,6 +71,8 @@ static void put_json_loss(const struct sr_census *census, struct sr_json *json)
 
 void sr_faults_put_json(const struct sr_census *census, struct sr_json *json)
 {
+    sr_json_uint(json, "recording", census->status->recording);
+    sr_json_uint(json, "recording_count", census->status->recording_count);
     sr_json_bool(json, "complete", census->status->finished);
     put_json_damage(census, json);
     put_json_loss(census, json);
@@ -101,6 +103,26 @@ static void put_rest(const struct sr_census *census, uint64_t total, size_t list
         sr_census_put_row(census, "", "... and %s more", sr_show_count(total - listed).text);
 }
 
+static void put_recordings(const struct sr_census *census, size_t max_listed)
+{
+    const struct sr_reader_status *status = census->status;
+    size_t listed = SR_MIN(SR_MIN(status->recording_count, SR_MAX_LISTED_RECORDINGS), max_listed);
+
+    if (status->recording_count == 1)
+        return;
+    sr_census_put_row(census, "Recordings", "%s, one after another; all else here is of number %zu",
+                      sr_show_count(status->recording_count).text, status->recording);
+    for (size_t i = 0; i < listed; i++) {
+        const struct sr_recording *recording = &status->recordings[i];
+
+        sr_census_put_row(census, "", "%zu: %s from mono:%s, in %s at offset %" PRIu64, i + 1,
+                          sr_show_time(recording->end_ns - recording->start_ns).text,
+                          sr_show_instant_exactly(recording->start_ns).text,
+                          sr_show_size(recording->size).text, recording->offset);
+    }
+    put_rest(census, status->recording_count, listed);
+}
+
 static void put_damage(const struct sr_census *census, size_t max_listed)
 {
     size_t listed = SR_MIN(noted_damage(census), max_listed);
@@ -115,7 +137,8 @@ static void put_damage(const struct sr_census *census, size_t max_listed)
                      show_in_trace(census, damage->start_ns).text,
                      show_in_trace(census, damage->end_ns).text);
         sr_census_put_row(census, i ? "" : "Damage", "%s at offset %" PRIu64 " (%s)%s",
-                          sr_show_size(damage->size).text, damage->offset, damage->cause, stretch);
+                          sr_show_size(damage->size).text, census->status->offset + damage->offset,
+                          damage->cause, stretch);
     }
     put_rest(census, census->status->damage_count, listed);
 }
@@ -170,6 +193,7 @@ void sr_faults_put_text(const struct sr_census *census, size_t max_listed)
 {
     const struct sr_reader_status *status = census->status;
 
+    put_recordings(census, max_listed);
     if (!status->finished)
         sr_census_put_row(census, "Unfinished",
                           "it was cut off, or is still being written; it reads up to %s",

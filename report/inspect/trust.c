@@ -213,6 +213,9 @@ struct sr_trust_verdict sr_trust_judge(const struct sr_trust *trust, const struc
     out.line = out.lacks;
     if (may_hide_a_stall(trust))
         say(&out.line, " A stall may be hidden there; '" SR_REP_NAME " info' shows where.");
+    if (status->recording_count > 1)
+        say(&out.line, " This is number %zu of the file's %s recordings.", status->recording,
+            sr_show_count(status->recording_count).text);
     say_blind_spots(&out.line, trust->input->header, unrecorded_cpus);
     if (steal_percent >= NOTABLE_STEAL_PERCENT)
         say(&out.line, " The hypervisor took %d%% of CPU time, which can lengthen any wait.",

@@ -83,7 +83,8 @@ bool sr_copy_trace(struct sr_reader *reader, const struct sr_copy_options *optio
 {
     const struct sr_header *header = options->header ? options->header : sr_reader_header(reader);
     const struct sr_writer_options writing = {.sink = options->sink,
-                                              .compression_level = options->compression_level};
+                                              .compression_level = options->compression_level,
+                                              .no_id = !sr_reader_status(reader)->recording_id};
     struct copy copy = {options, sr_reader_status(reader), .start_ns = header->start_ns};
     bool to_the_end = !options->end_ns || options->end_ns >= copy.status->end_ns;
     int64_t end_ns = to_the_end ? copy.status->end_ns : options->end_ns;

@@ -228,7 +228,8 @@ const struct sr_command sr_cut_command = {
     .example = "cut 2 -o stall.sched\n"
                "cut trace.sched --from 12s --to 14s -o part.sched\n"
                "cut --max-size 25M -o attach.sched\n"
-               "cut crashed.sched -o whole.sched",
+               "cut crashed.sched -o whole.sched\n"
+               "cut appended.sched --recording 2 -o second.sched",
     .takes =
         SR_TAKES_OUTPUT | SR_TAKES_FINDING | SR_TAKES_WINDOW | SR_TAKES_CPUS | SR_TAKES_THREADS,
     .options =
@@ -236,6 +237,8 @@ const struct sr_command sr_cut_command = {
             {"max-size", SR_OPTION_SIZE, .help = "Narrow the window until the file fits"},
             {"context", SR_OPTION_TIME,
              .help = "Keep this much more on each side (for a finding: its length, or 100ms)"},
+            {"recording", SR_OPTION_NUMBER, .min = 1, .max = UINT32_MAX,
+             .help = "Take this one of several recordings that were appended to one file"},
             {0},
         },
     .run = run_cut,

@@ -10,6 +10,7 @@ from support.programs import BUILD, rep, rep_json, run
 
 READABLE = conformance.readable_files()
 REFUSED = conformance.refused_files()
+SEVERAL = conformance.several_files()
 
 
 def path_of(name):
@@ -17,12 +18,16 @@ def path_of(name):
 
 
 def expected_of(name):
-    lines = path_of(name).with_suffix(".jsonl").read_text().splitlines()
+    lines = (conformance.FOLDER / f"{name}.jsonl").read_text().splitlines()
     return [json.loads(line) for line in lines]
 
 
 def test_every_file_is_listed():
-    assert {path.stem for path in conformance.FOLDER.glob("*.sched")} == {*READABLE, *REFUSED}
+    assert {path.stem for path in conformance.FOLDER.glob("*.sched")} == {
+        *READABLE,
+        *REFUSED,
+        *SEVERAL,
+    }
 
 
 @pytest.mark.parametrize("name", READABLE)
@@ -31,6 +36,19 @@ def test_both_readers_give_the_expected_events(name):
     assert list(spec_reader.Reader(READABLE[name][0]).events()) == expected_of(name)
     assert_dump_gives(path_of(name), expected_of(name), "thread" if "damaged" in name else None)
     rep("check", path_of(name), status=READABLE[name][1])
+    assert len(spec_reader.recordings_of(path_of(name).read_bytes())) == 1
+
+
+@pytest.mark.parametrize("name", SEVERAL)
+def test_both_readers_keep_recordings_apart(name, tmp_path):
+    recordings = spec_reader.recordings_of(path_of(name).read_bytes())
+    assert len(recordings) == rep_json("check", path_of(name), status=3)["recording_count"] == 2
+    assert spec_reader.recordings_of(b"".join(SEVERAL[name])) == SEVERAL[name]
+    assert_dump_gives(path_of(name), expected_of(f"{name}.1"))
+    for number, data in enumerate(recordings, 1):
+        assert list(spec_reader.Reader(data).events()) == expected_of(f"{name}.{number}")
+    rep("cut", path_of(name), "--recording", 2, "-o", tmp_path / "second")
+    assert_dump_gives(tmp_path / "second", expected_of(f"{name}.2"))
 
 
 @pytest.mark.parametrize("name", REFUSED)

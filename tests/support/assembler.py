@@ -123,17 +123,18 @@ def chunk(kind, body=None, **given):
 class Assembler:
     """Holds a file as a list of chunks, which a caller may then reorder or damage."""
 
-    def __init__(self):
+    def __init__(self, first_sequence=0, start_ns=0):
+        self.first_sequence = first_sequence
+        self.start_ns = START_NS + start_ns
         self.chunks = []
         self.segments = []
-        self.reached_ns = START_NS
+        self.reached_ns = self.start_ns
 
     def _round(self, end_ns, flags, parts):
         common = {"start_ns": self.reached_ns, "end_ns": end_ns, "flags": flags}
         for kind, body, fields in [*parts, (spec.WATERMARK, None, {"count": len(parts)})]:
-            self.chunks.append(
-                chunk(kind, body, **{"sequence": len(self.chunks), **common, **fields})
-            )
+            sequence = self.first_sequence + len(self.chunks)
+            self.chunks.append(chunk(kind, body, **{"sequence": sequence, **common, **fields}))
         self.reached_ns = end_ns
 
     @staticmethod
@@ -158,7 +159,7 @@ class Assembler:
     def close(self):
         body = varints(sum(map(len, self.chunks)), len(self.segments))
         body += b"".join(struct.pack("<Qqq", *segment) for segment in self.segments)
-        times = {"start_ns": START_NS, "end_ns": self.reached_ns}
+        times = {"start_ns": self.start_ns, "end_ns": self.reached_ns}
         index = chunk(spec.INDEX, body, **times)
         self.chunks += [index, chunk(spec.CLOSE, count=len(index), **times)]
         return self

@@ -64,9 +64,9 @@ def gap(cpu, time_ns, duration_ns, cause=ZERO):
     return group(cpu, time_ns, [25], {25: columns})
 
 
-def valid():
+def valid(first_sequence=0):
     """Its chunks: 0-3 a checkpoint, 4-9 a round, 10 an empty one, 11-14 and 15-17 likewise."""
-    file = Assembler().segment(THREADS, definitions=NAMES)
+    file = Assembler(first_sequence).segment(THREADS, definitions=NAMES)
     file.round(
         1_000_000,
         ping_pong(0, 10),
@@ -124,6 +124,7 @@ def readable_files():
     return {
         "valid": (whole, 0),
         "valid-reordered": (altered(reverse_first_round), 0),
+        "valid-id": (valid(7 << 40).data(), 0),
         "valid-empty": (Assembler().segment().round(0).close().data(), 0),
         "extended": (extended().data(), 0),
         "extended-cause": (with_groups(gap(0, 5, 500, constant(40))), 0),
@@ -138,6 +139,30 @@ def readable_files():
         "damaged-watermark": (flipped(9, 30), 3),
         "damaged-round-missing": (without(10, 11), 3),
     }
+
+
+def later(first_sequence):
+    """Another recording, 10 s on, whose ids mean other things."""
+    names = [definition(0, 1, b"other"), definition(0, 2, b"another")]
+    threads = group(spec.NONE, 10**10, [10], {10: [ZERO, constant(300), constant(300), small(2)]})
+    file = Assembler(first_sequence, 10**10).segment()
+    return file.round(10**10 + 1000, threads, definitions=names).close().data()
+
+
+def several_files():
+    """Each name's recordings."""
+    in_a_body = without(16, None)[:-30]
+    return {
+        "several-complete": [valid().data(), later(0)],
+        "several-cut": [in_a_body, later(0)],
+        "several-saved": [in_a_body, later(500)],
+        "several-ids": [b"".join(valid(7 << 40).chunks[:16])[:-30], later(9 << 40)],
+    }
+
+
+def write_events(name, data):
+    lines = [json.dumps(event) + "\n" for event in spec.Reader(data).events()]
+    (FOLDER / f"{name}.jsonl").write_text("".join(lines))
 
 
 def refused_files():
@@ -165,8 +190,11 @@ def main():
         (FOLDER / f"{name}.sched").write_bytes(data)
     for name, (data, _) in readable_files().items():
         (FOLDER / f"{name}.sched").write_bytes(data)
-        lines = [json.dumps(event) + "\n" for event in spec.Reader(data).events()]
-        (FOLDER / f"{name}.jsonl").write_text("".join(lines))
+        write_events(name, data)
+    for name, recordings in several_files().items():
+        (FOLDER / f"{name}.sched").write_bytes(b"".join(recordings))
+        for number, data in enumerate(recordings, 1):
+            write_events(f"{name}.{number}", data)
 
 
 if __name__ == "__main__":

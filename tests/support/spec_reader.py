@@ -68,15 +68,66 @@ class Bytes(io.BytesIO):
         return len(self.getbuffer()) - self.tell()
 
 
+def header_from(data, offset):
+    """The first sound header at or after that offset, or None."""
+    while (offset := data.find(OPENING, offset)) >= 0 and offset + HEADER_BYTES <= len(data):
+        header = data[offset : offset + HEADER_BYTES]
+        if zlib.crc32(header[:56]) == int.from_bytes(header[56:], "little"):
+            return Chunk(offset, *HEADER.unpack(header[:56])[1:])
+        offset += 1
+    return None
+
+
+def id_of(chunk):
+    return chunk.sequence >> 40
+
+
+def round_of(chunk):
+    return chunk.start_ns, chunk.end_ns, chunk.flags & 1
+
+
+def follows(last, chunk):
+    if chunk.kind in (INDEX, CLOSE):
+        return (chunk.end_ns, chunk.kind) == (last.end_ns, last.kind + 1)
+    if last.kind == WATERMARK:
+        return (chunk.sequence, chunk.start_ns) == (last.sequence + 1, last.end_ns)
+    return (chunk.sequence, round_of(chunk)) == (last.sequence + 1, round_of(last))
+
+
+def begins_another(chunks, chunk, final_start_ns):
+    """`chunks` are those of the recording so far."""
+    if chunks[-1].kind == CLOSE or chunk.kind in (INDEX, CLOSE):
+        return chunks[-1].kind == CLOSE
+    last = next((c for c in reversed(chunks) if c.kind != INDEX), chunks[0])
+    again = any(chunk.sequence <= c.sequence for c in chunks if c.kind != INDEX)
+    reached_ns = max(c.end_ns for c in chunks)
+    if id_of(chunk) != id_of(last):
+        return True
+    if chunk.kind != SEGMENT:
+        return again and chunk.start_ns >= reached_ns and round_of(chunk) != round_of(last)
+    unproven = not id_of(chunk) and chunks[0].start_ns != final_start_ns
+    return again or chunk.start_ns < reached_ns or (chunk.start_ns > reached_ns and unproven)
+
+
+def recordings_of(data):
+    """The bytes of each. It walks even a file whose index spans it."""
+    final = header_from(data, max(len(data) - HEADER_BYTES, 0))
+    final_start_ns = final.start_ns if final and final.kind == CLOSE else None
+    starts, chunks, chunk = [0], [], header_from(data, 0)
+    while chunk:
+        if chunks and begins_another(chunks, chunk, final_start_ns):
+            starts, chunks = [*starts, chunk.offset], []
+        chunks.append(last := chunk)
+        chunk = header_from(data, end_of(last))
+        if not chunk or chunk.offset != end_of(last) or not follows(last, chunk):
+            chunk = header_from(data, last.offset + 1)
+    return [data[start:end] for start, end in zip(starts, [*starts[1:], None])]
+
+
 def chunks_of(data):
     """Every chunk with a sound header."""
     offset = 0
-    while (offset := data.find(OPENING, offset)) >= 0 and offset + HEADER_BYTES <= len(data):
-        header = data[offset : offset + HEADER_BYTES]
-        if zlib.crc32(header[:56]) != int.from_bytes(header[56:], "little"):
-            offset += 1
-            continue
-        chunk = Chunk(offset, *HEADER.unpack(header[:56])[1:])
+    while chunk := header_from(data, offset):
         if chunk.version != 1:
             raise RefusedError("version")
         yield chunk
@@ -126,6 +177,8 @@ def damage(cpu, start_ns, end_ns, count=0):
 
 
 class Reader:
+    """Of one recording."""
+
     def __init__(self, data):
         self.data = data
         self.defined = [{}, {}, {}, {}]
@@ -162,8 +215,9 @@ class Reader:
                 self.defined[1][number] = record.varint(), record.varint(), record.text()
             elif kind == 2:
                 frame = [record.varint() for _ in range(4)]
-                if frame[2] or number not in self.defined[2]:
-                    self.defined[2][number] = frame
+                known = self.defined[2].setdefault(number, frame)
+                if frame[2] and (known[0], known[3]) == (frame[0], frame[3]):
+                    known[2] = frame[2]
             elif kind == 3:
                 status, depth = record.varint(), record.varint()
                 self.defined[3][number] = status, [record.varint() for _ in range(depth)]
@@ -230,9 +284,7 @@ class Reader:
 
     def read_rounds(self, chunks):
         events, reached_ns, state_known = [], self.start_ns, None
-        for (start_ns, end_ns, flags), run in groupby(
-            chunks, lambda chunk: (chunk.start_ns, chunk.end_ns, chunk.flags & 1)
-        ):
+        for (start_ns, end_ns, flags), run in groupby(chunks, round_of):
             round_chunks = list(run)
             for chunk in round_chunks:
                 if chunk.kind == DEFINITIONS:
