@@ -141,6 +141,11 @@ static bool redact(struct sr_call *call, struct sr_redaction *redaction, struct 
          commit(redaction, &map, &output, err);
     if (ok)
         note_result(call, &output, sr_pseudonyms_used(redaction->pseudonyms));
+    if (ok && redaction->distrusted)
+        sr_call_warn(call,
+                     "the kernel's names were replaced too: %s is damaged, and was written by "
+                     "a version that cannot show that all its parts are of one recording",
+                     input->name);
     sr_output_close(&map);
     sr_output_close(&output);
     sr_input_close(input);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define WORKER_PREFIX "kworker/"
+
 enum holder {
     HELD_BY_KERNEL = 1 << 0,
     HELD_BY_USER = 1 << 1,
@@ -29,10 +31,17 @@ static uint64_t hash_of(const char *name)
     return sr_hash_bytes(name, strlen(name));
 }
 
-static bool note_holder(struct sr_kernel_names *names, const struct thread *thread)
+static bool note_holder(struct sr_kernel_names *names, const struct thread *thread, bool renamed)
 {
     const char *name = sr_dict_string(names->dict, thread->name);
     uint64_t hash = name ? hash_of(name) : 0;
+
+    /* Only a description shows the name and the kernel's flag at once. Before a rename, the trace
+     * may have missed the tid's reuse; after it, the exec. */
+    if (renamed && thread->is_kernel &&
+        !(name && !strncmp(name, WORKER_PREFIX, strlen(WORKER_PREFIX))))
+        return true;
+
     uint32_t *holders = sr_map_put(&names->holders, &hash);
 
     if (holders)
@@ -58,7 +67,7 @@ bool sr_kernel_names_visit(void *context, const struct sr_event *event, struct s
         thread->name = event->rename.name;
     else
         thread->is_kernel = false;
-    return note_holder(names, thread) || sr_fail_memory(err);
+    return note_holder(names, thread, event->type == SR_EVENT_RENAME) || sr_fail_memory(err);
 }
 
 /* An NFS client names a thread after its server's address: "10.1.2.3-manager", cut to 15 bytes. */

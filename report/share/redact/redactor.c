@@ -29,6 +29,9 @@ struct redactor {
     struct sr_kernel_names kernel_names;
     struct sr_map memos;
     SR_ARRAY(char) text;
+    bool has_damage;
+    /* An id may be another recording's, so a name's use says nothing of whose it is. */
+    bool distrusts;
     bool out_of_memory; /* Sticks, so that the functions below can return plain ids. */
 };
 
@@ -68,10 +71,16 @@ static uint32_t add_string(struct redactor *redactor, const char *text)
     return checked(redactor, sr_dict_add_string(redactor->to, text, SR_MAX_STRING_BYTES));
 }
 
-static uint32_t add_name(struct redactor *redactor, enum sr_name_kind kind, const char *name,
-                         bool is_public)
+/* The one test that lets a name stay for what it is used as. */
+static bool is_believed(const struct redactor *redactor, bool seems_public)
 {
-    if (stays(redactor, name, is_public))
+    return seems_public && !redactor->distrusts;
+}
+
+static uint32_t add_name(struct redactor *redactor, enum sr_name_kind kind, const char *name,
+                         bool seems_public)
+{
+    if (stays(redactor, name, is_believed(redactor, seems_public)))
         return add_string(redactor, name);
     return add_string(redactor, pseudonym_of(redactor, kind, name).text);
 }
@@ -122,7 +131,9 @@ static uint32_t translate_string(struct redactor *redactor, uint32_t kind, const
     case SR_FIELD_KERNEL_NAME:
         return add_name(redactor, SR_NAME_KERNEL, text, true);
     case SR_FIELD_CPU_LIST:
-        return text[strspn(text, "0123456789,-")] ? 0 : add_string(redactor, text);
+        return is_believed(redactor, !text[strspn(text, "0123456789,-")])
+                   ? add_string(redactor, text)
+                   : 0;
     default:
         return 0;
     }
@@ -181,13 +192,13 @@ static uint32_t translate_module(struct redactor *redactor, const struct sr_modu
     const char *path = path_of(redactor, module);
     struct sr_module copy = {.kind = module->kind};
 
-    if (is_kernels(redactor, module) && !strchr(path, '/'))
+    if (is_believed(redactor, is_kernels(redactor, module) && !strchr(path, '/')))
         copy.path = add_string(redactor, path);
     else if (module->path)
         copy.path =
             add_path(redactor, path, SR_NAME_FOLDER,
                      sr_place_is_system_library(file_of(path)) ? SR_NAME_SYSTEM : SR_NAME_FILE);
-    if (is_kept_file(redactor, module)) {
+    if (is_believed(redactor, is_kept_file(redactor, module))) {
         copy.build_id_bytes = module->build_id_bytes;
         memcpy(copy.build_id, module->build_id, module->build_id_bytes);
     } else if (module->build_id_bytes) {
@@ -202,8 +213,9 @@ static uint32_t add_function(struct redactor *redactor, const char *name,
                              const struct sr_module *module)
 {
     bool is_bpf = strncmp(name, BPF_PREFIX, strlen(BPF_PREFIX)) == 0;
-    bool is_public = is_kept_file(redactor, module) || strcmp(name, "main") == 0 ||
-                     (is_kernels(redactor, module) && !is_bpf);
+    bool is_public = strcmp(name, "main") == 0 ||
+                     is_believed(redactor, is_kept_file(redactor, module) ||
+                                               (is_kernels(redactor, module) && !is_bpf));
     const char *prefix = is_bpf ? BPF_PREFIX : "";
     char text[sizeof(BPF_PREFIX) + sizeof(struct sr_pseudonym) + sizeof(struct sr_role)];
 
@@ -353,7 +365,29 @@ static void avoid_existing_names(struct redactor *redactor)
     }
 }
 
-bool sr_redact(struct sr_reader *reader, const struct sr_redaction *redaction, struct sr_sink sink,
+static bool note_event(void *context, const struct sr_event *event, struct sr_error *err)
+{
+    struct redactor *redactor = context;
+
+    redactor->has_damage |= event->type == SR_EVENT_LOST && event->lost.cause == SR_LOSS_DAMAGE;
+    return sr_kernel_names_visit(&redactor->kernel_names, event, err);
+}
+
+/* Where chunks carry no id, those of another recording can get in at any damage. A copy keeps the
+ * damage's marker, and has no id either. */
+static bool survey(struct redactor *redactor, struct sr_reader *reader, struct sr_error *err)
+{
+    const struct sr_reader_status *status = sr_reader_status(reader);
+    size_t damage_outside_rounds = status->damage_count;
+
+    if (!sr_copy_survey(reader, 0, INT64_MAX, note_event, redactor, err))
+        return false;
+    redactor->has_damage |= status->damage_count > damage_outside_rounds;
+    redactor->distrusts = redactor->has_damage && !status->recording_id;
+    return true;
+}
+
+bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction, struct sr_sink sink,
                struct sr_error *err)
 {
     struct redactor redactor = {
@@ -372,11 +406,10 @@ bool sr_redact(struct sr_reader *reader, const struct sr_redaction *redaction, s
         .rewrite = redact_event,
         .context = &redactor,
     };
-    bool ok =
-        (redactor.to || sr_fail_memory(err)) &&
-        sr_copy_survey(reader, 0, INT64_MAX, sr_kernel_names_visit, &redactor.kernel_names, err);
+    bool ok = (redactor.to || sr_fail_memory(err)) && survey(&redactor, reader, err);
 
     if (ok) {
+        redaction->distrusted = redactor.distrusts;
         avoid_existing_names(&redactor);
         redact_header(&redactor, sr_reader_header(reader), &header);
         ok = (!redactor.out_of_memory || sr_fail_memory(err)) &&

@@ -14,9 +14,10 @@ typedef SR_ARRAY(const char *) sr_patterns;
 struct sr_redaction {
     sr_patterns keep, hide;
     struct sr_pseudonyms *pseudonyms;
+    bool distrusted; /* Set by sr_redact: the kernel's names were replaced too. */
 };
 
-SR_MUST_CHECK bool sr_redact(struct sr_reader *reader, const struct sr_redaction *redaction,
+SR_MUST_CHECK bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction,
                              struct sr_sink sink, struct sr_error *err);
 
 #endif
