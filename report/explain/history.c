@@ -215,12 +215,16 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     const struct sr_thread *thread = interval->thread;
     struct sr_thread_past *past = thread->data;
     struct sr_span span = {interval->start_ns, interval->end_ns};
+    struct sr_span before_birth = {thread->start_ns - 1, thread->start_ns};
     struct sr_stay stay;
 
     if ((thread->tid == history->subject_tid || thread->first_tid == history->subject_tid) &&
         thread->start_ns < history->held.to_ns &&
         (!history->subject || history->subject->index < thread->index))
         sr_thread_assign(&history->subject, thread);
+    /* A walk that has come to a thread's birth goes on with its parent. */
+    if (thread->forked && span.start_ns == thread->start_ns && admit(history, before_birth, 0))
+        need(history, thread, before_birth);
     if (!admit(history, span, sizeof(stay)) && !ends_last_run(past, interval))
         return true;
     stay = (struct sr_stay){
