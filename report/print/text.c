@@ -304,7 +304,7 @@ static void spell_for_shell(char byte, bool dollar_quoted, char spelling[5])
         snprintf(spelling, 5, "%c", byte);
 }
 
-const char *sr_shell_word(const char *text, char *buffer, size_t size)
+static const char *quote_for_shell(const char *text, char *buffer, size_t size)
 {
     static const char bare[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                "0123456789_-+.,/:@%";
@@ -324,6 +324,16 @@ const char *sr_shell_word(const char *text, char *buffer, size_t size)
         used += (size_t)snprintf(buffer + used, size - used, "%s", spelling);
     }
     snprintf(buffer + used, size - used, "'");
+    return buffer;
+}
+
+const char *sr_shell_word(const char *path, char *buffer, size_t size)
+{
+    /* Options may follow it in a hint, so "--" would not do. */
+    size_t used = path && path[0] == '-' && path[1] && size > 2 ? 2 : 0;
+
+    memcpy(buffer, "./", used);
+    quote_for_shell(path, buffer + used, size - used);
     return buffer;
 }
 

@@ -39,7 +39,7 @@ void sr_put_json(FILE *file, const char *text);
 
 /* As sr_put_text, into a buffer, cut to fit. Returns the buffer. */
 const char *sr_escape(const char *text, char *buffer, size_t size);
-/* One word of a shell command in a hint, quoted if need be, cut to fit. Returns the buffer. */
-const char *sr_shell_word(const char *text, char *buffer, size_t size);
+/* A path as one word of a command in a hint, quoted if need be, cut to fit. Returns the buffer. */
+const char *sr_shell_word(const char *path, char *buffer, size_t size);
 
 #endif

@@ -180,6 +180,13 @@ def test_colour_needs_a_terminal_that_wants_it(path):
     assert "\033" not in on_terminal("threads", path, "--csv", TERM="xterm")
 
 
+@pytest.mark.parametrize("name", ["-x.sched", "--top 1.sched"])
+def test_a_hint_can_be_pasted_even_if_the_files_name_looks_like_an_option(tmp_path, name):
+    (tmp_path / name).write_bytes((SOURCE / "samples" / "chain.sched").read_bytes())
+    hint = re.search(r"\$ rep (why .*)", rep("--", name, cwd=tmp_path).stdout)[1]
+    assert "janitor" in rep(*shlex.split(hint), cwd=tmp_path).stdout
+
+
 def test_every_command_has_help_with_an_example():
     overview = rep("--help").stdout
     commands = re.findall(r"^  (\w+)  +[A-Z]", overview, re.M)
