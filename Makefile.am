@@ -35,7 +35,7 @@ rep_LDADD = $(REPORT_LIBS)
 
 RECORD_CPPFLAGS = $(AM_CPPFLAGS) -D_GNU_SOURCE $(LIBBPF_CFLAGS) $(UNWIND_CFLAGS) $(SYMBOLS_CFLAGS)
 RECORD_LIBS = librecord.a libsymbols.a $(FORMAT_LIBS) $(LIBBPF_LIBS) $(UNWIND_LIBS) \
-    $(SYMBOLS_LIBS) -lpthread
+    $(SYMBOLS_LIBS) $(ZLIB_LIBS) -lpthread
 librecord_a_SOURCES =
 librecord_a_CPPFLAGS = $(RECORD_CPPFLAGS)
 rec_SOURCES = record/main.c

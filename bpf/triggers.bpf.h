@@ -19,7 +19,7 @@ static __always_inline bool has_triggers(void)
     return settings.delay_ns || settings.blocked_ns;
 }
 
-/* Until rec collects a CPU's trigger, later ones there add nothing. */
+/* Until rec collects a CPU's trigger, only a longer wait takes its place. */
 static __always_inline void end_wait(const struct sr_hook *hook, struct sr_wait *wait, uint32_t tid,
                                      enum sr_wait_kind next_kind, uint64_t now_ns)
 {
@@ -28,7 +28,10 @@ static __always_inline void end_wait(const struct sr_hook *hook, struct sr_wait 
                         : wait->kind == SR_WAIT_BLOCKED ? settings.blocked_ns
                                                         : 0;
 
-    if (limit_ns && now_ns > wait->since_ns + limit_ns && !trigger->time_ns) {
+    if (limit_ns && now_ns > wait->since_ns + limit_ns &&
+        (!trigger->time_ns ||
+         now_ns - wait->since_ns > trigger->time_ns - trigger->wait.since_ns)) {
+        trigger->time_ns = 0;
         trigger->wait.since_ns = wait->since_ns;
         trigger->wait.kind = wait->kind;
         trigger->tid = tid;

@@ -19,6 +19,10 @@
 #define OWN_BYTES (16U << 20)
 #define OWN_BYTES_WITH_STACKS (64U << 20)
 
+#define LEAST_HISTORY_BYTES (1U << 20)
+/* Each segment costs a checkpoint of every thread. */
+#define SHORTEST_SEGMENT_NS (100 * SR_MS)
+
 #define ROUNDS_IN_BOUND 16
 #define EVENT_BYTES 4 /* In a file, roughly. */
 #define MIN_ROUND_EVENTS 1000
@@ -58,20 +62,30 @@ static bool open_output(struct sr_session *session, struct sr_error *err)
     return true;
 }
 
+static int64_t flight_segment_ns(const struct sr_options *options)
+{
+    return SR_MAX(options->last_ns / SR_FLIGHT_SEGMENTS, SHORTEST_SEGMENT_NS);
+}
+
 static bool open_flight(struct sr_session *session, struct sr_error *err)
 {
     const struct sr_options *options = session->options;
     struct sr_flight_options flight = {
-        .save = {options->output, session->owner, options->max_saves},
+        .save = {.pattern = options->output,
+                 .owner = session->owner,
+                 .max_files = options->max_saves,
+                 .rotates = options->rotate},
         .last_ns = options->last_ns,
         .after_ns = options->after_ns,
         .longest_stall_ns = SR_MAX(options->triggers.delay_ns, options->triggers.blocked_ns),
         .cooldown_ns = options->cooldown_ns,
+        .segment_ns = flight_segment_ns(options),
         .memory_bytes = options->memory_bytes,
         .report = sr_status_say_saved,
         .report_context = session,
     };
 
+    session->history_bytes = options->memory_bytes;
     return sr_flight_open(&flight, &session->rehearsal, &session->flight, err);
 }
 
@@ -89,15 +103,12 @@ static bool prepare_command(struct sr_session *session, struct sr_error *err)
     return !command.words || sr_command_prepare(&command, &session->command, err);
 }
 
-static bool accept_trigger(void *context, int64_t time_ns, const struct sr_trigger *trigger)
+static bool accept_trigger(void *context, int64_t time_ns, const struct sr_trigger *trigger,
+                           bool is_going)
 {
     struct sr_session *session = context;
 
-    if (sr_flight_request(session->flight, &(struct sr_flight_request){time_ns, *trigger}))
-        return true;
-    if (trigger->kind == SR_TRIGGER_SIGNAL)
-        warn(session, "SIGUSR1 is passed over, since two saves are waiting already");
-    return false;
+    return sr_flight_offer(session->flight, &(struct sr_stall){time_ns, *trigger, is_going});
 }
 
 /* Keeps rounds small beside a bound on bytes, which can only be kept a round at a time. */
@@ -136,7 +147,8 @@ static bool open_capture(struct sr_session *session, struct sr_error *err)
         capture.trigger_context = session;
         capture.no_index = true;
         capture.round_events = round_events_within(options->memory_bytes);
-        capture.segment_ns = SR_MAX(options->last_ns / SR_FLIGHT_SEGMENTS, SR_SECOND / 2);
+        capture.segment_ns = flight_segment_ns(options);
+        capture.round_limit_ns = sr_flight_round_limit_ns;
     } else {
         capture.sink = sr_output_sink(session->output);
         capture.round_events = round_events_within(options->max_bytes);
@@ -163,12 +175,17 @@ bool sr_session_open(struct sr_session *session, struct sr_error *err)
 /* History grows slowly, so otherwise the first sign of this would be the out-of-memory killer. */
 static void check_room_for_history(struct sr_session *session)
 {
-    uint64_t history_bytes = session->options->memory_bytes,
-             limit_bytes = sr_machine_memory_limit();
+    uint64_t history_bytes = session->history_bytes, limit_bytes = sr_machine_memory_limit();
     uint64_t other_bytes = sr_capture_totals(session->capture).all_rings_bytes +
                            (session->options->no_stacks ? OWN_BYTES : OWN_BYTES_WITH_STACKS);
+    uint64_t room_bytes = limit_bytes - SR_MIN(other_bytes, limit_bytes);
 
-    if (history_bytes + other_bytes > limit_bytes)
+    /* A save that waits for the disk holds as much again. */
+    if (session->options->has_default_memory && history_bytes > room_bytes / 2) {
+        session->history_bytes = history_bytes = SR_MAX(room_bytes / 2, LEAST_HISTORY_BYTES);
+        sr_flight_set_memory(session->flight, history_bytes);
+    }
+    if (history_bytes > room_bytes)
         sr_console_say(session->console,
                        "warning: %s of history and about %s more may not fit this cgroup's memory "
                        "limit, %s; lower --memory",
@@ -188,12 +205,41 @@ bool sr_session_start(struct sr_session *session, struct sr_error *err)
     return session->started;
 }
 
-static bool save_by_hand(struct sr_session *session, struct sr_error *err)
+static bool save_by_hand(struct sr_session *session, const char *cause, struct sr_error *err)
 {
-    if (session->flight)
-        return sr_capture_mark_signal(session->capture, err);
-    warn(session, "SIGUSR1 saves nothing without the flight recorder (--last); still recording");
-    return true;
+    int64_t now_ns = sr_clock_now_ns();
+
+    sr_flight_ask(session->flight, now_ns, cause);
+    return sr_capture_mark_signal(session->capture, now_ns, err);
+}
+
+/* Without a trigger or a save, Ctrl-C can only mean that this is the moment. */
+static bool would_save_nothing(const struct sr_session *session)
+{
+    const struct sr_thresholds *triggers = &session->options->triggers;
+
+    return !triggers->delay_ns && !triggers->blocked_ns &&
+           !sr_flight_has_been_asked(session->flight);
+}
+
+static bool heed_signals(struct sr_session *session, struct sr_error *err)
+{
+    struct sr_requests requests = sr_signals_take(&session->signals);
+
+    session->is_told_to_stop |= (requests.kinds & SR_REQUEST_STOP) != 0;
+    if (requests.kinds & SR_REQUEST_SUSPEND) {
+        sr_console_clear_status(session->console);
+        sr_signals_suspend();
+    }
+    if (!session->flight) {
+        if (requests.kinds & SR_REQUEST_SAVE && !session->is_told_to_stop)
+            sr_status_say_no_flight(session, requests.saving_signal);
+        return true;
+    }
+    if (requests.kinds & SR_REQUEST_SAVE)
+        return save_by_hand(session, requests.saving_signal, err);
+    return !(requests.kinds & SR_REQUEST_INTERRUPT && would_save_nothing(session)) ||
+           save_by_hand(session, "SIGINT", err);
 }
 
 /* Otherwise each of malloc's arenas stays at the peak of the worst burst in weeks. */
@@ -210,8 +256,11 @@ static void give_back_memory(struct sr_session *session)
 static bool tend(struct sr_session *session, struct sr_error *err)
 {
     give_back_memory(session);
-    if (!session->flight)
+    if (!session->flight) {
+        if (sr_output_totals(session->output).wants_segment)
+            sr_capture_break_segment(session->capture);
         return sr_output_check(session->output, err);
+    }
     sr_flight_tend(session->flight);
     if (sr_flight_wants_segment(session->flight))
         sr_capture_break_segment(session->capture);
@@ -237,24 +286,25 @@ static bool is_over(struct sr_session *session)
 
 bool sr_session_run(struct sr_session *session, struct sr_error *err)
 {
-    unsigned requests = 0;
-
-    while (!(requests & SR_REQUEST_STOP) && !is_over(session)) {
+    while (!session->is_told_to_stop && !is_over(session)) {
         int64_t max_wait_ns = SR_MAX(0, SR_MIN(time_left_ns(session), MAX_STEP_NS));
 
         if (!sr_capture_step(session->capture, session->signals.descriptor, max_wait_ns, err) ||
             !tend(session, err))
             return false;
         sr_status_update(session);
-        requests = sr_signals_take(&session->signals);
-        if (requests & SR_REQUEST_SAVE && !save_by_hand(session, err))
+        if (!heed_signals(session, err))
             return false;
-        if (requests & SR_REQUEST_SUSPEND) {
-            sr_console_clear_status(session->console);
-            sr_signals_suspend();
-        }
     }
-    return true;
+    /* A command can ask for a save as its last act. */
+    return heed_signals(session, err);
+}
+
+static void begin_ending(struct sr_session *session)
+{
+    if (!session->is_ending)
+        sr_signals_watch(&session->signals, session->is_told_to_stop);
+    session->is_ending = true;
 }
 
 static bool drain(struct sr_session *session)
@@ -263,16 +313,20 @@ static bool drain(struct sr_session *session)
                            : sr_output_drain(session->output, DRAIN_POLL_NS);
 }
 
-/* False if the user gave up. Signals often come twice, so only one after the notice counts. */
+/* False if the user gave up. Even so the output gets a moment, which is enough unless it is stuck.
+ */
 static bool await_writes(struct sr_session *session)
 {
     int64_t notice_ns = sr_clock_now_ns() + DRAIN_PATIENCE_NS;
     bool told = false;
 
     while (!drain(session)) {
-        if (sr_signals_take(&session->signals) & SR_REQUEST_STOP && told)
+        if (sr_clock_now_ns() < notice_ns)
+            continue;
+        if (sr_signals_have_given_up())
             return false;
-        if (!told && sr_clock_now_ns() >= notice_ns) {
+        if (!told) {
+            sr_signals_offer_to_give_up();
             sr_console_note(session->console, "recording has ended; waiting for the output to take "
                                               "the rest (Ctrl-C or SIGTERM gives up)");
             told = true;
@@ -281,9 +335,22 @@ static bool await_writes(struct sr_session *session)
     return true;
 }
 
+static bool is_all_in_place(struct sr_session *session)
+{
+    struct sr_flight_totals totals;
+
+    if (!session->flight)
+        return !sr_output_totals(session->output).mishaps;
+    totals = sr_flight_totals(session->flight);
+    return !totals.failed && !totals.flawed;
+}
+
 bool sr_session_finish(struct sr_session *session, struct sr_error *err)
 {
+    begin_ending(session);
     sr_console_clear_status(session->console);
+    if (session->flight)
+        sr_flight_expect_end(session->flight);
     if (!sr_capture_finish(session->capture, err))
         return false;
     session->finished = true;
@@ -294,7 +361,7 @@ bool sr_session_finish(struct sr_session *session, struct sr_error *err)
         return false;
 
     session->started = false;
-    if (session->flight && sr_flight_totals(session->flight).failed)
+    if (!is_all_in_place(session))
         session->exit_status = EXIT_FAILURE;
     sr_status_say_finished(session);
     return true;
@@ -304,6 +371,11 @@ void sr_session_close(struct sr_session *session)
 {
     struct sr_command *command = &session->command;
 
+    if (session->started)
+        begin_ending(session);
+    if (session->started && !session->finished && session->flight)
+        sr_flight_ask(session->flight, sr_capture_totals(session->capture).written_ns,
+                      "the failure");
     if (!session->finished)
         sr_command_stop(command);
     sr_capture_close(session->capture);

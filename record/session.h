@@ -11,9 +11,11 @@
 #include "record/host/signals.h"
 #include "record/output/output.h"
 
-/* What is said once only. */
+/* What is said once only, or not too often. */
 struct sr_said {
     bool slow_output, short_of_memory;
+    unsigned mishaps;
+    int64_t no_flight_ns, capped_ns[2]; /* For triggers, and for signals. */
 };
 
 /* Set the first two, and zero the rest. */
@@ -31,7 +33,8 @@ struct sr_session {
     struct sr_save_result rehearsal;
     struct sr_capture *capture;
 
-    bool started, finished;
+    uint64_t history_bytes; /* --memory, or less to fit the cgroup. */
+    bool started, is_told_to_stop, is_ending, finished;
     int64_t status_due_ns, trim_due_ns;
     int64_t shedding_seen_ns; /* 0 if not shedding. */
     struct sr_said said;

@@ -1,4 +1,5 @@
 #include "record/capture/state.h"
+#include "record/host/privilege.h"
 
 static void warn_for_stacks(void *capture, const char *message)
 {
@@ -38,6 +39,16 @@ static bool load_hooks(struct sr_capture *capture, struct sr_error *err)
     return is_loaded;
 }
 
+/* Once every perf event is open, and before any thread starts that lasts or reads a process. */
+static bool drop_admin(struct sr_capture *capture, struct sr_error *err)
+{
+    if (!sr_privilege_has_spare_admin())
+        return true;
+    /* Capabilities belong to threads, and the one that reads these then ends. */
+    sr_stacks_kallsyms(capture->stacks);
+    return sr_privilege_drop_admin(err);
+}
+
 static bool set_up(struct sr_capture *capture, struct sr_error *err)
 {
     if (!sr_machine_has_kernel_clock())
@@ -51,8 +62,9 @@ static bool set_up(struct sr_capture *capture, struct sr_error *err)
         return false;
     capture->drain.describer =
         (struct sr_describer){.names = &capture->names, .cpu_count = capture->cpu_count};
-    return load_hooks(capture, err) && sr_sources_open(capture, err) &&
-           sr_stacks_start(capture->stacks, err) && sr_sampling_start(capture, err);
+    return load_hooks(capture, err) && sr_sampling_start(capture, err) &&
+           drop_admin(capture, err) && sr_sources_open(capture, err) &&
+           sr_stacks_start(capture->stacks, err);
 }
 
 /* Verifiers differ between kernels, and one that refuses a shortcut must not cost the recording. */
@@ -68,7 +80,6 @@ static bool try_twice(const struct sr_capture_options *options, struct sr_captur
         capture->options = *options;
         capture->is_second_try = is_second_try;
         capture->fill_marks = -1;
-        capture->overdue = capture->was_overdue = SR_MAP(uint32_t, uint64_t);
         if (set_up(capture, err))
             return true;
         is_worth_another = capture->bpf.failed_with_peek;
@@ -190,8 +201,6 @@ void sr_capture_close(struct sr_capture *capture)
     sr_names_free(&capture->names);
     sr_array_free(&capture->snapshot);
     sr_array_free(&capture->long_waits);
-    sr_map_free(&capture->overdue);
-    sr_map_free(&capture->was_overdue);
     free(capture->drain.living);
     free(capture);
 }

@@ -43,14 +43,19 @@ struct sr_capture_options {
 
     int64_t delay_trigger_ns, blocked_trigger_ns;
 
-    /* Asked, from step and mark_signal, whether to store a trigger; those found together
-     * come in order of time. NULL accepts all. */
-    bool (*accept_trigger)(void *context, int64_t time_ns, const struct sr_trigger *trigger);
+    /* Asked, from step and finish, whether to store a trigger; those found together come in order
+     * of time, then longest first. A wait is offered when it ends, and at least once a second while
+     * it is going. Needed with a threshold. */
+    bool (*accept_trigger)(void *context, int64_t time_ns, const struct sr_trigger *trigger,
+                           bool is_going);
     void *trigger_context;
 
     uint64_t round_events; /* A round ends early once about this many events are waiting. */
     int64_t segment_ns;
     bool no_index;
+    /* The latest end for the round that starts at `from_ns`, heeded unless recording has stood
+     * still; called with the sink's context. May be NULL. */
+    int64_t (*round_limit_ns)(void *context, int64_t from_ns);
 
     /* Called from step and finish only, and must not block. */
     struct sr_sink sink;
@@ -93,8 +98,9 @@ SR_MUST_CHECK bool sr_capture_step(struct sr_capture *capture, int wake_fd, int6
 
 /* Makes the next round open a segment. */
 void sr_capture_break_segment(struct sr_capture *capture);
-/* Stores a trigger of kind SR_TRIGGER_SIGNAL, now. */
-SR_MUST_CHECK bool sr_capture_mark_signal(struct sr_capture *capture, struct sr_error *err);
+/* Stores a trigger of kind SR_TRIGGER_SIGNAL. */
+SR_MUST_CHECK bool sr_capture_mark_signal(struct sr_capture *capture, int64_t time_ns,
+                                          struct sr_error *err);
 
 struct sr_capture_totals sr_capture_totals(const struct sr_capture *capture);
 

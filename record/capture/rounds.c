@@ -194,12 +194,24 @@ static int64_t next_watermark(const struct sr_capture *capture, int64_t goal_ns)
                   goal_ns);
 }
 
+/* After a long standstill, short rounds would be too many. */
+static int64_t sink_limit_ns(const struct sr_capture *capture, int64_t goal_ns)
+{
+    const struct sr_capture_options *options = &capture->options;
+    int64_t from_ns = capture->drain.watermark_ns;
+
+    if (!options->round_limit_ns || goal_ns - from_ns > 4 * LONGEST_ROUND_NS)
+        return goal_ns;
+    return options->round_limit_ns(options->sink.context, from_ns);
+}
+
 static bool write_up_to(struct sr_capture *capture, int64_t goal_ns, struct sr_error *err)
 {
     struct sr_drain *drain = &capture->drain;
 
     while (drain->watermark_ns < goal_ns) {
-        drain->watermark_ns = next_watermark(capture, goal_ns);
+        drain->watermark_ns =
+            SR_MIN(next_watermark(capture, goal_ns), sink_limit_ns(capture, goal_ns));
         if (!sr_writer_end_round(drain->writer, drain->watermark_ns, err))
             return false;
     }
@@ -309,6 +321,9 @@ bool sr_capture_finish(struct sr_capture *capture, struct sr_error *err)
 
     capture->bpf.control->enabled = false;
     capture->drain.end_ns = end_ns;
+    capture->next_scan_ns = end_ns;
+    if (!sr_triggers_collect(capture, end_ns, err))
+        return false;
     sr_stacks_finish(capture->stacks);
     if (!drain_to_the_end(capture, err) || !store_findings(capture, err) ||
         !sr_counters_store(capture, end_ns, err) || !write_up_to(capture, end_ns, err) ||

@@ -21,6 +21,11 @@ struct sr_cpu {
     uint64_t first_steal_ns, stored_steal_ns;
 };
 
+struct sr_long_wait {
+    struct sr_raw_trigger found;
+    bool is_going;
+};
+
 struct sr_capture {
     struct sr_capture_options options;
     struct sr_header header;
@@ -45,9 +50,7 @@ struct sr_capture {
 
     struct sr_cgroup_place focus_cgroup;
 
-    SR_ARRAY(struct sr_raw_trigger) long_waits;
-    /* By tid, when the wait began that a scan found too long; and the same from the scan before. */
-    struct sr_map overdue, was_overdue;
+    SR_ARRAY(struct sr_long_wait) long_waits;
 
     struct sr_iterated snapshot;
     int64_t snapshot_end_ns;

@@ -5,24 +5,18 @@
 
 #define SCAN_BATCH 1024
 
-static bool offer(struct sr_capture *capture, int64_t time_ns, struct sr_trigger trigger,
+static bool store(struct sr_capture *capture, int64_t time_ns, struct sr_trigger trigger,
                   struct sr_error *err)
 {
-    const struct sr_capture_options *options = &capture->options;
-
-    if (time_ns < capture->drain.start_ns ||
-        (options->accept_trigger &&
-         !options->accept_trigger(options->trigger_context, time_ns, &trigger)))
-        return true;
     return sr_capture_store(
         capture,
         (struct sr_event){.time_ns = time_ns, .type = SR_EVENT_TRIGGER, .trigger = trigger}, err);
 }
 
-bool sr_capture_mark_signal(struct sr_capture *capture, struct sr_error *err)
+bool sr_capture_mark_signal(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
 {
-    return offer(capture, sr_clock_now_ns(),
-                 (struct sr_trigger){.kind = SR_TRIGGER_SIGNAL, .tid = SR_NO_TID}, err);
+    return store(capture, time_ns, (struct sr_trigger){.kind = SR_TRIGGER_SIGNAL, .tid = SR_NO_TID},
+                 err);
 }
 
 /* 0 for a kind of wait that trips nothing. */
@@ -43,40 +37,22 @@ static int64_t scan_period_ns(const struct sr_capture_options *options)
     return SR_MIN(SR_MAX(shortest_ns / 4, 200 * SR_MS), SR_SECOND);
 }
 
-static bool is_among(const struct sr_map *overdue, uint32_t tid, const struct sr_wait *wait)
-{
-    const uint64_t *since_ns = sr_map_find(overdue, &tid);
-
-    return since_ns && *since_ns == wait->since_ns;
-}
-
 static bool check_wait(struct sr_capture *capture, uint32_t tid, const struct sr_wait *wait,
                        int64_t now_ns)
 {
     int64_t limit = limit_ns(&capture->options, wait);
-    uint64_t *since_ns;
 
-    if (!limit || now_ns - (int64_t)wait->since_ns <= limit)
-        return true;
-    since_ns = sr_map_put(&capture->overdue, &tid);
-    if (!since_ns)
-        return false;
-    *since_ns = wait->since_ns;
-    return is_among(&capture->was_overdue, tid, wait) ||
+    return !limit || now_ns - (int64_t)wait->since_ns <= limit ||
            sr_array_push(&capture->long_waits,
-                         (struct sr_raw_trigger){(uint64_t)now_ns, *wait, tid});
+                         (struct sr_long_wait){{(uint64_t)now_ns, *wait, tid}, .is_going = true});
 }
 
 /* Finds the waits that are too long already, and that no hook will see until they end. */
 static bool scan_waits(struct sr_capture *capture, int64_t now_ns, struct sr_error *err)
 {
-    struct sr_map spare = capture->was_overdue;
     struct sr_wait waits[SCAN_BATCH];
     uint32_t tids[SCAN_BATCH], bucket = 0;
 
-    capture->was_overdue = capture->overdue;
-    capture->overdue = spare;
-    sr_map_clear(&capture->overdue);
     for (bool has_more = true; has_more;) {
         uint32_t count = SCAN_BATCH;
 
@@ -94,24 +70,28 @@ static bool scan_waits(struct sr_capture *capture, int64_t now_ns, struct sr_err
 static bool take_from_cpus(struct sr_capture *capture)
 {
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
-        struct sr_raw_trigger *found = &capture->bpf.slots[cpu].trigger;
-        uint32_t tid;
+        struct sr_raw_trigger *slot = &capture->bpf.slots[cpu].trigger;
+        uint64_t time_ns;
 
-        if (!__atomic_load_n(&found->time_ns, __ATOMIC_ACQUIRE))
-            continue;
-        tid = (uint32_t)found->tid;
-        if (!is_among(&capture->overdue, tid, &found->wait) &&
-            !is_among(&capture->was_overdue, tid, &found->wait) &&
-            !sr_array_push(&capture->long_waits, *found))
-            return false;
-        __atomic_store_n(&found->time_ns, 0, __ATOMIC_RELEASE);
+        /* The hook may put a longer wait in its place meanwhile, which changes the time. */
+        while ((time_ns = __atomic_load_n(&slot->time_ns, __ATOMIC_ACQUIRE))) {
+            struct sr_long_wait ended = {.found = {time_ns, slot->wait, slot->tid}};
+
+            if (!__atomic_compare_exchange_n(&slot->time_ns, &time_ns, 0, false, __ATOMIC_ACQ_REL,
+                                             __ATOMIC_RELAXED))
+                continue;
+            if (!sr_array_push(&capture->long_waits, ended))
+                return false;
+            break;
+        }
     }
     return true;
 }
 
 static int compare_triggers(const void *left, const void *right)
 {
-    const struct sr_raw_trigger *a = left, *b = right;
+    const struct sr_raw_trigger *a = &((const struct sr_long_wait *)left)->found;
+    const struct sr_raw_trigger *b = &((const struct sr_long_wait *)right)->found;
 
     if (a->time_ns != b->time_ns)
         return a->time_ns < b->time_ns ? -1 : 1;
@@ -135,14 +115,18 @@ bool sr_triggers_collect(struct sr_capture *capture, int64_t now_ns, struct sr_e
 
     sr_array_sort(&capture->long_waits, compare_triggers);
     for (size_t i = 0; i < capture->long_waits.count; i++) {
-        const struct sr_raw_trigger *found = &capture->long_waits.items[i];
+        const struct sr_raw_trigger *found = &capture->long_waits.items[i].found;
+        int64_t time_ns = (int64_t)found->time_ns;
         struct sr_trigger trigger = {.threshold_ns = (uint64_t)limit_ns(options, &found->wait),
                                      .waited_ns = found->time_ns - found->wait.since_ns,
                                      .kind = found->wait.kind == SR_WAIT_DELAY ? SR_TRIGGER_DELAY
                                                                                : SR_TRIGGER_BLOCKED,
                                      .tid = (uint32_t)found->tid};
 
-        if (!offer(capture, (int64_t)found->time_ns, trigger, err))
+        if (time_ns >= capture->drain.start_ns &&
+            options->accept_trigger(options->trigger_context, time_ns, &trigger,
+                                    capture->long_waits.items[i].is_going) &&
+            !store(capture, time_ns, trigger, err))
             return false;
     }
     return true;

@@ -20,6 +20,8 @@
 #define DEFAULT_COOLDOWN_NS (30 * SR_SECOND)
 #define DEFAULT_MAX_SAVES 20
 
+#define NOT_GIVEN (-1) /* For a time that may be 0. */
+
 #define HELP_COLUMN 25
 #define FIRST_LONG_CODE 256 /* What getopt returns for row 0, clear of every letter. */
 
@@ -76,9 +78,10 @@ static const struct row rows[] = {
     {0, "after", "TIME", SETS(time, after_ns), 0, MAX_TIME_NS,
      "What a save holds after its trigger (default 1s)"},
     {0, "cooldown", "TIME", SETS(time, cooldown_ns), 0, MAX_TIME_NS,
-     "Triggers rest this long after a save (default 30s)"},
+     "After a save, only a much worse stall saves for this\nlong (default 30s)"},
     {0, "max-saves", "N", SETS(number, max_saves), 1, 100000,
      "Triggers save nothing while the folder has this many\nsaved files (default 20)"},
+    {0, "rotate", FLAG(rotate), "Instead delete old saves; keep the newest and worst"},
 
     {.help = "Bounds"},
     {0, "ring-size", "SIZE", SETS(size, ring_bytes), 1, GIB,
@@ -201,10 +204,10 @@ static const char *find_conflict(const struct sr_options *options)
         return "--work needs irq, softirq or workqueue among the classes of -e";
     if (triggers && !(classes & SR_CLASS_SCHED))
         return "--trigger needs sched among the classes of -e";
-    if (!options->flight &&
-        (options->after_ns != DEFAULT_AFTER_NS || options->cooldown_ns != DEFAULT_COOLDOWN_NS ||
-         options->max_saves != DEFAULT_MAX_SAVES))
-        return "--after, --cooldown and --max-saves are the flight recorder's; add --last TIME";
+    if (!options->flight && (options->after_ns != NOT_GIVEN || options->cooldown_ns != NOT_GIVEN ||
+                             options->max_saves || options->rotate))
+        return "--after, --cooldown, --max-saves and --rotate are the flight recorder's; add "
+               "--last TIME";
     if (options->flight && strcmp(options->output, "-") == 0)
         return "the flight recorder saves numbered files, so -o needs a name, not -";
     if (options->flight && (options->max_bytes || options->queue_bytes))
@@ -226,7 +229,13 @@ static bool complete(struct sr_options *options, struct sr_error *err)
         return sr_fail(err, SR_USAGE, "%s", conflict);
     DEFAULT(options->queue_bytes, DEFAULT_QUEUE_BYTES);
     DEFAULT(options->last_ns, DEFAULT_LAST_NS);
+    options->has_default_memory = !options->memory_bytes;
     DEFAULT(options->memory_bytes, DEFAULT_MEMORY_BYTES);
+    DEFAULT(options->max_saves, DEFAULT_MAX_SAVES);
+    if (options->after_ns == NOT_GIVEN)
+        options->after_ns = DEFAULT_AFTER_NS;
+    if (options->cooldown_ns == NOT_GIVEN)
+        options->cooldown_ns = DEFAULT_COOLDOWN_NS;
     return true;
 }
 
@@ -234,10 +243,8 @@ bool sr_options_parse(int argc, char *const *argv, struct sr_options *options, s
 {
     struct getopt_tables tables = {0};
 
-    *options = (struct sr_options){.output = SR_DEFAULT_OUTPUT,
-                                   .after_ns = DEFAULT_AFTER_NS,
-                                   .cooldown_ns = DEFAULT_COOLDOWN_NS,
-                                   .max_saves = DEFAULT_MAX_SAVES};
+    *options = (struct sr_options){
+        .output = SR_DEFAULT_OUTPUT, .after_ns = NOT_GIVEN, .cooldown_ns = NOT_GIVEN};
     fill_tables(&tables);
     for (int code; (code = getopt_long(argc, argv, tables.letters, tables.names, NULL)) != -1;) {
         const struct row *row = row_for(code);

@@ -35,6 +35,7 @@ struct sr_options {
     bool flight; /* The rest counts only with this. */
     int64_t last_ns, after_ns, cooldown_ns;
     uint64_t memory_bytes;
+    bool has_default_memory, rotate;
     uint32_t max_saves;
     struct sr_thresholds triggers;
 };

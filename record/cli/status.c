@@ -9,6 +9,7 @@
 
 #define STATUS_INTERVAL_NS (200 * SR_MS)
 #define RECOVERY_NS (5 * SR_SECOND) /* Without shedding, before saying that it is over. */
+#define REPEAT_NS (10 * SR_SECOND)  /* Before the same refusal is said again. */
 #define SLOW_OUTPUT_PERCENT 50
 
 #define SHELL_SAFE "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@%="
@@ -66,9 +67,7 @@ static void add_extent(struct line *line, const struct sr_written *extent)
 
 static const char *output_name(const struct sr_session *session)
 {
-    const char *path = session->options->output;
-
-    return strcmp(path, "-") == 0 ? "standard output" : path;
+    return sr_path_show(session->options->output);
 }
 
 static void add_flight_plan(struct line *line, const struct sr_session *session)
@@ -76,7 +75,7 @@ static void add_flight_plan(struct line *line, const struct sr_session *session)
     const struct sr_options *options = session->options;
 
     add(line, "Recording the last %s in memory (at most %s). Saves to %s on ",
-        sr_show_time(options->last_ns).text, sr_show_size(options->memory_bytes).text,
+        sr_show_time(options->last_ns).text, sr_show_size(session->history_bytes).text,
         session->rehearsal.path);
     if (options->triggers.delay_ns)
         add(line, "a delay over %s, or ", sr_show_time(options->triggers.delay_ns).text);
@@ -119,8 +118,9 @@ static void show_status(struct sr_session *session, const struct sr_capture_tota
     if (session->flight) {
         struct sr_flight_totals flight = sr_flight_totals(session->flight);
 
-        add(&line, "  last %s in %s  %s saved", sr_show_time(flight.held_ns).text,
-            sr_show_size(flight.held_bytes).text, sr_show_count(flight.saved).text);
+        add(&line, "  last %s in %s  %s saved%s", sr_show_time(flight.held_ns).text,
+            sr_show_size(flight.held_bytes).text, sr_show_count(flight.saved).text,
+            flight.is_saving ? ", saving" : "");
     } else {
         add(&line, "  %s", sr_show_size(totals->bytes).text);
     }
@@ -161,11 +161,23 @@ static void tell_of_bounds(struct sr_session *session)
         sr_console_note(
             session->console,
             "warning: at this rate %s holds only %s of the %s asked for; raise --memory",
-            sr_show_size(options->memory_bytes).text,
+            sr_show_size(session->history_bytes).text,
             sr_show_time(sr_flight_totals(session->flight).held_ns).text,
             sr_show_time(options->last_ns).text);
         said->short_of_memory = true;
     }
+}
+
+static void tell_of_mishap(struct sr_session *session)
+{
+    struct sr_whereabouts now;
+
+    if (!session->output || sr_output_totals(session->output).mishaps == session->said.mishaps)
+        return;
+    now = sr_output_whereabouts(session->output);
+    session->said.mishaps = now.mishaps;
+    sr_console_note(session->console, "warning: %s was %s; recording goes on in %s",
+                    now.mishaps == 1 ? output_name(session) : "the file", now.mishap, now.path);
 }
 
 void sr_status_update(struct sr_session *session)
@@ -174,6 +186,7 @@ void sr_status_update(struct sr_session *session)
     int64_t now_ns = sr_clock_now_ns();
 
     tell_of_bounds(session);
+    tell_of_mishap(session);
     tell_of_shedding(session, totals.shedding, now_ns);
     if (session->options->quiet || now_ns < session->status_due_ns)
         return;
@@ -182,34 +195,73 @@ void sr_status_update(struct sr_session *session)
         show_status(session, &totals, now_ns);
 }
 
-static void add_trigger(struct line *line, const struct sr_trigger *trigger)
+static bool is_time_to_repeat(int64_t *said_ns)
 {
-    if (trigger->kind == SR_TRIGGER_SIGNAL)
-        add(line, "SIGUSR1");
-    else
-        add(line, "thread %u %s for %s", trigger->tid,
-            trigger->kind == SR_TRIGGER_DELAY ? "kept from a CPU" : "blocked",
-            sr_show_time((int64_t)trigger->waited_ns).text);
+    int64_t now_ns = sr_clock_now_ns();
+
+    if (*said_ns && now_ns - *said_ns < REPEAT_NS)
+        return false;
+    *said_ns = now_ns;
+    return true;
 }
 
-void sr_status_say_saved(void *session, const struct sr_flight_request *request,
-                         const struct sr_save_result *result)
+void sr_status_say_no_flight(struct sr_session *session, const char *signal_name)
 {
+    if (is_time_to_repeat(&session->said.no_flight_ns))
+        sr_console_note(session->console,
+                        "warning: %s saves nothing without the flight recorder (--last); "
+                        "still recording",
+                        signal_name);
+}
+
+static void add_request(struct line *line, const struct sr_flight_request *request)
+{
+    const struct sr_trigger *trigger = &request->trigger;
+
+    add(line, " (");
+    if (trigger->kind != SR_TRIGGER_SIGNAL)
+        add(line, "thread %u %s for %s%s", trigger->tid,
+            trigger->kind == SR_TRIGGER_DELAY ? "kept from a CPU" : "blocked",
+            sr_show_time((int64_t)trigger->waited_ns).text, request->by_hand ? ", and " : "");
+    add(line, "%s): ", request->by_hand ? request->by_hand : "");
+}
+
+static void say_written(struct sr_session *session, const struct sr_flight_request *request,
+                        const struct sr_save_result *result)
+{
+    const struct sr_deletions *deletions = &result->deletions;
     struct line line = {0};
 
-    if (result->outcome == SR_SAVE_WRITTEN) {
-        add(&line, "Saved %s (", result->path);
-        add_trigger(&line, &request->trigger);
-        add(&line, "): ");
-        add_extent(&line, &result->extent);
-        add_loss(&line, &result->extent.loss);
-        add_next(&line, result->path);
-    } else {
-        add(&line, "not saved (");
-        add_trigger(&line, &request->trigger);
-        add(&line, "): %s", result->reason.message);
+    add(&line, "Saved %s", result->path);
+    add_request(&line, request);
+    add_extent(&line, &result->extent);
+    add_loss(&line, &result->extent.loss);
+    if (deletions->count == 1)
+        add(&line, " Deleted %s.", sr_path_name(deletions->last));
+    else if (deletions->count)
+        add(&line, " Deleted %s older saves.", sr_show_count(deletions->count).text);
+    add_next(&line, result->path);
+    sr_console_note(session->console, "%s", line.text);
+}
+
+void sr_status_say_saved(void *context, const struct sr_flight_request *request,
+                         const struct sr_save_result *result)
+{
+    struct sr_session *session = context;
+    int64_t *capped_ns = &session->said.capped_ns[request->by_hand != NULL];
+    struct line line = {0};
+
+    if (result->outcome != SR_SAVE_CAPPED)
+        *capped_ns = 0;
+    else if (!is_time_to_repeat(capped_ns))
+        return;
+    if (result->outcome != SR_SAVE_WRITTEN) {
+        add(&line, result->outcome == SR_SAVE_FLAWED ? "not saved as asked" : "not saved");
+        add_request(&line, request);
+        sr_console_note(session->console, "%s%s", line.text, result->reason.message);
     }
-    sr_console_note(((struct sr_session *)session)->console, "%s", line.text);
+    if (result->outcome == SR_SAVE_WRITTEN || result->outcome == SR_SAVE_FLAWED)
+        say_written(session, request, result);
 }
 
 static void add_cost(struct line *line, const struct sr_capture_totals *totals)
@@ -226,6 +278,8 @@ static void add_flight_ending(struct line *line, const struct sr_session *sessio
 
     add(line, "Saved ");
     add_count(line, flight.saved, "file");
+    if (flight.flawed)
+        add(line, ", %s of them not as asked", sr_show_count(flight.flawed).text);
     if (flight.failed)
         add(line, ", failed to save %s", sr_show_count(flight.failed).text);
     if (flight.passed_over) {
@@ -244,41 +298,75 @@ static bool is_worth_breaking_quiet(const struct sr_loss *loss)
            loss->shed_stacks > loss->stacks / 10;
 }
 
-void sr_status_say_finished(struct sr_session *session)
+static void say_displaced(struct sr_session *session, const struct sr_whereabouts *now)
+{
+    struct line line = {0};
+
+    add(&line, "the trace is not in %s: the file was %s while it was being written. ",
+        output_name(session), now->mishap);
+    if (!now->written.bytes)
+        add(&line, "None of it could be kept");
+    else
+        add(&line, "%s is in %s", now->lacks_start ? "Its start is lost, and the rest" : "It",
+            now->path);
+    sr_console_say(session->console, "%s", line.text);
+}
+
+static void say_flight_finished(struct sr_session *session)
 {
     struct sr_capture_totals totals = sr_capture_totals(session->capture);
     struct line line = {0};
 
     if (session->options->quiet && !is_worth_breaking_quiet(&totals.loss))
         return;
-    if (session->flight) {
-        add_flight_ending(&line, session, &totals);
-        add_loss(&line, &totals.loss);
-    } else {
-        struct sr_written written = sr_output_totals(session->output).written;
-
-        add(&line, "%s%s: ", output_name(session),
-            sr_output_is_full(session->output) ? " reached --max-size" : "");
-        add_extent(&line, &written);
-        add_loss(&line, &written.loss);
-    }
+    add_flight_ending(&line, session, &totals);
+    add_loss(&line, &totals.loss);
     add_cost(&line, &totals);
-    if (session->output && !sr_file_is_stream(sr_output_file(session->output)))
-        add_next(&line, session->options->output);
     sr_console_say(session->console, "%s", line.text);
+}
+
+static void say_output_finished(struct sr_session *session)
+{
+    struct sr_capture_totals totals = sr_capture_totals(session->capture);
+    struct sr_whereabouts now = sr_output_whereabouts(session->output);
+    struct line line = {0};
+
+    if (now.mishaps)
+        say_displaced(session, &now);
+    if (!now.written.bytes || (session->options->quiet && !is_worth_breaking_quiet(&totals.loss)))
+        return;
+    add(&line, "%s%s: ", sr_path_show(now.path),
+        sr_output_is_full(session->output) ? " reached --max-size" : "");
+    add_extent(&line, &now.written);
+    if (!now.mishaps || *sr_loss_describe(&now.written.loss, false).text)
+        add_loss(&line, &now.written.loss);
+    else
+        add(&line, ".");
+    add_cost(&line, &totals);
+    if (!now.is_stream)
+        add_next(&line, now.path);
+    sr_console_say(session->console, "%s", line.text);
+}
+
+void sr_status_say_finished(struct sr_session *session)
+{
+    if (session->flight)
+        say_flight_finished(session);
+    else
+        say_output_finished(session);
 }
 
 void sr_status_say_salvaged(struct sr_session *session)
 {
-    struct sr_written written = sr_output_totals(session->output).written;
+    struct sr_whereabouts now = sr_output_whereabouts(session->output);
     struct line line = {0};
 
-    if (!written.bytes)
+    if (!now.written.bytes)
         return;
-    add(&line, "what was written to %s is still readable: ", output_name(session));
-    add_extent(&line, &written);
+    add(&line, "what was written to %s is still readable: ", sr_path_show(now.path));
+    add_extent(&line, &now.written);
     add(&line, ".");
-    if (!sr_file_is_stream(sr_output_file(session->output)))
-        add_next(&line, session->options->output);
+    if (!now.is_stream)
+        add_next(&line, now.path);
     sr_console_say(session->console, "%s", line.text);
 }

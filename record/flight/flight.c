@@ -1,7 +1,7 @@
 #include "record/flight/flight.h"
 
 #include "base/units.h"
-#include "record/flight/history.h"
+#include "record/output/history.h"
 
 #include <string.h>
 
@@ -9,15 +9,32 @@
 
 /* A trigger can be heard of a little after the round that holds it. */
 #define TRIGGER_LAG_NS SR_SECOND
+/* The switch that ends a wait is timed a little after its trigger. */
+#define LEAST_AFTER_NS SR_MS
+/* Requests this close share a save, even without --after. */
+#define LEAST_SHARING_NS (500 * SR_MS)
+/* A stall that is still going is offered at least this often. */
+#define OFFER_INTERVAL_NS (2 * SR_SECOND)
+
+struct pending_save {
+    struct sr_flight_request request;
+    int64_t stall_start_ns, time_ns; /* Of the request that it is named for. */
+    int64_t from_ns, until_ns;
+    int64_t latest_ns, shared_until_ns; /* The last request in it, and the last that may join. */
+    uint64_t worst_ns;
+};
 
 struct sr_flight {
     struct sr_flight_options options;
     struct sr_history history;
-    struct sr_flight_request waiting[MAX_WAITING]; /* Oldest first. */
+    struct sr_cooldown cooldown;
+    /* The oldest stall that waits for the cool-down to end: its start, and when it was offered. */
+    int64_t awaited_from_ns, awaited_seen_ns;
+    struct pending_save waiting[MAX_WAITING]; /* Oldest first. */
     size_t waiting_count;
+    bool has_been_asked;
     struct sr_save *save;
     struct sr_flight_request saving;
-    int64_t cool_at_ns;
     struct sr_flight_totals totals;
 };
 
@@ -33,6 +50,7 @@ bool sr_flight_open(const struct sr_flight_options *options, struct sr_save_resu
     if (!flight)
         return sr_fail_memory(err);
     flight->options = *options;
+    flight->cooldown.length_ns = options->cooldown_ns;
     *out = flight;
     return true;
 }
@@ -58,24 +76,115 @@ struct sr_sink sr_flight_sink(struct sr_flight *flight)
     return (struct sr_sink){keep_piece, flight};
 }
 
-bool sr_flight_request(struct sr_flight *flight, const struct sr_flight_request *request)
+/* The save that a request would share, or NULL. Sharing ends, or a storm would put it off forever.
+ */
+static struct pending_save *find_shared(struct sr_flight *flight, int64_t time_ns)
 {
-    bool by_hand = request->trigger.kind == SR_TRIGGER_SIGNAL;
+    struct pending_save *last;
 
-    if (flight->waiting_count == MAX_WAITING ||
-        (!by_hand && (flight->waiting_count || request->time_ns < flight->cool_at_ns))) {
-        flight->totals.passed_over++;
-        return false;
+    if (!flight->waiting_count)
+        return NULL;
+    last = &flight->waiting[flight->waiting_count - 1];
+    return time_ns <= last->shared_until_ns || flight->save || flight->waiting_count == MAX_WAITING
+               ? last
+               : NULL;
+}
+
+static struct pending_save *plan_save(struct sr_flight *flight, int64_t time_ns)
+{
+    const struct sr_flight_options *options = &flight->options;
+    struct pending_save *pending = find_shared(flight, time_ns);
+    int64_t until_ns;
+
+    if (!pending) {
+        pending = &flight->waiting[flight->waiting_count++];
+        *pending = (struct pending_save){
+            .request.trigger.kind = SR_TRIGGER_SIGNAL,
+            .stall_start_ns = time_ns,
+            .time_ns = time_ns,
+            .from_ns = time_ns - options->last_ns,
+            .shared_until_ns = time_ns + SR_MAX(2 * options->after_ns, LEAST_SHARING_NS),
+        };
     }
-    if (!by_hand)
-        flight->cool_at_ns = request->time_ns + flight->options.cooldown_ns;
-    flight->waiting[flight->waiting_count++] = *request;
-    return true;
+    until_ns = SR_MIN(time_ns + options->after_ns, pending->shared_until_ns);
+    pending->until_ns = SR_MAX(pending->until_ns, SR_MAX(until_ns, time_ns + LEAST_AFTER_NS));
+    pending->latest_ns = SR_MAX(pending->latest_ns, time_ns);
+    flight->has_been_asked = true;
+    return pending;
+}
+
+void sr_flight_ask(struct sr_flight *flight, int64_t time_ns, const char *cause)
+{
+    plan_save(flight, time_ns)->request.by_hand = cause;
+}
+
+static void keep_history_for(struct sr_flight *flight, const struct sr_stall *stall)
+{
+    if (stall->time_ns > flight->awaited_seen_ns ||
+        sr_stall_start_ns(stall) < flight->awaited_from_ns)
+        flight->awaited_from_ns = sr_stall_start_ns(stall);
+    flight->awaited_seen_ns = stall->time_ns;
+}
+
+bool sr_flight_offer(struct sr_flight *flight, const struct sr_stall *stall)
+{
+    struct sr_cooldown *cooldown = &flight->cooldown;
+    struct pending_save *pending = find_shared(flight, stall->time_ns);
+    bool is_unsaved = sr_cooldown_is_unsaved(cooldown, stall);
+    bool is_in_save = pending && stall->time_ns < pending->until_ns;
+    bool admitted = sr_cooldown_admit(
+        cooldown, stall, is_in_save && pending->request.trigger.kind != SR_TRIGGER_SIGNAL);
+
+    if (admitted) {
+        pending = plan_save(flight, stall->time_ns);
+        pending->request.trigger = stall->trigger;
+        pending->time_ns = stall->time_ns;
+        pending->stall_start_ns = sr_stall_start_ns(stall);
+        pending->from_ns = SR_MIN(pending->from_ns, pending->stall_start_ns);
+    }
+    /* An old hang is in every save, and must not make each of them the worst. */
+    if (admitted ||
+        (is_in_save && (is_unsaved || stall->trigger.tid == pending->request.trigger.tid)))
+        pending->worst_ns = SR_MAX(pending->worst_ns, stall->trigger.waited_ns);
+    if (sr_cooldown_awaits(cooldown, stall))
+        keep_history_for(flight, stall);
+    flight->totals.passed_over += !admitted && is_unsaved && !is_in_save && !stall->is_going;
+    return admitted;
+}
+
+void sr_flight_expect_end(struct sr_flight *flight)
+{
+    flight->cooldown.is_last_chance = true;
+}
+
+bool sr_flight_has_been_asked(const struct sr_flight *flight)
+{
+    return flight->has_been_asked;
+}
+
+void sr_flight_set_memory(struct sr_flight *flight, uint64_t memory_bytes)
+{
+    flight->options.memory_bytes = memory_bytes;
+}
+
+int64_t sr_flight_round_limit_ns(void *context, int64_t from_ns)
+{
+    const struct sr_flight *flight = context;
+    int64_t limit_ns = flight->history.open_segment_ns + flight->options.segment_ns;
+
+    if (!flight->history.first || limit_ns <= from_ns)
+        limit_ns = from_ns + flight->options.segment_ns;
+    for (size_t i = 0; i < flight->waiting_count; i++) {
+        if (flight->waiting[i].until_ns > from_ns)
+            limit_ns = SR_MIN(limit_ns, flight->waiting[i].until_ns);
+    }
+    return limit_ns;
 }
 
 static void report(struct sr_flight *flight, const struct sr_save_result *result)
 {
-    flight->totals.saved += result->outcome == SR_SAVE_WRITTEN;
+    flight->totals.saved += result->outcome == SR_SAVE_WRITTEN || result->outcome == SR_SAVE_FLAWED;
+    flight->totals.flawed += result->outcome == SR_SAVE_FLAWED;
     flight->totals.failed += result->outcome == SR_SAVE_FAILED;
     flight->totals.passed_over += result->outcome == SR_SAVE_CAPPED;
     flight->options.report(flight->options.report_context, &flight->saving, result);
@@ -95,38 +204,29 @@ static bool collect_save(struct sr_flight *flight, int64_t max_wait_ns)
     return !flight->save;
 }
 
-static int64_t stall_start_ns(const struct sr_flight_request *request)
-{
-    return request->time_ns - (int64_t)request->trigger.waited_ns;
-}
-
-static int64_t window_start_ns(const struct sr_flight *flight,
-                               const struct sr_flight_request *request)
-{
-    return SR_MIN(request->time_ns - flight->options.last_ns, stall_start_ns(request));
-}
-
 static void start_save(struct sr_flight *flight)
 {
-    const struct sr_flight_request *request = &flight->saving;
+    struct pending_save pending = flight->waiting[0];
+    struct sr_kept_piece *first = sr_history_seek(&flight->history, pending.from_ns);
     struct sr_save_options options = flight->options.save;
     struct sr_save_result result = {.outcome = SR_SAVE_FAILED};
-    int64_t until_ns;
-    struct sr_kept_piece *first;
 
-    flight->saving = flight->waiting[0];
-    memmove(flight->waiting, flight->waiting + 1, --flight->waiting_count * sizeof(*request));
-    if (request->trigger.kind == SR_TRIGGER_SIGNAL)
-        options.max_files *= 2;
-    first = sr_history_seek(&flight->history, window_start_ns(flight, request));
-    until_ns = request->time_ns + flight->options.after_ns;
+    memmove(flight->waiting, flight->waiting + 1, --flight->waiting_count * sizeof(pending));
+    flight->saving = pending.request;
+    options.worth = (struct sr_save_worth){pending.worst_ns, pending.request.by_hand != NULL};
+    options.may_divert = flight->totals.flawed < options.max_files;
 
-    if (!first || first->piece.start_ns > request->time_ns)
+    if (!first || first->piece.start_ns > pending.time_ns) {
         sr_error_set(&result.reason, SR_SYSTEM,
                      "that moment was no longer in memory when its turn came; raise --memory");
-    else if (sr_save_start(&options, first, until_ns, &flight->save, &result.reason))
-        return;
-    report(flight, &result);
+        report(flight, &result);
+        /* A later signal that shared this save can still have its own. */
+        if (!first || first->piece.start_ns > pending.latest_ns || !pending.request.by_hand)
+            return;
+        flight->saving.trigger = (struct sr_trigger){.kind = SR_TRIGGER_SIGNAL};
+    }
+    if (!sr_save_start(&options, first, pending.until_ns, &flight->save, &result.reason))
+        report(flight, &result);
 }
 
 static bool is_over_memory(const struct sr_flight *flight)
@@ -149,15 +249,15 @@ static int64_t next_to_go_ns(const struct sr_flight *flight)
     return kept->piece.start_ns;
 }
 
-static bool is_due(const struct sr_flight *flight, const struct sr_flight_request *request)
+static bool is_due(const struct sr_flight *flight, const struct pending_save *pending)
 {
     int64_t held_ns = flight->history.last->piece.end_ns;
 
-    if (held_ns > request->time_ns + flight->options.after_ns)
+    if (held_ns >= pending->until_ns)
         return true;
     /* The stall itself matters more than the moment after it. */
-    return held_ns > request->time_ns && is_over_memory(flight) &&
-           next_to_go_ns(flight) > stall_start_ns(request);
+    return held_ns > pending->latest_ns && is_over_memory(flight) &&
+           next_to_go_ns(flight) > pending->stall_start_ns;
 }
 
 static void trim(struct sr_flight *flight)
@@ -168,8 +268,10 @@ static void trim(struct sr_flight *flight)
     int64_t wanted_ns =
         SR_MIN(window_ns, held_ns - flight->options.longest_stall_ns) - TRIGGER_LAG_NS;
 
-    if (flight->waiting_count)
-        wanted_ns = SR_MIN(wanted_ns, window_start_ns(flight, &flight->waiting[0]));
+    for (size_t i = 0; i < flight->waiting_count; i++)
+        wanted_ns = SR_MIN(wanted_ns, flight->waiting[i].from_ns);
+    if (held_ns < flight->awaited_seen_ns + OFFER_INTERVAL_NS)
+        wanted_ns = SR_MIN(wanted_ns, flight->awaited_from_ns);
     while (history->second_segment) {
         int64_t left_from_ns = history->second_segment->piece.start_ns;
 
@@ -209,6 +311,7 @@ struct sr_flight_totals sr_flight_totals(const struct sr_flight *flight)
     const struct sr_history *history = &flight->history;
     struct sr_flight_totals totals = flight->totals;
 
+    totals.is_saving = flight->save != NULL;
     totals.held_bytes = history->memory_bytes;
     if (history->first)
         totals.held_ns = history->last->piece.end_ns - history->first->piece.start_ns;

@@ -1,15 +1,13 @@
 #include "record/flight/save.h"
 
+#include "record/flight/numbering.h"
 #include "record/host/thread.h"
+#include "record/output/destination.h"
 
-#include <ctype.h>
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* Another recorder can take a number between our choosing and our using it. */
 #define NAME_ATTEMPTS 3
@@ -21,70 +19,24 @@ struct sr_save {
     struct sr_save_result result; /* The worker's, until it is done. */
 };
 
-/* Where the number goes: before the last extension, or at the end. */
-static const char *extension_of(const char *pattern)
-{
-    const char *name = sr_path_name(pattern);
-    const char *dot = strrchr(name, '.');
-
-    return dot && dot != name ? dot : name + strlen(name);
-}
-
-/* The number in a saved file's name, or 0 for any other name. */
-static unsigned long number_in(const char *name, const char *pattern)
-{
-    const char *stem = sr_path_name(pattern), *extension = extension_of(pattern);
-    size_t length = (size_t)(extension - stem);
-    unsigned long number;
-    char *end;
-
-    if (strncmp(name, stem, length) != 0 || name[length] != '.' ||
-        !isdigit((unsigned char)name[length + 1]))
-        return 0;
-    number = strtoul(name + length + 1, &end, 10);
-    return strcmp(end, extension) == 0 && number < INT_MAX ? number : 0;
-}
-
-static bool scan_folder(const char *pattern, unsigned long *count, unsigned long *highest,
-                        struct sr_error *err)
-{
-    int descriptor = sr_path_open_folder(pattern, O_RDONLY);
-    DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
-
-    if (!folder) {
-        sr_error_set_errno(err, "cannot list the folder of %.500s", pattern);
-        if (descriptor >= 0)
-            close(descriptor);
-        return false;
-    }
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        unsigned long number = number_in(entry->d_name, pattern);
-
-        *count += number != 0;
-        *highest = SR_MAX(*highest, number);
-    }
-    closedir(folder);
-    return true;
-}
-
-/* Sets the result's path, and marks it capped if there are too many files. */
+/* Sets the result's number and path, and marks it capped if there are too many files. */
 static bool choose_path(const struct sr_save_options *options, struct sr_save_result *result,
                         struct sr_error *err)
 {
-    const char *pattern = options->pattern, *extension = extension_of(pattern);
-    unsigned long count = 0, highest = 0;
+    struct sr_numbered found;
 
-    if (!scan_folder(pattern, &count, &highest, err))
+    if (!sr_numbering_scan(options->pattern, &found, err))
         return false;
-    if (snprintf(result->path, sizeof(result->path), "%.*s.%lu%s", (int)(extension - pattern),
-                 pattern, highest + 1, extension) >= (int)sizeof(result->path))
-        return sr_fail(err, SR_USAGE, "%.500s is too long a path", pattern);
-    if (count >= options->max_files) {
+    result->number = found.highest + 1;
+    if (!sr_numbering_path(options->pattern, result->number, result->path))
+        return sr_fail(err, SR_USAGE, "%.500s is too long a path", options->pattern);
+    /* A storm must not lock out the person on call. */
+    if (!options->rotates && found.count >= options->max_files * (options->worth.by_hand ? 2 : 1)) {
         result->outcome = SR_SAVE_CAPPED;
         sr_error_set(&result->reason, SR_SYSTEM,
                      "the folder has %lu saved file%s already; "
-                     "move some away, or raise --max-saves",
-                     count, count == 1 ? "" : "s");
+                     "move some away, raise --max-saves, or add --rotate",
+                     found.count, found.count == 1 ? "" : "s");
     }
     return true;
 }
@@ -96,7 +48,8 @@ bool sr_save_rehearse(const struct sr_save_options *options, struct sr_save_resu
     struct stat found;
     bool possible;
 
-    if (stat(options->pattern, &found) == 0 && !S_ISREG(found.st_mode))
+    if (sr_path_descriptor(options->pattern) >= 0 ||
+        (stat(options->pattern, &found) == 0 && !S_ISREG(found.st_mode)))
         return sr_fail(
             err, SR_USAGE,
             "%.500s is a folder, device or FIFO; the flight recorder needs a file's name, "
@@ -108,38 +61,69 @@ bool sr_save_rehearse(const struct sr_save_options *options, struct sr_save_resu
     possible = possible && choose_path(options, result, err) &&
                sr_file_create(result->path, options->owner, &file, err);
     sr_file_free(file);
-    return possible;
+    return possible && (!options->rotates || sr_rotation_rehearse(options->pattern, err));
 }
 
-struct destination {
-    struct sr_file *file;
-    struct sr_written *extent;
-};
-
-static bool write_piece(void *context, const struct sr_piece *piece, struct sr_error *err)
+static bool write_pieces(const struct sr_save *save, struct sr_destination *to,
+                         struct sr_error *err)
 {
-    struct destination *destination = context;
+    for (size_t i = 0; i < save->pieces.count; i++) {
+        if (!sr_destination_write(to, &save->pieces.items[i]->piece, err))
+            return false;
+    }
+    return sr_destination_write(to, &(struct sr_piece){.closes = true}, err) &&
+           sr_file_sync(to->file, err);
+}
 
-    sr_written_add(destination->extent, piece);
-    return sr_file_write(destination->file, piece->bytes, piece->size, err);
+static bool publish_and_rotate(struct sr_save *save, struct sr_file *file, struct sr_error *err)
+{
+    const struct sr_save_options *options = &save->options;
+    struct sr_save_result *result = &save->result;
+    struct sr_rotation *rotation = NULL;
+    struct stat status;
+    bool published = sr_file_stat(file, &status, err) &&
+                     sr_rotation_open(options->pattern, &rotation, err) &&
+                     sr_rotation_add(rotation, result->number, &status, options->worth, err) &&
+                     sr_file_publish(file, SR_PUBLISH_IF_ABSENT, err);
+
+    if (published && !sr_rotation_prune(rotation, options->max_files, &result->deletions, err))
+        result->outcome = SR_SAVE_FLAWED;
+    sr_rotation_free(rotation);
+    return published;
+}
+
+/* The folder can be moved while the file is written. */
+static bool confirm(struct sr_save *save, struct sr_destination *to, struct sr_error *err)
+{
+    struct sr_save_result *result = &save->result;
+    const struct sr_whereabouts *whereabouts = &to->whereabouts;
+
+    if (!sr_destination_check(to, false, err))
+        return false;
+    if (whereabouts->mishap) {
+        sr_error_set(err, SR_SYSTEM, "%.500s was %s as it was saved", result->path,
+                     whereabouts->mishap);
+        result->outcome = SR_SAVE_FLAWED;
+    }
+    memcpy(result->path, whereabouts->path, sizeof(result->path));
+    result->extent = whereabouts->written;
+    return !whereabouts->lacks_start;
 }
 
 static bool write_file(struct sr_save *save, struct sr_error *err)
 {
-    struct destination to = {.extent = &save->result.extent};
-    struct sr_outline outline = {0};
-    bool written = sr_file_create(save->result.path, save->options.owner, &to.file, err);
+    struct sr_destination to = {.path = save->result.path, .owner = save->options.owner};
+    struct sr_file *file;
+    bool written;
 
-    *to.extent = (struct sr_written){0};
-    for (size_t i = 0; written && i < save->pieces.count; i++) {
-        const struct sr_piece *piece = &save->pieces.items[i]->piece;
-
-        written = sr_outline_add(&outline, piece, err) && write_piece(&to, piece, err);
-    }
-    written = written && sr_outline_close(&outline, (struct sr_sink){write_piece, &to}, err) &&
-              sr_file_sync(to.file, err) && sr_file_publish(to.file, SR_PUBLISH_IF_ABSENT, err);
-    sr_outline_free(&outline);
-    sr_file_free(to.file);
+    if (!sr_file_create(to.path, to.owner, &file, err))
+        return false;
+    sr_destination_take(&to, file);
+    written = write_pieces(save, &to, err) &&
+              (save->options.rotates ? publish_and_rotate(save, file, err)
+                                     : sr_file_publish(file, SR_PUBLISH_IF_ABSENT, err)) &&
+              confirm(save, &to, err);
+    sr_destination_free(&to);
     return written;
 }
 
@@ -154,15 +138,33 @@ static bool write_next_file(struct sr_save *save, struct sr_error *err)
     return false;
 }
 
+/* The reason stays that of the first failure. */
+static bool write_elsewhere(struct sr_save *save)
+{
+    struct sr_destination to = {.path = save->options.pattern, .owner = save->options.owner};
+    struct sr_error ignored;
+    bool written = sr_destination_divert(&to, &ignored) && write_pieces(save, &to, &ignored) &&
+                   sr_file_publish(to.file, SR_PUBLISH_IF_ABSENT, &ignored) &&
+                   confirm(save, &to, &ignored);
+
+    sr_destination_free(&to);
+    return written;
+}
+
 static void *run_worker(void *context)
 {
     struct sr_save *save = context;
+    bool has_no_folder;
 
     /* The host has just stalled, and this can wait: give up the draining thread's priority. */
     if (getpriority(PRIO_PROCESS, 0) < 0)
         setpriority(PRIO_PROCESS, 0, 0);
-    if (!write_next_file(save, &save->result.reason))
-        save->result.outcome = SR_SAVE_FAILED;
+    if (write_next_file(save, &save->result.reason))
+        return NULL;
+    has_no_folder = save->result.reason.system_error == ENOENT;
+    save->result.outcome = has_no_folder && save->options.may_divert && write_elsewhere(save)
+                               ? SR_SAVE_FLAWED
+                               : SR_SAVE_FAILED;
     return NULL;
 }
 
@@ -173,7 +175,7 @@ static bool begin(struct sr_save *save, struct sr_kept_piece *first, int64_t unt
         if (!sr_array_push(&save->pieces, kept))
             return sr_fail_memory(err);
         kept->holders++;
-        if (kept->piece.end_ns > until_ns)
+        if (kept->piece.end_ns >= until_ns)
             break;
     }
     return sr_thread_begin(&save->worker, "rec-save", run_worker, save, err);

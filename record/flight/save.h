@@ -4,6 +4,7 @@
 #ifndef SR_RECORD_FLIGHT_SAVE_H
 #define SR_RECORD_FLIGHT_SAVE_H
 
+#include "record/flight/rotation.h"
 #include "record/output/file.h"
 #include "record/output/piece.h"
 
@@ -12,20 +13,28 @@
 struct sr_save_options {
     const char *pattern; /* As given to -o. It and the owner must outlive the save. */
     const struct sr_owner *owner;
-    uint64_t max_files; /* Nothing is saved while the folder has this many. */
+    /* Nothing is saved while the folder has this many, or twice as many by hand; unless it rotates.
+     */
+    uint64_t max_files;
+    bool rotates;
+    bool may_divert; /* To another folder, if this one has gone. */
+    struct sr_save_worth worth;
 };
 
 enum sr_save_outcome {
     SR_SAVE_WRITTEN,
+    SR_SAVE_FLAWED, /* Written, but not where it belongs, or an old one could not be deleted. */
     SR_SAVE_CAPPED,
     SR_SAVE_FAILED,
 };
 
 struct sr_save_result {
     enum sr_save_outcome outcome;
+    unsigned long number;
     char path[PATH_MAX];
     struct sr_written extent;
-    struct sr_error reason; /* Unless it was written. */
+    struct sr_deletions deletions;
+    struct sr_error reason; /* Unless all went well. */
 };
 
 struct sr_save;
@@ -34,7 +43,7 @@ struct sr_save;
 SR_MUST_CHECK bool sr_save_rehearse(const struct sr_save_options *options,
                                     struct sr_save_result *result, struct sr_error *err);
 
-/* Holds the pieces from `first`, which opens a segment, to the one that passes `until_ns`. */
+/* Holds the pieces from `first`, which opens a segment, to the one that reaches `until_ns`. */
 SR_MUST_CHECK bool sr_save_start(const struct sr_save_options *options, struct sr_kept_piece *first,
                                  int64_t until_ns, struct sr_save **out, struct sr_error *err);
 /* NULL if it is still being written after `max_wait_ns`. */

@@ -104,6 +104,29 @@ void sr_privilege_use(void)
     lift_limit(RLIMIT_NOFILE); /* Each CPU takes several descriptors. */
 }
 
+bool sr_privilege_has_spare_admin(void)
+{
+    uint64_t wanted =
+        BIT(CAP_SYS_ADMIN) | BIT(CAP_BPF) | BIT(CAP_PERFMON) | BIT(CAP_CHECKPOINT_RESTORE);
+
+    return geteuid() != 0 && (effective_capabilities() & wanted) == wanted;
+}
+
+bool sr_privilege_drop_admin(struct sr_error *err)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct __user_cap_data_struct *set = &sets[CAP_TO_INDEX(CAP_SYS_ADMIN)];
+    bool is_known = syscall(SYS_capget, &header, sets) == 0;
+
+    /* The kernel takes it out of the ambient set too. */
+    set->effective &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
+    set->permitted &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
+    set->inheritable &= ~CAP_TO_MASK(CAP_SYS_ADMIN);
+    return (is_known && syscall(SYS_capset, &header, sets) == 0) ||
+           sr_fail_errno(err, "cannot give up CAP_SYS_ADMIN");
+}
+
 static bool id_from(const char *variable, uint64_t *id)
 {
     const char *text = secure_getenv(variable);

@@ -14,6 +14,13 @@ SR_MUST_CHECK bool sr_privilege_check(bool stacks, void (*warn)(void *context, c
  * soft limits on locked memory and descriptors. Each as far as is allowed. */
 void sr_privilege_use(void);
 
+/* Whether this is a user other than root, who holds CAP_SYS_ADMIN and also the narrower
+ * capabilities that replace it. All that it then adds is opening perf events on Debian and Ubuntu.
+ */
+bool sr_privilege_has_spare_admin(void);
+/* Gives it up for good, in this thread and those that it starts from now on. */
+SR_MUST_CHECK bool sr_privilege_drop_admin(struct sr_error *err);
+
 /* Whether root runs this by way of sudo, and for whom. */
 bool sr_privilege_find_caller(struct sr_owner *caller);
 

@@ -1,35 +1,80 @@
 #include "record/host/signals.h"
 
 #include "base/array.h"
+#include "record/host/thread.h"
 
+#include <poll.h>
+#include <stdatomic.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-static const struct {
+/* timeout(1) and sudo can deliver one request as two signals, this close together at most. */
+#define REPEAT_NS (50 * SR_MS)
+/* After giving up, for the last messages; standard error may be as stuck as the output. */
+#define EXIT_PATIENCE_SECONDS 4
+
+#define SAVE_AND_STOP (SR_REQUEST_SAVE | SR_REQUEST_STOP)
+#define NAMED(signal) #signal, signal
+
+struct meaning {
+    const char *name;
     int number;
-    unsigned request;
-} meanings[] = {
-    {SIGINT, SR_REQUEST_STOP},
-    {SIGTERM, SR_REQUEST_STOP},
-    {SIGQUIT, SR_REQUEST_STOP},
-    {SIGHUP, SR_REQUEST_STOP},
-    {SIGUSR1, SR_REQUEST_SAVE},
-    {SIGTSTP, SR_REQUEST_SUSPEND},
-    {SIGCHLD, 0},
+    unsigned kinds;
 };
+
+static const struct meaning meanings[] = {
+    {NAMED(SIGINT), SR_REQUEST_STOP | SR_REQUEST_GIVE_UP | SR_REQUEST_INTERRUPT},
+    {NAMED(SIGTERM), SR_REQUEST_STOP | SR_REQUEST_GIVE_UP},
+    {NAMED(SIGQUIT), SAVE_AND_STOP | SR_REQUEST_GIVE_UP},
+    {NAMED(SIGUSR1), SR_REQUEST_SAVE},
+    {NAMED(SIGUSR2), SR_REQUEST_SAVE},
+    {NAMED(SIGTSTP), SR_REQUEST_SUSPEND},
+    {NAMED(SIGCHLD), 0},
+};
+
+/* With the real-time ones, all others that kill, but for those that report a fault of our own. */
+static const struct meaning fatal[] = {
+    {NAMED(SIGHUP), SAVE_AND_STOP},    {NAMED(SIGABRT), SAVE_AND_STOP},
+    {NAMED(SIGALRM), SAVE_AND_STOP},   {NAMED(SIGIO), SAVE_AND_STOP},
+    {NAMED(SIGPROF), SAVE_AND_STOP},   {NAMED(SIGPWR), SAVE_AND_STOP},
+    {NAMED(SIGSTKFLT), SAVE_AND_STOP}, {NAMED(SIGVTALRM), SAVE_AND_STOP},
+    {NAMED(SIGXCPU), SAVE_AND_STOP},
+};
+
+static struct meaning meaning_of(int number)
+{
+    for (size_t i = 0; i < SR_COUNT(meanings); i++) {
+        if (meanings[i].number == number)
+            return meanings[i];
+    }
+    for (size_t i = 0; i < SR_COUNT(fatal); i++) {
+        if (fatal[i].number == number)
+            return fatal[i];
+    }
+    return (struct meaning){"a real-time signal", number, SAVE_AND_STOP};
+}
+
+/* As under nohup. */
+static void add_unless_ignored(sigset_t *set, int number)
+{
+    struct sigaction action;
+
+    if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaddset(set, number);
+}
 
 bool sr_signals_catch(struct sr_signals *signals, struct sr_error *err)
 {
-    struct sigaction hangup;
     sigset_t set;
 
     sigemptyset(&set);
+    /* Even if they came ignored: shells ignore SIGINT in background jobs, yet scripts send it. */
     for (size_t i = 0; i < SR_COUNT(meanings); i++)
         sigaddset(&set, meanings[i].number);
-    /* Only this one is left ignored: shells ignore SIGINT in background jobs, yet scripts send it.
-     */
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
-        sigdelset(&set, SIGHUP);
+    for (size_t i = 0; i < SR_COUNT(fatal); i++)
+        add_unless_ignored(&set, fatal[i].number);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        add_unless_ignored(&set, number);
     /* If it came ignored, the kernel would discard the command's status. */
     signal(SIGCHLD, SIG_DFL);
 
@@ -43,16 +88,17 @@ bool sr_signals_catch(struct sr_signals *signals, struct sr_error *err)
     return true;
 }
 
-unsigned sr_signals_take(const struct sr_signals *signals)
+struct sr_requests sr_signals_take(const struct sr_signals *signals)
 {
     struct signalfd_siginfo info;
-    unsigned requests = 0;
+    struct sr_requests requests = {0};
 
     while (read(signals->descriptor, &info, sizeof(info)) == sizeof(info)) {
-        for (size_t i = 0; i < SR_COUNT(meanings); i++) {
-            if (meanings[i].number == (int)info.ssi_signo)
-                requests |= meanings[i].request;
-        }
+        struct meaning meaning = meaning_of((int)info.ssi_signo);
+
+        requests.kinds |= meaning.kinds;
+        if (meaning.kinds & SR_REQUEST_SAVE)
+            requests.saving_signal = meaning.name;
     }
     return requests;
 }
@@ -66,4 +112,62 @@ void sr_signals_suspend(void)
     raise(SIGTSTP);
     pthread_sigmask(SIG_UNBLOCK, &set, NULL);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
+}
+
+/* Static, since its thread outlives every caller. */
+static struct {
+    struct sr_signals signals;
+    struct sr_thread_handle thread;
+    _Atomic int64_t counts_from_ns;
+    atomic_bool has_given_up;
+} watch;
+
+static void count_from(int64_t time_ns)
+{
+    int64_t before_ns = watch.counts_from_ns;
+
+    while (time_ns < before_ns &&
+           !atomic_compare_exchange_weak(&watch.counts_from_ns, &before_ns, time_ns)) {
+    }
+}
+
+/* The main thread may be busy or stuck, and could not tell when a signal came. */
+static void *run_watch(void *unused)
+{
+    (void)unused;
+    while (!watch.has_given_up) {
+        poll(&(struct pollfd){.fd = watch.signals.descriptor, .events = POLLIN}, 1, -1);
+        if (!(sr_signals_take(&watch.signals).kinds & SR_REQUEST_GIVE_UP))
+            continue;
+        watch.has_given_up = sr_clock_now_ns() >= watch.counts_from_ns;
+        count_from(sr_clock_now_ns() + REPEAT_NS);
+    }
+    sleep(EXIT_PATIENCE_SECONDS);
+    _exit(EXIT_FAILURE);
+}
+
+void sr_signals_watch(const struct sr_signals *signals, bool has_stopped)
+{
+    struct sr_error ignored;
+    sigset_t set;
+
+    watch.signals = *signals;
+    watch.counts_from_ns = has_stopped ? sr_clock_now_ns() + REPEAT_NS : INT64_MAX;
+    if (sr_thread_begin(&watch.thread, "rec-signals", run_watch, NULL, &ignored))
+        return;
+    /* Then the kernel gives up for us. */
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+void sr_signals_offer_to_give_up(void)
+{
+    count_from(sr_clock_now_ns());
+}
+
+bool sr_signals_have_given_up(void)
+{
+    return watch.has_given_up;
 }

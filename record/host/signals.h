@@ -6,10 +6,19 @@
 
 #include <signal.h>
 
+/* Any signal that would have killed the process, but is none of those named here, both saves and
+ * stops. */
 enum sr_request {
-    SR_REQUEST_STOP = 1 << 0,    /* SIGINT, SIGTERM, SIGQUIT, or SIGHUP unless under nohup. */
-    SR_REQUEST_SAVE = 1 << 1,    /* SIGUSR1. */
-    SR_REQUEST_SUSPEND = 1 << 2, /* SIGTSTP. */
+    SR_REQUEST_STOP = 1 << 0,      /* SIGINT or SIGTERM. */
+    SR_REQUEST_SAVE = 1 << 1,      /* SIGUSR1 or SIGUSR2. */
+    SR_REQUEST_SUSPEND = 1 << 2,   /* SIGTSTP. */
+    SR_REQUEST_INTERRUPT = 1 << 3, /* SIGINT. */
+    SR_REQUEST_GIVE_UP = 1 << 4,   /* SIGINT, SIGTERM or SIGQUIT, if it is not the first. */
+};
+
+struct sr_requests {
+    unsigned kinds;
+    const char *saving_signal; /* Its name, with SR_REQUEST_SAVE. */
 };
 
 struct sr_signals {
@@ -21,8 +30,16 @@ struct sr_signals {
  * SIGPIPE and SIGXFSZ, which leaves the write that raised them to fail. */
 SR_MUST_CHECK bool sr_signals_catch(struct sr_signals *signals, struct sr_error *err);
 /* The requests since the last call. Never waits. */
-unsigned sr_signals_take(const struct sr_signals *signals);
+struct sr_requests sr_signals_take(const struct sr_signals *signals);
 /* Stops the process as SIGTSTP would have, and returns when it is continued. */
 void sr_signals_suspend(void);
+
+/* For the time after recording has ended: a thread takes the signals from here on, and waits for
+ * one that gives up. If the process is still there some seconds after that, it ends it with status
+ * 1. `has_stopped` says that the first has come already. Call it once. */
+void sr_signals_watch(const struct sr_signals *signals, bool has_stopped);
+/* Makes the next signal give up, even if it is the first. */
+void sr_signals_offer_to_give_up(void);
+bool sr_signals_have_given_up(void);
 
 #endif

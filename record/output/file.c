@@ -1,7 +1,6 @@
 #include "record/output/file.h"
 
-#include "base/array.h"
-#include "base/units.h"
+#include "record/output/contents.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,25 +19,13 @@
 struct sr_file {
     int descriptor;
     int folder; /* -1 for a stream. Held open, so that every step acts on the same one. */
-    bool published;
+    int name;   /* Opened by its path, which a nameless file's own descriptor never learns. */
+    bool published, is_regular;
+    bool is_linked; /* A stream's file that had a name when we were handed it. */
+    struct sr_contents contents;
     char temporary[32]; /* Its name until published, where a file cannot go without one. */
     char path[PATH_MAX];
 };
-
-const char *sr_path_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return slash ? slash + 1 : path;
-}
-
-int sr_path_open_folder(const char *path, int flags)
-{
-    char folder[PATH_MAX + 1];
-
-    snprintf(folder, sizeof(folder), "%.*s.", (int)(sr_path_name(path) - path), path);
-    return open(folder, flags | O_DIRECTORY | O_CLOEXEC);
-}
 
 static const char *remedy_for(int error)
 {
@@ -60,10 +47,9 @@ static const char *remedy_for(int error)
 /* Fails with errno. */
 static bool fail_to(const char *action, const struct sr_file *file, struct sr_error *err)
 {
-    const char *name = strcmp(file->path, "-") == 0 ? "standard output" : file->path;
     size_t used;
 
-    sr_error_set_errno(err, "cannot %s %.500s", action, name);
+    sr_error_set_errno(err, "cannot %s %.500s", action, sr_path_show(file->path));
     used = strlen(err->message);
     snprintf(err->message + used, sizeof(err->message) - used, "%s", remedy_for(err->system_error));
     return false;
@@ -71,26 +57,46 @@ static bool fail_to(const char *action, const struct sr_file *file, struct sr_er
 
 static bool refuse(const struct sr_file *file, const char *reason, struct sr_error *err)
 {
-    return sr_fail(err, SR_SYSTEM, "%.500s %s; name another file with -o", file->path, reason);
+    return sr_fail(err, SR_SYSTEM, "%.500s %s; name another file with -o", sr_path_show(file->path),
+                   reason);
 }
 
-/* The descriptor that a path such as "-" or "/dev/fd/63" stands for, or -1. */
-static int descriptor_named(const char *path)
+static bool is_same_file(const struct stat *a, const struct stat *b)
 {
-    static const char *const folders[] = {"/dev/fd/", "/proc/self/fd/"};
-    struct sr_error ignored;
-    uint64_t number;
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
-    if (strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
-        return STDOUT_FILENO;
-    for (size_t i = 0; i < SR_COUNT(folders); i++) {
-        size_t length = strlen(folders[i]);
+struct proc_link {
+    char text[32];
+};
 
-        if (strncmp(path, folders[i], length) == 0 &&
-            sr_parse_number(path + length, 0, INT_MAX, &number, &ignored))
-            return (int)number;
-    }
-    return -1;
+static struct proc_link link_to(int descriptor)
+{
+    struct proc_link link;
+
+    snprintf(link.text, sizeof(link.text), "/proc/self/fd/%d", descriptor);
+    return link;
+}
+
+/* A file system without locks counts as unlocked. */
+static bool is_locked_against(int descriptor, int kind)
+{
+    return flock(descriptor, kind | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
+/* The shell has opened a file for us, which needs the same care as one of our own. */
+static bool watch_redirection(struct sr_file *file, struct sr_error *err)
+{
+    struct stat found;
+
+    if (fstat(file->descriptor, &found) != 0 || !S_ISREG(found.st_mode))
+        return true;
+    if (is_locked_against(file->descriptor, LOCK_EX))
+        return refuse(file, "is being written by another " SR_REC_NAME, err);
+    file->is_regular = true;
+    file->is_linked = found.st_nlink > 0;
+    file->contents.reader = open(link_to(file->descriptor).text, O_RDONLY | O_CLOEXEC);
+    return true;
 }
 
 static bool adopt_descriptor(struct sr_file *file, int descriptor, struct sr_error *err)
@@ -106,7 +112,7 @@ static bool adopt_descriptor(struct sr_file *file, int descriptor, struct sr_err
         errno = EBADF;
         return fail_to("write", file, err);
     }
-    return true;
+    return watch_redirection(file, err);
 }
 
 static bool open_special(struct sr_file *file, const struct stat *found,
@@ -120,8 +126,7 @@ static bool open_special(struct sr_file *file, const struct stat *found,
     file->descriptor = open(file->path, O_WRONLY | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
     if (file->descriptor < 0 || fstat(file->descriptor, &opened) != 0)
         return fail_to("open", file, err);
-    if (opened.st_dev != found->st_dev || opened.st_ino != found->st_ino ||
-        opened.st_mode != found->st_mode || opened.st_uid != uid)
+    if (!is_same_file(&opened, found) || opened.st_mode != found->st_mode || opened.st_uid != uid)
         return refuse(file, "changed while it was being opened", err);
     return !isatty(file->descriptor) || refuse(file, "is a terminal", err);
 }
@@ -134,7 +139,7 @@ static bool create_named(struct sr_file *file)
     if (getrandom(&unique, sizeof(unique), GRND_INSECURE) < 0)
         return false;
     snprintf(name, sizeof(name), ".schedrec-%016llx", unique);
-    file->descriptor = openat(file->folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    file->descriptor = openat(file->folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file->descriptor >= 0)
         memcpy(file->temporary, name, sizeof(name));
     return file->descriptor >= 0;
@@ -150,9 +155,11 @@ static bool create(struct sr_file *file, const struct sr_owner *owner, struct sr
     if (file->folder < 0)
         return fail_to("create", file, err);
     /* A nameless file leaves nothing behind after kill -9, but NFS and others have none. */
-    file->descriptor = openat(file->folder, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
+    file->descriptor = openat(file->folder, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
     if (file->descriptor < 0 && !create_named(file))
         return fail_to("create", file, err);
+    file->is_regular = true;
+    file->contents.reader = file->descriptor;
 
     /* Some file systems have no locks, modes or owners. A trace there is better than none. */
     flock(file->descriptor, LOCK_EX | LOCK_NB);
@@ -169,9 +176,22 @@ static bool is_being_recorded(int folder, const char *name)
 
     if (descriptor < 0)
         return false;
-    locked = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    locked = is_locked_against(descriptor, LOCK_SH);
     close(descriptor);
     return locked;
+}
+
+struct old_name {
+    char text[NAME_MAX + 1];
+};
+
+static struct old_name old_name_of(const struct sr_file *file)
+{
+    struct old_name old;
+
+    snprintf(old.text, sizeof(old.text), "%.*s" OLD_SUFFIX, (int)(NAME_MAX - strlen(OLD_SUFFIX)),
+             sr_path_name(file->path));
+    return old;
 }
 
 /* Whether what has the file's name now, if anything, may become NAME.old. */
@@ -188,12 +208,16 @@ static bool check_replaceable(const struct sr_file *file, struct sr_error *err)
         return refuse(file, S_ISDIR(found.st_mode) ? "is a folder" : "is not a plain file", err);
     if (is_being_recorded(file->folder, name))
         return refuse(file, "is being written by another " SR_REC_NAME, err);
+    if (is_being_recorded(file->folder, old_name_of(file).text))
+        return refuse(
+            file, "would replace the " OLD_SUFFIX " file that another " SR_REC_NAME " is writing",
+            err);
     return true;
 }
 
 static bool open_any(struct sr_file *file, const struct sr_owner *owner, struct sr_error *err)
 {
-    int descriptor = descriptor_named(file->path);
+    int descriptor = sr_path_descriptor(file->path);
     struct stat found;
 
     if (descriptor >= 0)
@@ -216,7 +240,7 @@ static bool make(const char *path, const struct sr_owner *owner,
 
     if (!file)
         return sr_fail_memory(err);
-    file->descriptor = file->folder = -1;
+    file->descriptor = file->folder = file->name = file->contents.reader = -1;
     if (snprintf(file->path, sizeof(file->path), "%s", path) < (int)sizeof(file->path))
         opened = opener(file, owner, err);
     else
@@ -244,6 +268,12 @@ void sr_file_free(struct sr_file *file)
 {
     if (!file)
         return;
+    if (file->is_regular) /* The shell may keep a redirection open. */
+        flock(file->descriptor, LOCK_UN);
+    if (file->contents.reader >= 0 && file->contents.reader != file->descriptor)
+        close(file->contents.reader);
+    if (file->name >= 0)
+        close(file->name);
     if (file->descriptor >= 0)
         close(file->descriptor);
     if (file->temporary[0])
@@ -251,6 +281,11 @@ void sr_file_free(struct sr_file *file)
     if (file->folder >= 0)
         close(file->folder);
     free(file);
+}
+
+const char *sr_file_path(const struct sr_file *file)
+{
+    return file->path;
 }
 
 bool sr_file_is_stream(const struct sr_file *file)
@@ -263,11 +298,13 @@ bool sr_file_shares(const struct sr_file *file, int descriptor)
     struct stat ours, theirs;
 
     return fstat(file->descriptor, &ours) == 0 && fstat(descriptor, &theirs) == 0 &&
-           !S_ISCHR(ours.st_mode) && ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+           !S_ISCHR(ours.st_mode) && is_same_file(&ours, &theirs);
 }
 
 bool sr_file_write(struct sr_file *file, const void *bytes, size_t size, struct sr_error *err)
 {
+    if (file->is_regular && !file->contents.size)
+        sr_contents_begin(&file->contents, file->descriptor);
     for (size_t done = 0; done < size;) {
         ssize_t written = write(file->descriptor, (const char *)bytes + done, size - done);
 
@@ -278,6 +315,8 @@ bool sr_file_write(struct sr_file *file, const void *bytes, size_t size, struct 
         else if (errno != EINTR)
             return fail_to("write", file, err);
     }
+    if (file->is_regular)
+        sr_contents_add(&file->contents, file->descriptor, bytes, size);
     return true;
 }
 
@@ -287,15 +326,17 @@ bool sr_file_sync(struct sr_file *file, struct sr_error *err)
     return fsync(file->descriptor) == 0 || errno == EINVAL || fail_to("flush", file, err);
 }
 
+bool sr_file_stat(const struct sr_file *file, struct stat *status, struct sr_error *err)
+{
+    return fstat(file->descriptor, status) == 0 || fail_to("examine", file, err);
+}
+
 /* Never replaces what has the name. */
 static bool give_name(struct sr_file *file, const char *name)
 {
-    char link[32];
-
-    if (!file->temporary[0]) {
-        snprintf(link, sizeof(link), "/proc/self/fd/%d", file->descriptor);
-        return linkat(AT_FDCWD, link, file->folder, name, AT_SYMLINK_FOLLOW) == 0;
-    }
+    if (!file->temporary[0])
+        return linkat(AT_FDCWD, link_to(file->descriptor).text, file->folder, name,
+                      AT_SYMLINK_FOLLOW) == 0;
     if (renameat2(file->folder, file->temporary, file->folder, name, RENAME_NOREPLACE) != 0) {
         if (errno != EINVAL || linkat(file->folder, file->temporary, file->folder, name, 0) != 0)
             return false;
@@ -305,21 +346,46 @@ static bool give_name(struct sr_file *file, const char *name)
     return true;
 }
 
-static bool replace(struct sr_file *file, const char *name, struct sr_error *err)
+static bool take_name_of_earlier(struct sr_file *file, const char *name, struct sr_error *err)
 {
-    char old[PATH_MAX + sizeof(OLD_SUFFIX)];
+    struct old_name old = old_name_of(file);
 
-    if (!check_replaceable(file, err))
-        return false;
-    snprintf(old, sizeof(old), "%s" OLD_SUFFIX, name);
-    if (renameat(file->folder, name, file->folder, old) != 0)
+    if (renameat(file->folder, name, file->folder, old.text) != 0)
         return fail_to("add " OLD_SUFFIX " to the name of the earlier", file, err);
     if (give_name(file, name))
         return true;
     fail_to("create", file, err);
     if (err->system_error != EEXIST)
-        renameat(file->folder, old, file->folder, name);
+        renameat(file->folder, old.text, file->folder, name);
     return false;
+}
+
+/* Two recorders can get here together, and the second must not move the first's trace over the
+ * earlier one. Whichever locks that, while it still has the name, goes on. */
+static bool win_earlier(const struct sr_file *file, int earlier)
+{
+    struct stat held, named;
+
+    return !is_locked_against(earlier, LOCK_EX) && fstat(earlier, &held) == 0 &&
+           fstatat(file->folder, sr_path_name(file->path), &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+           is_same_file(&held, &named);
+}
+
+static bool replace(struct sr_file *file, const char *name, struct sr_error *err)
+{
+    int earlier;
+    bool replaced;
+
+    if (!check_replaceable(file, err))
+        return false;
+    earlier = openat(file->folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (earlier < 0 ? errno != ENOENT : win_earlier(file, earlier))
+        replaced = take_name_of_earlier(file, name, err);
+    else
+        replaced = refuse(file, "is being written by another " SR_REC_NAME, err);
+    if (earlier >= 0)
+        close(earlier);
+    return replaced;
 }
 
 /* A stall can end in a panic, and a file whose name was not on disk by then is lost. The file is
@@ -346,7 +412,54 @@ bool sr_file_publish(struct sr_file *file, enum sr_publishing how, struct sr_err
         if (!replace(file, name, err))
             return false;
     }
+    file->name = openat(file->folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     sync_name(file);
     file->published = true;
     return true;
+}
+
+/* A hidden name does not count: NFS and FUSE give one to a file that is removed while open. */
+static bool follow_rename(struct sr_file *file, const struct stat *ours)
+{
+    char path[sizeof(file->path)] = "";
+    struct stat found;
+
+    if (readlink(link_to(file->name).text, path, sizeof(path) - 1) <= 0 ||
+        sr_path_name(path)[0] == '.' || lstat(path, &found) != 0 || !is_same_file(&found, ours))
+        return false;
+    memcpy(file->path, path, sizeof(path));
+    return true;
+}
+
+struct sr_mishap sr_file_inspect(struct sr_file *file, bool thorough)
+{
+    struct stat ours, found;
+    const char *damage;
+    bool is_taken;
+
+    if (!file->contents.size)
+        return (struct sr_mishap){0};
+    if (fstat(file->descriptor, &ours) != 0) /* Removed from another host. */
+        return (struct sr_mishap){.what = "removed"};
+    damage = sr_contents_find_damage(&file->contents, &ours, thorough);
+    if (damage)
+        return (struct sr_mishap){.what = damage};
+    if (!file->published)
+        return (struct sr_mishap){.what = file->is_linked && !ours.st_nlink ? "removed" : NULL};
+    is_taken = lstat(file->path, &found) == 0;
+    if (is_taken && is_same_file(&found, &ours))
+        return (struct sr_mishap){0};
+    if (follow_rename(file, &ours))
+        return (struct sr_mishap){.what = "renamed", .is_followed = true};
+    return (struct sr_mishap){.what = is_taken ? "replaced" : "removed"};
+}
+
+static bool take_bytes(void *file, const void *bytes, size_t size, struct sr_error *err)
+{
+    return sr_file_write(file, bytes, size, err);
+}
+
+bool sr_file_copy(const struct sr_file *from, struct sr_file *to, struct sr_error *err)
+{
+    return sr_contents_read(&from->contents, to ? take_bytes : NULL, to, err);
 }

@@ -1,11 +1,14 @@
 /* The file that a trace goes to. A new one has mode 0600 and no name until it is published, so a
- * failure before then leaves the folder as it was. Use each from one thread at a time. */
+ * failure before then leaves the folder as it was. While open it has an exclusive flock, which
+ * tells other programs to leave it alone. Use each from one thread at a time. */
 #ifndef SR_RECORD_OUTPUT_FILE_H
 #define SR_RECORD_OUTPUT_FILE_H
 
 #include "base/error.h"
+#include "record/output/path.h"
 
 #include <stddef.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 struct sr_owner {
@@ -31,6 +34,7 @@ SR_MUST_CHECK bool sr_file_create(const char *path, const struct sr_owner *owner
 /* Removes a file that was never published. */
 void sr_file_free(struct sr_file *file);
 
+const char *sr_file_path(const struct sr_file *file);
 bool sr_file_is_stream(const struct sr_file *file);
 /* Whether what others write to this descriptor would land in the trace. */
 bool sr_file_shares(const struct sr_file *file, int descriptor);
@@ -38,13 +42,21 @@ bool sr_file_shares(const struct sr_file *file, int descriptor);
 SR_MUST_CHECK bool sr_file_write(struct sr_file *file, const void *bytes, size_t size,
                                  struct sr_error *err);
 SR_MUST_CHECK bool sr_file_sync(struct sr_file *file, struct sr_error *err);
+SR_MUST_CHECK bool sr_file_stat(const struct sr_file *file, struct stat *status,
+                                struct sr_error *err);
 /* Gives the file its name. Does nothing for a stream, or the second time. */
 SR_MUST_CHECK bool sr_file_publish(struct sr_file *file, enum sr_publishing how,
                                    struct sr_error *err);
 
-/* The part of a path after its last slash. */
-const char *sr_path_name(const char *path);
-/* Opens the folder that holds `path`, with open's flags. Returns -1 and sets errno on failure. */
-int sr_path_open_folder(const char *path, int flags);
+struct sr_mishap {
+    const char *what; /* Such as "removed" or "truncated"; NULL if all is well. */
+    bool is_followed; /* It was only renamed, and its path is the new one from now on. */
+};
+
+/* Whether the file's path still leads to what was written. `thorough` reads all of that back. */
+struct sr_mishap sr_file_inspect(struct sr_file *file, bool thorough);
+/* Fails if what was written is no longer all there. With a NULL `to` it only checks that. */
+SR_MUST_CHECK bool sr_file_copy(const struct sr_file *from, struct sr_file *to,
+                                struct sr_error *err);
 
 #endif

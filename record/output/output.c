@@ -7,12 +7,15 @@
  * so this adds little to the disk traffic of the host under study. */
 #define SYNC_INTERVAL_NS (5 * SR_SECOND)
 
+/* The part of the queue's size that is kept again after it is written. */
+#define RECENT_SHARE 8
+
 /* More than a closing index takes. */
 #define INDEX_BYTES 512
 #define INDEX_BYTES_PER_SEGMENT 32
 
 struct sr_output {
-    struct sr_file *file;
+    struct sr_destination destination; /* The worker's, once that has started. */
     uint64_t max_bytes, queue_bytes;
     struct sr_thread_handle worker;
 
@@ -25,6 +28,7 @@ struct sr_output {
     pthread_cond_t changed;
     struct sr_kept_piece *first, *last;
     struct sr_output_totals totals;
+    struct sr_whereabouts whereabouts;
     bool ending, failed;
     struct sr_error failure;
 };
@@ -33,6 +37,7 @@ bool sr_output_open(const struct sr_output_options *options, struct sr_output **
                     struct sr_error *err)
 {
     struct sr_output *output = calloc(1, sizeof(*output));
+    struct sr_file *file;
 
     if (!output)
         return sr_fail_memory(err);
@@ -40,10 +45,16 @@ bool sr_output_open(const struct sr_output_options *options, struct sr_output **
     output->queue_bytes = options->queue_bytes;
     pthread_mutex_init(&output->lock, NULL);
     pthread_cond_init(&output->changed, NULL);
-    if (!sr_file_open(options->path, options->owner, &output->file, err)) {
+    if (!sr_file_open(options->path, options->owner, &file, err)) {
         sr_output_free(output);
         return false;
     }
+    output->destination =
+        (struct sr_destination){.path = options->path,
+                                .owner = options->owner,
+                                .recent_bytes = options->queue_bytes / RECENT_SHARE};
+    sr_destination_take(&output->destination, file);
+    output->whereabouts = output->destination.whereabouts;
     *out = output;
     return true;
 }
@@ -57,7 +68,7 @@ void sr_output_free(struct sr_output *output)
         sr_piece_release(kept);
     }
     sr_outline_free(&output->taken);
-    sr_file_free(output->file);
+    sr_destination_free(&output->destination);
     pthread_cond_destroy(&output->changed);
     pthread_mutex_destroy(&output->lock);
     free(output);
@@ -76,14 +87,47 @@ static struct sr_kept_piece *await_piece(struct sr_output *output)
     return kept;
 }
 
+static void share_progress(struct sr_output *output)
+{
+    pthread_mutex_lock(&output->lock);
+    output->whereabouts = output->destination.whereabouts;
+    output->totals.written = output->whereabouts.written;
+    output->totals.mishaps = output->whereabouts.mishaps;
+    output->totals.wants_segment = sr_destination_wants_segment(&output->destination);
+    pthread_mutex_unlock(&output->lock);
+}
+
 static void retire_piece(struct sr_output *output, struct sr_kept_piece *kept)
 {
     pthread_mutex_lock(&output->lock);
     output->first = kept->next;
     output->totals.queued_bytes -= sr_piece_memory_bytes(kept);
-    sr_written_add(&output->totals.written, &kept->piece);
     pthread_mutex_unlock(&output->lock);
     sr_piece_release(kept);
+}
+
+static bool check_file(struct sr_output *output, bool thorough, struct sr_error *err)
+{
+    bool is_kept = sr_destination_check(&output->destination, thorough, err);
+
+    share_progress(output);
+    return is_kept;
+}
+
+/* Checks first, so as never to write into what has become someone else's file. */
+static bool write_piece(struct sr_output *output, const struct sr_piece *piece,
+                        struct sr_error *err)
+{
+    struct sr_destination *to = &output->destination;
+    enum sr_publishing how;
+
+    if (!check_file(output, false, err) || !sr_destination_write(to, piece, err))
+        return false;
+    how = to->whereabouts.mishaps ? SR_PUBLISH_IF_ABSENT : SR_PUBLISH_KEEPING_OLD;
+    if (to->whereabouts.written.bytes && !sr_file_publish(to->file, how, err))
+        return false;
+    share_progress(output);
+    return true;
 }
 
 static bool write_pieces(struct sr_output *output, struct sr_error *err)
@@ -92,17 +136,16 @@ static bool write_pieces(struct sr_output *output, struct sr_error *err)
     struct sr_kept_piece *kept;
 
     while ((kept = await_piece(output))) {
-        if (!sr_file_write(output->file, kept->bytes, kept->piece.size, err) ||
-            !sr_file_publish(output->file, SR_PUBLISH_KEEPING_OLD, err))
+        if (!write_piece(output, &kept->piece, err))
             return false;
         retire_piece(output, kept);
         if (sr_clock_now_ns() - synced_ns >= SYNC_INTERVAL_NS) {
-            if (!sr_file_sync(output->file, err))
+            if (!sr_file_sync(output->destination.file, err))
                 return false;
             synced_ns = sr_clock_now_ns();
         }
     }
-    return sr_file_sync(output->file, err);
+    return sr_file_sync(output->destination.file, err) && check_file(output, true, err);
 }
 
 static void *run_worker(void *context)
@@ -169,8 +212,6 @@ static bool enqueue_if_room(void *context, const struct sr_piece *piece, struct 
 {
     struct sr_output *output = context;
 
-    if (piece->closes && output->cut)
-        return sr_outline_close(&output->taken, (struct sr_sink){enqueue, output}, err);
     if (piece->closes)
         return enqueue(output, piece, err);
 
@@ -226,7 +267,17 @@ struct sr_output_totals sr_output_totals(struct sr_output *output)
     return totals;
 }
 
+struct sr_whereabouts sr_output_whereabouts(struct sr_output *output)
+{
+    struct sr_whereabouts whereabouts;
+
+    pthread_mutex_lock(&output->lock);
+    whereabouts = output->whereabouts;
+    pthread_mutex_unlock(&output->lock);
+    return whereabouts;
+}
+
 const struct sr_file *sr_output_file(const struct sr_output *output)
 {
-    return output->file;
+    return output->destination.file;
 }

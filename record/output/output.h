@@ -3,8 +3,7 @@
 #ifndef SR_RECORD_OUTPUT_OUTPUT_H
 #define SR_RECORD_OUTPUT_OUTPUT_H
 
-#include "record/output/file.h"
-#include "record/output/piece.h"
+#include "record/output/destination.h"
 
 struct sr_output_options {
     const char *path;
@@ -40,9 +39,13 @@ SR_MUST_CHECK bool sr_output_check(struct sr_output *output, struct sr_error *er
 struct sr_output_totals {
     struct sr_written written; /* Stays empty until the file has its name. */
     uint64_t queued_bytes;
+    unsigned mishaps;
+    bool wants_segment; /* The file's bytes were lost, and a new one can only start with that. */
 };
 
 struct sr_output_totals sr_output_totals(struct sr_output *output);
+struct sr_whereabouts sr_output_whereabouts(struct sr_output *output);
+/* Only until sr_output_start. */
 const struct sr_file *sr_output_file(const struct sr_output *output);
 
 #endif

@@ -19,6 +19,8 @@
 #define ALL_RINGS_BYTES (16U << 20)
 #define MIN_RING_BYTES (64U << 10)
 #define MAX_RING_BYTES (512U << 10)
+/* How long mappings are trusted while a CPU has no ring, and changes them unseen. */
+#define UNHEARD_TRUST_NS SR_SECOND
 #define MAX_RECORD_BYTES (PATH_MAX + 256)
 
 struct ring {
@@ -65,6 +67,7 @@ struct sr_sideband {
     int epoll_fd;
     size_t page_bytes, ring_bytes;
     _Atomic int64_t current_ns;
+    int64_t next_doubt_ns; /* 0 while every online CPU has a ring. */
     SR_ARRAY(struct arrival) arrivals;
     uint32_t cpu_count;
     struct ring rings[];
@@ -270,6 +273,10 @@ static void read_rings(struct sr_sideband *sideband)
                                   ? sideband->arrivals.items[sideband->arrivals.count - 1].time_ns
                                   : sideband->current_ns);
     }
+    if (sideband->next_doubt_ns && now_ns >= sideband->next_doubt_ns) {
+        lost_from_ns = SR_MIN(lost_from_ns, sideband->next_doubt_ns);
+        sideband->next_doubt_ns = now_ns + UNHEARD_TRUST_NS;
+    }
     sr_array_sort(&sideband->arrivals, compare_arrivals);
     for (size_t i = 0; i < sideband->arrivals.count; i++)
         apply(sideband, &sideband->arrivals.items[i]);
@@ -295,16 +302,21 @@ void sr_sideband_catch_up(struct sr_sideband *sideband, int64_t time_ns)
 }
 
 /* An event dies with its CPU. What ran there since it came back went unseen. */
-void sr_sideband_add_cpu(struct sr_sideband *sideband, uint32_t cpu)
+bool sr_sideband_add_cpu(struct sr_sideband *sideband, uint32_t cpu)
 {
+    bool is_heard;
+
     if (cpu >= sideband->cpu_count)
-        return;
+        return true;
     pthread_mutex_lock(&sideband->lock);
     read_rings(sideband);
     close_ring(sideband, &sideband->rings[cpu]);
-    open_ring(sideband, cpu);
+    is_heard = open_ring(sideband, cpu) || errno == ENODEV;
+    if (!is_heard)
+        sideband->next_doubt_ns = sr_clock_now_ns() + UNHEARD_TRUST_NS;
     sr_spaces_lose(sideband->spaces, sideband->current_ns, sr_clock_now_ns());
     pthread_mutex_unlock(&sideband->lock);
+    return is_heard;
 }
 
 static void ask_proc(struct sr_sideband *sideband, int64_t time_ns, uint32_t tgid)

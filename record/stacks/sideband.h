@@ -17,7 +17,8 @@ SR_MUST_CHECK bool sr_sideband_open(struct sr_spaces *spaces, struct sr_kernel_s
 void sr_sideband_close(struct sr_sideband *sideband);
 
 /* The rest may be called from any thread. */
-void sr_sideband_add_cpu(struct sr_sideband *sideband, uint32_t cpu);
+/* False if its changes cannot be followed. Mappings are then read again from /proc each second. */
+bool sr_sideband_add_cpu(struct sr_sideband *sideband, uint32_t cpu);
 /* Applies every change until `time_ns`, which has passed. Mostly it has nothing to do. */
 void sr_sideband_catch_up(struct sr_sideband *sideband, int64_t time_ns);
 /* Catches up, and asks /proc if the process is partly unknown. That waits while the process holds

@@ -142,7 +142,8 @@ static bool follow_mappings(struct sr_stacks *stacks, struct sr_error *err)
     } else {
         snprintf(message, sizeof(message),
                  "there will be no user stacks, because programs' mappings cannot be followed "
-                 "(%s): that needs CAP_PERFMON, kernel.perf_event_paranoid at 2 or below, and "
+                 "(%s): that needs CAP_PERFMON, kernel.perf_event_paranoid at 2 or below or else "
+                 "CAP_SYS_ADMIN, and "
                  "room under `ulimit -l`",
                  cause.message);
         warn(stacks, message);
@@ -348,8 +349,9 @@ uint32_t sr_stacks_facts(const struct sr_stacks *stacks)
 
 void sr_stacks_cpu_came_online(struct sr_stacks *stacks, uint32_t cpu)
 {
-    if (stacks->tools.sideband)
-        sr_sideband_add_cpu(stacks->tools.sideband, cpu);
+    if (stacks->tools.sideband && !sr_sideband_add_cpu(stacks->tools.sideband, cpu))
+        warn(stacks, "a CPU came online whose mapping changes cannot be followed, so user stacks "
+                     "cost more, and new programs may lack them: restart " SR_REC_NAME);
 }
 
 /* A user stack that was recognised, and not unwound, holds only if its code is still there. */

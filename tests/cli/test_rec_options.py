@@ -1,10 +1,11 @@
 """rec's command line, as far as it is judged before the kernel is touched."""
 
+import json
 import re
 
 import pytest
 
-from support.programs import REC, SOURCE, run
+from support.programs import BUILD, REC, SOURCE, run
 
 pytestmark = pytest.mark.skipif(not REC.exists(), reason="rec was not built")
 
@@ -40,6 +41,11 @@ pytestmark = pytest.mark.skipif(not REC.exists(), reason="rec was not built")
         (["--no-stacks", "--sample", "99"], ["--no-stacks", "--sample"]),
         (["--work", "x", "-e", "sched"], ["--work", "workqueue"]),
         (["--cooldown", "1s"], ["--last"]),
+        (["--cooldown", "30s"], ["--last"]),
+        (["--after", "1s"], ["--last"]),
+        (["--after", "0"], ["--last"]),
+        (["--max-saves", "20"], ["--last"]),
+        (["--rotate"], ["--last"]),
         (["--last", "1s", "-o", "-"], ["numbered"]),
         (["--last", "1s", "--max-size", "1M"], ["--memory"]),
     ],
@@ -51,11 +57,78 @@ def test_a_wrong_call_names_the_fault_and_touches_nothing(tmp_path, arguments, w
     assert not list(tmp_path.iterdir())
 
 
-def test_values_are_taken_as_people_type_them():
-    run(
-        *(REC, "-d", "250 MS", "-e", "Sched, WAKEUP", "-C", "0-3,8, 10", "--memory", "64MiB"),
-        *("--trigger", " Delay > 250µs", "--last=1.5m", "--cooldown", "0", "--version"),
-    )
+MS, SECOND, KIB, MIB = 10**6, 10**9, 1 << 10, 1 << 20
+FLIGHT = ("--last", "30s")
+# Options, and the only fields that they change.
+VALUES = [
+    (["-o", "a b.sched"], {"output": "a b.sched"}),
+    (["--output=-"], {"output": "-"}),
+    (["-d", "250 MS"], {"duration_ns": 250 * MS}),
+    (["--duration", "1h"], {"duration_ns": 3600 * SECOND}),
+    (["--max-size", "1.5G"], {"max_bytes": 1536 * MIB}),
+    (["-e", "Sched, WAKEUP"], {"classes": 0b100001}),
+    (["--events", "irq", "-e", "softirq,workqueue,lock"], {"classes": 0b11110}),
+    (["-C", "0-3,8, 10", "--cpus", "2,9"], {"cpus": [0, 1, 2, 3, 8, 9, 10]}),
+    (["--work", "NET_RX"], {"work": "NET_RX"}),
+    (["-p", "7,5", "--pid", "5-6"], {"tgids": [5, 6, 7]}),
+    (["-t", "12", "--tid", "11"], {"tids": [11, 12]}),
+    (["--cgroup", "/a/b"], {"cgroup": "/a/b"}),
+    (["--no-stacks"], {"no_stacks": 1}),
+    (["--max-stack", "17"], {"max_stack": 17}),
+    (["--sample", "499"], {"sample_hz": 499}),
+    (["--verify-stacks"], {"verify_stacks": 1}),
+    (["--last=1.5m"], {"flight": 1, "last_ns": 90 * SECOND}),
+    (["--memory", "48MiB"], {"flight": 1, "memory_bytes": 48 * MIB}),
+    (["--trigger", " Delay > 250µs"], {"flight": 1, "triggers.delay_ns": 250_000}),
+    (
+        ["--trigger", "blocked>2s", "--trigger", "delay>5ms", "--trigger", "blocked>3s"],
+        {"flight": 1, "triggers.delay_ns": 5 * MS, "triggers.blocked_ns": 2 * SECOND},
+    ),
+    ([*FLIGHT, "--after", "0"], {"flight": 1, "after_ns": 0}),
+    ([*FLIGHT, "--after", "3s"], {"flight": 1, "after_ns": 3 * SECOND}),
+    ([*FLIGHT, "--cooldown", "0"], {"flight": 1, "cooldown_ns": 0}),
+    ([*FLIGHT, "--cooldown", "2m"], {"flight": 1, "cooldown_ns": 120 * SECOND}),
+    ([*FLIGHT, "--max-saves", "7"], {"flight": 1, "max_saves": 7}),
+    ([*FLIGHT, "--rotate"], {"flight": 1, "rotate": 1}),
+    (["--ring-size", "512k"], {"ring_bytes": 512 * KIB}),
+    (["--map-entries", "1000"], {"map_entries": 1000}),
+    (["--queue-size", "2M"], {"queue_bytes": 2 * MIB}),
+    (["--threads", "3"], {"threads": 3}),
+    (["--keep-root"], {"keep_root": 1}),
+    (["--quiet"], {"quiet": 1}),
+    (["-q", "ls", "-d", "1s"], {"quiet": 1, "command": ["ls", "-d", "1s"]}),
+    (["--", "-q"], {"command": ["-q"]}),
+]
+
+
+def parsed(*arguments):
+    return json.loads(run(BUILD / "tests" / "tools" / "rec_options", *arguments).stdout)
+
+
+def options_in_help():
+    return re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", run(REC, "--help").stdout, re.MULTILINE)
+
+
+def test_the_defaults_are_the_manuals():
+    assert {field: value for field, value in parsed().items() if value} == {
+        "output": "trace.sched",
+        "queue_bytes": 32 * MIB,
+        "last_ns": 30 * SECOND,
+        "memory_bytes": 64 * MIB,
+        "after_ns": SECOND,
+        "cooldown_ns": 30 * SECOND,
+        "max_saves": 20,
+    }
+
+
+@pytest.mark.parametrize(("arguments", "changes"), VALUES)
+def test_values_are_taken_as_people_type_them(arguments, changes):
+    assert parsed(*arguments) == {**parsed(), **changes}
+
+
+def test_no_option_escapes_that():
+    tried = {word.partition("=")[0] for arguments, _ in VALUES for word in arguments}
+    assert set(options_in_help()) - tried == {"--help", "--version"}
 
 
 def test_control_bytes_in_a_value_do_not_reach_the_terminal():
@@ -67,6 +140,6 @@ def test_help_fits_a_terminal_and_the_manual_has_every_option():
     text = run(REC, "--help").stdout
     assert max(map(len, text.splitlines())) <= 80
     manual = (SOURCE / "docs" / "recording.md").read_text()
-    options = re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", text, re.MULTILINE)
+    options = options_in_help()
     assert {"--no-stacks", "--trigger", "--ring-size"} < set(options)
     assert [option for option in options if option not in manual] == []

@@ -1,9 +1,11 @@
 """The flight recorder, on the real kernel. tests/unit/flight.c has its exact arithmetic."""
 
 import os
+import re
 import signal
 import stat
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -73,7 +75,7 @@ def test_a_hog_after_a_quiet_spell_trips_a_delay_and_the_save_explains_it(patter
         assert not list(pattern.parent.iterdir())
         truth = parse_truth(run(*group.prefix, PLANTED, "hog").stdout)
     path = saved(pattern)
-    (trigger,) = triggers(path)
+    trigger = triggers(path)[-1]
     assert trigger["kind"] == "delay"
     assert trigger["waited_ns"] >= 40e6
     assert trigger["time_ns"] >= 1e9
@@ -126,12 +128,94 @@ def test_a_failed_save_is_told_and_the_next_one_works(tmp_path):
     pattern.parent.mkdir()
     with Recorder(pattern, *QUICK, "--last", "1s", "--after", "0") as recorder:
         pattern.parent.rmdir()
+        pattern.parent.touch()
         recorder.send(signal.SIGUSR1)
         recorder.wait_for("not saved")
+        pattern.parent.unlink()
         pattern.parent.mkdir()
         recorder.send(signal.SIGUSR1)
         saved(pattern)
         recorder.stop(status=1)
+
+
+@contextmanager
+def hang(group):
+    with background(*group.prefix, WORKLOADS / "never_woken") as process:
+        wait_until(lambda: process_status(process.pid)["Name"] == "never_woken", "it to start")
+        yield process
+
+
+@pytest.mark.parametrize(
+    ("cooldown", "first_s", "signals"),
+    [("1500ms", 1, []), ("1h", 0.2, []), ("1h", 1, [signal.SIGTERM])],
+    ids=["cool-down ends", "much worse", "recording ends"],
+)
+def test_a_small_stall_does_not_hide_the_hang_after_it(pattern, cooldown, first_s, signals):
+    options = ("--trigger", f"blocked>{first_s}s", "--after", "0", "--cooldown", cooldown)
+    with Cgroup() as group, Recorder(pattern, *QUICK, *options, "--cgroup", group.name) as recorder:
+        with hang(group) as small:
+            first = saved(pattern)
+        with hang(group) as outage:
+            for number in signals:
+                time.sleep(first_s + 0.1)
+                recorder.stop(number)
+            recorder.wait_for(f"thread {outage.pid} blocked")
+    assert triggers(first)[0]["tid"] == small.pid
+    (name,) = re.findall(rf"Saved (\S+) \(thread {outage.pid} ", recorder.stderr)[:1]
+    assert triggers(name)[-1]["tid"] == outage.pid
+    assert rep_json("threads", name, "-t", outage.pid)["threads"][0]["blocked_ns"] >= first_s * 1e9
+
+
+@pytest.mark.parametrize(
+    ("number", "stops"),
+    [
+        (signal.SIGUSR2, False),
+        (signal.SIGHUP, True),
+        (signal.SIGQUIT, True),
+        (signal.SIGINT, True),
+        (signal.SIGALRM, True),
+        (signal.SIGRTMIN + 1, True),
+    ],
+)
+def test_a_signal_that_might_mean_save_does(pattern, number, stops):
+    with Recorder(pattern, *QUICK, "--last", "1m", "--after", "0") as recorder:
+        pong = parse_truth(run(PLANTED, "pingpong", 10).stdout)["pong"]["tid"]
+        recorder.send(number)
+        path = saved(pattern)
+        if stops:
+            recorder.wait()
+        else:
+            recorder.send(number)
+            saved(pattern, 2)
+    assert rep_json("threads", path, "-t", pong)["threads"][0]["name"] == "pong"
+
+
+@pytest.mark.parametrize(
+    ("number", "options"),
+    [(signal.SIGTERM, ("--last", "1s")), (signal.SIGINT, ("--trigger", "blocked>1h"))],
+)
+def test_a_plain_stop_saves_nothing(pattern, number, options):
+    with Recorder(pattern, *QUICK, *options) as recorder:
+        recorder.stop(number)
+    assert not list(pattern.parent.iterdir())
+
+
+def test_a_burst_of_signals_makes_one_file_and_one_line(pattern):
+    with Recorder(pattern, *QUICK, "--last", "1s", "--after", "1m") as recorder:
+        for _ in range(30):
+            recorder.send(signal.SIGUSR1)
+            time.sleep(0.002)
+    assert [file.name for file in pattern.parent.iterdir()] == ["a.1.sched"]
+    assert recorder.stderr.count("SIGUSR1") == 1
+
+
+@pytest.mark.timed
+def test_a_save_is_as_long_as_was_asked_and_at_most_an_eighth_more(pattern):
+    with Recorder(pattern, *QUICK, "--last", "1s", "--after", "1ms") as recorder:
+        time.sleep(1.2)
+        for number in (1, 2, 3):
+            recorder.send(signal.SIGUSR1)
+            assert 1.001e9 <= rep_json("info", saved(pattern, number))["duration_ns"] <= 1.126e9
 
 
 @pytest.mark.timed

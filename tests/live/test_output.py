@@ -5,6 +5,7 @@ import os
 import signal
 import stat
 import subprocess
+import time
 
 import pytest
 
@@ -27,6 +28,10 @@ ENDLESS = (PLANTED, "pingpong", 10**12)
 
 def names_in(folder):
     return sorted(file.name for file in folder.iterdir())
+
+
+def thread_names(pid):
+    return run("sh", "-c", f"cat /proc/{pid}/task/*/comm", status=None).stdout.split()
 
 
 def assert_readable_but_unfinished(path):
@@ -186,7 +191,7 @@ def test_a_stalled_output_is_told_counted_and_recovered_from(path):
             run(PLANTED, "chain")
             recorder.stop()
             wait_until(lambda: rep_json("info", path)["complete"], "the rest to arrive")
-    assert "slow output" in recorder.stderr
+    assert "the output was too slow" in recorder.stderr
     assert "slow_output" in {loss["cause"] for loss in rep_lines("dump", path, "--type", "lost")}
     (frontend,) = rep_json("threads", path, "--name", "frontend", "--top", "1")["threads"]
     assert frontend["voluntary_switches"] > 50
@@ -201,6 +206,40 @@ def test_a_second_signal_gives_up_on_an_output_that_never_moves():
             recorder.stop(status=1)
         recorder.process.stdout.close()
     assert "gave up" in recorder.stderr
+
+
+def test_that_second_signal_need_not_wait_for_the_notice():
+    with Recorder("-", *QUICK, "--queue-size", "4k", stdout=subprocess.PIPE) as recorder:
+        stall(recorder)
+        recorder.send(signal.SIGINT)
+        wait_until(lambda: "rec-signals" in thread_names(recorder.pid), "the first to be taken")
+        time.sleep(0.1)
+        recorder.stop(status=1)
+        recorder.process.stdout.close()
+    assert "gave up" in recorder.stderr
+
+
+def test_two_signals_lose_nothing_of_an_output_that_moves():
+    with Recorder("/dev/null", *QUICK) as recorder:
+        recorder.send(signal.SIGINT)
+        time.sleep(0.06)
+        recorder.stop()
+
+
+@pytest.mark.slow
+def test_it_gives_up_even_if_its_messages_are_stuck_too():
+    reader, writer = os.pipe()
+    os.write(writer, b"x" * (fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)))
+    with background(REC, "-q", "-o", "-", *QUICK, stdout=subprocess.PIPE, stderr=writer) as process:
+        fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 4096)
+        wait_until(lambda: "rec-output" in thread_names(process.pid), "it to start")
+        run(PLANTED, "pingpong", 10000)
+        for _ in range(2):
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.5)
+        assert process.wait(60) == 1
+    os.close(reader)
+    os.close(writer)
 
 
 def test_two_recorders_both_see_everything_but_cannot_share_a_file(tmp_path, path):

@@ -191,20 +191,21 @@ static void take_result(void *context, const struct sr_flight_request *request,
 static void record_in_flight(struct attempt *attempt)
 {
     struct sr_flight_options options = {
-        .save = {"a.sched", NULL, 1},
+        .save = {.pattern = "a.sched", .max_files = 1},
         .last_ns = SR_SECOND,
         .after_ns = SR_SECOND,
         .memory_bytes = 1 << 20,
         .report = take_result,
         .report_context = attempt,
     };
-    struct sr_flight_request request = {.time_ns = FEED_START_NS + SR_SECOND};
     struct sr_flight *flight = NULL;
     struct sr_save_result rehearsal;
 
     if (sr_flight_open(&options, &rehearsal, &flight, &attempt->err) &&
-        feed_all(sr_flight_sink(flight), &attempt->err))
-        CU_ASSERT(sr_flight_request(flight, &request) && sr_flight_drain(flight, PATIENCE_NS));
+        feed_all(sr_flight_sink(flight), &attempt->err)) {
+        sr_flight_ask(flight, FEED_START_NS + SR_SECOND, "SIGUSR1");
+        CU_ASSERT(sr_flight_drain(flight, PATIENCE_NS));
+    }
     sr_flight_free(flight);
 }
 

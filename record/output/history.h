@@ -1,6 +1,6 @@
 /* The latest segments of a trace, in memory. Zeroed is empty. */
-#ifndef SR_RECORD_FLIGHT_HISTORY_H
-#define SR_RECORD_FLIGHT_HISTORY_H
+#ifndef SR_RECORD_OUTPUT_HISTORY_H
+#define SR_RECORD_OUTPUT_HISTORY_H
 
 #include "record/output/piece.h"
 
@@ -8,6 +8,7 @@ struct sr_history {
     struct sr_kept_piece *first, *last;
     struct sr_kept_piece *second_segment; /* Its opening piece; NULL if there is only one. */
     uint64_t memory_bytes;
+    int64_t open_segment_ns;     /* When the last segment starts. */
     uint64_t open_segment_bytes; /* After its opening piece, whose checkpoint is a fixed cost. */
 };
 

@@ -1,4 +1,4 @@
-#include "record/flight/history.h"
+#include "record/output/history.h"
 
 bool sr_history_add(struct sr_history *history, const struct sr_piece *piece, struct sr_error *err)
 {
@@ -15,6 +15,8 @@ bool sr_history_add(struct sr_history *history, const struct sr_piece *piece, st
     }
     history->last = kept;
     history->memory_bytes += sr_piece_memory_bytes(kept);
+    if (piece->starts_segment)
+        history->open_segment_ns = piece->start_ns;
     history->open_segment_bytes =
         piece->starts_segment ? 0 : history->open_segment_bytes + piece->size;
     return true;

@@ -1,0 +1,43 @@
+/* Prints, as JSON, what rec makes of a command line. Text must need no escapes. */
+#include "record/cli/options.h"
+
+#include <inttypes.h>
+
+#define NUMBER(field) printf("\"" #field "\": %" PRId64 ", ", (int64_t)options.field)
+#define TEXT(field) printf("\"" #field "\": \"%s\", ", options.field ? options.field : "")
+#define IDS(field) print_ids(#field, &options.field)
+
+static void print_ids(const char *name, const sr_ids *ids)
+{
+    printf("\"%s\": [", name);
+    for (size_t i = 0; i < ids->count; i++)
+        printf("%s%" PRIu32, i ? ", " : "", ids->items[i]);
+    printf("], ");
+}
+
+int main(int argc, char **argv)
+{
+    struct sr_options options;
+    struct sr_error err;
+
+    if (!sr_options_parse(argc, argv, &options, &err)) {
+        fprintf(stderr, "%s\n", err.message);
+        sr_options_free(&options);
+        return 2;
+    }
+    printf("{");
+    TEXT(output), TEXT(work), TEXT(cgroup);
+    IDS(cpus), IDS(tgids), IDS(tids);
+    NUMBER(quiet), NUMBER(keep_root), NUMBER(duration_ns), NUMBER(classes);
+    NUMBER(no_stacks), NUMBER(verify_stacks), NUMBER(max_stack), NUMBER(sample_hz);
+    NUMBER(ring_bytes), NUMBER(max_bytes), NUMBER(queue_bytes), NUMBER(map_entries);
+    NUMBER(threads), NUMBER(flight), NUMBER(last_ns), NUMBER(after_ns), NUMBER(cooldown_ns);
+    NUMBER(memory_bytes), NUMBER(max_saves), NUMBER(rotate);
+    NUMBER(triggers.delay_ns), NUMBER(triggers.blocked_ns);
+    printf("\"command\": [");
+    for (char *const *word = options.command; word && *word; word++)
+        printf("%s\"%s\"", word == options.command ? "" : ", ", *word);
+    printf("]}\n");
+    sr_options_free(&options);
+    return 0;
+}
