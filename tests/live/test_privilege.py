@@ -11,12 +11,22 @@ from pathlib import Path
 import pytest
 
 from guest.packages import version_order
-from support.live import PLANTED, Cgroup, background, need_program, need_root, parse_truth
+from support.live import (
+    CAP_BPF,
+    CAP_SYS_ADMIN,
+    PLANTED,
+    Cgroup,
+    background,
+    need_program,
+    need_root,
+    parse_truth,
+)
 from support.programs import REC, SOURCE, rep, rep_json, run
 
 NOBODY = 65534
 UNIT = (SOURCE / "packaging" / "schedrec.service").read_text()
-DOCUMENTED = re.search(r"^AmbientCapabilities=(.*)", UNIT, re.MULTILINE)[1].split()
+GRANTED = re.search(r"^AmbientCapabilities=(.*)", UNIT, re.MULTILINE)[1].split()
+DOCUMENTED = [name for name in GRANTED if name != "CAP_SYS_ADMIN"]
 
 
 @pytest.fixture
@@ -90,6 +100,26 @@ def test_the_documented_capabilities_give_all_that_root_gets(public):
     assert names_compact_index(public / "trace.sched", parse_truth(result.stdout))
 
 
+def test_sys_admin_is_gone_from_every_thread_before_any_process_is_read(public):
+    calls = "trace=capset,perf_event_open,process_vm_readv,openat,execve"
+    traced = (need_program("strace"), "-f", "--seccomp-bpf", "-o", public / "calls", "-e", calls)
+    script = "./planted chain; cat /proc/$PPID/task/*/status"
+    command = ("./rec", "--threads", "2", "--", "sh", "-c", script)
+    # The leak checker cannot run under a tracer.
+    environment = {**os.environ, "LSAN_OPTIONS": "detect_leaks=0"}
+    result = run(*traced, *as_nobody(*GRANTED), *command, cwd=public, env=environment)
+    held = re.findall(r"^Cap(?:Inh|Prm|Eff|Amb):\t(\w+)", result.stdout, re.MULTILINE)
+    assert len(held) >= 4 * 4
+    assert {int(mask, 16) & (1 << CAP_SYS_ADMIN | 1 << CAP_BPF) for mask in held} == {1 << CAP_BPF}
+    own_calls = (public / "calls").read_text().partition('execve("./rec"')[2]
+    before, _, after = own_calls.partition("capset(")
+    reads = re.compile(r'"/proc/\d+/|process_vm_readv')
+    assert "perf_event_open(" in before
+    assert not reads.search(before)
+    assert reads.search(after)
+    assert "perf_event_open(" not in after
+
+
 def test_two_capabilities_suffice_and_it_says_what_the_others_would_add(public):
     command = ("grep", "^Cap\\(Eff\\|Amb\\)", "/proc/self/status")
     result = run(*as_nobody("CAP_BPF", "CAP_PERFMON"), "./rec", "--", *command, cwd=public)
@@ -146,6 +176,15 @@ def test_history_above_the_cgroups_memory_limit_is_warned_of_at_the_start(path):
         group.set_memory_limit(400 << 20)
         result = run(*group.prefix, REC, "-o", path, "--no-stacks", "--memory", "1G", "-d", "1ms")
     assert "400 MiB; lower --memory" in result.stderr
+
+
+def test_the_default_history_shrinks_to_fit_the_cgroups_memory_limit(path):
+    with Cgroup("memory") as group:
+        group.set_memory_limit(100 << 20)
+        options = ("--no-stacks", "--last", "1s", "--ring-size", "4k", "-d", "1ms")
+        result = run(*group.prefix, REC, "-o", path, *options, status=None)
+    assert 35 <= float(re.search(r"at most ([\d.]+) MiB", result.stderr)[1]) <= 42
+    assert "may not fit" not in result.stderr
 
 
 def test_in_a_pid_namespace_an_inner_id_picks_the_right_threads(path):
