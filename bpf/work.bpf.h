@@ -16,8 +16,11 @@ static __always_inline bool is_wanted_name(const uint64_t *name)
     const volatile uint64_t *wanted = (const volatile uint64_t *)settings.work_name;
     uint64_t difference = 0;
 
-    for (unsigned word = 0; word < SR_IRQ_NAME_BYTES / sizeof(uint64_t); word++)
+    for (unsigned word = 0; word < SR_IRQ_NAME_BYTES / sizeof(uint64_t); word++) {
         difference |= name[word] ^ wanted[word];
+        /* Or a new clang branches on each word, and the verifier tries every combination. */
+        barrier_var(difference);
+    }
     return !difference;
 }
 

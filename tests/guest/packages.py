@@ -56,6 +56,20 @@ def _output(*command, **options):
     return result.stdout
 
 
+def conda_prefix(package):
+    """A folder with conda-forge's newest build of a package. Its files name that folder, so it
+    is made in place, and a second folder marks it whole."""
+    prefix = cache_folder() / f"conda-{package}"
+
+    def install(_):
+        shutil.rmtree(prefix, ignore_errors=True)
+        micromamba = require("micromamba", "micromamba")
+        _output(micromamba, "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", package)
+
+    cached(f"conda-{package}-installed", install)
+    return prefix
+
+
 def _mirror():
     """The Debian archive that this machine's apt uses."""
     require("apt-get", "apt")

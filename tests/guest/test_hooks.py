@@ -1,0 +1,53 @@
+"""The hooks pass each kernel's verifier, and record, whichever clang built them."""
+
+import os
+import shutil
+
+import pytest
+
+from guest.cross import build_variant
+from guest.kernels import KERNELS
+from guest.machine import run_guest
+from guest.packages import conda_prefix
+from support.programs import REC, rep, rep_json
+
+X86_KERNELS = [name for name, kernel in KERNELS.items() if kernel.architecture == "amd64"]
+# The verifier skips what an option turns off, so between them these turn everything on.
+SCRIPT = """
+sleep 0
+rec -o plain.sched -- sleep 0.3
+unshare --pid --fork --mount-proc rec -o full.sched --sample 99 --verify-stacks \
+    -e sched,wakeup,irq,softirq,workqueue -- sleep 0.3
+rec -o filtered.sched -C 0 -p 1 --cgroup / --work TIMER --trigger 'delay>9s' \
+    --trigger 'blocked>9s' -d 0.1
+"""
+
+
+def with_newest_clang():
+    clang = os.environ.get("NEW_CLANG") or conda_prefix("clang") / "bin/clang"
+    clang = os.path.abspath(shutil.which(clang) or clang)
+    # Only the hooks matter, and the rest compiles sooner unoptimised.
+    arguments = ["--enable-werror", f"CLANG={clang}", "CFLAGS=-O0"]
+    name = f"hooks{clang.replace('/', '-')}"
+    build_variant(name, arguments, ["bpf/hooks.skel.h"])
+    return build_variant(name, arguments, ["rec"]) / "rec"
+
+
+@pytest.fixture(scope="module", params=["configured_clang", "newest_clang"])
+def recorder(request):
+    return REC if request.param == "configured_clang" else with_newest_clang()
+
+
+@pytest.mark.parametrize("kernel", X86_KERNELS)
+def test_hooks_load_and_record(kernel, recorder, tmp_path):
+    settings = {"kernel": kernel, "cpus": 1, "instruction_ns": 1, "skip_idle": True}
+    result = run_guest(SCRIPT, tmp_path, programs=[recorder], timeout=900, **settings)
+    assert result.kernel_warnings == []
+    assert "refused" not in result.stderr
+    for trace in (tmp_path / "plain.sched", tmp_path / "full.sched"):
+        rep("check", trace)
+        rows = rep_json("stacks", trace, "--name", "sleep")["stacks"]
+        longest = max(rows, key=lambda row: row["total_ns"])
+        assert longest["total_ns"] == pytest.approx(300e6, rel=0.05)
+        assert "do_nanosleep" in longest["kernel"]
+        assert "clock_nanosleep" in " ".join(longest["user"])
