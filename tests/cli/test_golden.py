@@ -1,8 +1,11 @@
-"""The committed recordings, which `make samples` makes, stay readable."""
+"""The committed recordings stay readable, and the golden ones stay as their release wrote them."""
+
+import hashlib
+import sys
 
 import pytest
 
-from support.programs import SOURCE, rep, rep_json
+from support.programs import SOURCE, rep, rep_json, run
 
 SAMPLE = SOURCE / "samples" / "chain.sched"
 GOLDEN = [SOURCE / "tests" / "golden" / f"v1-{name}.sched" for name in ("x86_64", "arm64")]
@@ -30,6 +33,17 @@ def test_opens_whole_and_its_time_adds_up(path):
 def test_golden_trace_has_every_class(path):
     counts = rep_json("info", path)["events_by_type"]
     assert {name for name in TYPES if not counts.get(name)} == set()
+
+
+def test_released_traces_are_never_recorded_again():
+    refusal = run(
+        sys.executable, "-m", "guest.samples", "--golden=v1", cwd=SOURCE / "tests", status=2
+    )
+    assert "choose a new name" in refusal.stderr
+    assert [hashlib.sha256(path.read_bytes()).hexdigest() for path in GOLDEN] == [
+        "87b90d6c5a10f208335608807becc4d787b97f15a7965bc1f4edb2a36fbfc1cb",
+        "64793624663be5bb718eef805a21cacdbfdb1a503241d04393a0f9ff97ed4a55",
+    ]
 
 
 def test_sample_shows_its_planted_cause():

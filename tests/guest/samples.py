@@ -1,7 +1,7 @@
-"""Records the committed traces, in guests so that they hold nothing of a real host."""
+"""Records the sample, or new golden traces, in guests so that they hold nothing of a real host."""
 
+import argparse
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -29,23 +29,33 @@ sh /tmp/work
 rec --version
 rec -o trace.sched -e sched,wakeup,irq,softirq,workqueue,lock --sample 49 -- sh /tmp/work
 """
-TRACES = {
-    "samples/chain.sched": ("6.12", SAMPLE),
-    "tests/golden/v1-x86_64.sched": ("6.12", GOLDEN),
-    "tests/golden/v1-arm64.sched": ("6.1-arm64", GOLDEN),
-}
+GOLDEN_KERNELS = {"x86_64": "6.12", "arm64": "6.1-arm64"}
+
+
+def record(path, kernel, script):
+    programs = programs_for(KERNELS[kernel].architecture)
+    with tempfile.TemporaryDirectory() as out:
+        settings = {"kernel": kernel, "programs": programs, "disk": script is GOLDEN}
+        run_guest(script, out, instruction_ns=1, timeout=1800, **settings)
+        shutil.copyfile(Path(out, "trace.sched"), path)
+    print(f"{path}: {rep_json('info', path)['events']} events, {path.stat().st_size} bytes")
 
 
 def main():
-    for name in sys.argv[1:] or TRACES:
-        kernel, script = TRACES[name]
-        programs = programs_for(KERNELS[kernel].architecture)
-        with tempfile.TemporaryDirectory() as out:
-            settings = {"kernel": kernel, "programs": programs, "disk": script is GOLDEN}
-            run_guest(script, out, instruction_ns=1, timeout=1800, **settings)
-            (SOURCE / name).parent.mkdir(exist_ok=True)
-            path = shutil.copyfile(Path(out, "trace.sched"), SOURCE / name)
-        print(f"{name}: {rep_json('info', path)['events']} events, {path.stat().st_size} bytes")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--golden", metavar="NAME", help="add tests/golden/NAME-*.sched instead")
+    name = parser.parse_args().golden
+    if not name:
+        record(SOURCE / "samples/chain.sched", "6.12", SAMPLE)
+        return
+    kernels = {
+        SOURCE / f"tests/golden/{name}-{architecture}.sched": kernel
+        for architecture, kernel in GOLDEN_KERNELS.items()
+    }
+    if any(path.exists() for path in kernels):
+        parser.error(f"{name} exists, and shows what its release wrote: choose a new name")
+    for path, kernel in kernels.items():
+        record(path, kernel, GOLDEN)
 
 
 if __name__ == "__main__":
