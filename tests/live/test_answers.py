@@ -6,7 +6,6 @@ outside, so other load can still take a stall over.
 """
 
 import os
-import shlex
 import shutil
 import socket
 import subprocess
@@ -14,7 +13,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.disturbance import DisturbedError, spoiled_if, taken_by_others_ns, until_undisturbed
+from support.disturbance import needs_quiet, until_undisturbed
 from support.live import PLANTED, Cgroup, Recorder, background, record_planted, wait_until
 from support.programs import rep_json, run
 from support.trace import MS
@@ -23,11 +22,6 @@ pytestmark = [
     pytest.mark.native,
     pytest.mark.skipif(not {0, 1} <= os.sched_getaffinity(0), reason="needs CPUs 0 and 1"),
 ]
-
-OUR_THREADS = {
-    *("victim", "hog-a", "hog-b", "frontend", "backend", "janitor", "burner-a", "burner-b"),
-    *("committer", "faulter-a", "faulter-b", "mapper", "sender", "redis-server", "redis-cli"),
-}
 
 
 @pytest.fixture
@@ -42,36 +36,26 @@ def top_three(path, *filters):
     return rep_json("summary", path, *filters)["findings"][:3]
 
 
-def is_taken_over(answer):
-    return taken_by_others_ns(answer, OUR_THREADS) >= (answer["end_ns"] - answer["start_ns"]) / 2
-
-
-def explain(finding):
-    return rep_json(*shlex.split(finding["command"])[1:])
-
-
 def find(findings, kinds, *words):
     """A finding has the kind of its worst case, which may be other load's doing."""
     matches = [f for f in findings if f["kind"] in kinds and all(w in f["text"] for w in words)]
-    stalls = [finding for finding in findings if finding["command"].startswith("rep why ")]
-    with spoiled_if(lambda: any(is_taken_over(explain(stall)) for stall in stalls)):
+    with needs_quiet():
         assert matches, [(finding["kind"], finding["text"]) for finding in findings]
     return matches[0]
 
 
-def share(answer, kinds, *names):
-    """What these causes took of the window, less what other load on the machine did."""
+def assert_blames(answer, kinds, *names):
+    """These causes took nine tenths of the window."""
     window_ns = answer["end_ns"] - answer["start_ns"]
-    assert sum(cause["ns"] for cause in answer["causes"]) == window_ns
+    assert sum(cause["ns"] for cause in answer["causes"]) == window_ns > 0
     found_ns = sum(
         cause["ns"]
         for cause in answer["causes"]
         if cause["kind"] in kinds and (not names or cause["name"] in names)
     )
     print(f"{found_ns / window_ns:.1%} of {window_ns / MS:.1f} ms: {answer['text']}")
-    if is_taken_over(answer):
-        raise DisturbedError(answer["text"])
-    return found_ns / (window_ns - taken_by_others_ns(answer, OUR_THREADS))
+    with needs_quiet():
+        assert found_ns >= 0.9 * window_ns, answer["text"]
 
 
 def explain_worst(path, truth):
@@ -90,7 +74,7 @@ def plant(path, scenario, group):
 def test_hog(path, group):
     truth, findings = plant(path, "hog", group)
     find(findings, ["starvation"], "victim", "hog-a", "hog-b", "nice -20")
-    assert share(explain_worst(path, truth["victim"]), ["cpu_taken"], "hog-a", "hog-b") >= 0.9
+    assert_blames(explain_worst(path, truth["victim"]), ["cpu_taken"], "hog-a", "hog-b")
 
 
 @until_undisturbed
@@ -99,7 +83,7 @@ def test_chain(path, group):
     find(findings, ["lock"], "frontend", "backend", "janitor", "compact_index")
     assert sum("janitor" in finding["text"] for finding in findings) == 1
     answer = explain_worst(path, truth["frontend"])
-    assert share(answer, ["timer"], "janitor") >= 0.9
+    assert_blames(answer, ["timer"], "janitor")
     assert "compact_index" in answer["causes"][0]["stack"]
 
 
@@ -108,7 +92,7 @@ def test_throttle(path, group):
     group.set_quota(20_000)
     truth, findings = plant(path, "throttle", group)
     find(findings, ["throttling"], group.name, "20.0 ms per 100 ms", "spent by burner-")
-    assert share(explain_worst(path, truth["victim"]), ["throttled"]) >= 0.9
+    assert_blames(explain_worst(path, truth["victim"]), ["throttled"])
 
 
 @until_undisturbed
@@ -118,16 +102,17 @@ def test_fsync(path, group):
         pytest.skip("fsync hardly waits on this file system")
     # Each wait is a few milliseconds, so the thread's very longest is often other load's doing.
     number = findings.index(find(findings, ["io"], "committer", "fsync", "commit_log")) + 1
-    assert share(rep_json("why", number, path, "--cgroup", group.name), ["io"]) >= 0.9
+    assert_blames(rep_json("why", number, path, "--cgroup", group.name), ["io"])
 
 
 @until_undisturbed
 def test_mmaplock(path, group):
     truth, findings = plant(path, "mmaplock", group)
     find(findings, ["lock"], "faulter-", "held by mapper")
-    assert share(explain_worst(path, truth["faulter-a"]), ["lock"], "mapper") >= 0.9
+    assert_blames(explain_worst(path, truth["faulter-a"]), ["lock"], "mapper")
 
 
+@until_undisturbed
 def test_shortlived(path, group):
     truth, findings = plant(path, "shortlived", group)
     storm = find(findings, ["storm"], "spawner", "mayfly")
@@ -140,12 +125,17 @@ def test_slow_softirq(path, group):
     if truth["sender"]["stall_total_ns"] < 11 * MS * truth["sender"]["ops"]:
         pytest.skip("this kernel allows too short a socket filter")
     find(findings, ["interrupt"], "NET_RX", "raised by sender")
-    assert share(explain_worst(path, truth["victim"]), ["softirq"], "NET_RX") >= 0.9
+    assert_blames(explain_worst(path, truth["victim"]), ["softirq"], "NET_RX")
 
 
+@until_undisturbed
 def test_a_healthy_workload_has_no_finding(path, group):
-    record_planted(path, "pingpong", arguments=[20_000], prefix=group.prefix)
-    assert top_three(path, "--cgroup", group.name, "--name", "p?ng") == []
+    truth = record_planted(path, "pingpong", arguments=[20_000], prefix=group.prefix)
+    pair = ("-t", f"{truth['ping']['tid']},{truth['pong']['tid']}")
+    chosen = rep_json("threads", path, *pair)["threads"]
+    assert sorted(thread["name"] for thread in chosen) == ["ping", "pong"]
+    with needs_quiet():
+        assert top_three(path, *pair) == []
 
 
 class Redis:
@@ -201,9 +191,10 @@ def test_redis_held_up_by_a_slow_command(path, group):
         logged_ns = int(redis.command("SLOWLOG", "GET", 1).split()[2]) * 1000
     findings, answer = client_side(path, client)
     find(findings, ["long_wait"], "for redis-server, which was running")
-    assert share(answer, ["running"], "redis-server") >= 0.9
+    assert_blames(answer, ["running"], "redis-server")
     assert "keysCommand" in answer["causes"][0]["stack"]
-    assert answer["end_ns"] - answer["start_ns"] == pytest.approx(logged_ns, abs=15 * MS)
+    with needs_quiet():
+        assert answer["end_ns"] - answer["start_ns"] == pytest.approx(logged_ns, abs=15 * MS)
 
 
 @until_undisturbed
@@ -214,7 +205,7 @@ def test_redis_held_up_by_a_hog(path, group):
         redis.await_requests(20)
     findings, answer = client_side(path, client)
     find(findings, ["starvation"], "for redis-server", "hog-a", "hog-b")
-    assert share(answer, ["cpu_taken"], "hog-a", "hog-b") >= 0.9
+    assert_blames(answer, ["cpu_taken"], "hog-a", "hog-b")
 
 
 @until_undisturbed
@@ -230,4 +221,4 @@ def test_redis_held_up_by_a_quota(path, group):
         assert limited.cpu_stat()["nr_throttled"] > 0
     findings, answer = client_side(path, client)
     find(findings, ["throttling"], "for redis-server", limited.name, "10.0 ms per 100 ms")
-    assert share(answer, ["throttled"], "redis-server") >= 0.9
+    assert_blames(answer, ["throttled"], "redis-server")

@@ -5,9 +5,8 @@ import time
 
 import pytest
 
-from support.disturbance import spoiled_if, taken_by_others_ns, until_undisturbed
+from support.disturbance import needs_quiet, until_undisturbed
 from support.live import PLANTED, Recorder, background, quota_cgroup, record, truth_rows
-from support.programs import rep_json
 from support.tables import table
 
 pytestmark = pytest.mark.timed
@@ -42,13 +41,7 @@ def check_stall_is_throttled(path, truth):
     start, end = truth["stalls_window_ns"]
     which = [path, "-t", truth["tid"], "--from", f"mono:{start}ns", "--to", f"mono:{end}ns"]
     (row,) = table("threads", *which)
-
-    def others_took_the_margin():
-        answer = rep_json("why", *which)
-        others_ns = taken_by_others_ns(answer, {"victim", "burner-a", "burner-b"})
-        return others_ns > 0.02 * truth["stall_total_ns"]
-
-    with spoiled_if(others_took_the_margin):
+    with needs_quiet():
         assert 0.85 <= row["throttled_ns"] / truth["stall_total_ns"] <= 1.02
 
 

@@ -8,7 +8,7 @@ from itertools import groupby
 import pytest
 
 from support.binaries import build, events_of, make_command, sleeps_of
-from support.disturbance import spoiled_if, until_undisturbed
+from support.disturbance import needs_quiet, until_undisturbed
 from support.live import WORKLOADS, Recorder, kernel_objects, need_program, record
 from support.programs import rep, rep_json, rep_lines, run
 
@@ -29,20 +29,13 @@ def counters(path):
     return {e["kind"]: e["value"] for e in rep_lines("dump", path, "--type", "counter")}
 
 
-def others_met_the_rate_limit(path):
-    """All processes share the ring of copies, and the thread that unwinds them."""
-    return any(
-        event["prev_name"] != "call_paths" and event["user_stack_status"] == "rate_limited"
-        for event in rep_lines("dump", path, "--stacks", "--type", "switch")
-    )
-
-
 @pytest.mark.timed
 @until_undisturbed
 def test_thousands_of_paths_that_look_alike_are_as_many_stacks(path):
     record(path, command=[CALL_PATHS, "maze", 12, 1, 200])
     sleeps = sleeps_of(path, "call_paths")
-    with spoiled_if(lambda: others_met_the_rate_limit(path)):
+    # All processes share the ring of copies, and the thread that unwinds them.
+    with needs_quiet():
         assert {event["user_stack_status"] for event in sleeps} == {"complete"}
     numbers = [path_number(event["user_stack"]) for event in sleeps]
     assert numbers == sorted(set(numbers))

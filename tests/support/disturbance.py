@@ -1,42 +1,66 @@
-"""A live test shares the machine. A run that other load took over shows nothing either way, and is
-made again; a check that fails with no such load at work fails at once. No check is loosened."""
+"""A live test shares the machine. If a check that other load can fail does fail, and the kernel's
+own accounts show such load, the run is made again. The programs under test have no say in that,
+or a fault that blames outsiders would excuse itself. No check is loosened.
+
+This is also a pytest plugin, which counts the retries in the result."""
 
 import functools
-from contextlib import contextmanager, suppress
+import os
+import resource
+import time
+from contextlib import contextmanager
+from pathlib import Path
 
 ATTEMPTS = 4
+# Of one CPU. An idle machine stays well below this, with the kernel's work for the test.
+DISTURBING_SHARE = 0.1
+
+retries = []
 
 
-class DisturbedError(AssertionError):
-    """Threads outside the workload spoiled the run."""
+class LoadSensitiveError(AssertionError):
+    """A check failed that other load can fail too."""
+
+
+@contextmanager
+def needs_quiet():
+    try:
+        yield
+    except AssertionError as failure:
+        raise LoadSensitiveError(*failure.args) from failure
+
+
+def others_cpu_seconds():
+    """A clock that advances while a CPU is neither idle nor running this process or the children
+    that it has waited for. So it counts what a hypervisor steals, and other containers too."""
+    lines = Path("/proc/stat").read_text().splitlines()
+    cpus = [line.split() for line in lines if line.startswith("cpu") and line[3].isdigit()]
+    # Idle and I/O wait are timed exactly; the other columns are sampled.
+    idle = sum(int(cpu[4]) + int(cpu[5]) for cpu in cpus) / os.sysconf("SC_CLK_TCK")
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    ours = sum(usage.ru_utime + usage.ru_stime for usage in usages)
+    return len(cpus) * time.monotonic() - idle - ours
 
 
 def until_undisturbed(test):
     @functools.wraps(test)
     def repeated(**fixtures):
-        for _ in range(ATTEMPTS - 1):
-            with suppress(DisturbedError):
+        for attempt in range(1, ATTEMPTS + 1):
+            start, before = time.monotonic(), others_cpu_seconds()
+            try:
                 return test(**fixtures)
-        return test(**fixtures)
+            except LoadSensitiveError as failure:
+                share = (others_cpu_seconds() - before) / (time.monotonic() - start)
+                load = f"other work used {share:.0%} of a CPU in attempt {attempt}"
+                if share < DISTURBING_SHARE or attempt == ATTEMPTS:
+                    raise AssertionError(f"{load}: {failure}") from failure
+                retries.append(f"{test.__name__}: {load}: {failure}".splitlines()[0])
 
     return repeated
 
 
-@contextmanager
-def spoiled_if(was_disturbed):
-    """For checks that other load can fail. `was_disturbed` is asked only if one does."""
-    try:
-        yield
-    except AssertionError as failure:
-        if was_disturbed():
-            raise DisturbedError(*failure.args) from failure
-        raise
-
-
-def taken_by_others_ns(answer, our_names):
-    """Of what `rep why` answered, the time in which other threads had the CPU."""
-    return sum(
-        cause["ns"]
-        for cause in answer["causes"]
-        if cause["kind"] == "cpu_taken" and cause["name"] not in our_names
-    )
+def pytest_terminal_summary(terminalreporter):
+    for retry in retries:
+        terminalreporter.write_line(f"RETRIED {retry[:300]}")
+    if retries:
+        terminalreporter.stats["retried"] = retries
