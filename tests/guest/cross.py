@@ -44,6 +44,7 @@ def build_variant(name, arguments, targets=()):
     options = {"cwd": folder, "env": inherited, "stdout": sys.stderr}
     if not (folder / "Makefile").exists():
         folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
         configure = Path(os.path.relpath(SOURCE, folder), "configure")
         subprocess.run([configure, "--quiet", *arguments], check=True, **options)
     subprocess.run(["make", "-s", f"-j{os.cpu_count()}", *targets], check=True, **options)
