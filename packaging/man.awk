@@ -52,7 +52,7 @@ function end_block() {
         printf ".SH NAME\n%s \\- %s\n", escaped($2), summary
         printf ".SH SYNOPSIS\n%s\n.SH DESCRIPTION\n", escaped(substr($0, 8))
     } else {
-        printf "%s.SS %s\n", helps == 2 ? ".SH COMMANDS\n" : "", escaped(substr($0, 8))
+        printf "%s.SS %s\n", (helps == 2) ? ".SH COMMANDS\n" : "", escaped(substr($0, 8))
     }
     next
 }

@@ -1,6 +1,7 @@
 #include "symbols/demangle.h"
 
 #include "base/array.h"
+#include "config.h"
 #include "format/limits.h"
 
 #include <pthread.h>
@@ -8,7 +9,11 @@
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1 /* Or libiberty.h declares its own. */
+#ifdef HAVE_LIBIBERTY_DEMANGLE_H
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
 /* libiberty works on the stack, and so refuses C++ names longer than this unless told not to. */
 #define MAX_SHORT_NAME_BYTES 1000

@@ -5,8 +5,8 @@ set -eu
 page=$1
 folder=$(dirname "$page")
 
-# Fails if a file is missing, which a pipeline would hide.
-whole=$(
+# A function, because macOS's shell cannot parse these patterns inside $( ).
+put_files_in_place() {
     while IFS= read -r line; do
         file=${line#*\"}
         case $line in
@@ -19,8 +19,11 @@ whole=$(
             ;;
         *) printf '%s\n' "$line" ;;
         esac
-    done <"$page"
-)
+    done
+}
+
+# Fails if a file is missing, which a pipeline would hide.
+whole=$(put_files_in_place <"$page")
 
 array() {
     echo "const unsigned char $1[] = {"

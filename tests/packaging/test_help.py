@@ -44,6 +44,15 @@ def test_manual_page_has_every_command_and_option(program):
     assert set() < options_in("".join(helps)) <= set(re.findall(r"--[\w-]+", page.stdout))
 
 
+@pytest.mark.parametrize("awk", ["mawk", "original-awk"])
+def test_other_awks_make_the_same_page(awk, tmp_path):
+    """macOS's awk is the one that Debian calls original-awk."""
+    (tmp_path / "awk").symlink_to(require(awk, awk))
+    make_page = ("sh", SOURCE / "packaging/man.sh", REP, "say why a thread was late", "rec")
+    page = run(*make_page, env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    assert (page.stdout, page.stderr) == ((BUILD / "rep.1").read_text(), "")
+
+
 def test_bash_completes_commands_options_and_choices():
     assert bash_completes("rep l") == {"latency", "locks"}
     assert bash_completes("rep why a.sched --") == options_in(run(REP, "why", "--help").stdout)

@@ -72,6 +72,13 @@ def test_install_from_a_git_url(checkout, tmp_path):
     install_and_try(tmp_path / "clone", tmp_path)
 
 
+def test_a_build_in_the_checkout_leaves_git_clean(checkout, tmp_path):
+    run("git", "clone", checkout.as_uri(), tmp_path)
+    build("sh", "-ec", f"autoreconf -i; ./configure; make {JOBS} programs check dist", cwd=tmp_path)
+    assert run("git", "status", "--porcelain", cwd=tmp_path).stdout == ""
+    assert run("git", "ls-files", "-ci", "--exclude-standard", cwd=tmp_path).stdout == ""
+
+
 def test_debian_package(tmp_path):
     require("dh", "debhelper")
     build("make", "-C", BUILD, "deb")
@@ -84,6 +91,7 @@ def test_debian_package(tmp_path):
             f"usr/share/bash-completion/completions/{name}",
             f"usr/share/zsh/vendor-completions/_{name}",
         } <= paths
+    assert "usr/share/doc/schedrec/CHANGELOG.md" in paths
     assert {path for path in paths if "schedre" not in path} == set()
     assert "/usr/bin/schedrec " in (tmp_path / "lib/systemd/system/schedrec.service").read_text()
 
