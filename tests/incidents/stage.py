@@ -100,7 +100,8 @@ class Stage(ExitStack):
     def compile(self, name, *flags):
         """The compiled program, which is kept for later runs."""
         source = self.source(name)
-        key = source.read_bytes() + (PROGRAMS / "span.h").read_bytes() + repr(flags).encode()
+        inputs = [source, PROGRAMS / "span.h", PROGRAMS / "span.rs"]
+        key = b"".join(path.read_bytes() for path in inputs) + repr(flags).encode()
         output = COMPILED / hashlib.sha256(key).hexdigest()[:16] / source.stem
         if not output.exists():
             output.parent.mkdir(parents=True, exist_ok=True)
@@ -207,14 +208,24 @@ class Stage(ExitStack):
     def _find_actors(self):
         for actor, process in self._processes:
             for pid in with_descendants(process.pid):
-                self._actors[actor].add(pid)
                 for comm in Path(f"/proc/{pid}/task").glob("*/comm"):
                     with suppress(OSError):
-                        name = comm.read_text().strip()
-                        self._actors[f"{actor}/{name}"].add(int(comm.parent.name))
+                        tid, name = int(comm.parent.name), comm.read_text().strip()
+                        self._actors[actor].add(tid)
+                        self._actors[f"{actor}/{name}"].add(tid)
+
+    def _follow_forks(self, trace):
+        """Adds the descendants that lived too briefly to be seen in /proc."""
+        forks = run(*self._rep, "dump", "--json", "--type", "fork", trace).stdout
+        for fork in map(json.loads, forks.splitlines()):
+            for actor, _ in self._processes:
+                if fork["parent_tid"] in self._actors[actor]:
+                    self._actors[actor].add(fork["tid"])
 
     def truth(self):
-        info = json.loads(run(*self._rep, "info", "--json", self.output / "trace.sched").stdout)
+        trace = self.output / "trace.sched"
+        self._follow_forks(trace)
+        info = json.loads(run(*self._rep, "info", "--json", trace).stdout)
         start_ns = info["start_monotonic_ns"]
         spans = read_spans(self._spans)
         for span in spans:
