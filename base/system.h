@@ -19,10 +19,22 @@ void sr_make_standard_streams_binary(void);
 bool sr_is_same_file(const struct stat *one, const struct stat *other);
 /* With links resolved, for the caller to free; or NULL, with errno set. */
 char *sr_real_path(const char *path);
+/* Likewise, for a file that need not exist yet: a link to nothing is followed too. */
+char *sr_real_path_to_write(const char *path);
+/* Whether another process holds the lock that rec keeps on its output. */
+bool sr_is_locked(FILE *file);
 /* Like rename, even if `to` exists. */
 SR_MUST_CHECK bool sr_replace_file(const char *from, const char *to);
 /* The length of a path up to and with its last separator; 0 if it has none. */
 size_t sr_folder_length(const char *path);
+
+/* A file in that folder that vanishes however the process ends, unless it is given a name first.
+ * -1 where the system or the file system has no such thing. */
+int sr_open_unnamed(const char *folder);
+SR_MUST_CHECK bool sr_name_file(int descriptor, const char *path);
+
+/* Makes each signal that would end the process from outside call `clean_up` first. */
+void sr_clean_up_on_signals(void (*clean_up)(void));
 
 const char *sr_temporary_folder(void);
 /* A file there that vanishes when it is closed; or NULL, with errno set. */

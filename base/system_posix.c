@@ -1,11 +1,18 @@
-/* realpath is XSI. */
-#define _XOPEN_SOURCE 700 // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+/* realpath, flock and O_TMPFILE are beyond POSIX's base. */
+#undef _POSIX_C_SOURCE
+#define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 #include "base/system.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
+
+#define OWN_DESCRIPTORS "/proc/self/fd"
 
 void sr_make_standard_streams_binary(void)
 {
@@ -21,6 +28,32 @@ char *sr_real_path(const char *path)
     return realpath(path, NULL);
 }
 
+char *sr_real_path_to_write(const char *path)
+{
+    char *real = realpath(path, NULL);
+    struct stat status;
+    int descriptor;
+
+    if (real || errno != ENOENT)
+        return real;
+    if (lstat(path, &status) != 0)
+        return strdup(path);
+    /* The kernel follows the link, so its rules for links in shared folders hold. */
+    descriptor = open(path, O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
+    if (descriptor < 0)
+        return NULL;
+    real = realpath(path, NULL);
+    if (real && fstat(descriptor, &status) == 0 && status.st_size == 0)
+        unlink(real);
+    close(descriptor);
+    return real;
+}
+
+bool sr_is_locked(FILE *file)
+{
+    return flock(fileno(file), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 bool sr_replace_file(const char *from, const char *to)
 {
     return rename(from, to) == 0;
@@ -31,6 +64,49 @@ size_t sr_folder_length(const char *path)
     const char *slash = strrchr(path, '/');
 
     return slash ? (size_t)(slash + 1 - path) : 0;
+}
+
+int sr_open_unnamed(const char *folder)
+{
+#ifdef O_TMPFILE
+    if (access(OWN_DESCRIPTORS, X_OK) == 0)
+        return open(folder, O_TMPFILE | O_RDWR, S_IRUSR | S_IWUSR);
+#endif
+    (void)folder;
+    return -1;
+}
+
+bool sr_name_file(int descriptor, const char *path)
+{
+    char link[sizeof(OWN_DESCRIPTORS) + 16];
+
+    snprintf(link, sizeof(link), OWN_DESCRIPTORS "/%d", descriptor);
+    return linkat(AT_FDCWD, link, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+static void (*volatile clean_up_now)(void);
+
+static void end_by_signal(int number)
+{
+    clean_up_now();
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+void sr_clean_up_on_signals(void (*clean_up)(void))
+{
+    static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGPIPE, SIGALRM,
+                                  SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
+    struct sigaction action = {.sa_handler = end_by_signal}, before;
+
+    clean_up_now = clean_up;
+    /* A second signal must wait for the handler, and timeout(1) sends two. */
+    sigfillset(&action.sa_mask);
+    for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++)
+        if (sigaction(numbers[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+            sigaction(numbers[i], &action, NULL);
+    /* Past a file size limit, the write then fails and is reported. */
+    signal(SIGXFSZ, SIG_IGN);
 }
 
 const char *sr_temporary_folder(void)

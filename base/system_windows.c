@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <io.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <windows.h>
@@ -24,6 +25,17 @@ char *sr_real_path(const char *path)
     return _fullpath(NULL, path, 0);
 }
 
+char *sr_real_path_to_write(const char *path)
+{
+    return sr_real_path(path);
+}
+
+bool sr_is_locked(FILE *file)
+{
+    (void)file;
+    return false;
+}
+
 bool sr_replace_file(const char *from, const char *to)
 {
     errno = EACCES;
@@ -37,6 +49,35 @@ size_t sr_folder_length(const char *path)
     while (length && !strchr("/\\:", path[length - 1]))
         length--;
     return length;
+}
+
+int sr_open_unnamed(const char *folder)
+{
+    (void)folder;
+    return -1;
+}
+
+bool sr_name_file(int descriptor, const char *path)
+{
+    (void)descriptor, (void)path;
+    errno = ENOSYS;
+    return false;
+}
+
+static void (*volatile clean_up_now)(void);
+
+static void end_by_signal(int number)
+{
+    clean_up_now();
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+void sr_clean_up_on_signals(void (*clean_up)(void))
+{
+    clean_up_now = clean_up;
+    signal(SIGINT, end_by_signal);
+    signal(SIGTERM, end_by_signal);
 }
 
 const char *sr_temporary_folder(void)

@@ -1,5 +1,7 @@
 #include "format/header.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 const char *const sr_fact_names[] = {
@@ -28,6 +30,14 @@ bool sr_header_set(struct sr_header *header, const char *key, const char *value)
     header->properties[index] = property;
     header->property_count += index == header->property_count;
     return true;
+}
+
+void sr_header_set_made_by(struct sr_header *header, const char *command, int64_t source_start_ns)
+{
+    char value[SR_MAX_PROPERTY_BYTES + 1];
+
+    snprintf(value, sizeof(value), "%s %" PRId64, command, source_start_ns);
+    sr_header_set(header, "made_by", value);
 }
 
 const char *sr_header_get(const struct sr_header *header, const char *key)

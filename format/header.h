@@ -31,7 +31,7 @@ extern const char *const sr_fact_names[]; /* Indexed by bit; ends with NULL. */
 
 /* Known keys: host, kernel (the release), machine, writer, source (rec, ftrace, trace-cmd or
  * perf), sample_hz, work and focus (rec's filters, as typed), missing (what the kernel or the
- * privileges lacked, in words) and redacted. */
+ * privileges lacked, in words), redacted and made_by. */
 struct sr_property {
     char key[SR_MAX_PROPERTY_KEY_BYTES + 1];
     char value[SR_MAX_PROPERTY_BYTES + 1];
@@ -48,6 +48,8 @@ struct sr_header {
 
 /* Sets or replaces a property, cutting a long value. False if there is no room for its key. */
 bool sr_header_set(struct sr_header *header, const char *key, const char *value);
+/* Marks a trace that rep's `command` made of what began at `source_start_ns`. */
+void sr_header_set_made_by(struct sr_header *header, const char *command, int64_t source_start_ns);
 /* NULL if absent. */
 const char *sr_header_get(const struct sr_header *header, const char *key);
 

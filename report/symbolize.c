@@ -286,7 +286,7 @@ static void free_builds(struct sr_map *builds)
 static bool symbolize(struct symbolizing *job, struct sr_input *input, struct sr_output *output,
                       struct sr_error *err)
 {
-    struct sr_copy_options copy = {.sink = sr_sink_of_file(output->file)};
+    struct sr_copy_options copy = {.command = "symbolize", .sink = sr_sink_of_file(output->file)};
 
     job->dict = input->dict;
     if (!sr_copy_survey(input->reader, 0, INT64_MAX, NULL, NULL, err) || !list_builds(job, err) ||
@@ -307,7 +307,7 @@ static bool run_symbolize(struct sr_call *call, struct sr_error *err)
     if (!sr_call_has(call, "symbols"))
         return sr_fail(err, SR_USAGE, "say where the binaries or debug files are: --symbols DIR");
     ok = sr_input_open(call, 0, &input, err) &&
-         sr_output_open(call, call->output_path, SR_OUTPUT_BINARY, &output, err) &&
+         sr_output_open(call, call->output_path, SR_OUTPUT_TRACE, &output, err) &&
          symbolize(&job, input, &output, err);
     free_builds(&job.builds);
     sr_output_close(&output);

@@ -1,8 +1,8 @@
 #include "report/cli/output.h"
 
 #include "base/system.h"
+#include "report/cli/existing.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,28 +22,16 @@ static void replace_unfinished(const char *old_path, const char *new_path)
     }
 }
 
-static void remove_unfinished(int number)
+static void remove_unfinished(void)
 {
     for (size_t i = 0; i < SR_COUNT(unfinished); i++)
         if (unfinished[i])
             unlink(unfinished[i]);
-    signal(number, SIG_DFL);
-    raise(number);
 }
 
 void sr_output_handle_signals(void)
 {
-#ifdef _WIN32
-    static const int numbers[] = {SIGINT, SIGTERM};
-#else
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
-
-    /* Past a file size limit, the write then fails and is reported. */
-    signal(SIGXFSZ, SIG_IGN);
-#endif
-    for (size_t i = 0; i < SR_COUNT(numbers); i++)
-        if (signal(numbers[i], remove_unfinished) == SIG_IGN)
-            signal(numbers[i], SIG_IGN);
+    sr_clean_up_on_signals(remove_unfinished);
 }
 
 static bool is_an_input(const struct sr_call *call, const struct stat *output)
@@ -66,26 +54,46 @@ static bool is_standard_output(const struct sr_call *call, const struct stat *ou
     return fstat(fileno(call->out.file), &standard) == 0 && sr_is_same_file(&standard, output);
 }
 
-/* The temporary file is in the target's folder, because a rename cannot cross file systems. */
-static bool open_temporary(struct sr_output *output, struct sr_error *err)
+/* For the caller to free; NULL if memory ran out. */
+static char *beside(const char *path, const char *name)
 {
-    size_t folder_size = sr_folder_length(output->target);
-    char *temporary = malloc(folder_size + sizeof(TEMPORARY_NAME));
+    size_t folder_size = sr_folder_length(path);
+    char *joined = malloc(folder_size + strlen(name) + 1);
+
+    if (joined) {
+        memcpy(joined, path, folder_size);
+        memcpy(joined + folder_size, name, strlen(name) + 1);
+    }
+    return joined;
+}
+
+/* It is in the target's folder, because a rename cannot cross file systems. -1 sets errno. */
+static int create_temporary(struct sr_output *output)
+{
+    char *temporary = beside(output->target, TEMPORARY_NAME);
+    int descriptor;
 
     if (!temporary)
-        return sr_fail_memory(err);
-    memcpy(temporary, output->target, folder_size);
-    memcpy(temporary + folder_size, TEMPORARY_NAME, sizeof(TEMPORARY_NAME));
-
-    int descriptor = mkstemp(temporary);
-
-    if (descriptor < 0) {
-        sr_error_set_errno(err, "cannot write %s", output->path);
-        free(temporary);
-        return false;
-    }
-    output->temporary = temporary;
+        return -1;
     replace_unfinished(NULL, temporary);
+    descriptor = mkstemp(temporary);
+    if (descriptor >= 0) {
+        output->temporary = temporary;
+    } else {
+        replace_unfinished(temporary, NULL);
+        free(temporary);
+    }
+    return descriptor;
+}
+
+static bool open_hidden(struct sr_output *output, struct sr_error *err)
+{
+    char *folder = beside(output->target, ".");
+    int descriptor = folder ? sr_open_unnamed(folder) : -1;
+
+    free(folder);
+    if (descriptor < 0 && (descriptor = create_temporary(output)) < 0)
+        return sr_fail_errno(err, "cannot write %s", output->path);
     if (!(output->file = fdopen(descriptor, "w+b"))) {
         close(descriptor);
         return sr_fail_memory(err);
@@ -93,9 +101,84 @@ static bool open_temporary(struct sr_output *output, struct sr_error *err)
     return true;
 }
 
+static bool name_temporary(struct sr_output *output)
+{
+    int placeholder;
+
+    if (output->temporary)
+        return true;
+    placeholder = create_temporary(output);
+    return placeholder >= 0 && close(placeholder) == 0 && unlink(output->temporary) == 0 &&
+           sr_name_file(fileno(output->file), output->temporary);
+}
+
+static bool check_target(const struct sr_output *output, struct sr_existing *existing,
+                         struct sr_error *err)
+{
+    if (!sr_existing_examine(output->target, existing, err))
+        return false;
+    if (existing->kind == SR_EXISTING_RECORDING)
+        return sr_fail(err, SR_USAGE, "%s is being written by " SR_REC_NAME "; name another file",
+                       output->path);
+    if (existing->kind >= SR_EXISTING_ORIGINAL && output->kind != SR_OUTPUT_TRACE)
+        return sr_fail(err, SR_USAGE,
+                       "%s is a trace, or may hold one, and writing there would destroy it. To "
+                       "read it, name it without an option",
+                       output->path);
+    return true;
+}
+
+/* The first of FILE.old, FILE.old2 and so on that holds nothing, or only what rep made. */
+static bool choose_old_path(const struct sr_output *output, char *path, size_t size,
+                            struct sr_error *err)
+{
+    for (unsigned number = 1;; number++) {
+        struct sr_existing old;
+        struct stat status;
+
+        snprintf(path, size, number == 1 ? "%s.old" : "%s.old%u", output->target, number);
+        if (!sr_existing_examine(path, &old, err))
+            return false;
+        if (old.kind == SR_EXISTING_NOTHING ||
+            (old.kind == SR_EXISTING_DERIVED && stat(path, &status) == 0 &&
+             !is_an_input(output->call, &status)))
+            return true;
+    }
+}
+
+static bool move_target_aside(const struct sr_output *output, struct sr_error *err)
+{
+    size_t size = strlen(output->target) + sizeof(".old4294967295");
+    char *path = malloc(size);
+    bool moved = (path || sr_fail_memory(err)) && choose_old_path(output, path, size, err) &&
+                 (sr_replace_file(output->target, path) ||
+                  sr_fail_errno(err, "cannot move the trace at %s aside", output->path));
+
+    if (moved)
+        sr_call_note(output->call, "The trace that was at %s is now %s.", output->path, path);
+    free(path);
+    return moved;
+}
+
+/* It looks again, since a recording may have begun there meanwhile. */
+static bool clear_target(const struct sr_output *output, struct sr_error *err)
+{
+    struct sr_existing existing, made;
+
+    if (!check_target(output, &existing, err))
+        return false;
+    if (existing.kind < SR_EXISTING_ORIGINAL)
+        return true;
+    if (!sr_existing_examine(output->temporary, &made, err))
+        return false;
+    return (existing.kind == SR_EXISTING_DERIVED && strcmp(existing.made_by, made.made_by) == 0) ||
+           move_target_aside(output, err);
+}
+
 static bool open_path(const struct sr_call *call, struct sr_output *output, struct sr_error *err)
 {
     bool is_dash = strcmp(output->path, "-") == 0;
+    struct sr_existing ignored;
     struct stat existing;
     bool exists =
         (is_dash ? fstat(fileno(call->out.file), &existing) : stat(output->path, &existing)) == 0;
@@ -111,23 +194,23 @@ static bool open_path(const struct sr_call *call, struct sr_output *output, stru
     if (exists && !S_ISREG(existing.st_mode))
         return (output->file = fopen(output->path, "wb")) ||
                sr_fail_errno(err, "cannot write %s", output->path);
-    /* A symbolic link to a file stays one, and a write-protected file stays as it is. */
-    output->target = exists ? sr_real_path(output->path) : strdup(output->path);
+    /* A symbolic link stays one, and a write-protected file stays as it is. */
+    output->target = sr_real_path_to_write(output->path);
     if (!output->target || (exists && access(output->target, W_OK) != 0))
         return sr_fail_errno(err, "cannot write %s", output->path);
-    return open_temporary(output, err);
+    return check_target(output, &ignored, err) && open_hidden(output, err);
 }
 
 bool sr_output_open(const struct sr_call *call, const char *path, enum sr_output_kind kind,
                     struct sr_output *output, struct sr_error *err)
 {
-    *output = (struct sr_output){.path = path};
+    *output = (struct sr_output){.path = path, .call = call, .kind = kind};
     if (!path)
         return sr_fail(err, SR_USAGE, "%s needs -o FILE; - is standard output",
                        call->command->name);
     if (!open_path(call, output, err))
         return false;
-    if (kind == SR_OUTPUT_BINARY && isatty(fileno(output->file)))
+    if (kind != SR_OUTPUT_TEXT && isatty(fileno(output->file)))
         return sr_fail(err, SR_USAGE, "the output is binary, and %s is a terminal; use -o FILE",
                        output->path);
     return true;
@@ -139,15 +222,21 @@ bool sr_output_commit(struct sr_output *output, struct sr_error *err)
 
     if (fflush(output->file) != 0 || ferror(output->file))
         return sr_fail_errno(err, "cannot write %s", output->path);
-    if (!output->temporary)
+    if (!output->target)
         return true;
+    if (!name_temporary(output))
+        return sr_fail_errno(err, "cannot write %s", output->path);
     if (fstat(fileno(output->file), &status) == 0)
         output->size = (uint64_t)status.st_size;
 
     int closed = fclose(output->file);
 
     output->file = NULL;
-    if (closed != 0 || !sr_replace_file(output->temporary, output->target))
+    if (closed != 0)
+        return sr_fail_errno(err, "cannot write %s", output->path);
+    if (!clear_target(output, err))
+        return false;
+    if (!sr_replace_file(output->temporary, output->target))
         return sr_fail_errno(err, "cannot write %s", output->path);
     replace_unfinished(output->temporary, NULL);
     free(output->temporary);

@@ -1,5 +1,6 @@
-/* A file that a command writes. It has mode 0600, appears only when whole, and never replaces
- * one of the call's inputs. "-" is standard output; a device or a pipe is written in place. */
+/* A file that a command writes. It has mode 0600 and appears only when whole. It never replaces
+ * one of the call's inputs, nor any trace that the same command did not make from the same input.
+ * "-" is standard output; a device or a pipe is written in place. */
 #ifndef SR_REPORT_CLI_OUTPUT_H
 #define SR_REPORT_CLI_OUTPUT_H
 
@@ -8,6 +9,7 @@
 enum sr_output_kind {
     SR_OUTPUT_TEXT,
     SR_OUTPUT_BINARY, /* Refused on a terminal. */
+    SR_OUTPUT_TRACE,  /* Likewise. A trace that is in its place becomes FILE.old. */
 };
 
 /* A zeroed output may be closed. */
@@ -16,7 +18,10 @@ struct sr_output {
     const char *path; /* For messages. */
     uint64_t size;    /* Once committed; 0 if it cannot be told. */
     /* Private. */
-    char *target, *temporary;
+    const struct sr_call *call;
+    enum sr_output_kind kind;
+    char *target;    /* With links resolved; NULL if it is written in place. */
+    char *temporary; /* NULL for as long as the file has no name. */
     bool borrowed;
 };
 
@@ -32,7 +37,7 @@ void sr_output_close(struct sr_output *output);
 /* Whether nobody sees what is written before the commit. Then the file is also seekable. */
 static inline bool sr_output_is_hidden(const struct sr_output *output)
 {
-    return output->temporary != NULL;
+    return output->target != NULL;
 }
 
 /* For main: makes the signals that end the process remove unfinished outputs first. */

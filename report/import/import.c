@@ -57,6 +57,8 @@ static void settle_header(struct sr_text_survey *survey)
 
     sr_header_set(header, "source", survey->source);
     sr_header_set(header, "writer", "schedrec " SR_VERSION);
+    sr_header_set_made_by(header, "import",
+                          survey->has_notes ? header->start_ns : survey->first_ns);
     if (survey->has_notes) {
         survey->first_ns = header->start_ns;
         survey->last_ns = SR_MAX(survey->first_ns, SR_MAX(survey->last_ns, survey->noted_end_ns));
@@ -227,7 +229,7 @@ static bool import_text(struct import *import, struct sr_error *err)
 
     if (call->default_file)
         return sr_fail(err, SR_USAGE, "name the text to import, or - for standard input");
-    if (!sr_output_open(call, call->output_path, SR_OUTPUT_BINARY, &import->output, err) ||
+    if (!sr_output_open(call, call->output_path, SR_OUTPUT_TRACE, &import->output, err) ||
         !sr_input_file_open(call, call->files.items[0], SR_FILE_EVENT_TEXT, &import->input, err))
         return false;
     import->progress = sr_progress_of(call, import->input.name, import->input.size);

@@ -1,16 +1,18 @@
 #include "report/input/file.h"
 
 #include "base/system.h"
-#include "format/limits.h"
 #include "format/reader.h"
 #include "report/input/unwrap.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_WRAPPERS 2 /* A tracker may zip what was gzipped already. */
+/* More than two of the largest chunks, since a header between two blocks goes unseen. */
+#define MAX_BARREN_BYTES (20U << 20)
 
 static bool fail_for_spool(struct sr_error *err)
 {
@@ -28,25 +30,51 @@ static void replace_file(struct sr_input_file *source, FILE *file)
 
 static bool is_worth_reading(enum sr_file_kind kind, enum sr_file_kind wanted)
 {
-    if (kind == SR_FILE_TEXT || kind == SR_FILE_WIDE_TEXT)
+    if (kind == SR_FILE_TEXT || kind == SR_FILE_WIDE_TEXT || kind == SR_FILE_PAGE)
         return wanted == SR_FILE_EVENT_TEXT;
     return kind == wanted || kind == SR_FILE_GZIP || kind == SR_FILE_ZIP;
 }
 
-/* Of a stream of the wrong kind, which may never end, it keeps just enough to name the kind. */
+/* Every tracer ends an event's time with decimals and a colon. Zero bytes are UTF-16's. */
+static bool has_event_time(const unsigned char *bytes, size_t size)
+{
+    int decimals = -1;
+
+    for (size_t i = 0; i < size; i++) {
+        if (bytes[i] == ':' && decimals >= 3)
+            return true;
+        if (bytes[i] == '.' || (isdigit(bytes[i]) && decimals >= 0))
+            decimals = bytes[i] == '.' ? 0 : decimals + 1;
+        else if (bytes[i])
+            decimals = -1;
+    }
+    return false;
+}
+
+/* A stream may never end. Of one of the wrong kind this keeps just enough to name the kind, and
+ * it gives up on one that stops holding what is wanted. */
 static bool copy_stream(FILE *from, FILE *to, enum sr_file_kind wanted, struct sr_error *err)
 {
     unsigned char block[SR_KIND_BYTES];
     size_t size = fread(block, 1, sizeof(block), from);
-    bool whole = is_worth_reading(sr_file_kind_of(block, size), wanted);
-    bool is_unknown = sr_file_kind_of(block, size) == SR_FILE_UNKNOWN;
+    enum sr_file_kind kind = sr_file_kind_of(block, size);
+    bool is_archive = kind == SR_FILE_GZIP || kind == SR_FILE_ZIP;
+    /* A trace may be damaged at its start. */
+    bool whole =
+        is_worth_reading(kind, wanted) || (kind == SR_FILE_UNKNOWN && wanted == SR_FILE_TRACE);
+    uint64_t barren_bytes = 0;
 
-    for (uint64_t copied = 0; size && fwrite(block, 1, size, to) == size; copied += size) {
-        /* A trace may be damaged at its start. */
-        whole =
-            whole || (is_unknown && wanted == SR_FILE_TRACE && sr_reader_finds_chunk(block, size));
-        if (!whole && (!is_unknown || copied > SR_FIRST_CHUNK_WITHIN_BYTES))
-            break;
+    while (size && fwrite(block, 1, size, to) == size && whole) {
+        bool is_wanted = is_archive || (wanted == SR_FILE_TRACE ? sr_reader_finds_chunk(block, size)
+                                                                : has_event_time(block, size));
+
+        barren_bytes = is_wanted ? 0 : barren_bytes + size;
+        if (barren_bytes > MAX_BARREN_BYTES)
+            return sr_fail(err, SR_BAD_INPUT,
+                           "%u MiB came with no %s, and it may never end. If it does, save it to a "
+                           "file first",
+                           MAX_BARREN_BYTES >> 20,
+                           wanted == SR_FILE_TRACE ? "part of a trace" : "tracer's event");
         size = fread(block, 1, sizeof(block), from);
     }
     return !ferror(from) || sr_fail_errno(err, "cannot read");

@@ -93,6 +93,8 @@ bool sr_copy_trace(struct sr_reader *reader, const struct sr_copy_options *optio
     if (!sr_writer_open(header, options->dict ? options->dict : sr_reader_dict(reader), &writing,
                         &copy.writer, err))
         return false;
+    sr_header_set_made_by(sr_writer_header(copy.writer), options->command,
+                          sr_reader_header(reader)->start_ns);
     ok = follow_wall_clock(&copy, copy.start_ns, err) &&
          read_stretch(reader, copy.start_ns, to_the_end ? end_ns : end_ns - 1, copy_event, &copy,
                       err) &&

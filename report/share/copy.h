@@ -12,6 +12,7 @@
 
 /* Zero means the default. */
 struct sr_copy_options {
+    const char *command; /* Required. It lets that command replace the copy later. */
     struct sr_sink sink;
     /* By default the reader's. Events before its start fold into the opening checkpoint. */
     const struct sr_header *header;

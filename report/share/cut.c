@@ -24,7 +24,8 @@ static bool copy_window(const struct cut *cut, struct sr_window window, struct s
                         struct sr_writer_totals *totals, struct sr_error *err)
 {
     struct sr_header header = *cut->input->header;
-    const struct sr_copy_options options = {.sink = sink,
+    const struct sr_copy_options options = {.command = "cut",
+                                            .sink = sink,
                                             .header = &header,
                                             .end_ns = window.to_ns,
                                             .compression_level = SR_SHARING_COMPRESSION};
@@ -210,7 +211,7 @@ static bool run_cut(struct sr_call *call, struct sr_error *err)
                        "a cut keeps every thread and CPU; -C, -p, -t, --name and --cgroup only say "
                        "which summary a finding's number is from");
     ok = sr_input_open(call, 0, &cut.input, err) &&
-         sr_output_open(call, call->output_path, SR_OUTPUT_BINARY, &output, err) &&
+         sr_output_open(call, call->output_path, SR_OUTPUT_TRACE, &output, err) &&
          choose_window(&cut, err) &&
          sr_copy_survey(cut.input->reader, cut.window.from_ns, cut.window.to_ns, NULL, NULL, err) &&
          limit_size(&cut, err) && write_cut(&cut, &output, err);

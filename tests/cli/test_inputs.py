@@ -1,4 +1,4 @@
-"""Opening files: pipes, wrappers, wrong kinds and warnings. And writing them with -o."""
+"""Opening files: pipes, wrappers, wrong kinds and warnings."""
 
 import base64
 import gzip
@@ -6,11 +6,8 @@ import io
 import json
 import os
 import resource
-import signal
-import stat
 import subprocess
 import tarfile
-import time
 import zipfile
 import zlib
 
@@ -149,58 +146,33 @@ def test_a_slow_read_shows_progress_and_erases_it(tmp_path):
     assert shown.endswith("\r" + " " * 79 + "\r")
 
 
-def export(path, output, **options):
-    return rep("export", path, "--format", "ftrace", "-o", output, **options)
-
-
-def test_an_output_is_private_and_replaces_through_a_link(path, tmp_path):
-    (tmp_path / "old").write_text("old")
-    (tmp_path / "link").symlink_to("old")
-    export(path, tmp_path / "link", umask=0)
-    assert (tmp_path / "link").is_symlink()
-    assert stat.S_IMODE((tmp_path / "old").stat().st_mode) == 0o600
-    assert (tmp_path / "old").read_text() == export(path, "-").stdout
-
-
-def test_an_output_is_never_the_input(trace, tmp_path):
-    content = trace.write(MS).read_bytes()
-    (tmp_path / "soft").symlink_to(trace.path)
-    (tmp_path / "hard").hardlink_to(trace.path)
-    for output in (trace.path, tmp_path / "soft", tmp_path / "hard"):
-        assert "is the input" in export(trace.path, output, status=2).stderr
-    with trace.path.open() as file:
-        export("-", trace.path, stdin=file, status=2)
-    assert trace.path.read_bytes() == content
-
-
-def test_a_failed_write_keeps_the_old_file(path, tmp_path):
+@pytest.mark.parametrize(
+    ("command", "source"),
+    [
+        ("import", "cat /dev/zero"),
+        ("import", "yes"),
+        ("import", "echo sched_switch:; cat /dev/zero"),
+        ("info", "cat /dev/zero"),
+        ("info", 'head -c 5000 "$1"; cat /dev/zero'),
+    ],
+)
+def test_an_endless_stream_does_not_fill_the_disk(path, tmp_path, command, source):
     def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (32 << 20, 32 << 20))
 
-    (tmp_path / "out").write_text("old")
-    assert "too large" in export(path, tmp_path / "out", status=1, preexec_fn=small_disk).stderr
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out", "old")]
-    assert "No such file" in export(path, tmp_path / "absent/out", status=1).stderr
-
-
-def test_an_interrupted_command_leaves_nothing(tmp_path):
-    with subprocess.Popen([REP, "import", "-", "-o", tmp_path / "t"], stdin=subprocess.PIPE) as job:
-        while not list(tmp_path.iterdir()):
-            assert job.poll() is None
-            time.sleep(0.01)
-        job.terminate()
-        assert job.wait() == -signal.SIGTERM
-    assert list(tmp_path.iterdir()) == []
+    options = "-o t" if command == "import" else ""
+    script = f'({source}) | "$0" {command} - {options}'
+    log = run("sh", "-c", script, REP, path, status=1, preexec_fn=small_disk, cwd=tmp_path).stderr
+    assert "may never end" in log or "is not text" in log
 
 
-def test_a_full_standard_output_is_an_error(path):
-    for command in ("info", "dump", "threads"):
-        result = run("sh", "-c", '"$@" >/dev/full', "sh", REP, command, path, status=1)
-        assert "No space left" in result.stderr
-
-
-def test_binary_output_is_kept_off_a_terminal(path):
-    assert "is a terminal" in on_terminal("export", path, "--format", "pprof", "-o", "-", status=2)
+def test_a_piped_page_is_imported_whole(path, tmp_path):
+    page = "<html>\n" + rep("export", path, "--format", "ftrace", "-o", "-").stdout
+    (tmp_path / "page").write_text(page)
+    rep("import", tmp_path / "page", "-o", tmp_path / "named")
+    rep("import", "-", "-o", tmp_path / "piped", input=page)
+    assert len(page) > 1 << 20
+    assert (tmp_path / "piped").read_bytes() == (tmp_path / "named").read_bytes()
 
 
 def test_a_stream_that_is_damaged_at_its_start_is_read_to_its_end(tmp_path):

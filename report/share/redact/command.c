@@ -48,8 +48,7 @@ static char *real_folder_of(const char *path)
     return real;
 }
 
-/* Neither file need exist yet. */
-static bool same_place(const char *path, const char *other)
+static bool same_folder_and_name(const char *path, const char *other)
 {
     char *folder = real_folder_of(path), *other_folder = real_folder_of(other);
     bool is_same = folder && other_folder && strcmp(folder, other_folder) == 0 &&
@@ -57,6 +56,17 @@ static bool same_place(const char *path, const char *other)
 
     free(folder);
     free(other_folder);
+    return is_same;
+}
+
+/* Neither file need exist yet, and either may be a link. */
+static bool same_place(const char *path, const char *other)
+{
+    char *real = sr_real_path_to_write(path), *other_real = sr_real_path_to_write(other);
+    bool is_same = real && other_real && same_folder_and_name(real, other_real);
+
+    free(real);
+    free(other_real);
     return is_same;
 }
 
@@ -130,7 +140,7 @@ static bool redact(struct sr_call *call, struct sr_redaction *redaction, struct 
     bool ok = collect_patterns(call, "keep", &redaction->keep, err) &&
               collect_patterns(call, "hide", &redaction->hide, err) &&
               sr_input_open(call, 0, &input, err) &&
-              sr_output_open(call, call->output_path, SR_OUTPUT_BINARY, &output, err);
+              sr_output_open(call, call->output_path, SR_OUTPUT_TRACE, &output, err);
 
     if (ok && map_path && same_place(map_path, call->output_path))
         ok = sr_fail(err, SR_USAGE, "--map and -o name the same file");

@@ -399,6 +399,7 @@ bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction, struct 
     };
     struct sr_header header = {0};
     const struct sr_copy_options copying = {
+        .command = "redact",
         .sink = sink,
         .header = &header,
         .dict = redactor.to,
