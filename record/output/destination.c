@@ -1,5 +1,6 @@
 #include "record/output/destination.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define RESCUED_SUFFIX ".rescued"
@@ -151,6 +152,21 @@ static bool rescue(struct sr_destination *to, struct sr_error *err)
     whereabouts->written = (struct sr_written){0};
     return sr_fail_within(err, "%.200s was %s, and no copy could be kept", sr_path_show(to->path),
                           whereabouts->mishap);
+}
+
+bool sr_destination_publish(struct sr_destination *to, struct sr_error *err)
+{
+    struct sr_whereabouts *whereabouts = &to->whereabouts;
+    enum sr_publishing how = whereabouts->mishaps ? SR_PUBLISH_IF_ABSENT : SR_PUBLISH_KEEPING_OLD;
+
+    if (!whereabouts->written.bytes || sr_file_publish(to->file, how, err))
+        return true;
+    if (err->system_error != ENOENT)
+        return false;
+    /* With its folder, before it had a name there. */
+    whereabouts->mishaps++;
+    whereabouts->mishap = "removed";
+    return rescue(to, err);
 }
 
 bool sr_destination_check(struct sr_destination *to, bool thorough, struct sr_error *err)

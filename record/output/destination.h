@@ -38,6 +38,9 @@ void sr_destination_free(struct sr_destination *to);
 /* Pieces before the first that starts a segment are left out. The closing index is made anew. */
 SR_MUST_CHECK bool sr_destination_write(struct sr_destination *to, const struct sr_piece *piece,
                                         struct sr_error *err);
+/* Gives the file its name, once it has a round. What had the name that the user gave becomes
+ * NAME.old. */
+SR_MUST_CHECK bool sr_destination_publish(struct sr_destination *to, struct sr_error *err);
 /* Looks at the file, and moves the trace if need be. `thorough` reads all of it back. */
 SR_MUST_CHECK bool sr_destination_check(struct sr_destination *to, bool thorough,
                                         struct sr_error *err);

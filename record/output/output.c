@@ -119,12 +119,9 @@ static bool write_piece(struct sr_output *output, const struct sr_piece *piece,
                         struct sr_error *err)
 {
     struct sr_destination *to = &output->destination;
-    enum sr_publishing how;
 
-    if (!check_file(output, false, err) || !sr_destination_write(to, piece, err))
-        return false;
-    how = to->whereabouts.mishaps ? SR_PUBLISH_IF_ABSENT : SR_PUBLISH_KEEPING_OLD;
-    if (to->whereabouts.written.bytes && !sr_file_publish(to->file, how, err))
+    if (!check_file(output, false, err) || !sr_destination_write(to, piece, err) ||
+        !sr_destination_publish(to, err))
         return false;
     share_progress(output);
     return true;

@@ -36,7 +36,8 @@ static void replace_it(void)
 
 static void remove_folder(void)
 {
-    CU_ASSERT(unlink("d/a") == 0 && rmdir("d") == 0);
+    unlink("d/a");
+    CU_ASSERT(rmdir("d") == 0);
 }
 
 static void rename_folder(void)
@@ -119,6 +120,8 @@ static struct sr_whereabouts record(const char *path, uint64_t queue_bytes, void
 
     CU_ASSERT_FATAL(sr_output_open(&options, &output, &err) && sr_output_start(output, &err));
     CU_ASSERT_FATAL(feed_open(&feed, sr_output_sink(output), &err));
+    if (!after_round)
+        strike();
     for (int round = 1; round <= ROUNDS; round++) {
         CU_ASSERT_FATAL(feed_round(&feed, &err));
         settle(output);
@@ -174,6 +177,19 @@ static void the_whole_trace_is_kept_and_the_mishap_is_named(void)
             leave();
         }
     }
+}
+
+static void the_folder_can_go_before_the_file_has_its_name(void)
+{
+    enter();
+    CU_ASSERT_EQUAL(record("d/a", 8, remove_folder, 0).mishaps, 1);
+    CU_ASSERT(is_whole("a.rescued"));
+    leave();
+
+    enter();
+    CU_ASSERT_EQUAL(record("d/a", 8, rename_folder, 0).mishaps, 1);
+    CU_ASSERT(is_whole("e/a"));
+    leave();
 }
 
 static void a_removed_file_is_copied_whatever_is_in_memory(void)
@@ -285,6 +301,7 @@ static void of_two_that_start_together_one_wins_and_the_earlier_file_is_kept(voi
 }
 
 SR_TEST_MAIN(SR_TEST(the_whole_trace_is_kept_and_the_mishap_is_named),
+             SR_TEST(the_folder_can_go_before_the_file_has_its_name),
              SR_TEST(a_removed_file_is_copied_whatever_is_in_memory),
              SR_TEST(with_its_start_gone_a_trace_goes_on_from_the_next_segment),
              SR_TEST(a_redirection_is_watched_too),
