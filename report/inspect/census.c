@@ -7,12 +7,45 @@
 struct thread_marks {
     const struct sr_cpu *running_on;
     bool has_run;
+    bool born_in_focus; /* Until it is found to have escaped. */
 };
 
 struct cpu_marks {
     const struct sr_thread *running;
     bool has_switched;
 };
+
+static bool is_filtered(const struct sr_census *census, uint32_t kernel_id, uint32_t user_id)
+{
+    const struct sr_stack *stack =
+        sr_dict_stack(census->input->dict, kernel_id ? kernel_id : user_id);
+
+    return stack && stack->status == SR_STACK_FILTERED;
+}
+
+/* The stacks of a thread's first wakeup are its creator's. */
+static void note_birth(struct sr_census *census, const struct sr_waking *first)
+{
+    const struct sr_thread *thread = sr_replay_find_thread(census->replay, first->tid);
+
+    if (thread && (first->kernel_stack || first->user_stack))
+        ((struct thread_marks *)thread->data)->born_in_focus =
+            !is_filtered(census, first->kernel_stack, first->user_stack);
+}
+
+static bool note_escape(struct sr_census *census, const struct sr_handover *handover)
+{
+    const struct sr_switch *switched = &handover->event->switched;
+    const struct sr_thread *thread = handover->prev;
+    struct thread_marks *marks = thread ? thread->data : NULL;
+
+    if (!marks || !marks->born_in_focus || !census->trust.loss.escapes ||
+        !is_filtered(census, switched->kernel_stack, switched->user_stack))
+        return true;
+    marks->born_in_focus = false;
+    return census->escaped_count++ >= SR_CENSUS_MAX_LISTED ||
+           sr_array_push(&census->escaped, (struct sr_escaped_thread){thread->tid, thread->name});
+}
 
 /* A thread that was switched in on one CPU leaves from another, which was running something else:
  * the second record is in the wrong stream, whatever rec believed. */
@@ -26,12 +59,17 @@ static bool on_handover(void *context, const struct sr_handover *handover)
 
         census->foreign_switches += cpu->has_switched && cpu->running != handover->prev &&
                                     prev->running_on && prev->running_on != handover->cpu;
-        *prev = (struct thread_marks){.has_run = true};
+        prev->running_on = NULL;
+        prev->has_run = true;
     }
-    if (handover->next)
-        *(struct thread_marks *)handover->next->data = (struct thread_marks){handover->cpu, true};
+    if (handover->next) {
+        struct thread_marks *next = handover->next->data;
+
+        next->running_on = handover->cpu;
+        next->has_run = true;
+    }
     *cpu = (struct cpu_marks){handover->next, true};
-    return true;
+    return note_escape(census, handover);
 }
 
 static bool on_loss(void *context, const struct sr_event *event)
@@ -73,6 +111,8 @@ static void count_stacks(struct sr_census *census, uint32_t kernel_id, uint32_t 
 static bool on_event(void *context, const struct sr_event *event)
 {
     sr_trust_event(&((struct sr_census *)context)->trust, event);
+    if (event->type == SR_EVENT_WAKEUP_NEW)
+        note_birth(context, &event->waking);
     if (event->type == SR_EVENT_SWITCH)
         count_stacks(context, event->switched.kernel_stack, event->switched.user_stack);
     else if (event->type == SR_EVENT_WAKING || event->type == SR_EVENT_WAKEUP_NEW)
@@ -219,6 +259,7 @@ void sr_census_free(struct sr_census *census)
 {
     sr_array_free(&census->cpus);
     sr_array_free(&census->gaps);
+    sr_array_free(&census->escaped);
     sr_array_free(&census->anomalies);
     sr_replay_free(census->replay);
     sr_input_close(census->input);

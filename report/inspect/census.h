@@ -27,6 +27,10 @@ struct sr_identifying_data {
     size_t thread_names, cgroups, paths, build_ids, user_symbols;
 };
 
+struct sr_escaped_thread {
+    uint32_t tid, name;
+};
+
 struct sr_census {
     struct sr_input *input;
     struct sr_replay *replay;
@@ -35,6 +39,9 @@ struct sr_census {
     SR_ARRAY(uint32_t) cpus; /* In order. */
     SR_ARRAY(struct sr_event) gaps;
     SR_ARRAY(struct sr_anomaly) anomalies;
+    /* Threads that one in the focus created, and whose stacks were then filtered out. */
+    SR_ARRAY(struct sr_escaped_thread) escaped;
+    uint64_t escaped_count;
     struct sr_trust trust;
     uint64_t dropped_records;  /* What rec found in the wrong CPU's ring. */
     uint64_t foreign_switches; /* What is still in the wrong CPU's stream. */

@@ -76,6 +76,10 @@ void sr_faults_put_json(const struct sr_census *census, struct sr_json *json)
     sr_json_bool(json, "complete", census->status->finished);
     put_json_damage(census, json);
     put_json_loss(census, json);
+    sr_json_array(json, "escaped_tids");
+    for (size_t i = 0; i < census->escaped.count; i++)
+        sr_json_uint(json, NULL, census->escaped.items[i].tid);
+    sr_json_end(json);
     sr_json_uint(json, "anomalies", census->totals->anomalies);
     put_json_counts(json, "anomalies_by_kind", sr_anomaly_names, census->totals->anomalies_by_kind);
     sr_json_uint(json, "ownership_violations", sr_census_ownership_violations(census));
@@ -169,6 +173,20 @@ static void put_loss(const struct sr_census *census, size_t max_listed)
     put_rest(census, census->totals->gaps, listed);
 }
 
+static void put_escaped(const struct sr_census *census, size_t max_listed)
+{
+    size_t listed = SR_MIN(census->escaped.count, max_listed);
+
+    for (size_t i = 0; i < listed; i++) {
+        const struct sr_escaped_thread *thread = &census->escaped.items[i];
+        const char *name = sr_dict_string(census->input->dict, thread->name);
+
+        sr_census_put_row(census, i ? "" : "Escaped", "%s (%" PRIu32 ") is outside the focus",
+                          name ? name : "a thread", thread->tid);
+    }
+    put_rest(census, census->escaped_count, listed);
+}
+
 static void put_anomalies(const struct sr_census *census, size_t max_listed)
 {
     size_t listed = SR_MIN(census->anomalies.count, max_listed);
@@ -200,6 +218,7 @@ void sr_faults_put_text(const struct sr_census *census, size_t max_listed)
                           show_in_trace(census, status->end_ns).text);
     put_damage(census, max_listed);
     put_loss(census, max_listed);
+    put_escaped(census, max_listed);
     put_anomalies(census, max_listed);
     if (sr_census_ownership_violations(census) == 0)
         sr_census_put_row(census, "Ownership", "no violation");

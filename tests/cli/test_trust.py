@@ -72,6 +72,19 @@ def test_names_that_were_not_kept_are_no_lost_events(trace):
     assert (info["lost"], info["lost_by_cause"]["name_limit"]) == (0, 2500)
 
 
+def test_info_names_the_threads_that_escaped_the_focus(trace):
+    trace.lost(MS, 0, 9 * MS, classes="", cause="map_full")
+    stacks = {True: ["f"], False: ["#filtered"]}
+    for tid, (creator, child) in enumerate([(True, True), (True, False), (False, False)], 11):
+        at = (tid - 10) * MS
+        trace.event(at, 0, "fork", tid=tid, name=f"child{tid}")
+        trace.event(at, 0, "wakeup_new", tid=tid, waker_tid=10, kernel_stack=stacks[creator])
+        trace.switch(at + US, 0, 0, tid)
+        trace.switch(at + 2 * US, 0, tid, 0, kernel_stack=stacks[child])
+    assert rep_json("info", trace.write(10 * MS))["escaped_tids"] == [12]
+    assert "child12 (12) is outside the focus" in rep("info", trace.path).stdout
+
+
 @pytest.mark.parametrize(("gap_ns", "hides"), [(0, False), (US, False), (50 * MS, True)])
 def test_a_gap_alarms_only_if_a_stall_fits_in_it(trace, gap_ns, hides):
     trace.lost(SECOND, 0, gap_ns, count=3)
