@@ -166,3 +166,10 @@ def test_a_link_to_nothing_is_written_through(write, tmp_path):
     (tmp_path / "loop").symlink_to("loop")
     write("cut in -o loop", status=1)
     assert (tmp_path / "loop").is_symlink()
+
+
+def test_a_page_does_not_name_the_folders_of_its_trace(tmp_path):
+    (folder := tmp_path / "ZQX").mkdir()
+    (folder / "public.sched").write_bytes(RECORDING)
+    page = rep("html", folder / "public.sched", "-o", "-").stdout
+    assert "public.sched" in page and "/ZQX/" not in page.replace("\\/", "/")

@@ -1,5 +1,6 @@
 #include "report/share/html/data.h"
 
+#include "base/system.h"
 #include "base/units.h"
 #include "report/print/text.h"
 
@@ -79,7 +80,8 @@ static void write_heading(struct sr_page_data *data)
 {
     const struct sr_page *page = data->page;
     const struct sr_input *input = page->input;
-    const char *file = input->path;
+    /* The folders' names are no part of the trace, so redacting does not hide them. */
+    const char *file = input->path + sr_folder_length(input->path);
     struct sr_json *json = &data->json;
     int64_t wall_ns = 0;
     bool has_wall_clock = sr_wall_time(input->reader, input->from_ns, &wall_ns);
