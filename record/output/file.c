@@ -331,6 +331,27 @@ bool sr_file_stat(const struct sr_file *file, struct stat *status, struct sr_err
     return fstat(file->descriptor, status) == 0 || fail_to("examine", file, err);
 }
 
+/* After a link, 9p and FUSE take the descriptor to be of the old name alone, which is about to go.
+ * The bytes show that the new name still leads to our file. */
+static void reopen(struct sr_file *file, const char *name)
+{
+    struct sr_contents contents = file->contents;
+    struct sr_error ignored;
+
+    contents.reader = openat(file->folder, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (contents.reader < 0)
+        return;
+    if (!sr_contents_read(&contents, NULL, NULL, &ignored) ||
+        lseek(contents.reader, (off_t)contents.size, SEEK_SET) < 0) {
+        close(contents.reader);
+        return;
+    }
+    flock(file->descriptor, LOCK_UN);
+    flock(contents.reader, LOCK_EX | LOCK_NB);
+    close(file->descriptor);
+    file->descriptor = file->contents.reader = contents.reader;
+}
+
 /* Never replaces what has the name. */
 static bool give_name(struct sr_file *file, const char *name)
 {
@@ -340,6 +361,7 @@ static bool give_name(struct sr_file *file, const char *name)
     if (renameat2(file->folder, file->temporary, file->folder, name, RENAME_NOREPLACE) != 0) {
         if (errno != EINVAL || linkat(file->folder, file->temporary, file->folder, name, 0) != 0)
             return false;
+        reopen(file, name);
         unlinkat(file->folder, file->temporary, 0);
     }
     file->temporary[0] = '\0';
