@@ -4,6 +4,8 @@
 #include <string.h>
 
 #define RESCUED_SUFFIX ".rescued"
+/* Then something keeps clearing that folder, and each copy would only be the next to go. */
+#define MAX_RESCUES_IN_PLACE 3
 #define MAX_STEM_BYTES (NAME_MAX - 32)
 
 /* Where a rescued trace may go, in order of choice. */
@@ -141,11 +143,13 @@ static bool rescue(struct sr_destination *to, struct sr_error *err)
 {
     struct sr_whereabouts *whereabouts = &to->whereabouts;
     bool can_copy = sr_file_copy(to->file, NULL, err);
+    bool is_cleared_often = to->rescues++ >= MAX_RESCUES_IN_PLACE;
 
     whereabouts->lacks_start |=
         !can_copy &&
         (!to->recent.first || to->recent.first->piece.start_ns != whereabouts->written.start_ns);
-    for (enum place place = OWN_FOLDER; place < PLACES; place++) {
+    for (enum place place = is_cleared_often ? TEMPORARY_FOLDER : OWN_FOLDER; place < PLACES;
+         place++) {
         if (can_copy ? copy_to(to, place, err) : start_again_in(to, place, err))
             return true;
     }

@@ -27,6 +27,7 @@ struct sr_destination {
 
     struct sr_file *file;
     struct sr_whereabouts whereabouts;
+    unsigned rescues;
     struct sr_outline outline;
     struct sr_history recent;
 };

@@ -55,6 +55,16 @@ def test_a_command_that_cleans_up_as_its_last_act_does_not_take_the_trace(tmp_pa
     rep("check", f"{path}.rescued")
 
 
+@pytest.mark.slow
+def test_a_folder_that_is_cleared_again_and_again_is_left_in_the_end(tmp_path):
+    folder = tmp_path / "build"
+    folder.mkdir()
+    script = "until [ -e ../a.sched.rescued ]; do rm -f ./*; sleep 0.05; done"
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    record("a.sched", *QUICK, command=["sh", "-c", script], status=1, cwd=folder, env=environment)
+    rep("check", tmp_path / "a.sched.rescued")
+
+
 def test_a_save_whose_folder_has_gone_is_kept_elsewhere_and_the_next_one_works(tmp_path):
     pattern = tmp_path / "folder" / "a.sched"
     pattern.parent.mkdir()
