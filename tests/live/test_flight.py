@@ -15,13 +15,14 @@ from support.live import (
     Cgroup,
     Recorder,
     background,
+    need_program,
     parse_truth,
     process_status,
     quota_cgroup,
     record,
     wait_until,
 )
-from support.programs import rep, rep_json, rep_lines, run
+from support.programs import REC, rep, rep_json, rep_lines, run
 
 QUICK = ("-e", "sched", "--no-stacks")
 
@@ -140,15 +141,21 @@ def test_a_failed_save_is_told_and_the_next_one_works(tmp_path):
 
 @contextmanager
 def hang(group):
+    def is_hung(status):
+        return status["Name"] == "never_woken" and status["State"][0] == "D"
+
     with background(*group.prefix, WORKLOADS / "never_woken") as process:
-        wait_until(lambda: process_status(process.pid)["Name"] == "never_woken", "it to start")
+        wait_until(lambda: is_hung(process_status(process.pid)), "it to block")
         yield process
 
 
 @pytest.mark.parametrize(
     ("cooldown", "first_s", "signals"),
-    [("1500ms", 1, []), ("1h", 0.2, []), ("1h", 1, [signal.SIGTERM])],
-    ids=["cool-down ends", "much worse", "recording ends"],
+    [
+        pytest.param("2200ms", 1, [], id="cool-down ends"),
+        pytest.param("1h", 0.2, [], id="much worse"),
+        pytest.param("1h", 1, [signal.SIGTERM], id="recording ends", marks=pytest.mark.slow),
+    ],
 )
 def test_a_small_stall_does_not_hide_the_hang_after_it(pattern, cooldown, first_s, signals):
     options = ("--trigger", f"blocked>{first_s}s", "--after", "0", "--cooldown", cooldown)
@@ -166,6 +173,23 @@ def test_a_small_stall_does_not_hide_the_hang_after_it(pattern, cooldown, first_
     assert rep_json("threads", name, "-t", outage.pid)["threads"][0]["blocked_ns"] >= first_s * 1e9
 
 
+def test_of_waits_that_end_on_one_cpu_before_rec_looks_the_longest_counts(pattern):
+    options = ("--trigger", "blocked>10ms", "--after", "0")
+    allowed = os.sched_getaffinity(0)
+    with Cgroup() as group, Recorder(pattern, *QUICK, *options, "--cgroup", group.name) as recorder:
+        recorder.send(signal.SIGSTOP)
+        os.sched_setaffinity(0, {min(allowed)})
+        try:
+            for seconds in (0.02, 0.4):
+                with hang(group):
+                    time.sleep(seconds)
+        finally:
+            os.sched_setaffinity(0, allowed)
+        recorder.send(signal.SIGCONT)
+        path = saved(pattern)
+    assert max(trigger["waited_ns"] for trigger in triggers(path)) >= 0.39e9
+
+
 @pytest.mark.parametrize(
     ("number", "stops"),
     [
@@ -173,8 +197,8 @@ def test_a_small_stall_does_not_hide_the_hang_after_it(pattern, cooldown, first_
         (signal.SIGHUP, True),
         (signal.SIGQUIT, True),
         (signal.SIGINT, True),
-        (signal.SIGALRM, True),
-        (signal.SIGRTMIN + 1, True),
+        pytest.param(signal.SIGALRM, True, marks=pytest.mark.slow),
+        pytest.param(signal.SIGRTMIN + 1, True, marks=pytest.mark.slow),
     ],
 )
 def test_a_signal_that_might_mean_save_does(pattern, number, stops):
@@ -198,6 +222,18 @@ def test_a_plain_stop_saves_nothing(pattern, number, options):
     with Recorder(pattern, *QUICK, *options) as recorder:
         recorder.stop(number)
     assert not list(pattern.parent.iterdir())
+
+
+@pytest.mark.slow
+def test_a_failure_of_the_recording_saves_the_history(pattern):
+    failing = ("-o", "/dev/null", "-e", "trace=ppoll", "-e", "inject=ppoll:error=EIO:when=8")
+    # The leak checker cannot run under a tracer.
+    environment = {**os.environ, "LSAN_OPTIONS": "detect_leaks=0"}
+    command = (REC, "-o", pattern, *QUICK, "--last", "1m")
+    with background(PLANTED, "pingpong", 10**12):
+        result = run(need_program("strace"), *failing, *command, status=1, env=environment)
+    assert "cannot wait for the rings" in result.stderr
+    assert rep_json("threads", saved(pattern), "--name", "pong")["threads"]
 
 
 def test_a_burst_of_signals_makes_one_file_and_one_line(pattern):

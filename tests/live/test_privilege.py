@@ -178,6 +178,7 @@ def test_history_above_the_cgroups_memory_limit_is_warned_of_at_the_start(path):
     assert "400 MiB; lower --memory" in result.stderr
 
 
+@pytest.mark.skipif("SCHEDREC_SANITIZED" in os.environ, reason="sanitizers need more memory")
 def test_the_default_history_shrinks_to_fit_the_cgroups_memory_limit(path):
     with Cgroup("memory") as group:
         group.set_memory_limit(100 << 20)
