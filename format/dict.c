@@ -14,6 +14,8 @@ struct sr_dict *sr_dict_new(void)
         dict->tables[kind].by_id = SR_MAP(uint32_t, void *);
         dict->tables[kind].by_hash = SR_MAP(uint64_t, uint32_t);
     }
+    if (dict)
+        dict->file_strings = sr_string_pool_new();
     return dict;
 }
 
@@ -34,6 +36,7 @@ void sr_dict_free(struct sr_dict *dict)
         sr_map_free(&table->by_id);
         sr_map_free(&table->by_hash);
     }
+    sr_string_pool_free(&dict->file_strings);
     sr_array_free(&dict->renamed_frames);
     free(dict);
 }
@@ -221,7 +224,9 @@ static const void *content_of(const struct sr_dict *dict, enum sr_definition_kin
 
 const char *sr_dict_string(const struct sr_dict *dict, uint32_t id)
 {
-    return content_of(dict, SR_DEFINE_STRING, id);
+    const char *text = sr_string_pool_get(&dict->file_strings, id);
+
+    return text ? text : content_of(dict, SR_DEFINE_STRING, id);
 }
 
 const struct sr_module *sr_dict_module(const struct sr_dict *dict, uint32_t id)
@@ -241,7 +246,14 @@ const struct sr_stack *sr_dict_stack(const struct sr_dict *dict, uint32_t id)
 
 size_t sr_dict_count(const struct sr_dict *dict, enum sr_definition_kind kind)
 {
-    return dict->tables[kind].by_id.count;
+    return dict->tables[kind].by_id.count +
+           (kind == SR_DEFINE_STRING ? dict->file_strings.count : 0);
+}
+
+bool sr_dict_visit_file_strings(const struct sr_dict *dict,
+                                bool (*visit)(void *context, const char *text), void *context)
+{
+    return sr_string_pool_visit(&dict->file_strings, visit, context);
 }
 
 uint32_t sr_dict_id_at(const struct sr_dict *dict, enum sr_definition_kind kind, size_t index)

@@ -117,9 +117,12 @@ const struct sr_stack *sr_dict_stack(const struct sr_dict *dict, uint32_t id);
 
 struct sr_shed_stacks sr_dict_shed_stacks(const struct sr_dict *dict);
 
-/* For walking all definitions of a kind. */
+/* For walking all definitions of a kind; but strings from a file are only counted. */
 size_t sr_dict_count(const struct sr_dict *dict, enum sr_definition_kind kind);
 uint32_t sr_dict_id_at(const struct sr_dict *dict, enum sr_definition_kind kind, size_t index);
+/* Visits each string that is from a file, or until a visit returns false. */
+bool sr_dict_visit_file_strings(const struct sr_dict *dict,
+                                bool (*visit)(void *context, const char *text), void *context);
 
 /* Spares a definition, and those that it names, from the next sweep: see sr_writer_sweep. */
 void sr_dict_keep(struct sr_dict *dict, enum sr_definition_kind kind, uint32_t id);

@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "format/dict.h"
+#include "format/string_pool.h"
 
 struct sr_entry {
     uint32_t size;
@@ -20,6 +21,7 @@ struct sr_dict {
         struct sr_map by_hash; /* uint64_t to an id; only what sr_dict_add_* made. */
         uint32_t last_id;
     } tables[SR_DEFINITION_KINDS];
+    struct sr_string_pool file_strings; /* They have no entry. */
     uint32_t segment, sweep, owner;
     struct sr_dict_meter meter;
     struct sr_shed_stacks shed;

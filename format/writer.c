@@ -15,6 +15,8 @@
 #define APPEND_MANY_EVENTS 262144
 #define APPEND_SOME_EVENTS 1024
 #define APPEND_ROUND_NS 500000000
+/* Or after many forks: until its round ends, each thread takes the memory of dozens of events. */
+#define APPEND_MANY_FORKS 4096
 
 struct sr_writer {
     struct sr_header header;
@@ -27,7 +29,7 @@ struct sr_writer {
     sr_segment_list segments; /* Empty until the first round is written. */
     bool segment_due;
     uint64_t segment_events;
-    uint64_t appended; /* Since the last round. */
+    uint64_t appended, appended_forks; /* Since the last round. */
     struct sr_writer_totals totals;
 };
 
@@ -214,7 +216,7 @@ static bool write_backlog(struct sr_writer *writer, int64_t before_ns, struct sr
 
 static bool prepare(struct sr_writer *writer, int64_t watermark_ns, struct sr_error *err)
 {
-    writer->appended = 0;
+    writer->appended = writer->appended_forks = 0;
     if (!sr_queue_settle(&writer->queue) ||
         (!writer->segments.count && !fold_past(writer, watermark_ns)))
         return sr_fail_memory(err);
@@ -237,7 +239,8 @@ bool sr_writer_append(struct sr_writer *writer, const struct sr_event *event, in
     if (!sr_queue_add(&writer->queue, event, 1, err))
         return false;
     watermark_ns = event->time_ns - slack_ns;
-    if (++writer->appended >= APPEND_MANY_EVENTS ||
+    writer->appended_forks += event->type == SR_EVENT_FORK;
+    if (++writer->appended >= APPEND_MANY_EVENTS || writer->appended_forks >= APPEND_MANY_FORKS ||
         (writer->appended >= APPEND_SOME_EVENTS &&
          watermark_ns >= watermark_of(writer) + APPEND_ROUND_NS))
         return sr_writer_end_round(writer, watermark_ns, err);

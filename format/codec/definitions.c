@@ -41,20 +41,40 @@ static void put_content(struct sr_buffer *out, enum sr_definition_kind kind,
     }
 }
 
+static void put_record(struct sr_definitions *definitions, enum sr_definition_kind kind,
+                       uint32_t id)
+{
+    struct sr_buffer *records = &definitions->records[kind];
+
+    sr_put_varint(records, kind);
+    sr_put_varint(records, id);
+    sr_put_sized(records, &definitions->scratch);
+}
+
+static void store_file_string(struct sr_definitions *definitions, uint32_t id)
+{
+    const char *text =
+        sr_string_pool_get_once(&definitions->dict->file_strings, id, definitions->segment);
+
+    if (!text)
+        return;
+    sr_put_bytes(&definitions->scratch, text, strlen(text));
+    put_record(definitions, SR_DEFINE_STRING, id);
+}
+
 static void store(void *context, enum sr_definition_kind kind, uint32_t id)
 {
     struct sr_definitions *definitions = context;
     struct sr_entry *entry = sr_dict_entry(definitions->dict, kind, id);
-    struct sr_buffer *records = &definitions->records[kind];
 
+    if (!entry && kind == SR_DEFINE_STRING)
+        store_file_string(definitions, id);
     if (!entry || entry->written_in == definitions->segment)
         return;
     entry->written_in = definitions->segment;
     sr_entry_visit(entry, kind, store, definitions);
     put_content(&definitions->scratch, kind, entry);
-    sr_put_varint(records, kind);
-    sr_put_varint(records, id);
-    sr_put_sized(records, &definitions->scratch);
+    put_record(definitions, kind, id);
 }
 
 void sr_definitions_need(struct sr_definitions *definitions, enum sr_definition_kind kind,
@@ -102,9 +122,13 @@ static bool define(struct sr_dict *dict, enum sr_definition_kind kind, uint32_t 
 static bool take_string(struct sr_cursor *record, struct sr_dict *dict, uint32_t id)
 {
     size_t size = sr_cursor_left(record);
+    uint32_t *last_id = &dict->tables[SR_DEFINE_STRING].last_id;
 
     record->failed |= size > SR_MAX_STRING_BYTES || memchr(record->at, 0, size);
-    return record->failed || define(dict, SR_DEFINE_STRING, id, record->at, size);
+    if (record->failed || sr_dict_string(dict, id))
+        return true;
+    *last_id = SR_MAX(*last_id, id);
+    return sr_string_pool_add(&dict->file_strings, id, record->at, size);
 }
 
 static bool take_module(struct sr_cursor *record, struct sr_dict *dict, uint32_t id)

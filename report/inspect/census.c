@@ -11,7 +11,7 @@ struct thread_marks {
 };
 
 struct cpu_marks {
-    const struct sr_thread *running;
+    uint32_t running; /* An index. */
     bool has_switched;
 };
 
@@ -57,7 +57,7 @@ static bool on_handover(void *context, const struct sr_handover *handover)
     if (handover->prev) {
         struct thread_marks *prev = handover->prev->data;
 
-        census->foreign_switches += cpu->has_switched && cpu->running != handover->prev &&
+        census->foreign_switches += cpu->has_switched && cpu->running != handover->prev->index &&
                                     prev->running_on && prev->running_on != handover->cpu;
         prev->running_on = NULL;
         prev->has_run = true;
@@ -68,7 +68,7 @@ static bool on_handover(void *context, const struct sr_handover *handover)
         next->running_on = handover->cpu;
         next->has_run = true;
     }
-    *cpu = (struct cpu_marks){handover->next, true};
+    *cpu = (struct cpu_marks){handover->next ? handover->next->index : SR_NO_THREAD, true};
     return note_escape(census, handover);
 }
 
@@ -151,29 +151,25 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     return true;
 }
 
-static bool note_string(struct sr_map *seen, uint32_t id)
+static bool note_string(struct sr_sparse_set *seen, uint32_t id)
 {
-    return id == 0 || sr_map_put(seen, &id);
+    return id == 0 || sr_sparse_set_add(seen, id);
 }
 
-static bool count_thread_names(struct sr_census *census, struct sr_map *seen)
+static bool on_gone(void *context, const struct sr_thread *thread)
 {
-    for (size_t i = 0; i < sr_replay_thread_count(census->replay); i++) {
-        const struct sr_thread *thread = sr_replay_thread_at(census->replay, i);
+    struct sr_census *census = context;
 
-        for (size_t j = 0; j < thread->names.count && !(thread->flags & SR_THREAD_KERNEL); j++)
-            if (!note_string(seen, thread->names.items[j]))
-                return false;
-    }
-    census->identifying.thread_names = seen->count;
+    for (size_t i = 0; i < thread->names.count && !(thread->flags & SR_THREAD_KERNEL); i++)
+        if (!note_string(&census->thread_names, thread->names.items[i]))
+            return false;
     return true;
 }
 
-static bool count_user_symbols(struct sr_census *census, struct sr_map *seen)
+static bool count_user_symbols(struct sr_census *census, struct sr_sparse_set *seen)
 {
     const struct sr_dict *dict = census->input->dict;
 
-    sr_map_clear(seen);
     for (size_t i = 0; i < sr_dict_count(dict, SR_DEFINE_FRAME); i++) {
         const struct sr_frame *frame = sr_dict_frame(dict, sr_dict_id_at(dict, SR_DEFINE_FRAME, i));
         const struct sr_module *module = sr_dict_module(dict, frame->module);
@@ -188,10 +184,11 @@ static bool count_user_symbols(struct sr_census *census, struct sr_map *seen)
 static bool count_identifying_data(struct sr_census *census)
 {
     const struct sr_dict *dict = census->input->dict;
-    struct sr_map seen = SR_MAP(uint32_t, bool);
-    bool counted = count_thread_names(census, &seen) && count_user_symbols(census, &seen);
+    struct sr_sparse_set seen = SR_SPARSE_SET;
+    bool counted = count_user_symbols(census, &seen);
 
-    sr_map_free(&seen);
+    sr_map_free(&seen.words);
+    census->identifying.thread_names = census->thread_names.count;
     for (size_t i = 0; i < sr_dict_count(dict, SR_DEFINE_MODULE); i++) {
         const struct sr_module *module =
             sr_dict_module(dict, sr_dict_id_at(dict, SR_DEFINE_MODULE, i));
@@ -219,18 +216,21 @@ static struct sr_observer observer_for(struct sr_census *census)
 {
     uint32_t facts = census->input->header->facts;
 
+    census->thread_names = SR_SPARSE_SET;
     sr_trust_start(&census->trust, census->input);
     census->stacks.recorded = facts & (SR_FACT_KERNEL_STACKS | SR_FACT_USER_STACKS);
     return (struct sr_observer){
         .context = census,
         .thread_data_bytes = sizeof(struct thread_marks),
         .cpu_data_bytes = sizeof(struct cpu_marks),
+        .releases_threads = true,
         .handover = on_handover,
         .loss = on_loss,
         .anomaly = on_anomaly,
         .event = on_event,
         .interval = on_interval,
         .cpu_interval = on_cpu_interval,
+        .gone = on_gone,
     };
 }
 
@@ -257,6 +257,7 @@ bool sr_census_take(const struct sr_call *call, size_t index, struct sr_census *
 
 void sr_census_free(struct sr_census *census)
 {
+    sr_map_free(&census->thread_names.words);
     sr_array_free(&census->cpus);
     sr_array_free(&census->gaps);
     sr_array_free(&census->escaped);

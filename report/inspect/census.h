@@ -2,6 +2,7 @@
 #ifndef SR_REPORT_INSPECT_CENSUS_H
 #define SR_REPORT_INSPECT_CENSUS_H
 
+#include "base/sparse_set.h"
 #include "report/inspect/trust.h"
 #include "report/print/json.h"
 #include "report/replay/replay.h"
@@ -47,6 +48,7 @@ struct sr_census {
     uint64_t foreign_switches; /* What is still in the wrong CPU's stream. */
     struct sr_stack_census stacks;
     struct sr_identifying_data identifying;
+    struct sr_sparse_set thread_names;
 };
 
 /* Reads the call's file number `index`. Free the zeroed census even after a failure. */

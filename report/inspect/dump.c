@@ -9,14 +9,17 @@
 
 #include <string.h>
 
-/* What a first pass learnt about the threads: filters look at a thread's whole life. */
-typedef SR_ARRAY(bool) selection;
+struct holder {
+    uint32_t index;
+    bool selected;
+};
 
 struct pass {
     struct sr_dump *dump;
     struct sr_replay *replay;
-    selection selected;          /* By thread index. */
-    struct sr_map first_holders; /* Whether each tid's is selected, for the checkpoint. */
+    /* What a first pass learnt: filters look at a thread's whole life. */
+    sr_thread_set selected;
+    struct sr_map first_holders; /* By tid, for the checkpoint. */
     bool with_checkpoint;
     struct sr_error *err;
     bool failed;
@@ -51,12 +54,12 @@ static bool selects_thread(const struct pass *pass, uint32_t tid)
 {
     const struct sr_filter *filter = &pass->dump->call->filter;
     const struct sr_thread *thread = sr_replay_find_thread(pass->replay, tid);
-    const bool *is_selected = thread ? NULL : sr_map_find(&pass->first_holders, &tid);
+    const struct holder *first = thread ? NULL : sr_map_find(&pass->first_holders, &tid);
 
     if (thread)
-        return thread->index < pass->selected.count && pass->selected.items[thread->index];
-    if (is_selected)
-        return *is_selected;
+        return sr_thread_set_has(&pass->selected, thread->index);
+    if (first)
+        return first->selected;
     return sr_filter_has_ids(filter, tid, SR_NO_TID) && sr_filter_has_name(filter, NULL) &&
            sr_filter_has_cgroup(filter, NULL);
 }
@@ -113,33 +116,44 @@ static struct sr_window span_of(const struct sr_input *input)
     return (struct sr_window){input->from_ns, input->to_ns + (input->to_ns == input->end_ns)};
 }
 
+static bool note_selection(void *context, const struct sr_thread *thread)
+{
+    struct pass *pass = context;
+    bool selected = sr_filter_has_thread(&pass->dump->call->filter, pass->replay, thread);
+
+    if (!thread->forked) {
+        struct holder *first = sr_map_find(&pass->first_holders, &thread->first_tid);
+
+        if (!first || first->index > thread->index) {
+            if (!(first = sr_map_put(&pass->first_holders, &thread->first_tid)))
+                return false;
+            *first = (struct holder){thread->index, selected};
+        }
+    }
+    return !selected || sr_thread_set_add(&pass->selected, thread->index);
+}
+
 static bool look_ahead(struct pass *pass, struct sr_error *err)
 {
     const struct sr_input *input = pass->dump->input;
-    struct sr_replay *replay = sr_replay_new(input->reader, &(struct sr_observer){0});
+    const struct sr_observer observer = {
+        .context = pass, .releases_threads = true, .gone = note_selection};
 
-    if (!replay)
+    if (!(pass->replay = sr_replay_new(input->reader, &observer)))
         return sr_fail_memory(err);
 
-    bool ok = sr_replay_run(replay, (struct sr_window){input->from_ns, INT64_MAX}, err);
+    bool ok = sr_replay_run(pass->replay, (struct sr_window){input->from_ns, INT64_MAX}, err);
 
-    for (size_t i = 0; ok && i < sr_replay_thread_count(replay); i++) {
-        const struct sr_thread *thread = sr_replay_thread_at(replay, i);
-        bool selected = sr_filter_has_thread(&input->call->filter, replay, thread), *first = NULL;
-
-        if (!thread->forked && (first = sr_map_put(&pass->first_holders, &thread->first_tid)))
-            *first = selected;
-        ok = ((first || thread->forked) && sr_array_push(&pass->selected, selected)) ||
-             sr_fail_memory(err);
-    }
-    sr_replay_free(replay);
+    sr_replay_free(pass->replay);
+    pass->replay = NULL;
     return ok;
 }
 
 static bool put_events(struct pass *pass, struct sr_error *err)
 {
     struct sr_dump *dump = pass->dump;
-    const struct sr_observer observer = {.context = pass, .event = on_event};
+    const struct sr_observer observer = {
+        .context = pass, .releases_threads = true, .event = on_event};
 
     if ((dump->stacks && !sr_input_load_names(dump->input, err)) ||
         (sr_filter_picks_threads(&dump->call->filter) && !look_ahead(pass, err)))
@@ -157,7 +171,7 @@ static bool put_events(struct pass *pass, struct sr_error *err)
 static bool dump_file(struct sr_dump *dump, size_t index, struct sr_error *err)
 {
     struct pass pass = {.dump = dump,
-                        .first_holders = SR_MAP(uint32_t, bool),
+                        .first_holders = SR_MAP(uint32_t, struct holder),
                         .with_checkpoint = sr_call_has(dump->call, "checkpoint"),
                         .err = err};
 

@@ -57,7 +57,7 @@ static void put_contents(const struct sr_census *census, struct sr_json *json)
     for (size_t i = 0; i < census->cpus.count; i++)
         sr_json_uint(json, NULL, census->cpus.items[i]);
     sr_json_end(json);
-    sr_json_uint(json, "threads", sr_replay_thread_count(census->replay));
+    sr_json_uint(json, "threads", census->totals->threads);
     sr_json_uint(json, "events", census->totals->events);
     sr_json_object(json, "events_by_type");
     for (size_t type = 1; type < SR_EVENT_TYPES; type++) {

@@ -81,8 +81,7 @@ static void put_events(const struct sr_census *census)
         if (totals->events_by_type[type])
             sr_phrases_add(&types, "%s %s", sr_show_count(totals->events_by_type[type]).text,
                            sr_schema[type].name);
-    sr_census_put_row(census, "Threads", "%s",
-                      sr_show_count(sr_replay_thread_count(census->replay)).text);
+    sr_census_put_row(census, "Threads", "%s", sr_show_count(census->totals->threads).text);
     if (totals->events)
         sr_census_put_row(census, "Events", "%s, at %.1f bytes each",
                           sr_show_count(totals->events).text,

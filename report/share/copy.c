@@ -72,6 +72,8 @@ static bool copy_event(void *context, const struct sr_event *original, struct sr
     struct copy *copy = context;
     struct sr_event event = *original;
 
+    if (copy->options->wants_sweep && copy->options->wants_sweep(copy->options->context))
+        sr_writer_sweep(copy->writer);
     if (copy->options->rewrite && !copy->options->rewrite(copy->options->context, &event, err))
         return false;
     return follow_wall_clock(copy, event.time_ns, err) &&

@@ -21,6 +21,8 @@ struct sr_copy_options {
     int compression_level;
     /* May change each event's fields, but not its time. */
     bool (*rewrite)(void *context, struct sr_event *event, struct sr_error *err);
+    /* Asked before each event, if set: whether to sr_writer_sweep. */
+    bool (*wants_sweep)(void *context);
     void *context;
 };
 

@@ -111,11 +111,9 @@ static bool collect_patterns(const struct sr_call *call, const char *option, sr_
 static bool commit(const struct sr_redaction *redaction, struct sr_output *map,
                    struct sr_output *output, struct sr_error *err)
 {
-    if (map->file) {
-        sr_pseudonyms_save(redaction->pseudonyms, map->file);
-        if (!sr_output_commit(map, err))
-            return false;
-    }
+    if (map->file &&
+        !(sr_pseudonyms_save(redaction->pseudonyms, map->file, err) && sr_output_commit(map, err)))
+        return false;
     return sr_output_commit(output, err);
 }
 

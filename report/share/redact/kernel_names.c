@@ -4,26 +4,17 @@
 
 #define WORKER_PREFIX "kworker/"
 
-enum holder {
-    HELD_BY_KERNEL = 1 << 0,
-    HELD_BY_USER = 1 << 1,
-};
-
-struct thread {
-    bool is_kernel;
-    uint32_t name;
-};
-
 struct sr_kernel_names sr_kernel_names_of(const struct sr_dict *dict)
 {
-    return (struct sr_kernel_names){dict, SR_MAP(uint32_t, struct thread),
-                                    SR_MAP(uint64_t, uint32_t)};
+    return (struct sr_kernel_names){dict, SR_MAP(uint32_t, uint32_t), SR_MAP(uint64_t, bool),
+                                    SR_SPARSE_SET};
 }
 
 void sr_kernel_names_free(struct sr_kernel_names *names)
 {
-    sr_map_free(&names->threads);
-    sr_map_free(&names->holders);
+    sr_map_free(&names->kernel_threads);
+    sr_map_free(&names->kernel_names);
+    sr_map_free(&names->user_names.words);
 }
 
 static uint64_t hash_of(const char *name)
@@ -31,43 +22,70 @@ static uint64_t hash_of(const char *name)
     return sr_hash_bytes(name, strlen(name));
 }
 
-static bool note_holder(struct sr_kernel_names *names, const struct thread *thread, bool renamed)
+static bool note_kernel_thread(struct sr_kernel_names *names, uint32_t tid, uint32_t id,
+                               bool renamed)
 {
-    const char *name = sr_dict_string(names->dict, thread->name);
-    uint64_t hash = name ? hash_of(name) : 0;
+    const char *name = sr_dict_string(names->dict, id);
+    uint32_t *latest = sr_map_put(&names->kernel_threads, &tid);
+    bool *only_kernels;
 
+    if (!latest)
+        return false;
+    *latest = id;
     /* Only a description shows the name and the kernel's flag at once. Before a rename, the trace
      * may have missed the tid's reuse; after it, the exec. */
-    if (renamed && thread->is_kernel &&
-        !(name && !strncmp(name, WORKER_PREFIX, strlen(WORKER_PREFIX))))
+    if (!name || (renamed && strncmp(name, WORKER_PREFIX, strlen(WORKER_PREFIX)) != 0))
         return true;
+    only_kernels = sr_map_put(&names->kernel_names, &(uint64_t){hash_of(name)});
+    if (only_kernels)
+        *only_kernels = true;
+    return only_kernels != NULL;
+}
 
-    uint32_t *holders = sr_map_put(&names->holders, &hash);
+static bool note_user_thread(struct sr_kernel_names *names, uint32_t tid, uint32_t id)
+{
+    sr_map_remove(&names->kernel_threads, &tid);
+    return sr_sparse_set_add(&names->user_names, id);
+}
 
-    if (holders)
-        *holders |= thread->is_kernel ? HELD_BY_KERNEL : HELD_BY_USER;
-    return holders != NULL;
+static bool note_event(struct sr_kernel_names *names, const struct sr_event *event)
+{
+    uint32_t tid = event->words[0]; /* Each of these types has it first. */
+    const uint32_t *kernel_name;
+
+    switch (event->type) {
+    case SR_EVENT_FORK:
+    case SR_EVENT_THREAD:
+        return event->thread.flags & SR_THREAD_KERNEL
+                   ? note_kernel_thread(names, tid, event->thread.name, false)
+                   : note_user_thread(names, tid, event->thread.name);
+    case SR_EVENT_RENAME:
+        return sr_map_find(&names->kernel_threads, &tid)
+                   ? note_kernel_thread(names, tid, event->rename.name, true)
+                   : note_user_thread(names, tid, event->rename.name);
+    case SR_EVENT_EXEC:
+        kernel_name = sr_map_find(&names->kernel_threads, &tid);
+        return !kernel_name || note_user_thread(names, tid, *kernel_name);
+    default:
+        return true;
+    }
 }
 
 bool sr_kernel_names_visit(void *context, const struct sr_event *event, struct sr_error *err)
 {
-    struct sr_kernel_names *names = context;
-    bool describes = event->type == SR_EVENT_FORK || event->type == SR_EVENT_THREAD;
-    struct thread *thread;
+    return note_event(context, event) || sr_fail_memory(err);
+}
 
-    if (!describes && event->type != SR_EVENT_RENAME && event->type != SR_EVENT_EXEC)
-        return true;
-    /* Each of these has its tid first. */
-    thread = sr_map_put(&names->threads, &event->words[0]);
-    if (!thread)
-        return sr_fail_memory(err);
-    if (describes)
-        *thread = (struct thread){event->thread.flags & SR_THREAD_KERNEL, event->thread.name};
-    else if (event->type == SR_EVENT_RENAME)
-        thread->name = event->rename.name;
-    else
-        thread->is_kernel = false;
-    return note_holder(names, thread, event->type == SR_EVENT_RENAME) || sr_fail_memory(err);
+void sr_kernel_names_finish(struct sr_kernel_names *names)
+{
+    for (size_t i = 0; i < sr_sparse_set_places(&names->user_names); i++) {
+        const char *name = sr_dict_string(names->dict, sr_sparse_set_at(&names->user_names, i));
+        bool *only_kernels =
+            name ? sr_map_find(&names->kernel_names, &(uint64_t){hash_of(name)}) : NULL;
+
+        if (only_kernels)
+            *only_kernels = false;
+    }
 }
 
 /* An NFS client names a thread after its server's address: "10.1.2.3-manager", cut to 15 bytes. */
@@ -81,8 +99,7 @@ static bool starts_with_address(const char *name)
 
 bool sr_kernel_names_has(const struct sr_kernel_names *names, const char *name)
 {
-    uint64_t hash = hash_of(name);
-    const uint32_t *holders = sr_map_find(&names->holders, &hash);
+    const bool *only_kernels = sr_map_find(&names->kernel_names, &(uint64_t){hash_of(name)});
 
-    return holders && *holders == HELD_BY_KERNEL && !starts_with_address(name);
+    return only_kernels && *only_kernels && !starts_with_address(name);
 }

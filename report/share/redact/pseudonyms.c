@@ -2,7 +2,8 @@
 
 #include "base/array.h"
 #include "base/map.h"
-#include "format/dict.h"
+#include "format/limits.h"
+#include "report/spill/store_map.h"
 #include "report/why/place.h"
 
 #include <inttypes.h>
@@ -17,47 +18,49 @@ static const char *const kind_names[SR_NAME_KINDS] = {
     "host", "thread", "cgroup", "folder", "file", "system", "build", "function", "kernel",
 };
 
-/* A kind, with a name's id or a pseudonym's number. */
+/* A kind, with a pseudonym's number. */
 struct key {
     uint32_t kind, value;
 };
 
+/* In the store, its name follows it. */
 struct entry {
-    uint32_t number;
-    bool used;
+    uint32_t kind, number, bytes, used;
 };
 
+#define TO_AVOID UINT64_MAX
+
+/* A storm of threads can have a million names, so they are in stores. */
 struct sr_pseudonyms {
-    struct sr_dict *names;
-    struct sr_map by_name;   /* Of struct entry. */
-    struct sr_map by_number; /* Of a name's id; 0 for a number to avoid. */
+    struct sr_store entries;
+    /* Both give 1 more than an entry's offset. */
+    struct sr_store_map by_name;   /* By a hash. Of two that collide, the newer takes it. */
+    struct sr_store_map by_number; /* Of those that were loaded; or TO_AVOID. */
     uint32_t last_number[SR_NAME_KINDS];
     size_t used;
+    char name[SR_MAX_STRING_BYTES + 1]; /* Of the entry that was last read. */
 };
 
 struct sr_pseudonyms *sr_pseudonyms_new(void)
 {
-    struct sr_pseudonyms *pseudonyms = calloc(1, sizeof(*pseudonyms));
-
-    if (!pseudonyms)
-        return NULL;
-    pseudonyms->by_name = SR_MAP(struct key, struct entry);
-    pseudonyms->by_number = SR_MAP(struct key, uint32_t);
-    pseudonyms->names = sr_dict_new();
-    if (pseudonyms->names)
-        return pseudonyms;
-    free(pseudonyms);
-    return NULL;
+    return calloc(1, sizeof(struct sr_pseudonyms));
 }
 
 void sr_pseudonyms_free(struct sr_pseudonyms *pseudonyms)
 {
     if (!pseudonyms)
         return;
-    sr_dict_free(pseudonyms->names);
-    sr_map_free(&pseudonyms->by_name);
-    sr_map_free(&pseudonyms->by_number);
+    sr_store_free(&pseudonyms->entries);
+    sr_store_free(&pseudonyms->by_name.slots);
+    sr_store_free(&pseudonyms->by_number.slots);
     free(pseudonyms);
+}
+
+static bool check(const struct sr_pseudonyms *pseudonyms, struct sr_error *err)
+{
+    return sr_store_check(&pseudonyms->entries, err) &&
+           sr_store_check(&pseudonyms->by_name.slots, err) &&
+           sr_store_check(&pseudonyms->by_number.slots, err);
 }
 
 static bool is_digit(int c)
@@ -88,45 +91,68 @@ static size_t parse_pseudonym(const char *text, struct key *key)
     return 0;
 }
 
-static struct entry *entry_of(struct sr_pseudonyms *pseudonyms, struct key *key, const char *name,
-                              size_t bytes)
+static uint64_t number_key(struct key key)
 {
-    key->value = sr_dict_add_string(pseudonyms->names, name, bytes);
-    return key->value ? sr_map_put(&pseudonyms->by_name, key) : NULL;
+    return (uint64_t)key.kind << 32 | key.value;
 }
 
-static bool assign(struct sr_pseudonyms *pseudonyms, struct key name, struct entry *entry,
-                   uint32_t number)
+static uint64_t name_key(uint32_t kind, const char *name, size_t bytes)
 {
-    uint32_t *id = sr_map_put(&pseudonyms->by_number, &(struct key){name.kind, number});
+    return sr_hash_bytes(name, bytes) + kind;
+}
 
-    if (id) {
-        *id = name.value;
-        entry->number = number;
-    }
-    return id != NULL;
+static struct entry read_entry(struct sr_pseudonyms *pseudonyms, uint64_t offset)
+{
+    struct entry entry;
+
+    sr_store_read(&pseudonyms->entries, offset, &entry, sizeof(entry));
+    sr_store_read(&pseudonyms->entries, offset + sizeof(entry), pseudonyms->name, entry.bytes);
+    pseudonyms->name[entry.bytes] = '\0';
+    return entry;
+}
+
+/* If there is none, it gives one without a number, and the offset where that is to go. */
+static struct entry find_entry(struct sr_pseudonyms *pseudonyms, uint32_t kind, const char *name,
+                               size_t bytes, uint64_t *offset)
+{
+    uint64_t found = sr_store_map_get(&pseudonyms->by_name, name_key(kind, name, bytes));
+    struct entry entry = found ? read_entry(pseudonyms, found - 1) : (struct entry){0};
+    bool same = found && entry.kind == kind && entry.bytes == bytes &&
+                memcmp(pseudonyms->name, name, bytes) == 0;
+
+    *offset = same ? found - 1 : pseudonyms->entries.size;
+    return same ? entry : (struct entry){.kind = kind, .bytes = (uint32_t)bytes};
+}
+
+static bool write_entry(struct sr_pseudonyms *pseudonyms, uint64_t offset,
+                        const struct entry *entry, const char *name)
+{
+    return sr_store_write(&pseudonyms->entries, offset, entry, sizeof(*entry)) &&
+           sr_store_write(&pseudonyms->entries, offset + sizeof(*entry), name, entry->bytes) &&
+           sr_store_map_set(&pseudonyms->by_name, name_key(entry->kind, name, entry->bytes),
+                            offset + 1);
 }
 
 bool sr_pseudonyms_get(struct sr_pseudonyms *pseudonyms, enum sr_name_kind kind, const char *name,
                        size_t bytes, struct sr_pseudonym *out)
 {
-    struct key key = {kind, 0};
-    struct entry *entry = entry_of(pseudonyms, &key, name, bytes);
+    uint64_t offset;
+    struct entry entry = find_entry(pseudonyms, kind, name,
+                                    strnlen(name, SR_MIN(bytes, SR_MAX_STRING_BYTES)), &offset);
 
-    if (!entry)
-        return false;
-    while (!entry->number) {
+    while (!entry.number) {
         uint32_t number = ++pseudonyms->last_number[kind];
 
-        if (!sr_map_find(&pseudonyms->by_number, &(struct key){kind, number}) &&
-            !assign(pseudonyms, key, entry, number))
-            return false;
+        if (!sr_store_map_get(&pseudonyms->by_number, number_key((struct key){kind, number})))
+            entry.number = number;
     }
-    pseudonyms->used += !entry->used;
-    entry->used = true;
-    out->number = entry->number;
-    snprintf(out->text, sizeof(out->text), "%s-%" PRIu32, kind_names[kind], entry->number);
-    return true;
+    out->number = entry.number;
+    snprintf(out->text, sizeof(out->text), "%s-%" PRIu32, kind_names[kind], entry.number);
+    if (entry.used)
+        return true;
+    entry.used = true;
+    pseudonyms->used++;
+    return write_entry(pseudonyms, offset, &entry, name) && !pseudonyms->by_number.slots.error.kind;
 }
 
 bool sr_pseudonyms_avoid(struct sr_pseudonyms *pseudonyms, const char *text)
@@ -135,7 +161,8 @@ bool sr_pseudonyms_avoid(struct sr_pseudonyms *pseudonyms, const char *text)
         struct key key;
 
         if ((at == text || !is_letter(at[-1])) && parse_pseudonym(at, &key) &&
-            !sr_map_put(&pseudonyms->by_number, &key))
+            !sr_store_map_get(&pseudonyms->by_number, number_key(key)) &&
+            !sr_store_map_set(&pseudonyms->by_number, number_key(key), TO_AVOID))
             return false;
     }
     return true;
@@ -146,21 +173,22 @@ size_t sr_pseudonyms_used(const struct sr_pseudonyms *pseudonyms)
     return pseudonyms->used;
 }
 
-void sr_pseudonyms_save(const struct sr_pseudonyms *pseudonyms, FILE *map)
+bool sr_pseudonyms_save(struct sr_pseudonyms *pseudonyms, FILE *map, struct sr_error *err)
 {
     fputs(MAP_HEADING, map);
-    for (size_t i = 0; i < pseudonyms->by_name.count; i++) {
-        const struct key *key = sr_map_key_at(&pseudonyms->by_name, i);
-        const struct entry *entry = sr_map_value_at(&pseudonyms->by_name, i);
+    for (uint64_t offset = 0; offset < pseudonyms->entries.size;) {
+        struct entry entry = read_entry(pseudonyms, offset);
 
-        fprintf(map, "%s-%" PRIu32 "\t", kind_names[key->kind], entry->number);
-        for (const char *at = sr_dict_string(pseudonyms->names, key->value); *at; at++) {
+        offset += sizeof(entry) + entry.bytes;
+        fprintf(map, "%s-%" PRIu32 "\t", kind_names[entry.kind], entry.number);
+        for (const char *at = pseudonyms->name; *at; at++) {
             unsigned char byte = (unsigned char)*at;
 
             fprintf(map, byte < ' ' || byte > '~' || byte == '\\' ? "\\x%02x" : "%c", byte);
         }
         fputc('\n', map);
     }
+    return check(pseudonyms, err);
 }
 
 static int hex_value(char c)
@@ -191,17 +219,22 @@ static bool unescape(char *text)
 
 static bool load_line(struct sr_pseudonyms *pseudonyms, char *line, struct sr_error *err)
 {
-    struct key pseudonym, name;
+    struct key pseudonym;
     size_t length = parse_pseudonym(line, &pseudonym);
-    struct entry *entry;
+    const char *name = line + length + 1;
+    struct entry entry;
+    uint64_t offset;
 
     if (!length || line[length] != '\t' || !unescape(line + length + 1))
         return sr_fail(err, SR_BAD_INPUT, "expected a pseudonym, a tab and a name");
-    name.kind = pseudonym.kind;
-    entry = entry_of(pseudonyms, &name, line + length + 1, SR_MAX_STRING_BYTES);
-    if (entry && (entry->number || sr_map_find(&pseudonyms->by_number, &pseudonym)))
+    entry =
+        find_entry(pseudonyms, pseudonym.kind, name, strnlen(name, SR_MAX_STRING_BYTES), &offset);
+    if (entry.number || sr_store_map_get(&pseudonyms->by_number, number_key(pseudonym)))
         return sr_fail(err, SR_BAD_INPUT, "this pseudonym or this name is listed twice");
-    return (entry && assign(pseudonyms, name, entry, pseudonym.value)) || sr_fail_memory(err);
+    entry.number = pseudonym.value;
+    write_entry(pseudonyms, offset, &entry, name);
+    sr_store_map_set(&pseudonyms->by_number, number_key(pseudonym), offset + 1);
+    return check(pseudonyms, err);
 }
 
 bool sr_pseudonyms_load(struct sr_pseudonyms *pseudonyms, FILE *map, struct sr_error *err)
@@ -254,7 +287,7 @@ static bool read_line(FILE *in, line_buffer *line)
     return true;
 }
 
-bool sr_pseudonyms_reveal(const struct sr_pseudonyms *pseudonyms, FILE *in, FILE *out,
+bool sr_pseudonyms_reveal(struct sr_pseudonyms *pseudonyms, FILE *in, FILE *out,
                           void (*put_name)(FILE *file, const char *name), struct sr_error *err)
 {
     line_buffer buffer = {0};
@@ -266,13 +299,14 @@ bool sr_pseudonyms_reveal(const struct sr_pseudonyms *pseudonyms, FILE *in, FILE
         for (size_t at = 0; at < buffer.count;) {
             struct key key;
             size_t length = starts_word(line, at) ? parse_pseudonym(line + at, &key) : 0;
-            const uint32_t *id = length ? sr_map_find(&pseudonyms->by_number, &key) : NULL;
+            uint64_t found = length ? sr_store_map_get(&pseudonyms->by_number, number_key(key)) : 0;
 
-            if (!id) {
+            if (!found || found == TO_AVOID) {
                 fputc(line[at++], out);
                 continue;
             }
-            put_name(out, sr_dict_string(pseudonyms->names, *id));
+            read_entry(pseudonyms, found - 1);
+            put_name(out, pseudonyms->name);
             at += length;
             at += key.kind == SR_NAME_FUNCTION ? sr_place_role_length(line + at) : 0;
         }
@@ -280,5 +314,5 @@ bool sr_pseudonyms_reveal(const struct sr_pseudonyms *pseudonyms, FILE *in, FILE
     sr_array_free(&buffer);
     if (!has_memory)
         return sr_fail_memory(err);
-    return feof(in) || sr_fail_errno(err, "cannot read");
+    return (feof(in) || sr_fail_errno(err, "cannot read")) && check(pseudonyms, err);
 }

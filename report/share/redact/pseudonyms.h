@@ -41,10 +41,11 @@ size_t sr_pseudonyms_used(const struct sr_pseudonyms *pseudonyms);
 
 SR_MUST_CHECK bool sr_pseudonyms_load(struct sr_pseudonyms *pseudonyms, FILE *map,
                                       struct sr_error *err);
-void sr_pseudonyms_save(const struct sr_pseudonyms *pseudonyms, FILE *map);
+SR_MUST_CHECK bool sr_pseudonyms_save(struct sr_pseudonyms *pseudonyms, FILE *map,
+                                      struct sr_error *err);
 
 /* Copies text, with each pseudonym that stands as a word replaced by put_name(out, its name). */
-SR_MUST_CHECK bool sr_pseudonyms_reveal(const struct sr_pseudonyms *pseudonyms, FILE *in, FILE *out,
+SR_MUST_CHECK bool sr_pseudonyms_reveal(struct sr_pseudonyms *pseudonyms, FILE *in, FILE *out,
                                         void (*put_name)(FILE *file, const char *name),
                                         struct sr_error *err);
 

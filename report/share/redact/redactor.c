@@ -11,6 +11,7 @@
 
 /* A BPF program is in the kernel, but the rest of its name is its author's. */
 #define BPF_PREFIX "bpf_prog_"
+#define MOST_THREAD_NAME_MEMOS 8192
 
 /* What the new id of a definition is remembered by. The first values are field kinds. */
 enum {
@@ -27,7 +28,7 @@ struct redactor {
     const struct sr_dict *from;
     struct sr_dict *to;
     struct sr_kernel_names kernel_names;
-    struct sr_map memos;
+    struct sr_map memos, thread_name_memos; /* The second are forgotten when they are many. */
     SR_ARRAY(char) text;
     bool has_damage;
     /* An id may be another recording's, so a name's use says nothing of whose it is. */
@@ -269,16 +270,44 @@ static uint32_t translate_anew(struct redactor *redactor, uint32_t use, uint32_t
 static uint32_t translate(struct redactor *redactor, uint32_t use, uint32_t id)
 {
     const struct memo_key key = {use, id};
-    uint32_t *memo = id ? sr_map_find(&redactor->memos, &key) : &id;
+    struct sr_map *memos =
+        use == SR_FIELD_THREAD_NAME ? &redactor->thread_name_memos : &redactor->memos;
+    uint32_t *memo = id ? sr_map_find(memos, &key) : &id;
     uint32_t translated;
 
     if (memo)
         return *memo;
     translated = translate_anew(redactor, use, id);
-    memo = sr_map_put(&redactor->memos, &key);
+    memo = sr_map_put(memos, &key);
     if (checked(redactor, memo != NULL))
         *memo = translated;
     return translated;
+}
+
+static enum sr_definition_kind kind_for(uint32_t use)
+{
+    if (use == AS_MODULE)
+        return SR_DEFINE_MODULE;
+    if (use == AS_FRAME)
+        return SR_DEFINE_FRAME;
+    return use == SR_FIELD_STACK ? SR_DEFINE_STACK : SR_DEFINE_STRING;
+}
+
+static bool forget_thread_names(void *context)
+{
+    struct redactor *redactor = context;
+
+    if (redactor->thread_name_memos.count <
+        SR_MAX(MOST_THREAD_NAME_MEMOS, redactor->memos.count / 4))
+        return false;
+    sr_map_clear(&redactor->thread_name_memos);
+    for (size_t i = 0; i < redactor->memos.count; i++) {
+        const struct memo_key *key = sr_map_key_at(&redactor->memos, i);
+
+        sr_dict_keep(redactor->to, kind_for(key->use),
+                     *(const uint32_t *)sr_map_value_at(&redactor->memos, i));
+    }
+    return true;
 }
 
 static uint64_t known_flags(const struct sr_field *field)
@@ -355,14 +384,9 @@ static void redact_header(struct redactor *redactor, const struct sr_header *hea
     sr_header_set(copy, "redacted", "yes");
 }
 
-static void avoid_existing_names(struct redactor *redactor)
+static bool avoid_name(void *pseudonyms, const char *text)
 {
-    for (size_t i = 0; i < sr_dict_count(redactor->from, SR_DEFINE_STRING); i++) {
-        uint32_t id = sr_dict_id_at(redactor->from, SR_DEFINE_STRING, i);
-
-        checked(redactor, sr_pseudonyms_avoid(redactor->options->pseudonyms,
-                                              sr_dict_string(redactor->from, id)));
-    }
+    return sr_pseudonyms_avoid(pseudonyms, text);
 }
 
 static bool note_event(void *context, const struct sr_event *event, struct sr_error *err)
@@ -382,6 +406,7 @@ static bool survey(struct redactor *redactor, struct sr_reader *reader, struct s
 
     if (!sr_copy_survey(reader, 0, INT64_MAX, note_event, redactor, err))
         return false;
+    sr_kernel_names_finish(&redactor->kernel_names);
     redactor->has_damage |= status->damage_count > damage_outside_rounds;
     redactor->distrusts = redactor->has_damage && !status->recording_id;
     return true;
@@ -396,6 +421,7 @@ bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction, struct 
         .to = sr_dict_new(),
         .kernel_names = sr_kernel_names_of(sr_reader_dict(reader)),
         .memos = SR_MAP(struct memo_key, uint32_t),
+        .thread_name_memos = SR_MAP(struct memo_key, uint32_t),
     };
     struct sr_header header = {0};
     const struct sr_copy_options copying = {
@@ -405,13 +431,15 @@ bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction, struct 
         .dict = redactor.to,
         .compression_level = SR_SHARING_COMPRESSION,
         .rewrite = redact_event,
+        .wants_sweep = forget_thread_names,
         .context = &redactor,
     };
     bool ok = (redactor.to || sr_fail_memory(err)) && survey(&redactor, reader, err);
 
     if (ok) {
         redaction->distrusted = redactor.distrusts;
-        avoid_existing_names(&redactor);
+        checked(&redactor,
+                sr_dict_visit_file_strings(redactor.from, avoid_name, redaction->pseudonyms));
         redact_header(&redactor, sr_reader_header(reader), &header);
         ok = (!redactor.out_of_memory || sr_fail_memory(err)) &&
              sr_copy_trace(reader, &copying, NULL, err);
@@ -419,6 +447,7 @@ bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction, struct 
     sr_dict_free(redactor.to);
     sr_kernel_names_free(&redactor.kernel_names);
     sr_map_free(&redactor.memos);
+    sr_map_free(&redactor.thread_name_memos);
     sr_array_free(&redactor.text);
     return ok;
 }
