@@ -2,36 +2,9 @@
 #include "format/schema.h"
 #include "report/print/frames.h"
 #include "report/replay/frames.h"
-#include "report/replay/select.h"
 #include "report/share/html/data.h"
 
 #define MOST_CASES_ROWS 300
-#define MOST_THREADS 20000
-
-static int64_t lifetime_of(const struct sr_page_thread *thread)
-{
-    int64_t ns = 0;
-
-    for (int state = 0; state < SR_STATES; state++)
-        ns += thread->state_ns[state];
-    return ns;
-}
-
-/* The order of the timeline's rows, and of the claim to one: by time spent wanting a CPU or
- * blocked, but first those that a finding or the call names. */
-static int64_t interest_in_thread(const void *context, size_t index)
-{
-    const struct sr_page *page = context;
-    const struct sr_thread *thread = sr_replay_thread_at(page->replay, index);
-    const struct sr_page_thread *data = thread->data;
-    const struct sr_filter *filter = &page->input->call->filter;
-    int64_t ns = lifetime_of(data) - data->state_ns[SR_SLEEPING] - data->state_ns[SR_UNKNOWN];
-    bool named = data->has_track && page->timeline.tracks.items[data->track].focuses;
-
-    if (sr_filter_picks_threads(filter) && sr_filter_has_thread(filter, page->replay, thread))
-        named = true;
-    return ns + (named ? SR_MAX_TIME_NS : 0);
-}
 
 static void write_delays(struct sr_page_data *data, const struct sr_page_thread *thread)
 {
@@ -57,10 +30,12 @@ static void write_delays(struct sr_page_data *data, const struct sr_page_thread 
     sr_json_end(json);
 }
 
-static void write_thread(struct sr_page_data *data, const struct sr_thread *thread)
+static void write_thread(struct sr_page_data *data, const struct sr_page_row *row)
 {
     const struct sr_input *input = data->page->input;
-    const struct sr_page_thread *own = thread->data;
+    const struct sr_thread_record *thread = &row->thread;
+    const struct sr_page_thread *own = &row->figures;
+    const char *name = sr_dict_string(input->dict, thread->name);
     struct sr_json *json = &data->json;
 
     sr_json_array(json, NULL);
@@ -68,9 +43,8 @@ static void write_thread(struct sr_page_data *data, const struct sr_thread *thre
     sr_json_uint(json, NULL, own->track);
     sr_json_uint(json, NULL, thread->tid);
     sr_json_int_if(json, NULL, thread->tgid != SR_NO_TID, thread->tgid);
-    sr_data_text(data, NULL, sr_replay_thread_name(data->page->replay, thread));
-    sr_data_text(data, NULL,
-                 thread->cgroup ? sr_dict_string(input->dict, thread->cgroup->path) : NULL);
+    sr_data_text(data, NULL, name ? name : "");
+    sr_data_text(data, NULL, sr_dict_string(input->dict, thread->cgroup));
     sr_data_instant(data, NULL, SR_MAX(thread->start_ns, input->from_ns));
     for (int state = 0; state < SR_STATES; state++)
         sr_json_int(json, NULL, own->state_ns[state]);
@@ -83,32 +57,25 @@ static void write_thread(struct sr_page_data *data, const struct sr_thread *thre
 
 static bool write_threads(struct sr_page_data *data)
 {
-    const struct sr_page *page = data->page;
-    size_t count = sr_replay_thread_count(page->replay), listed = 0, unlisted = 0;
-    size_t *order = sr_rank(page, count, interest_in_thread);
+    struct sr_page *page = data->page;
     uint64_t limit = sr_data_size(data) + page->most_bytes / 5;
+    size_t listed = 0;
 
-    if (!order)
+    if (!sr_page_keep_rows(page, SIZE_MAX))
         return false;
     sr_data_table(data, "threads",
                   "index track tid tgid name cgroup start_ns running_ns runnable_ns throttled_ns "
                   "sleeping_ns blocked_ns unknown_ns voluntary_switches involuntary_switches "
                   "migrations count total_ns p50_ns p99_ns max_ns max_start_ns max_end_ns bins");
-    for (size_t i = 0; i < count; i++) {
-        const struct sr_thread *thread = sr_replay_thread_at(page->replay, order[i]);
-        struct sr_page_thread *own = thread->data;
-
-        if (!lifetime_of(own))
-            continue;
-        own->listed = listed < MOST_THREADS && sr_data_size(data) < limit;
-        listed += own->listed;
-        unlisted += !own->listed;
-        if (own->listed)
-            write_thread(data, thread);
+    for (; listed < page->rows.count && sr_data_size(data) < limit; listed++) {
+        write_thread(data, &page->rows.items[listed]);
+        if (!sr_thread_set_add(&page->listed, page->rows.items[listed].thread.index))
+            return false;
     }
     sr_json_end(&data->json);
-    sr_json_uint(&data->json, "unlisted_threads", unlisted);
-    free(order);
+    if (!sr_page_keep_rows(page, listed))
+        return false;
+    sr_json_uint(&data->json, "unlisted_threads", page->unlisted_threads);
     return true;
 }
 
@@ -146,7 +113,7 @@ static void write_cases(struct sr_page_data *data, const struct sr_cases *cases)
     sr_json_int(json, NULL, cases->max_ns);
     sr_data_instant(data, NULL, cases->start_ns);
     sr_data_instant(data, NULL, cases->end_ns);
-    sr_json_int(json, NULL, cases->thread ? (int64_t)cases->thread->index : -1);
+    sr_json_int(json, NULL, (int64_t)cases->thread - 1);
     sr_json_int(json, NULL, cases->cpu == SR_NO_CPU ? -1 : (int64_t)cases->cpu);
 }
 

@@ -121,12 +121,6 @@ static void fit_tracks(struct sr_page_data *data)
     uint64_t used = sr_data_size(data) + SPARE_BYTES;
     size_t measured_spans;
 
-    for (size_t i = 0; i < sr_replay_thread_count(page->replay); i++) {
-        const struct sr_page_thread *thread = sr_replay_thread_at(page->replay, i)->data;
-
-        if (thread->has_track && !thread->listed)
-            sr_timeline_clear_track(&page->timeline, thread->track);
-    }
     while (used + size_of_tracks(data) > page->most_bytes) {
         measured_spans = page->timeline.spans;
         while (page->timeline.spans >= measured_spans - measured_spans / 32) {

@@ -194,9 +194,8 @@ static bool fold_wait(void *context, const void *record, struct sr_error *err)
     const struct sr_page *page = folding->data->page;
     uint64_t most_rows = page->most_bytes / 12 / WAIT_ROW_BYTES;
     struct sr_wait_key key = wait->key;
-    const struct sr_page_thread *thread = sr_replay_thread_at(page->replay, key.thread)->data;
 
-    if (!thread->listed)
+    if (!sr_thread_set_has(&page->listed, key.thread))
         key.thread = UINT32_MAX;
     if (!sr_map_find(&folding->data->places, &key.place) ||
         (folding->rows.count >= most_rows && !sr_map_find(&folding->rows, &key)))

@@ -22,19 +22,28 @@ static uint32_t cpu_number(uint32_t cpu)
     return cpu == SR_NO_CPU ? 0 : cpu + 1;
 }
 
-static uint32_t focuses_of(const struct sr_page *page, uint32_t tid)
+static bool involve(struct sr_page *page, uint32_t tid, size_t focus)
 {
-    uint32_t focuses = 0;
+    uint32_t *focuses = sr_map_put(&page->focuses, &tid);
 
-    for (size_t i = 0; i < page->timeline.focus_count; i++) {
+    if (focuses)
+        *focuses |= 1U << focus;
+    return focuses != NULL;
+}
+
+static bool list_involved_threads(struct sr_page *page)
+{
+    bool ok = true;
+
+    page->focuses = SR_MAP(uint32_t, uint32_t);
+    for (size_t i = 0; ok && i < page->timeline.focus_count; i++) {
         const struct sr_explanation *why = &page->findings.list.items[i].explanation;
-        bool involved = page->findings.list.items[i].tid == tid;
 
-        for (size_t step = 0; !involved && step < why->steps.count; step++)
-            involved = why->steps.items[step].tid == tid;
-        focuses |= (uint32_t)involved << i;
+        ok = involve(page, page->findings.list.items[i].tid, i);
+        for (size_t step = 0; ok && step < why->steps.count; step++)
+            ok = involve(page, why->steps.items[step].tid, i);
     }
-    return focuses;
+    return ok;
 }
 
 /* Threads and their stacks take up to two fifths of the page. */
@@ -49,14 +58,25 @@ static void leave_room_for_threads(struct sr_page *page, uint64_t count)
 static struct sr_page_thread *tracked_thread(struct sr_page *page, const struct sr_thread *thread)
 {
     struct sr_page_thread *data = thread->data;
+    const uint32_t *known;
+    uint32_t focuses;
 
-    if (!data->has_track) {
-        leave_room_for_threads(page, sr_replay_thread_count(page->replay));
+    if (data->has_track)
+        return data;
+    known = sr_map_find(&page->focuses, &thread->tid);
+    focuses = known ? *known : 0;
+    leave_room_for_threads(page, page->rows.count + sr_replay_thread_count(page->replay));
+    if (page->spare_tracks.count) {
+        data->track = page->spare_tracks.items[--page->spare_tracks.count];
+        page->timeline.tracks.items[data->track] =
+            (struct sr_track){.kind_count = SR_STATES, .focuses = focuses};
+    } else {
         data->track = page->timeline.tracks.count;
-        data->has_track =
-            sr_timeline_add_track(&page->timeline, SR_STATES, focuses_of(page, thread->tid));
+        if (!sr_timeline_add_track(&page->timeline, SR_STATES, focuses))
+            return NULL;
     }
-    return data->has_track ? data : NULL;
+    data->has_track = true;
+    return data;
 }
 
 static struct sr_page_cpu *tracked_cpu(struct sr_page *page, const struct sr_cpu *cpu)
@@ -169,9 +189,13 @@ static bool on_delay(void *context, const struct sr_delay *delay)
 {
     struct sr_page *page = context;
     struct sr_page_thread *thread = delay->thread->data;
-    const struct sr_cases one = {
-        1,         delay->delay_ns, delay->delay_ns, delay->start_ns, delay->end_ns, delay->thread,
-        delay->cpu};
+    const struct sr_cases one = {1,
+                                 delay->delay_ns,
+                                 delay->delay_ns,
+                                 delay->start_ns,
+                                 delay->end_ns,
+                                 thread_number(delay->thread),
+                                 delay->cpu};
     struct sr_heat_key key = {0};
 
     if (!delay->finished || delay->found || !sr_input_covers(page->input, delay->start_ns))
@@ -240,8 +264,13 @@ static bool on_work(void *context, const struct sr_work_run *run)
 {
     struct sr_page *page = context;
     const struct sr_cases_key key = {run->work.work_class, work_name(page, &run->work)};
-    const struct sr_cases one = {1,           run->self_ns, run->self_ns, run->work.start_ns,
-                                 run->end_ns, run->thread,  run->work.cpu};
+    const struct sr_cases one = {1,
+                                 run->self_ns,
+                                 run->self_ns,
+                                 run->work.start_ns,
+                                 run->end_ns,
+                                 thread_number(run->thread),
+                                 run->work.cpu};
 
     if (!key.id || (key.group != SR_WORK_ITEM && !draw_interrupt(page, run, key.id)))
         return false;
@@ -253,7 +282,8 @@ static bool on_lock(void *context, const struct sr_lock_wait *wait)
     struct sr_page *page = context;
     const struct sr_cases_key key = {wait->flags, wait->kernel_stack};
     int64_t ns = wait->end_ns - wait->start_ns;
-    const struct sr_cases one = {1, ns, ns, wait->start_ns, wait->end_ns, wait->thread, wait->cpu};
+    const struct sr_cases one = {
+        1, ns, ns, wait->start_ns, wait->end_ns, thread_number(wait->thread), wait->cpu};
 
     return !wait->finished || !sr_input_covers(page->input, wait->start_ns) ||
            add_case(&page->locks, &key, &one);
@@ -329,6 +359,7 @@ bool sr_page_gather(struct sr_page *page, struct sr_error *err)
         .context = page,
         .thread_data_bytes = sizeof(struct sr_page_thread),
         .cpu_data_bytes = sizeof(struct sr_page_cpu),
+        .releases_threads = true,
         .interval = on_interval,
         .delay = on_delay,
         .cpu_interval = on_cpu_interval,
@@ -338,6 +369,7 @@ bool sr_page_gather(struct sr_page *page, struct sr_error *err)
         .lock = on_lock,
         .loss = on_loss,
         .event = on_event,
+        .gone = sr_page_on_gone,
     };
 
     page->timeline.window = window;
@@ -354,7 +386,7 @@ bool sr_page_gather(struct sr_page *page, struct sr_error *err)
         return false;
     page->names.dict = sr_dict_new();
     page->replay = sr_replay_new(page->input->reader, &observer);
-    if (!page->names.dict || !page->replay)
+    if (!page->names.dict || !page->replay || !list_involved_threads(page))
         return sr_fail_memory(err);
     /* As the tables do, since later events can change what the window held. */
     if (sr_replay_run(page->replay, SR_WHOLE_TRACE, err))

@@ -46,11 +46,12 @@ void sr_cases_merge(struct sr_cases *into, const struct sr_cases *from)
 
 void sr_page_free(struct sr_page *page)
 {
-    for (size_t i = 0; page->replay && i < sr_replay_thread_count(page->replay); i++) {
-        struct sr_page_thread *thread = sr_replay_thread_at(page->replay, i)->data;
-
-        sr_histogram_free(&thread->delays);
-    }
+    for (size_t i = 0; i < page->rows.count; i++)
+        sr_histogram_free(&page->rows.items[i].figures.delays);
+    sr_array_free(&page->rows);
+    sr_array_free(&page->spare_tracks);
+    sr_array_free(&page->listed);
+    sr_map_free(&page->focuses);
     sr_findings_free(&page->findings);
     sr_replay_free(page->replay);
     sr_timeline_free(&page->timeline);

@@ -4,6 +4,8 @@
 
 #include "base/map.h"
 #include "report/replay/histogram.h"
+#include "report/replay/select.h"
+#include "report/replay/thread_log.h"
 #include "report/share/html/track.h"
 #include "report/spill/totals.h"
 #include "report/why/findings.h"
@@ -27,17 +29,24 @@ struct sr_cases {
     uint64_t count;
     int64_t total_ns, max_ns;
     int64_t start_ns, end_ns;
-    const struct sr_thread *thread; /* May be NULL. */
+    uint32_t thread; /* One more than its index; 0 for none. */
     uint32_t cpu;
 };
 
 struct sr_page_thread {
-    bool has_track, listed;
+    bool has_track;
     size_t track;
     int64_t state_ns[SR_STATES];
     uint64_t voluntary, involuntary, migrations;
     struct sr_histogram delays;
     struct sr_cases worst_delay;
+};
+
+/* A thread that is gone. */
+struct sr_page_row {
+    struct sr_thread_record thread;
+    struct sr_page_thread figures;
+    int64_t interest;
 };
 
 struct sr_page_cpu {
@@ -79,6 +88,11 @@ struct sr_page {
 
     struct sr_replay *replay;
     struct sr_timeline timeline; /* It has a focus for each finding shown. */
+    struct sr_map focuses;       /* By tid: a bit for each focus whose own thread it is. */
+    SR_ARRAY(struct sr_page_row) rows;
+    SR_ARRAY(size_t) spare_tracks; /* Of threads that have no row. */
+    uint64_t unlisted_threads;
+    sr_thread_set listed;
     struct sr_page_names names;
     uint64_t events;
     int64_t column_ns;
@@ -98,6 +112,11 @@ SR_MUST_CHECK bool sr_page_write_data(struct sr_page *page, FILE *file, struct s
 /* One more than the name's index; 0 if memory ran out. A long name is cut. */
 uint32_t sr_page_add_name(struct sr_page *page, const char *text);
 const char *sr_page_name_at(const struct sr_page *page, size_t index);
+
+/* threads.c. Both return false if memory ran out. The first is the observer's `gone`. */
+bool sr_page_on_gone(void *context, const struct sr_thread *thread);
+/* Sorts the rows, the most active first, and gives up any past `count`. */
+SR_MUST_CHECK bool sr_page_keep_rows(struct sr_page *page, size_t count);
 
 void sr_cases_merge(struct sr_cases *into, const struct sr_cases *from);
 
