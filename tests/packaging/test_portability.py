@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 
 from guest.cross import TRIPLETS, build_variant, cross_build, foreign_root
-from guest.packages import cached, open_archive, require
+from guest.packages import cached, conda_prefix, open_archive, require
 from support.commands import CALLS
 from support.programs import BUILD, REP, SOURCE, rep, run
 
 pytestmark = pytest.mark.slow
 
+MACH_O_MAGIC = b"\xcf\xfa\xed\xfe"
 MINGW = "x86_64-w64-mingw32"
 # Debian builds zlib and zstd for glibc only. musl lacks three names that they use,
 # in code that rep never calls.
@@ -28,13 +29,17 @@ def with_clang():
     return [build_variant("clang", ["--disable-rec", "--enable-werror", "CC=clang"]) / "rep"]
 
 
+def copy_library_headers(folder):
+    folder.mkdir(exist_ok=True)
+    for header in ("zstd.h", "zstd_errors.h", "zlib.h", "zconf.h"):
+        shutil.copy2(Path("/usr/include", header), folder)
+
+
 def with_musl():
     """musl-gcc sees no Linux header and none of the system's libraries."""
     compiler = require("musl-gcc", "musl-tools")
     libraries = BUILD / "musl-libraries"
-    libraries.mkdir(exist_ok=True)
-    for header in ("zstd.h", "zstd_errors.h", "zlib.h", "zconf.h"):
-        shutil.copy2(Path("/usr/include", header), libraries)
+    copy_library_headers(libraries)
     run(compiler, "-c", "-xc", "-", "-o", libraries / "glibc.o", input=GLIBC_NAMES)
     zstd, zlib = (run("gcc", f"-print-file-name=lib{n}.a").stdout.strip() for n in ("zstd", "z"))
     arguments = [
@@ -121,3 +126,19 @@ def test_files_are_unwrapped_replaced_and_spared_on_windows(tmp_path):
     assert rep("dump", copy).stdout == rep("dump", sample).stdout
     assert sorted(tmp_path.iterdir()) == [wrapped, copy, spools]
     assert [file for file in spools.iterdir() if not file.name.startswith("wine-")] == []
+
+
+def test_rep_builds_for_macos():
+    """Against that system's headers, which Zig ships. Its libraries' symbols stay undefined."""
+    headers = conda_prefix("zig") / "lib/zig/libc/include/any-macos-any"
+    compiler = f"{require('clang', 'clang')} --target=arm64-apple-macos11"
+    require("ld.lld", "lld")
+    libraries = BUILD / "macos-libraries"
+    copy_library_headers(libraries)
+    arguments = [
+        *("--host=aarch64-apple-darwin", "--enable-werror", "PKG_CONFIG=false"),
+        *(f"CC={compiler} -nostdlibinc -isystem {headers}", "CFLAGS=-O0"),
+        *(f"ZSTD_CFLAGS=-I{libraries}", "ZSTD_LIBS= ", "ZLIB_CFLAGS= ", "ZLIB_LIBS= "),
+        f"LDFLAGS=-nostdlib -fuse-ld=lld -Wl,-undefined,dynamic_lookup",
+    ]
+    assert (build_variant("macos", arguments) / "rep").read_bytes()[:4] == MACH_O_MAGIC
