@@ -2,6 +2,7 @@
 #ifndef SR_BPF_DESCRIBE_H
 #define SR_BPF_DESCRIBE_H
 
+#include "bpf/account.bpf.h"
 #include "bpf/focus.bpf.h"
 
 #define DESCRIBED_SETS 16384
@@ -140,6 +141,7 @@ __noinline int fill_description(uint32_t scratch, uint64_t address)
         out->tgid == out->head.subject ? BPF_CORE_READ(task, real_parent, pid) : out->tgid;
     out->priority = BPF_CORE_READ(task, prio);
     out->policy = BPF_CORE_READ(task, policy);
+    out->account = account_of(address);
     __builtin_memset(out->name, 0, sizeof(out->name));
     bpf_core_read_str(out->name, sizeof(out->name), &task->comm);
     bpf_core_read(out->data, affinity_bytes, &task->cpus_mask);

@@ -158,6 +158,14 @@ struct files_struct {
     spinlock_t file_lock;
 };
 
+typedef struct {
+    uint32_t val;
+} kuid_t;
+
+struct cred {
+    kuid_t uid;
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state; /* From 5.14. */
@@ -180,6 +188,7 @@ struct task_struct {
     struct pid *thread_pid;
     unsigned long nvcsw, nivcsw;
     uint64_t start_time;
+    const struct cred *real_cred;
     char comm[16];
     struct files_struct *files;
     struct sighand_struct *sighand;

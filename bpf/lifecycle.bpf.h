@@ -6,6 +6,8 @@
 #include "bpf/triggers.bpf.h"
 
 #define SWAP_SLOTS 64
+#define RENAME_COST_US 1000
+#define RENAME_BURST 100
 
 /* The exchanges of tids that have been reported, by old tid. */
 volatile uint32_t swapped_tids[SWAP_SLOTS] = {};
@@ -86,6 +88,20 @@ int BPF_PROG(on_free, struct task_struct *task)
     return end_hook(&hook);
 }
 
+/* A thread can rename itself a million times a second, and so fill the ring that others need. */
+static __always_inline bool is_renamed_too_often(struct sr_cpu_slot *slot, uint32_t tid)
+{
+    uint32_t now_us = bpf_ktime_get_ns() / 1000, ahead_us = slot->renamed_until_us - now_us;
+
+    if (slot->renamed_tid != tid || ahead_us > (RENAME_BURST + 1) * RENAME_COST_US)
+        ahead_us = 0;
+    if (ahead_us >= RENAME_BURST * RENAME_COST_US)
+        return true;
+    slot->renamed_tid = tid;
+    slot->renamed_until_us = now_us + ahead_us + RENAME_COST_US;
+    return false;
+}
+
 SEC("tp_btf/task_rename")
 int BPF_PROG(on_rename, struct task_struct *task, const char *name)
 {
@@ -95,11 +111,19 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
     if (!begin_hook(&hook))
         return 0;
     notice_tid_swap(&hook, task);
+    if (is_renamed_too_often(hook.slot, task->pid)) {
+        /* Its next switch tells the name that it has then. */
+        forget_description(task->pid);
+        count_loss(&hook, SR_RAW_NAME_LIMIT, SR_RAW_CLASS_NONE);
+        return end_hook(&hook);
+    }
     rename = reserve_event(&hook, SR_RAW_CLASS_SCHED, SR_EVENT_RENAME, sizeof(*rename));
     if (rename) {
         stamp(&hook, &rename->head, SR_EVENT_RENAME, task->pid, 0);
         __builtin_memset(rename->name, 0, sizeof(rename->name));
         bpf_probe_read_kernel_str(rename->name, sizeof(rename->name), name);
+        rename->account = account_of(address_of(task));
+        rename->padding = 0;
         submit(rename);
     }
     return end_hook(&hook);

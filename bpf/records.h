@@ -3,6 +3,7 @@
 #ifndef SR_BPF_RECORDS_H
 #define SR_BPF_RECORDS_H
 
+#include "bpf/account.h"
 #include "format/event.h"
 
 #define SR_COMM_BYTES 16
@@ -60,7 +61,7 @@ enum sr_raw_class {
     SR_RAW_CLASS_LOCK,
     SR_RAW_CLASS_WAKEUP,
     SR_RAW_CLASS_SAMPLE,
-    SR_RAW_CLASS_NONE, /* No event was lost, but a thread may escape a trigger or the focus. */
+    SR_RAW_CLASS_NONE, /* No event was lost, but a name was, or a place in a map. */
     SR_RAW_CLASSES
 };
 
@@ -68,6 +69,7 @@ enum sr_raw_cause {
     SR_RAW_RING_FULL,
     SR_RAW_SHED,
     SR_RAW_MAP_FULL,
+    SR_RAW_NAME_LIMIT,
     SR_RAW_CAUSES
 };
 
@@ -140,7 +142,8 @@ struct sr_cpu_slot {
      * hotplug. The lowest bit is SR_CAME_ONLINE. */
     uint64_t change_count;
     uint64_t changes[SR_CPU_CHANGES];
-    uint64_t padding[1];
+    /* The thread that was last renamed here, and until when that has used up its allowance. */
+    uint32_t renamed_tid, renamed_until_us;
     struct sr_stage stage;
     uint64_t irq_keys[SR_IRQ_SLOTS];
     struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];
@@ -191,6 +194,7 @@ struct sr_raw_pair {
 struct sr_raw_rename {
     struct sr_raw_head head;
     char name[SR_COMM_BYTES];
+    uint32_t account, padding;
 };
 
 /* An interrupt's subject is its number. The flags of a handler's entry are a slot in that ring's
@@ -268,6 +272,7 @@ struct sr_raw_description {
     uint32_t tgid, parent_tid;
     int32_t priority;
     uint32_t policy;
+    uint32_t account, padding;
     char name[SR_COMM_BYTES];
     /* The affinity mask, then the cgroup's levels from the leaf up, without the root. */
     uint8_t data[];

@@ -165,6 +165,8 @@ int stack_sleepers(struct bpf_iter__task *ctx)
         want_late_stack(sleeper.tid);
         return 0;
     }
+    sleeper.account = account_of(address_of(task));
+    sleeper.padding = 0;
     sleeper.process = process_of(task);
     sleeper.local_tid = local_id_of(task);
     sleeper.local_tgid = local_id_of(task->group_leader);

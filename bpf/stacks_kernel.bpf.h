@@ -186,6 +186,7 @@ static __always_inline bool send_chain(struct stack_scratch *scratch,
     if (count > SR_WINDOW_WORDS || !ring_is_below(is_awaited ? 8 : 4))
         return false;
     scratch->kernel.word_count = count;
+    scratch->kernel.head.account = account_of(bpf_get_current_task());
     return !bpf_ringbuf_output(&stack_ring, &scratch->kernel,
                                __builtin_offsetof(struct sr_kernel_question, words) + count * 8,
                                wake_flags(tables, is_awaited));

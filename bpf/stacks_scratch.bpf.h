@@ -8,12 +8,13 @@
 #ifndef SR_BPF_STACKS_SCRATCH_H
 #define SR_BPF_STACKS_SCRATCH_H
 
+#include "bpf/account.bpf.h"
 #include "bpf/kernel.bpf.h"
 #include "bpf/stacks_tables.h"
 #include "format/event.h"
 
 /* Each question uses up some of its scratch space's time, which refills as the clock runs. */
-#define STACK_BURST_NS 400000000
+#define STACK_BURST_NS 800000000
 #define STACK_KERNEL_COST_NS 20000
 #define STACK_USER_COST_NS 40000
 #define STACK_PAGE_COST_NS 2000
@@ -215,9 +216,14 @@ static __always_inline uint32_t issue_ticket(struct stack_scratch *scratch, uint
     return SR_REF_TICKET | number;
 }
 
+static __always_inline uint64_t time_until(uint64_t then_ns, uint64_t now_ns)
+{
+    return then_ns > now_ns ? then_ns - now_ns : 0;
+}
+
 static __always_inline uint64_t budget_used_ns(const struct stack_scratch *scratch, uint64_t now_ns)
 {
-    return scratch->spent_until_ns > now_ns ? scratch->spent_until_ns - now_ns : 0;
+    return time_until(scratch->spent_until_ns, now_ns);
 }
 
 static __always_inline bool spend_budget(struct stack_scratch *scratch, uint64_t now_ns,

@@ -4,6 +4,7 @@
 #ifndef SR_BPF_STACKS_TABLES_H
 #define SR_BPF_STACKS_TABLES_H
 
+#include "bpf/account.h"
 #include "bpf/stacks_records.h"
 
 /* Indexes into the kernel's pt_regs, taken as words. */
@@ -74,6 +75,7 @@ struct sr_question {
     uint32_t expected; /* With --verify-stacks, the reference that the tables gave. */
     uint16_t kind, site;
     uint32_t tid;
+    uint32_t account, padding;
 };
 
 /* Cut short after `word_count` words. */
@@ -144,6 +146,7 @@ struct sr_sleeper {
     uint64_t switches;
     uint32_t tid, tgid;
     uint32_t local_tid, local_tgid;
+    uint32_t account, padding;
     uint64_t process;
     uint64_t registers[SR_REGISTERS];
 };
@@ -152,6 +155,12 @@ enum sr_answerer_state {
     SR_ANSWERER_AWAKE,
     SR_ANSWERER_NAPPING, /* It will look by itself, so only a filling ring wakes it. */
     SR_ANSWERER_ASLEEP,
+};
+
+/* Keeps one process from crowding out the others' new user stacks. */
+struct sr_copy_limit {
+    uint64_t spent_until_ns;  /* As in a scratch space, but for all CPUs. */
+    uint64_t paused_until_ns; /* Set by rec, when it has no room for the process's stacks. */
 };
 
 struct sr_stack_tables {
@@ -165,6 +174,7 @@ struct sr_stack_tables {
     struct sr_memo chains[SR_CHAIN_COUNT];  /* Two ways: kernel chains that rec has answered. */
     struct sr_memo recent[SR_RECENT_COUNT]; /* Written by hooks: questions asked of late. */
     uint32_t tags[SR_PATH_MAX_BUCKETS][SR_PATH_WAYS]; /* Of the keys of the paths. */
+    struct sr_copy_limit limits[SR_ACCOUNT_PROCESSES];
 };
 
 struct sr_stack_counts {

@@ -12,6 +12,7 @@
 #define MAX_STACK_BYTES (1ULL << 26)
 #define MAX_PID_LEVEL 8
 #define HOT_KEY_MS 10
+#define PROCESS_SHARES 16 /* A process is heavy once it asks for more than one of these. */
 
 /* A task's id in rec's pid namespace, or 0. */
 static __always_inline uint32_t local_id_of(struct task_struct *task)
@@ -270,6 +271,7 @@ __noinline uint32_t stack_describe_user(uint32_t slot, uint64_t key, uint32_t ex
                                           .kind = SR_QUESTION_USER,
                                           .site = scratch->site,
                                           .tid = (uint32_t)bpf_get_current_pid_tgid()};
+    question->head.account = account_of((uint64_t)task);
     bpf_probe_read_kernel(question->registers, sizeof(question->registers), scratch->kernel.words);
     code_end = BPF_CORE_READ(mm, end_code);
     question->code_start = BPF_CORE_READ(mm, start_code);
@@ -279,20 +281,41 @@ __noinline uint32_t stack_describe_user(uint32_t slot, uint64_t key, uint32_t ex
     return code_end != 0;
 }
 
-/* Once half of the budget is gone, the rest is for keys that have not just had a copy. */
+static __always_inline struct sr_copy_limit *limit_of(const struct stack_scratch *scratch,
+                                                      struct sr_stack_tables *tables)
+{
+    return &tables->limits[SR_ACCOUNT_PROCESS(scratch->user.head.account)];
+}
+
+/* Whether the budget or the ring is so many eighths used. */
+static __always_inline bool is_short_of_room(const struct stack_scratch *scratch, uint32_t eighths)
+{
+    return budget_used_ns(scratch, scratch->user.head.time_ns) > STACK_BURST_NS / 8ULL * eighths ||
+           !ring_is_below(eighths);
+}
+
+/* As room runs out, samples and keys that have just had a copy give way first. A heavy process gets
+ * nothing before the others have to give way at all. */
 static __always_inline bool may_copy(struct stack_scratch *scratch, struct sr_stack_tables *tables)
 {
     const struct sr_question *head = &scratch->user.head;
+    struct sr_copy_limit *limit = limit_of(scratch, tables);
+    uint64_t cost_ns = STACK_USER_COST_NS + scratch->user.page_count * STACK_PAGE_COST_NS;
+    uint64_t own_ns = time_until(limit->spent_until_ns, head->time_ns);
+    bool is_heavy = own_ns > STACK_BURST_NS / 4;
 
-    if (budget_used_ns(scratch, head->time_ns) > STACK_BURST_NS / 2 || !ring_is_below(6)) {
+    if (is_short_of_room(scratch, is_heavy ? 4 : 7))
+        return false;
+    if (is_short_of_room(scratch, is_heavy ? 3 : 6)) {
         if (head->site == SR_SITE_SAMPLE ||
             recall_recent(tables, head->key, head->time_ns, HOT_KEY_MS))
             return false;
         remember_recent(tables, head->key, head->time_ns, SR_REF_RATE_LIMITED);
     }
-    return ring_is_below(7) &&
-           spend_budget(scratch, head->time_ns,
-                        STACK_USER_COST_NS + scratch->user.page_count * STACK_PAGE_COST_NS);
+    spend_budget(scratch, head->time_ns, cost_ns);
+    if (own_ns < STACK_BURST_NS / 2)
+        limit->spent_until_ns = head->time_ns + own_ns + cost_ns * PROCESS_SHARES;
+    return true;
 }
 
 __noinline uint32_t stack_ask_user(uint32_t slot)
@@ -307,6 +330,8 @@ __noinline uint32_t stack_ask_user(uint32_t slot)
     if (!scratch->user.local_tgid)
         return SR_REF_UNREADABLE;
     now_ns = scratch->user.head.time_ns;
+    if (now_ns < limit_of(scratch, tables)->paused_until_ns)
+        return SR_REF_RATE_LIMITED;
     fingerprint = stack_fingerprint(slot);
     ref = recall_recent(tables, fingerprint, now_ns, stack_settings.recent_ms);
     if (ref) {

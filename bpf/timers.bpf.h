@@ -30,6 +30,7 @@ static __always_inline void report_refill(struct hrtimer *timer)
     if (!out)
         return;
     __builtin_memset(out, 0, sizeof(*out));
+    out->account = SR_ACCOUNT_REFILLS;
     size = add_cgroup(scratch, (uint64_t)BPF_CORE_READ(group, css.cgroup), 0);
     count_attempt(&hook, SR_EVENT_REFILL);
     if (!send_scratch(scratch, SR_EVENT_REFILL, 0, size))

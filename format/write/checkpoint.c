@@ -4,6 +4,7 @@
 #define MAX_UNUSED_CGROUPS 8192
 /* A cancelled work item never starts. */
 #define MAX_QUEUED_NS INT64_C(60000000000)
+#define MAX_QUEUED_ITEMS 8192
 
 struct kept {
     struct sr_event event;
@@ -185,7 +186,7 @@ static void spare_used_cgroups(struct sr_checkpoint *checkpoint)
 
 static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
 {
-    size_t cgroups = 0;
+    size_t cgroups = 0, items = 0;
 
     /* Marks first, since one event's fate depends on others that go too. */
     for (size_t i = 0; i < checkpoint->kept.count; i++) {
@@ -194,6 +195,8 @@ static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
 
         kept->stale = slot_of(key) >= QUOTA ? ++cgroups > MAX_UNUSED_CGROUPS
                                             : is_stale(checkpoint, key, kept, now_ns);
+        if (slot_of(key) == ITEM_QUEUED && !kept->stale)
+            kept->stale = ++items > MAX_QUEUED_ITEMS;
     }
     if (cgroups > MAX_UNUSED_CGROUPS)
         spare_used_cgroups(checkpoint);

@@ -18,12 +18,14 @@ struct lineage {
     struct level levels[SR_MAX_CGROUP_DEPTH]; /* From the leaf up. */
     size_t depth;
     bool too_deep;
+    uint32_t account;
 };
 
 static void read_lineage(const struct sr_raw_description *raw, size_t offset, size_t size,
                          struct lineage *lineage)
 {
     lineage->depth = 0;
+    lineage->account = raw->account;
     lineage->too_deep = raw->head.flags & SR_DESCRIBE_TOO_DEEP;
     while (offset + sizeof(struct sr_raw_cgroup_level) < size &&
            lineage->depth < SR_MAX_CGROUP_DEPTH) {
@@ -47,7 +49,7 @@ static uint32_t describe_cgroups(struct sr_names *names, const struct lineage *l
     struct sr_cgroup cgroup = {0};
 
     if (!lineage->depth)
-        return sr_names_string(names, "/", 1);
+        return sr_names_string(names, SR_ACCOUNT_KERNEL, "/", 1);
     for (size_t i = lineage->depth; i-- > 0;) {
         const struct level *level = &lineage->levels[i];
 
@@ -56,8 +58,11 @@ static uint32_t describe_cgroups(struct sr_names *names, const struct lineage *l
         length += level->name_bytes;
         cgroup.quota_ns = level->raw.quota_ns == NO_QUOTA ? 0 : level->raw.quota_ns;
         cgroup.period_ns = level->raw.period_ns;
-        cgroup.path = sr_names_string(names, path, length);
-        if (sr_names_quota_is_news(names, &cgroup))
+        /* An ancestor without a quota matters only if it had one. */
+        cgroup.path = i && !cgroup.quota_ns
+                          ? sr_names_find(names, path, length)
+                          : sr_names_string(names, lineage->account, path, length);
+        if (cgroup.path && sr_names_quota_is_news(names, &cgroup))
             events[(*count)++] = (struct sr_event){.type = SR_EVENT_CGROUP, .cgroup = cgroup};
     }
     return cgroup.path;
@@ -69,13 +74,14 @@ static struct sr_event describe_identity(const struct sr_describer *describer,
     uint32_t flags = (raw->head.flags & SR_DESCRIBE_KERNEL ? SR_THREAD_KERNEL : 0) |
                      (raw->tgid == describer->recorder_tgid ? SR_THREAD_RECORDER : 0);
 
-    return (struct sr_event){
-        .type = raw->head.type == SR_EVENT_FORK ? SR_EVENT_FORK : SR_EVENT_THREAD,
-        .thread = {.tid = raw->head.subject,
-                   .tgid = raw->tgid,
-                   .parent_tid = raw->parent_tid ? raw->parent_tid : SR_NO_TID,
-                   .name = sr_names_string(describer->names, raw->name, sizeof(raw->name)),
-                   .flags = flags}};
+    return (struct sr_event){.type =
+                                 raw->head.type == SR_EVENT_FORK ? SR_EVENT_FORK : SR_EVENT_THREAD,
+                             .thread = {.tid = raw->head.subject,
+                                        .tgid = raw->tgid,
+                                        .parent_tid = raw->parent_tid ? raw->parent_tid : SR_NO_TID,
+                                        .name = sr_names_string(describer->names, raw->account,
+                                                                raw->name, sizeof(raw->name)),
+                                        .flags = flags}};
 }
 
 static struct sr_event describe_attributes(const struct sr_describer *describer,
@@ -86,11 +92,12 @@ static struct sr_event describe_attributes(const struct sr_describer *describer,
     sr_show_cpu_mask(raw->data, describer->cpu_count, affinity);
     return (struct sr_event){
         .type = SR_EVENT_ATTRIBUTES,
-        .attributes = {.tid = raw->head.subject,
-                       .priority = raw->priority,
-                       .policy = raw->policy,
-                       .affinity = sr_names_string(describer->names, affinity, sizeof(affinity)),
-                       .cgroup = cgroup}};
+        .attributes = {
+            .tid = raw->head.subject,
+            .priority = raw->priority,
+            .policy = raw->policy,
+            .affinity = sr_names_string(describer->names, raw->account, affinity, sizeof(affinity)),
+            .cgroup = cgroup}};
 }
 
 size_t sr_describe(const struct sr_describer *describer, const struct sr_raw_description *raw,

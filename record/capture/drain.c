@@ -210,6 +210,12 @@ static struct sr_work read_work(struct sr_lane *lane, struct sr_names *names,
     return work;
 }
 
+static struct sr_rename read_rename(struct sr_names *names, const struct sr_raw_rename *raw)
+{
+    return (struct sr_rename){raw->head.subject,
+                              sr_names_string(names, raw->account, raw->name, sizeof(raw->name))};
+}
+
 /* A handler's name is sent once, so it must be learnt even from a record that is not kept. */
 static uint32_t read_irq_name(struct sr_names *names, struct sr_source *source,
                               const struct sr_raw_head *head, uint32_t size)
@@ -219,8 +225,8 @@ static uint32_t read_irq_name(struct sr_names *names, struct sr_source *source,
     if (head->subject >= SR_IRQ_VECTOR_BASE)
         return names->vectors[head->flags % SR_VECTOR_COUNT];
     if (size >= sizeof(struct sr_raw_named_irq))
-        *name = sr_names_string(names, ((const struct sr_raw_named_irq *)head)->name,
-                                SR_IRQ_NAME_BYTES);
+        *name = sr_names_string(names, SR_ACCOUNT_KERNEL,
+                                ((const struct sr_raw_named_irq *)head)->name, SR_IRQ_NAME_BYTES);
     return *name;
 }
 
@@ -284,9 +290,7 @@ static bool read_other(struct sr_lane *lane, const struct sr_drain *drain, struc
         event->exit.tid = head->subject;
         break;
     case SR_EVENT_RENAME:
-        event->rename = (struct sr_rename){
-            head->subject,
-            sr_names_string(names, ((const struct sr_raw_rename *)head)->name, SR_COMM_BYTES)};
+        event->rename = read_rename(names, (const void *)head);
         break;
     case SR_EVENT_IRQ_ENTRY:
         event->irq = (struct sr_irq){head->subject, read_irq_name(names, source, head, size)};

@@ -4,6 +4,7 @@ static const enum sr_loss_cause causes[SR_RAW_CAUSES] = {
     [SR_RAW_RING_FULL] = SR_LOSS_RING_FULL,
     [SR_RAW_SHED] = SR_LOSS_SHED,
     [SR_RAW_MAP_FULL] = SR_LOSS_MAP_FULL,
+    [SR_RAW_NAME_LIMIT] = SR_LOSS_NAME_LIMIT,
 };
 
 /* Stores a gap, if there is one, and empties it. */
@@ -23,7 +24,10 @@ static bool store_gap(struct sr_capture *capture, uint32_t cpu, enum sr_loss_cau
 
     if (!gap->count)
         return true;
-    capture->totals.lost_by_cause[cause] += gap->count;
+    if (cause == SR_LOSS_NAME_LIMIT)
+        capture->lacks_names = true;
+    else
+        capture->totals.lost_by_cause[cause] += gap->count;
     capture->needs_snapshot |= (gap->classes & SR_CLASS_SCHED) != 0;
     capture->has_shed |= cause == SR_LOSS_SHED || cause == SR_LOSS_SLOW_OUTPUT;
     *gap = (struct sr_gap){0};
@@ -64,6 +68,15 @@ bool sr_losses_store(struct sr_capture *capture, struct sr_error *err)
     return true;
 }
 
+static bool store_refused_names(struct sr_capture *capture, int64_t since_ns, struct sr_error *err)
+{
+    struct sr_gap gap = {.count = sr_names_take_refused(&capture->names),
+                         .first_ns = since_ns,
+                         .last_ns = capture->skips_read_ns};
+
+    return store_gap(capture, SR_NO_CPU, SR_LOSS_NAME_LIMIT, &gap, err);
+}
+
 /* The kernel tells neither the CPU nor the time. */
 bool sr_losses_store_skips(struct sr_capture *capture, struct sr_error *err)
 {
@@ -79,5 +92,5 @@ bool sr_losses_store_skips(struct sr_capture *capture, struct sr_error *err)
         if (!store_gap(capture, SR_NO_CPU, SR_LOSS_RECURSION, &gap, err))
             return false;
     }
-    return true;
+    return store_refused_names(capture, since_ns, err);
 }

@@ -23,15 +23,18 @@ bool sr_names_init(struct sr_names *names, struct sr_error *err)
 {
     *names = (struct sr_names){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
                                .dict = sr_dict_new(),
+                               .budget.limit_bytes = sr_budget_limit(0, 0),
                                .ids = SR_MAP(uint64_t, uint32_t),
                                .older_ids = SR_MAP(uint64_t, uint32_t),
                                .quotas = SR_MAP(uint32_t, struct sr_cgroup)};
     if (!names->dict)
         return sr_fail_memory(err);
+    sr_dict_set_meter(names->dict, sr_budget_meter(&names->budget));
     for (int vector = 0; vector < SR_VECTOR_COUNT; vector++)
-        names->vectors[vector] = sr_names_string(names, vector_names[vector], SIZE_MAX);
+        names->vectors[vector] =
+            sr_names_string(names, SR_ACCOUNT_KERNEL, vector_names[vector], SIZE_MAX);
     for (int lock = SR_LOCK_UNNAMED + 1; lock < SR_KNOWN_LOCKS; lock++)
-        names->locks[lock] = sr_names_string(names, lock_names[lock], SIZE_MAX);
+        names->locks[lock] = sr_names_string(names, SR_ACCOUNT_KERNEL, lock_names[lock], SIZE_MAX);
     return !names->failed || sr_fail_memory(err);
 }
 
@@ -54,15 +57,40 @@ bool sr_names_failed(struct sr_names *names)
     return failed;
 }
 
-uint32_t sr_names_string(struct sr_names *names, const char *text, size_t max_bytes)
+uint32_t sr_names_string(struct sr_names *names, uint32_t account, const char *text,
+                         size_t max_bytes)
+{
+    uint64_t refusals;
+    uint32_t id;
+
+    pthread_mutex_lock(&names->lock);
+    refusals = names->budget.refusals;
+    sr_dict_set_owner(names->dict, sr_owner(account, SR_FOR_NAME));
+    id = sr_dict_add_string(names->dict, text, max_bytes);
+    names->failed |= !id && names->budget.refusals == refusals;
+    pthread_mutex_unlock(&names->lock);
+    return id;
+}
+
+uint32_t sr_names_find(struct sr_names *names, const char *text, size_t max_bytes)
 {
     uint32_t id;
 
     pthread_mutex_lock(&names->lock);
-    id = sr_dict_add_string(names->dict, text, max_bytes);
-    names->failed |= !id;
+    id = sr_dict_find_string(names->dict, text, max_bytes);
     pthread_mutex_unlock(&names->lock);
     return id;
+}
+
+uint64_t sr_names_take_refused(struct sr_names *names)
+{
+    uint64_t count;
+
+    pthread_mutex_lock(&names->lock);
+    count = names->budget.refused_names;
+    names->budget.refused_names = 0;
+    pthread_mutex_unlock(&names->lock);
+    return count;
 }
 
 static struct sr_address_name *cache_slot(struct sr_address_name *slots, uint64_t address)
@@ -99,7 +127,7 @@ static uint32_t variable_name(struct sr_names *names, uint64_t address)
         symbol.is_code || symbol.name[0] == '_' ||
         address - symbol.start >= LARGEST_NAMED_VARIABLE_BYTES)
         return 0;
-    return sr_names_string(names, symbol.name, SIZE_MAX);
+    return sr_names_string(names, SR_ACCOUNT_KERNEL, symbol.name, SIZE_MAX);
 }
 
 struct sr_address_name sr_names_object(struct sr_names *names, struct sr_name_cache *cache,
@@ -124,8 +152,8 @@ uint32_t sr_names_function(struct sr_names *names, struct sr_name_cache *cache, 
     /* A failure is not cached: the function's module may have been loaded just now. */
     if (!names->stacks || !sr_stacks_kernel_name(names->stacks, address, name, sizeof(name)))
         return 0;
-    *slot = (struct sr_address_name){.address = address,
-                                     .name = sr_names_string(names, name, sizeof(name))};
+    *slot = (struct sr_address_name){
+        .address = address, .name = sr_names_string(names, SR_ACCOUNT_KERNEL, name, sizeof(name))};
     return slot->name;
 }
 

@@ -1,11 +1,12 @@
 /* Gives ids to what the hooks send as text or as kernel addresses. Any thread may call these,
  * each with a cache of its own, unless it says otherwise. An id of 0 for text that exists means
- * that memory ran out, which sr_names_failed then tells. */
+ * that there was no room for it. */
 #ifndef SR_RECORD_CAPTURE_NAMES_H
 #define SR_RECORD_CAPTURE_NAMES_H
 
 #include "base/map.h"
 #include "bpf/records.h"
+#include "record/capture/budget.h"
 #include "record/stacks/stacks.h"
 
 #define SR_NAME_CACHE_SLOTS 512
@@ -25,6 +26,7 @@ struct sr_name_cache {
 struct sr_names {
     pthread_mutex_t lock; /* Of the dictionary, and of all below. Recursive, for the sweep. */
     struct sr_dict *dict;
+    struct sr_budget budget;
     struct sr_stacks *stacks; /* For the kernel's symbols; may be NULL. */
     uint32_t vectors[SR_VECTOR_COUNT];
     uint32_t locks[SR_KNOWN_LOCKS];
@@ -37,9 +39,15 @@ struct sr_names {
 /* Free it even if this fails. */
 SR_MUST_CHECK bool sr_names_init(struct sr_names *names, struct sr_error *err);
 void sr_names_free(struct sr_names *names);
+/* Whether memory has run out. */
 bool sr_names_failed(struct sr_names *names);
 
-uint32_t sr_names_string(struct sr_names *names, const char *text, size_t max_bytes);
+uint32_t sr_names_string(struct sr_names *names, uint32_t account, const char *text,
+                         size_t max_bytes);
+/* Adds nothing: 0 unless the text has an id already. */
+uint32_t sr_names_find(struct sr_names *names, const char *text, size_t max_bytes);
+/* How many have found no room since the last call. */
+uint64_t sr_names_take_refused(struct sr_names *names);
 /* A lock's or work item's small id. A lock that is a global variable has a name too. */
 struct sr_address_name sr_names_object(struct sr_names *names, struct sr_name_cache *cache,
                                        uint64_t address, bool is_lock);

@@ -228,6 +228,8 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
         return false;
     plan_facts(capture, kernel);
     sr_sampling_plan(capture);
+    capture->names.budget.limit_bytes =
+        sr_budget_limit(sr_cpu_set_count(&capture->online), capture->sample_hz);
 
     choice->classes = capture->header.classes | (capture->sample_hz ? SR_CLASS_SAMPLE : 0);
     choice->vectors = choice->classes & SR_CLASS_IRQ ? sr_bpf_vectors(kernel, options->work) : 0;

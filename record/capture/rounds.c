@@ -10,6 +10,7 @@
 #define SHORTEST_ROUND_NS (100 * SR_US)
 #define LONGEST_ROUND_NS (500 * SR_MS)
 #define ROUND_EVENTS_PER_LANE 131072
+#define MAX_QUEUED_PER_LANE (2 * ROUND_EVENTS_PER_LANE)
 #define COUNTERS_NS SR_SECOND
 #define SWEEP_NS (30 * SR_SECOND)
 /* CPUs' clocks disagree a little, and a ring's has been seen to step back by 288 µs. */
@@ -144,6 +145,21 @@ static bool store_findings(struct sr_capture *capture, struct sr_error *err)
     return sr_losses_store_skips(capture, err) && store_late_stacks(capture, err);
 }
 
+static void sweep(struct sr_capture *capture)
+{
+    struct sr_names *names = &capture->names;
+
+    sr_names_keep(names);
+    for (unsigned lane = 0; lane < capture->lane_count; lane++)
+        sr_lane_keep(&capture->lanes[lane], names->dict);
+    sr_stacks_keep(capture->stacks, names->budget.refusals != 0);
+    sr_writer_sweep(capture->drain.writer);
+    names->budget.refusals = 0;
+    /* There may be room for them now. */
+    capture->needs_snapshot |= capture->lacks_names;
+    capture->lacks_names = false;
+}
+
 /* Keeps memory from growing with the threads, locks and binaries that have come and gone. */
 static void forget_unused(struct sr_capture *capture, int64_t now_ns)
 {
@@ -152,15 +168,12 @@ static void forget_unused(struct sr_capture *capture, int64_t now_ns)
     if (sr_names_age(&capture->names) || is_sweep_due)
         for (unsigned lane = 0; lane < capture->lane_count; lane++)
             sr_lane_empty_cache(&capture->lanes[lane]);
-    if (!is_sweep_due)
-        return;
-    capture->next_sweep_ns = now_ns + SWEEP_NS;
     pthread_mutex_lock(&capture->names.lock);
-    sr_names_keep(&capture->names);
-    for (unsigned lane = 0; lane < capture->lane_count; lane++)
-        sr_lane_keep(&capture->lanes[lane], capture->names.dict);
-    sr_stacks_keep(capture->stacks);
-    sr_writer_sweep(capture->drain.writer);
+    sr_budget_fade(&capture->names.budget, now_ns);
+    if (is_sweep_due) {
+        capture->next_sweep_ns = now_ns + SWEEP_NS;
+        sweep(capture);
+    }
     pthread_mutex_unlock(&capture->names.lock);
 }
 
@@ -259,6 +272,9 @@ static bool is_round_due(const struct sr_capture *capture)
 static bool work(struct sr_capture *capture, struct sr_error *err)
 {
     heed_backlog(capture);
+    /* One event that waits for its stacks keeps all later ones in the queue. */
+    capture->drain.out_of_patience = sr_writer_queued_events(capture->drain.writer) >
+                                     (size_t)MAX_QUEUED_PER_LANE * capture->lane_count;
     if (!drain_rings(capture, err) || !sr_triggers_collect(capture, capture->drain.now_ns, err))
         return false;
     if (capture->drain.discarding) {

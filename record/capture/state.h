@@ -56,6 +56,7 @@ struct sr_capture {
     int64_t snapshot_end_ns;
     bool snapshot_is_unstored;
     bool needs_snapshot; /* Scheduling events have been lost since the last. */
+    bool lacks_names;    /* Some have been given up since the last sweep. */
 
     int64_t next_round_ns, next_counters_ns, next_snapshot_ns, next_scan_ns, next_sweep_ns;
     int64_t skips_read_ns;

@@ -23,6 +23,7 @@
 #define NEW_FILES_NS (50 * SR_MS)
 #define SLEEP_MS 1000
 #define BATCH 256
+#define PAUSE_NS (100 * SR_MS)
 #define CHORES_NS (500 * SR_MS)
 
 struct sr_answerer {
@@ -81,7 +82,7 @@ static void answer_kernel(struct sr_answerer *answerer, const struct sr_kernel_q
     struct sr_kernel_stack named =
         sr_kernel_stack_add(&answerer->tools.kernel,
                             head->site == SR_SITE_SAMPLE ? SR_CHAIN_OF_SAMPLE : SR_CHAIN_OF_HOOK,
-                            question->chain, question->depth);
+                            head->account, question->chain, question->depth);
 
     answer.stack = named.stack;
     answer.is_provisional = named.is_provisional;
@@ -112,11 +113,23 @@ static enum sr_read_result read_copy(void *context, uint64_t address, uint64_t *
     return SR_READ_DONE;
 }
 
+/* Unwinding what there is no room for would only keep other processes' stacks waiting. */
+static void pause_copies(struct sr_answerer *answerer, uint32_t account)
+{
+    __atomic_store_n(&answerer->tools.tables->limits[SR_ACCOUNT_PROCESS(account)].paused_until_ns,
+                     (uint64_t)(sr_clock_now_ns() + PAUSE_NS), __ATOMIC_RELAXED);
+}
+
 static void answer_user(struct sr_answerer *answerer, const struct sr_user_question *question)
 {
     const struct sr_question *head = &question->head;
-    struct sr_stack_copy copy = {(int64_t)head->time_ns, question->local_tgid, question->registers,
-                                 read_copy, (void *)question};
+    struct sr_stack_copy copy = {
+        (int64_t)head->time_ns,
+        question->local_tgid,
+        question->registers,
+        read_copy,
+        (void *)question,
+        sr_owner(head->account, head->site == SR_SITE_SAMPLE ? SR_FOR_SAMPLE : SR_FOR_STACK)};
     struct sr_unwound *unwound = &answerer->unwound;
     struct sr_draft_path draft;
     struct sr_answer answer;
@@ -132,6 +145,8 @@ static void answer_user(struct sr_answerer *answerer, const struct sr_user_quest
     }
     answer.fits_alike = sr_fingerprint_decides(unwound, question);
     sr_answers_close_ticket(answerer->tools.answers, head->ticket, &answer);
+    if (!answer.stack && head->site != SR_SITE_SAMPLE)
+        pause_copies(answerer, head->account);
     /* A sample's instruction is unlikely to come up again. */
     if (head->site != SR_SITE_SAMPLE && sr_path_draft(unwound, question->registers, &draft))
         sr_answers_add_path(answerer->tools.answers, head->key, &draft, &answer);

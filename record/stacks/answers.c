@@ -130,8 +130,9 @@ static bool resolve_ticket(struct sr_answers *answers, int64_t time_ns, uint32_t
     if (!found || time_ns - ticket.answer.asked_ns > answers->ticket_life_ns)
         return false;
     *stack = ticket.answer.stack;
-    if (time_ns < ticket.answer.asked_ns || !*stack ||
-        (ref & SR_REF_ALIKE && !ticket.answer.fits_alike))
+    if (!*stack)
+        *stack = answers->missing[SR_STACK_RATE_LIMITED];
+    else if (time_ns < ticket.answer.asked_ns || (ref & SR_REF_ALIKE && !ticket.answer.fits_alike))
         *stack = answers->missing[SR_STACK_NOT_UNWOUND];
     else if (ref & SR_REF_ALIKE && time_ns >= ticket.valid_until_ns)
         *stack = answers->missing[SR_STACK_UNREADABLE];
@@ -362,6 +363,20 @@ void sr_answers_expire(struct sr_answers *answers, int64_t now_ns, int64_t water
 
         if (ticket->answer.asked_ns + answers->ticket_life_ns < watermark_ns)
             sr_map_remove(&answers->tickets, &number);
+    }
+    pthread_mutex_unlock(&answers->lock);
+}
+
+void sr_answers_drop_unused(struct sr_answers *answers, const struct sr_dict *dict)
+{
+    pthread_mutex_lock(&answers->lock);
+    for (uint32_t i = 0; i < answers->used_entries; i++) {
+        struct entry *entry = &answers->entries[i];
+
+        if (sr_dict_is_kept(dict, SR_DEFINE_STACK, entry->stack))
+            continue;
+        withdraw(answers, entry);
+        entry->ref = entry->stack = 0;
     }
     pthread_mutex_unlock(&answers->lock);
 }

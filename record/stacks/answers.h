@@ -29,7 +29,7 @@ struct sr_hook_tables {
 struct sr_answers;
 
 /* An event comes less than `ticket_life_ns` after the question whose ticket it has. NULL if memory
- * ran out. The dictionary is used only here and in sr_answers_keep. */
+ * ran out. The dictionary is used only here and before a sweep. */
 struct sr_answers *sr_answers_new(struct sr_hook_tables hook, struct sr_spaces *spaces,
                                   struct sr_dict *dict, int64_t ticket_life_ns);
 void sr_answers_free(struct sr_answers *answers);
@@ -55,6 +55,8 @@ void sr_answers_review(struct sr_answers *answers);
 /* Withdraws old provisional answers, and forgets tickets that no event from the watermark on has.
  */
 void sr_answers_expire(struct sr_answers *answers, int64_t now_ns, int64_t watermark_ns);
+/* Both with the dictionary's lock, before a sweep. */
+void sr_answers_drop_unused(struct sr_answers *answers, const struct sr_dict *dict);
 void sr_answers_keep(struct sr_answers *answers, struct sr_dict *dict);
 
 #endif

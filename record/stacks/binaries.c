@@ -327,6 +327,9 @@ struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr
     slot = sr_map_find(&binary->places, &key);
     if (slot)
         return *slot;
+    /* Nothing can be dropped in the midst of a stack, and one can pass through many large files. */
+    if (binaries->held_bytes > 2 * MAX_HELD_BYTES)
+        return NULL;
     rule.size = 0;
     if (binary->kind == SR_MODULE_JIT) {
         place.address = ip - is_return;

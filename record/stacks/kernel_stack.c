@@ -93,8 +93,8 @@ static struct sr_known_frame find_frame(const struct sr_kernel_namer *namer, str
 }
 
 struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
-                                           enum sr_chain_origin origin, const uint64_t *chain,
-                                           size_t depth)
+                                           enum sr_chain_origin origin, uint32_t account,
+                                           const uint64_t *chain, size_t depth)
 {
     size_t first = origin == SR_CHAIN_OF_HOOK ? count_tracer_frames(namer, chain, depth) : 0;
     size_t kept = SR_MIN(depth - first, SR_MIN(namer->max_depth, SR_KERNEL_MAX_FRAMES)), count = 0;
@@ -109,6 +109,8 @@ struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
     dict = sr_link_lock(namer->link);
     if (!dict)
         return result;
+    sr_dict_set_owner(
+        dict, sr_owner(account, origin == SR_CHAIN_OF_SAMPLE ? SR_FOR_SAMPLE : SR_FOR_STACK));
     for (; count < kept; count++) {
         struct sr_known_frame found =
             find_frame(namer, dict, chain[first + count] - is_return, &result.is_provisional);

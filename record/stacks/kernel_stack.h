@@ -29,7 +29,7 @@ enum sr_chain_origin {
 };
 
 struct sr_kernel_stack {
-    uint32_t stack;      /* 0 if memory ran out. */
+    uint32_t stack;      /* 0 if there was no room. */
     bool is_provisional; /* It has a frame that may get a name later. */
 };
 
@@ -39,7 +39,7 @@ size_t sr_kernel_hook_depth(const struct sr_kernel_namer *namer, const uint64_t 
 /* For a struct sr_kernel_namer. */
 bool sr_kernel_is_exception_entry(const void *namer, uint64_t return_address);
 struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
-                                           enum sr_chain_origin origin, const uint64_t *chain,
-                                           size_t depth);
+                                           enum sr_chain_origin origin, uint32_t account,
+                                           const uint64_t *chain, size_t depth);
 
 #endif

@@ -73,17 +73,25 @@ bool sr_namer_request(struct sr_namer *namer, struct sr_image *image, uint64_t a
     return taken;
 }
 
+/* False if the frame has been swept, or there is no room. Nothing can be done about either. */
+static bool name_frame(struct sr_dict *dict, uint32_t frame, const char *name)
+{
+    uint32_t id;
+
+    if (!sr_dict_frame(dict, frame))
+        return false;
+    sr_dict_set_owner(dict, sr_owner(sr_dict_owner(dict, SR_DEFINE_FRAME, frame), SR_FOR_NAME));
+    id = sr_dict_add_string(dict, name, SR_MAX_STRING_BYTES);
+    return id && sr_dict_name_frame(dict, frame, id);
+}
+
 /* Takes over the name. */
 static void store_name(struct sr_namer *namer, uint32_t frame, char *name)
 {
     struct sr_dict *dict = sr_link_lock(namer->link);
 
     if (dict) {
-        uint32_t id = sr_dict_add_string(dict, name, SR_MAX_STRING_BYTES);
-        /* It fails if the frame has been swept, or memory has run out: nothing to be done. */
-        bool named = id && sr_dict_name_frame(dict, frame, id);
-
-        (void)named;
+        name_frame(dict, frame, name);
         sr_link_unlock(namer->link);
     }
     free(name);
@@ -130,17 +138,22 @@ static void close_book(struct sr_namer *namer, size_t index)
     namer->has_freed = true;
 }
 
-static void make_room(struct sr_namer *namer)
+static size_t size_of(const struct book *book)
 {
-    while (namer->books.count) {
+    return (book->names ? sr_functions_size_bytes(book->names) : 0) +
+           book->map.lines.capacity * sizeof(struct sr_perf_map_line) +
+           book->unlisted.capacity * sizeof(struct request);
+}
+
+/* Until they fit, or only `min_count` are left. */
+static void close_oldest(struct sr_namer *namer, size_t min_count)
+{
+    while (namer->books.count > min_count) {
         size_t oldest = 0, bytes = 0;
 
         for (size_t i = 0; i < namer->books.count; i++) {
-            const struct book *book = &namer->books.items[i];
-
-            bytes += book->names ? sr_functions_size_bytes(book->names) : 0;
-            bytes += book->map.lines.count * sizeof(struct sr_perf_map_line);
-            if (book->used_ns < namer->books.items[oldest].used_ns)
+            bytes += size_of(&namer->books.items[i]);
+            if (namer->books.items[i].used_ns < namer->books.items[oldest].used_ns)
                 oldest = i;
         }
         if (namer->books.count < MAX_BOOKS && bytes < MAX_BOOK_BYTES)
@@ -201,7 +214,7 @@ static struct book *open_book(struct sr_namer *namer, struct sr_image *image)
 {
     struct book book = {.map_fd = -1};
 
-    make_room(namer);
+    close_oldest(namer, 0);
     if (!sr_array_reserve(&namer->books, 1))
         return NULL;
     book.image = sr_image_hold(image);
@@ -240,6 +253,9 @@ static void name_in_image(struct sr_namer *namer, struct sr_image *image,
     for (size_t i = 0; i < requests->count; i++)
         if (requests->items[i].image == image)
             name_one(namer, book, requests->items[i]);
+    /* A perf map grows after it is opened. */
+    if (image->kind == SR_MODULE_JIT)
+        close_oldest(namer, 1);
 }
 
 /* Called with the lock, which it drops meanwhile. */
@@ -296,6 +312,9 @@ static void tend_books(struct sr_namer *namer)
             update_map(namer, book);
         if (now_ns - book->used_ns > (book->unlisted.count ? UNLISTED_IDLE_NS : IDLE_NS))
             close_book(namer, i);
+        else if (book->unlisted.count)
+            close_oldest(namer, 1);
+        i = SR_MIN(i, namer->books.count);
     }
     /* Tables of many sizes come and go, and would leave the heap full of holes. */
     if (namer->has_freed)

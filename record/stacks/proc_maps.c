@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #define MAX_LISTED 4096
+#define MAX_LISTED_BYTES (2U << 20)
 
 void sr_mapping_set_path(struct sr_new_mapping *mapping, char *text)
 {
@@ -52,13 +53,15 @@ static void read_file(const char *path, struct sr_proc_maps *maps)
     FILE *file = fopen(path, "re");
     struct sr_new_mapping mapping;
     char *line = NULL;
-    size_t size = 0;
+    size_t size = 0, held_bytes = 0;
 
-    while (file && maps->mappings.count < MAX_LISTED && getline(&line, &size, file) > 0) {
+    while (file && maps->mappings.count < MAX_LISTED && held_bytes < MAX_LISTED_BYTES &&
+           getline(&line, &size, file) > 0) {
         if (!parse_line(line, &mapping))
             continue;
         if (!sr_array_push(&maps->lines, line))
             break;
+        held_bytes += size;
         line = NULL;
         if (!sr_array_push(&maps->mappings, mapping))
             break;

@@ -119,8 +119,12 @@ static bool add_chunk(struct sr_sleepers *sleepers, uint32_t tid, uint64_t start
 static void read_sleeper(struct sr_sleepers *sleepers, const struct sr_sleeper *sleeper,
                          int64_t time_ns)
 {
-    struct sr_stack_copy copy = {time_ns, sleeper->local_tgid, sleeper->registers, read_chunks,
-                                 sleepers};
+    struct sr_stack_copy copy = {time_ns,
+                                 sleeper->local_tgid,
+                                 sleeper->registers,
+                                 read_chunks,
+                                 sleepers,
+                                 sr_owner(sleeper->account, SR_FOR_LATE_STACK)};
     struct sr_unwound *unwound = &sleepers->unwound;
     struct sr_draft_path draft;
     struct late_stack *late;

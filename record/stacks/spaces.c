@@ -10,11 +10,12 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#define MAX_MAPPINGS (1U << 19)
 #define MAX_MAPPINGS_PER_SPACE 4096
 #define RENEWAL_NS (10 * SR_SECOND) /* In case that many are really in use. */
-#define MAX_SPACES (1U << 17)
-#define MAX_PATH_BYTES (16U << 20)
+#define MAX_BYTES (48U << 20)
+#define OVERHEAD_BYTES 80 /* Of malloc, and of a place in a hash table. */
+#define PARENT_TALLIES 512
+#define OWN_WEIGHT 16
 
 struct space {
     struct space *older; /* With the same id. */
@@ -31,7 +32,7 @@ struct sr_spaces {
     pthread_mutex_t lock;
     struct sr_map newest; /* tgid -> struct space * */
     struct sr_map files;  /* hash -> struct sr_mapped_file * */
-    size_t space_count, mapping_count, path_bytes;
+    size_t bytes, bytes_by_parent[PARENT_TALLIES];
     uint64_t serials;
     int64_t listening_ns; /* Every change since has been seen. */
     _Atomic int64_t unreviewed_ns;
@@ -52,6 +53,37 @@ struct sr_spaces *sr_spaces_new(void)
     return spaces;
 }
 
+static size_t list_bytes(const struct space *space)
+{
+    return space->mappings.capacity * sizeof(*space->mappings.items);
+}
+
+/* What a process and its siblings hold counts again, so they leave room for others: one parent's
+ * children get half of the bytes at most. */
+static bool has_room(const struct sr_spaces *spaces, uint32_t parent_tgid, size_t own_bytes)
+{
+    return spaces->bytes + spaces->bytes_by_parent[parent_tgid % PARENT_TALLIES] +
+               OWN_WEIGHT * own_bytes <
+           MAX_BYTES;
+}
+
+static void charge(struct sr_spaces *spaces, uint32_t parent_tgid, size_t bytes)
+{
+    spaces->bytes += bytes;
+    spaces->bytes_by_parent[parent_tgid % PARENT_TALLIES] += bytes;
+}
+
+static void refund(struct sr_spaces *spaces, uint32_t parent_tgid, size_t bytes)
+{
+    spaces->bytes -= bytes;
+    spaces->bytes_by_parent[parent_tgid % PARENT_TALLIES] -= bytes;
+}
+
+static size_t file_bytes(const char *path)
+{
+    return sizeof(struct sr_mapped_file) + strlen(path) + 1 + OVERHEAD_BYTES;
+}
+
 static uint64_t hash_file(const struct sr_new_mapping *mapping)
 {
     return sr_hash_bytes(&mapping->id, sizeof(mapping->id)) ^
@@ -59,24 +91,27 @@ static uint64_t hash_file(const struct sr_new_mapping *mapping)
 }
 
 /* The caller gets one use of it. */
-static struct sr_mapped_file *intern_file(struct sr_spaces *spaces,
+static struct sr_mapped_file *intern_file(struct sr_spaces *spaces, const struct space *space,
                                           const struct sr_new_mapping *mapping)
 {
     uint64_t hash = hash_file(mapping);
     struct sr_mapped_file **slot = sr_map_put(&spaces->files, &hash);
+    uint32_t parent_tgid = space->process.parent_tgid;
     size_t size = strlen(mapping->path) + 1;
 
     if (!slot)
         return NULL;
     if (!*slot) {
-        *slot = spaces->path_bytes < MAX_PATH_BYTES ? malloc(sizeof(**slot) + size) : NULL;
+        *slot =
+            has_room(spaces, parent_tgid, list_bytes(space)) ? malloc(sizeof(**slot) + size) : NULL;
         if (!*slot) {
             sr_map_remove(&spaces->files, &hash);
             return NULL;
         }
-        **slot = (struct sr_mapped_file){.id = mapping->id, .hash = hash};
+        **slot =
+            (struct sr_mapped_file){.id = mapping->id, .hash = hash, .parent_tgid = parent_tgid};
         memcpy((*slot)->path, mapping->path, size);
-        spaces->path_bytes += size;
+        charge(spaces, parent_tgid, file_bytes(mapping->path));
     }
     (*slot)->users++;
     return *slot;
@@ -87,7 +122,7 @@ static void release_file(struct sr_spaces *spaces, struct sr_mapped_file *file)
     if (--file->users)
         return;
     sr_map_remove(&spaces->files, &file->hash);
-    spaces->path_bytes -= strlen(file->path) + 1;
+    refund(spaces, file->parent_tgid, file_bytes(file->path));
     free(file);
 }
 
@@ -98,8 +133,8 @@ static void free_chain(struct sr_spaces *spaces, struct space *space)
 
         for (size_t i = 0; i < space->mappings.count; i++)
             release_file(spaces, space->mappings.items[i].file);
-        spaces->mapping_count -= space->mappings.count;
-        spaces->space_count--;
+        refund(spaces, space->process.parent_tgid,
+               sizeof(*space) + OVERHEAD_BYTES + list_bytes(space));
         sr_array_free(&space->mappings);
         free(space);
         space = older;
@@ -142,10 +177,11 @@ static void note_replacement(struct sr_spaces *spaces, int64_t time_ns, uint64_t
         spaces->unreviewed_ns = time_ns;
 }
 
-static struct space *begin_space(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid)
+static struct space *begin_space(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
+                                 uint32_t parent_tgid)
 {
     struct space *older = newest_of(spaces, tgid);
-    struct space *space = spaces->space_count < MAX_SPACES ? malloc(sizeof(*space)) : NULL;
+    struct space *space = has_room(spaces, parent_tgid, 0) ? malloc(sizeof(*space)) : NULL;
     struct space **slot = space ? sr_map_put(&spaces->newest, &tgid) : NULL;
 
     if (!slot) {
@@ -155,12 +191,18 @@ static struct space *begin_space(struct sr_spaces *spaces, int64_t time_ns, uint
         return NULL;
     }
     *space = (struct space){.older = older,
-                            .process = {.tgid = tgid, .serial = ++spaces->serials},
+                            .process = {tgid, parent_tgid, ++spaces->serials},
                             .born_ns = time_ns,
                             .lost_ns = SR_NEVER,
                             .gone_ns = SR_NEVER};
-    spaces->space_count++;
+    charge(spaces, parent_tgid, sizeof(*space) + OVERHEAD_BYTES);
     return *slot = space;
+}
+
+/* 0 if it is not known. */
+static uint32_t parent_of(const struct space *space)
+{
+    return space ? space->process.parent_tgid : 0;
 }
 
 /* A process that has not forked or run a program since we began to listen. */
@@ -171,20 +213,35 @@ static struct space *find_or_assume(struct sr_spaces *spaces, int64_t time_ns, u
     if (space || time_ns < spaces->listening_ns ||
         (newest && newest->born_ns >= spaces->listening_ns))
         return space;
-    space = begin_space(spaces, spaces->listening_ns, tgid);
+    space = begin_space(spaces, spaces->listening_ns, tgid, 0);
     if (space)
         space->is_partial = space->may_be_gone = true;
     return space;
+}
+
+static bool reserve_mapping(struct sr_spaces *spaces, struct space *space)
+{
+    size_t before = list_bytes(space);
+
+    if (space->mappings.count < space->mappings.capacity)
+        return true;
+    if (!has_room(spaces, space->process.parent_tgid, before) ||
+        !sr_array_reserve(&space->mappings, 1)) {
+        /* There may be room by the time that /proc is asked. */
+        space->is_partial = true;
+        return false;
+    }
+    charge(spaces, space->process.parent_tgid, list_bytes(space) - before);
+    return true;
 }
 
 /* Takes over one use of the file. */
 static void append(struct sr_spaces *spaces, struct space *space, struct sr_mapping mapping)
 {
     if (!mapping.file)
-        return;
-    if (spaces->mapping_count < MAX_MAPPINGS && space->mappings.count < MAX_MAPPINGS_PER_SPACE &&
-        sr_array_push(&space->mappings, mapping))
-        spaces->mapping_count++;
+        space->is_partial = true;
+    else if (space->mappings.count < MAX_MAPPINGS_PER_SPACE && reserve_mapping(spaces, space))
+        space->mappings.items[space->mappings.count++] = mapping;
     else
         release_file(spaces, mapping.file);
 }
@@ -227,9 +284,8 @@ void sr_spaces_fork(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, ui
     struct space *child;
 
     pthread_mutex_lock(&spaces->lock);
-    child = begin_space(spaces, time_ns, tgid);
+    child = begin_space(spaces, time_ns, tgid, parent_tgid);
     if (child) {
-        child->process.parent_tgid = parent_tgid;
         child->forked_ns = time_ns;
         inherit(spaces, child);
     }
@@ -238,12 +294,8 @@ void sr_spaces_fork(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, ui
 
 void sr_spaces_exec(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid)
 {
-    struct space *space;
-
     pthread_mutex_lock(&spaces->lock);
-    space = begin_space(spaces, time_ns, tgid);
-    if (space && space->older)
-        space->process.parent_tgid = space->older->process.parent_tgid;
+    begin_space(spaces, time_ns, tgid, parent_of(newest_of(spaces, tgid)));
     pthread_mutex_unlock(&spaces->lock);
 }
 
@@ -291,8 +343,9 @@ static bool make_room(struct sr_spaces *spaces, struct space *space, const struc
     return is_news;
 }
 
-static struct sr_mapping make_mapping(struct sr_spaces *spaces, const struct sr_new_mapping *from,
-                                      int64_t born_ns, int64_t seen_ns)
+static struct sr_mapping make_mapping(struct sr_spaces *spaces, const struct space *space,
+                                      const struct sr_new_mapping *from, int64_t born_ns,
+                                      int64_t seen_ns)
 {
     return (struct sr_mapping){.start = from->start,
                                .end = from->end,
@@ -300,7 +353,7 @@ static struct sr_mapping make_mapping(struct sr_spaces *spaces, const struct sr_
                                .born_ns = born_ns,
                                .died_ns = SR_NEVER,
                                .seen_ns = seen_ns,
-                               .file = intern_file(spaces, from)};
+                               .file = intern_file(spaces, space, from)};
 }
 
 /* Nothing tells of an unmapping, so a process that keeps mapping code fills its list. */
@@ -312,7 +365,7 @@ static struct space *renew_if_full(struct sr_spaces *spaces, struct space *space
         return space;
     space->lost_ns = time_ns;
     note_replacement(spaces, time_ns, sr_set_bit(tgid));
-    space = begin_space(spaces, time_ns, tgid);
+    space = begin_space(spaces, time_ns, tgid, parent_of(space));
     if (space)
         space->is_partial = space->may_be_gone = true;
     return space;
@@ -328,7 +381,7 @@ void sr_spaces_map(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
     if (space)
         space = renew_if_full(spaces, space, time_ns);
     if (space) {
-        struct sr_mapping new = make_mapping(spaces, mapping, time_ns, time_ns);
+        struct sr_mapping new = make_mapping(spaces, space, mapping, time_ns, time_ns);
 
         if (!new.file) {
             space->lost_ns = time_ns;
@@ -404,7 +457,8 @@ void sr_spaces_complete(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid
             int64_t since_ns = free_since(space, &mappings[i]);
 
             if (since_ns != SR_NEVER)
-                append(spaces, space, make_mapping(spaces, &mappings[i], since_ns, listed_ns));
+                append(spaces, space,
+                       make_mapping(spaces, space, &mappings[i], since_ns, listed_ns));
         }
     }
     pthread_mutex_unlock(&spaces->lock);
@@ -516,7 +570,6 @@ static void prune_mappings(struct sr_spaces *spaces, struct space *space, int64_
         else
             space->mappings.items[kept++] = space->mappings.items[i];
     }
-    spaces->mapping_count -= space->mappings.count - kept;
     space->mappings.count = kept;
 }
 

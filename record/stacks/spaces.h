@@ -19,7 +19,8 @@ struct sr_mapped_file {
     struct sr_file_id id;
     uint64_t hash; /* Of the id and the path. */
     size_t users;
-    char path[]; /* As the process saw it. "" for anonymous memory. */
+    uint32_t parent_tgid; /* Of the process that was charged for it. */
+    char path[];          /* As the process saw it. "" for anonymous memory. */
 };
 
 struct sr_mapping {

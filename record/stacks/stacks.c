@@ -408,7 +408,9 @@ uint32_t sr_stacks_add_kernel(struct sr_stacks *stacks, const uint64_t *addresse
 {
     if (!stacks->settings.kernel || !depth)
         return 0;
-    return sr_kernel_stack_add(&stacks->tools.kernel, SR_CHAIN_OF_SLEEPER, addresses, depth).stack;
+    return sr_kernel_stack_add(&stacks->tools.kernel, SR_CHAIN_OF_SLEEPER, SR_ACCOUNT_KERNEL,
+                               addresses, depth)
+        .stack;
 }
 
 const struct sr_kallsyms *sr_stacks_kallsyms(struct sr_stacks *stacks)
@@ -429,11 +431,14 @@ bool sr_stacks_kernel_name(struct sr_stacks *stacks, uint64_t address, char *nam
     return true;
 }
 
-void sr_stacks_keep(struct sr_stacks *stacks)
+void sr_stacks_keep(struct sr_stacks *stacks, bool is_crowded)
 {
     stacks->link.sweeps++;
-    if (stacks->tools.answers)
-        sr_answers_keep(stacks->tools.answers, stacks->options.dict);
+    if (!stacks->tools.answers)
+        return;
+    if (is_crowded)
+        sr_answers_drop_unused(stacks->tools.answers, stacks->options.dict);
+    sr_answers_keep(stacks->tools.answers, stacks->options.dict);
 }
 
 struct sr_stacks_totals sr_stacks_totals(struct sr_stacks *stacks)

@@ -81,8 +81,9 @@ const struct sr_kallsyms *sr_stacks_kallsyms(struct sr_stacks *stacks);
 bool sr_stacks_kernel_name(struct sr_stacks *stacks, uint64_t address, char *name, size_t size);
 
 /* Spares the ids that references can still resolve to. Call it right before sr_writer_sweep,
- * holding the dictionary's lock across both. */
-void sr_stacks_keep(struct sr_stacks *stacks);
+ * holding the dictionary's lock across both. If the dictionary `is_crowded`, the hooks first
+ * forget the stacks that no event has had since the last sweep. */
+void sr_stacks_keep(struct sr_stacks *stacks, bool is_crowded);
 
 struct sr_stacks_totals sr_stacks_totals(struct sr_stacks *stacks);
 

@@ -327,10 +327,16 @@ static uint32_t add_stack(struct sr_unwinder *unwinder, enum sr_stack_status sta
 
     if (!dict)
         return 0;
-    while (depth < walk->depth &&
-           (frames[depth] = sr_binaries_frame(unwinder->binaries, walk->places[depth], dict,
-                                              unwinder->link->sweeps)))
-        depth++;
+    sr_dict_set_owner(dict, walk->copy->owner);
+    for (; depth < walk->depth; depth++) {
+        struct sr_place *place = walk->places[depth];
+
+        frames[depth] = sr_binaries_frame(unwinder->binaries, place, dict, unwinder->link->sweeps);
+        if (!frames[depth])
+            break;
+        /* The namer had no room, so the stack must come by again. */
+        walk->result->is_provisional |= place->frame != frames[depth];
+    }
     if (depth == walk->depth)
         stack = sr_dict_add_stack(dict, status, frames, depth);
     sr_link_unlock(unwinder->link);

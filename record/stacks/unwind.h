@@ -21,6 +21,7 @@ struct sr_stack_copy {
     const uint64_t *registers; /* As the kernel saved them. */
     enum sr_read_result (*read)(void *context, uint64_t address, uint64_t *word);
     void *context;
+    uint32_t owner; /* In the dictionary. */
 };
 
 struct sr_stack_word {
@@ -28,8 +29,8 @@ struct sr_stack_word {
 };
 
 struct sr_unwound {
-    uint32_t stack;      /* In the dictionary; 0 if memory ran out. */
-    bool is_provisional; /* A file, a mapping or a word was lacking, and might not be next time. */
+    uint32_t stack;      /* In the dictionary; 0 if there was no room. */
+    bool is_provisional; /* Something was lacking, and might not be next time. */
     bool met_new_file;
     uint64_t uncopied;  /* The address that would have let it go on, or 0. */
     uint64_t mappings;  /* The set of those used. */

@@ -1,5 +1,6 @@
 /* What rec tells the hooks, and how long it holds. */
 #include "base/array.h"
+#include "format/dict_entry.h"
 #include "record/stacks/answers.h"
 #include "record/stacks/hops.h"
 #include "tests/unit/unit.h"
@@ -287,7 +288,56 @@ static void a_process_that_keeps_mapping_code_is_still_followed(void)
     sr_spaces_free(spaces);
 }
 
-SR_TEST_MAIN(SR_TEST(a_process_that_keeps_mapping_code_is_still_followed),
+static void a_family_that_maps_without_end_leaves_room_for_others(void)
+{
+    struct sr_spaces *spaces = sr_spaces_new();
+    struct sr_mapping mapping;
+    struct sr_process process;
+    const uint32_t children = 1000;
+    unsigned whole = 0;
+
+    sr_spaces_exec(spaces, 1, 7);
+    for (uint64_t i = 1; i <= 4000; i++)
+        sr_spaces_map(spaces, 2, 7,
+                      &(struct sr_new_mapping){.start = i << 20, .end = (i << 20) + 1, .path = ""});
+    for (uint32_t child = 1000; child < 1000 + children; child++) {
+        sr_spaces_fork(spaces, 3, child, 7);
+        whole += sr_spaces_find(spaces, 3, child, UINT64_C(4000) << 20, &mapping, &process);
+    }
+    CU_ASSERT(whole > 50 && whole * 4000 * sizeof(mapping) < 24U << 20);
+    sr_spaces_fork(spaces, 4, TGID, 8);
+    sr_spaces_exec(spaces, 5, TGID);
+    map_file(spaces, 6, TGID, 1);
+    CU_ASSERT(sr_spaces_find(spaces, 7, TGID, CODE, &mapping, &process));
+    sr_spaces_free(spaces);
+}
+
+static void a_crowded_dictionary_gets_back_the_stacks_that_only_the_hooks_know(void)
+{
+    struct fixture it = begin();
+    uint32_t frames[] = {1, 2}, stacks[2], refs[2];
+
+    for (size_t i = 0; i < 2; i++) {
+        stacks[i] = sr_dict_add_stack(it.dict, SR_STACK_COMPLETE, &frames[i], 1);
+        sr_answers_add_chain(it.answers, 2 * i, &(struct sr_answer){.stack = stacks[i]});
+        refs[i] = (uint32_t)tables.chains[2 * i].value;
+    }
+    sr_answers_keep(it.answers, it.dict);
+    sr_dict_sweep(it.dict);
+    sr_dict_keep(it.dict, SR_DEFINE_STACK, stacks[1]);
+    sr_answers_drop_unused(it.answers, it.dict);
+    sr_answers_keep(it.answers, it.dict);
+    sr_dict_sweep(it.dict);
+    CU_ASSERT_PTR_NULL(sr_dict_stack(it.dict, stacks[0]));
+    CU_ASSERT_EQUAL(tables.chains[0].value, 0);
+    CU_ASSERT_EQUAL(resolve(&it, 1, refs[0]), sr_answers_missing(it.answers, SR_STACK_NOT_UNWOUND));
+    CU_ASSERT_EQUAL(resolve(&it, 1, refs[1]), stacks[1]);
+    end(&it);
+}
+
+SR_TEST_MAIN(SR_TEST(a_family_that_maps_without_end_leaves_room_for_others),
+             SR_TEST(a_crowded_dictionary_gets_back_the_stacks_that_only_the_hooks_know),
+             SR_TEST(a_process_that_keeps_mapping_code_is_still_followed),
              SR_TEST(an_address_means_what_was_mapped_at_the_time),
              SR_TEST(proc_is_not_believed_about_an_earlier_program),
              SR_TEST(a_frames_size_is_learnt_only_when_it_is_certain),

@@ -1,0 +1,109 @@
+#include "record/capture/budget.h"
+
+#include "base/array.h"
+#include "base/units.h"
+
+#define BASE_LIMIT_BYTES (UINT64_C(32) << 20)
+#define MAX_LIMIT_BYTES (UINT64_C(1) << 30)
+#define BYTES_PER_CPU (UINT64_C(1) << 20)
+/* A minute of new stacks, for each sample a second. */
+#define BYTES_PER_SAMPLE_HZ (UINT64_C(16) << 10)
+/* An entry's header, malloc's, and its places in two hash tables. */
+#define OVERHEAD_BYTES 128
+#define FADE_NS (30 * SR_SECOND)
+#define FADE_STEP_NS (100 * SR_MS)
+
+uint64_t sr_budget_limit(uint32_t cpu_count, uint32_t sample_hz)
+{
+    uint64_t per_cpu = SR_MAX(BYTES_PER_CPU, sample_hz * BYTES_PER_SAMPLE_HZ);
+
+    return SR_MIN(BASE_LIMIT_BYTES + cpu_count * per_cpu, MAX_LIMIT_BYTES);
+}
+
+struct tallies {
+    struct sr_tally *total, *user, *parent, *process;
+};
+
+static struct tallies tallies_of(struct sr_budget *budget, uint32_t owner)
+{
+    return (struct tallies){&budget->total, &budget->users[SR_ACCOUNT_USER(owner)],
+                            &budget->parents[SR_ACCOUNT_PARENT(owner)],
+                            &budget->processes[SR_ACCOUNT_PROCESS(owner)]};
+}
+
+static uint64_t use_of(const struct sr_tally *tally)
+{
+    return (uint64_t)tally->held_bytes + tally->recent_bytes;
+}
+
+/* With the weight of stacks, one process stops at half of the limit, the children of one parent at
+ * two thirds, and one user at four fifths. */
+static uint64_t load_of(struct tallies tallies, enum sr_purpose purpose)
+{
+    static const uint8_t weights[] = {
+        [SR_FOR_NAME] = 1, [SR_FOR_LATE_STACK] = 1, [SR_FOR_STACK] = 2, [SR_FOR_SAMPLE] = 3};
+    uint64_t own = use_of(tallies.process) * weights[purpose];
+
+    return use_of(tallies.total) + (use_of(tallies.user) + use_of(tallies.parent) + own) / 4;
+}
+
+static void add_to(struct sr_tally *tally, uint32_t bytes)
+{
+    tally->held_bytes += bytes;
+    tally->recent_bytes += bytes;
+}
+
+static bool charge(void *context, uint32_t owner, size_t size)
+{
+    struct sr_budget *budget = context;
+    struct tallies tallies = tallies_of(budget, owner);
+    enum sr_purpose purpose = owner >> SR_ACCOUNT_BITS;
+    uint32_t bytes = (uint32_t)size + OVERHEAD_BYTES;
+
+    if (load_of(tallies, purpose) + bytes > budget->limit_bytes) {
+        budget->refusals++;
+        budget->refused_names += purpose == SR_FOR_NAME;
+        return false;
+    }
+    add_to(tallies.total, bytes);
+    add_to(tallies.user, bytes);
+    add_to(tallies.parent, bytes);
+    add_to(tallies.process, bytes);
+    return true;
+}
+
+static void refund(void *budget, uint32_t owner, size_t size)
+{
+    struct tallies tallies = tallies_of(budget, owner);
+    uint32_t bytes = (uint32_t)size + OVERHEAD_BYTES;
+
+    tallies.total->held_bytes -= bytes;
+    tallies.user->held_bytes -= bytes;
+    tallies.parent->held_bytes -= bytes;
+    tallies.process->held_bytes -= bytes;
+}
+
+struct sr_dict_meter sr_budget_meter(struct sr_budget *budget)
+{
+    return (struct sr_dict_meter){charge, refund, budget};
+}
+
+static void fade(struct sr_tally *tallies, size_t count, double part_left)
+{
+    for (size_t i = 0; i < count; i++)
+        tallies[i].recent_bytes = (uint32_t)(tallies[i].recent_bytes * part_left);
+}
+
+void sr_budget_fade(struct sr_budget *budget, int64_t now_ns)
+{
+    int64_t passed_ns = now_ns - budget->faded_ns;
+    double part_left = (double)FADE_NS / (double)(FADE_NS + passed_ns);
+
+    if (passed_ns < FADE_STEP_NS)
+        return;
+    budget->faded_ns = now_ns;
+    fade(&budget->total, 1, part_left);
+    fade(budget->users, SR_COUNT(budget->users), part_left);
+    fade(budget->parents, SR_COUNT(budget->parents), part_left);
+    fade(budget->processes, SR_COUNT(budget->processes), part_left);
+}

@@ -1,0 +1,49 @@
+/* Bounds the dictionary in bytes, and shares it out. The more that a process, its parent's other
+ * children and its user hold, the sooner it is refused, so whoever holds little always finds room.
+ * Call these with the dictionary's lock. */
+#ifndef SR_RECORD_CAPTURE_BUDGET_H
+#define SR_RECORD_CAPTURE_BUDGET_H
+
+#include "bpf/account.h"
+#include "format/dict.h"
+
+/* What a definition is for. A process that is short of room loses the later ones first. */
+enum sr_purpose {
+    SR_FOR_NAME,
+    SR_FOR_LATE_STACK,
+    SR_FOR_STACK,
+    SR_FOR_SAMPLE,
+};
+
+/* For sr_dict_set_owner. `account` may be an owner already. */
+static inline uint32_t sr_owner(uint32_t account, enum sr_purpose purpose)
+{
+    return account % (1U << SR_ACCOUNT_BITS) | (uint32_t)purpose << SR_ACCOUNT_BITS;
+}
+
+struct sr_tally {
+    uint32_t held_bytes;
+    /* New bytes count twice, and the second count fades. So room comes back steadily between
+     * sweeps, and a process that has used up its share still gets the stacks that recur. */
+    uint32_t recent_bytes;
+};
+
+/* Set the limit, and zero the rest. */
+struct sr_budget {
+    uint64_t limit_bytes;
+    uint64_t refusals, refused_names;
+    struct sr_tally total;
+    /* Private. */
+    int64_t faded_ns;
+    struct sr_tally processes[SR_ACCOUNT_PROCESSES];
+    struct sr_tally parents[SR_ACCOUNT_PARENTS];
+    struct sr_tally users[SR_ACCOUNT_USERS];
+};
+
+/* The limit for a host, which has room for its samples. */
+uint64_t sr_budget_limit(uint32_t cpu_count, uint32_t sample_hz);
+struct sr_dict_meter sr_budget_meter(struct sr_budget *budget);
+/* Call it several times a second. */
+void sr_budget_fade(struct sr_budget *budget, int64_t now_ns);
+
+#endif
