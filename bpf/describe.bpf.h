@@ -124,6 +124,31 @@ __noinline int add_cgroup(uint32_t scratch, uint64_t address, uint32_t used)
     return sizeof(*out) + used;
 }
 
+/* A kernel thread whose name is too long for `comm` has the whole of it elsewhere. */
+static __always_inline void read_name(struct task_struct *task, char name[SR_FULL_NAME_BYTES])
+{
+    struct kthread *kthread;
+    const char *full_name;
+
+    __builtin_memset(name, 0, SR_FULL_NAME_BYTES);
+    bpf_core_read_str(name, SR_COMM_BYTES, &task->comm);
+    if (!HAS_FIELD(struct kthread, full_name) || !HAS_FIELD(struct task_struct, worker_private) ||
+        !name[SR_COMM_BYTES - 2] || !(BPF_CORE_READ(task, flags) & PF_KTHREAD))
+        return;
+    kthread = BPF_CORE_READ(task, worker_private);
+    full_name = BPF_CORE_READ(kthread, full_name);
+    if (full_name)
+        bpf_probe_read_kernel_str(name, SR_FULL_NAME_BYTES, full_name);
+}
+
+/* A new kernel thread stores that name itself, before it first sleeps. */
+__noinline int is_name_pending(uint64_t address)
+{
+    struct task_struct *task = (struct task_struct *)address;
+
+    return BPF_CORE_READ(task, flags) & PF_KTHREAD && !BPF_CORE_READ(task, nvcsw);
+}
+
 /* Fills a scratch record, but for the time, CPU and type, and returns its size. */
 __noinline int fill_description(uint32_t scratch, uint64_t address)
 {
@@ -142,8 +167,7 @@ __noinline int fill_description(uint32_t scratch, uint64_t address)
     out->priority = BPF_CORE_READ(task, prio);
     out->policy = BPF_CORE_READ(task, policy);
     out->account = account_of(address);
-    __builtin_memset(out->name, 0, sizeof(out->name));
-    bpf_core_read_str(out->name, sizeof(out->name), &task->comm);
+    read_name(task, out->name);
     bpf_core_read(out->data, affinity_bytes, &task->cpus_mask);
     return add_cgroup(scratch, (uint64_t)cpu_cgroup_of(task), affinity_bytes);
 }
@@ -180,7 +204,8 @@ __noinline int describe(uint32_t cpu, uint64_t address, uint64_t print)
         return 0;
     known = (uint32_t)set->ways[0] == tid || (uint32_t)set->ways[1] == tid;
     if (send_scratch(cpu, SR_RAW_DESCRIPTION, known ? 0 : SR_DESCRIBE_IDENTITY,
-                     fill_description(cpu, address)))
+                     fill_description(cpu, address)) &&
+        !is_name_pending(address))
         remember(set, print);
     return 0;
 }

@@ -166,6 +166,10 @@ struct cred {
     kuid_t uid;
 };
 
+struct kthread {
+    const char *full_name; /* From 5.17. */
+};
+
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state; /* From 5.14. */
@@ -186,6 +190,7 @@ struct task_struct {
     struct task_struct *real_parent;
     struct task_struct *group_leader;
     struct pid *thread_pid;
+    void *worker_private; /* From 5.17. */
     unsigned long nvcsw, nivcsw;
     uint64_t start_time;
     const struct cred *real_cred;

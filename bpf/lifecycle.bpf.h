@@ -117,6 +117,9 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
         count_loss(&hook, SR_RAW_NAME_LIMIT, SR_RAW_CLASS_NONE);
         return end_hook(&hook);
     }
+    /* The tracepoint may have only the start of a kernel thread's name. */
+    if (task->flags & PF_KTHREAD)
+        forget_description(task->pid);
     rename = reserve_event(&hook, SR_RAW_CLASS_SCHED, SR_EVENT_RENAME, sizeof(*rename));
     if (rename) {
         stamp(&hook, &rename->head, SR_EVENT_RENAME, task->pid, 0);

@@ -7,6 +7,7 @@
 #include "format/event.h"
 
 #define SR_COMM_BYTES 16
+#define SR_FULL_NAME_BYTES 64 /* Of a kernel thread, as far as /proc shows it. */
 #define SR_IRQ_NAME_BYTES 128
 #define SR_IRQ_SLOTS 32
 #define SR_WORK_FUNCTIONS 8
@@ -134,7 +135,8 @@ struct sr_cpu_slot {
     uint8_t pressure;
     uint8_t recorded; /* Set by rec. */
     uint64_t timed_ns;
-    uint64_t woken_for; /* One more than the consumer's position when it was last woken. */
+    uint64_t task_has_raised; /* The latest softirq event here was a raise in task context. */
+    uint64_t woken_for;       /* One more than the consumer's position when it was last woken. */
 
     /* Outside the ring, which may be full just when a trigger matters. Rec clears time_ns. */
     struct sr_raw_trigger trigger;
@@ -144,6 +146,7 @@ struct sr_cpu_slot {
     uint64_t changes[SR_CPU_CHANGES];
     /* The thread that was last renamed here, and until when that has used up its allowance. */
     uint32_t renamed_tid, renamed_until_us;
+    uint64_t padding[15];
     struct sr_stage stage;
     uint64_t irq_keys[SR_IRQ_SLOTS];
     struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];
@@ -273,7 +276,7 @@ struct sr_raw_description {
     int32_t priority;
     uint32_t policy;
     uint32_t account, padding;
-    char name[SR_COMM_BYTES];
+    char name[SR_FULL_NAME_BYTES];
     /* The affinity mask, then the cgroup's levels from the leaf up, without the root. */
     uint8_t data[];
 };

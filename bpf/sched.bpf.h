@@ -36,14 +36,16 @@ static __always_inline void emit_switch(void *ctx, const struct sr_hook *hook,
 SEC("tp_btf/sched_switch")
 int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_struct *next)
 {
-    uint32_t prev_tid = prev->pid, next_tid = next->pid;
+    uint32_t prev_tid = prev->pid, next_tid = next->pid, raw_state;
     enum sr_task_state state, effective;
     struct sr_hook hook;
 
     if (!begin_hook(&hook))
         return 0;
-    /* Before 5.18 there is no fourth argument, and a waker may have changed the field. */
-    state = task_state(prev, settings.switch_has_state ? ctx[3] : task_raw_state(prev));
+    /* Before 5.18 there is no fourth argument, and a waker may have changed the field. But some
+     * kernels pass the state that the task asked for even if a pending signal has undone it. */
+    raw_state = task_raw_state(prev);
+    state = task_state(prev, settings.switch_has_state && raw_state ? ctx[3] : raw_state);
     effective = preempt ? SR_TASK_RUNNABLE : state;
 
     notice_tid_swap(&hook, prev);
@@ -79,6 +81,19 @@ static __always_inline bool is_timer_expiring(const struct sr_hook *hook, enum s
     return context == SR_CONTEXT_UNKNOWN && (hook->slot->in_hard_timer || in_soft_timer);
 }
 
+/* With threadirqs or PREEMPT_RT, an interrupt wakes its CPU's softirq thread as it leaves, when the
+ * preempt count no longer shows it. A task does that only right after it has raised a softirq. */
+static __always_inline enum sr_context find_wakers_context(const struct sr_hook *hook,
+                                                           struct task_struct *woken)
+{
+    enum sr_context context = find_context(hook);
+
+    if (context == SR_CONTEXT_TASK && woken->flags & PF_KTHREAD && !hook->slot->task_has_raised &&
+        task_cpu(woken) == hook->cpu_id && is_softirq_thread(address_of(woken)))
+        return SR_CONTEXT_HARDIRQ;
+    return context;
+}
+
 static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, uint8_t type,
                                         enum sr_site site, struct task_struct *task)
 {
@@ -93,7 +108,7 @@ static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, u
     if (type == SR_EVENT_WAKING && !is_recorded_here(hook) && !is_recorded(target_cpu))
         return;
 
-    context = find_context(hook);
+    context = type == SR_EVENT_WAKING ? find_wakers_context(hook, task) : find_context(hook);
     flags = is_timer_expiring(hook, context, waker_tid) ? SR_WAKING_TIMER : 0;
     flags |= is_throttled(task) ? SR_WAKING_THROTTLED : 0;
     mark_queue(task);
@@ -136,7 +151,8 @@ int BPF_PROG(on_wakeup_new, struct task_struct *task)
     count_attempt(&hook, SR_EVENT_FORK);
     size = fill_description(hook.cpu_id, address_of(task));
     if (send_scratch(hook.cpu_id, SR_EVENT_FORK, SR_DESCRIBE_IDENTITY, size)) {
-        mark_described(task);
+        if (!is_name_pending(address_of(task)))
+            mark_described(task);
     } else {
         forget_description(task->pid);
         count_loss(&hook, SR_RAW_RING_FULL, SR_RAW_CLASS_SCHED);

@@ -58,6 +58,15 @@ static __always_inline enum sr_task_state task_state(struct task_struct *task, u
     return decode_state(raw, raw & TASK_DEAD ? task->exit_state : 0);
 }
 
+/* Whether the kernel thread at this address is a ksoftirqd or a ktimers. */
+__noinline int is_softirq_thread(uint64_t address)
+{
+    const uint64_t ksoftirq = 0x71726974666f736b, ktimers = 0x2f7372656d69746b;
+    uint64_t start = read_word((char *)address + FIELD_OFFSET(struct task_struct, comm));
+
+    return start == ksoftirq || start == ktimers;
+}
+
 static __always_inline bool is_final(enum sr_task_state state)
 {
     return state == SR_TASK_DEAD || state == SR_TASK_ZOMBIE;

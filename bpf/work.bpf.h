@@ -121,6 +121,7 @@ static __always_inline int emit_softirq(uint8_t type, uint32_t vector)
     if (!is_wanted_softirq(vector) || !begin_recorded_hook(&hook))
         return 0;
     context = type == SR_EVENT_SOFTIRQ_RAISE ? find_context(&hook) : 0;
+    hook.slot->task_has_raised = type == SR_EVENT_SOFTIRQ_RAISE && context == SR_CONTEXT_TASK;
     if (!stage_softirq(&hook, type, vector, context))
         emit_head(&hook, SR_RAW_CLASS_SOFTIRQ, type, vector, context);
     return end_hook(&hook);

@@ -258,6 +258,38 @@ static bool explain_refusal(const char *action, struct sr_error *err)
     return false;
 }
 
+/* Lockdown hides this helper, which is older than the ring buffers that were had already. Its own
+ * file would tell too, but only where securityfs is mounted. */
+static bool is_kernel_memory_confidential(void)
+{
+    const struct bpf_insn program[] = {
+        {.code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = BPF_REG_1, .src_reg = BPF_REG_10},
+        {.code = BPF_ALU64 | BPF_ADD, .dst_reg = BPF_REG_1, .imm = -8},
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_2, .imm = 8},
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_3},
+        {.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel},
+        {.code = BPF_ALU64 | BPF_MOV, .dst_reg = BPF_REG_0},
+        {.code = BPF_JMP | BPF_EXIT},
+    };
+    int fd = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, "sr_read", "Dual MIT/GPL", program,
+                           SR_COUNT(program), NULL);
+
+    if (fd >= 0)
+        close(fd);
+    return fd == -EINVAL;
+}
+
+static bool explain_load_failure(struct sr_error *err)
+{
+    explain_refusal("load the BPF programs", err);
+    if (err->system_error != EINVAL || !is_kernel_memory_confidential())
+        return false;
+    return sr_fail(err, SR_UNSUPPORTED,
+                   "kernel lockdown forbids BPF to read the kernel's memory, even for root: boot "
+                   "with lockdown=integrity in place of confidentiality (see "
+                   "/sys/kernel/security/lockdown)");
+}
+
 static bool load_object(struct sr_bpf *bpf, struct sr_error *err)
 {
     struct sr_hooks *skeleton = bpf->skeleton;
@@ -268,7 +300,7 @@ static bool load_object(struct sr_bpf *bpf, struct sr_error *err)
     if (template <0)
         return explain_refusal("create a BPF ring buffer", err);
     bpf_map__set_inner_map_fd(skeleton->maps.sr_rings, template);
-    is_loaded = sr_hooks__load(skeleton) == 0 || explain_refusal("load the BPF programs", err);
+    is_loaded = sr_hooks__load(skeleton) == 0 || explain_load_failure(err);
     close(template);
     bpf->failed_with_peek = !is_loaded && peeks;
     if (!is_loaded)

@@ -252,6 +252,25 @@ uint64_t sr_machine_peak_memory(void)
     return (uint64_t)usage.ru_maxrss * 1024;
 }
 
+bool sr_machine_has_hyperv_ticks(void)
+{
+    FILE *file = fopen("/proc/interrupts", "re");
+    bool has_ticks = false;
+    size_t capacity = 0;
+    char *line = NULL;
+
+    while (file && !has_ticks && getline(&line, &capacity, file) > 0) {
+        const char *row = line + strspn(line, " ");
+
+        if (strncmp(row, "HVS:", 4) == 0)
+            has_ticks = isdigit((unsigned char)row[4 + strspn(row + 4, " 0")]);
+    }
+    free(line);
+    if (file)
+        fclose(file);
+    return has_ticks;
+}
+
 bool sr_machine_has_kernel_clock(void)
 {
     char text[256], *rest = text + strlen("monotonic");

@@ -43,6 +43,9 @@ struct sr_processor sr_machine_processor(uint32_t cpu);
 /* Sets steal_ns[cpu] for each online CPU below `cpu_count`. False if it cannot be read. */
 bool sr_machine_steal(uint64_t *steal_ns, uint32_t cpu_count);
 
+/* Whether /proc/interrupts shows ticks from Hyper-V's synthetic timer, which has no tracepoint. */
+bool sr_machine_has_hyperv_ticks(void);
+
 struct sr_cgroup_place {
     char directory[2 * PATH_MAX];
     bool is_unified;

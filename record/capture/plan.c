@@ -193,14 +193,23 @@ static void describe_host(struct sr_capture *capture)
     sr_header_set(header, "source", "rec");
 }
 
+/* The ticks or IPIs that the class irq will lack, or NULL. */
+static const char *missing_vectors(const struct sr_kernel *kernel)
+{
+#ifdef __x86_64__
+    if (!sr_bpf_vectors(kernel, "local_timer"))
+        return "ticks and IPIs";
+    return sr_machine_has_hyperv_ticks() ? "Hyper-V's ticks and VMBus interrupts" : NULL;
+#else
+    (void)kernel;
+    return NULL; /* They have ordinary handlers. */
+#endif
+}
+
 static void plan_facts(struct sr_capture *capture, const struct sr_kernel *kernel)
 {
     struct sr_header *header = &capture->header;
-#ifdef __x86_64__
-    bool has_vectors = sr_bpf_vectors(kernel, NULL);
-#else
-    bool has_vectors = true; /* Ticks and IPIs have ordinary handlers. */
-#endif
+    const char *missing;
 
     header->facts = sr_kernel_describe(
         kernel, sr_kernel_needs_symbols(kernel) ? sr_stacks_kallsyms(capture->stacks) : NULL,
@@ -213,7 +222,12 @@ static void plan_facts(struct sr_capture *capture, const struct sr_kernel *kerne
     }
     if (!(header->classes & SR_CLASS_SCHED))
         header->facts &= ~(uint32_t)SCHED_FACTS;
-    if (header->classes & SR_CLASS_IRQ && has_vectors)
+    if (!(header->classes & SR_CLASS_IRQ))
+        return;
+    missing = missing_vectors(kernel);
+    if (missing)
+        sr_capture_note_missing(capture, "%s (no tracepoint)", missing);
+    else
         header->facts |= SR_FACT_VECTORS;
 }
 

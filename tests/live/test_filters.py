@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import subprocess
 from pathlib import Path
@@ -9,8 +10,18 @@ from pathlib import Path
 import pytest
 
 from support.captured import LIVES, assert_all_accounted_for, events, threads_by_tid
-from support.live import PLANTED, Cgroup, Recorder, background, parse_truth, record, record_planted
-from support.programs import rep_json, rep_lines, run
+from support.live import (
+    PLANTED,
+    Cgroup,
+    Recorder,
+    background,
+    need_program,
+    need_root,
+    parse_truth,
+    record,
+    record_planted,
+)
+from support.programs import REC, rep_json, rep_lines, run
 
 TYPES_BY_CLASS = {
     "irq": {"irq_entry", "irq_exit"},
@@ -164,3 +175,17 @@ def test_locks_have_names_and_owners_and_keep_to_the_focus(path):
     waits = [each for each in begins if each["tid"] in faulters and each["name"] == "mmap_lock"]
     assert len({each["lock"] for each in waits}) == 1
     assert {each["owner_tid"] for each in waits} <= members | {None}
+
+
+@pytest.mark.parametrize(("ticks", "has_vectors"), [("0 0", True), ("0 1040", False)])
+def test_hyper_vs_ticks_are_listed_as_missing(path, ticks, has_vectors):
+    need_root()
+    if platform.machine() != "x86_64":
+        pytest.skip("elsewhere that timer has an ordinary handler")
+    fake = path.with_name("interrupts")
+    fake.write_text(f" LOC: 0 0 Local timer interrupts\n HVS: {ticks} Hyper-V stimer0 interrupts\n")
+    pretend = ("sh", "-c", 'mount --bind "$0" /proc/interrupts && exec "$@"', fake)
+    run(need_program("unshare"), "--mount", *pretend, REC, "-o", path, "-e", "irq", "-d", "10ms")
+    info = rep_json("info", path)
+    assert ("vectors" in info["facts"]) == has_vectors
+    assert ("Hyper-V" in info["properties"].get("missing", "")) != has_vectors

@@ -1,7 +1,12 @@
 """A thread stays one thread, whatever it is called."""
 
 import os
+import re
 import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
 
 from support.captured import LIVES, events, record_lives, threads_by_tid
 from support.live import need_program, record, truth_rows
@@ -66,3 +71,20 @@ def test_no_byte_of_a_long_name_follows_a_short_one(path, tmp_path):
     record(path, "--no-stacks", command=[program, "names", "ab"])
     stored = run(zstd, "-dc", path, binary=True).stdout
     assert stored.count(b"secret-nam") == stored.count(b"long-secret-nam") > 0
+
+
+def test_a_kernel_thread_has_the_name_that_proc_gives(path):
+    record(path, "--no-stacks", "-d", "10ms")
+    recorded = {tid: row["name"] for tid, row in threads_by_tid(path).items()}
+    long_names = {}
+    for comm in Path("/proc").glob("[0-9]*/comm"):
+        with suppress(OSError):
+            name = comm.read_text(errors="replace").rstrip("\n")
+            # To an ordinary worker's name, /proc adds what it last worked for.
+            if len(name) > 15 and not re.match(r"kworker/u?\d", name):
+                long_names[int(comm.parent.name)] = name
+    both = long_names.keys() & recorded.keys()
+    if not long_names:
+        pytest.skip("no kernel thread here has a long name")
+    assert both
+    assert {tid: recorded[tid] for tid in both} == {tid: long_names[tid] for tid in both}

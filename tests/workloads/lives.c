@@ -192,6 +192,44 @@ static void family(void)
     }
 }
 
+static void *spin_until_done(void *unused)
+{
+    while (!is_done) {
+    }
+    return unused;
+}
+
+static void ignore(int number)
+{
+    (void)number;
+}
+
+/* Signals that arrive on the way into a sleep, in a thread that has had its share of the CPU. */
+static void signals(void)
+{
+    sigset_t alarm = {0};
+    pthread_t rival;
+    timer_t timer;
+
+    stay_on_this_cpu();
+    sigaddset(&alarm, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    rival = start(spin_until_done, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
+    become("dozer");
+    signal(SIGALRM, ignore);
+    MUST(timer_create(CLOCK_MONOTONIC, NULL, &timer) == 0);
+    for (long turn = 0; turn < 2000; turn++) {
+        for (volatile int work = 0; work < 20000; work++) {
+        }
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1 + turn % 400 * 100},
+                      NULL);
+        nap_ms(1);
+    }
+    is_done = 1;
+    pthread_join(rival, NULL);
+}
+
 int main(int argc, char **argv)
 {
     const char *scenario = argc > 1 ? argv[1] : "";
@@ -212,8 +250,11 @@ int main(int argc, char **argv)
         attributes();
     } else if (strcmp(scenario, "family") == 0) {
         family();
+    } else if (strcmp(scenario, "signals") == 0) {
+        signals();
     } else {
-        fputs("usage: lives states|timers|exec|names NAME...|attributes|family|descend\n", stderr);
+        fputs("usage: lives states|timers|exec|names NAME...|attributes|family|descend|signals\n",
+              stderr);
         return 2;
     }
     return 0;

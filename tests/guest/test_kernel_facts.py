@@ -1,0 +1,67 @@
+"""What only some kernels, or some ways of booting them, get wrong."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from guest.machine import STEADY_CLOCK, run_guest
+from support.captured import LIVES, events, threads_by_tid
+from support.programs import REC
+
+
+@pytest.mark.parametrize("kernel", ["5.10", "6.1", "newest"])
+def test_lockdown_is_named(tmp_path, kernel):
+    script = "rec -d 1 2>message && exit 1; true"
+    locked = {"kernel_arguments": "lockdown=confidentiality"}
+    run_guest(script, tmp_path, kernel=kernel, cpus=1, programs=[REC], **locked)
+    message = (tmp_path / "message").read_text()
+    assert "lockdown" in message
+    assert "too old" not in message
+
+
+def test_a_thread_that_a_signal_left_runnable_is_not_asleep(tmp_path):
+    script = "rec -e sched --no-stacks -- lives signals >truth"
+    run_guest(script, tmp_path, kernel="6.1", cpus=1, programs=[REC, LIVES], **STEADY_CLOCK)
+    tid = json.loads((tmp_path / "truth").read_text())["tid"]
+    seen, is_asleep = Counter(), False
+    for event in events(tmp_path / "trace.sched", "switch,waking"):
+        if event["type"] == "waking":
+            is_asleep &= event["tid"] != tid
+        elif event["prev_tid"] == tid and "preempt" not in event["flags"]:
+            is_asleep = event["state"] == "S"
+            seen[event["state"]] += 1
+        elif event["next_tid"] == tid:
+            seen["ran without a waking"] += is_asleep
+    assert not seen["ran without a waking"], seen
+    assert seen["S"] and seen["R"], seen
+
+
+@pytest.mark.parametrize(("kernel", "arguments"), [("6.1", "threadirqs"), ("6.1-rt", "")])
+def test_an_interrupted_thread_does_not_wake_ksoftirqd(tmp_path, kernel, arguments):
+    script = "rec -- sh -c 'i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done'"
+    run_guest(script, tmp_path, kernel=kernel, cpus=1, programs=[REC], kernel_arguments=arguments)
+    contexts = Counter(
+        event["context"]
+        for event in events(tmp_path / "trace.sched", "waking", "--stacks")
+        if event["thread_name"].startswith("ksoftirqd")
+        and any("irq_exit" in frame for frame in event["kernel_stack"])
+    )
+    assert contexts["hardirq"] > 10
+    assert not contexts["task"]
+
+
+@pytest.mark.parametrize("kernel", ["6.1", "newest"])
+def test_a_new_kernel_thread_has_its_whole_name(tmp_path, kernel):
+    """Mounting ext4 starts a rescuer for its workqueue."""
+    script = """cd /; umount /tmp
+        rec -o /out/trace.sched --no-stacks -- mount /dev/vda /tmp
+        grep -s . /proc/[0-9]*/comm >/out/names || true"""
+    run_guest(script, tmp_path, kernel=kernel, cpus=1, programs=[REC], disk=True)
+    rows = (line.split("/", 3) for line in (tmp_path / "names").read_text().splitlines())
+    names = {int(row[2]): row[3].removeprefix("comm:") for row in rows}
+    path = tmp_path / "trace.sched"
+    born = [fork["tid"] for fork in events(path, "fork")]
+    rescuers = [tid for tid in born if "ext4-rsv-conversion" in names.get(tid, "")]
+    assert rescuers
+    assert all(threads_by_tid(path)[tid]["name"] == names[tid] for tid in rescuers)
