@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "record/host/clock.h"
+#include "record/stacks/listers.h"
 #include "record/stacks/proc_maps.h"
 
 #include <errno.h>
@@ -64,6 +65,7 @@ struct sr_sideband {
     pthread_mutex_t lock; /* Taken before that of the spaces. */
     struct sr_spaces *spaces;
     struct sr_kernel_symbols *symbols;
+    struct sr_listers *listers;
     int epoll_fd;
     size_t page_bytes, ring_bytes;
     _Atomic int64_t current_ns;
@@ -121,6 +123,20 @@ static bool open_ring(struct sr_sideband *sideband, uint32_t cpu)
     return true;
 }
 
+static void ask_proc(void *context, int64_t time_ns, uint32_t tgid)
+{
+    struct sr_sideband *sideband = context;
+    struct sr_proc_maps maps = {0};
+    int64_t listed_ns;
+
+    sr_proc_maps_read(tgid, &maps);
+    listed_ns = sr_clock_now_ns();
+    sr_sideband_catch_up(sideband, listed_ns);
+    sr_spaces_complete(sideband->spaces, time_ns, tgid, listed_ns, maps.mappings.items,
+                       maps.mappings.count);
+    sr_proc_maps_free(&maps);
+}
+
 bool sr_sideband_open(struct sr_spaces *spaces, struct sr_kernel_symbols *symbols,
                       uint32_t cpu_count, int epoll_fd, struct sr_sideband **out,
                       struct sr_error *err)
@@ -130,6 +146,11 @@ bool sr_sideband_open(struct sr_spaces *spaces, struct sr_kernel_symbols *symbol
     if (!sideband)
         return sr_fail_memory(err);
     pthread_mutex_init(&sideband->lock, NULL);
+    sideband->listers = sr_listers_new(ask_proc, sideband);
+    if (!sideband->listers) {
+        sr_sideband_close(sideband);
+        return sr_fail_memory(err);
+    }
     sideband->spaces = spaces;
     sideband->symbols = symbols;
     sideband->epoll_fd = epoll_fd;
@@ -152,12 +173,18 @@ bool sr_sideband_open(struct sr_spaces *spaces, struct sr_kernel_symbols *symbol
     return true;
 }
 
+bool sr_sideband_stop(struct sr_sideband *sideband, int64_t deadline_ns)
+{
+    return !sideband || sr_listers_stop(sideband->listers, deadline_ns);
+}
+
 void sr_sideband_close(struct sr_sideband *sideband)
 {
     if (!sideband)
         return;
     for (uint32_t cpu = 0; cpu < sideband->cpu_count; cpu++)
         close_ring(sideband, &sideband->rings[cpu]);
+    sr_listers_free(sideband->listers);
     sr_array_free(&sideband->arrivals);
     pthread_mutex_destroy(&sideband->lock);
     free(sideband);
@@ -319,19 +346,6 @@ bool sr_sideband_add_cpu(struct sr_sideband *sideband, uint32_t cpu)
     return is_heard;
 }
 
-static void ask_proc(struct sr_sideband *sideband, int64_t time_ns, uint32_t tgid)
-{
-    struct sr_proc_maps maps = {0};
-    int64_t listed_ns;
-
-    sr_proc_maps_read(tgid, &maps);
-    listed_ns = sr_clock_now_ns();
-    sr_sideband_catch_up(sideband, listed_ns);
-    sr_spaces_complete(sideband->spaces, time_ns, tgid, listed_ns, maps.mappings.items,
-                       maps.mappings.count);
-    sr_proc_maps_free(&maps);
-}
-
 void sr_sideband_prepare(struct sr_sideband *sideband, int64_t time_ns, uint32_t tgid)
 {
     uint32_t parent_tgid;
@@ -340,10 +354,10 @@ void sr_sideband_prepare(struct sr_sideband *sideband, int64_t time_ns, uint32_t
     sr_sideband_catch_up(sideband, time_ns);
     if (!sr_spaces_is_partial(sideband->spaces, time_ns, tgid))
         return;
-    ask_proc(sideband, time_ns, tgid);
+    sr_listers_run(sideband->listers, time_ns, tgid);
     if (!sr_spaces_origin(sideband->spaces, time_ns, tgid, &parent_tgid, &fork_ns))
         return;
     if (parent_tgid && sr_spaces_is_partial(sideband->spaces, fork_ns, parent_tgid))
-        ask_proc(sideband, fork_ns, parent_tgid);
+        sr_listers_run(sideband->listers, fork_ns, parent_tgid);
     sr_spaces_inherit(sideband->spaces, time_ns, tgid);
 }

@@ -318,6 +318,7 @@ void sr_stacks_close(struct sr_stacks *stacks)
     stopped = sr_sleepers_stop(stacks->sleepers, deadline_ns);
     stopped &= sr_answerer_stop(stacks->answerer, deadline_ns);
     stopped &= sr_namer_stop(stacks->tools.namer, deadline_ns);
+    stopped &= sr_sideband_stop(stacks->tools.sideband, deadline_ns);
     /* A thread that is stuck keeps what it may touch, until the process exits. */
     if (!stopped)
         return;

@@ -93,6 +93,7 @@ def test_a_kernel_thread_keeps_only_names_that_are_the_kernels(trace):
     trace.thread(2, "kthreadd", flags="kernel")
     trace.thread(3, "10.1.2.3-manage", flags="kernel")
     trace.thread(4, "ksoftirqd/0", flags="kernel")
+    trace.thread(7, "kworker/R-wg-crypt-SECRET", flags="kernel")
     for tid, name in [(5, "kworker/u4:1"), (6, "SECRET-helper")]:
         trace.event(tid * MS, 0, "fork", tid=tid, name="kthreadd", flags="kernel")
         trace.event(tid * MS + 1, 0, "rename", tid=tid, name=name)
@@ -101,7 +102,7 @@ def test_a_kernel_thread_keeps_only_names_that_are_the_kernels(trace):
     public = redact(trace.write(10 * MS))
     assert b"SECRET" not in unpacked(public)
     kept = {name for name in thread_names(public).values() if not name.startswith("thread-")}
-    assert kept - {""} == {"kthreadd", "ksoftirqd/0", "kworker/u4:1"}
+    assert kept - {""} == {"kthreadd", "ksoftirqd/0", "kworker/u4:1", "kworker/R-wg-cr"}
 
 
 def test_user_text_in_kernel_places_is_replaced(trace):

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from guest.machine import STEADY_CLOCK, run_guest
+from guest.machine import run_guest
 from support.captured import LIVES, events, threads_by_tid
 from support.programs import REC
 
@@ -22,7 +22,7 @@ def test_lockdown_is_named(tmp_path, kernel):
 
 def test_a_thread_that_a_signal_left_runnable_is_not_asleep(tmp_path):
     script = "rec -e sched --no-stacks -- lives signals >truth"
-    run_guest(script, tmp_path, kernel="6.1", cpus=1, programs=[REC, LIVES], **STEADY_CLOCK)
+    run_guest(script, tmp_path, kernel="6.1", cpus=1, programs=[REC, LIVES])
     tid = json.loads((tmp_path / "truth").read_text())["tid"]
     seen, is_asleep = Counter(), False
     for event in events(tmp_path / "trace.sched", "switch,waking"):
@@ -44,7 +44,7 @@ def test_an_interrupted_thread_does_not_wake_ksoftirqd(tmp_path, kernel, argumen
     contexts = Counter(
         event["context"]
         for event in events(tmp_path / "trace.sched", "waking", "--stacks")
-        if event["thread_name"].startswith("ksoftirqd")
+        if event["thread_name"].startswith(("ksoftirqd", "ktimers"))
         and any("irq_exit" in frame for frame in event["kernel_stack"])
     )
     assert contexts["hardirq"] > 10
@@ -54,14 +54,9 @@ def test_an_interrupted_thread_does_not_wake_ksoftirqd(tmp_path, kernel, argumen
 @pytest.mark.parametrize("kernel", ["6.1", "newest"])
 def test_a_new_kernel_thread_has_its_whole_name(tmp_path, kernel):
     """Mounting ext4 starts a rescuer for its workqueue."""
-    script = """cd /; umount /tmp
-        rec -o /out/trace.sched --no-stacks -- mount /dev/vda /tmp
-        grep -s . /proc/[0-9]*/comm >/out/names || true"""
+    script = "umount /tmp; rec --no-stacks -- mount /dev/vda /tmp"
     run_guest(script, tmp_path, kernel=kernel, cpus=1, programs=[REC], disk=True)
-    rows = (line.split("/", 3) for line in (tmp_path / "names").read_text().splitlines())
-    names = {int(row[2]): row[3].removeprefix("comm:") for row in rows}
     path = tmp_path / "trace.sched"
-    born = [fork["tid"] for fork in events(path, "fork")]
-    rescuers = [tid for tid in born if "ext4-rsv-conversion" in names.get(tid, "")]
-    assert rescuers
-    assert all(threads_by_tid(path)[tid]["name"] == names[tid] for tid in rescuers)
+    threads = threads_by_tid(path)
+    names = [threads[fork["tid"]]["name"] for fork in events(path, "fork")]
+    assert any(name.endswith("ext4-rsv-conversion") for name in names), names

@@ -3,6 +3,7 @@
 #include "format/dict_entry.h"
 #include "record/stacks/answers.h"
 #include "record/stacks/hops.h"
+#include "record/stacks/listers.h"
 #include "tests/unit/unit.h"
 
 #define TGID 4000000
@@ -335,7 +336,41 @@ static void a_crowded_dictionary_gets_back_the_stacks_that_only_the_hooks_know(v
     end(&it);
 }
 
-SR_TEST_MAIN(SR_TEST(a_family_that_maps_without_end_leaves_room_for_others),
+static pthread_mutex_t mmap_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic unsigned listings[3];
+
+/* Process 1 needs the lock. */
+static void list_mappings(void *context, int64_t time_ns, uint32_t tgid)
+{
+    (void)context, (void)time_ns;
+    if (tgid == 1) {
+        pthread_mutex_lock(&mmap_lock);
+        pthread_mutex_unlock(&mmap_lock);
+    }
+    listings[tgid]++;
+}
+
+static void a_process_that_holds_its_mmap_lock_keeps_no_other_waiting(void)
+{
+    struct sr_listers *listers = sr_listers_new(list_mappings, NULL);
+
+    pthread_mutex_lock(&mmap_lock);
+    for (int i = 0; i < 2 * SR_MAX_LISTERS; i++)
+        sr_listers_run(listers, 0, 1);
+    for (int i = 0; i < 1000 && !listings[2]; i++) {
+        sr_listers_run(listers, 0, 2);
+        nanosleep(&(struct timespec){.tv_nsec = 10 * SR_MS}, NULL);
+    }
+    CU_ASSERT(listings[2] && !listings[1]);
+    CU_ASSERT_FALSE(sr_listers_stop(listers, sr_clock_now_ns()));
+    pthread_mutex_unlock(&mmap_lock);
+    CU_ASSERT_FATAL(sr_listers_stop(listers, sr_clock_now_ns() + 60 * SR_SECOND));
+    CU_ASSERT_EQUAL(listings[1], 1);
+    sr_listers_free(listers);
+}
+
+SR_TEST_MAIN(SR_TEST(a_process_that_holds_its_mmap_lock_keeps_no_other_waiting),
+             SR_TEST(a_family_that_maps_without_end_leaves_room_for_others),
              SR_TEST(a_crowded_dictionary_gets_back_the_stacks_that_only_the_hooks_know),
              SR_TEST(a_process_that_keeps_mapping_code_is_still_followed),
              SR_TEST(an_address_means_what_was_mapped_at_the_time),

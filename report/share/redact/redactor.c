@@ -86,6 +86,17 @@ static uint32_t add_name(struct redactor *redactor, enum sr_name_kind kind, cons
     return add_string(redactor, pseudonym_of(redactor, kind, name).text);
 }
 
+/* The end of a kernel thread's long name often tells of a volume, an interface or a server. */
+static uint32_t add_thread_name(struct redactor *redactor, const char *name)
+{
+    const size_t comm_bytes = 15;
+
+    if (!stays(redactor, name, false) && stays(redactor, name, true) &&
+        sr_kernel_names_has(&redactor->kernel_names, name))
+        return checked(redactor, sr_dict_add_string(redactor->to, name, comm_bytes));
+    return add_name(redactor, SR_NAME_THREAD, name, false);
+}
+
 /* Keeps a NUL after the text. */
 static void append(struct redactor *redactor, const char *text)
 {
@@ -125,8 +136,7 @@ static uint32_t translate_string(struct redactor *redactor, uint32_t kind, const
 {
     switch (kind) {
     case SR_FIELD_THREAD_NAME:
-        return add_name(redactor, SR_NAME_THREAD, text,
-                        sr_kernel_names_has(&redactor->kernel_names, text));
+        return add_thread_name(redactor, text);
     case SR_FIELD_CGROUP_PATH:
         return add_path(redactor, text, SR_NAME_CGROUP, SR_NAME_CGROUP);
     case SR_FIELD_KERNEL_NAME:
