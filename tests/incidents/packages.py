@@ -5,13 +5,21 @@ import shutil
 import subprocess
 from glob import glob
 
-# Debian's package for each program, where the names differ.
+PYMYSQL = "/usr/lib/python3/dist-packages/pymysql"
+
+# Debian's package for each program or path, where the names differ.
 PACKAGES = {
+    "apache2": "apache2-bin",
     "go": "golang-go",
     "initdb": "postgresql",
+    "ip": "iproute2",
     "javac": "default-jdk-headless",
+    "mariadbd": "mariadb-server-core",
+    "mosquitto_sub": "mosquitto-clients",
     "nginx": "nginx-light",
     "node": "nodejs",
+    "php-fpm8.2": "php8.2-fpm",
+    PYMYSQL: "python3-pymysql",
 }
 
 
@@ -21,8 +29,12 @@ def find(program):
     return shutil.which(program, path=os.pathsep.join(folders))
 
 
-def install(programs):
-    missing = sorted({PACKAGES.get(each, each) for each in programs if not find(each)})
+def is_installed(need):
+    return os.path.exists(need) if os.path.isabs(need) else find(need)
+
+
+def install(needs):
+    missing = sorted({PACKAGES.get(each, each) for each in needs if not is_installed(each)})
     if not missing:
         return
     if not find("apt-get"):
