@@ -32,7 +32,13 @@ def parse_arguments():
     add("--beside-compile", action="store_true", help="keep every CPU compiling meanwhile")
     add("--keep", type=Path, metavar="DIR", help="keep each run in a folder under this one")
     add("--judge", type=Path, metavar="DIR", help="record nothing: judge the runs kept there")
-    add("--ignore", action="append", default=[], metavar="NAME", help="rank without this bystander")
+    add(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="rank without these bystanders",
+    )
     add("--rec", type=shlex.split, default=[REC], metavar="COMMAND", help="another recorder")
     add("--rep", type=shlex.split, default=[REP], metavar="COMMAND", help="another reader")
     options = parser.parse_args()

@@ -21,7 +21,7 @@ class Actors:
         return False
 
     def are_victims(self, patterns, finding):
-        return any(self.includes(patterns, victim) for victim in finding.get("victims", []))
+        return any(self.includes(patterns, victim) for victim in finding["victims"])
 
     def are_in(self, patterns, finding):
         return self.are_victims(patterns, finding) or self.includes(
@@ -34,7 +34,7 @@ def _who(who):
 
 
 def _describe(finding):
-    victims = ", ".join(map(_who, finding.get("victims", [])[:3]))
+    victims = ", ".join(map(_who, finding["victims"][:3]))
     culprit = _who(finding.get("culprit"))
     return f"finding {finding['number']} ({finding['kind']}; victims {victims}; culprit {culprit})"
 
@@ -69,8 +69,9 @@ def _wrong_fields(finding, answer, actors, figures):
 
 def _missed_cause(findings, answer, actors, truth, ignored):
     def is_ignored(finding):
-        names = {victim["name"] for victim in finding.get("victims", [])}
-        return names and names <= set(ignored) and not actors.are_in("*", finding)
+        names = [victim["name"] for victim in finding["victims"]] or [""]
+        matched = all(any(fnmatchcase(name, glob) for glob in ignored) for name in names)
+        return matched and not actors.are_victims("*", finding)
 
     ranked = [finding for finding in findings if not is_ignored(finding)]
     candidates = [

@@ -79,13 +79,18 @@ def test_a_culprit_may_be_missing_only_where_the_answer_says_so():
     ("ahead", "truth", "ignored", "passes"),
     [
         (1, TRUTH, [], False),
-        (1, TRUTH, ["cron"], True),
+        (1, TRUTH, ["cr*"], True),
+        (1, TRUTH, ["atd"], False),
         (2, BESIDE_COMPILE, [], True),
         (3, BESIDE_COMPILE, [], False),
     ],
 )
 def test_rank(ahead, truth, ignored, passes):
     assert (judge([BYSTANDER] * ahead + [RIGHT], ANSWER, truth, ignored) == []) == passes
+
+
+def test_a_staged_process_is_never_ignored():
+    assert judge([RIGHT | {"victims": [process(20)]}, RIGHT], ANSWER, TRUTH, ["*"])
 
 
 def test_one_cause_is_one_finding():
