@@ -29,7 +29,9 @@ static void note_loss(struct opened *opened, const struct sr_event *event)
     struct gaps *gaps =
         event->lost.classes & SR_CLASS_SCHED ? &opened->scheduling : &opened->detail;
 
-    if (!event->lost.classes || end_ns < input->from_ns || event->time_ns > input->to_ns)
+    /* An imported buffer that wrapped lost its events before the trace's start. */
+    if (!event->lost.classes || end_ns < input->from_ns || end_ns == input->start_ns ||
+        event->time_ns > input->to_ns)
         return;
     if (event->lost.cause == SR_LOSS_DAMAGE && sr_reader_status(input->reader)->damage_count)
         gaps = &opened->damage;

@@ -93,6 +93,12 @@ def test_a_gap_alarms_only_if_a_stall_fits_in_it(trace, gap_ns, hides):
     assert "3 scheduling events were lost in 1 gap" in text
 
 
+def test_what_a_buffer_lost_before_the_start_is_no_alarm(trace):
+    trace.lost(0, 0, 0, count=89400)
+    trusted, text = judged(tick(trace))
+    assert trusted and ALARM not in text and rep("threads", trace.path).stderr == ""
+
+
 def test_a_short_gap_alarms_if_it_may_hold_the_start_of_a_long_wait(trace):
     trace.thread(11, "late")
     trace.lost(SECOND, 0, US)
