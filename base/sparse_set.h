@@ -24,6 +24,13 @@ static inline bool sr_sparse_set_add(struct sr_sparse_set *set, uint32_t number)
     return true;
 }
 
+static inline bool sr_sparse_set_has(const struct sr_sparse_set *set, uint32_t number)
+{
+    const uint64_t *word = sr_map_find(&set->words, &(uint32_t){number / 64});
+
+    return word && *word >> number % 64 & 1;
+}
+
 /* For walking the set. Each place has a member, or 0. */
 static inline size_t sr_sparse_set_places(const struct sr_sparse_set *set)
 {

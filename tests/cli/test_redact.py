@@ -113,6 +113,22 @@ def test_user_text_in_kernel_places_is_replaced(trace):
     assert b"SECRET" not in unpacked(redact(trace.write(MS)))
 
 
+def test_offsets_do_not_tell_the_binary_and_translate_back(trace, names):
+    trace.cpus(0)
+    stack = ["0x2620@/bin/app#aa", "f@/bin/app#aa", "0x77a1@/lib/open.so#bb"]
+    trace.thread(5, "a", stacks={"user_stack": stack})
+    path = trace.write(MS)
+    public = redact(path, "--map", names, "--keep", "open.so")
+
+    def offsets(file):
+        return {frame[3] for frame in spec_reader.Reader(file.read_bytes()).defined[2].values()}
+
+    assert len(offsets(public)) == 3 and offsets(public) & offsets(path) == {0x77A1}
+    shown = rep("stacks", public, "--folded").stdout
+    assert reveal(names, shown) == rep("stacks", path, "--folded").stdout != shown
+    assert "app+0x2620" in reveal(names, shown)
+
+
 def test_cgroups_keep_their_tree(private):
     public = redact(private)
     below = rep_json("threads", public, "--cgroup", "/cgroup-1")["threads"]

@@ -6,7 +6,7 @@ import pytest
 
 from support import assembler, spec_reader
 from support.incident import unpacked
-from support.programs import rep
+from support.programs import SOURCE, rep, rep_json
 from support.trace import MS, SECOND, START_NS, Trace
 
 MARK = b"ZQX"
@@ -106,6 +106,26 @@ def test_damage_costs_the_kernels_names_only_where_chunks_have_no_id(tmp_path, h
         warning = rep("redact", path, "-o", public).stderr
         kept = has_ids or not is_damaged
         assert (b"eth0" in unpacked(public), "replaced too" not in warning) == (kept, kept)
+
+
+@pytest.mark.parametrize("stray", ["ZQX_thread", "ZQX_function", "/ZQX/path"])
+def test_a_mixed_file_that_the_first_release_made_sound_leaks_nothing(trace, tmp_path, stray):
+    """Its `cut` let another recording's definitions rename frames, and could leave no marker."""
+    stacks = {"kernel_stack": [stray, "do_poll"], "user_stack": ["ZQX_function@/bin/a"]}
+    trace.thread(5, "ZQX_thread", stacks=stacks)
+    trace.path.write_bytes(without_id(trace.write(MS).read_bytes(), 0))
+    rep("redact", trace.path, "-o", tmp_path / "public")
+    text = unpacked(tmp_path / "public")
+    assert MARK not in text and (b"do_poll" in text) == ("/" not in stray)
+
+
+@pytest.mark.parametrize("path", [SOURCE / "samples/chain.sched", *SOURCE.glob("tests/golden/*")])
+def test_a_sound_file_of_the_first_release_keeps_the_kernels_names(path, tmp_path):
+    def kernel_functions(file):
+        return {name for row in rep_json("stacks", file)["stacks"] for name in row["kernel"]}
+
+    rep("redact", path, "-o", tmp_path / "public")
+    assert kernel_functions(tmp_path / "public") == kernel_functions(path) > {"schedule"}
 
 
 def test_a_rename_alone_does_not_make_a_name_the_kernels(trace, tmp_path):

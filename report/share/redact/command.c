@@ -151,7 +151,7 @@ static bool redact(struct sr_call *call, struct sr_redaction *redaction, struct 
         note_result(call, &output, sr_pseudonyms_used(redaction->pseudonyms));
     if (ok && redaction->distrusted)
         sr_call_warn(call,
-                     "the kernel's names were replaced too: %s is damaged, and was written by "
+                     "the kernel's names were replaced too: %s is or was damaged, and is from "
                      "a version that cannot show that all its parts are of one recording",
                      input->name);
     sr_output_close(&map);

@@ -15,7 +15,7 @@
 #define LONGEST_LINE_BYTES (4 * SR_MAX_STRING_BYTES + 32)
 
 static const char *const kind_names[SR_NAME_KINDS] = {
-    "host", "thread", "cgroup", "folder", "file", "system", "build", "function", "kernel",
+    "host", "thread", "cgroup", "folder", "file", "system", "build", "function", "kernel", "offset",
 };
 
 /* A kind, with a pseudonym's number. */
@@ -151,7 +151,7 @@ bool sr_pseudonyms_get(struct sr_pseudonyms *pseudonyms, enum sr_name_kind kind,
     if (entry.used)
         return true;
     entry.used = true;
-    pseudonyms->used++;
+    pseudonyms->used += kind != SR_NAME_OFFSET;
     return write_entry(pseudonyms, offset, &entry, name) && !pseudonyms->by_number.slots.error.kind;
 }
 
@@ -271,6 +271,19 @@ static bool starts_word(const char *line, size_t at)
     return before && line[before - 1] == '[';
 }
 
+/* The length of the pseudonym that starts there, as a word or as a frame's offset; or 0. */
+static size_t find_pseudonym(const char *line, size_t at, struct key *key)
+{
+    unsigned long long offset;
+    char *end;
+
+    if (strncmp(line + at, "+0xf", 4) != 0)
+        return starts_word(line, at) ? parse_pseudonym(line + at, key) : 0;
+    offset = strtoull(line + at + 1, &end, 16);
+    *key = (struct key){SR_NAME_OFFSET, (uint32_t)(offset - SR_OFFSET_PSEUDONYMS)};
+    return offset > SR_OFFSET_PSEUDONYMS && offset <= UINT32_MAX ? (size_t)(end - line) - at : 0;
+}
+
 typedef SR_ARRAY(char) line_buffer;
 
 /* Ends it with a NUL, which its count leaves out. False if memory ran out. */
@@ -298,7 +311,7 @@ bool sr_pseudonyms_reveal(struct sr_pseudonyms *pseudonyms, FILE *in, FILE *out,
 
         for (size_t at = 0; at < buffer.count;) {
             struct key key;
-            size_t length = starts_word(line, at) ? parse_pseudonym(line + at, &key) : 0;
+            size_t length = find_pseudonym(line, at, &key);
             uint64_t found = length ? sr_store_map_get(&pseudonyms->by_number, number_key(key)) : 0;
 
             if (!found || found == TO_AVOID) {

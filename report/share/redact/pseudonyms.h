@@ -18,8 +18,12 @@ enum sr_name_kind {
     SR_NAME_BUILD,
     SR_NAME_FUNCTION,
     SR_NAME_KERNEL,
+    SR_NAME_OFFSET, /* Of a frame, as in "+0x2620". */
     SR_NAME_KINDS
 };
+
+/* In a trace, an offset's pseudonym is this plus its number, and so reads as "+0xf0000001". */
+#define SR_OFFSET_PSEUDONYMS UINT64_C(0xf0000000)
 
 struct sr_pseudonym {
     uint32_t number;

@@ -5,12 +5,16 @@
 #include "report/cli/filter.h"
 #include "report/share/copy.h"
 #include "report/share/redact/kernel_names.h"
+#include "report/share/redact/mixing.h"
 #include "report/why/place.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 /* A BPF program is in the kernel, but the rest of its name is its author's. */
 #define BPF_PREFIX "bpf_prog_"
+/* Above any offset in a file, and any that stands for one. */
+#define HIDDEN_OFFSETS (UINT64_C(1) << 52)
 #define MOST_THREAD_NAME_MEMOS 8192
 
 /* What the new id of a definition is remembered by. The first values are field kinds. */
@@ -30,9 +34,8 @@ struct redactor {
     struct sr_kernel_names kernel_names;
     struct sr_map memos, thread_name_memos; /* The second are forgotten when they are many. */
     SR_ARRAY(char) text;
-    bool has_damage;
-    /* An id may be another recording's, so a name's use says nothing of whose it is. */
-    bool distrusts;
+    struct sr_mixing mixing;
+    uint64_t hidden_offsets;
     bool out_of_memory; /* Sticks, so that the functions below can return plain ids. */
 };
 
@@ -75,7 +78,7 @@ static uint32_t add_string(struct redactor *redactor, const char *text)
 /* The one test that lets a name stay for what it is used as. */
 static bool is_believed(const struct redactor *redactor, bool seems_public)
 {
-    return seems_public && !redactor->distrusts;
+    return seems_public && !redactor->mixing.suspected;
 }
 
 static uint32_t add_name(struct redactor *redactor, enum sr_name_kind kind, const char *name,
@@ -132,15 +135,17 @@ static uint32_t add_path(struct redactor *redactor, const char *path, enum sr_na
     return redactor->out_of_memory ? 0 : add_string(redactor, redactor->text.items);
 }
 
-static uint32_t translate_string(struct redactor *redactor, uint32_t kind, const char *text)
+static uint32_t translate_string(struct redactor *redactor, uint32_t kind, uint32_t id)
 {
+    const char *text = sr_dict_string(redactor->from, id);
+
     switch (kind) {
     case SR_FIELD_THREAD_NAME:
         return add_thread_name(redactor, text);
     case SR_FIELD_CGROUP_PATH:
         return add_path(redactor, text, SR_NAME_CGROUP, SR_NAME_CGROUP);
     case SR_FIELD_KERNEL_NAME:
-        return add_name(redactor, SR_NAME_KERNEL, text, true);
+        return add_name(redactor, SR_NAME_KERNEL, text, sr_mixing_spares(&redactor->mixing, id));
     case SR_FIELD_CPU_LIST:
         return is_believed(redactor, !text[strspn(text, "0123456789,-")])
                    ? add_string(redactor, text)
@@ -203,7 +208,8 @@ static uint32_t translate_module(struct redactor *redactor, const struct sr_modu
     const char *path = path_of(redactor, module);
     struct sr_module copy = {.kind = module->kind};
 
-    if (is_believed(redactor, is_kernels(redactor, module) && !strchr(path, '/')))
+    if (is_kernels(redactor, module) && !strchr(path, '/') &&
+        sr_mixing_spares(&redactor->mixing, module->path))
         copy.path = add_string(redactor, path);
     else if (module->path)
         copy.path =
@@ -220,13 +226,13 @@ static uint32_t translate_module(struct redactor *redactor, const struct sr_modu
 
 /* Findings tell a mutex from a condition, and a program's own functions from its ways to wait, by
  * their names. So a pseudonym ends with what its name told of that. */
-static uint32_t add_function(struct redactor *redactor, const char *name,
-                             const struct sr_module *module)
+static uint32_t add_function(struct redactor *redactor, uint32_t id, const struct sr_module *module)
 {
+    const char *name = sr_dict_string(redactor->from, id);
     bool is_bpf = strncmp(name, BPF_PREFIX, strlen(BPF_PREFIX)) == 0;
-    bool is_public = strcmp(name, "main") == 0 ||
-                     is_believed(redactor, is_kept_file(redactor, module) ||
-                                               (is_kernels(redactor, module) && !is_bpf));
+    bool is_public =
+        strcmp(name, "main") == 0 || is_believed(redactor, is_kept_file(redactor, module)) ||
+        (is_kernels(redactor, module) && !is_bpf && sr_mixing_spares(&redactor->mixing, id));
     const char *prefix = is_bpf ? BPF_PREFIX : "";
     char text[sizeof(BPF_PREFIX) + sizeof(struct sr_pseudonym) + sizeof(struct sr_role)];
 
@@ -238,6 +244,22 @@ static uint32_t add_function(struct redactor *redactor, const char *name,
     return add_string(redactor, text);
 }
 
+/* A few offsets tell which binary this is, and so its functions, to anyone who has a copy. Reports
+ * show only those of frames without a name, so only those need a pseudonym. */
+static uint64_t translate_offset(struct redactor *redactor, const struct sr_frame *frame,
+                                 const struct sr_module *module)
+{
+    const char *name = sr_dict_string(redactor->from, frame->name);
+    char text[24];
+
+    if (is_believed(redactor, is_kernels(redactor, module) || is_kept_file(redactor, module)))
+        return frame->offset;
+    if ((name && *name) || !*path_of(redactor, module))
+        return HIDDEN_OFFSETS + redactor->hidden_offsets++;
+    snprintf(text, sizeof(text), "+0x%" PRIx64, frame->offset);
+    return SR_OFFSET_PSEUDONYMS + pseudonym_of(redactor, SR_NAME_OFFSET, text).number;
+}
+
 static uint32_t translate(struct redactor *redactor, uint32_t use, uint32_t id);
 
 static uint32_t translate_frame(struct redactor *redactor, const struct sr_frame *frame)
@@ -245,13 +267,13 @@ static uint32_t translate_frame(struct redactor *redactor, const struct sr_frame
     const struct sr_module *module = sr_dict_module(redactor->from, frame->module);
     const char *name = sr_dict_string(redactor->from, frame->name);
     struct sr_frame copy = {
-        .offset = frame->offset,
+        .offset = translate_offset(redactor, frame, module),
         .module = translate(redactor, AS_MODULE, frame->module),
         .flags = frame->flags & (SR_FRAME_SCHEDULER | SR_FRAME_LOCKING),
     };
 
     if (name)
-        copy.name = add_function(redactor, name, module);
+        copy.name = add_function(redactor, frame->name, module);
     return checked(redactor, sr_dict_add_frame(redactor->to, &copy));
 }
 
@@ -274,7 +296,7 @@ static uint32_t translate_anew(struct redactor *redactor, uint32_t use, uint32_t
         return sr_dict_frame(from, id) ? translate_frame(redactor, sr_dict_frame(from, id)) : 0;
     if (use == SR_FIELD_STACK)
         return sr_dict_stack(from, id) ? translate_stack(redactor, sr_dict_stack(from, id)) : 0;
-    return sr_dict_string(from, id) ? translate_string(redactor, use, sr_dict_string(from, id)) : 0;
+    return sr_dict_string(from, id) ? translate_string(redactor, use, id) : 0;
 }
 
 static uint32_t translate(struct redactor *redactor, uint32_t use, uint32_t id)
@@ -403,23 +425,16 @@ static bool note_event(void *context, const struct sr_event *event, struct sr_er
 {
     struct redactor *redactor = context;
 
-    redactor->has_damage |= event->type == SR_EVENT_LOST && event->lost.cause == SR_LOSS_DAMAGE;
-    return sr_kernel_names_visit(&redactor->kernel_names, event, err);
+    return (sr_mixing_note(&redactor->mixing, event) || sr_fail_memory(err)) &&
+           sr_kernel_names_visit(&redactor->kernel_names, event, err);
 }
 
-/* Where chunks carry no id, those of another recording can get in at any damage. A copy keeps the
- * damage's marker, and has no id either. */
 static bool survey(struct redactor *redactor, struct sr_reader *reader, struct sr_error *err)
 {
-    const struct sr_reader_status *status = sr_reader_status(reader);
-    size_t damage_outside_rounds = status->damage_count;
-
     if (!sr_copy_survey(reader, 0, INT64_MAX, note_event, redactor, err))
         return false;
     sr_kernel_names_finish(&redactor->kernel_names);
-    redactor->has_damage |= status->damage_count > damage_outside_rounds;
-    redactor->distrusts = redactor->has_damage && !status->recording_id;
-    return true;
+    return sr_mixing_finish(&redactor->mixing, redactor->from) || sr_fail_memory(err);
 }
 
 bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction, struct sr_sink sink,
@@ -430,6 +445,7 @@ bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction, struct 
         .from = sr_reader_dict(reader),
         .to = sr_dict_new(),
         .kernel_names = sr_kernel_names_of(sr_reader_dict(reader)),
+        .mixing = sr_mixing_of(reader),
         .memos = SR_MAP(struct memo_key, uint32_t),
         .thread_name_memos = SR_MAP(struct memo_key, uint32_t),
     };
@@ -447,7 +463,7 @@ bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction, struct 
     bool ok = (redactor.to || sr_fail_memory(err)) && survey(&redactor, reader, err);
 
     if (ok) {
-        redaction->distrusted = redactor.distrusts;
+        redaction->distrusted = redactor.mixing.suspected;
         checked(&redactor,
                 sr_dict_visit_file_strings(redactor.from, avoid_name, redaction->pseudonyms));
         redact_header(&redactor, sr_reader_header(reader), &header);
@@ -456,6 +472,7 @@ bool sr_redact(struct sr_reader *reader, struct sr_redaction *redaction, struct 
     }
     sr_dict_free(redactor.to);
     sr_kernel_names_free(&redactor.kernel_names);
+    sr_mixing_free(&redactor.mixing);
     sr_map_free(&redactor.memos);
     sr_map_free(&redactor.thread_name_memos);
     sr_array_free(&redactor.text);
