@@ -95,7 +95,7 @@ static uint32_t add_thread_name(struct redactor *redactor, const char *name)
     const size_t comm_bytes = 15;
 
     if (!stays(redactor, name, false) && stays(redactor, name, true) &&
-        sr_kernel_names_has(&redactor->kernel_names, name))
+        is_believed(redactor, sr_kernel_names_has(&redactor->kernel_names, name)))
         return checked(redactor, sr_dict_add_string(redactor->to, name, comm_bytes));
     return add_name(redactor, SR_NAME_THREAD, name, false);
 }
