@@ -12,6 +12,7 @@
 enum {
     TRACE_PACKET = 1,
     PACKET_TIME = 8, PACKET_SEQUENCE = 10, PACKET_SEQUENCE_FLAGS = 13,
+    ALL_ELSE = 1, DESCRIPTORS = 2,
     STATE_CLEARED = 1, STATE_NEEDED = 2,
     SYSTEM_UTSNAME = 1, UTSNAME_SYSTEM = 1, UTSNAME_RELEASE = 3, UTSNAME_MACHINE = 4,
     SNAPSHOT_CLOCK = 1, CLOCK_ID = 1, CLOCK_TIME = 2,
@@ -27,10 +28,15 @@ struct sr_proto *sr_perfetto_begin(struct sr_perfetto *perfetto, enum sr_packet_
     perfetto->packet_mark = sr_proto_begin(packet, TRACE_PACKET);
     if (time_ns >= 0)
         sr_proto_int(packet, PACKET_TIME, time_ns);
-    sr_proto_uint(packet, PACKET_SEQUENCE, 1);
-    sr_proto_uint(packet, PACKET_SEQUENCE_FLAGS,
-                  perfetto->has_packets ? STATE_NEEDED : STATE_CLEARED);
-    perfetto->has_packets = true;
+    /* Perfetto gives a slice of a CPU to the last thread that its sequence described. */
+    if (payload == SR_PACKET_TRACK_DESCRIPTOR) {
+        sr_proto_uint(packet, PACKET_SEQUENCE, DESCRIPTORS);
+    } else {
+        sr_proto_uint(packet, PACKET_SEQUENCE, ALL_ELSE);
+        sr_proto_uint(packet, PACKET_SEQUENCE_FLAGS,
+                      perfetto->has_packets ? STATE_NEEDED : STATE_CLEARED);
+        perfetto->has_packets = true;
+    }
     perfetto->payload_mark = sr_proto_begin(packet, payload);
     return packet;
 }
@@ -120,6 +126,7 @@ bool sr_export_perfetto(struct sr_input *input, FILE *file, struct sr_error *err
         .file = file,
         .interned = SR_MAP(uint64_t, bool),
         .callstacks = SR_MAP(uint64_t, uint64_t),
+        .kept_tids = SR_MAP(uint32_t, bool),
     };
     const struct sr_observer observer = {
         .context = &perfetto,
@@ -130,7 +137,9 @@ bool sr_export_perfetto(struct sr_input *input, FILE *file, struct sr_error *err
         .cpu_interval = sr_perfetto_on_cpu_interval,
         .lock = sr_perfetto_on_lock,
         .sample = sr_perfetto_on_sample,
+        .handover = sr_perfetto_on_handover,
         .event = on_event,
+        .gone = sr_perfetto_on_gone,
     };
 
     if (!(perfetto.replay = sr_replay_new(input->reader, &observer)))
@@ -151,5 +160,6 @@ bool sr_export_perfetto(struct sr_input *input, FILE *file, struct sr_error *err
     sr_array_free(&perfetto.packet.bytes);
     sr_map_free(&perfetto.interned);
     sr_map_free(&perfetto.callstacks);
+    sr_map_free(&perfetto.kept_tids);
     return exported && (!perfetto.packet.failed || sr_fail_memory(err));
 }

@@ -25,13 +25,30 @@ struct sr_perfetto_cpu {
     struct sr_proto events; /* Not yet written. */
     bool after_loss;
     unsigned tracks; /* A bit for each that has been declared. */
-    bool has_switched;
-    int64_t first_switch_ns;
+    int64_t last_ns; /* Of its latest event. */
 };
 
 struct sr_perfetto_thread {
     unsigned tracks;
-    bool described;
+    uint32_t tid, process; /* Perfetto's; 0 until they are needed. */
+    bool keeps_tid;
+    bool introduced, was_forked;
+    bool switched_at_start;
+    bool lacks_waking; /* The event at hand has ended its sleep. */
+    bool doubtful;     /* Perfetto's state may be wrong until the thread next runs. */
+    uint32_t cpu, out_cpu;
+    int64_t last_ns, out_ns; /* Of its latest event and switch-out, as written on those CPUs. */
+    int64_t born_ns;         /* If `was_forked`. */
+    int64_t others_end_ns;   /* A leader: how far the rest of its process has come. */
+};
+
+#define SR_PERFETTO_EVENT_FREE SR_EVENT_TYPES /* A thread's end. */
+
+/* An event, with the threads that stand for its tids. NULL is the idle task. */
+struct sr_ftrace_event {
+    struct sr_event event;
+    const struct sr_thread *current;       /* What its CPU was running. */
+    const struct sr_thread *thread, *next; /* Whom it is about; in a switch, from and to. */
 };
 
 struct sr_perfetto {
@@ -42,6 +59,7 @@ struct sr_perfetto {
     size_t packet_mark, payload_mark;
     bool has_packets, dropped_cpus;
     struct sr_map interned, callstacks;
+    struct sr_map kept_tids; /* Of threads that an exec has moved to another. */
 };
 
 /* perfetto.c. One packet is open at a time; fill its payload in the buffer that this returns.
@@ -51,7 +69,10 @@ struct sr_proto *sr_perfetto_begin(struct sr_perfetto *perfetto, enum sr_packet_
 void sr_perfetto_end(struct sr_perfetto *perfetto);
 
 /* perfetto_ftrace.c */
-void sr_perfetto_add_event(struct sr_perfetto *perfetto, const struct sr_event *event);
+bool sr_perfetto_has_event(uint32_t type);
+/* Its CPU is one that the replay knows and Perfetto takes. */
+void sr_perfetto_put_event(struct sr_perfetto *perfetto, const struct sr_ftrace_event *ftrace);
+void sr_perfetto_put_loss(struct sr_perfetto *perfetto, const struct sr_event *event);
 void sr_perfetto_flush_events(struct sr_perfetto *perfetto, const struct sr_cpu *cpu);
 
 /* perfetto_stacks.c. Each defines what is new, and returns the id to use, or 0 for none. */
@@ -59,7 +80,21 @@ uint64_t sr_perfetto_callstack(struct sr_perfetto *perfetto, uint32_t kernel_sta
                                uint32_t user_stack);
 uint64_t sr_perfetto_kernel_symbol(struct sr_perfetto *perfetto, uint32_t name);
 
-/* perfetto_tracks.c: the observer's callbacks, for a context that is a struct sr_perfetto. */
+/* perfetto_threads.c. Here and below, a callback's context is a struct sr_perfetto. */
+uint32_t sr_perfetto_tid(struct sr_perfetto *perfetto, const struct sr_thread *thread);
+uint32_t sr_perfetto_process(struct sr_perfetto *perfetto, const struct sr_thread *thread);
+/* From when Perfetto is sure to take the tid for this thread. */
+int64_t sr_perfetto_known_from(const struct sr_perfetto *perfetto, const struct sr_thread *thread);
+void sr_perfetto_add_event(struct sr_perfetto *perfetto, const struct sr_event *event);
+/* Writes what Perfetto needs, besides the trace's events, to have this interval. */
+void sr_perfetto_follow(struct sr_perfetto *perfetto, const struct sr_interval *interval);
+bool sr_perfetto_on_handover(void *context, const struct sr_handover *handover);
+bool sr_perfetto_on_gone(void *context, const struct sr_thread *thread);
+
+/* perfetto_tracks.c */
+/* Puts a thread whose fork Perfetto does not see in its process. `parent` may be NULL. */
+void sr_perfetto_describe(struct sr_perfetto *perfetto, const struct sr_thread *thread,
+                          const struct sr_thread *parent);
 bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval);
 bool sr_perfetto_on_cpu_interval(void *context, const struct sr_cpu_interval *interval);
 bool sr_perfetto_on_lock(void *context, const struct sr_lock_wait *wait);

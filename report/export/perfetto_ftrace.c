@@ -14,13 +14,13 @@ enum {
 };
 
 /* The field of FtraceEvent that holds each type. Within those, fields follow the kernel's order. */
-static const unsigned event_fields[SR_EVENT_TYPES] = {
+static const unsigned event_fields[SR_PERFETTO_EVENT_FREE + 1] = {
     [SR_EVENT_SWITCH] = 4,         [SR_EVENT_WAKEUP] = 17,        [SR_EVENT_WAKING] = 20,
     [SR_EVENT_SOFTIRQ_ENTRY] = 24, [SR_EVENT_SOFTIRQ_EXIT] = 25,  [SR_EVENT_SOFTIRQ_RAISE] = 26,
     [SR_EVENT_IRQ_ENTRY] = 36,     [SR_EVENT_IRQ_EXIT] = 37,      [SR_EVENT_WORK_END] = 57,
     [SR_EVENT_WORK_START] = 58,    [SR_EVENT_WAKEUP_NEW] = 114,   [SR_EVENT_FORK] = 235,
     [SR_EVENT_RENAME] = 236,       [SR_EVENT_EXEC] = 237,         [SR_EVENT_EXIT] = 238,
-    [SR_EVENT_MIGRATE] = 491,
+    [SR_EVENT_MIGRATE] = 491,      [SR_PERFETTO_EVENT_FREE] = 240,
 };
 /* clang-format on */
 
@@ -28,7 +28,7 @@ static const unsigned event_fields[SR_EVENT_TYPES] = {
 struct fields {
     struct sr_perfetto *perfetto;
     struct sr_proto *proto;
-    const struct sr_event *event;
+    const struct sr_ftrace_event *ftrace;
     unsigned count;
 };
 
@@ -52,16 +52,30 @@ static void put_string(struct fields *fields, uint32_t id)
     put_text(fields, sr_dict_string(fields->perfetto->input->dict, id));
 }
 
-static void put_task(struct fields *fields, uint32_t tid, bool with_tgid)
+static void put_tid(struct fields *fields, const struct sr_thread *thread)
 {
-    struct sr_task_label task;
+    put_number(fields, thread ? sr_perfetto_tid(fields->perfetto, thread) : 0);
+}
 
-    sr_task_label_of(fields->perfetto->replay, tid, fields->event->cpu, &task);
-    put_text(fields, task.name);
-    put_id(fields, tid);
+static void put_name(struct fields *fields, const struct sr_thread *thread)
+{
+    put_text(fields, sr_replay_thread_name(fields->perfetto->replay, thread));
+}
+
+static void put_task(struct fields *fields, const struct sr_thread *thread, bool with_tgid)
+{
+    struct sr_task_label idle;
+
+    if (thread) {
+        put_name(fields, thread);
+    } else {
+        sr_task_label_of(fields->perfetto->replay, 0, fields->ftrace->event.cpu, &idle);
+        put_text(fields, idle.name);
+    }
+    put_tid(fields, thread);
     if (with_tgid)
-        put_id(fields, task.tgid);
-    put_number(fields, task.priority);
+        put_id(fields, thread ? thread->tgid : 0);
+    put_number(fields, thread && thread->has_attributes ? thread->priority : SR_NICE_0_PRIORITY);
 }
 
 static int64_t state_bits(const struct sr_switch *switched)
@@ -75,17 +89,20 @@ static int64_t state_bits(const struct sr_switch *switched)
 
 static void put_identity(struct fields *fields, const struct sr_event *event)
 {
-    const struct sr_thread_facts *child = &event->thread;
+    struct sr_perfetto *perfetto = fields->perfetto;
+    const struct sr_thread *thread = fields->ftrace->thread;
 
     if (event->type == SR_EVENT_FORK) {
-        put_id(fields, child->tid);
-        put_string(fields, child->name);
+        put_tid(fields, thread);
+        put_name(fields, thread);
         put_number(fields,
-                   child->tgid != SR_NO_TID && child->tgid != child->tid ? CLONE_THREAD_FLAG : 0);
+                   sr_perfetto_process(perfetto, thread) != sr_perfetto_tid(perfetto, thread)
+                       ? CLONE_THREAD_FLAG
+                       : 0);
     } else if (event->type == SR_EVENT_RENAME) {
-        put_id(fields, event->rename.tid);
-        put_text(fields, "");
-        put_string(fields, event->rename.name);
+        put_tid(fields, thread);
+        put_string(fields, thread->former_name);
+        put_name(fields, thread);
     } else {
         put_text(fields, "");
         put_id(fields, event->exec.tid);
@@ -95,27 +112,30 @@ static void put_identity(struct fields *fields, const struct sr_event *event)
 
 static void put_fields(struct fields *fields, const struct sr_event *event)
 {
+    const struct sr_thread *thread = fields->ftrace->thread;
+
     switch (event->type) {
     case SR_EVENT_SWITCH:
-        put_task(fields, event->switched.prev_tid, false);
+        put_task(fields, thread, false);
         put_number(fields, state_bits(&event->switched));
-        put_task(fields, event->switched.next_tid, false);
+        put_task(fields, fields->ftrace->next, false);
         break;
     case SR_EVENT_WAKING:
     case SR_EVENT_WAKEUP_NEW:
     case SR_EVENT_WAKEUP:
-        put_task(fields, event->words[0], false);
+        put_task(fields, thread, false);
         put_number(fields, true);
         put_id(fields, event->type == SR_EVENT_WAKEUP ? event->wakeup.target_cpu
                                                       : event->waking.target_cpu);
         break;
     case SR_EVENT_MIGRATE:
-        put_task(fields, event->migrate.tid, false);
+        put_task(fields, thread, false);
         put_id(fields, event->migrate.from_cpu);
         put_id(fields, event->migrate.to_cpu);
         break;
     case SR_EVENT_EXIT:
-        put_task(fields, event->exit.tid, true);
+    case SR_PERFETTO_EVENT_FREE:
+        put_task(fields, thread, event->type == SR_EVENT_EXIT);
         break;
     case SR_EVENT_FORK:
     case SR_EVENT_RENAME:
@@ -143,7 +163,8 @@ static void put_fields(struct fields *fields, const struct sr_event *event)
 
 static void put_io_wait(struct fields *fields, const struct sr_event *event)
 {
-    put_id(fields, event->switched.prev_tid);
+    (void)event;
+    put_tid(fields, fields->ftrace->thread);
     fields->count++; /* The caller's address. */
     put_number(fields, true);
 }
@@ -156,12 +177,12 @@ static void put_event(struct fields fields, unsigned field,
         [SR_CONTEXT_HARDIRQ] = FLAG_HARDIRQ,
         [SR_CONTEXT_NMI] = FLAG_HARDIRQ | FLAG_NMI,
     };
-    const struct sr_event *event = fields.event;
-    uint32_t tid = sr_event_current_tid(fields.perfetto->replay, event);
+    const struct sr_event *event = &fields.ftrace->event;
+    const struct sr_thread *current = fields.ftrace->current;
     size_t outer = sr_proto_begin(fields.proto, BUNDLE_EVENT);
 
     sr_proto_int(fields.proto, EVENT_TIME, event->time_ns);
-    sr_proto_uint(fields.proto, EVENT_TID, tid == SR_NO_TID ? 0 : tid);
+    sr_proto_uint(fields.proto, EVENT_TID, current ? sr_perfetto_tid(fields.perfetto, current) : 0);
     if (sr_event_context(event) != SR_CONTEXT_UNKNOWN)
         sr_proto_uint(fields.proto, EVENT_FLAGS, flags[sr_event_context(event)]);
 
@@ -196,38 +217,33 @@ static void mark_loss(struct sr_perfetto *perfetto, const struct sr_cpu *cpu)
     ((struct sr_perfetto_cpu *)cpu->data)->after_loss = true;
 }
 
-static void add_loss(struct sr_perfetto *perfetto, const struct sr_cpu *cpu)
+void sr_perfetto_put_loss(struct sr_perfetto *perfetto, const struct sr_event *event)
 {
+    const struct sr_cpu *cpu = sr_replay_find_cpu(perfetto->replay, event->cpu);
+
+    if (!event->lost.classes)
+        return;
     if (cpu)
         mark_loss(perfetto, cpu);
     for (size_t i = 0; !cpu && i < sr_replay_cpu_count(perfetto->replay); i++)
         mark_loss(perfetto, sr_replay_cpu_at(perfetto->replay, i));
 }
 
-void sr_perfetto_add_event(struct sr_perfetto *perfetto, const struct sr_event *event)
+bool sr_perfetto_has_event(uint32_t type)
 {
+    return event_fields[type] != 0;
+}
+
+void sr_perfetto_put_event(struct sr_perfetto *perfetto, const struct sr_ftrace_event *ftrace)
+{
+    const struct sr_event *event = &ftrace->event;
     const struct sr_cpu *cpu = sr_replay_find_cpu(perfetto->replay, event->cpu);
-
-    if (event->type == SR_EVENT_LOST && event->lost.classes)
-        add_loss(perfetto, cpu);
-    if (!cpu || !event_fields[event->type])
-        return;
-    if (cpu->id >= SR_PERFETTO_MAX_CPUS) {
-        perfetto->dropped_cpus = true;
-        return;
-    }
-
     struct sr_perfetto_cpu *pending = cpu->data;
-    const struct fields fields = {perfetto, &pending->events, event, 0};
+    const struct fields fields = {perfetto, &pending->events, ftrace, 0};
 
     put_event(fields, event_fields[event->type], put_fields);
-    if (event->type == SR_EVENT_SWITCH) {
-        pending->first_switch_ns =
-            pending->has_switched ? pending->first_switch_ns : event->time_ns;
-        pending->has_switched = true;
-        if (event->switched.flags & SR_SWITCH_IOWAIT)
-            put_event(fields, EVENT_BLOCKED_REASON, put_io_wait);
-    }
+    if (event->type == SR_EVENT_SWITCH && event->switched.flags & SR_SWITCH_IOWAIT)
+        put_event(fields, EVENT_BLOCKED_REASON, put_io_wait);
     if (pending->events.bytes.count >= BUNDLE_BYTES)
         sr_perfetto_flush_events(perfetto, cpu);
 }

@@ -1,5 +1,5 @@
 /* What ftrace has no event for, as slices: waits with their stacks, throttling, lock contention,
- * and the stretches of a CPU's time that its switches do not show. Also processes and samples. */
+ * and unknown time. Also processes and samples. */
 #include "report/export/perfetto.h"
 
 #include <inttypes.h>
@@ -8,7 +8,7 @@
 enum {
     TREE_PROCESS = 1, TREE_THREAD = 2,
     PROCESS_ID = 1, PROCESS_PARENT = 2, PROCESS_COMMAND = 3,
-    THREAD_ID = 1, THREAD_NAME = 2, THREAD_PROCESS = 3,
+    THREAD_ID = 1, THREAD_PROCESS = 3,
     TRACK_UUID = 1, TRACK_NAME = 2, TRACK_THREAD = 4, TRACK_PARENT = 5,
     OWNER_PROCESS = 1, OWNER_THREAD = 2,
     EVENT_ANNOTATION = 4, EVENT_TYPE = 9, EVENT_TRACK = 11, EVENT_NAME = 23, EVENT_CALLSTACK = 56,
@@ -41,39 +41,33 @@ struct slice {
     const char *detail_name, *detail; /* No detail is NULL. */
 };
 
-static uint32_t process_of(const struct sr_thread *thread)
-{
-    return thread->tgid == SR_NO_TID ? thread->tid : thread->tgid;
-}
-
 static bool is_shown(const struct sr_perfetto *perfetto, int64_t start_ns, int64_t end_ns)
 {
     return end_ns > perfetto->input->from_ns && start_ns < perfetto->input->to_ns &&
            end_ns > start_ns;
 }
 
-static void describe(struct sr_perfetto *perfetto, const struct sr_thread *thread, int64_t time_ns)
+/* It has no name for the thread, since that would outrank every later rename. */
+void sr_perfetto_describe(struct sr_perfetto *perfetto, const struct sr_thread *thread,
+                          const struct sr_thread *parent)
 {
-    struct sr_perfetto_thread *marks = thread->data;
-    const char *name = sr_replay_thread_name(perfetto->replay, thread);
-
-    if (marks->described)
-        return;
-    marks->described = true;
-
+    uint32_t tid = sr_perfetto_tid(perfetto, thread),
+             process = sr_perfetto_process(perfetto, thread);
     struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_PROCESS_TREE,
-                                                SR_MAX(time_ns, perfetto->input->from_ns));
+                                                sr_perfetto_known_from(perfetto, thread));
     size_t mark = sr_proto_begin(packet, TREE_THREAD);
 
-    sr_proto_uint(packet, THREAD_ID, thread->tid);
-    sr_proto_text(packet, THREAD_NAME, name);
-    sr_proto_uint(packet, THREAD_PROCESS, process_of(thread));
+    sr_proto_uint(packet, THREAD_ID, tid);
+    sr_proto_uint(packet, THREAD_PROCESS, process);
     sr_proto_end(packet, mark);
-    if (process_of(thread) == thread->tid) {
+    if (process == tid) {
         mark = sr_proto_begin(packet, TREE_PROCESS);
-        sr_proto_uint(packet, PROCESS_ID, thread->tid);
-        sr_proto_uint(packet, PROCESS_PARENT, thread->parent ? process_of(thread->parent) : 0);
-        sr_proto_text(packet, PROCESS_COMMAND, name);
+        sr_proto_uint(packet, PROCESS_ID, tid);
+        sr_proto_uint(packet, PROCESS_PARENT,
+                      parent && parent->start_ns <= thread->start_ns
+                          ? sr_perfetto_process(perfetto, parent)
+                          : 0);
+        sr_proto_text(packet, PROCESS_COMMAND, sr_replay_thread_name(perfetto->replay, thread));
         sr_proto_end(packet, mark);
     }
     sr_perfetto_end(perfetto);
@@ -86,13 +80,13 @@ static uint64_t uuid_of(enum track track, uint32_t index)
 
 /* The packet to finish, or NULL if the track has been declared already. */
 static struct sr_proto *declare(struct sr_perfetto *perfetto, unsigned *declared, enum track track,
-                                uint32_t index)
+                                uint32_t index, int64_t time_ns)
 {
     if (*declared >> track & 1)
         return NULL;
     *declared |= 1U << track;
 
-    struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_TRACK_DESCRIPTOR, -1);
+    struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_TRACK_DESCRIPTOR, time_ns);
 
     sr_proto_uint(packet, TRACK_UUID, uuid_of(track, index));
     return packet;
@@ -102,17 +96,19 @@ static uint64_t thread_track(struct sr_perfetto *perfetto, const struct sr_threa
                              enum track track)
 {
     struct sr_perfetto_thread *marks = thread->data;
-    struct sr_proto *packet = declare(perfetto, &marks->tracks, THREAD_ITSELF, thread->index);
+    struct sr_proto *packet = declare(perfetto, &marks->tracks, THREAD_ITSELF, thread->index,
+                                      sr_perfetto_known_from(perfetto, thread));
 
     if (packet) {
         size_t mark = sr_proto_begin(packet, TRACK_THREAD);
 
-        sr_proto_uint(packet, OWNER_PROCESS, process_of(thread));
-        sr_proto_uint(packet, OWNER_THREAD, thread->tid);
+        sr_proto_uint(packet, OWNER_PROCESS, sr_perfetto_process(perfetto, thread));
+        sr_proto_uint(packet, OWNER_THREAD, sr_perfetto_tid(perfetto, thread));
         sr_proto_end(packet, mark);
         sr_perfetto_end(perfetto);
     }
-    if ((packet = declare(perfetto, &marks->tracks, track, thread->index))) {
+    if ((packet = declare(perfetto, &marks->tracks, track, thread->index,
+                          sr_perfetto_known_from(perfetto, thread)))) {
         sr_proto_text(packet, TRACK_NAME, track_names[track]);
         sr_proto_uint(packet, TRACK_PARENT, uuid_of(THREAD_ITSELF, thread->index));
         sr_perfetto_end(perfetto);
@@ -123,7 +119,7 @@ static uint64_t thread_track(struct sr_perfetto *perfetto, const struct sr_threa
 static uint64_t cpu_track(struct sr_perfetto *perfetto, const struct sr_cpu *cpu, enum track track)
 {
     struct sr_perfetto_cpu *marks = cpu->data;
-    struct sr_proto *packet = declare(perfetto, &marks->tracks, track, cpu->index);
+    struct sr_proto *packet = declare(perfetto, &marks->tracks, track, cpu->index, -1);
     char name[48];
 
     if (packet) {
@@ -167,14 +163,16 @@ static bool put_slice(struct sr_perfetto *perfetto, uint64_t track, const struct
     return !packet->failed;
 }
 
-/* Perfetto's own states lack stacks, quotas, and whatever began before the window. */
+/* Perfetto's own states lack stacks and quotas, and last through lost events. */
 static bool adds_to_states(const struct sr_perfetto *perfetto, const struct sr_interval *interval)
 {
-    if (interval->state == SR_RUNNING)
-        return false;
+    const struct sr_perfetto_thread *marks = interval->thread->data;
+
     if (interval->state == SR_UNKNOWN)
-        return interval->flags & (SR_INTERVAL_LOST | SR_INTERVAL_ANOMALY);
-    if (interval->state == SR_THROTTLED || interval->since_ns < perfetto->input->from_ns)
+        return interval->flags & (SR_INTERVAL_LOST | SR_INTERVAL_ANOMALY) ||
+               interval->thread->forked ||
+               interval->start_ns > SR_MAX(perfetto->input->from_ns, interval->thread->start_ns);
+    if (interval->state == SR_THROTTLED || marks->doubtful)
         return true;
     if (interval->state == SR_RUNNABLE && !(interval->flags & SR_INTERVAL_PREEMPTED))
         return false;
@@ -186,8 +184,7 @@ bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval)
     struct sr_perfetto *perfetto = context;
     const struct sr_replay_cgroup *cgroup =
         interval->state == SR_THROTTLED ? interval->cgroup : NULL;
-    const struct slice slice = {
-        .start_ns = interval->start_ns,
+    struct slice slice = {
         .end_ns = interval->end_ns,
         .name = sr_state_names[interval->state],
         .kernel_stack = interval->kernel_stack,
@@ -196,27 +193,23 @@ bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval)
         .detail = cgroup ? sr_dict_string(perfetto->input->dict, cgroup->path) : NULL,
     };
 
-    if (!is_shown(perfetto, slice.start_ns, slice.end_ns))
-        return true;
-    describe(perfetto, interval->thread, slice.start_ns);
-    return !adds_to_states(perfetto, interval) ||
+    sr_perfetto_follow(perfetto, interval);
+    slice.start_ns = SR_MAX(interval->start_ns, sr_perfetto_known_from(perfetto, interval->thread));
+    return !is_shown(perfetto, slice.start_ns, slice.end_ns) ||
+           !adds_to_states(perfetto, interval) ||
            put_slice(perfetto, thread_track(perfetto, interval->thread, THREAD_WAITS), &slice);
 }
 
 bool sr_perfetto_on_cpu_interval(void *context, const struct sr_cpu_interval *interval)
 {
     struct sr_perfetto *perfetto = context;
-    const struct sr_perfetto_cpu *marks = interval->cpu->data;
-    bool after_a_switch = marks->has_switched && marks->first_switch_ns <= interval->start_ns;
-    struct slice slice = {.start_ns = interval->start_ns,
-                          .end_ns = interval->end_ns,
-                          .name = sr_cpu_use_names[interval->use]};
+    const struct slice slice = {.start_ns = interval->start_ns,
+                                .end_ns = interval->end_ns,
+                                .name = sr_cpu_use_names[interval->use]};
 
     if (!is_shown(perfetto, slice.start_ns, slice.end_ns) || interval->use == SR_USE_IDLE ||
-        (interval->use == SR_USE_BUSY && after_a_switch))
+        interval->use == SR_USE_BUSY)
         return true;
-    if (interval->thread)
-        slice.name = sr_replay_thread_name(perfetto->replay, interval->thread);
     return put_slice(perfetto, cpu_track(perfetto, interval->cpu, CPU_NOTES), &slice);
 }
 
@@ -252,7 +245,7 @@ bool sr_perfetto_on_sample(void *context, const struct sr_thread *thread,
     struct sr_perfetto *perfetto = context;
     const struct sr_sample *sample = &event->sample;
 
-    if (!thread || !sr_input_covers(perfetto->input, event->time_ns) ||
+    if (!thread || thread->exited || !sr_input_covers(perfetto->input, event->time_ns) ||
         event->cpu >= SR_PERFETTO_MAX_CPUS)
         return true;
 
@@ -260,8 +253,8 @@ bool sr_perfetto_on_sample(void *context, const struct sr_thread *thread,
     struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_PERF_SAMPLE, event->time_ns);
 
     sr_proto_uint(packet, SAMPLE_CPU, event->cpu);
-    sr_proto_uint(packet, SAMPLE_PROCESS, process_of(thread));
-    sr_proto_uint(packet, SAMPLE_THREAD, thread->tid);
+    sr_proto_uint(packet, SAMPLE_PROCESS, sr_perfetto_process(perfetto, thread));
+    sr_proto_uint(packet, SAMPLE_THREAD, sr_perfetto_tid(perfetto, thread));
     if (callstack)
         sr_proto_uint(packet, SAMPLE_CALLSTACK, callstack);
     sr_proto_uint(packet, SAMPLE_MODE, sample->kernel_stack ? MODE_KERNEL : MODE_USER);

@@ -95,7 +95,10 @@ def test_perfetto_holds_every_event(busy, tmp_path):
     packets = perfetto_packets(export(busy, "perfetto", tmp_path))
     events, info = ftrace_events(packets), rep_json("info", busy)
     assert packets[0].system_info.utsname.sysname == "Linux"
-    assert [packet.sequence_flags for packet in packets] == [1] + [2] * (len(packets) - 1)
+    flags = [packet.sequence_flags for packet in packets if not packet.track]
+    assert flags == [1] + [2] * (len(flags) - 1)
+    # Those of the first instant and before give the opening state.
+    events = [pair for pair in events if pair[0].timestamp > info["start_monotonic_ns"]]
     for kind in ("switch", "waking", "migrate", "irq_entry", "softirq_exit", "work_start"):
         assert sum(kind in event for event, _ in events) == info["events_by_type"][kind] > 0
 
@@ -162,8 +165,10 @@ def test_a_perfetto_window_shows_what_was_already_running(incident, tmp_path):
     exported = export(incident, "perfetto", tmp_path, "--from", "610ms", "--to", "620ms")
     packets = perfetto_packets(exported)
     slices, _ = slices_and_samples(packets)
-    assert ftrace_events(packets) == []
-    assert ("CPU 1 notes", "batch", 610 * MS, 10 * MS, []) in slices
+    assert (START_NS + 610 * MS, 1, BATCH) in [
+        (e.timestamp, cpu, e.switch.next_pid) for e, cpu in ftrace_events(packets) if e.switch
+    ]
+    assert slices
     assert all(start >= 610 * MS and start + ns <= 620 * MS for _, _, start, ns, _ in slices)
 
 

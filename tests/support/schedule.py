@@ -42,11 +42,11 @@ def spans(history, from_ns, to_ns):
 
 
 class Schedule:
-    def __init__(self, trace, seed, cpu_count, steps=800, gaps=False, quota=False):
+    def __init__(self, trace, seed, cpu_count, steps=800, gaps=False, quota=False, cpu_ids=4096):
         self.trace = trace
         self.random = random.Random(seed)
         self.now = 0
-        self.cpus = sorted(self.random.sample(range(4096), cpu_count))
+        self.cpus = sorted(self.random.sample(range(cpu_ids), cpu_count))
         self.running = dict.fromkeys(self.cpus)
         self.cpu_history = {cpu: [(0, "idle", 0)] for cpu in self.cpus}
         self.threads, self.live, self.free_tids = [], [], []
