@@ -108,20 +108,20 @@ static uint32_t add_new(struct sr_dict *dict, enum sr_definition_kind kind, uint
 {
     struct sr_dict_table *table = &dict->tables[kind];
     const struct sr_dict_meter *meter = &dict->meter;
+    uint32_t owner = dict->owner, *known;
     struct sr_entry *entry;
-    uint32_t *known;
 
     if (table->last_id == UINT32_MAX ||
-        (meter->charge && !meter->charge(meter->context, dict->owner, size)))
+        (meter->charge && !meter->charge(meter->context, &owner, size)))
         return 0;
     known = sr_map_put(&table->by_hash, &hash);
     entry = known ? sr_dict_define(dict, kind, table->last_id + 1, content, size) : NULL;
     if (entry) {
-        entry->owner = dict->owner;
+        entry->owner = owner;
         return *known = table->last_id;
     }
     if (meter->refund)
-        meter->refund(meter->context, dict->owner, size);
+        meter->refund(meter->context, owner, size);
     return 0;
 }
 

@@ -81,9 +81,9 @@ struct sr_dict *sr_dict_new(void);
 void sr_dict_free(struct sr_dict *dict);
 
 /* Bounds a dictionary that sr_dict_add_* fills. `charge` may refuse a new definition of `size`
- * bytes, and a sweep refunds those that it forgets. */
+ * bytes, or change its owner; a sweep refunds those that it forgets. */
 struct sr_dict_meter {
-    bool (*charge)(void *context, uint32_t owner, size_t size);
+    bool (*charge)(void *context, uint32_t *owner, size_t size);
     void (*refund)(void *context, uint32_t owner, size_t size);
     void *context;
 };

@@ -24,11 +24,11 @@ struct tallies {
     struct sr_tally *total, *user, *parent, *process;
 };
 
-static struct tallies tallies_of(struct sr_budget *budget, uint32_t owner)
+static struct tallies tallies_of(struct sr_pool *pool, uint32_t owner)
 {
-    return (struct tallies){&budget->total, &budget->users[SR_ACCOUNT_USER(owner)],
-                            &budget->parents[SR_ACCOUNT_PARENT(owner)],
-                            &budget->processes[SR_ACCOUNT_PROCESS(owner)]};
+    return (struct tallies){&pool->total, &pool->users[SR_ACCOUNT_USER(owner)],
+                            &pool->parents[SR_ACCOUNT_PARENT(owner)],
+                            &pool->processes[SR_ACCOUNT_PROCESS(owner)]};
 }
 
 static uint64_t use_of(const struct sr_tally *tally)
@@ -36,15 +36,41 @@ static uint64_t use_of(const struct sr_tally *tally)
     return (uint64_t)tally->held_bytes + tally->recent_bytes;
 }
 
-/* With the weight of stacks, one process stops at half of the limit, the children of one parent at
+/* With the weight of stacks, one process stops at half of the pool, the children of one parent at
  * two thirds, and one user at four fifths. */
-static uint64_t load_of(struct tallies tallies, enum sr_purpose purpose)
+static bool fits_common(struct tallies tallies, enum sr_purpose purpose, uint64_t bytes,
+                        uint64_t pool_bytes)
 {
     static const uint8_t weights[] = {
         [SR_FOR_NAME] = 1, [SR_FOR_LATE_STACK] = 1, [SR_FOR_STACK] = 2, [SR_FOR_SAMPLE] = 3};
-    uint64_t own = use_of(tallies.process) * weights[purpose];
+    uint64_t shares =
+        use_of(tallies.user) + use_of(tallies.parent) + use_of(tallies.process) * weights[purpose];
 
-    return use_of(tallies.total) + (use_of(tallies.user) + use_of(tallies.parent) + own) / 4;
+    return use_of(tallies.total) + shares / 4 + bytes <= pool_bytes;
+}
+
+static bool fits_reserve(struct tallies tallies, uint64_t bytes, uint64_t pool_bytes)
+{
+    return use_of(tallies.process) + bytes <= pool_bytes / 16 &&
+           use_of(tallies.parent) + bytes <= pool_bytes / 2 &&
+           use_of(tallies.user) + bytes <= pool_bytes / 8 * 7 &&
+           use_of(tallies.total) + bytes <= pool_bytes;
+}
+
+/* SR_POOLS if neither has room. */
+static enum sr_pool_kind choose_pool(struct sr_budget *budget, uint32_t owner, uint32_t bytes)
+{
+    enum sr_purpose purpose = owner >> SR_ACCOUNT_BITS;
+    uint64_t reserve_bytes = budget->limit_bytes / 4, common_bytes = 3 * reserve_bytes;
+    struct tallies common = tallies_of(&budget->pools[SR_POOL_COMMON], owner);
+
+    if (fits_common(common, purpose, bytes, common_bytes))
+        return SR_POOL_COMMON;
+    if (purpose == SR_FOR_SAMPLE || use_of(common.process) > common_bytes / 16)
+        return SR_POOLS;
+    return fits_reserve(tallies_of(&budget->pools[SR_POOL_RESERVE], owner), bytes, reserve_bytes)
+               ? SR_POOL_RESERVE
+               : SR_POOLS;
 }
 
 static void add_to(struct sr_tally *tally, uint32_t bytes)
@@ -53,18 +79,21 @@ static void add_to(struct sr_tally *tally, uint32_t bytes)
     tally->recent_bytes += bytes;
 }
 
-static bool charge(void *context, uint32_t owner, size_t size)
+/* The entry's owner has its pool in place of its purpose. */
+static bool charge(void *context, uint32_t *owner, size_t size)
 {
     struct sr_budget *budget = context;
-    struct tallies tallies = tallies_of(budget, owner);
-    enum sr_purpose purpose = owner >> SR_ACCOUNT_BITS;
     uint32_t bytes = (uint32_t)size + OVERHEAD_BYTES;
+    enum sr_pool_kind pool = choose_pool(budget, *owner, bytes);
+    struct tallies tallies;
 
-    if (load_of(tallies, purpose) + bytes > budget->limit_bytes) {
+    if (pool == SR_POOLS) {
         budget->refusals++;
-        budget->refused_names += purpose == SR_FOR_NAME;
+        budget->refused_names += *owner >> SR_ACCOUNT_BITS == SR_FOR_NAME;
         return false;
     }
+    *owner = *owner % (1U << SR_ACCOUNT_BITS) | (uint32_t)pool << SR_ACCOUNT_BITS;
+    tallies = tallies_of(&budget->pools[pool], *owner);
     add_to(tallies.total, bytes);
     add_to(tallies.user, bytes);
     add_to(tallies.parent, bytes);
@@ -72,9 +101,10 @@ static bool charge(void *context, uint32_t owner, size_t size)
     return true;
 }
 
-static void refund(void *budget, uint32_t owner, size_t size)
+static void refund(void *context, uint32_t owner, size_t size)
 {
-    struct tallies tallies = tallies_of(budget, owner);
+    struct sr_budget *budget = context;
+    struct tallies tallies = tallies_of(&budget->pools[owner >> SR_ACCOUNT_BITS], owner);
     uint32_t bytes = (uint32_t)size + OVERHEAD_BYTES;
 
     tallies.total->held_bytes -= bytes;
@@ -102,8 +132,10 @@ void sr_budget_fade(struct sr_budget *budget, int64_t now_ns)
     if (passed_ns < FADE_STEP_NS)
         return;
     budget->faded_ns = now_ns;
-    fade(&budget->total, 1, part_left);
-    fade(budget->users, SR_COUNT(budget->users), part_left);
-    fade(budget->parents, SR_COUNT(budget->parents), part_left);
-    fade(budget->processes, SR_COUNT(budget->processes), part_left);
+    for (struct sr_pool *pool = budget->pools; pool < budget->pools + SR_POOLS; pool++) {
+        fade(&pool->total, 1, part_left);
+        fade(pool->users, SR_COUNT(pool->users), part_left);
+        fade(pool->parents, SR_COUNT(pool->parents), part_left);
+        fade(pool->processes, SR_COUNT(pool->processes), part_left);
+    }
 }

@@ -1,5 +1,6 @@
-/* Bounds the dictionary in bytes, and shares it out. The more that a process, its parent's other
- * children and its user hold, the sooner it is refused, so whoever holds little always finds room.
+/* Bounds the dictionary in bytes, and shares it out. In the common pool, the more that a process,
+ * its parent's other children and its user hold, the sooner it is refused. But what is held comes
+ * back only at a sweep, so for those that are refused there is a reserve, in small fixed shares.
  * Call these with the dictionary's lock. */
 #ifndef SR_RECORD_CAPTURE_BUDGET_H
 #define SR_RECORD_CAPTURE_BUDGET_H
@@ -28,16 +29,25 @@ struct sr_tally {
     uint32_t recent_bytes;
 };
 
+struct sr_pool {
+    struct sr_tally total;
+    struct sr_tally users[SR_ACCOUNT_USERS];
+    struct sr_tally parents[SR_ACCOUNT_PARENTS];
+    struct sr_tally processes[SR_ACCOUNT_PROCESSES];
+};
+
+enum sr_pool_kind {
+    SR_POOL_COMMON,
+    SR_POOL_RESERVE,
+    SR_POOLS
+};
+
 /* Set the limit, and zero the rest. */
 struct sr_budget {
     uint64_t limit_bytes;
     uint64_t refusals, refused_names;
-    struct sr_tally total;
-    /* Private. */
     int64_t faded_ns;
-    struct sr_tally processes[SR_ACCOUNT_PROCESSES];
-    struct sr_tally parents[SR_ACCOUNT_PARENTS];
-    struct sr_tally users[SR_ACCOUNT_USERS];
+    struct sr_pool pools[SR_POOLS];
 };
 
 /* The limit for a host, which has room for its samples. */

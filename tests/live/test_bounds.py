@@ -143,7 +143,8 @@ def test_two_minutes_of_storm_stay_within_the_manuals_figure(path, storms):
     assert peak_mib < manuals_mib()
     assert flight_mib < manuals_mib() + HISTORY_MIB
     assert len(named) >= 0.9 * len(names) > 0
-    assert max(readers.values()) <= 64
+    # What the storms may add to the file in two minutes, beside what rep takes for any trace.
+    assert max(readers.values()) <= 32 + 64
     assert rep_json("info", path.with_name("f.1.sched"))["events_by_type"]["switch"]
     if {"renames", "others"} & set(storms):
         assert "names were not kept" in plain.stderr
