@@ -57,6 +57,8 @@ include report/local.am
 include report/replay/local.am
 include report/spill/local.am
 include report/tables/local.am
+include report/waits/local.am
+include report/findings/local.am
 include report/explain/local.am
 include report/words/local.am
 include report/why/local.am

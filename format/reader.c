@@ -300,13 +300,14 @@ void sr_reader_watch(struct sr_reader *reader, sr_watch_fn *watch, void *context
     reader->watch_context = context;
 }
 
-bool sr_reader_read_names(struct sr_reader *reader, struct sr_error *err)
+bool sr_reader_read_names(struct sr_reader *reader, int64_t until_ns, struct sr_error *err)
 {
     struct sr_gathered ahead = {.end = reader->round.end};
     int64_t reached_ns = reader->pass.reached_ns;
     enum sr_outcome found = SR_FOUND;
 
-    while (found == SR_FOUND && reached_ns - reader->pass.reached_ns < LATE_NAME_NS) {
+    until_ns = SR_MAX(until_ns, reached_ns);
+    while (found == SR_FOUND && reached_ns - until_ns < LATE_NAME_NS) {
         found = sr_gather_round(&ahead, &reader->source, reader->dict, reader->outline.rounds_end,
                                 reached_ns, err);
         reached_ns = SR_MAX(reached_ns, ahead.round.end_ns);

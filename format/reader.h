@@ -92,8 +92,10 @@ SR_MUST_CHECK bool sr_reader_read(struct sr_reader *reader, const struct sr_even
 typedef void sr_watch_fn(void *context, const struct sr_event *events, size_t count);
 void sr_reader_watch(struct sr_reader *reader, sr_watch_fn *watch, void *context);
 
-/* For a pass that stops early: loads the definitions of the next few rounds, where the names of
- * its last frames may be. The pass itself does not move. */
-SR_MUST_CHECK bool sr_reader_read_names(struct sr_reader *reader, struct sr_error *err);
+/* Loads the definitions from where the pass is until a few rounds after `until_ns`, or after the
+ * pass if that is later, so that the frames up to there have their names. It decodes no event, and
+ * the pass itself does not move. */
+SR_MUST_CHECK bool sr_reader_read_names(struct sr_reader *reader, int64_t until_ns,
+                                        struct sr_error *err);
 
 #endif

@@ -36,7 +36,7 @@ enum sr_takes {
     SR_TAKES_CSV = 1 << 1,
     SR_TAKES_WINDOW = 1 << 2,  /* --from, --to */
     SR_TAKES_CPUS = 1 << 3,    /* -C */
-    SR_TAKES_THREADS = 1 << 4, /* -p, -t, --name, --cgroup */
+    SR_TAKES_THREADS = 1 << 4, /* -p, -t, --name, --exclude, --cgroup */
     SR_TAKES_SORT = 1 << 5,
     SR_TAKES_TOP = 1 << 6,
     SR_TAKES_REPORT = (1 << 7) - 1, /* All of the above. */

@@ -1,6 +1,7 @@
 #include "report/cli/filter.h"
 
 #include "base/units.h"
+#include "format/limits.h"
 
 #include <string.h>
 
@@ -30,13 +31,14 @@ void sr_filter_free(struct sr_filter *filter)
     sr_array_free(&filter->tgids);
     sr_array_free(&filter->tids);
     sr_array_free(&filter->names);
+    sr_array_free(&filter->excluded);
     sr_array_free(&filter->cgroups);
 }
 
 bool sr_filter_picks_threads(const struct sr_filter *filter)
 {
     return filter->tgids.count || filter->tids.count || filter->names.count ||
-           filter->cgroups.count;
+           filter->excluded.count || filter->cgroups.count;
 }
 
 bool sr_filter_has_cpu(const struct sr_filter *filter, uint32_t cpu)
@@ -49,15 +51,22 @@ bool sr_filter_has_ids(const struct sr_filter *filter, uint32_t tid, uint32_t tg
     return selects(&filter->tids, tid) && selects(&filter->tgids, tgid);
 }
 
+static bool names_any(const char *const *patterns, size_t count, const char *name)
+{
+    for (size_t i = 0; name && i < count; i++)
+        if (strcmp(patterns[i], name) == 0 || sr_glob_matches(patterns[i], name))
+            return true;
+    return false;
+}
+
 bool sr_filter_has_name(const struct sr_filter *filter, const char *name)
 {
-    for (size_t i = 0; name && i < filter->names.count; i++) {
-        const char *pattern = filter->names.items[i];
+    return !filter->names.count || names_any(filter->names.items, filter->names.count, name);
+}
 
-        if (strcmp(pattern, name) == 0 || sr_glob_matches(pattern, name))
-            return true;
-    }
-    return filter->names.count == 0;
+bool sr_filter_excludes(const struct sr_filter *filter, const char *name)
+{
+    return names_any(filter->excluded.items, filter->excluded.count, name);
 }
 
 bool sr_cgroup_is_within(const char *path, const char *ancestor)
@@ -148,4 +157,27 @@ bool sr_glob_matches(const char *pattern, const char *text)
         }
     }
     return !pattern[strspn(pattern, "*")];
+}
+
+struct cpu_search {
+    uint32_t cpu;
+    bool found;
+};
+
+static bool match_range(void *context, uint32_t first, uint32_t last, struct sr_error *err)
+{
+    struct cpu_search *search = context;
+
+    (void)err;
+    search->found |= search->cpu >= first && search->cpu <= last;
+    return true;
+}
+
+bool sr_affinity_allows(const char *affinity, uint32_t cpu)
+{
+    struct cpu_search search = {.cpu = cpu};
+    struct sr_error ignored;
+
+    return !affinity || !sr_parse_list(affinity, SR_MAX_CPUS, match_range, &search, &ignored) ||
+           search.found;
 }

@@ -54,6 +54,11 @@ static bool apply_name(struct sr_call *call, const char *value, struct sr_error 
     return sr_array_push(&call->filter.names, value) || sr_fail_memory(err);
 }
 
+static bool apply_exclude(struct sr_call *call, const char *value, struct sr_error *err)
+{
+    return sr_array_push(&call->filter.excluded, value) || sr_fail_memory(err);
+}
+
 static bool apply_cgroup(struct sr_call *call, const char *value, struct sr_error *err)
 {
     if (!*value)
@@ -106,8 +111,10 @@ const struct sr_shared_option sr_shared_options[] = {
     {VALUED("pid", 'p', "LIST", "Only the threads of these processes"), SR_TAKES_THREADS,
      apply_tgids},
     {VALUED("tid", 't', "LIST", "Only these threads"), SR_TAKES_THREADS, apply_tids},
-    {VALUED("name", 0, "GLOB", "Only threads that ever held such a name"), SR_TAKES_THREADS,
-     apply_name},
+    {VALUED("name", 0, "GLOB", "Only threads that ever held such a name, or whose process has one"),
+     SR_TAKES_THREADS, apply_name},
+    {VALUED("exclude", 0, "GLOB", "Leave out threads and processes that have such a name"),
+     SR_TAKES_THREADS, apply_exclude},
     {VALUED("cgroup", 0, "PATH", "Only threads in this cgroup or below it"), SR_TAKES_THREADS,
      apply_cgroup},
     {VALUED("sort", 0, "COLUMNS", "Order rows by these columns; each may end in :asc or :desc"),

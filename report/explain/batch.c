@@ -98,7 +98,8 @@ static bool advance(struct batch *batch, struct job *job, struct sr_error *err)
                          : APART;
         if (job->stage == APART)
             return true;
-        if (!sr_walk_start(&job->walk, explanation->tid, job->window))
+        if (!sr_walk_start(&job->walk, sr_reader_dict(batch->reader), explanation->tid,
+                           job->window))
             return sr_fail_memory(err);
     }
     if (!sr_walk_back(&job->walk, history))

@@ -1,6 +1,7 @@
 #include "report/explain/charge.h"
 
 #include "base/units.h"
+#include "report/cli/filter.h"
 
 #include <string.h>
 
@@ -27,6 +28,7 @@ struct sr_node_key sr_charge_key(const struct sr_charge *charge, enum sr_step_ki
     struct sr_node_key key = thread_key(charge, charge->parent, charge->thread, kind, cause);
 
     key.inferred = charge->inferred;
+    key.in_convoy = charge->in_convoy;
     return key;
 }
 
@@ -229,30 +231,6 @@ static int64_t idle_time(const struct sr_cpu_past *past, struct sr_span span)
     return idle_ns;
 }
 
-struct cpu_search {
-    uint32_t cpu;
-    bool found;
-};
-
-static bool match_range(void *context, uint32_t first, uint32_t last, struct sr_error *err)
-{
-    struct cpu_search *search = context;
-
-    (void)err;
-    search->found |= search->cpu >= first && search->cpu <= last;
-    return true;
-}
-
-/* An affinity that was not recorded bars nothing. */
-static bool affinity_allows(const char *affinity, uint32_t cpu)
-{
-    struct cpu_search search = {.cpu = cpu};
-    struct sr_error ignored;
-
-    return !affinity || !sr_parse_list(affinity, SR_MAX_CPUS, match_range, &search, &ignored) ||
-           search.found;
-}
-
 static void add_idle(struct sr_idle_beside *total, struct sr_idle_beside best)
 {
     total->ns += best.ns;
@@ -277,7 +255,7 @@ static void look_for_idle_cpus(const struct sr_charge *charge, struct sr_node *w
 
         if (ns <= SR_MIN(allowed.ns, barred.ns))
             continue;
-        best = affinity_allows(affinity, cpu->id) ? &allowed : &barred;
+        best = sr_affinity_allows(affinity, cpu->id) ? &allowed : &barred;
         if (ns > best->ns)
             *best = (struct sr_idle_beside){.ns = ns, .cpu = cpu->id};
     }

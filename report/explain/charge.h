@@ -12,7 +12,7 @@ struct sr_charge {
     const struct sr_stay *stay;
     struct sr_span span;
     uint32_t parent;
-    bool inferred;
+    bool inferred, in_convoy;
     /* The thread holds the kernel lock that its parent waits for, and let go with these. */
     bool holds_lock;
     uint32_t release_kernel_stack, release_user_stack;

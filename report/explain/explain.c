@@ -103,7 +103,7 @@ static bool walk_window(struct inquiry *inquiry, struct sr_error *err)
 {
     struct sr_walk *walk = &inquiry->walk;
 
-    if (!sr_walk_start(walk, inquiry->tid, inquiry->window))
+    if (!sr_walk_start(walk, sr_reader_dict(inquiry->reader), inquiry->tid, inquiry->window))
         return sr_fail_memory(err);
     for (;;) {
         struct sr_history *history = &inquiry->history;
@@ -133,7 +133,7 @@ bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struc
     out->window = walk->window;
     if (!sr_find_spenders(out->reader, tree, (out->window.to_ns - out->window.from_ns) / 100, err))
         return false;
-    if (!sr_tree_finish(tree, sr_reader_dict(out->reader)) || !sr_tree_list_causes(tree, out))
+    if (!sr_tree_finish(tree) || !sr_tree_list_causes(tree, out))
         return sr_fail_memory(err);
     if (!sr_tree_list_steps(tree, out, err))
         return false;

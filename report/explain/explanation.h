@@ -9,6 +9,7 @@
 #include "report/print/console.h"
 #include "report/print/json.h"
 #include "report/replay/replay.h"
+#include "report/waits/mechanism.h"
 
 enum sr_cause_kind {
     SR_CAUSE_RUNNING,
@@ -77,12 +78,13 @@ struct sr_step {
     char *function; /* The most telling one of its stack; or NULL. */
     char *detail;   /* Its priority, the quota, the work item that woke it...; or NULL. */
     char *note;     /* Idle CPUs, who spent a quota...; or NULL. */
-    /* For wording it, and for telling findings apart. */
-    uint32_t cpu, cgroup;
-    uint32_t hops;        /* How many a fold hides, at most. */
-    bool on_mutex;        /* Asleep on a lock that only its stack shows. */
-    bool unfinished;      /* The trace ends before the wait does. */
-    bool beside_idle_cpu; /* For most of the wait, a CPU that it may use was idle. */
+    /* For wording it. */
+    enum sr_mechanism mechanism; /* Of a sleep. */
+    uint32_t cpu;
+    uint32_t hops;   /* How many a fold hides, at most. */
+    bool unfinished; /* The trace ends before the wait does. */
+    bool signalled;  /* A signal ended a wait for a lock. */
+    bool in_convoy;  /* Its threads, of any names, had each queued for their parent's lock. */
 };
 
 struct sr_explanation {

@@ -350,7 +350,7 @@ bool sr_history_load(struct sr_history *history, struct sr_reader *reader,
     history->replay = sr_replay_new(reader, &observer);
     if (!history->replay)
         return sr_fail_memory(err);
-    return sr_replay_run(history->replay, pass, err) && sr_reader_read_names(reader, err);
+    return sr_replay_run(history->replay, pass, err) && sr_reader_read_names(reader, 0, err);
 }
 
 void sr_history_free(struct sr_history *history)

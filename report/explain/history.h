@@ -114,24 +114,6 @@ void sr_history_free(struct sr_history *history);
 const struct sr_thread *sr_history_thread(const struct sr_history *history, uint32_t tid,
                                           int64_t time_ns);
 
-/* The thread whose packet did the waking, or NULL. A thread raises NET_RX by sending to its own
- * host; other softirqs serve the whole CPU, whoever happened to raise them. */
-static inline const struct sr_thread *sr_wake_sender(const struct sr_wake *wake)
-{
-    const uint32_t net_rx = 3;
-
-    return wake->source.work_class == SR_WORK_SOFTIRQ && wake->source.number == net_rx
-               ? wake->source.queuer
-               : NULL;
-}
-
-/* Spinning inside an interrupt is part of that interrupt's time. */
-static inline bool sr_lock_wait_is_threads(const struct sr_lock_wait *wait)
-{
-    return wait->thread &&
-           (wait->context == SR_CONTEXT_TASK || wait->context == SR_CONTEXT_UNKNOWN);
-}
-
 /* Fills in how a sleep ended. `wake` may be NULL. */
 void sr_stay_set_ending(struct sr_stay *stay, const struct sr_wake *wake);
 

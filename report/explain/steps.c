@@ -1,7 +1,6 @@
 /* Turns the tree's nodes into rows. Nodes that would read alike share one, so that a pool of
  * workers or a thousand short processes take a line. */
 #include "report/spill/totals.h"
-#include "report/why/place.h"
 #include "report/words/describe.h"
 
 #include <string.h>
@@ -103,9 +102,11 @@ static bool add_node(struct rows *rows, uint32_t id)
     struct sr_step words = {.name = key->tid == SR_NO_TID ? NULL : name ? name : ""};
     struct row *row = NULL;
 
-    if (sr_describe_node(rows->dict, key, node, &words)) {
+    if (sr_describe_node(rows->tree, key, node, &words)) {
         struct row_key row_key = {
-            .name = words.name && !*words.name ? key->tid : hash_text(words.name),
+            .name = key->in_convoy               ? 0
+                    : words.name && !*words.name ? key->tid
+                                                 : hash_text(words.name),
             .what = hash_text(words.what),
             /* Only some of the threads on a CPU are glimpsed there. */
             .function = node->frame ? 0 : hash_text(words.function),
@@ -179,13 +180,12 @@ static bool finish_row(const struct rows *rows, struct row *row)
     step->kernel_stack = row->total.kernel_stack;
     step->user_stack = row->total.user_stack;
     step->inferred = key->inferred;
-    step->unfinished = key->kind == SR_STEP_UNWOKEN && key->number;
-    step->on_mutex =
-        key->kind == SR_STEP_ASLEEP &&
-        sr_place_wait(rows->dict, key->kernel_stack, key->user_stack).habit >= SR_HABIT_MUTEX;
+    step->unfinished = key->kind == SR_STEP_UNWOKEN && key->number == SR_UNWOKEN_AT_END;
+    step->signalled = key->kind == SR_STEP_UNWOKEN && key->number == SR_UNWOKEN_SIGNALLED;
+    step->in_convoy = key->in_convoy;
+    step->mechanism = sr_tree_site(rows->tree, key).mechanism;
     step->hops = row->total.hops;
     step->cpu = key->kind == SR_STEP_RUNNABLE ? key->detail : SR_NO_CPU;
-    step->cgroup = key->kind == SR_STEP_THROTTLED ? key->detail : 0;
     if (row->parent != SR_NO_NODE)
         row_at(rows, row->parent)->step.size += step->size;
     return sr_describe_total(rows->dict, key, &row->total, row->cpu_count, step);

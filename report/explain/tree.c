@@ -1,15 +1,14 @@
 #include "report/explain/tree.h"
 
-#include "report/why/place.h"
-
-#include <string.h>
+#include "report/waits/vote.h"
 
 #define MAX_BRIEF_NODES 2048
 #define MAX_NAMED_POOLS 512
 
-struct sr_tree sr_tree_new(struct sr_window window)
+struct sr_tree sr_tree_new(const struct sr_dict *dict, struct sr_window window)
 {
-    return (struct sr_tree){.nodes = SR_MAP(struct sr_node_key, struct sr_node),
+    return (struct sr_tree){.classifier = sr_classifier_new(dict),
+                            .nodes = SR_MAP(struct sr_node_key, struct sr_node),
                             .evidence = SR_MAP(struct sr_evidence_key, int64_t),
                             .brief_ns = (window.to_ns - window.from_ns) / 1000};
 }
@@ -22,6 +21,7 @@ void sr_tree_free(struct sr_tree *tree)
     }
     sr_map_free(&tree->nodes);
     sr_map_free(&tree->evidence);
+    sr_classifier_free(&tree->classifier);
     sr_store_free(&tree->pool_members);
 }
 
@@ -83,81 +83,47 @@ bool sr_tree_add_evidence(struct sr_tree *tree, struct sr_evidence_key key, int6
     return total_ns != NULL;
 }
 
-struct vote_key {
-    uint64_t function; /* A hash of its name. */
-    uint64_t node;
-};
-
-struct vote {
-    int64_t ns;
-    size_t last_voter; /* Plus one. Recursion votes once. */
-    size_t height;     /* Frames between it and the root. */
-    int64_t best_ns;
-    uint32_t frame, kernel_stack, user_stack;
-};
-
-static bool cast_votes(struct sr_tree *tree, const struct sr_dict *dict, size_t voter,
-                       struct sr_map *votes)
+static bool choose_functions(struct sr_tree *tree)
 {
-    const struct sr_evidence_key *seen = sr_map_key_at(&tree->evidence, voter);
-    int64_t ns = *(const int64_t *)sr_map_value_at(&tree->evidence, voter);
-    const struct sr_stack *stack = sr_dict_stack(dict, seen->user_stack);
-
-    /* A thread that wakes another is often preempted by it, in the system call that ends a long
-     * computation. That stack says nothing about where the time went. */
-    if (seen->evidence == SR_SEEN_PREEMPTED && sr_place_syscall(dict, seen->kernel_stack))
-        return true;
-    if (!stack)
-        stack = sr_dict_stack(dict, seen->kernel_stack);
-    if (!stack || !stack->depth)
-        return true;
-    sr_tree_node(tree, seen->node)->seen_ns += ns;
-    for (size_t i = 0; i < stack->depth; i++) {
-        const char *name = sr_place_telling_name(dict, stack->frames[i]);
-        struct vote *vote;
-
-        if (!name)
-            continue;
-        vote = sr_map_put(votes, &(struct vote_key){sr_hash_bytes(name, strlen(name)), seen->node});
-        if (!vote)
-            return false;
-        if (vote->last_voter == voter + 1)
-            continue;
-        vote->last_voter = voter + 1;
-        vote->ns += ns;
-        if (ns > vote->best_ns)
-            *vote = (struct vote){vote->ns,         voter + 1,          stack->depth - i, ns,
-                                  stack->frames[i], seen->kernel_stack, seen->user_stack};
-    }
-    return true;
-}
-
-/* Glimpses of a running thread land all over its helpers. What it was doing is the innermost
- * function that most of them share. */
-static bool choose_functions(struct sr_tree *tree, const struct sr_dict *dict)
-{
-    struct sr_map votes = SR_MAP(struct vote_key, struct vote);
+    struct sr_vote vote = sr_vote_new(&tree->classifier);
     bool ok = true;
 
-    for (size_t i = 0; ok && i < tree->evidence.count; i++)
-        ok = cast_votes(tree, dict, i, &votes);
-    for (size_t i = 0; ok && i < votes.count; i++) {
-        const struct vote_key *key = sr_map_key_at(&votes, i);
-        const struct vote *vote = sr_map_value_at(&votes, i);
-        struct sr_node *node = sr_tree_node(tree, (uint32_t)key->node);
+    for (size_t i = 0; ok && i < tree->evidence.count; i++) {
+        const struct sr_evidence_key *seen = sr_map_key_at(&tree->evidence, i);
 
-        if (vote->ns < node->seen_ns / 6 * 5 || vote->height <= node->frame_height)
-            continue;
-        node->frame = vote->frame;
-        node->frame_height = vote->height;
-        node->kernel_stack = vote->kernel_stack;
-        node->user_stack = vote->user_stack;
+        /* A thread that wakes another is often preempted by it, in the system call that ends a
+         * long computation. That stack says nothing about where the time went. */
+        if (seen->evidence != SR_SEEN_PREEMPTED ||
+            !sr_syscall_of(&tree->classifier, seen->kernel_stack))
+            ok = sr_vote_cast(&vote, seen->node,
+                              (struct sr_stacks){seen->kernel_stack, seen->user_stack},
+                              *(const int64_t *)sr_map_value_at(&tree->evidence, i));
     }
-    sr_map_free(&votes);
+    sr_vote_count(&vote);
+    for (uint32_t id = 0; ok && id < tree->nodes.count; id++) {
+        struct sr_choice choice = sr_vote_choice(&vote, id);
+        struct sr_node *node = sr_tree_node(tree, id);
+
+        if (choice.frame) {
+            node->frame = choice.frame;
+            node->kernel_stack = choice.stacks.kernel;
+            node->user_stack = choice.stacks.user;
+        }
+    }
+    sr_vote_free(&vote);
     return ok;
 }
 
-bool sr_tree_finish(struct sr_tree *tree, const struct sr_dict *dict)
+struct sr_site sr_tree_site(struct sr_tree *tree, const struct sr_node_key *key)
+{
+    bool asleep = key->kind == SR_STEP_ASLEEP || key->kind == SR_STEP_IO;
+
+    return sr_site_of(&tree->classifier, (struct sr_stacks){key->kernel_stack, key->user_stack},
+                      asleep ? (enum sr_task_state)key->detail : SR_TASK_SLEEPING,
+                      key->kind == SR_STEP_IO);
+}
+
+bool sr_tree_finish(struct sr_tree *tree)
 {
     for (uint32_t i = (uint32_t)tree->nodes.count; i--;) {
         const struct sr_node_key *key = sr_tree_key(tree, i);
@@ -169,7 +135,7 @@ bool sr_tree_finish(struct sr_tree *tree, const struct sr_dict *dict)
         if (key->parent != SR_NO_NODE)
             sr_tree_node(tree, key->parent)->ns += node->ns;
     }
-    return choose_functions(tree, dict);
+    return choose_functions(tree);
 }
 
 int sr_ranked_compare(const void *a, const void *b)

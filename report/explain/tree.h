@@ -7,12 +7,19 @@
 #include "report/explain/explanation.h"
 #include "report/explain/history.h"
 #include "report/spill/store.h"
+#include "report/waits/site.h"
 
 #define SR_NO_NODE UINT32_MAX
 /* A thread is brief if it lived for under a thousandth of the window. Once they have many nodes,
  * more of them share nodes by name, with this tid; and in the end with this name too. */
 #define SR_POOLED_TID SR_MAX_TIDS
 #define SR_POOLED_NAME UINT32_MAX
+
+enum sr_unwoken {
+    SR_UNWOKEN_UNSEEN,
+    SR_UNWOKEN_AT_END,
+    SR_UNWOKEN_SIGNALLED, /* A signal ended its wait for a lock. */
+};
 
 struct sr_node_key {
     uint32_t parent; /* Precedes the node; or SR_NO_NODE. */
@@ -22,11 +29,12 @@ struct sr_node_key {
     uint32_t kernel_stack, user_stack;
     /* Runnable, idle: the CPU. Throttled: the cgroup's path. Asleep: the task state. Lock: its
      * flags and name. Interrupts, devices, and waits that a work item ended: the work's class,
-     * number and name. Unknown: the interval's flags. Unwoken: a number of 1 if the trace ends
-     * first. */
+     * number and name. Unknown: the interval's flags. Unwoken: its number is of enum
+     * sr_unwoken. */
     uint32_t detail, number, label;
     uint32_t inferred;
-    uint32_t brief; /* Only for sr_tree_visit: no node's key has it. */
+    uint32_t in_convoy; /* The thread had itself queued for the lock that its parent waits for. */
+    uint32_t brief;     /* Only for sr_tree_visit: no node's key has it. */
 };
 
 /* Time for which another CPU was idle during a wait. */
@@ -52,8 +60,6 @@ struct sr_node {
     char *spenders;                    /* Throttled: who used the quota; or NULL. */
     uint32_t kernel_stack, user_stack; /* The key's; on a CPU, one that shows `frame`. */
     uint32_t frame;                    /* On a CPU: the function that it was in; or 0. */
-    size_t frame_height;
-    int64_t seen_ns; /* What the evidence covers. */
 };
 
 enum sr_evidence {
@@ -72,6 +78,7 @@ struct sr_pool_member {
 };
 
 struct sr_tree {
+    struct sr_classifier classifier;
     struct sr_map nodes;    /* A node's id is its index here. */
     struct sr_map evidence; /* To nanoseconds. */
     int64_t brief_ns;
@@ -79,7 +86,7 @@ struct sr_tree {
     struct sr_store pool_members; /* Of struct sr_pool_member, with repeats. */
 };
 
-struct sr_tree sr_tree_new(struct sr_window window);
+struct sr_tree sr_tree_new(const struct sr_dict *dict, struct sr_window window);
 void sr_tree_free(struct sr_tree *tree);
 
 /* The key's node, added if need be, with a stretch counted. SR_NO_NODE if memory ran out. */
@@ -88,7 +95,9 @@ SR_MUST_CHECK bool sr_tree_add_evidence(struct sr_tree *tree, struct sr_evidence
                                         int64_t ns);
 
 /* Sums the nodes and chooses their stacks. False if memory ran out. */
-SR_MUST_CHECK bool sr_tree_finish(struct sr_tree *tree, const struct sr_dict *dict);
+SR_MUST_CHECK bool sr_tree_finish(struct sr_tree *tree);
+/* Of a node that has stacks of its own. */
+struct sr_site sr_tree_site(struct sr_tree *tree, const struct sr_node_key *key);
 
 static inline const struct sr_node_key *sr_tree_key(const struct sr_tree *tree, uint32_t node)
 {

@@ -4,6 +4,7 @@
 #include "report/replay/frames.h"
 
 #define MAX_SHOWN_HOPS 8
+#define MAX_SEEN_STAYS 16
 /* Paths multiply where threads wake each other at random. Past this, new ones keep their ends. */
 #define MAX_UNFOLDED_NODES 20000
 
@@ -17,6 +18,15 @@ struct sr_hop {
     uint32_t io_node; /* The first wait for I/O on the path; or SR_NO_NODE. */
     bool inferred, holds_lock;
     uint32_t lock, release_kernel_stack, release_user_stack;
+    uint64_t lock_site; /* Of the lock in user space that this thread let go of; or 0. */
+    bool in_convoy;
+    /* The later part of a whole wait: sleeps that timed out just before it share its waker. */
+    struct {
+        uint64_t site;
+        uint32_t waker_tid;
+        int64_t ran_ns;
+        bool inferred;
+    } retry;
     /* These two belong to the current history. */
     const struct sr_thread *thread;
     struct sr_stay *sleep;
@@ -125,9 +135,12 @@ static bool push_end(struct sr_walk *walk, const struct wait *wait, enum sr_step
     } else if (key.cause == SR_CAUSE_SLEEP && kind == SR_STEP_TIMER) {
         key.cause = SR_CAUSE_TIMER;
     }
-    if (kind == SR_STEP_UNWOKEN)
-        source.number =
-            sleep->span.end_ns >= sr_reader_status(sr_replay_reader(walk->history->replay))->end_ns;
+    if (kind == SR_STEP_UNWOKEN && sleep->waker)
+        source.number = SR_UNWOKEN_SIGNALLED;
+    else if (kind == SR_STEP_UNWOKEN &&
+             sleep->span.end_ns >=
+                 sr_reader_status(sr_replay_reader(walk->history->replay))->end_ns)
+        source.number = SR_UNWOKEN_AT_END;
     else if (kind == SR_STEP_DEVICE || kind == SR_STEP_SOFTIRQ)
         source = (struct sr_interruption){sleep->span, (enum sr_work_class)sleep->source_class,
                                           sleep->source_number, sleep->source_name};
@@ -199,11 +212,66 @@ static bool follow_work(struct sr_walk *walk, const struct wait *wait)
     return push_thread(walk, wait, after);
 }
 
+static struct sr_site site_of(struct sr_walk *walk, const struct sr_stay *sleep)
+{
+    return sr_site_of(&walk->tree.classifier,
+                      (struct sr_stacks){sleep->kernel_stack, sleep->user_stack},
+                      (enum sr_task_state)sleep->task_state, sleep->flags & SR_INTERVAL_IOWAIT);
+}
+
+static bool last_waited_at(struct sr_walk *walk, const struct sr_thread *thread, uint64_t site)
+{
+    const struct sr_thread_past *past = thread->data;
+
+    for (size_t i = sr_track_rank(&past->stays, walk->cursor_ns), seen = 0;
+         i-- && seen < MAX_SEEN_STAYS; seen++)
+        if (sr_stay_is_asleep(&past->stays.items[i]) &&
+            site_of(walk, &past->stays.items[i]).identity == site)
+            return true;
+    return false;
+}
+
+/* As with a kernel lock, each holder in turn goes under the one wait, so a convoy is no staircase.
+ */
+static bool follow_user_lock(struct sr_walk *walk, const struct wait *wait, uint64_t site)
+{
+    const struct sr_hop *current = top(walk);
+    struct sr_hop hop = wait->next;
+
+    hop.lock_site = site;
+    hop.in_convoy = last_waited_at(walk, hop.thread, site);
+    if (current->lock_site != site)
+        return push_thread(walk, wait, hop);
+    hop.node = current->node;
+    hop.depth = current->depth;
+    return push(walk, hop);
+}
+
+/* The thread to follow from a sleep that timed out; or NULL. Notes the sleep for the one before. */
+static const struct sr_thread *retried_for(struct sr_walk *walk, const struct sr_stay *sleep,
+                                           const struct sr_site *site)
+{
+    struct sr_hop *hop = top(walk);
+    const struct sr_thread *waker = sleep->waker ? sleep->waker : sleep->queuer;
+    bool goes_on = hop->retry.site == site->identity && hop->retry.ran_ns <= SR_MAX_RETRY_NS;
+
+    hop->retry.ran_ns = 0;
+    if (goes_on && sleep->ending == SR_ENDED_BY_TIMER)
+        return sr_history_thread(walk->history, hop->retry.waker_tid, walk->cursor_ns);
+    hop->retry.site =
+        waker && site->what && sr_site_role(site) != SR_ROLE_PAUSE ? site->identity : 0;
+    hop->retry.waker_tid = waker ? waker->tid : SR_NO_TID;
+    hop->retry.inferred = !sleep->waker;
+    return NULL;
+}
+
 static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
                          struct sr_stay *sleep)
 {
     const struct sr_hop *current = top(walk);
     struct sr_thread_past *past = charge->thread->data;
+    struct sr_site site = site_of(walk, sleep);
+    bool on_lock = sr_site_role(&site) == SR_ROLE_LOCK;
     int64_t ignored_ns = 0;
     struct wait wait = {
         .charge = charge,
@@ -220,12 +288,18 @@ static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
     wait.key = wait_key(charge, wait.lock);
     if (wait.lock)
         return follow_lock(walk, &wait);
+    if (on_lock && sleep->waker &&
+        sr_stack_sends_signal(walk->tree.classifier.dict, sleep->waker_kernel_stack))
+        return push_end(walk, &wait, SR_STEP_UNWOKEN, 0);
+    wait.next.thread = retried_for(walk, sleep, &site);
+    wait.next.inferred = wait.next.thread && current->retry.inferred;
     if (sleep->queued_ns >= 0 && (sleep->waker || sleep->source_class == SR_WORK_SOFTIRQ))
         return follow_work(walk, &wait);
-    if (sleep->waker) {
+    if (sleep->waker)
         wait.next.thread = sleep->waker;
-        return push_thread(walk, &wait, wait.next);
-    }
+    if (wait.next.thread)
+        return on_lock ? follow_user_lock(walk, &wait, site.identity)
+                       : push_thread(walk, &wait, wait.next);
     if (sleep->ending == SR_ENDED_UNSEEN)
         return push_end(walk, &wait, SR_STEP_UNWOKEN, 0);
     return push_end(walk, &wait,
@@ -242,7 +316,8 @@ static bool follow_birth(struct sr_walk *walk, const struct sr_charge *charge)
     hop->depth++;
     hop->thread = hop->thread->parent;
     hop->tid = hop->thread->tid;
-    hop->holds_lock = hop->inferred = false;
+    hop->holds_lock = hop->inferred = hop->in_convoy = false;
+    hop->lock_site = hop->retry.site = 0;
     return hop->node != SR_NO_NODE;
 }
 
@@ -272,6 +347,7 @@ static bool step_back(struct sr_walk *walk)
         .parent = hop->node,
         .inferred = hop->inferred,
         .holds_lock = hop->holds_lock,
+        .in_convoy = hop->in_convoy,
         .release_kernel_stack = hop->release_kernel_stack,
         .release_user_stack = hop->release_user_stack,
     };
@@ -300,6 +376,8 @@ static bool step_back(struct sr_walk *walk)
     /* Only contradictory events lead back into a sleep; it is then unknown. */
     if (stay && sr_stay_is_asleep(stay) && !stay->followed)
         return follow_sleep(walk, &charge, stay);
+    if (!stay || stay->state != SR_RUNNABLE)
+        hop->retry.ran_ns += charge.span.end_ns - charge.span.start_ns;
     walk->cursor_ns = charge.span.start_ns;
     return charge_stay(&charge);
 }
@@ -332,10 +410,11 @@ static void resume(struct sr_walk *walk)
     }
 }
 
-bool sr_walk_start(struct sr_walk *walk, uint32_t tid, struct sr_window window)
+bool sr_walk_start(struct sr_walk *walk, const struct sr_dict *dict, uint32_t tid,
+                   struct sr_window window)
 {
-    *walk =
-        (struct sr_walk){.tree = sr_tree_new(window), .window = window, .cursor_ns = window.to_ns};
+    *walk = (struct sr_walk){
+        .tree = sr_tree_new(dict, window), .window = window, .cursor_ns = window.to_ns};
     return sr_array_push(&walk->hops, (struct sr_hop){.from_ns = window.from_ns,
                                                       .tid = tid,
                                                       .sleeper_tid = SR_NO_TID,

@@ -19,7 +19,8 @@ struct sr_walk {
 };
 
 /* Each returns false if memory ran out. Free the walk then too. */
-SR_MUST_CHECK bool sr_walk_start(struct sr_walk *walk, uint32_t tid, struct sr_window window);
+SR_MUST_CHECK bool sr_walk_start(struct sr_walk *walk, const struct sr_dict *dict, uint32_t tid,
+                                 struct sr_window window);
 /* Walks back through a history that reaches the cursor. At the thread's birth, the window's start
  * moves up to it. */
 SR_MUST_CHECK bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history);

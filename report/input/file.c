@@ -155,6 +155,10 @@ static bool open_file(const struct sr_call *call, const char *path, enum sr_file
         return sr_fail(err, SR_SYSTEM,
                        "there is no %s here. Name a trace, or record one: " SR_REC_NAME " -d 10s",
                        path);
+    if (errno == ENOENT && (call->command->takes & SR_TAKES_THREADS) && !strpbrk(path, "./\\"))
+        return sr_fail(err, SR_SYSTEM,
+                       "cannot open %s: No such file. For threads of that name, use --name %s",
+                       path, path);
     if (errno == EACCES)
         return sr_fail(err, SR_SYSTEM,
                        "cannot open %s: Permission denied. A trace is private to the user who "

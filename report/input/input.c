@@ -147,15 +147,8 @@ void sr_input_hide_progress(struct sr_input *input)
 
 bool sr_input_load_names(struct sr_input *input, struct sr_error *err)
 {
-    const struct sr_event *events;
-    size_t count;
-
     sr_reader_seek(input->reader, input->from_ns);
-    do {
-        if (!sr_reader_read(input->reader, &events, &count, err))
-            return false;
-    } while (count && events[count - 1].time_ns <= input->to_ns);
-    return sr_reader_read_names(input->reader, err);
+    return sr_reader_read_names(input->reader, input->to_ns, err);
 }
 
 bool sr_input_visit_checkpoint(struct sr_input *input,

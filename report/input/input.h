@@ -28,7 +28,7 @@ void sr_input_close(struct sr_input *input);
 /* For a command that prints to a terminal while it reads. */
 void sr_input_hide_progress(struct sr_input *input);
 
-/* Reads through the window, for a command that prints stacks as it goes: a frame's name can come
+/* Reads the window's names, for a command that prints stacks as it goes: a frame's name can come
  * later in the file than its first use. */
 SR_MUST_CHECK bool sr_input_load_names(struct sr_input *input, struct sr_error *err);
 /* Gives `visit` the events of the window's checkpoint, which a replay keeps to itself, until it

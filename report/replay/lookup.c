@@ -76,6 +76,16 @@ const struct sr_thread *sr_replay_running(const struct sr_replay *replay, uint32
     return cpu ? sr_thread_seen(cpu->thread) : NULL;
 }
 
+const struct sr_interval *sr_thread_open_interval(const struct sr_thread *thread)
+{
+    return &((const struct sr_live_thread *)thread)->open;
+}
+
+bool sr_replay_is_idle(const struct sr_replay *replay, const struct sr_cpu *cpu)
+{
+    return sr_cpu_find(replay, cpu->id)->open.use == SR_USE_IDLE;
+}
+
 size_t sr_replay_cgroup_count(const struct sr_replay *replay)
 {
     return replay->cgroups.count;

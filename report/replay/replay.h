@@ -105,6 +105,20 @@ struct sr_wake {
     struct sr_kernel_work source; /* What the waker was inside, innermost; or SR_WORK_NONE. */
 };
 
+/* The thread whose packet this run delivers, or NULL. A thread raises NET_RX by sending to its own
+ * host; other softirqs serve the whole CPU, whoever happened to raise them. */
+static inline const struct sr_thread *sr_work_sender(const struct sr_kernel_work *work)
+{
+    const uint32_t net_rx = 3;
+
+    return work->work_class == SR_WORK_SOFTIRQ && work->number == net_rx ? work->queuer : NULL;
+}
+
+static inline const struct sr_thread *sr_wake_sender(const struct sr_wake *wake)
+{
+    return sr_work_sender(&wake->source);
+}
+
 enum sr_interval_flags {
     SR_INTERVAL_IOWAIT = 1 << 0,
     SR_INTERVAL_INFERRED = 1 << 1,  /* Throttling that was seen on the cgroup, not the thread. */
@@ -197,6 +211,13 @@ struct sr_lock_wait {
     bool finished;       /* False if the pass ended first. */
     bool owner_inferred; /* From who woke the waiter: the kernel does not show readers. */
 };
+
+/* Spinning inside an interrupt is part of that interrupt's time. */
+static inline bool sr_lock_wait_is_threads(const struct sr_lock_wait *wait)
+{
+    return wait->thread &&
+           (wait->context == SR_CONTEXT_TASK || wait->context == SR_CONTEXT_UNKNOWN);
+}
 
 enum sr_anomaly_kind {
     SR_ANOMALY_WRONG_PREV,   /* A CPU switched from a thread that it was not running. */
@@ -315,12 +336,15 @@ const struct sr_thread *sr_replay_thread_at(const struct sr_replay *replay, size
 const struct sr_thread *sr_replay_thread_of_index(const struct sr_replay *replay, uint32_t index);
 /* The latest thread to hold that tid, if it lives or has lately exited; or NULL. */
 const struct sr_thread *sr_replay_find_thread(const struct sr_replay *replay, uint32_t tid);
+/* The interval that a thread is in now, as far as it is known: it has no end yet. */
+const struct sr_interval *sr_thread_open_interval(const struct sr_thread *thread);
 
 size_t sr_replay_cpu_count(const struct sr_replay *replay);
 const struct sr_cpu *sr_replay_cpu_at(const struct sr_replay *replay, size_t index);
 const struct sr_cpu *sr_replay_find_cpu(const struct sr_replay *replay, uint32_t id);
 /* What that CPU is running now; NULL if it is idle or that is not known. */
 const struct sr_thread *sr_replay_running(const struct sr_replay *replay, uint32_t cpu_id);
+bool sr_replay_is_idle(const struct sr_replay *replay, const struct sr_cpu *cpu);
 
 size_t sr_replay_cgroup_count(const struct sr_replay *replay);
 const struct sr_replay_cgroup *sr_replay_cgroup_at(const struct sr_replay *replay, size_t index);

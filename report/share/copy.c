@@ -37,7 +37,7 @@ bool sr_copy_survey(struct sr_reader *reader, int64_t from_ns, int64_t to_ns,
                     sr_copy_visit_fn *visit, void *context, struct sr_error *err)
 {
     return read_stretch(reader, from_ns, to_ns, visit, context, err) &&
-           sr_reader_read_names(reader, err);
+           sr_reader_read_names(reader, 0, err);
 }
 
 static bool is_step(int64_t old_offset_ns, int64_t new_offset_ns)

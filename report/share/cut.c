@@ -1,8 +1,8 @@
 /* rep cut */
 #include "base/units.h"
+#include "report/findings/findings.h"
 #include "report/share/commands.h"
 #include "report/share/copy.h"
-#include "report/why/findings.h"
 
 #define LEAST_CONTEXT_NS (100 * SR_MS)
 #define TRIALS_BY_RATE 4

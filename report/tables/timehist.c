@@ -159,7 +159,7 @@ static void read_names(struct report *report, int64_t now_ns)
     if (now_ns < report->named_until_ns)
         return;
     report->named_until_ns = now_ns + SR_SECOND;
-    if (!sr_reader_read_names(survey->input->reader, &survey->error))
+    if (!sr_reader_read_names(survey->input->reader, 0, &survey->error))
         sr_replay_stop(survey->replay);
 }
 

@@ -1,4 +1,4 @@
 #include "report/why/commands.h"
 
 const struct sr_command *const sr_why_commands[] = {&sr_summary_command, &sr_why_command,
-                                                    &sr_diff_command, NULL};
+                                                    &sr_waits_command, &sr_diff_command, NULL};

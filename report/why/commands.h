@@ -4,6 +4,7 @@
 
 #include "report/cli/command.h"
 
-extern const struct sr_command sr_summary_command, sr_why_command, sr_diff_command;
+extern const struct sr_command sr_summary_command, sr_why_command, sr_waits_command,
+    sr_diff_command;
 
 #endif

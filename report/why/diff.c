@@ -8,7 +8,11 @@
 /* A change must be this large, per second, and move its figure by a fifth. */
 #define MIN_IMPACT_NS (500 * SR_US)
 #define MIN_DELAY_CHANGE_NS (20 * SR_US)
-#define IDLE_DISCOUNT 100
+/* With less of a trace known than this, there is nothing to scale up. */
+#define MIN_KNOWN_RATIO 20
+
+static const int64_t discounts[] = {
+    [SR_BEARING_IDLE] = 100, [SR_BEARING_SYMPTOM] = 10, [SR_BEARING_CAUSE] = 1};
 
 static const char *const topic_names[] = {"state", "delay", "stack", "lock", "kwork"};
 
@@ -77,8 +81,7 @@ static bool add_change(struct sr_table *table, const struct sr_figure *figure, s
     /* The second trace is the bad one, so growth is the likelier cause. */
     if (change.ns[SR_AFTER] < change.ns[SR_BEFORE])
         change.impact_ns /= 2;
-    if (figure->idle && figure->topic != SR_TOPIC_DELAY)
-        change.impact_ns /= IDLE_DISCOUNT;
+    change.impact_ns /= discounts[figure->bearing];
     return sr_table_add(table,
                         (struct sr_cell[]){sr_cell_text(topic_names[figure->topic]),
                                            sr_cell_text(figure->name), sr_cell_text(change.what),
@@ -122,8 +125,13 @@ static bool add_figure(struct sr_table *table, const struct sr_profile *profile,
     if (figure->topic == SR_TOPIC_DELAY)
         return add_percentile(table, profile, figure, 500, "median delay", err) &&
                add_percentile(table, profile, figure, 990, "p99 delay", err);
-    for (size_t side = 0; side < SR_SIDES; side++)
-        change.ns[side] = scale(figure->ns[side], SR_SECOND, profile->duration_ns[side]);
+    for (enum sr_side side = SR_BEFORE; side < SR_SIDES; side++) {
+        int64_t known_ns = sr_profile_known_ns(profile, figure, side);
+
+        if (known_ns < profile->duration_ns[side] / MIN_KNOWN_RATIO)
+            return true;
+        change.ns[side] = scale(figure->ns[side], SR_SECOND, known_ns);
+    }
     change.impact_ns = distance(&change);
     return add_change(table, figure, change, err);
 }
@@ -164,7 +172,8 @@ static bool compare(const struct sr_call *call, struct sr_input *const inputs[SR
         sr_print_line(call->out.file, "Before: %s (%s). After: %s (%s).", inputs[SR_BEFORE]->name,
                       sr_show_time(profile.duration_ns[SR_BEFORE]).text, inputs[SR_AFTER]->name,
                       sr_show_time(profile.duration_ns[SR_AFTER]).text);
-        (void)fputs("Times are per second of trace, but for delays.\n\n", call->out.file);
+        (void)fputs("Times are per second that the trace shows, but for delays.\n\n",
+                    call->out.file);
     }
     sr_profile_free(&profile);
     return ok && sr_table_finish(table, err);

@@ -1,19 +1,25 @@
 #include "report/why/profile.h"
 
+#include "report/print/frames.h"
 #include "report/replay/frames.h"
 #include "report/replay/select.h"
-#include "report/spill/totals.h"
-#include "report/why/place.h"
+#include "report/waits/ledger.h"
+#include "report/words/overview.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#define NO_THREAD UINT32_MAX
 #define MAX_WHAT_BYTES 256
 #define SUMS_BYTES (4U << 20)
+/* Past this many figures, threads that lived for under a thousandth of the trace share a name. */
+#define MAX_BRIEF_FIGURES 16384
 
 struct figure_key {
     uint64_t topic, name, what; /* The last two are hashes. */
+};
+
+struct coverage {
+    int64_t known_ns[SR_SIDES], unknown_ns[SR_SIDES];
 };
 
 struct thread_totals {
@@ -23,9 +29,9 @@ struct thread_totals {
 
 /* Sums go by ids first, since names can come late. */
 struct sum_key {
-    uint32_t topic, thread;
-    uint32_t kind;          /* Whether a timer ended it; a lock's flags; a class of work. */
-    uint32_t first, second; /* The two stacks; or the work's number and name. */
+    uint32_t topic;
+    uint32_t kind;          /* A lock's flags; a class of work. */
+    uint32_t first, second; /* The lock's stack; or the work's number and name. */
 };
 
 struct pass {
@@ -35,6 +41,7 @@ struct pass {
     struct sr_replay *replay;
     struct sr_window window;
     struct sr_totals sums;
+    int64_t cpu_ns[SR_USES];
 };
 
 static int64_t clipped(const struct pass *pass, uint32_t cpu, int64_t start_ns, int64_t end_ns)
@@ -44,11 +51,19 @@ static int64_t clipped(const struct pass *pass, uint32_t cpu, int64_t start_ns, 
                : 0;
 }
 
-static bool add_sum(struct pass *pass, struct sum_key key, int64_t ns)
+static bool is_selected(const struct pass *pass, const struct sr_thread *thread)
+{
+    const struct sr_filter *filter = &pass->input->call->filter;
+
+    return !sr_filter_picks_threads(filter) || sr_filter_has_thread(filter, pass->replay, thread);
+}
+
+static bool add_sum(struct pass *pass, const struct sr_thread *thread, struct sum_key key,
+                    int64_t ns)
 {
     int64_t *total_ns;
 
-    if (!ns || !pass->profile->compared[key.topic])
+    if (!ns || !pass->profile->compared[key.topic] || !is_selected(pass, thread))
         return true;
     total_ns = sr_totals_put(&pass->sums, &key);
     if (total_ns)
@@ -56,28 +71,35 @@ static bool add_sum(struct pass *pass, struct sum_key key, int64_t ns)
     return total_ns != NULL;
 }
 
-/* Without a filter on threads it does not matter whose it was, and the sums stay few. */
-static uint32_t owner(const struct pass *pass, const struct sr_thread *thread)
-{
-    return thread && sr_filter_picks_threads(&pass->input->call->filter) ? thread->index
-                                                                         : NO_THREAD;
-}
-
 static bool on_interval(void *context, const struct sr_interval *interval)
 {
     struct thread_totals *totals = interval->thread->data;
-    int64_t ns = clipped(context, interval->cpu, interval->start_ns, interval->end_ns);
 
-    totals->state_ns[interval->state] += ns;
-    if (interval->state != SR_SLEEPING && interval->state != SR_BLOCKED)
-        return true;
-    return add_sum(context,
-                   (struct sum_key){SR_TOPIC_STACK, interval->thread->index,
-                                    interval->state == SR_SLEEPING &&
-                                        (!interval->wake || interval->wake->timer ||
-                                         interval->flags & SR_INTERVAL_CUT_START),
-                                    interval->kernel_stack, interval->user_stack},
-                   ns);
+    totals->state_ns[interval->state] +=
+        clipped(context, interval->cpu, interval->start_ns, interval->end_ns);
+    return true;
+}
+
+static bool cover(const struct pass *pass, uint64_t name, int64_t known_ns, int64_t unknown_ns)
+{
+    struct coverage *coverage = sr_map_put(&pass->profile->coverage, &name);
+
+    if (coverage) {
+        coverage->known_ns[pass->side] = sr_add_ns(coverage->known_ns[pass->side], known_ns);
+        coverage->unknown_ns[pass->side] = sr_add_ns(coverage->unknown_ns[pass->side], unknown_ns);
+    }
+    return coverage != NULL;
+}
+
+static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interval)
+{
+    struct pass *pass = context;
+    int64_t *ns = &pass->cpu_ns[interval->use];
+
+    if (!interval->cpu->unrecorded)
+        *ns =
+            sr_add_ns(*ns, clipped(pass, interval->cpu->id, interval->start_ns, interval->end_ns));
+    return true;
 }
 
 static bool on_delay(void *context, const struct sr_delay *delay)
@@ -92,9 +114,8 @@ static bool on_delay(void *context, const struct sr_delay *delay)
 
 static bool on_lock(void *context, const struct sr_lock_wait *wait)
 {
-    return add_sum(context,
-                   (struct sum_key){SR_TOPIC_LOCK, owner(context, wait->thread), wait->flags,
-                                    wait->kernel_stack, 0},
+    return add_sum(context, wait->thread,
+                   (struct sum_key){SR_TOPIC_LOCK, wait->flags, wait->kernel_stack, 0},
                    clipped(context, wait->cpu, wait->start_ns, wait->end_ns));
 }
 
@@ -103,8 +124,8 @@ static bool on_work(void *context, const struct sr_work_run *run)
     const struct sr_kernel_work *work = &run->work;
     int64_t ns = clipped(context, work->cpu, work->start_ns, run->end_ns);
 
-    return add_sum(context,
-                   (struct sum_key){SR_TOPIC_WORK, owner(context, run->thread), work->work_class,
+    return add_sum(context, run->thread,
+                   (struct sum_key){SR_TOPIC_WORK, work->work_class,
                                     work->work_class == SR_WORK_ITEM ? 0 : work->number,
                                     work->name},
                    SR_MIN(ns, run->self_ns));
@@ -118,114 +139,159 @@ static struct sr_figure *figure_for(struct sr_profile *profile, enum sr_topic to
     struct sr_figure *figure = sr_map_put(&profile->figures, &key);
 
     if (figure && !figure->name)
-        *figure = (struct sr_figure){
-            .topic = topic, .name = strdup(name), .what = strdup(what), .idle = true};
+        *figure = (struct sr_figure){.topic = topic, .name = strdup(name), .what = strdup(what)};
     return figure && figure->name && figure->what ? figure : NULL;
 }
 
 static bool add_time(const struct pass *pass, enum sr_topic topic, const char *name,
-                     const char *what, int64_t ns, bool idle)
+                     const char *what, int64_t ns, enum sr_bearing bearing)
 {
     struct sr_figure *figure = figure_for(pass->profile, topic, name, what);
 
     if (!figure)
         return false;
     figure->ns[pass->side] = sr_add_ns(figure->ns[pass->side], ns);
-    figure->idle = figure->idle && idle;
+    figure->bearing = SR_MAX(figure->bearing, bearing);
     return true;
 }
 
 /* The kernel numbers its threads afresh, so "kworker/u8:3" is matched as "kworker". */
-static const char *matching_name(const struct pass *pass, const struct sr_thread *thread,
-                                 char *buffer, size_t size)
+static const char *matching_name(const struct pass *pass, uint32_t id, bool of_kernel, char *buffer,
+                                 size_t size)
 {
-    const char *name = sr_replay_thread_name(pass->replay, thread);
+    const char *name = sr_dict_string(pass->input->dict, id);
 
-    if (!(thread->flags & SR_THREAD_KERNEL))
-        return name;
+    if (!name || !of_kernel)
+        return name ? name : "";
     (void)snprintf(buffer, size, "%.*s", (int)strcspn(name, "/"), name);
     return buffer;
 }
 
-static bool is_selected(const struct pass *pass, const struct sr_thread *thread)
-{
-    return sr_filter_has_thread(&pass->input->call->filter, pass->replay, thread);
-}
-
-static bool add_thread(const struct pass *pass, const struct sr_thread *thread)
+static bool add_thread(struct pass *pass, const struct sr_thread *thread)
 {
     const struct thread_totals *totals = thread->data;
     char buffer[64];
-    const char *name = matching_name(pass, thread, buffer, sizeof(buffer));
+    const char *name =
+        matching_name(pass, thread->name, thread->flags & SR_THREAD_KERNEL, buffer, sizeof(buffer));
     struct sr_figure *figure;
+    int64_t known_ns = 0;
 
+    if (pass->profile->figures.count >= MAX_BRIEF_FIGURES &&
+        thread->end_ns - thread->start_ns < sr_window_ns(pass->window) / 1000)
+        name = "[short-lived]";
     for (size_t state = 0; state < SR_UNKNOWN; state++) {
-        if (totals->state_ns[state] && !add_time(pass, SR_TOPIC_STATE, name, sr_state_names[state],
-                                                 totals->state_ns[state], state == SR_SLEEPING))
+        if (totals->state_ns[state] &&
+            !add_time(pass, SR_TOPIC_STATE, name, sr_state_names[state], totals->state_ns[state],
+                      state == SR_SLEEPING ? SR_BEARING_IDLE : SR_BEARING_CAUSE))
             return false;
+        known_ns += totals->state_ns[state];
     }
+    if (!cover(pass, sr_hash_bytes(name, strlen(name)) | 1, known_ns, totals->state_ns[SR_UNKNOWN]))
+        return false;
     if (!totals->delays.count)
         return true;
     figure = figure_for(pass->profile, SR_TOPIC_DELAY, name, "");
-    if (figure && !figure->delays)
+    if (!figure)
+        return false;
+    figure->bearing = SR_BEARING_CAUSE;
+    if (!figure->delays)
         figure->delays = calloc(SR_SIDES, sizeof(*figure->delays));
-    return figure && figure->delays &&
-           sr_histogram_merge(&figure->delays[pass->side], &totals->delays);
+    return figure->delays && sr_histogram_merge(&figure->delays[pass->side], &totals->delays);
 }
 
-static bool add_place(const struct pass *pass, const struct sum_key *key,
-                      const struct sr_thread *thread, int64_t ns)
+static bool on_gone(void *context, const struct sr_thread *thread)
 {
-    const struct sr_dict *dict = pass->input->dict;
-    struct sr_wait_place place = sr_place_wait(dict, key->first, key->second);
-    struct sr_frame_label label;
-    const char *function = sr_place_function(dict, key->first, key->second, &label);
-    char name[64], what[MAX_WHAT_BYTES];
+    bool ok = !is_selected(context, thread) || add_thread(context, thread);
 
-    if (!place.what && !function)
-        return true;
-    (void)snprintf(what, sizeof(what), "%s%s%s", place.what ? place.what : "asleep",
-                   function ? " in " : "", function ? function : "");
-    return add_time(pass, SR_TOPIC_STACK, matching_name(pass, thread, name, sizeof(name)), what, ns,
-                    key->kind || place.habit == SR_HABIT_EVENTS ||
-                        place.habit == SR_HABIT_PATIENT || (thread->flags & SR_THREAD_KERNEL));
+    sr_histogram_free(&((struct thread_totals *)thread->data)->delays);
+    return ok;
 }
 
-static bool name_sum(const struct pass *pass, const struct sum_key *key, int64_t ns)
+static bool take_sum(void *context, const void *sum_key, const void *sum, struct sr_error *err)
 {
-    const struct sr_thread *thread =
-        key->thread == NO_THREAD ? NULL : sr_replay_thread_at(pass->replay, key->thread);
+    const struct pass *pass = context;
+    const struct sum_key *key = sum_key;
     const struct sr_kernel_work work = {
         .work_class = (enum sr_work_class)key->kind, .number = key->first, .name = key->second};
     const struct sr_dict *dict = pass->input->dict;
+    int64_t ns = *(const int64_t *)sum;
     struct sr_frame_label label;
 
-    if (!is_selected(pass, thread))
+    return (key->topic == SR_TOPIC_LOCK
+                ? add_time(pass, SR_TOPIC_LOCK,
+                           sr_frame_name(dict, sr_lock_caller(dict, key->first), &label),
+                           sr_lock_type_name(key->kind), ns, SR_BEARING_CAUSE)
+                : add_time(pass, SR_TOPIC_WORK, sr_replay_work_name(pass->replay, &work),
+                           sr_work_class_names[work.work_class], ns, SR_BEARING_CAUSE)) ||
+           sr_fail_memory(err);
+}
+
+static bool add_states(struct pass *pass, struct sr_error *err)
+{
+    const struct sr_observer observer = {.context = pass,
+                                         .thread_data_bytes = sizeof(struct thread_totals),
+                                         .releases_threads = true,
+                                         .interval = on_interval,
+                                         .delay = on_delay,
+                                         .work = on_work,
+                                         .lock = on_lock,
+                                         .cpu_interval = on_cpu_interval,
+                                         .gone = on_gone};
+    bool ok;
+
+    pass->replay = sr_replay_new(pass->input->reader, &observer);
+    if (!pass->replay)
+        return sr_fail_memory(err);
+    ok = sr_replay_run(pass->replay, (struct sr_window){pass->window.from_ns, INT64_MAX}, err) &&
+         sr_totals_drain(&pass->sums, take_sum, pass, err);
+    if (pass->sums.error.kind)
+        *err = pass->sums.error;
+    sr_replay_free(pass->replay);
+    sr_totals_free(&pass->sums);
+    return ok;
+}
+
+static bool add_edge(const struct pass *pass, const struct sr_ledger *ledger,
+                     const struct sr_edge *edge)
+{
+    const struct sr_place *place = sr_place_at(ledger, edge->key.place);
+    const struct sr_process *process = sr_process_at(ledger, place->process);
+    const struct sr_site *site = sr_site_at(ledger, place->site);
+    bool harms = sr_role_is_harm(edge->role) && !process->kernel;
+    char name[64], what[MAX_WHAT_BYTES];
+    struct sr_frame_label label;
+
+    /* The states have waits for a CPU, and the locks have spinning. */
+    if (!edge->tally.total_ns || site->mechanism < SR_BY_UNKNOWN ||
+        (!site->what && !site->own.count))
         return true;
-    if (key->topic == SR_TOPIC_LOCK)
-        return add_time(pass, SR_TOPIC_LOCK,
-                        sr_frame_name(dict, sr_lock_caller(dict, key->first), &label),
-                        sr_lock_type_name(key->kind), ns, false);
-    if (key->topic == SR_TOPIC_WORK)
-        return add_time(pass, SR_TOPIC_WORK, sr_replay_work_name(pass->replay, &work),
-                        sr_work_class_names[work.work_class], ns, false);
-    return !thread || add_place(pass, key, thread, ns);
+    (void)snprintf(what, sizeof(what), "%s%s%s", site->what ? site->what : "asleep",
+                   site->own.count ? " in " : "",
+                   site->own.count ? sr_frame_name(pass->input->dict, *site->own.frames, &label)
+                                   : "");
+    return add_time(pass, SR_TOPIC_STACK,
+                    matching_name(pass, place->name ? place->name : process->name, process->kernel,
+                                  name, sizeof(name)),
+                    what, edge->tally.total_ns,
+                    !harms                        ? SR_BEARING_IDLE
+                    : edge->role == SR_ROLE_REPLY ? SR_BEARING_SYMPTOM
+                                                  : SR_BEARING_CAUSE);
 }
 
-static bool take_sum(void *pass, const void *key, const void *ns, struct sr_error *err)
+static bool add_waits(const struct pass *pass, struct sr_error *err)
 {
-    return name_sum(pass, key, *(const int64_t *)ns) || sr_fail_memory(err);
-}
+    struct sr_ledger ledger;
+    char *no_match = NULL;
+    bool read = sr_ledger_read(&ledger, pass->input, pass->window, SR_SECOND, err);
+    bool ok = read && sr_word_no_match(&ledger, &no_match);
 
-static bool name_all(struct pass *pass, struct sr_error *err)
-{
-    for (size_t i = 0; i < sr_replay_thread_count(pass->replay); i++) {
-        const struct sr_thread *thread = sr_replay_thread_at(pass->replay, i);
-
-        if (is_selected(pass, thread) && !add_thread(pass, thread))
-            return sr_fail_memory(err);
-    }
-    return sr_totals_drain(&pass->sums, take_sum, pass, err);
+    for (size_t i = 1; ok && pass->profile->compared[SR_TOPIC_STACK] && i < ledger.edges.count; i++)
+        ok = add_edge(pass, &ledger, &ledger.edges.items[i]);
+    if (no_match)
+        sr_call_warn(pass->input->call, "in %s, %s", pass->input->name, no_match);
+    free(no_match);
+    sr_ledger_free(&ledger);
+    return read && (ok || sr_fail_memory(err));
 }
 
 bool sr_profile_add(struct sr_profile *profile, enum sr_side side, const struct sr_input *input,
@@ -236,34 +302,36 @@ bool sr_profile_add(struct sr_profile *profile, enum sr_side side, const struct 
                         .input = input,
                         .window = {input->from_ns, input->to_ns},
                         .sums = SR_TOTALS(struct sum_key, int64_t, sr_totals_add_ns)};
-    const struct sr_observer observer = {.context = &pass,
-                                         .thread_data_bytes = sizeof(struct thread_totals),
-                                         .interval = on_interval,
-                                         .delay = on_delay,
-                                         .work = on_work,
-                                         .lock = on_lock};
-    bool ok;
 
     pass.sums.max_bytes = SUMS_BYTES;
-    profile->duration_ns[side] = input->to_ns - input->from_ns;
-    pass.replay = sr_replay_new(input->reader, &observer);
-    if (!pass.replay)
-        return sr_fail_memory(err);
-    ok = sr_replay_run(pass.replay, (struct sr_window){input->from_ns, INT64_MAX}, err) &&
-         name_all(&pass, err);
-    if (pass.sums.error.kind)
-        *err = pass.sums.error;
-    for (size_t i = 0; i < sr_replay_thread_count(pass.replay); i++)
-        sr_histogram_free(
-            &((struct thread_totals *)sr_replay_thread_at(pass.replay, i)->data)->delays);
-    sr_replay_free(pass.replay);
-    sr_totals_free(&pass.sums);
-    return ok;
+    profile->duration_ns[side] = sr_window_ns(pass.window);
+    return add_waits(&pass, err) && add_states(&pass, err) &&
+           (cover(&pass, 0, sr_add_ns(pass.cpu_ns[SR_USE_BUSY], pass.cpu_ns[SR_USE_IDLE]),
+                  pass.cpu_ns[SR_USE_UNKNOWN]) ||
+            sr_fail_memory(err));
+}
+
+int64_t sr_profile_known_ns(const struct sr_profile *profile, const struct sr_figure *figure,
+                            enum sr_side side)
+{
+    uint64_t name = sr_hash_bytes(figure->name, strlen(figure->name)) | 1;
+    const struct coverage *coverage =
+        figure->topic < SR_TOPIC_LOCK ? sr_map_find(&profile->coverage, &name) : NULL;
+    double known, unknown;
+
+    if (!coverage)
+        coverage = sr_map_find(&profile->coverage, &(uint64_t){0});
+    known = (double)coverage->known_ns[side];
+    unknown = (double)coverage->unknown_ns[side];
+    return coverage->unknown_ns[side]
+               ? (int64_t)((double)profile->duration_ns[side] * (known / (known + unknown)))
+               : profile->duration_ns[side];
 }
 
 struct sr_profile sr_profile_new(void)
 {
-    return (struct sr_profile){.figures = SR_MAP(struct figure_key, struct sr_figure)};
+    return (struct sr_profile){.figures = SR_MAP(struct figure_key, struct sr_figure),
+                               .coverage = SR_MAP(uint64_t, struct coverage)};
 }
 
 void sr_profile_free(struct sr_profile *profile)
@@ -278,4 +346,5 @@ void sr_profile_free(struct sr_profile *profile)
         free(figure->delays);
     }
     sr_map_free(&profile->figures);
+    sr_map_free(&profile->coverage);
 }

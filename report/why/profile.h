@@ -21,17 +21,25 @@ enum sr_side {
     SR_SIDES
 };
 
+/* How likely a change in a figure is to be the cause of the rest. */
+enum sr_bearing {
+    SR_BEARING_IDLE,    /* Time that only fills in: sleeping, waiting for work. */
+    SR_BEARING_SYMPTOM, /* Waiting for a reply from one that has the trouble. */
+    SR_BEARING_CAUSE,
+};
+
 struct sr_figure {
     enum sr_topic topic;
     char *name; /* A thread's, a lock's caller, or that of kernel work. */
     char *what; /* A state, a place, a lock's type or a class of work. */
-    bool idle;  /* Time that only fills in for the rest: sleeping, waiting for work. */
+    enum sr_bearing bearing;
     int64_t ns[SR_SIDES];
     struct sr_histogram *delays; /* One for each side; NULL for other topics. */
 };
 
 struct sr_profile {
     struct sr_map figures;
+    struct sr_map coverage;   /* From the hash of a thread's name; 0 stands for the CPUs. */
     bool compared[SR_TOPICS]; /* Set before adding: both traces recorded it. */
     int64_t duration_ns[SR_SIDES];
 };
@@ -42,5 +50,10 @@ void sr_profile_free(struct sr_profile *profile);
 /* Reads the input's window, for the threads and CPUs that its call's filters select. */
 SR_MUST_CHECK bool sr_profile_add(struct sr_profile *profile, enum sr_side side,
                                   const struct sr_input *input, struct sr_error *err);
+
+/* For how long the trace shows what a figure measures: its duration, less the share in which those
+ * threads, or the CPUs, are unknown. */
+int64_t sr_profile_known_ns(const struct sr_profile *profile, const struct sr_figure *figure,
+                            enum sr_side side);
 
 #endif

@@ -2,15 +2,15 @@
 #include "base/system.h"
 #include "base/units.h"
 #include "report/explain/explanation.h"
+#include "report/findings/findings.h"
 #include "report/print/table.h"
 #include "report/print/text.h"
 #include "report/why/commands.h"
-#include "report/why/findings.h"
 #include "report/words/phrase.h"
 
 #include <string.h>
 
-#define SCREEN_FINDINGS 5
+#define SCREEN_FINDINGS 4
 #define MARKDOWN_TREES 3
 #define PROSE_CELLS 100
 
@@ -31,10 +31,12 @@ static void write_json(const struct sr_input *input, const struct sr_findings *f
     sr_json_text(&json, "overview", findings->overview);
     sr_json_bool(&json, "trusted", findings->trusted);
     sr_json_text(&json, "trust", findings->trust);
+    sr_json_text(&json, "scope", findings->scope);
     sr_json_array(&json, "findings");
     for (size_t i = 0; i < shown_count(findings, out->top, SIZE_MAX); i++) {
         sr_json_object(&json, NULL);
-        sr_finding_write_json(&findings->list.items[i], input->start_ns, &json);
+        sr_finding_write_json(&findings->list.items[i], input, &json);
+        sr_finding_write_details(&findings->list.items[i], input, &json);
         sr_json_end(&json);
     }
     sr_json_end(&json);
@@ -85,28 +87,49 @@ static bool write_csv(const struct sr_input *input, const struct sr_findings *fi
     return ok;
 }
 
-static const char *all_clear(const struct sr_findings *findings)
+static void say_all_clear(struct sr_phrase *text, const struct sr_findings *findings)
 {
-    return findings->trusted ? "Nothing unusual." : "Nothing unusual in what was recorded.";
+    if (findings->no_match)
+        sr_say(text, "Nothing was looked at: %s", findings->no_match);
+    else
+        sr_say(text, "Nothing unusual%s. %s", findings->trusted ? "" : " in what was recorded",
+               findings->scope);
 }
 
 static void say_left_out(struct sr_phrase *text, const struct sr_findings *findings, size_t shown)
 {
-    size_t hidden = findings->list.count - shown;
+    const struct {
+        uint64_t count;
+        const char *what, *how;
+    } parts[] = {
+        {findings->list.count - shown, "more finding", "--top all"},
+        {findings->unexamined, "lesser stall", "narrow with -p or --name"},
+        {findings->idle_loops, "idle loop", "--idle"},
+    };
 
-    if (hidden)
-        sr_say(text, "%s more finding%s (--top all)", sr_show_count(hidden).text,
-               sr_plural(hidden));
-    if (findings->unexamined) {
-        sr_say_next(text, ", ");
-        sr_say(text, "%s lesser stall%s (narrow with -p or --name)",
-               sr_show_count(findings->unexamined).text, sr_plural(findings->unexamined));
-    }
-    if (findings->idle_loops) {
-        sr_say_next(text, ", ");
-        sr_say(text, "%s idle loop%s (--idle)", sr_show_count(findings->idle_loops).text,
-               sr_plural(findings->idle_loops));
-    }
+    for (size_t i = 0; i < SR_COUNT(parts); i++)
+        if (parts[i].count)
+            sr_say(text, "%s%s %s%s (%s)",
+                   text->bytes.count ? ", " : "Not shown: ", sr_show_count(parts[i].count).text,
+                   parts[i].what, sr_plural(parts[i].count), parts[i].how);
+    sr_say_next(text, ".");
+}
+
+/* What stands around the findings. Either may be NULL. */
+struct remarks {
+    char *all_clear, *left_out;
+};
+
+static bool word_remarks(const struct sr_findings *findings, size_t shown, struct remarks *out)
+{
+    struct sr_phrase all_clear = {0}, left_out = {0};
+    bool ok;
+
+    if (!shown)
+        say_all_clear(&all_clear, findings);
+    say_left_out(&left_out, findings, shown);
+    ok = sr_phrase_take(&all_clear, &out->all_clear);
+    return sr_phrase_take(&left_out, &out->left_out) && ok;
 }
 
 static void put_styled(const struct sr_console *out, enum sr_style style, const char *text,
@@ -117,18 +140,15 @@ static void put_styled(const struct sr_console *out, enum sr_style style, const 
     sr_console_style(out, SR_STYLE_PLAIN);
 }
 
-static bool write_text(const struct sr_console *out, const struct sr_findings *findings,
-                       struct sr_error *err)
+static void write_text(const struct sr_console *out, const struct sr_findings *findings,
+                       size_t shown, const struct remarks *remarks)
 {
-    size_t shown = shown_count(findings, out->top, SCREEN_FINDINGS);
-    struct sr_phrase phrase = {0};
-    char *left_out;
-
     put_styled(out, SR_STYLE_BOLD, findings->overview, 0);
     put_styled(out, findings->trusted ? SR_STYLE_PLAIN : SR_STYLE_YELLOW, findings->trust, 0);
     (void)fputc('\n', out->file);
-    if (!shown)
-        put_styled(out, SR_STYLE_GREEN, all_clear(findings), 0);
+    if (remarks->all_clear)
+        put_styled(out, findings->no_match ? SR_STYLE_YELLOW : SR_STYLE_GREEN, remarks->all_clear,
+                   0);
     for (size_t i = 0; i < shown; i++) {
         sr_print(out->file, "%2zu. ", i + 1);
         put_styled(out, SR_STYLE_PLAIN, findings->list.items[i].text, 4);
@@ -136,15 +156,16 @@ static bool write_text(const struct sr_console *out, const struct sr_findings *f
         sr_print_line(out->file, "    $ %s", findings->list.items[i].command);
         sr_console_style(out, SR_STYLE_PLAIN);
     }
-    say_left_out(&phrase, findings, shown);
-    if (!sr_phrase_take(&phrase, &left_out))
-        return sr_fail_memory(err);
-    if (left_out) {
+    if (remarks->left_out) {
         (void)fputc('\n', out->file);
-        sr_print_line(out->file, "Not shown: %s.", left_out);
+        put_styled(out, SR_STYLE_PLAIN, remarks->left_out, 0);
     }
-    free(left_out);
-    return true;
+    if (*findings->busiest)
+        (void)fputs("\nBusiest ('" SR_REP_NAME " waits -p PID' has more):\n", out->file);
+    for (size_t i = 0; i < SR_BUSIEST && findings->busiest[i]; i++) {
+        (void)fputs("  ", out->file);
+        put_styled(out, SR_STYLE_PLAIN, findings->busiest[i], 2);
+    }
 }
 
 /* Longer than any run of backticks in the text, so that no name can close it. */
@@ -187,22 +208,32 @@ static bool put_markdown_tree(const struct sr_input *input, const struct sr_find
     return ok || err->kind == SR_USAGE;
 }
 
-static bool write_markdown(const struct sr_input *input, const struct sr_findings *findings,
-                           struct sr_error *err)
+static void put_markdown_line(FILE *file, const char *before, const char *text)
 {
-    size_t shown = shown_count(findings, input->call->out.top, SIZE_MAX);
+    if (!text)
+        return;
+    (void)fputs(before, file);
+    sr_put_markdown(file, text);
+    (void)fputc('\n', file);
+}
+
+static bool write_markdown(const struct sr_input *input, const struct sr_findings *findings,
+                           size_t shown, const struct remarks *remarks, struct sr_error *err)
+{
     FILE *file = input->call->out.file;
 
     (void)fputs("### Scheduler trace\n\n", file);
     sr_put_markdown(file, findings->overview);
-    (void)fputc(' ', file);
-    sr_put_markdown(file, findings->trust);
-    (void)fprintf(file, "\n\n%s%s", shown ? "" : all_clear(findings), shown ? "" : "\n");
+    put_markdown_line(file, " ", findings->trust);
+    (void)fputc('\n', file);
+    put_markdown_line(file, "", remarks->all_clear);
     for (size_t i = 0; i < shown; i++) {
-        (void)fprintf(file, "%zu. ", i + 1);
-        sr_put_markdown(file, findings->list.items[i].text);
-        (void)fputc('\n', file);
+        (void)fprintf(file, "%zu", i + 1);
+        put_markdown_line(file, ". ", findings->list.items[i].text);
     }
+    put_markdown_line(file, "\n", remarks->left_out);
+    for (size_t i = 0; i < SR_BUSIEST; i++)
+        put_markdown_line(file, i ? "- " : "\nBusiest:\n\n- ", findings->busiest[i]);
     for (size_t i = 0; i < SR_MIN(shown, MARKDOWN_TREES); i++) {
         const struct sr_finding *finding = &findings->list.items[i];
 
@@ -217,16 +248,26 @@ static bool write_summary(const struct sr_input *input, const struct sr_findings
                           struct sr_error *err)
 {
     const struct sr_call *call = input->call;
+    bool markdown = sr_call_has(call, "markdown"), ok;
+    size_t shown = shown_count(findings, call->out.top, markdown ? SIZE_MAX : SCREEN_FINDINGS);
+    struct remarks remarks;
 
+    if (findings->no_match && call->out.format != SR_FORMAT_TEXT)
+        sr_call_warn(call, "%s", findings->no_match);
     if (call->out.format == SR_FORMAT_CSV)
         return write_csv(input, findings, err);
     if (call->out.format == SR_FORMAT_JSON) {
         write_json(input, findings);
         return true;
     }
-    if (sr_call_has(call, "markdown"))
-        return write_markdown(input, findings, err);
-    return write_text(&call->out, findings, err);
+    ok = word_remarks(findings, shown, &remarks) || sr_fail_memory(err);
+    if (ok && markdown)
+        ok = write_markdown(input, findings, shown, &remarks, err);
+    else if (ok)
+        write_text(&call->out, findings, shown, &remarks);
+    free(remarks.all_clear);
+    free(remarks.left_out);
+    return ok;
 }
 
 static bool run_summary(struct sr_call *call, struct sr_error *err)
@@ -256,10 +297,11 @@ static const struct sr_option options[] = {
 const struct sr_command sr_summary_command = {
     .name = "summary",
     .summary = "What is unusual, worst first, and what to run next",
-    .details = "Looks for starvation, waits beside idle CPUs, throttling, lock and I/O stalls, "
-               "long interrupts, storms of short-lived processes, stuck threads and waits far "
-               "longer than usual. The filters choose whose stalls count; a culprit can be any "
-               "thread.",
+    .details =
+        "Names the cause of what held threads up: locks, deadlocks, slow replies, full pipes "
+        "and queues, I/O, event loops that stay away from their wait, pauses of a whole "
+        "process, busy CPUs, quotas, long interrupts and storms of short-lived processes. The "
+        "filters choose whose waits count; a culprit can be any thread.",
     .example = "summary\nsummary --name 'nginx*' --from 09:34:40 --to +5s\nsummary --markdown",
     .takes = SR_TAKES_REPORT & ~(unsigned)SR_TAKES_SORT,
     .options = options,

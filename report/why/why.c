@@ -1,10 +1,10 @@
 /* rep why: from a finding, a thread or a moment to its explanation. */
 #include "base/units.h"
+#include "report/findings/findings.h"
 #include "report/print/frames.h"
 #include "report/print/table.h"
 #include "report/print/text.h"
 #include "report/why/commands.h"
-#include "report/why/findings.h"
 #include "report/why/pick.h"
 #include "report/words/sentence.h"
 
@@ -38,7 +38,8 @@ static bool ask_about_finding(struct sr_input *input, struct sr_question *questi
 static bool names_one_tid(const struct sr_filter *filter)
 {
     return filter->tids.count == 1 && filter->tids.items[0].first == filter->tids.items[0].last &&
-           !filter->tgids.count && !filter->names.count && !filter->cgroups.count;
+           !filter->tgids.count && !filter->names.count && !filter->excluded.count &&
+           !filter->cgroups.count;
 }
 
 static bool window_around(const struct sr_input *input, const char *text, struct sr_window *near,
@@ -58,7 +59,32 @@ static bool window_around(const struct sr_input *input, const char *text, struct
     return true;
 }
 
-static bool ask_about_thread(const struct sr_input *input, struct sr_question *question,
+/* The worst case of the first finding about the selected threads. Its tid is SR_NO_TID if none is.
+ */
+static bool find_trouble(struct sr_input *input, struct sr_window near,
+                         struct sr_question *question, struct sr_error *err)
+{
+    struct sr_findings findings;
+    bool ok = sr_find_near(input, near, &findings, err);
+
+    question->tid = SR_NO_TID;
+    if (ok && findings.no_match)
+        ok = sr_fail(err, SR_USAGE, "%s", findings.no_match);
+    for (size_t i = 0; ok && i < findings.list.count && question->tid == SR_NO_TID; i++) {
+        const struct sr_finding *finding = &findings.list.items[i];
+
+        if (!finding->victims.count)
+            continue;
+        *question = (struct sr_question){.tid = finding->tid, .window = finding->window};
+        if (finding->count > 1 || findings.list.count > 1)
+            sr_call_note(input->call, "This is the worst case of the largest trouble there: %s",
+                         finding->text);
+    }
+    sr_findings_free(&findings);
+    return ok;
+}
+
+static bool ask_about_thread(struct sr_input *input, struct sr_question *question,
                              struct sr_error *err)
 {
     const struct sr_call *call = input->call;
@@ -71,7 +97,13 @@ static bool ask_about_thread(const struct sr_input *input, struct sr_question *q
         *question = (struct sr_question){.tid = call->filter.tids.items[0].first, .window = near};
         return true;
     }
-    if ((at && !window_around(input, at, &near, err)) || !sr_pick_stall(input, near, &pick, err))
+    if ((at && !window_around(input, at, &near, err)) || !find_trouble(input, near, question, err))
+        return false;
+    if (question->tid != SR_NO_TID) {
+        question->window = has_window ? near : question->window;
+        return true;
+    }
+    if (!sr_pick_stall(input, near, &pick, err))
         return false;
     *question = pick.question;
     if (has_window)
@@ -149,8 +181,7 @@ static void hint_at_sampling(const struct sr_input *input, const struct sr_expla
     if (last->kind == SR_STEP_RUNNING && !last->function && last->ns >= 10 * SR_MS &&
         !(input->header->classes & SR_CLASS_SAMPLE))
         sr_print_line(input->call->out.file,
-                      "To see what a running thread does, record with '" SR_REC_NAME
-                      " --sample 999'.");
+                      "This trace has no samples, which would show what a running thread does.");
 }
 
 static bool write_answer(const struct sr_input *input, const struct sr_explanation *explanation,
@@ -224,10 +255,11 @@ static const struct sr_option options[] = {
 const struct sr_command sr_why_command = {
     .name = "why",
     .summary = "Split a thread's stall into causes, across threads",
-    .details = "Takes a finding's number, or a thread and a window. Without a window it takes the "
-               "thread's longest time off CPU, leaving out sleeps that a timer ends or the "
-               "trace's edge cuts. Without a thread it takes the first finding. --top bounds "
-               "the rows under each row of the tree.",
+    .details =
+        "Takes a finding's number, or a thread and a window. Without a window it takes the "
+        "worst case of those threads' first finding; if they have none, their longest time off "
+        "CPU. Without a thread it takes the first finding. --top bounds the rows under each "
+        "row of the tree.",
     .example = "why 2\nwhy --name frontend\nwhy -t 14233 --from 09:34:41.6 --to +100ms\n"
                "why --name frontend --at 09:34:41.692",
     .takes = (SR_TAKES_REPORT & ~(unsigned)SR_TAKES_SORT) | SR_TAKES_FINDING,

@@ -1,28 +1,19 @@
 #include "report/words/describe.h"
 
 #include "base/units.h"
+#include "report/print/frames.h"
 #include "report/replay/frames.h"
-#include "report/why/place.h"
 
 #include <string.h>
 
-#define POLICY_BATCH 3
-
-static void say_sleep(struct sr_phrase *what, const struct sr_dict *dict,
-                      const struct sr_node_key *key)
+static void say_sleep(struct sr_phrase *what, const struct sr_site *site)
 {
-    const char *place = sr_place_wait(dict, key->kernel_stack, key->user_stack).what;
-
-    if (key->kind == SR_STEP_IO)
-        sr_say(what, "I/O%s%s", place ? " for " : "", place ? place : "");
-    else if (place)
-        sr_say(what, "%s", place);
-    else if (key->detail == SR_TASK_STOPPED || key->detail == SR_TASK_TRACED)
-        sr_say(what, "stopped");
-    else if (key->detail == SR_TASK_FROZEN)
-        sr_say(what, "frozen");
+    if (site->iowait)
+        sr_say(what, "I/O%s%s", site->what ? " for " : "", site->what ? site->what : "");
+    else if (site->what)
+        sr_say(what, "%s", site->what);
     else
-        sr_say(what, key->detail == SR_TASK_BLOCKED ? "blocked" : "asleep");
+        sr_say(what, site->mechanism == SR_BY_BLOCKING ? "blocked" : "asleep");
 }
 
 static void say_lock(struct sr_phrase *what, const struct sr_dict *dict,
@@ -52,10 +43,10 @@ static void say_device(struct sr_phrase *what, const struct sr_node_key *key,
         sr_say(what, "%s %s", key->detail == SR_WORK_IRQ ? "interrupt" : "softirq",
                node->work_name);
     else
-        sr_say(what, key->cause == SR_CAUSE_IO ? "device" : "interrupt");
+        sr_say(what, key->cause == SR_CAUSE_IO ? "device" : "an interrupt");
 }
 
-static void say_what(struct sr_phrase *what, const struct sr_dict *dict,
+static void say_what(struct sr_phrase *what, const struct sr_dict *dict, const struct sr_site *site,
                      const struct sr_node_key *key, const struct sr_node *node)
 {
     static const char *const plain[SR_STEP_KINDS] = {
@@ -68,7 +59,7 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict,
     switch (key->kind) {
     case SR_STEP_ASLEEP:
     case SR_STEP_IO:
-        say_sleep(what, dict, key);
+        say_sleep(what, site);
         break;
     case SR_STEP_LOCK:
         say_lock(what, dict, key);
@@ -84,6 +75,8 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict,
     case SR_STEP_UNWOKEN:
         if (key->cause == SR_CAUSE_LOCK)
             sr_say(what, "holder not known");
+        else if (key->number == SR_UNWOKEN_SIGNALLED)
+            sr_say(what, "ended by a signal");
         else
             sr_say(what, key->number ? "still waiting at the end" : "no waker recorded");
         break;
@@ -95,36 +88,23 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict,
     }
 }
 
-bool sr_describe_node(const struct sr_dict *dict, const struct sr_node_key *key,
+bool sr_describe_node(struct sr_tree *tree, const struct sr_node_key *key,
                       const struct sr_node *node, struct sr_step *step)
 {
+    const struct sr_dict *dict = tree->classifier.dict;
+    struct sr_site site = sr_tree_site(tree, key);
     struct sr_phrase what = {0};
     struct sr_frame_label label;
     const char *function = NULL;
 
     if (node->frame)
         function = sr_frame_name(dict, node->frame, &label);
-    else if (key->kind != SR_STEP_THROTTLED)
-        function = sr_place_function(dict, key->kernel_stack, key->user_stack, &label);
+    else if (key->kind != SR_STEP_THROTTLED && site.own.count)
+        function = sr_frame_name(dict, site.own.frames[0], &label);
     if (function)
         step->function = strdup(function);
-    say_what(&what, dict, key, node);
+    say_what(&what, dict, &site, key, node);
     return sr_phrase_take(&what, &step->what) && (!function || step->function);
-}
-
-static void say_priority(struct sr_phrase *detail, const struct sr_node *node)
-{
-    if (node->priority == SR_NO_PRIORITY)
-        return;
-    if (node->priority < 0)
-        sr_say(detail, "deadline class");
-    else if (node->priority < 100)
-        sr_say(detail, "real-time priority %d", (int)(99 - node->priority));
-    else if (node->policy == SR_POLICY_IDLE)
-        sr_say(detail, "idle class");
-    else
-        sr_say(detail, "nice %d%s", (int)(node->priority - SR_NICE_0_PRIORITY),
-               node->policy == POLICY_BATCH ? ", batch" : "");
 }
 
 static void say_idle_cpus(struct sr_phrase *note, const struct sr_dict *dict,
@@ -178,8 +158,8 @@ bool sr_describe_total(const struct sr_dict *dict, const struct sr_node_key *key
     struct sr_frame_label label;
     bool ok;
 
-    if (key->kind == SR_STEP_RIVAL)
-        say_priority(&detail, total);
+    if (key->kind == SR_STEP_RIVAL && total->priority != SR_NO_PRIORITY)
+        sr_say_priority(&detail, total->priority, total->policy);
     else if (key->kind == SR_STEP_RUNNABLE)
         say_idle_cpus(&note, dict, total);
     else if (key->kind == SR_STEP_THROTTLED)
@@ -190,7 +170,6 @@ bool sr_describe_total(const struct sr_dict *dict, const struct sr_node_key *key
         sr_say(&detail, "woken by work item %s", work);
     if (key->kind == SR_STEP_RUNNABLE && !name_queue(step, cpu_count, &detail))
         detail.failed = true;
-    step->beside_idle_cpu = total->allowed.ns > total->ns / 2;
     ok = sr_phrase_take(&detail, &step->detail);
     return sr_phrase_take(&note, &step->note) && ok;
 }

@@ -1,7 +1,11 @@
 #include "report/words/phrase.h"
 
+#include "report/replay/replay.h"
+
 #include <stdarg.h>
 #include <stdio.h>
+
+#define POLICY_BATCH 3
 
 void sr_say(struct sr_phrase *phrase, const char *format, ...)
 {
@@ -28,6 +32,11 @@ void sr_say_next(struct sr_phrase *phrase, const char *separator)
         sr_say(phrase, "%s", separator);
 }
 
+bool sr_starts_sentence(const struct sr_phrase *phrase)
+{
+    return phrase->bytes.count < 2 || phrase->bytes.items[phrase->bytes.count - 2] == '.';
+}
+
 void sr_say_joint(struct sr_phrase *phrase, size_t index, size_t count)
 {
     if (index)
@@ -40,6 +49,19 @@ void sr_say_thread(struct sr_phrase *phrase, const char *name, uint32_t tid)
         sr_say(phrase, "%s", name);
     else
         sr_say(phrase, "thread %lu", (unsigned long)tid);
+}
+
+void sr_say_priority(struct sr_phrase *phrase, int priority, uint32_t policy)
+{
+    if (priority < 0)
+        sr_say(phrase, "deadline class");
+    else if (priority < 100)
+        sr_say(phrase, "real-time priority %d", 99 - priority);
+    else if (policy == SR_POLICY_IDLE)
+        sr_say(phrase, "idle class");
+    else
+        sr_say(phrase, "nice %d%s", priority - SR_NICE_0_PRIORITY,
+               policy == POLICY_BATCH ? ", batch" : "");
 }
 
 bool sr_phrase_take(struct sr_phrase *phrase, char **text)

@@ -33,7 +33,8 @@ static bool waits_for_one(const struct sr_step *wait)
     int64_t ns = 0;
 
     for (const struct sr_step *child = first; child < wait + wait->size; child += child->size) {
-        if (child == first || (child->name && first->name && strcmp(child->name, first->name) == 0))
+        if (child == first || (child->in_convoy && first->in_convoy) ||
+            (child->name && first->name && strcmp(child->name, first->name) == 0))
             ns += child->ns;
     }
     return ns > wait->ns / 10 * 8;
@@ -48,7 +49,8 @@ static void say_function(struct sr_phrase *phrase, const struct sr_step *step)
 static void say_who(struct sr_phrase *phrase, const struct sr_step *step)
 {
     if (step->thread_count > 1)
-        sr_say(phrase, "%s threads named ", sr_show_count(step->thread_count).text);
+        sr_say(phrase, "%s%s threads %s ", step->kind == SR_STEP_RIVAL ? "" : "each of ",
+               sr_show_count(step->thread_count).text, step->in_convoy ? "like" : "named");
     sr_say_thread(phrase, step->name, step->tid);
 }
 
@@ -59,8 +61,6 @@ static void say_rival(struct sr_phrase *phrase, const struct sr_step *rival, int
 
     if (rival->kind == SR_STEP_RIVAL)
         say_who(phrase, rival);
-    else if (rival->kind == SR_STEP_IDLE)
-        sr_say(phrase, "the idle task");
     else if (rival->kind == SR_STEP_UNKNOWN)
         sr_say(phrase, "something unknown");
     else
@@ -85,7 +85,8 @@ static void say_rivals(struct sr_phrase *phrase, const struct sr_step *wait)
          rival += rival->size) {
         if (count && rival->ns < wait->ns / 10)
             break;
-        rivals[count++] = rival;
+        if (rival->kind != SR_STEP_IDLE)
+            rivals[count++] = rival;
         rest_ns -= rival->ns;
     }
     others = rest_ns > wait->ns / 10;
@@ -106,8 +107,10 @@ static void say_runnable(struct sr_phrase *phrase, const struct sr_step *wait, c
         sr_say(phrase, "a CPU");
     else
         sr_say(phrase, "CPU %lu", (unsigned long)wait->cpu);
-    if (first->kind == SR_STEP_IDLE && first->ns > wait->ns / 10 * 9) {
+    if (first->kind == SR_STEP_IDLE) {
         sr_say(phrase, ", although that CPU was idle");
+        if (first->ns <= wait->ns / 10 * 9)
+            sr_say(phrase, " for %d%% of that", sr_percent(first->ns, wait->ns));
         return;
     }
     sr_say(phrase, " behind ");
@@ -130,29 +133,29 @@ static void say_lock(struct sr_phrase *phrase, const struct sr_step *wait, const
 static void say_asleep(struct sr_phrase *phrase, const struct sr_step *wait, const char *time)
 {
     const struct sr_step *ending = wait + 1;
-    bool plain = strcmp(wait->what, "asleep") == 0;
+    bool on_lock = sr_mechanisms[wait->mechanism].role == SR_ROLE_LOCK;
 
-    if (ending->kind == SR_STEP_TIMER) {
+    if (ending->kind == SR_STEP_TIMER && !on_lock) {
         sr_say(phrase, "slept%s on a timer", time);
         say_function(phrase, wait);
         return;
     }
     sr_say(phrase, "waited%s", time);
     say_function(phrase, wait);
-    if (wait->on_mutex)
-        sr_say(phrase, " for a lock");
-    else if (!plain && !(wait->function && next_hop(wait)))
+    if (on_lock)
+        sr_say(phrase, " for %s", wait->mechanism == SR_BY_GIL ? "the GIL" : "a lock");
+    else if (wait->mechanism != SR_BY_UNKNOWN && !next_hop(wait))
         sr_say(phrase, " (%s)", wait->what);
-    if (next_hop(wait) && wait->on_mutex)
+    if (next_hop(wait) && on_lock)
         sr_say(phrase, waits_for_one(wait) ? " held by " : " held partly by ");
     else if (next_hop(wait))
         sr_say(phrase, waits_for_one(wait) ? " for " : ", partly for ");
     else if (ending->unfinished)
         sr_say(phrase, ", and was still waiting when the trace ended");
+    else if (ending->kind == SR_STEP_TIMER || ending->signalled)
+        sr_say(phrase, ending->signalled ? " until a signal came" : " until it timed out");
     else if (ending->kind == SR_STEP_UNWOKEN)
         sr_say(phrase, ", and no waker was recorded");
-    else if (strcmp(ending->what, "interrupt") == 0)
-        sr_say(phrase, " until an interrupt");
     else
         sr_say(phrase, " until %s", ending->what);
 }

@@ -115,7 +115,9 @@ def tids(*arguments):
         ("--tid=10 -t 12", [10, 12]),
         ("-p 10", [10, 11]),
         ("-p 10 -t 11-20", [11]),
-        ("--name a*a", [10]),
+        ("--name a*a", [10, 11]),  # The second by its process's name.
+        ("--name a*a --exclude b*", [10]),
+        ("-t 10-13 --exclude a*a", [12, 13]),
         ("--name beta[1]", [11]),
         ("--name t[4-5] --name t2[!0-7]", [14, 15, 38, 39]),
         ("--name ?lph", []),

@@ -88,3 +88,32 @@ def test_states_are_not_compared_if_one_trace_lacks_wakings(tmp_path):
     result = rep("diff", *(trace.write(1000 * MS) for trace in traces))
     assert "runnable" not in result.stdout
     assert "'state' is not compared" in result.stderr
+
+
+def test_a_total_outage_on_a_lock_comes_first(tmp_path):
+    good = chain(tmp_path / "good", stalls=())
+    stage = Stage(Trace(tmp_path / "bad"))
+    stage.add("frontend", stacks=stories.at(stories.PIPE_READ, "call_backend"))
+    stage.add(
+        "backend", stacks=stories.at(stories.FUTEX, "pthread_mutex_lock@libc.so.6", "lookup_index")
+    )
+    found = changes(good, stage.trace.write(SECOND))
+    assert next(iter(found.items())) == (
+        ("stack", "backend", "futex (mutex) in lookup_index"),
+        (0, SECOND),
+    )
+
+
+def test_lost_time_is_unknown_and_no_change(tmp_path):
+    paths = []
+    for name in ("whole", "holed"):
+        trace = Trace(tmp_path / name)
+        stage = Stage(trace, "app")
+        for now in range(0, SECOND, 10 * MS):
+            if name == "holed" and now == 100 * MS:
+                trace.lost(now, 0, 800 * MS)
+            if name == "whole" or not 100 * MS <= now < 900 * MS:
+                stage.alarm(now, "app")
+                stage.sleep(now + 5 * MS, "app", **stories.at(stories.NANOSLEEP, "rest"))
+        paths.append(trace.write(SECOND))
+    assert changes(*paths) == {}

@@ -1,4 +1,4 @@
-"""`rep summary`: each kind of finding, and what must not be one."""
+"""`rep summary`: the first screen, and the findings that need no roles."""
 
 import os
 import shlex
@@ -6,27 +6,18 @@ import shlex
 import pytest
 
 from support import stories
+from support.findings import findings, only
 from support.programs import rep, rep_json
 from support.stories import FSYNC, FUTEX, PIPE_READ, Stage, at
 from support.trace import MS, SECOND, US, Trace
 
 
-def findings(path, *options):
-    return rep_json("summary", path, *options)["findings"]
-
-
-def only(path, kind, *options):
-    (finding,) = findings(path, *options)
-    assert finding["kind"] == kind
-    return finding
-
-
 def test_the_stalls_of_a_chain_are_one_finding(trace):
     path = trace.write(stories.chain(Stage(trace), stalls=(5, 10, 15)))
     assert only(path, "lock")["text"] == (
-        "frontend waited 80.1 ms in call_backend for backend, which waited in lookup_index for "
-        "a lock held by janitor, which slept on a timer in compact_index. Worst of 3, 240 ms in "
-        "all; it usually waits 80.0 us there. Also held up: backend."
+        "janitor (pid 102) slept in compact_index while holding a mutex. backend (pid 101) waited "
+        "for a mutex in lookup_index: 240 ms in all (70% of its time), 3 times, at worst 80.0 ms. "
+        "Also held up: frontend (pid 100); 480 ms for all together."
     )
     first_screen = rep(cwd=path.parent).stdout.splitlines()
     assert first_screen[0].startswith("test-host, Linux 6.1.0, 3 CPUs (100% idle), 341 ms")
@@ -38,7 +29,7 @@ def test_a_chain_is_found_without_stacks(tmp_path, monkeypatch):
     monkeypatch.setattr(stories, "at", lambda *_: {})
     trace = Trace(tmp_path / "trace.sched", facts="context|timers|wakings|snapshot")
     path = trace.write(stories.chain(Stage(trace), requests=40))
-    assert "for janitor, which slept on a timer" in only(path, "long_wait")["text"]
+    assert only(path, "long_wait")["culprit"]["name"] == "janitor"
     assert "Not recorded: stacks, CPU quotas and I/O waits." in rep(path).stdout
 
 
@@ -55,7 +46,9 @@ def test_a_findings_command_explains_its_stall(tmp_path, options):
 @pytest.mark.parametrize(("affinity", "kind"), [("0", "starvation"), ("0-1", "idle_cpu")])
 def test_a_long_delay_names_the_rival_and_any_idle_cpu(trace, affinity, kind):
     path = trace.write(stories.hog(Stage(trace), affinity=affinity))
-    assert "behind hog in spin (nice -20); CPU 1" in only(path, kind)["text"]
+    assert only(path, kind)["text"].startswith(
+        "hog (pid 100), at nice -20, took CPU 0, running in spin. CPU 1 was idle"
+    )
     assert findings(path, "--name", "bystander") == findings(path, "-C", "1") == []
 
 
@@ -66,7 +59,10 @@ def test_a_fair_wait_for_a_cpu_is_no_finding(trace, settings):
 
 def test_a_slow_server_is_a_finding(trace):
     path = trace.write(stories.client_and_server(Stage(trace), slow_ns=60 * MS))
-    assert "in get_reply for server, which was running" in only(path, "long_wait")["text"]
+    finding = only(path, "lag")
+    assert (finding["culprit"]["name"], finding["cause"]) == ("server", "running")
+    assert [victim["name"] for victim in finding["victims"]] == ["server", "client"]
+    assert only(path, "slow_reply", "--name", "client")["site"] == ["get_reply"]
 
 
 def test_a_server_with_nothing_to_do_is_an_idle_loop(trace):
@@ -96,8 +92,8 @@ def test_the_throttled_threads_of_a_cgroup_are_one_finding(trace):
         stage.sleep(11 * MS, name, state="R", flags="throttled")
         trace.switch(100 * MS, stage.cpus[name], 0, stage.tids[name])
     text = only(trace.write(110 * MS), "throttling")["text"]
-    assert "cgroup /api had used up its CPU quota (20.0 ms per 100 ms)" in text
-    assert "Worst of 2 in 2 threads" in text
+    assert "Cgroup /api used up its CPU quota (20.0 ms per 100 ms)" in text
+    assert "a (pid 100) and b (pid 101) were throttled: 178 ms in all" in text
 
 
 @pytest.mark.parametrize(("flags", "expected"), [("", ["io"]), ("kernel", [])])
@@ -110,7 +106,7 @@ def test_many_short_waits_for_io_add_up(trace, flags, expected):
         stage.run(start_ns + 3 * MS, "committer")
     found = findings(trace.write(500 * MS))
     assert [finding["kind"] for finding in found] == expected
-    assert all("in commit_log on I/O for fsync. Worst of 50" in f["text"] for f in found)
+    assert all("I/O (fsync) in commit_log: 150 ms in all" in f["text"] for f in found)
 
 
 def test_one_longer_wait_elsewhere_does_not_name_the_io(trace):
@@ -121,9 +117,8 @@ def test_one_longer_wait_elsewhere_does_not_name_the_io(trace):
         function, length_ns = ("rotate_log", 8 * MS) if start_ns == MS else ("commit_log", 3 * MS)
         stage.sleep(start_ns, "committer", state="D", flags="iowait", **at(FSYNC, function))
         stage.run(start_ns + length_ns, "committer")
-    assert (
-        "in commit_log on I/O for fsync. Worst of 49" in only(trace.write(500 * MS), "io")["text"]
-    )
+    finding = only(trace.write(500 * MS), "io")
+    assert (finding["site"], finding["count"]) == (["commit_log"], 49)
 
 
 def test_a_long_interrupt_on_an_idle_cpu(trace):
@@ -131,7 +126,7 @@ def test_a_long_interrupt_on_an_idle_cpu(trace):
     trace.event(MS, 0, "irq_entry", irq=40, name="nvme0q1")
     trace.event(9 * MS, 0, "irq_exit", irq=40)
     finding = only(trace.write(20 * MS), "interrupt")
-    assert finding["text"] == "interrupt nvme0q1 held CPU 0 for 8.00 ms."
+    assert finding["text"] == "Interrupt nvme0q1 held CPU 0 for 8.00 ms."
     assert rep_json(*shlex.split(finding["command"])[1:])["work"][0]["name"] == "nvme0q1"
 
 
@@ -145,8 +140,7 @@ def test_a_long_softirq_and_its_victim_are_one_finding(trace):
     trace.event(40 * MS, 0, "softirq_exit", vector=3)
     stage.sleep(40 * MS, "sender", then="victim")
     assert only(trace.write(50 * MS), "interrupt")["text"] == (
-        "victim waited 37.0 ms for CPU 0 behind softirq NET_RX. "
-        "The softirq NET_RX, raised by sender, held CPU 0 for 38.0 ms."
+        "Softirq NET_RX, raised by sender, held CPU 0. victim (pid 101) waited for a CPU: 37.0 ms."
     )
 
 
@@ -162,7 +156,9 @@ def test_a_storm_is_rolled_up_to_the_ancestor_that_lasts(trace, every_ns, count)
         trace.switch(now + 2 * MS, 0, child, 100, state="X")
     found = findings(trace.write(61 * every_ns))
     assert [finding["kind"] for finding in found] == ["storm"] * count
-    assert all("cron started 120 short-lived processes, such as sh" in f["text"] for f in found)
+    assert all(
+        "cron (pid 100) started 120 short-lived processes, such as sh" in f["text"] for f in found
+    )
 
 
 def test_threads_that_are_stuck_throughout(trace):
@@ -175,13 +171,13 @@ def test_threads_that_are_stuck_throughout(trace):
     assert [(f["kind"], f["text"]) for f in findings(trace.write(2 * SECOND))] == [
         (
             "stuck",
-            "ls was stuck for the whole 2.00 s, in uninterruptible sleep: statx; "
-            "so was 1 more thread.",
+            "ls (pid 100) and df (pid 101) are stuck, waiting uninterruptibly (statx): since before "
+            "the trace began, so for at least 2.00 s (4.00 s in all).",
         ),
         (
             "stuck",
-            "deadlocked was stuck for the whole 2.00 s, waiting for a lock: "
-            "futex (mutex) in transfer.",
+            "deadlocked (pid 102) is stuck, waiting for a mutex in transfer: since before the trace "
+            "began, so for at least 2.00 s.",
         ),
     ]
 
@@ -197,7 +193,9 @@ def test_a_saved_file_opens_on_its_last_trigger(trace, fired_ns):
     trace.event(20 * MS, None, "trigger", kind="signal", tid=None)
     path = trace.write(SECOND)
     first, second = findings(path)
-    assert first["text"].startswith("Saved by delay>2.00 ms: victim waited 5.00 ms for CPU 0")
+    assert first["text"].startswith(
+        "Saved by delay>2.00 ms: hog (pid 100), at nice -20, took CPU 0"
+    )
     assert (first["kind"], first["start_ns"], first["end_ns"]) == ("trigger", 10 * MS, 15 * MS)
     assert second["kind"] == "stuck"
     assert rep_json("why", path)["name"] == "victim"
@@ -230,7 +228,7 @@ def test_markdown_holds_the_tree_and_keeps_names_as_text(trace):
     trace.event(2 * MS, 0, "rename", tid=100, name="```\n<b>\x1b[2J")
     path = trace.write(end_ns)
     prose, tree = rep(path, "--markdown").stdout.split("#### Finding 1")
-    assert "1. victim waited 50.0 ms" in prose
+    assert "victim (pid 101) waited for a CPU: 50.0 ms" in prose
     assert "<b>" not in prose
     assert [line for line in tree.splitlines() if line.startswith("```")] == ["````"] * 2
     assert "ran instead" in tree
@@ -259,3 +257,31 @@ def test_a_lock_wait_of_unknown_context_is_a_finding(trace):
     trace.event(301 * MS, 0, "lock_end", tid=10, lock=1, context="unknown")
     (finding,) = rep_json("summary", trace.write(400 * MS))["findings"]
     assert finding["kind"] == "lock"
+
+
+def test_markdown_says_what_it_leaves_out(trace):
+    path = trace.write(stories.client_and_server(Stage(trace), pause_ns=300 * MS))
+    assert "Not shown: 1 idle loop" in rep(path, "--markdown").stdout
+
+
+def test_silence_says_what_was_looked_at_and_where_the_time_went(trace):
+    screen = rep(trace.write(stories.client_and_server(Stage(trace)))).stdout
+    assert "Nothing unusual. Looked at the waits of 2 threads for CPUs, locks," in screen
+    assert "server (pid 101) ran 2.00 ms (10% of a CPU), and was hardly held up" in screen
+    assert "client (pid 100) ran 800 us (4% of a CPU), waited 1.60 ms for replies" in screen
+
+
+@pytest.mark.parametrize("typed", ["Server", "srever", "serv", "my-server"])
+def test_a_filter_that_matches_nothing_says_what_is_near(trace, typed):
+    path = trace.write(stories.client_and_server(Stage(trace)))
+    hint = "no thread matches; did you mean 'server'?"
+    screen = rep(path, "--name", typed).stdout
+    assert hint in screen
+    assert "Nothing unusual" not in screen
+    assert hint in rep(path, "--name", typed, "--json").stderr
+    assert hint in rep("waits", path, "--name", typed).stderr
+    assert hint in rep("why", path, "--name", typed, status=2).stderr
+
+
+def test_a_name_in_place_of_a_file_gets_a_hint(tmp_path):
+    assert "use --name postgres" in rep("why", "postgres", cwd=tmp_path, status=1).stderr

@@ -39,7 +39,7 @@ def test_a_chain_reads_as_a_sentence_and_a_tree(trace):
         "   `- janitor (102)   80.0 ms  nanosleep      compact_index",
         "      `- timer        80.0 ms",
         "",
-        "80.1 ms = 80.0 ms on a timer + 110 us running + 3 ns waiting for an idle CPU",
+        "80.1 ms = 80.0 ms on a timer + 110 us running + 2 ns waiting for an idle CPU",
     ]
     cause = rep_json("why", path, "--name", "frontend")["causes"][0]
     assert (cause["kind"], cause["tid"], cause["ns"]) == ("timer", 102, 79970 * US)
@@ -156,7 +156,7 @@ def test_a_lock_is_blamed_on_each_holder_in_turn_not_on_a_waiter_ahead(trace):
     assert blame(path, "last") == {
         ("lock", "holder"): 40 * MS,
         ("lock", "second"): 5 * MS - 1,
-        ("cpu_idle", None): 2,
+        ("cpu_idle", None): 1,
     }
     assert blame(path, "last", "--memory", "1") == blame(path, "last")
     answer = rep_json("why", path, "--name", "last")

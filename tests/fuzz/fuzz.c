@@ -10,6 +10,8 @@
 
 static const char *const reports[] = {
     "summary",
+    "summary --idle --json",
+    "waits",
     "summary --json",
     "info",
     "check --json",

@@ -3,7 +3,16 @@
 CALLS = [
     call.split()
     for call in (
-        *("summary", "summary --json", "info", "info --json", "check", "dump", "dump --json"),
+        *(
+            "summary",
+            "summary --json",
+            "waits",
+            "info",
+            "info --json",
+            "check",
+            "dump",
+            "dump --json",
+        ),
         *("threads", "threads --csv", "latency", "latency --json", "cpus", "wakeups", "timehist"),
         *("map", "stacks", "stacks --waker --folded", "kwork", "kwork --latency", "locks"),
         *("why --name *", "why --name * --json", "cut -o -", "redact -o -", "html -o -"),

@@ -45,6 +45,17 @@ class Stage:
         self.wake(time_ns, name, by, **fields)
         self.trace.switch(time_ns + 1, self.cpus[name], 0, self.tids[name])
 
+    def process(self, *names, **fields):
+        """Threads of one process, which has the first one's name."""
+        tgid = 100 + len(self.tids)
+        for name in names:
+            self.add(name, tgid=tgid, **fields)
+
+    def nap(self, start_ns, end_ns, name, *user):
+        """A sleep by choice, of a thread that is running."""
+        self.sleep(start_ns, name, **at(NANOSLEEP, *user))
+        self.alarm(end_ns, name)
+
     def alarm(self, time_ns, name):
         self.run(time_ns, name, flags="timer")
 

@@ -94,8 +94,7 @@ void sr_data_write_findings(struct sr_page_data *data)
     for (; shown < page->timeline.focus_count && sr_data_size(data) < page->most_bytes / 8;
          shown++) {
         sr_json_object(&data->json, NULL);
-        sr_finding_write_json(&page->findings.list.items[shown], page->input->start_ns,
-                              &data->json);
+        sr_finding_write_json(&page->findings.list.items[shown], page->input, &data->json);
         write_why(data, &page->findings.list.items[shown].explanation);
         sr_json_end(&data->json);
     }

@@ -3,7 +3,7 @@
 #include "report/print/frames.h"
 #include "report/share/html/data.h"
 #include "report/spill/sorter.h"
-#include "report/why/place.h"
+#include "report/waits/site.h"
 
 /* Roughly. */
 #define WAIT_ROW_BYTES 24
@@ -148,20 +148,24 @@ static bool choose_places(struct choice *choice, struct ranking *ranking, struct
 }
 
 /* The two stacks, then the kind of wait and the function that tells most. */
-static bool write_place(struct choice *choice, const struct sr_place *place)
+static bool write_place(struct choice *choice, struct sr_classifier *classifier,
+                        const struct sr_place *place)
 {
     struct sr_page_data *data = choice->data;
     const struct sr_dict *dict = data->page->input->dict;
     const uint32_t *user = sr_map_find(&choice->stacks, &place->user_stack);
     const uint32_t *kernel = sr_map_find(&choice->stacks, &place->kernel_stack);
+    struct sr_site site =
+        sr_site_of(classifier, (struct sr_stacks){place->kernel_stack, place->user_stack},
+                   SR_TASK_SLEEPING, false);
     struct sr_frame_label label;
     bool ok;
 
     sr_json_array(&data->json, NULL);
     sr_json_uint(&data->json, NULL, *user);
     sr_json_uint(&data->json, NULL, *kernel);
-    ok = write_name(data, sr_place_wait(dict, place->kernel_stack, place->user_stack).what) &&
-         write_name(data, sr_place_function(dict, place->kernel_stack, place->user_stack, &label));
+    ok = write_name(data, site.what) &&
+         write_name(data, site.own.count ? sr_frame_name(dict, site.own.frames[0], &label) : NULL);
     sr_json_end(&data->json);
     return ok;
 }
@@ -169,6 +173,7 @@ static bool write_place(struct choice *choice, const struct sr_place *place)
 static bool write_places(struct sr_page_data *data, struct ranking *ranking, struct sr_error *err)
 {
     struct choice choice = {data, SR_MAP(uint32_t, uint32_t), sr_data_size(data)};
+    struct sr_classifier classifier = sr_classifier_new(data->page->input->dict);
     bool ok;
 
     sr_json_array(&data->json, "stacks");
@@ -176,8 +181,10 @@ static bool write_places(struct sr_page_data *data, struct ranking *ranking, str
     sr_json_end(&data->json);
     sr_json_array(&data->json, "places");
     for (size_t i = 0; ok && i < data->places.count; i++)
-        ok = write_place(&choice, sr_map_key_at(&data->places, i)) || sr_fail_memory(err);
+        ok = write_place(&choice, &classifier, sr_map_key_at(&data->places, i)) ||
+             sr_fail_memory(err);
     sr_json_end(&data->json);
+    sr_classifier_free(&classifier);
     sr_map_free(&choice.stacks);
     return ok;
 }

@@ -3,12 +3,12 @@
 #define SR_REPORT_SHARE_HTML_PAGE_H
 
 #include "base/map.h"
+#include "report/findings/findings.h"
 #include "report/replay/histogram.h"
 #include "report/replay/select.h"
 #include "report/replay/thread_log.h"
 #include "report/share/html/track.h"
 #include "report/spill/totals.h"
-#include "report/why/findings.h"
 
 /* Bin n holds the delays from 2^(n + 10) ns to twice that, and bin 0 the shorter ones too. */
 #define SR_DELAY_BIN_POWER 10

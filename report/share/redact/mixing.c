@@ -1,6 +1,6 @@
 #include "report/share/redact/mixing.h"
 
-#include "report/why/place.h"
+#include "report/waits/traits.h"
 
 #include <string.h>
 
@@ -57,7 +57,7 @@ static bool note_frame(struct sr_mixing *mixing, const struct sr_dict *dict,
     if (path && !note_private(mixing, module->path))
         return false;
     /* The C library and the kernel have some names in common. */
-    return (path && strrchr(path, '/') && sr_place_is_system_library(strrchr(path, '/') + 1)) ||
+    return (path && strrchr(path, '/') && sr_is_system_library(strrchr(path, '/') + 1)) ||
            note_private(mixing, frame->name);
 }
 

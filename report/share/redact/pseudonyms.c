@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "format/limits.h"
 #include "report/spill/store_map.h"
-#include "report/why/place.h"
+#include "report/waits/traits.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -321,7 +321,7 @@ bool sr_pseudonyms_reveal(struct sr_pseudonyms *pseudonyms, FILE *in, FILE *out,
             read_entry(pseudonyms, found - 1);
             put_name(out, pseudonyms->name);
             at += length;
-            at += key.kind == SR_NAME_FUNCTION ? sr_place_role_length(line + at) : 0;
+            at += key.kind == SR_NAME_FUNCTION ? sr_tags_length(line + at) : 0;
         }
     }
     sr_array_free(&buffer);

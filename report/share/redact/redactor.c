@@ -6,7 +6,7 @@
 #include "report/share/copy.h"
 #include "report/share/redact/kernel_names.h"
 #include "report/share/redact/mixing.h"
-#include "report/why/place.h"
+#include "report/waits/traits.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -212,9 +212,8 @@ static uint32_t translate_module(struct redactor *redactor, const struct sr_modu
         sr_mixing_spares(&redactor->mixing, module->path))
         copy.path = add_string(redactor, path);
     else if (module->path)
-        copy.path =
-            add_path(redactor, path, SR_NAME_FOLDER,
-                     sr_place_is_system_library(file_of(path)) ? SR_NAME_SYSTEM : SR_NAME_FILE);
+        copy.path = add_path(redactor, path, SR_NAME_FOLDER,
+                             sr_is_system_library(file_of(path)) ? SR_NAME_SYSTEM : SR_NAME_FILE);
     if (is_believed(redactor, is_kept_file(redactor, module))) {
         copy.build_id_bytes = module->build_id_bytes;
         memcpy(copy.build_id, module->build_id, module->build_id_bytes);
@@ -234,13 +233,13 @@ static uint32_t add_function(struct redactor *redactor, uint32_t id, const struc
         strcmp(name, "main") == 0 || is_believed(redactor, is_kept_file(redactor, module)) ||
         (is_kernels(redactor, module) && !is_bpf && sr_mixing_spares(&redactor->mixing, id));
     const char *prefix = is_bpf ? BPF_PREFIX : "";
-    char text[sizeof(BPF_PREFIX) + sizeof(struct sr_pseudonym) + sizeof(struct sr_role)];
+    char text[sizeof(BPF_PREFIX) + sizeof(struct sr_pseudonym) + sizeof(struct sr_tags)];
 
     if (stays(redactor, name, is_public))
         return add_string(redactor, name);
     snprintf(text, sizeof(text), "%s%s%s", prefix,
              pseudonym_of(redactor, SR_NAME_FUNCTION, name + strlen(prefix)).text,
-             sr_place_role(name).text);
+             sr_tags_of(name).text);
     return add_string(redactor, text);
 }
 

@@ -1,0 +1,41 @@
+/* Waiting for a CPU: once for long, or briefly so often that it adds up. */
+#include "report/findings/detector.h"
+
+static bool is_outranked(const struct sr_suspect *suspect)
+{
+    uint32_t priority = suspect->hold->held.worst.trail.detail;
+
+    return suspect->hold->key.path.end == SR_END_RIVAL && priority &&
+           priority - 2 < SR_NICE_0_PRIORITY;
+}
+
+static enum sr_verdict judge(const struct sr_suspect *suspect)
+{
+    const struct sr_tally_of_waits *tally = &suspect->edge->tally;
+    enum sr_urgency urgency = (enum sr_urgency)suspect->edge->key.from;
+    bool beside_idle = sr_suspect_has(suspect, SR_HOLD_BESIDE_IDLE) ||
+                       suspect->hold->key.path.end == SR_END_IDLE_CPU;
+    bool answers =
+        urgency == SR_URGENCY_ANSWERING && !sr_process_is_batch(suspect->ledger, suspect->process);
+    int64_t limit_ns = SR_BATCH_DELAY_NS;
+    unsigned verdict = SR_HEALTHY;
+
+    if (suspect->hold->key.kind != SR_HOLD_WAIT || suspect->site->mechanism != SR_BY_RUN_QUEUE)
+        return SR_HEALTHY;
+    if (answers && !sr_suspect_has(suspect, SR_HOLD_PREEMPTED))
+        limit_ns = SR_WOKEN_DELAY_NS;
+    else if (answers || (urgency != SR_URGENCY_HUMBLE && (beside_idle || is_outranked(suspect))))
+        limit_ns = SR_PREEMPTED_DELAY_NS;
+    if (suspect->worst_ns >= limit_ns)
+        verdict |= SR_EPISODE;
+    /* Even a batch should not queue while a CPU that it may use is idle. */
+    if ((answers ||
+         (urgency != SR_URGENCY_HUMBLE && sr_suspect_has(suspect, SR_HOLD_BESIDE_IDLE))) &&
+        sr_place_loses(suspect->place, SR_STEADY_PERCENT) &&
+        suspect->place->harm.total_ns >= sr_window_ns(suspect->ledger->window) / 10 &&
+        (uint64_t)(tally->total_ns / SR_STEADY_DELAY_NS) >= tally->count)
+        verdict |= SR_STEADY;
+    return (enum sr_verdict)verdict;
+}
+
+const struct sr_detector sr_cpu_detector = {.judge = judge};

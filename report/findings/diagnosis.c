@@ -1,0 +1,303 @@
+#include "report/findings/diagnosis.h"
+
+#include "report/waits/vote.h"
+
+#include <string.h>
+
+static const struct sr_site *site_of(const struct sr_ledger *ledger,
+                                     const struct sr_symptom *symptom)
+{
+    return sr_site_of_edge(ledger, symptom->hold.key.edge);
+}
+
+/* How far a symptom's waits are from their cause. A loop's turn says more than the wait in it, but
+ * for a lock, and anything that has a victim says more than an interrupt alone. */
+static unsigned distance(const struct sr_ledger *ledger, const struct sr_symptom *symptom)
+{
+    const struct sr_blame *blame = &symptom->blame;
+    bool is_own = !blame->through || sr_edge_at(ledger, blame->through)->role == SR_ROLE_STOPPED;
+
+    if (symptom->hold.key.kind == SR_HOLD_INTERRUPT)
+        return UINT16_MAX;
+    if (blame->cause.doing == SR_DOING_UNKNOWN)
+        return 16 + blame->hops;
+    if (symptom->hold.key.kind == SR_HOLD_TURN)
+        return symptom->kind == SR_FINDING_LAG && !blame->through ? 0 : 4 + blame->hops;
+    return is_own ? 1 : 2 + blame->hops;
+}
+
+static const struct sr_symptom *choose_lead(const struct sr_ledger *ledger,
+                                            const struct sr_member *members, size_t count)
+{
+    const struct sr_symptom *lead = &members->symptom;
+
+    for (size_t i = 1; i < count; i++) {
+        const struct sr_symptom *symptom = &members[i].symptom;
+
+        /* A trifle does not speak for the rest, unless it is the turn of the loop that they await.
+         */
+        if (distance(ledger, symptom) < distance(ledger, lead) &&
+            (symptom->hold.held.total_ns >= members->symptom.hold.held.total_ns / 16 ||
+             !distance(ledger, symptom)))
+            lead = symptom;
+    }
+    return lead;
+}
+
+static bool waits_alike(const struct sr_ledger *ledger, const struct sr_symptom *a,
+                        const struct sr_symptom *b)
+{
+    return a->hold.key.kind == b->hold.key.kind &&
+           (site_of(ledger, a)->mechanism == site_of(ledger, b)->mechanism ||
+            a->kind == SR_FINDING_DEADLOCK);
+}
+
+static void add_harm(const struct sr_ledger *ledger, const struct sr_symptom *symptom,
+                     struct sr_harmed *harmed)
+{
+    const struct sr_place *place = sr_place_of_edge(ledger, symptom->hold.key.edge);
+    const struct sr_held *held = &symptom->hold.held;
+    int64_t *ns = &harmed->kind_ns[symptom->hold.key.kind];
+
+    /* A turn holds the waits in it, and a wait for an answer is also the time that that took. */
+    *ns = sr_add_ns(*ns, held->total_ns);
+    harmed->total_ns = SR_MAX(harmed->total_ns, *ns);
+    harmed->process = place->process;
+    harmed->thread_bits |= held->thread_bits;
+    harmed->most_threads =
+        SR_MAX(harmed->most_threads, (uint32_t)SR_MIN(place->threads, held->count));
+    harmed->threads = sr_count_threads(sr_process_at(ledger, place->process), harmed->thread_bits,
+                                       harmed->most_threads);
+    if (sr_symptom_worst_ns(symptom) > harmed->worst_ns) {
+        harmed->worst_ns = sr_symptom_worst_ns(symptom);
+        harmed->who = held->worst.victim;
+    }
+}
+
+static int compare_harmed(const void *a, const void *b)
+{
+    const struct sr_harmed *left = a, *right = b;
+
+    if (left->direct != right->direct)
+        return left->direct ? -1 : 1;
+    if (left->total_ns != right->total_ns)
+        return left->total_ns > right->total_ns ? -1 : 1;
+    return (left->process > right->process) - (left->process < right->process);
+}
+
+static int64_t weight_of(const struct sr_ledger *ledger, const struct sr_harmed *harmed)
+{
+    const struct sr_process *process = sr_process_at(ledger, harmed->process);
+    int64_t us =
+        SR_MAX(harmed->total_ns / SR_US, harmed->kind_ns[SR_HOLD_TURN] / SR_US * SR_WEIGHT_TURN);
+
+    if (process->kernel || sr_process_is_batch(ledger, process))
+        return us * SR_WEIGHT_BATCH;
+    return us * (process->networked ? SR_WEIGHT_SERVICE : SR_WEIGHT_OTHER);
+}
+
+static bool list_victims(const struct sr_ledger *ledger, const struct sr_member *members,
+                         size_t count, struct sr_diagnosis *out)
+{
+    struct sr_map by_process = SR_MAP(uint32_t, struct sr_harmed);
+    bool ok = true;
+
+    for (size_t i = 0; ok && i < count; i++) {
+        const struct sr_symptom *symptom = &members[i].symptom;
+        uint32_t process = sr_place_of_edge(ledger, symptom->hold.key.edge)->process;
+        struct sr_harmed *harmed = process ? sr_map_put(&by_process, &process) : NULL;
+
+        ok = harmed || !process;
+        if (!harmed)
+            continue;
+        add_harm(ledger, symptom, harmed);
+        harmed->direct |= waits_alike(ledger, symptom, &out->lead);
+    }
+    for (size_t i = 0; ok && i < by_process.count; i++) {
+        const struct sr_harmed *harmed = sr_map_value_at(&by_process, i);
+
+        out->total_ns = sr_add_ns(out->total_ns, harmed->total_ns);
+        out->weight = sr_add_ns(out->weight, weight_of(ledger, harmed));
+        ok = sr_array_push(&out->victims, *harmed);
+    }
+    if (!by_process.count) {
+        out->total_ns = out->lead.hold.held.total_ns;
+        out->weight = out->total_ns / SR_US * SR_WEIGHT_BATCH;
+    }
+    sr_array_sort(&out->victims, compare_harmed);
+    sr_map_free(&by_process);
+    return ok;
+}
+
+static void add_to_lead(const struct sr_ledger *ledger, const struct sr_symptom *symptom,
+                        struct sr_diagnosis *out)
+{
+    struct sr_held *held = &out->lead.hold.held;
+    const struct sr_held *more = &symptom->hold.held;
+
+    if (!memcmp(&symptom->blame.cause, &out->lead.blame.cause, sizeof(symptom->blame.cause))) {
+        sr_symptom_merge(&out->lead, symptom);
+    } else {
+        held->count += more->count;
+        held->total_ns = sr_add_ns(held->total_ns, more->total_ns);
+    }
+    if (symptom->kind == SR_FINDING_DEADLOCK && !out->sites[1].count &&
+        memcmp(site_of(ledger, symptom)->own.frames, out->sites[0].frames,
+               sizeof(out->sites[0].frames)) != 0)
+        out->sites[1] = site_of(ledger, symptom)->own;
+}
+
+/* A thread's life counts once, though it wait at several places. */
+static int64_t lifetimes_of(const struct sr_ledger *ledger, const struct sr_diagnosis *diagnosis)
+{
+    const struct sr_place *place = sr_place_of_edge(ledger, diagnosis->lead.hold.key.edge);
+    int64_t each_ns = place->thread_ns / SR_MAX(place->threads, 1), ns = 0;
+
+    for (size_t i = 0; i < diagnosis->victims.count && diagnosis->victims.items[i].direct; i++)
+        for (uint32_t thread = 0; thread < diagnosis->victims.items[i].threads; thread++)
+            ns = sr_add_ns(ns, each_ns);
+    return ns;
+}
+
+/* The outermost wait of a chain shows all of it. */
+static void choose_example(const struct sr_ledger *ledger, const struct sr_member *members,
+                           size_t count, struct sr_diagnosis *out)
+{
+    struct sr_window inner = out->lead.hold.held.worst.window;
+
+    out->example = out->lead.hold.held.worst;
+    out->usual_ns = -1;
+    if (out->lead.hold.key.kind == SR_HOLD_WAIT && !out->lead.steady)
+        out->usual_ns = sr_usual_wait_ns(sr_place_of_edge(ledger, out->lead.hold.key.edge),
+                                         sr_window_ns(inner));
+    for (size_t i = 0; i < count && out->lead.hold.key.kind == SR_HOLD_WAIT; i++) {
+        const struct sr_symptom *symptom = &members[i].symptom;
+        struct sr_window outer = symptom->hold.held.worst.window;
+
+        if (symptom->hold.key.kind == SR_HOLD_WAIT && symptom->blame.hops > out->lead.blame.hops &&
+            !sr_site_is(site_of(ledger, symptom), SR_FAMILY_POLL) &&
+            sr_window_ns(outer) >= sr_window_ns(out->example.window) &&
+            sr_window_ns(outer) - sr_window_ns(inner) < sr_window_ns(inner) / 50)
+            out->example = symptom->hold.held.worst;
+    }
+}
+
+static bool has_frame(struct sr_classifier *classifier, uint32_t stack_id, uint32_t frame)
+{
+    const struct sr_stack *stack = sr_dict_stack(classifier->dict, stack_id);
+    uint64_t identity = sr_traits_of(classifier, frame, false).identity;
+
+    for (size_t i = 0; stack && i < stack->depth; i++)
+        if (sr_traits_of(classifier, stack->frames[i], false).identity == identity)
+            return true;
+    return false;
+}
+
+/* A holder's stack as it lets go is certain, so only glimpses from inside that function count. */
+static bool find_running_frames(struct sr_classifier *classifier, bool released_directly,
+                                struct sr_diagnosis *out)
+{
+    const struct sr_held *held = &out->lead.hold.held;
+    struct sr_stacks release = released_directly ? held->worst.release : (struct sr_stacks){0};
+    struct sr_own_frames releaser = sr_own_frames_of(classifier, release, 0);
+    uint32_t count = SR_MIN(held->glimpse_count, SR_GLIMPSES), collecting = 0, in_kernel = 0;
+    struct sr_vote vote = sr_vote_new(classifier);
+    struct sr_choice choice;
+    bool forked = out->lead.hold.key.flags & SR_HOLD_FORKED, ok = true;
+
+    for (uint32_t i = 0; ok && i < count; i++) {
+        struct sr_stacks glimpse = held->glimpses[i];
+
+        collecting += (sr_stack_traits(classifier, glimpse.user, false) & SR_TRAIT_COLLECTOR) != 0;
+        in_kernel += sr_syscall_of(classifier, glimpse.kernel) != NULL;
+        if (!releaser.count || forked ||
+            has_frame(classifier, glimpse.user, releaser.frames[releaser.count - 1]) ||
+            has_frame(classifier, glimpse.user, releaser.frames[0]))
+            ok = sr_vote_cast(&vote, 0, glimpse, 1);
+    }
+    sr_vote_count(&vote);
+    choice = sr_vote_choice(&vote, 0);
+    sr_vote_free(&vote);
+    out->collecting = collecting > count / 2;
+    out->forking = forked && in_kernel >= count - count / 2;
+    if (forked && !out->forking)
+        releaser = (struct sr_own_frames){0};
+    if (choice.frame && !out->forking) {
+        out->culprit_stacks = choice.stacks;
+        out->culprit_frames = sr_own_frames_of(classifier, choice.stacks, choice.position);
+    } else {
+        out->culprit_stacks = releaser.count || !count ? release : held->glimpses[0];
+        out->culprit_frames = releaser;
+        if (!releaser.count)
+            out->culprit_frames.language =
+                sr_own_frames_of(classifier, out->culprit_stacks, 0).language;
+    }
+    return ok;
+}
+
+static void find_spender(const struct sr_ledger *ledger, struct sr_blame *blame)
+{
+    const struct sr_dict *dict = ledger->input->dict;
+    const char *limited = sr_dict_string(dict, blame->cause.detail);
+    int64_t most_ns = 0;
+
+    for (uint32_t id = SR_FIRST_PROCESS; limited && id < ledger->processes.count; id++) {
+        const struct sr_process *process = sr_process_at(ledger, id);
+        const char *path = sr_dict_string(dict, process->cgroup);
+
+        if (process->running_ns > most_ns && path && sr_cgroup_is_within(path, limited)) {
+            most_ns = process->running_ns;
+            blame->culprit = (struct sr_party){id, process->busiest};
+        }
+    }
+}
+
+static bool describe_culprit(struct sr_ledger *ledger, struct sr_diagnosis *out)
+{
+    struct sr_blame *blame = &out->lead.blame;
+    const struct sr_hold_key *key = &out->lead.hold.key;
+    const struct sr_held *held = &out->lead.hold.held;
+    const struct sr_place *place = sr_place_of_edge(ledger, key->edge);
+    bool is_lock = sr_edge_at(ledger, key->edge)->role == SR_ROLE_LOCK && !blame->hops;
+
+    if (blame->cause.doing == SR_DOING_QUOTA)
+        find_spender(ledger, blame);
+    if (blame->culprit.process && blame->culprit.who.tid == held->worst.trail.end.tid &&
+        sr_process_at(ledger, blame->culprit.process)->threads > 1) {
+        out->many = held->count > 2 && (held->ends[0].ns < held->total_ns / 8 ||
+                                        held->ends[0].ns / 2 < held->ends[1].ns);
+        if (!out->many && held->ends[0].ns)
+            blame->culprit.who = held->ends[0].who;
+    }
+    out->convoy = is_lock && out->many && blame->culprit.process == place->process;
+    out->culprit_stacks = blame->stacks;
+    if (blame->cause.doing != SR_DOING_RUNNING && blame->cause.doing != SR_DOING_CPU) {
+        out->culprit_frames = sr_own_frames_of(&ledger->classifier, blame->stacks, 0);
+        return true;
+    }
+    return find_running_frames(
+        &ledger->classifier,
+        blame->cause.doing == SR_DOING_RUNNING && (is_lock || (key->flags & SR_HOLD_FORKED)), out);
+}
+
+bool sr_diagnose(struct sr_ledger *ledger, const struct sr_member *members, size_t count,
+                 struct sr_diagnosis *out)
+{
+    const struct sr_symptom *lead = choose_lead(ledger, members, count);
+
+    *out = (struct sr_diagnosis){.kind = lead->kind, .lead = *lead};
+    out->sites[0] = site_of(ledger, lead)->own;
+    for (size_t i = 0; i < count; i++)
+        if (&members[i].symptom != lead && waits_alike(ledger, &members[i].symptom, lead))
+            add_to_lead(ledger, &members[i].symptom, out);
+    if (out->kind != SR_FINDING_DEADLOCK)
+        out->sites[0] = site_of(ledger, &out->lead)->own;
+    out->count = out->kind == SR_FINDING_PAUSE && out->lead.steady
+                     ? sr_process_at(ledger, out->lead.blame.cause.process)->stops.count
+                     : out->lead.hold.held.count;
+    choose_example(ledger, members, count, out);
+    if (!list_victims(ledger, members, count, out))
+        return false;
+    out->thread_ns = lifetimes_of(ledger, out);
+    return describe_culprit(ledger, out);
+}

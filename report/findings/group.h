@@ -1,0 +1,20 @@
+/* One cause, one finding: gathers the symptoms that end at the same thing. */
+#ifndef SR_REPORT_FINDINGS_GROUP_H
+#define SR_REPORT_FINDINGS_GROUP_H
+
+#include "report/findings/symptoms.h"
+
+/* A symptom that stands for all those of its place that have one cause. */
+struct sr_member {
+    struct sr_symptom symptom;
+    uint32_t group; /* The same for members that share a cause. */
+    uint32_t order;
+};
+
+typedef SR_ARRAY(struct sr_member) sr_members;
+
+/* Those of one group come together, the costliest first. The symptoms must be in that order too.
+ * False if memory ran out. */
+SR_MUST_CHECK bool sr_group_symptoms(const struct sr_symptoms *symptoms, sr_members *out);
+
+#endif

@@ -1,0 +1,318 @@
+/* Who waited where, for whom, and what that one was doing: one pass over a trace, summed.
+ *
+ * A place is a site in one process, and an edge is the waits at a place that one waker ended. A
+ * hold is some of an edge's waits, with the path that they led along. Ids index the arrays below,
+ * and 0 is "none". Evidence is gathered from every thread, so that a filter cannot change a role;
+ * tallies and holds count only what the call selects. Times are the reader's. */
+#ifndef SR_REPORT_WAITS_LEDGER_H
+#define SR_REPORT_WAITS_LEDGER_H
+
+#include "base/units.h"
+#include "report/inspect/trust.h"
+#include "report/replay/histogram.h"
+#include "report/spill/totals.h"
+#include "report/waits/site.h"
+
+/* Each wait this long is followed to its cause. Of shorter ones a sample is, and all are summed. */
+#define SR_LONG_WAIT_NS (20 * SR_MS)
+#define SR_PATH_HOPS 3
+#define SR_GLIMPSES 8
+
+struct sr_who {
+    uint32_t tid, name;
+};
+
+/* The first ids of processes stand for what else can end a wait. */
+enum {
+    SR_NOBODY,
+    SR_TIMER,
+    SR_INTERRUPT,
+    SR_SIGNAL,
+    SR_FIRST_PROCESS
+};
+
+/* Short-lived processes that have one lasting ancestor. */
+struct sr_births {
+    struct sr_who parent, child; /* The child's name is the commonest, by majority vote. */
+    uint64_t count, lead;
+    int64_t running_ns;
+    struct sr_window span;
+    int64_t burst_start_ns;
+    uint64_t burst, largest_burst; /* Births within SR_BURST_NS. */
+    bool selected;
+};
+
+#define SR_BURST_NS (1667 * SR_MS)
+
+/* Stretches in which its threads were stopped, where overlapping waits count once. */
+struct sr_pauses {
+    uint64_t count;
+    int64_t total_ns;
+    struct sr_window last;
+};
+
+struct sr_process {
+    uint32_t tgid, name, cgroup, parent;
+    uint32_t threads, selected_threads, live_threads; /* The last, at the end. */
+    struct sr_window life;
+    int64_t running_ns, selected_running_ns;
+    int64_t thread_ns, unknown_ns; /* Of selected threads, in the window. */
+    struct sr_who busiest;
+    int64_t busiest_ns;
+    bool kernel, recorder, forked, exited;
+    bool shared;    /* It stands for many children of one parent, since the table is full. */
+    bool networked; /* It sent or received on a socket. */
+    bool listens;   /* It was seen to take connections. */
+    bool loops, pauses, pipes; /* It has an event loop; sleeps by choice; waits on pipes. */
+    struct sr_who signaller;   /* The last other process's thread to send it a signal. */
+    uint32_t signaller_process;
+    int64_t signalled_ns;
+    struct sr_pauses stops;
+    struct sr_births *births;
+};
+
+struct sr_tally_of_waits {
+    uint64_t count;
+    int64_t total_ns, short_ns, max_ns; /* Short is under SR_LONG_WAIT_NS. */
+    uint64_t thread_bits;               /* By each thread's number in its process, modulo 64. */
+};
+
+struct sr_place {
+    uint32_t process, site;
+    /* Evidence. */
+    uint64_t waits;
+    int64_t waited_ns;
+    struct sr_histogram lengths; /* Of whole waits that neither a timer nor an edge of time cut. */
+    uint32_t visitors;           /* Threads that waited here. */
+    uint32_t other;              /* Where those threads most often rest or pause otherwise, */
+    uint64_t rounds;             /* and how often they do anywhere else. */
+    uint64_t on_request;         /* Waits begun with a client's message unanswered. */
+    /* Of a loop: its turns, and its waits that brought work, or only news of its children. */
+    uint64_t turns, inputs, chores;
+    bool by_main_thread;
+    /* Selected. */
+    uint32_t threads;
+    uint32_t name;            /* Theirs, if they have only one. */
+    int64_t thread_ns;        /* Their lifetimes. */
+    uint32_t top_percent;     /* The most that any lasting one of them spent here. */
+    struct sr_window longest; /* Of `lengths`. */
+    struct sr_who longest_by;
+    uint32_t longest_edge;
+    /* Set with the roles. */
+    enum sr_role role;             /* That of most of its time. */
+    struct sr_tally_of_waits harm; /* Of its edges whose role is harm. */
+    /* Private. */
+    uint32_t last_edge;
+    int64_t last_woken_ns;
+};
+
+/* Why a thread wanted a CPU: the `from` of an edge at a run queue. */
+enum sr_urgency {
+    SR_URGENCY_ANSWERING, /* It was woken, or was serving. */
+    SR_URGENCY_COMPUTING, /* It is one step of a batch. */
+    SR_URGENCY_HUMBLE,    /* It asked to run last, or is still in a wait for a lock. */
+};
+
+struct sr_edge_key {
+    uint32_t place, waker;
+    /* Of a futex whose role is unknown: where the waker had last waited, and whether it also
+     * waits at this place. */
+    uint32_t from, by_peer;
+};
+
+struct sr_edge {
+    struct sr_edge_key key;
+    /* Evidence: how many waits there were, and of how many each of these was true. */
+    uint32_t waits;
+    uint32_t asked;         /* The thread had just sent something, or woken someone. */
+    uint32_t driven;        /* It did so for a reason other than this waker. */
+    uint32_t answered;      /* The waker had been called by it, and had not paused since. */
+    uint32_t answered_late; /* The same, but it had paused. */
+    uint32_t broadcast;     /* Another thread was woken here at the same moment. */
+    enum sr_role role;
+    int64_t waited_ns;
+    struct sr_tally_of_waits tally;
+};
+
+enum sr_path_end {
+    SR_END_UNKNOWN,
+    SR_END_RUNNING, /* `at` is the process. */
+    SR_END_ASLEEP,  /* `at` is the edge of a wait that was followed no further. */
+    SR_END_RIVAL,   /* `at` is the process that had the CPU. */
+    SR_END_IDLE_CPU,
+    SR_END_QUOTA,     /* `at` is the cgroup's path. */
+    SR_END_INTERRUPT, /* `at` is its number, doubled, plus one for a softirq. */
+};
+
+/* What the waker did for most of a wait: the edges of any waits in between, then the end. */
+struct sr_path {
+    uint32_t via[SR_PATH_HOPS];
+    uint32_t end, at;
+};
+
+/* A path, and the threads that were on it once. */
+struct sr_trail {
+    struct sr_path path;
+    struct sr_who via[SR_PATH_HOPS], end;
+    uint32_t detail;       /* A rival's priority, plus 2; an interrupt's name. */
+    struct sr_window root; /* About when the end did what it did. */
+};
+
+enum sr_hold_kind {
+    SR_HOLD_WAIT,
+    SR_HOLD_TURN,      /* A loop's time away from its wait. The path starts at the loop itself. */
+    SR_HOLD_ANSWER,    /* From a loop's message to a process until that process's next. */
+    SR_HOLD_INTERRUPT, /* One long run. */
+    SR_HOLD_KINDS
+};
+
+enum sr_hold_flags {
+    SR_HOLD_UNFINISHED = 1 << 0,
+    SR_HOLD_INFERRED = 1 << 1, /* The path was found by coincidence in time, not by a wakeup. */
+    SR_HOLD_RETRIED = 1 << 2,  /* It is a run of timeouts. */
+    SR_HOLD_FORKED = 1 << 3,
+    SR_HOLD_PREEMPTED = 1 << 4,
+    SR_HOLD_BESIDE_IDLE = 1 << 5, /* A CPU that the thread may use was idle for most of it. */
+    SR_HOLD_KERNEL_LOCK = 1 << 6,
+};
+
+struct sr_hold_key {
+    uint32_t edge;
+    uint16_t kind, flags;
+    uint32_t length_class; /* Keeps waits of very different lengths apart. */
+    struct sr_path path;
+};
+
+struct sr_example {
+    struct sr_window window;
+    struct sr_who victim;
+    struct sr_trail trail;
+    struct sr_stacks release; /* The waker's. */
+    uint32_t cpu, idle_cpu;   /* Each may be SR_NO_CPU. */
+    uint32_t affinity;        /* If that kept it from the idle CPU. */
+    uint32_t lock_name;
+    struct sr_who runner_up; /* A second rival. */
+};
+
+/* One of the threads that most paths end at. Its time is too low by at most a quarter of all. */
+struct sr_frequent {
+    struct sr_who who;
+    int64_t ns;
+};
+
+#define SR_FREQUENT_ENDS 3
+
+struct sr_held {
+    uint64_t count;
+    int64_t total_ns;
+    uint64_t thread_bits;
+    struct sr_frequent ends[SR_FREQUENT_ENDS];
+    struct sr_example worst;
+    uint32_t glimpse_count; /* Of the thread at the path's end, if it ran. The latest are kept. */
+    struct sr_stacks glimpses[SR_GLIMPSES];
+};
+
+struct sr_hold {
+    struct sr_hold_key key;
+    struct sr_held held;
+};
+
+/* A thread's last wait, which outlasted the pass. */
+struct sr_open_wait {
+    uint32_t edge, thread_number;
+    struct sr_who who;
+    struct sr_stacks stacks;
+    struct sr_window window;
+    struct sr_who owner; /* Of a kernel lock, if the kernel showed it. */
+    uint32_t owner_process, cpu;
+    bool found;   /* It began at some time before. */
+    bool overdue; /* It is far longer than any that ended at its site, and so is in no hold. */
+    bool selected, on_request;
+};
+
+struct sr_known_site {
+    struct sr_site site;
+    int64_t longest_ns; /* Of the waits that ended there, in any process. */
+};
+
+struct sr_ledger {
+    const struct sr_input *input;
+    struct sr_window window;
+    struct sr_replay *replay;
+    struct sr_classifier classifier;
+    SR_ARRAY(struct sr_known_site) sites;
+    SR_ARRAY(struct sr_process) processes;
+    SR_ARRAY(struct sr_place) places;
+    SR_ARRAY(struct sr_edge) edges;
+    struct sr_map connections; /* Pairs of processes: the one that connected, then the other. */
+    struct sr_totals holds;    /* From struct sr_hold_key to struct sr_held. */
+    SR_ARRAY(struct sr_open_wait) open_waits;
+    struct sr_trust trust;
+    /* The flight recorder's reason for saving, whose type is 0 if there is none, and that stall. */
+    struct sr_event trigger;
+    struct sr_hold triggering;
+    /* Private. */
+    struct sr_map site_of_stacks, site_ids, process_ids, place_ids, edge_ids;
+};
+
+/* Reads the window, and `reach_ns` on either side of it to see waits whole. Free the ledger after
+ * a failure too. It must stay in place. */
+SR_MUST_CHECK bool sr_ledger_read(struct sr_ledger *ledger, const struct sr_input *input,
+                                  struct sr_window window, int64_t reach_ns, struct sr_error *err);
+void sr_ledger_free(struct sr_ledger *ledger);
+
+/* A site that has no stacks. Those come first, in the order of their mechanisms. */
+static inline uint32_t sr_plain_site_id(enum sr_mechanism mechanism)
+{
+    return mechanism + 1;
+}
+
+static inline struct sr_edge *sr_edge_at(const struct sr_ledger *ledger, uint32_t edge)
+{
+    return &ledger->edges.items[edge];
+}
+
+static inline struct sr_place *sr_place_at(const struct sr_ledger *ledger, uint32_t place)
+{
+    return &ledger->places.items[place];
+}
+
+static inline struct sr_process *sr_process_at(const struct sr_ledger *ledger, uint32_t process)
+{
+    return &ledger->processes.items[process];
+}
+
+static inline const struct sr_site *sr_site_at(const struct sr_ledger *ledger, uint32_t site)
+{
+    return &ledger->sites.items[site].site;
+}
+
+static inline const struct sr_site *sr_site_of_place(const struct sr_ledger *ledger, uint32_t place)
+{
+    return sr_site_at(ledger, sr_place_at(ledger, place)->site);
+}
+
+static inline struct sr_place *sr_place_of_edge(const struct sr_ledger *ledger, uint32_t edge)
+{
+    return sr_place_at(ledger, sr_edge_at(ledger, edge)->key.place);
+}
+
+static inline const struct sr_site *sr_site_of_edge(const struct sr_ledger *ledger, uint32_t edge)
+{
+    return sr_site_at(ledger, sr_place_of_edge(ledger, edge)->site);
+}
+
+static inline int64_t sr_window_ns(struct sr_window window)
+{
+    return window.to_ns - window.from_ns;
+}
+
+/* Whether its threads usually go round without it. */
+bool sr_place_is_rare(const struct sr_ledger *ledger, const struct sr_place *place);
+
+void sr_held_add(void *held, const void *more);
+void sr_tally_of_waits_add(struct sr_tally_of_waits *tally, const struct sr_tally_of_waits *more);
+/* How many threads those bits stand for; `at_most` where a process has too many for them. */
+uint32_t sr_count_threads(const struct sr_process *process, uint64_t bits, uint32_t at_most);
+
+#endif

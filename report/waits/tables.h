@@ -1,0 +1,20 @@
+/* Adding to a ledger. Each table is bounded: once it is full, newcomers share a coarser entry.
+ * Each function gives an id, and 0 if memory ran out. It may move the table's entries. */
+#ifndef SR_REPORT_WAITS_TABLES_H
+#define SR_REPORT_WAITS_TABLES_H
+
+#include "report/waits/ledger.h"
+
+SR_MUST_CHECK bool sr_tables_start(struct sr_ledger *ledger);
+
+uint32_t sr_site_id(struct sr_ledger *ledger, const struct sr_interval *sleep);
+
+/* `lasting` says that the thread has lived long enough to deserve an entry of its own. */
+uint32_t sr_process_id(struct sr_ledger *ledger, const struct sr_thread *thread, uint32_t parent,
+                       bool lasting);
+uint32_t sr_place_id(struct sr_ledger *ledger, uint32_t process, uint32_t site, bool is_long);
+uint32_t sr_edge_id(struct sr_ledger *ledger, struct sr_edge_key key);
+SR_MUST_CHECK bool sr_note_connection(struct sr_ledger *ledger, uint32_t from, uint32_t to);
+bool sr_has_connected(const struct sr_ledger *ledger, uint32_t from, uint32_t to);
+
+#endif
