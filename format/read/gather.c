@@ -82,6 +82,9 @@ enum sr_outcome sr_gather_round(struct sr_gathered *round, struct sr_source *sou
         }
         first = SR_MIN(first, chunk.header.sequence);
         last = SR_MAX(last, chunk.header.sequence);
+        /* The caller drops a round that is out of order, and its ids may be another recording's. */
+        if (chunk.header.start_ns < reached_ns || chunk.header.end_ns > source->status.end_ns)
+            continue;
         if (!add_chunk(round, source, dict, &chunk, &group_bytes, err)) {
             sr_fail_in_chunk(err, &chunk);
             return SR_FAILED;

@@ -6,7 +6,7 @@ import pytest
 
 from support import assembler, spec_reader
 from support.incident import unpacked
-from support.programs import SOURCE, rep, rep_json
+from support.programs import SOURCE, rep, rep_json, rep_lines
 from support.trace import MS, SECOND, START_NS, Trace
 
 MARK = b"ZQX"
@@ -106,6 +106,22 @@ def test_damage_costs_the_kernels_names_only_where_chunks_have_no_id(tmp_path, h
         warning = rep("redact", path, "-o", public).stderr
         kept = has_ids or not is_damaged
         assert (b"eth0" in unpacked(public), "replaced too" not in warning) == (kept, kept)
+
+
+def test_a_round_that_is_dropped_defines_nothing(tmp_path):
+    def thread(time_ns, name):
+        columns = [assembler.constant(value) for value in (0, 5, 5, name)]
+        return assembler.group(spec_reader.NONE, time_ns, [10], {10: columns})
+
+    stray = assembler.Assembler(50, -SECOND).round(
+        -SECOND + MS, definitions=[assembler.definition(0, 1, MARK)]
+    )
+    file = assembler.Assembler().segment().round(MS)
+    file.chunks += stray.chunks
+    file.first_sequence = 100
+    file.round(2 * MS, thread(MS, 1), definitions=[assembler.definition(0, 1, b"own")])
+    (tmp_path / "input").write_bytes(file.close().data())
+    assert [event["name"] for event in rep_lines("dump", tmp_path / "input")] == ["own"]
 
 
 @pytest.mark.parametrize("stray", ["ZQX_thread", "ZQX_function", "/ZQX/path"])
