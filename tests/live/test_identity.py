@@ -37,7 +37,7 @@ def test_a_thread_that_is_not_the_leader_stays_itself_through_exec(path):
     assert sorted(row["name"] for row in rows) == ["leader", "successor"]
     (successor,) = (row for row in rows if row["name"] == "successor")
     assert successor["tid"] == leader
-    assert successor["sleeping_ns"] + successor["unknown_ns"] >= 65 * MS
+    assert successor["sleeping_ns"] >= 65 * MS
     assert successor["voluntary_switches"] >= truth["successor"]["voluntary"] + 10
     # The switches themselves never show a thread leaving a CPU under another tid unannounced.
     on_cpu = {}

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.captured import events, record_lives, threads_by_tid
+from support.disturbance import needs_quiet, until_undisturbed
 from support.live import (
     PLANTED,
     Cgroup,
@@ -37,8 +38,9 @@ def test_each_way_of_waiting_has_its_state(path):
     assert states_of(stopped)[-1] in "XZ"
 
     threads = threads_by_tid(path)
-    assert threads[parent]["blocked_ns"] + threads[parent]["unknown_ns"] >= 95 * MS
-    assert threads[stopped]["sleeping_ns"] + threads[stopped]["unknown_ns"] >= 95 * MS
+    assert threads[parent]["blocked_ns"] >= 95 * MS
+    assert threads[stopped]["sleeping_ns"] >= 95 * MS
+    assert threads[stopped]["blocked_ns"] < 50 * MS
     assert threads[stopped]["lifetime_ns"] < rep_json("info", path)["duration_ns"] - 95 * MS
     for thread in threads.values():
         assert sum(thread[f"{state}_ns"] for state in STATES) == thread["lifetime_ns"]
@@ -96,6 +98,7 @@ def test_switches_equal_the_kernels_own_count(path):
 
 
 @pytest.mark.timed
+@until_undisturbed
 def test_the_worst_delay_is_what_the_victim_measured(path):
     need_root()
     victim = record_planted(path, "hog", "--no-stacks")["victim"]
@@ -104,10 +107,11 @@ def test_the_worst_delay_is_what_the_victim_measured(path):
     window = ("-t", victim["tid"], "--from", f"{begin_ns}ns", "--to", f"{end_ns}ns")
     (thread,) = rep_json("threads", path, *window)["threads"]
     (delays,) = rep_json("latency", path, *window)["threads"]
-    # The victim also counts a timer that a busy hypervisor delivers late, and time not recorded.
-    unseen_ns = thread["sleeping_ns"] + thread["unknown_ns"]
-    assert abs(victim["worst_ns"] - unseen_ns - delays["total_ns"]) <= 2 * MS
-    assert delays["max_ns"] > 10 * MS
+    # The victim also counts a timer that a busy hypervisor delivers late, while it still sleeps.
+    with needs_quiet():
+        assert thread["unknown_ns"] == 0
+        assert abs(victim["worst_ns"] - thread["sleeping_ns"] - delays["total_ns"]) <= 2 * MS
+        assert delays["max_ns"] > 10 * MS
 
 
 def test_attributes_follow_changes(path):
