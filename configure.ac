@@ -77,8 +77,8 @@ END
     SR_FIND_PROGRAM([CLANG], [clang], [$PATH],
         [$candidate -target bpf -mcpu=v3 -g -O2 -c conftest.bpf.c -o conftest.bpf.o],
         [rec needs clang 14 or later with the BPF target; or pass --disable-rec])
-    SR_FIND_PROGRAM([BPFTOOL], [bpftool],
-        [$PATH:/usr/sbin:/sbin`for folder in /usr/lib/linux-tools/*; do printf :%s "$folder"; done`],
+    kernel_tools=`printf :%s /usr/lib/linux-tools/*`
+    SR_FIND_PROGRAM([BPFTOOL], [bpftool], [$PATH:/usr/sbin:/sbin$kernel_tools],
         [$candidate gen object conftest.linked.o conftest.bpf.o &&
          $candidate gen skeleton conftest.linked.o name probe | grep probe__create_skeleton],
         [rec needs a bpftool that runs (on Ubuntu: linux-tools-generic); or pass --disable-rec])

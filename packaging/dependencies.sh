@@ -1,5 +1,9 @@
 # shellcheck shell=sh disable=SC2034
-# Read by bootstrap: what each system calls the packages that we need, and how it installs them.
+# For bootstrap and CI: what each system calls the packages that we need, and how it installs them.
+
+say() {
+    printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
 
 # The values of these keys in os-release, between spaces.
 os_release() {
@@ -18,7 +22,8 @@ choose_packages() {
     esac
     for_rep="gcc libc6-dev make autoconf automake $pkgconf libzstd-dev zlib1g-dev"
     for_rec="clang $bpftool libbpf-dev libelf-dev liblzma-dev libiberty-dev libunwind-dev"
-    for_tests="libcunit1-dev python3-pytest python3-hypothesis $zstandard zstd g++ lld $perf"
+    for_tests="libcunit1-dev python3-pytest python3-hypothesis $zstandard zstd g++ lld $perf
+        strace"
 
     case "$(uname -s)$(os_release 'ID|ID_LIKE')" in
     Darwin*)
@@ -32,7 +37,7 @@ choose_packages() {
             zlib-devel"
         for_rec="clang bpftool libbpf-devel elfutils-libelf-devel xz-devel binutils-devel
             libunwind-devel"
-        for_tests="CUnit-devel zstd gcc-c++ lld perf"
+        for_tests="CUnit-devel zstd gcc-c++ lld perf strace"
         # RHEL 9's own Python is too old for the tests.
         is_rhel || for_tests="$for_tests python3-pytest python3-hypothesis python3-zstandard"
         ;;
