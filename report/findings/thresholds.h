@@ -27,8 +27,7 @@
 #define SR_STEADY_DELAY_NS (200 * SR_US)
 
 /* Threads that share a busy CPU fairly wait a few time slices. One that was just woken has
- * something to answer, a step of a batch has not, and one with a raised nice value asked to wait.
- */
+ * something to answer, a step of a batch has not, and a niced one asked to wait. */
 #define SR_WOKEN_DELAY_NS SR_LONG_WAIT_NS
 #define SR_PREEMPTED_DELAY_NS (100 * SR_MS)
 #define SR_BATCH_DELAY_NS (2 * SR_SECOND)
@@ -54,7 +53,7 @@
 /* A storm: processes born within SR_BURST_NS, which do next to nothing but together keep a CPU
  * this busy. The steps of a build do more, and a script that paces itself does less. */
 #define SR_STORM_BIRTHS 50
-#define SR_STORM_WORK_NS (5 * SR_MS)
+#define SR_STORM_WORK_NS (2 * SR_MS)
 #define SR_STORM_PERCENT 10
 #define SR_STORM_NS (100 * SR_MS)
 

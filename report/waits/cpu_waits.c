@@ -3,6 +3,7 @@
 
 /* A thread that has run this long without rest is computing, not answering. */
 #define COMPUTING_NS (100 * SR_MS)
+#define LOWEST_PRIORITY (SR_NICE_0_PRIORITY + 19)
 #define MIN_IRQ_NS (5 * SR_MS)
 #define MIN_SOFTIRQ_NS (10 * SR_MS)
 /* On a larger host, each search for an idle CPU goes on from where the last one ended. */
@@ -137,18 +138,28 @@ static struct sr_trail find_rivals(struct sr_tracker *tracker, const struct sr_d
     return *leaders[0].trail;
 }
 
-static enum sr_urgency urgency_of(const struct sr_thread *thread)
+/* A raised nice value asks to run last. But a service that was given one still has clients. */
+static bool is_humble(const struct sr_ledger *ledger, const struct sr_thread *thread, bool computes)
 {
     const struct sr_tracked *tracked = thread->data;
+    bool lowest = thread->priority >= LOWEST_PRIORITY || thread->policy == SR_POLICY_IDLE;
 
-    if (thread->has_attributes &&
-        (thread->priority > SR_NICE_0_PRIORITY || thread->policy == SR_POLICY_IDLE))
+    if (!thread->has_attributes || (!lowest && thread->priority <= SR_NICE_0_PRIORITY))
+        return false;
+    return computes || (lowest && !sr_process_at(ledger, tracked->process)->networked);
+}
+
+static enum sr_urgency urgency_of(const struct sr_ledger *ledger, const struct sr_thread *thread)
+{
+    const struct sr_tracked *tracked = thread->data;
+    bool computes = tracked->in_batch || tracked->computed_ns > COMPUTING_NS;
+
+    if (is_humble(ledger, thread, computes))
         return SR_URGENCY_HUMBLE;
     /* One that a lock's holder has just woken is queueing for that lock more than for a CPU. */
     if (tracked->wait.place && tracked->wait.span.from_ns == tracked->last_lock_ns)
         return SR_URGENCY_HUMBLE;
-    return tracked->in_batch || tracked->computed_ns > COMPUTING_NS ? SR_URGENCY_COMPUTING
-                                                                    : SR_URGENCY_ANSWERING;
+    return computes ? SR_URGENCY_COMPUTING : SR_URGENCY_ANSWERING;
 }
 
 static void hold_delay(struct sr_tracker *tracker, const struct sr_delay *delay,
@@ -198,8 +209,8 @@ void sr_cpu_see_delay(struct sr_tracker *tracker, const struct sr_delay *delay)
     if (!tracked->queue)
         tracked->queue =
             sr_place_id(ledger, tracked->process, sr_plain_site_id(SR_BY_RUN_QUEUE), true);
-    edge = sr_edge_id(ledger,
-                      (struct sr_edge_key){.place = tracked->queue, .from = urgency_of(thread)});
+    edge = sr_edge_id(
+        ledger, (struct sr_edge_key){.place = tracked->queue, .from = urgency_of(ledger, thread)});
     if (sr_checked(tracker, edge) && sr_thread_count_wait(tracker, thread, edge, span, delay->cpu))
         weight_ns = sr_hold_weight(tracker, tracked, edge, sr_window_ns(span));
     if (weight_ns < 0 && sr_window_ns(span) < SR_FOLLOWED_NS)

@@ -36,7 +36,11 @@ const struct sr_known_wait sr_runtime_waits[] = {
     {"_Py_HandlePending", SR_BY_GIL},
     {"gvl_acquire*", SR_BY_GIL},
     {"thread_sched_to_running*", SR_BY_GIL},
+    {"rb_thread_io_blocking_*", SR_BY_GIL},
+    {"rb_threadptr_execute_interrupts", SR_BY_GIL},
+    {"rb_thread_wait_for_single_fd", SR_BY_GIL},
     /* Node */
+    {"node::SyncProcessRunner::*", SR_BY_SUBPROCESS},
     {"node::*PlatformWorkerThread*", SR_BY_RUNTIME_IDLE},
     {"node::*DelayedTaskScheduler*", SR_BY_RUNTIME_IDLE},
     {"node::inspector::*", SR_BY_RUNTIME_IDLE},

@@ -100,6 +100,7 @@ enum sr_mechanism {
     SR_BY_CALL,
     SR_BY_FUTURE,
     SR_BY_FULL_QUEUE,
+    SR_BY_SUBPROCESS,
     SR_MECHANISMS
 };
 

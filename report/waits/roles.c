@@ -81,8 +81,9 @@ static enum sr_role role_among_peers(const struct sr_ledger *ledger, const struc
     if (sr_site_role(from) == SR_ROLE_PAUSE || sr_site_is(from, SR_FAMILY_CHILD) ||
         sr_place_at(ledger, edge->key.from)->role == SR_ROLE_REPLY)
         return SR_ROLE_LOCK;
-    return edge->key.from == edge->key.place && most(place->on_request, place->waits) &&
-                   !is_only_place(place)
+    /* Most requests must pass it, and it is handed on by whoever passed last. */
+    return edge->key.from == edge->key.place && !is_only_place(place) &&
+                   most(place->on_request, SR_MIN(place->waits, place->rounds))
                ? SR_ROLE_LOCK
                : SR_ROLES;
 }
@@ -109,6 +110,21 @@ static bool queues_for_pool(const struct sr_ledger *ledger, const struct sr_edge
     return queues && (has_client || from->visitors > 1);
 }
 
+static bool is_far_slower(const struct sr_edge *edge, const struct sr_place *place)
+{
+    return edge->waited_ns / SR_MAX(edge->waits, 1) / UNUSUAL_RATIO >
+           sr_histogram_percentile(&place->lengths, 500);
+}
+
+/* A long poll waits on every request, and for long. A lock is mostly free, or soon so. */
+static bool delays_some_requests(const struct sr_ledger *ledger, const struct sr_edge *edge)
+{
+    const struct sr_place *place = sr_place_at(ledger, edge->key.place);
+
+    return most(place->on_request, place->waits) && edge->key.waker == place->process &&
+           place->rounds >= SR_MAX(place->waits * 2, MIN_ROUNDS) && is_far_slower(edge, place);
+}
+
 static enum sr_role role_of_futex(const struct sr_ledger *ledger, const struct sr_edge *edge)
 {
     const struct sr_place *place = sr_place_at(ledger, edge->key.place);
@@ -128,13 +144,13 @@ static enum sr_role role_of_futex(const struct sr_ledger *ledger, const struct s
         return SR_ROLES;
     if (sr_place_is_rare(ledger, place))
         return edge->asked > edge->waits / 2 ? SR_ROLE_REPLY : SR_ROLE_LOCK;
+    if (delays_some_requests(ledger, edge))
+        return SR_ROLE_LOCK;
     if (edge->key.by_peer)
         return SR_ROLES;
     /* An interpreter's locks and queues are all one site. */
     if (!site->depth && site->has_user_stack && sr_site_role(from) == SR_ROLE_PAUSE &&
-        edge->waits <= place->waits / UNUSUAL_RATIO &&
-        edge->waited_ns / SR_MAX(edge->waits, 1) / UNUSUAL_RATIO >
-            sr_histogram_percentile(&place->lengths, 500))
+        edge->waits <= place->waits / UNUSUAL_RATIO && is_far_slower(edge, place))
         return SR_ROLE_LOCK;
     return queues_for_pool(ledger, edge) ? SR_ROLE_REPLY : role_by_conversation(ledger, edge);
 }

@@ -189,6 +189,9 @@ static void read_user_stack(struct sr_classifier *classifier, struct sr_site *si
         struct sr_traits traits = sr_traits_of(classifier, stack->frames[i], false);
         bool unnamed = !(traits.flags & (SR_TRAIT_NAMED | SR_TRAIT_SYSTEM | SR_TRAIT_JIT));
 
+        /* A loop that runs inside another's turn is not that loop's wait for work. */
+        if ((traits.flags & SR_TRAIT_LOOP) && sr_site_is(site, SR_FAMILY_POLL))
+            site->identity = mix(site->identity, SR_TRAIT_LOOP);
         site->hints |= traits.flags & SR_TRAIT_LOOP;
         if (!(unnamed ? stripped : sr_traits_tell(traits)) || (traits.flags & SR_TRAIT_WRAPPER))
             continue;

@@ -109,7 +109,8 @@ void sr_turn_see_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
     bool timed = sleep->wake && sleep->wake->timer;
 
     if (!sr_site_is(site, SR_FAMILY_POLL)) {
-        if (!tracked->loop && (site->hints & SR_TRAIT_LOOP) && !sleep->thread->forked)
+        if (!tracked->loop && (site->hints & SR_TRAIT_LOOP) && !sleep->thread->forked &&
+            !sr_site_is(site, SR_FAMILY_CHILD))
             see_loop_frames(tracker, sleep);
         return;
     }

@@ -37,9 +37,11 @@ static void tell_awaited(struct sr_telling *telling, const struct sr_site *site)
         return;
     }
     sr_say(&telling->text, " for %s",
-           site->mechanism == SR_BY_CLIENT                                    ? "its client "
-           : site->mechanism == SR_BY_CHILD || site->mechanism == SR_BY_VFORK ? "its child "
-                                                                              : "");
+           site->mechanism == SR_BY_CLIENT ? "its client "
+           : sr_process_at(telling->ledger, other->process)->parent ==
+                   telling->blame->culprit.process
+               ? "its child "
+               : "");
     if (other->process == telling->blame->culprit.process)
         sr_say(&telling->text, "another of its threads");
     else

@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define MAX_NAMED 3
+/* Callers are left out of a sentence once the names are this long. */
+#define MAX_FRAMES_BYTES 56
 #define NOTABLE_PERCENT 10
 
 static const char *name_of(const struct sr_ledger *ledger, uint32_t name)
@@ -51,6 +53,7 @@ void sr_tell_frames(struct sr_telling *telling, const struct sr_own_frames *fram
 {
     const struct sr_dict *dict = telling->ledger->input->dict;
     const char *joint = " in ";
+    size_t bytes = 0;
 
     if (frames->language) {
         sr_say(&telling->text, " in %s code", frames->language);
@@ -61,6 +64,9 @@ void sr_tell_frames(struct sr_telling *telling, const struct sr_own_frames *fram
         const struct sr_frame *frame = sr_dict_frame(dict, frames->frames[i]);
         const char *name = frame ? sr_dict_string(dict, frame->name) : NULL;
 
+        bytes += name ? strlen(name) : 0;
+        if (i && bytes > MAX_FRAMES_BYTES)
+            break;
         if (name)
             sr_say(&telling->text, "%s%s", joint, name);
         joint = " < ";
@@ -188,6 +194,8 @@ static void tell_waits(struct sr_telling *telling)
                                                    : "a full queue");
     } else if (lock) {
         sr_say(text, " waited for the kernel's %s", lock);
+    } else if (role == SR_ROLE_LOCK && telling->site->mechanism == SR_BY_CONDITION) {
+        sr_say(text, " waited for a lock");
     } else {
         sr_say(text, " waited");
         sr_tell_object(telling, telling->site);
@@ -248,7 +256,9 @@ static void tell_effect(struct sr_telling *telling)
         if (telling->blame->through || direct > 1) {
             sr_say(&telling->text, direct > 1 ? "The event loops of " : "The event loop of ");
             tell_victims(telling, diagnosis->victims.items, direct);
-            sr_say(&telling->text, " waited for that, and so did all clients: ");
+            sr_say(&telling->text, telling->blame->through
+                                       ? " waited for that, and so did all clients: "
+                                       : " answered nobody at such times: ");
         } else {
             sr_say(&telling->text, "It answered nobody meanwhile: ");
         }
