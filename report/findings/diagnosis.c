@@ -11,7 +11,7 @@ static const struct sr_site *site_of(const struct sr_ledger *ledger,
 }
 
 /* How far a symptom's waits are from their cause. A loop's turn says more than the wait in it, but
- * for a lock, and anything that has a victim says more than an interrupt alone. */
+ * for a lock; a lock says more than a reply; and anything with a victim more than an interrupt. */
 static unsigned distance(const struct sr_ledger *ledger, const struct sr_symptom *symptom)
 {
     const struct sr_blame *blame = &symptom->blame;
@@ -20,10 +20,10 @@ static unsigned distance(const struct sr_ledger *ledger, const struct sr_symptom
     if (symptom->hold.key.kind == SR_HOLD_INTERRUPT)
         return UINT16_MAX;
     if (blame->cause.doing == SR_DOING_UNKNOWN)
-        return 16 + blame->hops;
+        return 32 + blame->hops;
     if (symptom->hold.key.kind == SR_HOLD_TURN)
-        return symptom->kind == SR_FINDING_LAG && !blame->through ? 0 : 4 + blame->hops;
-    return is_own ? 1 : 2 + blame->hops;
+        return symptom->kind == SR_FINDING_LAG && !blame->through ? 0 : 6 + 2 * blame->hops;
+    return is_own ? 1 : 2 + 2 * blame->hops + (symptom->kind != SR_FINDING_LOCK);
 }
 
 static const struct sr_symptom *choose_lead(const struct sr_ledger *ledger,
@@ -91,7 +91,9 @@ static int64_t weight_of(const struct sr_ledger *ledger, const struct sr_harmed 
     int64_t us =
         SR_MAX(harmed->total_ns / SR_US, harmed->kind_ns[SR_HOLD_TURN] / SR_US * SR_WEIGHT_TURN);
 
-    if (process->kernel || sr_process_is_batch(ledger, process))
+    /* One thread that neither serves nor paces itself is a command, such as flock in a cron job. */
+    if (process->kernel || sr_process_is_batch(ledger, process) ||
+        (process->threads == 1 && !process->networked && !process->pauses && !process->loops))
         return us * SR_WEIGHT_BATCH;
     return us * (process->networked ? SR_WEIGHT_SERVICE : SR_WEIGHT_OTHER);
 }
@@ -252,6 +254,25 @@ static void find_spender(const struct sr_ledger *ledger, struct sr_blame *blame)
     }
 }
 
+/* A peer may take its time over a call. It is the loop that should not have waited for it. */
+static void blame_blocking_call(const struct sr_ledger *ledger, struct sr_symptom *turn)
+{
+    struct sr_blame *blame = &turn->blame;
+    uint32_t site = sr_place_of_edge(ledger, blame->through)->site;
+    uint32_t process = sr_place_of_edge(ledger, turn->hold.key.edge)->process;
+    enum sr_role role = sr_edge_at(ledger, blame->through)->role;
+
+    if (turn->hold.key.kind != SR_HOLD_TURN || blame->hops != 1 || role == SR_ROLE_LOCK ||
+        role == SR_ROLE_WRITE || blame->culprit.process == process ||
+        (blame->cause.doing != SR_DOING_RUNNING && blame->cause.doing != SR_DOING_SLEEPING))
+        return;
+    *blame = (struct sr_blame){.cause = {SR_DOING_BLOCKED, process, site, 0},
+                               .culprit = {process, turn->hold.held.worst.victim},
+                               .site = site,
+                               .stacks = sr_site_at(ledger, site)->stacks,
+                               .other = blame->culprit};
+}
+
 static bool describe_culprit(struct sr_ledger *ledger, struct sr_diagnosis *out)
 {
     struct sr_blame *blame = &out->lead.blame;
@@ -292,6 +313,9 @@ bool sr_diagnose(struct sr_ledger *ledger, const struct sr_member *members, size
             add_to_lead(ledger, &members[i].symptom, out);
     if (out->kind != SR_FINDING_DEADLOCK)
         out->sites[0] = site_of(ledger, &out->lead)->own;
+    blame_blocking_call(ledger, &out->lead);
+    if (out->lead.hold.key.kind == SR_HOLD_TURN && out->lead.blame.through)
+        out->sites[0] = sr_site_of_edge(ledger, out->lead.hold.key.path.via[0])->own;
     out->count = out->kind == SR_FINDING_PAUSE && out->lead.steady
                      ? sr_process_at(ledger, out->lead.blame.cause.process)->stops.count
                      : out->lead.hold.held.count;

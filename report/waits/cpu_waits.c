@@ -157,7 +157,7 @@ static enum sr_urgency urgency_of(const struct sr_ledger *ledger, const struct s
     if (is_humble(ledger, thread, computes))
         return SR_URGENCY_HUMBLE;
     /* One that a lock's holder has just woken is queueing for that lock more than for a CPU. */
-    if (tracked->wait.place && tracked->wait.span.from_ns == tracked->last_lock_ns)
+    if (tracked->wait.place && tracked->wait.span.from_ns == tracked->last_lock.from_ns)
         return SR_URGENCY_HUMBLE;
     return computes ? SR_URGENCY_COMPUTING : SR_URGENCY_ANSWERING;
 }

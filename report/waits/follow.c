@@ -6,6 +6,7 @@
 #define SENDS_SIGNAL (1U << 30)
 #define EXAMINED (1U << 31)
 #define MAX_REMEMBERED_STACKS 16384
+#define MIN_PACE_NS (2 * SR_MS)
 #define BROADCAST_NS (100 * SR_US)
 /* From a signal until its target stops, and from the end of a cause until the answer. */
 #define STOP_LAG_NS (100 * SR_MS)
@@ -165,7 +166,8 @@ static void follow_queue(const struct sr_thread *waker, struct sr_window part, e
 {
     const struct sr_tracked *tracked = waker->data;
     struct sr_window root = wait->trail.root;
-    struct sr_window turn = {SR_MAX(part.from_ns, tracked->queued_until_ns), part.to_ns};
+    int64_t passed_ns = role == SR_ROLE_LOCK ? tracked->last_lock.to_ns : tracked->last_futex_ns;
+    struct sr_window turn = {SR_MAX(part.from_ns, passed_ns), part.to_ns};
     int64_t root_ns = sr_window_overlap(part, root.from_ns, root.to_ns);
     uint32_t edge = sr_trail_enter(&wait->trail);
     struct sr_trail own;
@@ -199,10 +201,14 @@ static void follow_thread(struct sr_tracker *tracker, const struct sr_interval *
         wait->trail = sr_role_is_harm(role) ? sr_trail_running(ending.waker) : (struct sr_trail){0};
         return;
     }
-    /* What a lock's holder did before it queued for the lock is beside the point. */
-    if (role == SR_ROLE_LOCK)
-        part.from_ns = SR_MAX(part.from_ns, waker->last_lock_ns);
     covered_ns = sr_thread_main_path(ending.waker, part, &wait->trail);
+    /* What a holder did before it queued for this lock is beside the point. */
+    if (role == SR_ROLE_LOCK && first_role(ledger, &wait->trail) != SR_ROLE_LOCK &&
+        waker->last_lock_site == sr_place_at(ledger, wait->place)->site &&
+        waker->last_lock.from_ns > part.from_ns) {
+        part.from_ns = waker->last_lock.from_ns;
+        covered_ns = sr_thread_main_path(ending.waker, part, &wait->trail);
+    }
     first = sr_trail_first_edge(&wait->trail);
     next = first_role(ledger, &wait->trail);
     if (role == SR_ROLE_LOCK ? next == SR_ROLE_LOCK
@@ -222,6 +228,7 @@ static void count_conversation(struct sr_ledger *ledger, const struct sr_interva
     const struct sr_tracked *tracked = sleep->thread->data;
     struct sr_edge *edge = sr_edge_at(ledger, wait->edge);
     struct sr_place *place = sr_place_at(ledger, wait->place);
+    const struct sr_tracked *waker;
     const struct sr_errand *errand;
 
     if (edge->waits == UINT32_MAX)
@@ -230,7 +237,9 @@ static void count_conversation(struct sr_ledger *ledger, const struct sr_interva
     edge->asked += wait->asked;
     if (!ending.waker)
         return;
-    errand = &((const struct sr_tracked *)ending.waker->data)->errand;
+    waker = ending.waker->data;
+    errand = &waker->errand;
+    edge->behind_leader += waker->rests_under == place->site && waker->computed_ns < SR_FOLLOWED_NS;
     edge->driven += wait->asked && tracked->spoke_for != ending.process;
     edge->broadcast += sleep->end_ns - place->last_woken_ns < BROADCAST_NS;
     place->last_woken_ns = sleep->end_ns;
@@ -284,16 +293,20 @@ static void note_habits(struct sr_ledger *ledger, struct sr_tracked *tracked,
     process->pipes |= site->mechanism == SR_BY_PIPE_READ;
 }
 
-static struct sr_edge_key edge_key(const struct sr_site *site, uint32_t place, struct ending ending)
+static struct sr_edge_key edge_key(const struct sr_site *site, const struct sr_whole_wait *wait,
+                                   struct ending ending)
 {
-    struct sr_edge_key key = {.place = place, .waker = ending.process};
+    struct sr_edge_key key = {.place = wait->place, .waker = ending.process};
 
-    if (ending.waker && sr_site_is(site, SR_FAMILY_FUTEX) &&
-        sr_site_role(site) == SR_ROLE_UNKNOWN) {
+    if (!sr_site_is(site, SR_FAMILY_FUTEX) || sr_site_role(site) != SR_ROLE_UNKNOWN)
+        return key;
+    if (ending.waker) {
         const struct sr_tracked *waker = ending.waker->data;
 
         key.from = waker->last_place;
-        key.by_peer = sr_thread_has_visited(waker, place);
+        key.by_peer = sr_thread_has_visited(waker, wait->place);
+    } else if (wait->found && wait->cut && !site->depth) {
+        key.from = SR_NEVER_STIRRED;
     }
     return key;
 }
@@ -314,6 +327,40 @@ static void note_own_stretch(struct sr_tracker *tracker, const struct sr_interva
                     &trail);
 }
 
+static void note_locking(const struct sr_ledger *ledger, struct sr_tracked *tracked,
+                         const struct sr_site *site)
+{
+    const struct sr_whole_wait *wait = &tracked->wait;
+    enum sr_role role = sr_site_role(site);
+    bool at_once = tracked->last_lock.to_ns > tracked->last_rest_ns &&
+                   wait->span.from_ns - tracked->last_lock.to_ns < SR_LONG_WAIT_NS &&
+                   tracked->computed_ns < SR_FOLLOWED_NS;
+
+    if (role == SR_ROLE_WORK || role == SR_ROLE_UNKNOWN) {
+        if (tracked->last_rest_ns != wait->span.from_ns)
+            tracked->rests_under = at_once && !wait->asked ? tracked->last_lock_site : 0;
+        tracked->last_rest_ns = wait->span.from_ns;
+    } else if (role == SR_ROLE_PAUSE || role == SR_ROLE_IO) {
+        tracked->rests_under = 0;
+    }
+    if (role == SR_ROLE_LOCK) {
+        tracked->last_lock = wait->span;
+        tracked->last_lock_site = sr_place_at(ledger, wait->place)->site;
+    }
+    if (sr_site_is(site, SR_FAMILY_FUTEX))
+        tracked->last_futex_ns = wait->span.to_ns;
+}
+
+/* One that gives up its place in a queue wakes the next, which finds the lock still held. */
+static bool passes_timeout_on(const struct sr_ledger *ledger, struct ending ending, uint32_t place)
+{
+    const struct sr_whole_wait *own =
+        ending.waker ? &((const struct sr_tracked *)ending.waker->data)->wait : NULL;
+
+    return own && own->place == place && sr_edge_at(ledger, own->edge)->key.waker == SR_TIMER &&
+           sr_site_is(sr_site_of_place(ledger, place), SR_FAMILY_FUTEX);
+}
+
 void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
 {
     struct sr_ledger *ledger = tracker->ledger;
@@ -322,11 +369,14 @@ void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
     const struct sr_site *site = sr_site_of_place(ledger, wait->place);
     enum sr_role role = sr_site_role(site);
     struct ending ending = read_ending(tracker, sleep, role);
-    struct sr_tracked *waker = ending.waker ? ending.waker->data : NULL;
+    struct sr_tracked *waker;
 
+    if (passes_timeout_on(ledger, ending, wait->place))
+        ending = (struct ending){.process = SR_TIMER};
+    waker = ending.waker ? ending.waker->data : NULL;
     if (waker)
         sr_wait_finish(tracker, ending.waker);
-    wait->edge = sr_checked(tracker, sr_edge_id(ledger, edge_key(site, wait->place, ending)));
+    wait->edge = sr_checked(tracker, sr_edge_id(ledger, edge_key(site, wait, ending)));
     wait->timeouts += ending.process == SR_TIMER;
     if (site->mechanism == SR_BY_STOP)
         follow_stop(tracker, sleep, wait);
@@ -335,10 +385,8 @@ void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
     if (sleep->end_ns - sleep->start_ns >= SR_LONG_WAIT_NS && !wait->cut && !wait->found)
         note_own_stretch(tracker, sleep, site);
     count_conversation(ledger, sleep, ending, wait);
-    if (role == SR_ROLE_LOCK)
-        tracked->last_lock_ns = wait->span.from_ns;
-    if (role == SR_ROLE_LOCK || sr_site_is(site, SR_FAMILY_FUTEX))
-        tracked->queued_until_ns = sleep->end_ns;
+    note_locking(ledger, tracked, site);
+    tracked->paces += role == SR_ROLE_PAUSE && sleep->end_ns - sleep->start_ns >= MIN_PACE_NS;
     if (site->mechanism == SR_BY_PIPE_WRITE)
         sr_process_at(ledger, tracked->process)->pipes = true;
     if (!sr_role_is_harm(role)) {

@@ -272,7 +272,7 @@ void sr_wait_add_lock(struct sr_tracker *tracker, const struct sr_lock_wait *loc
             wait->owner_process = sr_track(tracker, lock->owner)->process;
         }
     } else if (lock->end_ns - lock->start_ns >= MIN_SPIN_NS &&
-               tracked->last_lock_ns < lock->start_ns &&
+               tracked->last_lock.from_ns < lock->start_ns &&
                (tracked->seen_until_ns <= lock->start_ns || (lock->flags & SR_LOCK_SPIN))) {
         add_spin(tracker, lock);
     }

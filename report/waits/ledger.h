@@ -86,6 +86,7 @@ struct sr_place {
     uint32_t visitors;           /* Threads that waited here. */
     uint32_t other;              /* Where those threads most often rest or pause otherwise, */
     uint64_t rounds;             /* and how often they do anywhere else. */
+    uint64_t paces;              /* Their sleeps by choice, each one, where `rounds` joins them. */
     uint64_t on_request;         /* Waits begun with a client's message unanswered. */
     /* Of a loop: its turns, and its waits that brought work, or only news of its children. */
     uint64_t turns, inputs, chores;
@@ -113,6 +114,10 @@ enum sr_urgency {
     SR_URGENCY_HUMBLE,    /* It asked to run last, or is still in a wait for a lock. */
 };
 
+/* The `from` of waits that fill the trace, at a site that an interpreter's threads all share. What
+ * the other threads do there says nothing about these. */
+#define SR_NEVER_STIRRED 1
+
 struct sr_edge_key {
     uint32_t place, waker;
     /* Of a futex whose role is unknown: where the waker had last waited, and whether it also
@@ -129,6 +134,7 @@ struct sr_edge {
     uint32_t answered;      /* The waker had been called by it, and had not paused since. */
     uint32_t answered_late; /* The same, but it had paused. */
     uint32_t broadcast;     /* Another thread was woken here at the same moment. */
+    uint32_t behind_leader; /* The waker had taken this lock only to wait for work under it. */
     enum sr_role role;
     int64_t waited_ns;
     struct sr_tally_of_waits tally;

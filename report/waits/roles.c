@@ -125,6 +125,16 @@ static bool delays_some_requests(const struct sr_ledger *ledger, const struct sr
            place->rounds >= SR_MAX(place->waits * 2, MIN_ROUNDS) && is_far_slower(edge, place);
 }
 
+/* Its threads keep a pace by sleeping, and only now and then wait here for one of their own. */
+static bool breaks_pace(const struct sr_ledger *ledger, const struct sr_edge *edge)
+{
+    const struct sr_place *place = sr_place_at(ledger, edge->key.place);
+
+    return edge->key.waker == place->process &&
+           place->paces >= SR_MAX(place->waits * RARE_RATIO, MIN_ROUNDS) &&
+           sr_site_at(ledger, place->site)->depth >= sr_site_of_place(ledger, place->other)->depth;
+}
+
 static enum sr_role role_of_futex(const struct sr_ledger *ledger, const struct sr_edge *edge)
 {
     const struct sr_place *place = sr_place_at(ledger, edge->key.place);
@@ -144,7 +154,7 @@ static enum sr_role role_of_futex(const struct sr_ledger *ledger, const struct s
         return SR_ROLES;
     if (sr_place_is_rare(ledger, place))
         return edge->asked > edge->waits / 2 ? SR_ROLE_REPLY : SR_ROLE_LOCK;
-    if (delays_some_requests(ledger, edge))
+    if (delays_some_requests(ledger, edge) || breaks_pace(ledger, edge))
         return SR_ROLE_LOCK;
     if (edge->key.by_peer)
         return SR_ROLES;
@@ -162,6 +172,9 @@ static enum sr_role role_of(const struct sr_ledger *ledger, const struct sr_edge
     bool polls = sr_site_is(site, SR_FAMILY_POLL);
     enum sr_role role = SR_ROLES;
 
+    /* The members of an idle pool may queue for the right to wait for the next job. */
+    if (most(edge->behind_leader, edge->waits))
+        return SR_ROLE_WORK;
     if (sr_site_role(site) != SR_ROLE_UNKNOWN)
         return sr_site_role(site);
     if (edge->key.waker == SR_TIMER)
@@ -235,7 +248,7 @@ void sr_assign_roles(struct sr_ledger *ledger)
         struct sr_edge *edge = sr_edge_at(ledger, (uint32_t)i);
         struct sr_place *place = sr_place_at(ledger, edge->key.place);
 
-        if (edge->key.waker == SR_NOBODY &&
+        if (edge->key.waker == SR_NOBODY && edge->key.from != SR_NEVER_STIRRED &&
             !sr_site_is(sr_site_at(ledger, place->site), SR_FAMILY_POLL))
             edge->role = place->role;
         if (sr_role_is_harm(edge->role))

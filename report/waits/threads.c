@@ -172,6 +172,7 @@ static void note_rounds(struct sr_ledger *ledger, const struct sr_tracked *track
     if (commonest && (!place->other || rounds > place->rounds / place->visitors))
         place->other = commonest->place;
     place->rounds += rounds;
+    place->paces += tracked->paces;
 }
 
 static void leave_places(struct sr_ledger *ledger, const struct sr_thread *thread, int64_t life_ns)

@@ -64,9 +64,14 @@ struct sr_tracked {
     int64_t unsampled_ns;
     int64_t computed_ns; /* Running since it last rested or sent. */
     int64_t last_send_ns, last_glimpse_ns;
-    int64_t last_lock_ns, queued_until_ns; /* When it last began to wait for a lock, and got one. */
-    uint32_t last_place;                   /* Of a wait that was not surely harm. */
-    uint32_t queue;                        /* The place of its waits for a CPU. */
+    struct sr_window last_lock; /* Its last wait for one. */
+    int64_t last_rest_ns;       /* When its last wait that may be for work began. */
+    int64_t last_futex_ns;      /* When its last wait on one ended. */
+    uint32_t last_lock_site;
+    uint32_t rests_under;         /* The site of a lock that it took only to begin its last rest. */
+    uint32_t last_place;          /* Of a wait that was not surely harm. */
+    uint32_t paces;               /* Sleeps by choice that are too long for a backoff's. */
+    uint32_t queue;               /* The place of its waits for a CPU. */
     uint32_t woken_by, spoke_for; /* Processes: its last waker, and that at its last message. */
     bool spoke;                   /* Since its last sleep. */
     bool in_batch;                /* It last waited for a pipe or a child, or never. */

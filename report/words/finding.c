@@ -256,9 +256,12 @@ static void tell_effect(struct sr_telling *telling)
         if (telling->blame->through || direct > 1) {
             sr_say(&telling->text, direct > 1 ? "The event loops of " : "The event loop of ");
             tell_victims(telling, diagnosis->victims.items, direct);
-            sr_say(&telling->text, telling->blame->through
-                                       ? " waited for that, and so did all clients: "
-                                       : " answered nobody at such times: ");
+            if (telling->blame->through) {
+                sr_say(&telling->text, " waited for that");
+                sr_tell_frames(telling, &diagnosis->sites[0]);
+            }
+            sr_say(&telling->text, telling->blame->through ? ", and so did all clients: "
+                                                           : " answered nobody at such times: ");
         } else {
             sr_say(&telling->text, "It answered nobody meanwhile: ");
         }

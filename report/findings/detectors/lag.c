@@ -13,6 +13,10 @@ static bool waits_by_choice(const struct sr_suspect *suspect)
 
     if (!edge || sr_role_is_harm(sr_site_role(site)))
         return false;
+    /* It may poll from two places, and nothing shows that this one is not for work. */
+    if (site->mechanism == suspect->site->mechanism && !suspect->blame.through &&
+        !suspect->blame.other.process && suspect->blame.cause.doing != SR_DOING_SLEEPING)
+        return true;
     if (suspect->place->visitors > 1 && sr_site_is(site, SR_FAMILY_FUTEX))
         return true;
     if (sr_site_role(site) == SR_ROLE_WORK && !sr_site_is(site, SR_FAMILY_CHILD))
@@ -24,6 +28,7 @@ static bool waits_by_choice(const struct sr_suspect *suspect)
 static bool is_serving(const struct sr_suspect *suspect)
 {
     const struct sr_place *place = suspect->place;
+    const struct sr_site *other = sr_site_of_place(suspect->ledger, place->other);
     enum sr_mechanism mechanism = suspect->site->mechanism;
     bool rare = suspect->hold->held.count * SR_LOOP_RARE_RATIO <= place->turns;
 
@@ -31,9 +36,11 @@ static bool is_serving(const struct sr_suspect *suspect)
     if (suspect->process->forked &&
         suspect->hold->held.worst.window.from_ns - suspect->process->life.from_ns < SR_STARTUP_NS)
         return false;
-    /* Threads that take turns at one poll, and are idle elsewhere, do not need each other's. */
-    if (place->visitors > 1 && place->rounds > place->waits / 4 &&
-        sr_site_is(sr_site_of_place(suspect->ledger, place->other), SR_FAMILY_FUTEX))
+    /* One that takes a connection at a time polls only for that one. Threads that take turns at one
+     * poll, and are idle elsewhere, do not need each other's. */
+    if (place->rounds > place->waits / 4 &&
+        (other->mechanism == SR_BY_ACCEPT || other->mechanism == SR_BY_CLIENT ||
+         (place->visitors > 1 && sr_site_is(other, SR_FAMILY_FUTEX))))
         return false;
     /* It never slept in its poll, and is known by its frames. */
     if (!place->visitors)

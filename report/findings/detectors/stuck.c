@@ -7,6 +7,7 @@ struct standstill {
     uint32_t open, on_futexes, locked;
     const struct sr_open_wait *first_locked;
     bool at_several_stacks, ends_in_trace;
+    bool has_leader; /* The locked threads are an idle pool's, behind one that waits for work. */
     uint32_t holders, likely_holders;
     const struct sr_open_wait *holder;
 };
@@ -23,7 +24,7 @@ static bool is_locked_out(const struct sr_ledger *ledger, const struct sr_open_w
     if (!sr_site_is(site, SR_FAMILY_FUTEX) || length_of(wait) < SR_SILENT_NS / 2)
         return false;
     if (sr_site_role(site) != SR_ROLE_UNKNOWN)
-        return sr_site_role(site) == SR_ROLE_LOCK && wait->overdue;
+        return sr_edge_at(ledger, wait->edge)->role == SR_ROLE_LOCK && wait->overdue;
     /* A condition in native code is as likely to be a pool that has run out of work. */
     return length_of(wait) >= SR_SILENT_NS && !wait->found &&
            (site->mechanism != SR_BY_CONDITION || !site->depth) &&
@@ -57,6 +58,30 @@ static void count_waiter(const struct sr_ledger *ledger, const struct sr_open_wa
         still->first_locked = wait;
 }
 
+static uint32_t function_of(const struct sr_ledger *ledger, uint32_t frame_id)
+{
+    const struct sr_frame *frame = sr_dict_frame(ledger->input->dict, frame_id);
+
+    return frame ? frame->name : 0;
+}
+
+/* It waits for work in the very function where the others wait for a mutex. */
+static bool leads_pool(const struct sr_ledger *ledger, const struct sr_open_wait *wait,
+                       const struct sr_open_wait *locked)
+{
+    const struct sr_site *site = sr_site_of_edge(ledger, wait->edge);
+    const struct sr_site *queue = sr_site_of_edge(ledger, locked->edge);
+    uint32_t function = queue->own.count ? function_of(ledger, queue->own.frames[0]) : 0;
+    bool shares = !queue->own.count && !site->own.count && !site->own.language;
+
+    for (size_t i = 0; function && i < site->own.count; i++)
+        shares |= function_of(ledger, site->own.frames[i]) == function;
+    return shares && queue->mechanism == SR_BY_MUTEX && !locked->on_request &&
+           !sr_role_is_harm(sr_site_role(site)) &&
+           (sr_site_is(site, SR_FAMILY_FUTEX) || site->mechanism == SR_BY_ACCEPT ||
+            site->mechanism == SR_BY_EPOLL || site->mechanism == SR_BY_QUEUE_READ);
+}
+
 /* A holder has been in the middle of something since before the first thread began to wait. */
 static void count_holder(const struct sr_ledger *ledger, const struct sr_open_wait *wait,
                          struct standstill *still)
@@ -67,6 +92,7 @@ static void count_holder(const struct sr_ledger *ledger, const struct sr_open_wa
     bool likely =
         wait->found ? site->depth > 1 && role != SR_ROLE_UNKNOWN : lead_ns < SR_HOLDER_LEAD_NS;
 
+    still->has_leader |= !still->at_several_stacks && leads_pool(ledger, wait, still->first_locked);
     if (sr_site_is(site, SR_FAMILY_FUTEX | SR_FAMILY_POLL) || site->mechanism == SR_BY_JOIN ||
         (role == SR_ROLE_WORK && !sr_site_is(site, SR_FAMILY_CHILD)) ||
         (role == SR_ROLE_PAUSE && site->depth == 1) || (lead_ns < -SR_MS && !wait->found))
@@ -164,6 +190,8 @@ static bool add_wait(const struct sr_ledger *ledger, const struct sr_open_wait *
     bool unexplained = still->on_futexes == process->live_threads && !still->locked &&
                        (!site->has_user_stack || site->mechanism == SR_BY_SEMAPHORE);
 
+    if (locked && still->has_leader)
+        return true;
     if ((locked || unexplained) && is_deadlocked(process, still)) {
         const struct sr_open_wait *first = still->first_locked ? still->first_locked : wait;
 
