@@ -85,17 +85,33 @@ static int compare_harmed(const void *a, const void *b)
     return (left->process > right->process) - (left->process < right->process);
 }
 
-static int64_t weight_of(const struct sr_ledger *ledger, const struct sr_harmed *harmed)
+/* One thread that neither serves nor paces itself is a command, such as flock in a cron job. */
+static bool is_bystander(const struct sr_ledger *ledger, const struct sr_process *process)
 {
-    const struct sr_process *process = sr_process_at(ledger, harmed->process);
-    int64_t us =
-        SR_MAX(harmed->total_ns / SR_US, harmed->kind_ns[SR_HOLD_TURN] / SR_US * SR_WEIGHT_TURN);
+    return process->kernel || sr_process_is_batch(ledger, process) ||
+           (process->threads == 1 && !process->networked && !process->pauses && !process->loops);
+}
 
-    /* One thread that neither serves nor paces itself is a command, such as flock in a cron job. */
-    if (process->kernel || sr_process_is_batch(ledger, process) ||
-        (process->threads == 1 && !process->networked && !process->pauses && !process->loops))
-        return us * SR_WEIGHT_BATCH;
-    return us * (process->networked ? SR_WEIGHT_SERVICE : SR_WEIGHT_OTHER);
+/* Bystanders gain nothing by their number. */
+static int64_t weigh(const struct sr_ledger *ledger, const struct sr_diagnosis *diagnosis)
+{
+    int64_t served = 0, standing_by = 0;
+
+    for (size_t i = 0; i < diagnosis->victims.count; i++) {
+        const struct sr_harmed *harmed = &diagnosis->victims.items[i];
+        const struct sr_process *process = sr_process_at(ledger, harmed->process);
+        int64_t us = SR_MAX(harmed->total_ns / SR_US,
+                            harmed->kind_ns[SR_HOLD_TURN] / SR_US * SR_WEIGHT_TURN);
+
+        if (is_bystander(ledger, process))
+            standing_by = SR_MAX(standing_by, us);
+        else
+            served =
+                sr_add_ns(served, us * (process->networked ? SR_WEIGHT_SERVICE : SR_WEIGHT_OTHER));
+    }
+    if (!diagnosis->victims.count)
+        standing_by = diagnosis->total_ns / SR_US;
+    return sr_add_ns(served, standing_by * SR_WEIGHT_BATCH);
 }
 
 static bool list_victims(const struct sr_ledger *ledger, const struct sr_member *members,
@@ -119,13 +135,11 @@ static bool list_victims(const struct sr_ledger *ledger, const struct sr_member 
         const struct sr_harmed *harmed = sr_map_value_at(&by_process, i);
 
         out->total_ns = sr_add_ns(out->total_ns, harmed->total_ns);
-        out->weight = sr_add_ns(out->weight, weight_of(ledger, harmed));
         ok = sr_array_push(&out->victims, *harmed);
     }
-    if (!by_process.count) {
+    if (!by_process.count)
         out->total_ns = out->lead.hold.held.total_ns;
-        out->weight = out->total_ns / SR_US * SR_WEIGHT_BATCH;
-    }
+    out->weight = weigh(ledger, out);
     sr_array_sort(&out->victims, compare_harmed);
     sr_map_free(&by_process);
     return ok;

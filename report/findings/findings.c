@@ -141,6 +141,8 @@ static struct sr_culprit culprit_of(const struct sr_ledger *ledger,
 static bool list_details(const struct sr_ledger *ledger, const struct sr_diagnosis *diagnosis,
                          struct sr_finding *finding)
 {
+    const struct sr_stack *stack = sr_dict_stack(
+        ledger->input->dict, sr_site_of_edge(ledger, diagnosis->lead.hold.key.edge)->stacks.user);
     bool ok = true;
 
     for (size_t i = 0; ok && i < diagnosis->victims.count; i++) {
@@ -155,6 +157,9 @@ static bool list_details(const struct sr_ledger *ledger, const struct sr_diagnos
     for (size_t i = 0; i < SR_TOLD_SITES; i++)
         for (size_t frame = 0; ok && frame < diagnosis->sites[i].count; frame++)
             ok = sr_array_push(&finding->site, diagnosis->sites[i].frames[frame]);
+    /* Where none of the program's own functions is known, the call that waited is the site. */
+    if (ok && !finding->site.count && stack && stack->depth)
+        ok = sr_array_push(&finding->site, stack->frames[0]);
     return ok;
 }
 

@@ -188,6 +188,32 @@ static bool join_at_site(struct grouping *grouping, const struct sr_member *memb
     return first != NULL;
 }
 
+/* Processes of one program share a lock if, at one site, they hold each other up. */
+static bool join_siblings(struct grouping *grouping, const struct sr_member *member)
+{
+    const struct sr_ledger *ledger = grouping->ledger;
+    const struct sr_place *place = sr_place_of_edge(ledger, member->symptom.hold.key.edge);
+    const uint32_t pair[] = {place->process, member->symptom.blame.culprit.process};
+
+    if (place->role != SR_ROLE_LOCK || !pair[1] || pair[0] == pair[1] ||
+        member->symptom.blame.cause.doing == SR_DOING_CPU ||
+        sr_process_at(ledger, pair[0])->name != sr_process_at(ledger, pair[1])->name)
+        return true;
+    for (size_t i = 0; i < SR_COUNT(pair); i++) {
+        size_t *first =
+            sr_map_put(&grouping->sites, &(struct sr_cause_key){.doing = SR_DOING_BLOCKED,
+                                                                .process = pair[i],
+                                                                .site = place->site});
+
+        if (!first)
+            return false;
+        if (!*first)
+            *first = member->order + 1;
+        unite(grouping, member->group, grouping->members->items[*first - 1].group);
+    }
+    return true;
+}
+
 static int compare_members(const void *a, const void *b)
 {
     const struct sr_member *left = a, *right = b;
@@ -218,7 +244,8 @@ static bool group(struct grouping *grouping, const struct sr_symptoms *symptoms)
     for (size_t i = 0; ok && i < members->count; i++) {
         if (members->items[i].symptom.steady)
             take_exact_sums(grouping->ledger, &members->items[i].symptom);
-        ok = join_at_site(grouping, &members->items[i]);
+        ok = join_at_site(grouping, &members->items[i]) &&
+             join_siblings(grouping, &members->items[i]);
     }
     for (size_t i = 0; ok && i < members->count; i++)
         members->items[i].group = root_of(grouping, members->items[i].group);

@@ -6,7 +6,6 @@
 #define SENDS_SIGNAL (1U << 30)
 #define EXAMINED (1U << 31)
 #define MAX_REMEMBERED_STACKS 16384
-#define MIN_PACE_NS (2 * SR_MS)
 #define BROADCAST_NS (100 * SR_US)
 /* From a signal until its target stops, and from the end of a cause until the answer. */
 #define STOP_LAG_NS (100 * SR_MS)
@@ -58,8 +57,11 @@ static struct ending read_ending(struct sr_tracker *tracker, const struct sr_int
     struct ending ending = {.process = SR_INTERRUPT};
     const struct sr_thread *waker;
 
+    /* A kernel can withhold a waking. That of a plain sleep was its timer's all the same. */
     if (!wake || (wake->context == SR_CONTEXT_UNKNOWN && !wake->timer))
-        return (struct ending){.process = SR_NOBODY};
+        return (struct ending){
+            .process = role == SR_ROLE_PAUSE && !(sleep->flags & SR_INTERVAL_CUT_END) ? SR_TIMER
+                                                                                      : SR_NOBODY};
     /* Where timers were not recorded, any interrupt may be one. */
     if (wake->timer || (!(ledger->input->header->facts & SR_FACT_TIMERS) && !wake->waker &&
                         !sr_wake_sender(wake) && sleep->state == SR_SLEEPING))
@@ -161,8 +163,8 @@ static enum sr_role first_role(const struct sr_ledger *ledger, const struct sr_t
 /* The waker was ahead in the same queue, so both waited for the holders before it. One of those is
  * named if it took much of the time, or far more than the waker's own turn. Otherwise this is a
  * convoy, and that turn is a fair sample of them all. */
-static void follow_queue(const struct sr_thread *waker, struct sr_window part, enum sr_role role,
-                         struct sr_whole_wait *wait)
+static void follow_queue(const struct sr_ledger *ledger, const struct sr_thread *waker,
+                         struct sr_window part, enum sr_role role, struct sr_whole_wait *wait)
 {
     const struct sr_tracked *tracked = waker->data;
     struct sr_window root = wait->trail.root;
@@ -177,7 +179,7 @@ static void follow_queue(const struct sr_thread *waker, struct sr_window part, e
         root_ns = INT64_MAX; /* It only passed the wakeup on. */
     if (root_ns < sr_window_ns(part) / 3 && (wait->trail.path.via[0] || root_ns / 2 <= own_ns))
         wait->trail = own;
-    else if (role != SR_ROLE_LOCK)
+    else if (role != SR_ROLE_LOCK && sr_edge_at(ledger, edge)->key.place == wait->place)
         wait->edge = edge;
 }
 
@@ -211,10 +213,10 @@ static void follow_thread(struct sr_tracker *tracker, const struct sr_interval *
     }
     first = sr_trail_first_edge(&wait->trail);
     next = first_role(ledger, &wait->trail);
-    if (role == SR_ROLE_LOCK ? next == SR_ROLE_LOCK
-                             : first && sr_site_is(site, SR_FAMILY_FUTEX) &&
-                                   sr_edge_at(ledger, first)->key.place == wait->place)
-        follow_queue(ending.waker, part, role, wait);
+    if (role == SR_ROLE_LOCK
+            ? next == SR_ROLE_LOCK
+            : first && sr_site_is(site, SR_FAMILY_FUTEX) && sr_site_of_edge(ledger, first) == site)
+        follow_queue(ledger, ending.waker, part, role, wait);
     else if (!sr_role_is_harm(role) && covered_ns < ns / 3)
         wait->trail = (struct sr_trail){0};
     if (ns >= SR_LONG_WAIT_NS && ending.by_message &&
@@ -293,9 +295,10 @@ static void note_habits(struct sr_ledger *ledger, struct sr_tracked *tracked,
     process->pipes |= site->mechanism == SR_BY_PIPE_READ;
 }
 
-static struct sr_edge_key edge_key(const struct sr_site *site, const struct sr_whole_wait *wait,
+static struct sr_edge_key edge_key(const struct sr_ledger *ledger, const struct sr_whole_wait *wait,
                                    struct ending ending)
 {
+    const struct sr_site *site = sr_site_of_place(ledger, wait->place);
     struct sr_edge_key key = {.place = wait->place, .waker = ending.process};
 
     if (!sr_site_is(site, SR_FAMILY_FUTEX) || sr_site_role(site) != SR_ROLE_UNKNOWN)
@@ -304,7 +307,7 @@ static struct sr_edge_key edge_key(const struct sr_site *site, const struct sr_w
         const struct sr_tracked *waker = ending.waker->data;
 
         key.from = waker->last_place;
-        key.by_peer = sr_thread_has_visited(waker, wait->place);
+        key.by_peer = sr_thread_has_visited(ledger, waker, sr_place_at(ledger, wait->place)->site);
     } else if (wait->found && wait->cut && !site->depth) {
         key.from = SR_NEVER_STIRRED;
     }
@@ -376,7 +379,7 @@ void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
     waker = ending.waker ? ending.waker->data : NULL;
     if (waker)
         sr_wait_finish(tracker, ending.waker);
-    wait->edge = sr_checked(tracker, sr_edge_id(ledger, edge_key(site, wait, ending)));
+    wait->edge = sr_checked(tracker, sr_edge_id(ledger, edge_key(ledger, wait, ending)));
     wait->timeouts += ending.process == SR_TIMER;
     if (site->mechanism == SR_BY_STOP)
         follow_stop(tracker, sleep, wait);
@@ -386,7 +389,6 @@ void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
         note_own_stretch(tracker, sleep, site);
     count_conversation(ledger, sleep, ending, wait);
     note_locking(ledger, tracked, site);
-    tracked->paces += role == SR_ROLE_PAUSE && sleep->end_ns - sleep->start_ns >= MIN_PACE_NS;
     if (site->mechanism == SR_BY_PIPE_WRITE)
         sr_process_at(ledger, tracked->process)->pipes = true;
     if (!sr_role_is_harm(role)) {

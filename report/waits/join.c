@@ -87,6 +87,8 @@ static void finish(struct sr_tracker *tracker, const struct sr_thread *thread, b
     bool selected = sr_thread_count_wait(tracker, thread, wait->edge, wait->span, wait->cpu);
 
     count_evidence(tracker, thread, wait, selected);
+    if (sr_site_role(site) == SR_ROLE_PAUSE)
+        sr_thread_count_paces(tracked, wait);
     if (wait->timeouts >= MIN_RETRIES && sr_window_ns(wait->span) >= SR_LONG_WAIT_NS &&
         !wait->cut && !wait->found && sr_edge_at(ledger, wait->edge)->key.waker == SR_TIMER)
         sr_follow_retries(tracker, wait);
@@ -131,6 +133,7 @@ void sr_wait_outlast(struct sr_tracker *tracker, const struct sr_thread *thread)
         .owner_process = wait->owner_process,
         .cpu = wait->cpu,
         .found = wait->found,
+        .repeats = wait->timeouts > 0,
         .overdue = ns >= MIN_OVERDUE_NS &&
                    ns / 2 > ledger->sites.items[sr_place_at(ledger, wait->place)->site].longest_ns,
         .selected = sr_thread_is_selected(tracker, thread) &&

@@ -232,6 +232,7 @@ struct sr_open_wait {
     struct sr_who owner; /* Of a kernel lock, if the kernel showed it. */
     uint32_t owner_process, cpu;
     bool found;   /* It began at some time before. */
+    bool repeats; /* It has timed out, and gone on. */
     bool overdue; /* It is far longer than any that ended at its site, and so is in no hold. */
     bool selected, on_request;
 };

@@ -54,16 +54,24 @@ static void see_preemption(struct sr_tracker *tracker, const struct sr_interval 
                           (struct sr_stacks){interval->kernel_stack, interval->user_stack});
 }
 
-/* What came before a gap may have ended in it. */
+/* What came before a gap may have ended in it. But where no event was lost and nothing woke the
+ * thread, it had only shared its CPU with one that the kernel hides. */
 static void see_unknown(struct sr_tracker *tracker, const struct sr_interval *interval)
 {
     struct sr_tracked *tracked = interval->thread->data;
+    int64_t ns = interval->end_ns - interval->start_ns;
+    bool was_awake =
+        (interval->flags & (SR_INTERVAL_ANOMALY | SR_INTERVAL_LOST)) == SR_INTERVAL_ANOMALY &&
+        !interval->wake && !(tracked->wait.place && tracked->wait.cut);
 
-    sr_wait_finish(tracker, interval->thread);
-    tracked->turn_from_ns = 0;
-    tracked->errand = (struct sr_errand){0};
     tracked->unknown_ns +=
         sr_window_overlap(tracker->ledger->window, interval->start_ns, interval->end_ns);
+    if (!was_awake || ns >= SR_LONG_WAIT_NS / 2)
+        sr_wait_finish(tracker, interval->thread);
+    if (was_awake && ns < SR_MAX(interval->start_ns - tracked->turn_from_ns, SR_FOLLOWED_NS))
+        return;
+    tracked->turn_from_ns = was_awake && tracked->turn_from_ns ? interval->end_ns : 0;
+    tracked->errand = (struct sr_errand){0};
 }
 
 static bool on_interval(void *context, const struct sr_interval *interval)

@@ -28,8 +28,11 @@ bool sr_place_is_rare(const struct sr_ledger *ledger, const struct sr_place *pla
 {
     const struct sr_site *site = sr_site_at(ledger, place->site);
     const struct sr_site *other = sr_site_of_place(ledger, place->other);
+    /* Of two sleeps at one depth, neither is the thread's own pace more than the other. */
+    bool is_paced = site->depth > other->depth || !sr_site_is(site, SR_FAMILY_TIMER);
 
-    if (place->rounds < SR_MAX(place->waits * RARE_RATIO, MIN_ROUNDS) ||
+    if (SR_MAX(place->rounds, is_paced ? place->paces : 0) <
+            SR_MAX(place->waits * RARE_RATIO, MIN_ROUNDS) ||
         (site->hints & SR_TRAIT_TAKES))
         return false;
     /* A job may wait many times, so the wait for the next job is rare too. But it is nearer to the
@@ -81,9 +84,8 @@ static enum sr_role role_among_peers(const struct sr_ledger *ledger, const struc
     if (sr_site_role(from) == SR_ROLE_PAUSE || sr_site_is(from, SR_FAMILY_CHILD) ||
         sr_place_at(ledger, edge->key.from)->role == SR_ROLE_REPLY)
         return SR_ROLE_LOCK;
-    /* Most requests must pass it, and it is handed on by whoever passed last. */
-    return edge->key.from == edge->key.place && !is_only_place(place) &&
-                   most(place->on_request, SR_MIN(place->waits, place->rounds))
+    return sr_place_at(ledger, edge->key.from)->site == place->site && !is_only_place(place) &&
+                   most(place->on_request, place->waits)
                ? SR_ROLE_LOCK
                : SR_ROLES;
 }
@@ -125,16 +127,6 @@ static bool delays_some_requests(const struct sr_ledger *ledger, const struct sr
            place->rounds >= SR_MAX(place->waits * 2, MIN_ROUNDS) && is_far_slower(edge, place);
 }
 
-/* Its threads keep a pace by sleeping, and only now and then wait here for one of their own. */
-static bool breaks_pace(const struct sr_ledger *ledger, const struct sr_edge *edge)
-{
-    const struct sr_place *place = sr_place_at(ledger, edge->key.place);
-
-    return edge->key.waker == place->process &&
-           place->paces >= SR_MAX(place->waits * RARE_RATIO, MIN_ROUNDS) &&
-           sr_site_at(ledger, place->site)->depth >= sr_site_of_place(ledger, place->other)->depth;
-}
-
 static enum sr_role role_of_futex(const struct sr_ledger *ledger, const struct sr_edge *edge)
 {
     const struct sr_place *place = sr_place_at(ledger, edge->key.place);
@@ -154,7 +146,7 @@ static enum sr_role role_of_futex(const struct sr_ledger *ledger, const struct s
         return SR_ROLES;
     if (sr_place_is_rare(ledger, place))
         return edge->asked > edge->waits / 2 ? SR_ROLE_REPLY : SR_ROLE_LOCK;
-    if (delays_some_requests(ledger, edge) || breaks_pace(ledger, edge))
+    if (delays_some_requests(ledger, edge))
         return SR_ROLE_LOCK;
     if (edge->key.by_peer)
         return SR_ROLES;

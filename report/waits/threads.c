@@ -6,6 +6,7 @@
 
 /* So that a few glimpses span a stall, however fast samples come. */
 #define GLIMPSE_GAP_NS (10 * SR_MS)
+#define MIN_PACE_NS SR_MS
 
 void sr_thread_enrol(struct sr_tracker *tracker, const struct sr_thread *thread, bool lasting)
 {
@@ -44,9 +45,22 @@ static struct sr_visit *find_visit(const struct sr_tracked *tracked, uint32_t pl
     return NULL;
 }
 
-bool sr_thread_has_visited(const struct sr_tracked *tracked, uint32_t place)
+void sr_thread_count_paces(struct sr_tracked *tracked, const struct sr_whole_wait *wait)
 {
-    return find_visit(tracked, place) != NULL;
+    struct sr_visit *visit = find_visit(tracked, wait->place);
+    int64_t paces = SR_MIN(sr_window_ns(wait->span) / MIN_PACE_NS, wait->timeouts);
+
+    if (visit)
+        visit->paces = (uint32_t)SR_MIN(visit->paces + paces, UINT32_MAX);
+}
+
+bool sr_thread_has_visited(const struct sr_ledger *ledger, const struct sr_tracked *tracked,
+                           uint32_t site)
+{
+    for (uint32_t i = 0; i < tracked->visit_count; i++)
+        if (sr_place_at(ledger, tracked->visits[i].place)->site == site)
+            return true;
+    return false;
 }
 
 /* Once they are full, a long wait displaces the least of them. */
@@ -167,12 +181,12 @@ static void note_rounds(struct sr_ledger *ledger, const struct sr_tracked *track
         if (other == visit || !may_be_rest(ledger, other->place))
             continue;
         rounds += other->waits;
+        place->paces += other->paces;
         commonest = commonest && commonest->waits >= other->waits ? commonest : other;
     }
     if (commonest && (!place->other || rounds > place->rounds / place->visitors))
         place->other = commonest->place;
     place->rounds += rounds;
-    place->paces += tracked->paces;
 }
 
 static void leave_places(struct sr_ledger *ledger, const struct sr_thread *thread, int64_t life_ns)

@@ -39,7 +39,7 @@ struct sr_errand {
 
 struct sr_visit {
     uint32_t place;
-    uint32_t waits;
+    uint32_t waits, paces;
     int64_t selected_ns;
 };
 
@@ -70,7 +70,6 @@ struct sr_tracked {
     uint32_t last_lock_site;
     uint32_t rests_under;         /* The site of a lock that it took only to begin its last rest. */
     uint32_t last_place;          /* Of a wait that was not surely harm. */
-    uint32_t paces;               /* Sleeps by choice that are too long for a backoff's. */
     uint32_t queue;               /* The place of its waits for a CPU. */
     uint32_t woken_by, spoke_for; /* Processes: its last waker, and that at its last message. */
     bool spoke;                   /* Since its last sleep. */
@@ -145,7 +144,10 @@ bool sr_thread_judge_selection(struct sr_tracker *tracker, const struct sr_threa
 /* Counts a wait at a place, and gives the edge's tally its selected part. False if none is. */
 bool sr_thread_count_wait(struct sr_tracker *tracker, const struct sr_thread *thread, uint32_t edge,
                           struct sr_window span, uint32_t cpu);
-bool sr_thread_has_visited(const struct sr_tracked *tracked, uint32_t place);
+/* Sleeps by choice that are too long to be a backoff's first steps. */
+void sr_thread_count_paces(struct sr_tracked *tracked, const struct sr_whole_wait *wait);
+bool sr_thread_has_visited(const struct sr_ledger *ledger, const struct sr_tracked *tracked,
+                           uint32_t site);
 void sr_thread_remember(struct sr_tracker *tracker, const struct sr_thread *thread,
                         struct sr_window span, const struct sr_trail *trail);
 void sr_thread_glimpse(struct sr_tracker *tracker, const struct sr_thread *thread, int64_t time_ns,

@@ -17,7 +17,9 @@ static bool waits_by_choice(const struct sr_suspect *suspect)
     if (site->mechanism == suspect->site->mechanism && !suspect->blame.through &&
         !suspect->blame.other.process && suspect->blame.cause.doing != SR_DOING_SLEEPING)
         return true;
-    if (suspect->place->visitors > 1 && sr_site_is(site, SR_FAMILY_FUTEX))
+    if (sr_site_is(site, SR_FAMILY_FUTEX) &&
+        (suspect->place->visitors > 1 ||
+         (!suspect->place->visitors && sr_place_of_edge(ledger, edge)->visitors > 1)))
         return true;
     if (sr_site_role(site) == SR_ROLE_WORK && !sr_site_is(site, SR_FAMILY_CHILD))
         return true;
@@ -30,6 +32,9 @@ static bool is_serving(const struct sr_suspect *suspect)
     const struct sr_place *place = suspect->place;
     const struct sr_site *other = sr_site_of_place(suspect->ledger, place->other);
     enum sr_mechanism mechanism = suspect->site->mechanism;
+    bool in_pool =
+        place->visitors > 1 ||
+        (place->rounds > place->waits && sr_place_at(suspect->ledger, place->other)->visitors > 1);
     bool rare = suspect->hold->held.count * SR_LOOP_RARE_RATIO <= place->turns;
 
     /* A program that is starting up has no clients yet. */
@@ -40,7 +45,7 @@ static bool is_serving(const struct sr_suspect *suspect)
      * poll, and are idle elsewhere, do not need each other's. */
     if (place->rounds > place->waits / 4 &&
         (other->mechanism == SR_BY_ACCEPT || other->mechanism == SR_BY_CLIENT ||
-         (place->visitors > 1 && sr_site_is(other, SR_FAMILY_FUTEX))))
+         (in_pool && sr_site_is(other, SR_FAMILY_FUTEX))))
         return false;
     /* It never slept in its poll, and is known by its frames. */
     if (!place->visitors)

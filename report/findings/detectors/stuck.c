@@ -95,7 +95,8 @@ static void count_holder(const struct sr_ledger *ledger, const struct sr_open_wa
     still->has_leader |= !still->at_several_stacks && leads_pool(ledger, wait, still->first_locked);
     if (sr_site_is(site, SR_FAMILY_FUTEX | SR_FAMILY_POLL) || site->mechanism == SR_BY_JOIN ||
         (role == SR_ROLE_WORK && !sr_site_is(site, SR_FAMILY_CHILD)) ||
-        (role == SR_ROLE_PAUSE && site->depth == 1) || (lead_ns < -SR_MS && !wait->found))
+        (role == SR_ROLE_PAUSE && (site->depth == 1 || (wait->repeats && !likely))) ||
+        (lead_ns < -SR_MS && !wait->found))
         return;
     still->holders++;
     still->likely_holders += likely;
