@@ -53,16 +53,10 @@ struct sr_control {
     uint64_t focus_cgroup_id; /* A cgroup that is made again has a new one. */
 };
 
-/* The bits of enum sr_class, by number. */
+/* The bits of enum sr_class, by number. NONE: no event was lost, but a name or a place in a map. */
 enum sr_raw_class {
-    SR_RAW_CLASS_SCHED,
-    SR_RAW_CLASS_IRQ,
-    SR_RAW_CLASS_SOFTIRQ,
-    SR_RAW_CLASS_WORKQUEUE,
-    SR_RAW_CLASS_LOCK,
-    SR_RAW_CLASS_WAKEUP,
-    SR_RAW_CLASS_SAMPLE,
-    SR_RAW_CLASS_NONE, /* No event was lost, but a name was, or a place in a map. */
+#define SR_RAW_CLASS_CONSTANT(constant, ...) SR_RAW_CLASS_##constant,
+    SR_CLASSES(SR_RAW_CLASS_CONSTANT) SR_RAW_CLASS_NONE,
     SR_RAW_CLASSES
 };
 
@@ -159,7 +153,10 @@ enum sr_raw_type {
     SR_RAW_DESCRIPTION = 64, /* sr_raw_description */
     SR_RAW_DEATH,            /* sr_raw_head: a thread whose last switch is not recorded has gone */
     SR_RAW_STAGED,           /* sr_raw_staged */
+    SR_RAW_TYPES
 };
+
+_Static_assert((int)SR_EVENT_TYPES <= (int)SR_RAW_DESCRIPTION, "both are the types of records");
 
 struct sr_raw_head {
     uint64_t time_ns;

@@ -1,9 +1,11 @@
 /* Events in memory: raw facts, which only report/replay interprets. spec/format.md, "Events",
  * defines each. A field called name, cgroup, path or affinity is a string id, and one called
  * *_stack a stack id, in the trace's dictionary; id 0 is "none". Tid 0 is the CPU's idle task.
- * This header includes only <stdint.h>, and its numbers are the file's: never reuse one. */
+ * Hooks include this header too. Its numbers are the file's: never reuse one. */
 #ifndef SR_FORMAT_EVENT_H
 #define SR_FORMAT_EVENT_H
+
+#include "format/event_table.h"
 
 #ifndef __bpf__
 #include <stdint.h>
@@ -15,52 +17,35 @@
 /* Interrupts that have a vector and no handler, such as ticks and IPIs, count from here. */
 #define SR_IRQ_VECTOR_BASE 0x100000U
 
-/* The member of sr_event that each type uses follows it. */
+/* clang-format off */
+/* Not every number below SR_EVENT_TYPES is a type: see sr_is_event_type. */
 enum sr_event_type {
-    SR_EVENT_SWITCH = 1,         /* switched */
-    SR_EVENT_WAKING = 2,         /* waking */
-    SR_EVENT_WAKEUP_NEW = 3,     /* waking */
-    SR_EVENT_WAKEUP = 4,         /* wakeup */
-    SR_EVENT_MIGRATE = 5,        /* migrate */
-    SR_EVENT_FORK = 6,           /* thread: a new thread, even if its tid was seen before */
-    SR_EVENT_EXEC = 7,           /* exec */
-    SR_EVENT_EXIT = 8,           /* exit */
-    SR_EVENT_RENAME = 9,         /* rename */
-    SR_EVENT_THREAD = 10,        /* thread: describes one that exists; may repeat */
-    SR_EVENT_ATTRIBUTES = 11,    /* attributes */
-    SR_EVENT_SNAPSHOT = 12,      /* snapshot */
-    SR_EVENT_STACK = 13,         /* stack */
-    SR_EVENT_SAMPLE = 14,        /* sample */
-    SR_EVENT_IRQ_ENTRY = 15,     /* irq */
-    SR_EVENT_IRQ_EXIT = 16,      /* irq, without its name */
-    SR_EVENT_SOFTIRQ_RAISE = 17, /* softirq */
-    SR_EVENT_SOFTIRQ_ENTRY = 18, /* softirq */
-    SR_EVENT_SOFTIRQ_EXIT = 19,  /* softirq */
-    SR_EVENT_WORK_QUEUE = 20,    /* work */
-    SR_EVENT_WORK_START = 21,    /* work, without its context */
-    SR_EVENT_WORK_END = 22,      /* work, without its context and name */
-    SR_EVENT_LOCK_BEGIN = 23,    /* lock */
-    SR_EVENT_LOCK_END = 24,      /* lock: only tid, lock and context */
-    SR_EVENT_LOST = 25,          /* lost */
-    SR_EVENT_CPU = 26,           /* processor */
-    SR_EVENT_CGROUP = 27,        /* cgroup */
-    SR_EVENT_REFILL = 28,        /* refill */
-    SR_EVENT_COUNTER = 29,       /* counter */
-    SR_EVENT_TRIGGER = 30,       /* trigger */
+#define SR_EVENT_CONSTANT(constant, number, ...) SR_EVENT_##constant = (number),
+    SR_EVENTS(SR_EVENT_CONSTANT)
     SR_EVENT_TYPES
 };
 
-/* What `rec -e` selects, and what a loss hits. */
-enum sr_class {
-    SR_CLASS_SCHED = 1 << 0,
-    SR_CLASS_IRQ = 1 << 1,
-    SR_CLASS_SOFTIRQ = 1 << 2,
-    SR_CLASS_WORKQUEUE = 1 << 3,
-    SR_CLASS_LOCK = 1 << 4,
-    SR_CLASS_WAKEUP = 1 << 5,
-    SR_CLASS_SAMPLE = 1 << 6,
-    SR_CLASS_ALL = (1 << 7) - 1
+enum sr_class_bit {
+#define SR_CLASS_BIT_CONSTANT(constant, ...) SR_CLASS_BIT_##constant,
+    SR_CLASSES(SR_CLASS_BIT_CONSTANT)
+    SR_CLASS_BITS
 };
+
+#define SR_CLASS_IF_DEFAULT(constant, name, when) | (SR_CLASS_IS_##when == 1) << SR_CLASS_BIT_##constant
+#define SR_CLASS_IF_OPTION(constant, name, when) | (SR_CLASS_IS_##when == 2) << SR_CLASS_BIT_##constant
+#define SR_CLASS_IS_NAMED 0
+#define SR_CLASS_IS_DEFAULT 1
+#define SR_CLASS_IS_OPTION 2
+
+enum sr_class {
+    SR_CLASS_NONE = 0,
+#define SR_CLASS_CONSTANT(constant, ...) SR_CLASS_##constant = 1 << SR_CLASS_BIT_##constant,
+    SR_CLASSES(SR_CLASS_CONSTANT)
+    SR_CLASS_ALL = (1 << SR_CLASS_BITS) - 1,
+    SR_DEFAULT_CLASSES = 0 SR_CLASSES(SR_CLASS_IF_DEFAULT),
+    SR_OPTION_CLASSES = 0 SR_CLASSES(SR_CLASS_IF_OPTION),
+};
+/* clang-format on */
 
 /* The kernel's task state, freed of its version's bit layout. */
 enum sr_task_state {
@@ -125,6 +110,8 @@ enum sr_thread_flags {
     SR_THREAD_RECORDER = 1 << 1, /* One of rec's own. */
 };
 
+/* A fork is a new thread, even if its tid was seen before. A `thread` event describes one that
+ * exists, and may repeat. */
 struct sr_thread_facts {
     uint32_t tid, tgid, parent_tid; /* The last two are SR_NO_TID if not known. */
     uint32_t name, flags;

@@ -10,19 +10,24 @@
 
 #define SR_MAX_EVENT_FIELDS 8
 
+/* The kind also says what secret a field can be. `rep redact` has a rule for each. */
 enum sr_field_kind {
-    SR_FIELD_NUMBER,
-    SR_FIELD_SIGNED, /* An int32_t. */
+    SR_FIELD_NUMBER, /* A time, a size, a serial number: it tells nothing of the host's owner. */
+    SR_FIELD_SIGNED, /* The same, as an int32_t. */
     SR_FIELD_CHOICE, /* An index into `names`. */
     SR_FIELD_FLAGS,  /* Bit n is names[n]. */
     SR_FIELD_TID,    /* Below SR_MAX_TIDS, or SR_NO_TID. */
     SR_FIELD_CPU,    /* Below SR_MAX_CPUS, or SR_NO_CPU. */
     SR_FIELD_STACK,
-    /* The rest are string ids. */
+    SR_FIELD_PRIVATE_NUMBER, /* One that a program chose. Redaction makes it 0. */
+    /* The rest are string ids. A string lives while a queued event or a checkpoint has it. */
     SR_FIELD_THREAD_NAME,
     SR_FIELD_CGROUP_PATH,
     SR_FIELD_KERNEL_NAME,
     SR_FIELD_CPU_LIST,
+    SR_FIELD_FILE_PATH,
+    SR_FIELD_DEVICE_NAME,
+    SR_FIELD_LABEL, /* Any other text that a program or its user chose. */
 };
 
 struct sr_field {
@@ -39,8 +44,16 @@ struct sr_event_schema {
     struct sr_field fields[SR_MAX_EVENT_FIELDS + 1]; /* Ends with a NULL name. */
 };
 
-/* Indexed by type; entry 0 has no name. */
+/* Indexed by type. A number that is no type has no name and no fields. */
 extern const struct sr_event_schema sr_schema[SR_EVENT_TYPES];
+
+static inline bool sr_is_event_type(uint32_t number)
+{
+    return number < SR_EVENT_TYPES && sr_schema[number].name;
+}
+
+/* 0 if there is none. */
+uint32_t sr_event_type_called(const char *name);
 
 /* Each ends with NULL. sr_class_names is indexed by bit. */
 extern const char *const sr_class_names[];
@@ -60,6 +73,15 @@ void sr_field_set(const struct sr_field *field, struct sr_event *event, uint64_t
 static inline bool sr_field_is_string(const struct sr_field *field)
 {
     return field->kind >= SR_FIELD_THREAD_NAME;
+}
+
+/* Of its kernel stack, which its user stack follows; or NULL. */
+static inline uint32_t *sr_event_stacks(struct sr_event *event)
+{
+    for (const struct sr_field *field = sr_schema[event->type].fields; field->name; field++)
+        if (field->kind == SR_FIELD_STACK)
+            return &event->words[(field->offset - offsetof(struct sr_event, words)) / 4];
+    return NULL;
 }
 
 #endif

@@ -6,11 +6,14 @@
 #include <string.h>
 
 #define NAME_BYTES 64
+#define WIRE_STRING 7
 
-/* The file has one kind for all strings. */
+/* The file has one kind for all strings, and one for all numbers. */
 static unsigned wire_kind(const struct sr_field *field)
 {
-    return sr_field_is_string(field) ? SR_FIELD_THREAD_NAME : field->kind;
+    if (sr_field_is_string(field))
+        return WIRE_STRING;
+    return field->kind == SR_FIELD_PRIVATE_NUMBER ? SR_FIELD_NUMBER : field->kind;
 }
 
 static void put_type(struct sr_buffer *body, unsigned type)
@@ -31,6 +34,8 @@ static void put_type(struct sr_buffer *body, unsigned type)
 
 void sr_preamble_put(struct sr_buffer *body, const struct sr_header *header)
 {
+    size_t type_count = 0;
+
     sr_put_bytes(body, SR_PREAMBLE_MARK, strlen(SR_PREAMBLE_MARK));
     sr_put_varint(body, 0); /* No required feature is defined yet. */
     sr_put_fixed(body, (uint64_t)header->wall_offset_ns, 8);
@@ -41,9 +46,12 @@ void sr_preamble_put(struct sr_buffer *body, const struct sr_header *header)
         sr_put_string(body, header->properties[i].key);
         sr_put_string(body, header->properties[i].value);
     }
-    sr_put_varint(body, SR_EVENT_TYPES - 1);
     for (unsigned type = 1; type < SR_EVENT_TYPES; type++)
-        put_type(body, type);
+        type_count += sr_is_event_type(type);
+    sr_put_varint(body, type_count);
+    for (unsigned type = 1; type < SR_EVENT_TYPES; type++)
+        if (sr_is_event_type(type))
+            put_type(body, type);
 }
 
 static uint8_t find_field(size_t type, const char *name)

@@ -146,7 +146,8 @@ static bool open_section(struct sr_group *group, size_t index, struct sr_decodin
     if (!wire->declared || group->section_of[type])
         return false;
     group->section_of[type] = (uint8_t)(index + 1);
-    section->model = (struct sr_event){.cpu = group->cpu, .type = type < SR_EVENT_TYPES ? type : 0};
+    section->model =
+        (struct sr_event){.cpu = group->cpu, .type = sr_is_event_type(type) ? type : 0};
     section->running_word = section->woken_word = NO_WORD;
     section->varying_count = 0;
     section->left = (uint32_t)sr_take_varint(outline, group->left);

@@ -2,9 +2,9 @@
 
 #define LOOK_AHEAD ((size_t)6)
 #define MAX_UNUSED_CGROUPS 8192
+#define MAX_OF_MANY 8192
 /* A cancelled work item never starts. */
 #define MAX_QUEUED_NS INT64_C(60000000000)
-#define MAX_QUEUED_ITEMS 8192
 
 struct kept {
     struct sr_event event;
@@ -49,9 +49,9 @@ static bool keep(struct sr_checkpoint *checkpoint, uint64_t key, const struct sr
 
     if (!old)
         return false;
-    fresh.place = (uintptr_t)event + (slot_of(key) != OUT);
+    fresh.place = (uintptr_t)event + (slot_of(key) != SLOT_SWITCH);
     /* The other thread has its own latest switch, or is dead. */
-    if (slot_of(key) == OUT) {
+    if (slot_of(key) == SLOT_SWITCH) {
         half->next_tid = SR_NO_TID;
         half->flags &= ~(uint32_t)SR_SWITCH_NEXT_THROTTLED;
     } else if (event->type == SR_EVENT_SWITCH) {
@@ -59,8 +59,8 @@ static bool keep(struct sr_checkpoint *checkpoint, uint64_t key, const struct sr
                                    .next_tid = half->next_tid,
                                    .flags = half->flags & SR_SWITCH_NEXT_THROTTLED};
     }
-    if (slot_of(key) == LOSS ? end_of_loss(old) <= end_of_loss(&fresh)
-                             : !old->update || precedes(old, &fresh))
+    if (slot_of(key) == SLOT_LOST ? end_of_loss(old) <= end_of_loss(&fresh)
+                                  : !old->update || precedes(old, &fresh))
         *old = fresh;
     return true;
 }
@@ -87,7 +87,7 @@ static bool is_final(const struct kept *kept)
 /* An exec by a thread that is not the leader matters until the new tid has switched out. */
 static bool exec_is_settled(const struct sr_checkpoint *checkpoint, const struct kept *exec)
 {
-    const struct kept *out = find(checkpoint, OUT, exec->event.exec.tid, 0);
+    const struct kept *out = find(checkpoint, SLOT_SWITCH, exec->event.exec.tid, 0);
 
     return precedes(exec, out);
 }
@@ -95,9 +95,9 @@ static bool exec_is_settled(const struct sr_checkpoint *checkpoint, const struct
 /* The last event of a tid's past owners; nothing up to it matters any more. */
 static const struct kept *end_of_past(const struct sr_checkpoint *checkpoint, uint32_t tid)
 {
-    const struct kept *out = find(checkpoint, OUT, tid, 0);
-    const struct kept *found = find(checkpoint, SNAPSHOT, tid, 0);
-    const struct kept *moved = find(checkpoint, OLD_TID, tid, 0), *end = NULL;
+    const struct kept *out = find(checkpoint, SLOT_SWITCH, tid, 0);
+    const struct kept *found = find(checkpoint, SLOT_SNAPSHOT, tid, 0);
+    const struct kept *moved = find(checkpoint, SLOT_OLD_TID, tid, 0), *end = NULL;
 
     if (out && is_final(out))
         end = out;
@@ -108,32 +108,30 @@ static const struct kept *end_of_past(const struct sr_checkpoint *checkpoint, ui
     return end;
 }
 
+static bool survives_exec(enum slot slot)
+{
+    return slot == SLOT_FORK || slot == SLOT_THREAD || slot == SLOT_RENAME ||
+           slot == SLOT_ATTRIBUTES || slot == SLOT_OLD_TID;
+}
+
 static bool is_stale_of_thread(const struct sr_checkpoint *checkpoint, enum slot slot, uint32_t tid,
                                const struct kept *kept)
 {
-    static const uint8_t replaced_by[CPU_IN] = {
-        [OUT] = IN,        [WAKING] = IN,           [WAKEUP] = IN,           [MIGRATION] = IN,
-        [LATE_STACK] = IN, [LOCK_BEGIN] = LOCK_END, [WORK_START] = WORK_END, [SNAPSHOT] = IN,
-    };
     const struct kept *end = end_of_past(checkpoint, tid);
-    const struct kept *birth = find(checkpoint, BIRTH, tid, 0);
-    const struct kept *exec = find(checkpoint, EXEC, tid, 0);
+    const struct kept *birth = find(checkpoint, SLOT_FORK, tid, 0);
+    const struct kept *exec = find(checkpoint, SLOT_EXEC, tid, 0);
 
     if (precedes(kept, birth) && kept->event.time_ns < birth->event.time_ns)
         return true;
     /* What follows a death is of a new thread only if that was born, described or has run. */
     if (end && (!precedes(end, kept) || !(precedes(end, birth) || precedes(end, exec) ||
-                                          precedes(end, find(checkpoint, DESCRIPTION, tid, 0)) ||
-                                          precedes(end, find(checkpoint, IN, tid, 0)) ||
-                                          precedes(end, find(checkpoint, OUT, tid, 0)))))
+                                          precedes(end, find(checkpoint, SLOT_THREAD, tid, 0)) ||
+                                          precedes(end, find(checkpoint, SLOT_RUNS, tid, 0)) ||
+                                          precedes(end, find(checkpoint, SLOT_SWITCH, tid, 0)))))
         return true;
-    if (slot >= EXEC && slot != OLD_TID && exec && exec_is_settled(checkpoint, exec) &&
-        !precedes(exec, kept))
+    if (!survives_exec(slot) && exec && exec_is_settled(checkpoint, exec) && !precedes(exec, kept))
         return true;
-    if (slot == SNAPSHOT && precedes(kept, find(checkpoint, OUT, tid, 0)))
-        return true;
-    return slot == LOCK_END || slot == WORK_END ||
-           (replaced_by[slot] && precedes(kept, find(checkpoint, replaced_by[slot], tid, 0)));
+    return slot == SLOT_SNAPSHOT && precedes(kept, find(checkpoint, SLOT_SWITCH, tid, 0));
 }
 
 static bool is_stale(const struct sr_checkpoint *checkpoint, uint64_t key, const struct kept *kept,
@@ -141,25 +139,14 @@ static bool is_stale(const struct sr_checkpoint *checkpoint, uint64_t key, const
 {
     uint32_t subject = subject_of(key), detail = (uint32_t)key >> 8;
     enum slot slot = slot_of(key);
+    const struct sr_slot_rule *rule = &sr_slot_rules[slot];
 
-    switch (slot) {
-    case CPU_IDLE:
-        return precedes(kept, find(checkpoint, CPU_IN, subject, 0));
-    case IRQ_ENTRY:
-    case SOFTIRQ_RAISE:
-    case SOFTIRQ_ENTRY:
-        /* Each is ended by the slot after it. */
-        return precedes(kept, find(checkpoint, slot + 1, subject, detail));
-    case ITEM_QUEUED:
-        return now_ns - kept->event.time_ns > MAX_QUEUED_NS ||
-               precedes(kept, find(checkpoint, ITEM_STARTED, subject, 0));
-    case IRQ_EXIT:
-    case SOFTIRQ_EXIT:
-    case ITEM_STARTED:
+    if (rule->until == SLOT_AT_ONCE ||
+        (rule->until && precedes(kept, find(checkpoint, rule->until, subject, detail))))
         return true;
-    default:
-        return slot < CPU_IN && is_stale_of_thread(checkpoint, slot, subject, kept);
-    }
+    if (slot == SLOT_WORK_QUEUE)
+        return now_ns - kept->event.time_ns > MAX_QUEUED_NS;
+    return rule->scope == SCOPE_THREAD && is_stale_of_thread(checkpoint, slot, subject, kept);
 }
 
 static uint64_t key_at(const struct sr_checkpoint *checkpoint, size_t index)
@@ -173,10 +160,12 @@ static void spare_used_cgroups(struct sr_checkpoint *checkpoint)
     for (size_t i = 0; i < checkpoint->kept.count; i++) {
         const struct kept *kept = sr_map_value_at(&checkpoint->kept, i);
 
-        if (slot_of(key_at(checkpoint, i)) != ATTRIBUTES || kept->stale)
+        if (slot_of(key_at(checkpoint, i)) != SLOT_ATTRIBUTES || kept->stale)
             continue;
-        for (enum slot slot = QUOTA; slot <= REFILL; slot++) {
-            struct kept *used = find(checkpoint, slot, kept->event.attributes.cgroup, 0);
+        for (enum slot slot = 0; slot < SLOTS; slot++) {
+            struct kept *used = sr_slot_rules[slot].scope == SCOPE_CGROUP
+                                    ? find(checkpoint, slot, kept->event.attributes.cgroup, 0)
+                                    : NULL;
 
             if (used)
                 used->stale = false;
@@ -186,17 +175,17 @@ static void spare_used_cgroups(struct sr_checkpoint *checkpoint)
 
 static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
 {
-    size_t cgroups = 0, items = 0;
+    size_t cgroups = 0, counts[SLOTS] = {0};
 
     /* Marks first, since one event's fate depends on others that go too. */
     for (size_t i = 0; i < checkpoint->kept.count; i++) {
         struct kept *kept = sr_map_value_at(&checkpoint->kept, i);
         uint64_t key = key_at(checkpoint, i);
+        enum scope scope = sr_slot_rules[slot_of(key)].scope;
 
-        kept->stale = slot_of(key) >= QUOTA ? ++cgroups > MAX_UNUSED_CGROUPS
-                                            : is_stale(checkpoint, key, kept, now_ns);
-        if (slot_of(key) == ITEM_QUEUED && !kept->stale)
-            kept->stale = ++items > MAX_QUEUED_ITEMS;
+        kept->stale = is_stale(checkpoint, key, kept, now_ns) ||
+                      (scope == SCOPE_CGROUP && ++cgroups > MAX_UNUSED_CGROUPS) ||
+                      (scope == SCOPE_MANY && ++counts[slot_of(key)] > MAX_OF_MANY);
     }
     if (cgroups > MAX_UNUSED_CGROUPS)
         spare_used_cgroups(checkpoint);
@@ -259,7 +248,7 @@ bool sr_checkpoint_list(struct sr_checkpoint *checkpoint, int64_t now_ns, sr_eve
         enum slot slot = slot_of(key_at(checkpoint, i));
 
         /* These two are second copies, but for the switch to idle. */
-        if (slot != OLD_TID && (slot != CPU_IN || !kept->event.switched.next_tid))
+        if (slot != SLOT_OLD_TID && (slot != SLOT_CPU_RUNS || !kept->event.switched.next_tid))
             sorted.items[sorted.count++] = kept;
     }
     sr_array_sort(&sorted, by_cpu_then_time);

@@ -1,6 +1,8 @@
 #include "format/write/picker.h"
 
-#define MAX_KEYS 2
+#include <stddef.h>
+#include <string.h>
+
 #define LOOK_AHEAD 8
 #define BUSY_VECTORS 16
 
@@ -16,62 +18,83 @@ static size_t other_key(uint64_t *keys, enum slot slot, uint32_t subject, uint32
     return 1;
 }
 
-static size_t rare_keys(const struct sr_event *event, uint64_t *keys)
+static size_t keys_of_switch(const struct sr_event *event, uint64_t *keys)
 {
-    static const uint8_t thread_slots[SR_EVENT_TYPES] = {
-        [SR_EVENT_WAKEUP_NEW] = WAKING,
-        [SR_EVENT_WAKEUP] = WAKEUP,
-        [SR_EVENT_FORK] = BIRTH,
-        [SR_EVENT_EXIT] = EXIT,
-        [SR_EVENT_RENAME] = NAME,
-        [SR_EVENT_THREAD] = DESCRIPTION,
-        [SR_EVENT_ATTRIBUTES] = ATTRIBUTES,
-        [SR_EVENT_STACK] = LATE_STACK,
-        [SR_EVENT_WORK_END] = WORK_END,
-    };
-    bool entry = event->type == SR_EVENT_IRQ_ENTRY || event->type == SR_EVENT_LOCK_BEGIN;
+    size_t count = thread_key(keys, SLOT_SWITCH, event->switched.prev_tid);
 
-    switch (event->type) {
-    case SR_EVENT_EXEC:
-        if (event->exec.tid == event->exec.old_tid)
-            return 0;
-        other_key(keys, OLD_TID, event->exec.old_tid, 0);
-        return 1 + thread_key(keys + 1, EXEC, event->exec.tid);
-    case SR_EVENT_SNAPSHOT:
-        return event->snapshot.tid ? thread_key(keys, SNAPSHOT, event->snapshot.tid)
-                                   : other_key(keys, CPU_IDLE, event->snapshot.task_cpu, 0);
-    case SR_EVENT_IRQ_ENTRY:
-    case SR_EVENT_IRQ_EXIT:
-        return other_key(keys, entry ? IRQ_ENTRY : IRQ_EXIT, event->cpu, 0);
-    case SR_EVENT_SOFTIRQ_RAISE:
-    case SR_EVENT_SOFTIRQ_ENTRY:
-    case SR_EVENT_SOFTIRQ_EXIT:
-        return other_key(keys, SOFTIRQ_RAISE + (event->type - SR_EVENT_SOFTIRQ_RAISE), event->cpu,
-                         event->softirq.vector);
-    case SR_EVENT_WORK_QUEUE:
-        return other_key(keys, ITEM_QUEUED, event->work.work, 0);
-    case SR_EVENT_WORK_START:
-        other_key(keys, ITEM_STARTED, event->work.work, 0);
-        return 1 + thread_key(keys + 1, WORK_START, event->work.tid);
-    case SR_EVENT_LOCK_BEGIN:
-    case SR_EVENT_LOCK_END:
-        if (event->lock.context != SR_CONTEXT_TASK)
-            return 0;
-        return thread_key(keys, entry ? LOCK_BEGIN : LOCK_END, event->lock.tid);
-    case SR_EVENT_CPU:
-        return other_key(keys, CPU_STATE, event->processor.id, 0);
-    case SR_EVENT_CGROUP:
-        return other_key(keys, QUOTA, event->cgroup.path, 0);
-    case SR_EVENT_REFILL:
-        return other_key(keys, REFILL, event->refill.cgroup, 0);
-    case SR_EVENT_COUNTER:
-        return other_key(keys, COUNTER, event->counter.of_cpu, event->counter.kind);
-    default:
-        /* Each of these has its tid first. */
-        return thread_slots[event->type]
-                   ? thread_key(keys, thread_slots[event->type], event->words[0])
-                   : 0;
-    }
+    return count + thread_key(keys + count, SLOT_RUNS, event->switched.next_tid);
+}
+
+static size_t keys_of_exec(const struct sr_event *event, uint64_t *keys)
+{
+    if (event->exec.tid == event->exec.old_tid)
+        return 0;
+    other_key(keys, SLOT_OLD_TID, event->exec.old_tid, 0);
+    return 1 + thread_key(keys + 1, SLOT_EXEC, event->exec.tid);
+}
+
+static size_t keys_of_snapshot(const struct sr_event *event, uint64_t *keys)
+{
+    return event->snapshot.tid ? thread_key(keys, SLOT_SNAPSHOT, event->snapshot.tid)
+                               : other_key(keys, SLOT_CPU_IDLE, event->snapshot.task_cpu, 0);
+}
+
+static size_t keys_of_softirq(const struct sr_event *event, uint64_t *keys)
+{
+    return other_key(keys, event->type, event->cpu, event->softirq.vector);
+}
+
+static size_t keys_of_work_start(const struct sr_event *event, uint64_t *keys)
+{
+    other_key(keys, SLOT_ITEM_STARTED, event->work.work, 0);
+    return 1 + thread_key(keys + 1, SLOT_WORK_START, event->work.tid);
+}
+
+static size_t keys_of_lock(const struct sr_event *event, uint64_t *keys)
+{
+    return event->lock.context == SR_CONTEXT_TASK && thread_key(keys, event->type, event->lock.tid);
+}
+
+static size_t keys_of_loss(const struct sr_event *event, uint64_t *keys)
+{
+    return other_key(keys, SLOT_LOST, event->cpu, event->lost.classes);
+}
+
+static size_t keys_of_counter(const struct sr_event *event, uint64_t *keys)
+{
+    return other_key(keys, SLOT_COUNTER, event->counter.of_cpu, event->counter.kind);
+}
+
+/* clang-format off */
+#define NEVER {SCOPE_NONE, SLOT_ALWAYS, 0, NULL}
+#define LATEST(scope, subject, until) \
+    {SCOPE_##scope, SLOT_##until, offsetof(struct sr_event, subject), NULL}
+#define LATEST_BY(scope, keys, until) {SCOPE_##scope, SLOT_##until, 0, keys}
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is an initialiser. */
+#define ROW(constant, number, name, class, translator, kept, fields) [number] = kept,
+
+const struct sr_slot_rule sr_slot_rules[SLOTS] = {
+    SR_EVENTS(ROW)
+    [SLOT_RUNS] = LATEST_BY(THREAD, NULL, ALWAYS),
+    [SLOT_CPU_RUNS] = LATEST_BY(FEW, NULL, ALWAYS),
+    [SLOT_CPU_IDLE] = LATEST_BY(FEW, NULL, CPU_RUNS),
+    [SLOT_OLD_TID] = LATEST_BY(THREAD, NULL, ALWAYS),
+    [SLOT_ITEM_STARTED] = LATEST_BY(MANY, NULL, AT_ONCE),
+};
+/* clang-format on */
+
+static size_t keys_of(const struct sr_event *event, uint64_t *keys)
+{
+    const struct sr_slot_rule *rule = &sr_slot_rules[event->type];
+    uint32_t subject;
+
+    if (rule->scope == SCOPE_NONE)
+        return 0;
+    if (rule->keys)
+        return rule->keys(event, keys);
+    memcpy(&subject, (const char *)event + rule->subject_offset, sizeof(subject));
+    return rule->scope == SCOPE_THREAD ? thread_key(keys, event->type, subject)
+                                       : other_key(keys, event->type, subject, 0);
 }
 
 /* A key that another displaces becomes a pick at once, so a collision costs only time. */
@@ -96,22 +119,22 @@ static inline bool offer(struct sr_picker *picker, size_t place, uint64_t key,
 }
 
 /* A thread's four busiest slots lie side by side, and near those of its neighbours in tid. */
-static inline bool offer_busy(struct sr_picker *picker, enum slot slot, uint32_t tid,
+static inline bool offer_busy(struct sr_picker *picker, size_t lane, enum slot slot, uint32_t tid,
                               const struct sr_event *event)
 {
     return !tid || tid == SR_NO_TID ||
-           offer(picker, (size_t)tid * 4 + (slot - OUT), key_of(slot, tid, 0), event);
+           offer(picker, (size_t)tid * 4 + lane, key_of(slot, tid, 0), event);
 }
 
 static bool offer_rare(struct sr_picker *picker, const struct sr_event *event)
 {
-    uint64_t keys[MAX_KEYS];
+    uint64_t keys[SR_MAX_SLOT_KEYS];
+    size_t count = keys_of(event, keys);
 
     /* Of gaps, the one that ends last counts, which need not be the one that starts last. */
-    if (event->type == SR_EVENT_LOST)
-        return sr_array_push(
-            &picker->picks, (struct sr_pick){key_of(LOSS, event->cpu, event->lost.classes), event});
-    for (size_t count = rare_keys(event, keys); count--;) {
+    if (count && event->type == SR_EVENT_LOST)
+        return sr_array_push(&picker->picks, (struct sr_pick){keys[0], event});
+    while (count--) {
         if (!offer(picker, (size_t)(keys[count] * 0x9e3779b97f4a7c15U >> 40), keys[count], event))
             return false;
     }
@@ -138,13 +161,13 @@ bool sr_picker_add(struct sr_picker *picker, struct sr_span span)
             __builtin_prefetch(&picker->cache[place + 2].time_ns);
         }
         if (event->type == SR_EVENT_SWITCH) {
-            added = offer_busy(picker, OUT, event->switched.prev_tid, event) &&
-                    offer_busy(picker, IN, event->switched.next_tid, event);
+            added = offer_busy(picker, 0, SLOT_SWITCH, event->switched.prev_tid, event) &&
+                    offer_busy(picker, 1, SLOT_RUNS, event->switched.next_tid, event);
             last_in = event->switched.next_tid != SR_NO_TID ? event : last_in;
         } else if (event->type == SR_EVENT_WAKING) {
-            added = offer_busy(picker, WAKING, event->waking.tid, event);
+            added = offer_busy(picker, 2, SLOT_WAKING, event->waking.tid, event);
         } else if (event->type == SR_EVENT_MIGRATE) {
-            added = offer_busy(picker, MIGRATION, event->migrate.tid, event);
+            added = offer_busy(picker, 3, SLOT_MIGRATE, event->migrate.tid, event);
         } else if (is_busy_softirq(event)) {
             last_softirqs[event->softirq.vector * 3 + event->type - SR_EVENT_SOFTIRQ_RAISE] = event;
         } else {
@@ -154,8 +177,9 @@ bool sr_picker_add(struct sr_picker *picker, struct sr_span span)
     for (size_t i = 0; added && i < SR_COUNT(last_softirqs); i++)
         added = !last_softirqs[i] || offer_rare(picker, last_softirqs[i]);
     return added &&
-           (!last_in || sr_array_push(&picker->picks,
-                                      (struct sr_pick){key_of(CPU_IN, last_in->cpu, 0), last_in}));
+           (!last_in ||
+            sr_array_push(&picker->picks,
+                          (struct sr_pick){key_of(SLOT_CPU_RUNS, last_in->cpu, 0), last_in}));
 }
 
 bool sr_picker_flush(struct sr_picker *picker)

@@ -7,44 +7,42 @@
 
 #define SR_PICKER_CACHE 32768
 
-/* For format/write alone, so the names are short. */
+/* For format/write alone, so the names are short. Each type has a slot with its own number. */
+/* clang-format off */
 enum slot {
-    /* Of a tid. */
-    BIRTH = 1,
-    DESCRIPTION,
-    NAME,
-    ATTRIBUTES,
-    EXEC,
-    OLD_TID,
-    EXIT,
-    OUT,
-    IN,
-    WAKING,
-    MIGRATION,
-    WAKEUP,
-    SNAPSHOT,
-    LATE_STACK,
-    LOCK_BEGIN,
-    LOCK_END,
-    WORK_START,
-    WORK_END,
-    /* Of a CPU. */
-    CPU_IN,
-    CPU_IDLE,
-    CPU_STATE,
-    IRQ_ENTRY,
-    IRQ_EXIT,
-    SOFTIRQ_RAISE,
-    SOFTIRQ_ENTRY,
-    SOFTIRQ_EXIT,
-    LOSS,
-    COUNTER,
-    /* Of a work item, or a cgroup. */
-    ITEM_QUEUED,
-    ITEM_STARTED,
-    QUOTA,
-    REFILL,
+    SLOT_ALWAYS, /* No slot: nothing ends the event. */
+#define SLOT_OF_TYPE(constant, number, ...) SLOT_##constant = (number),
+    SR_EVENTS(SLOT_OF_TYPE)
+    /* A switch is in SLOT_SWITCH for the thread that leaves, and in these for the one that comes. */
+    SLOT_RUNS,
+    SLOT_CPU_RUNS,
+    SLOT_CPU_IDLE,     /* A snapshot of tid 0. */
+    SLOT_OLD_TID,      /* An exec, by the tid that it gave up. */
+    SLOT_ITEM_STARTED, /* A work_start, by its item. */
+    SLOTS,
+    SLOT_AT_ONCE = SLOTS, /* No slot: the event only ends another. */
 };
+/* clang-format on */
+
+enum scope {
+    SCOPE_NONE,
+    SCOPE_THREAD,
+    SCOPE_CGROUP,
+    SCOPE_FEW,
+    SCOPE_MANY,
+};
+
+#define SR_MAX_SLOT_KEYS 2
+
+/* The column `kept` of format/event_table.h. */
+struct sr_slot_rule {
+    enum scope scope;
+    enum slot until;
+    size_t subject_offset; /* In the event, unless there is a function. */
+    size_t (*keys)(const struct sr_event *event, uint64_t *keys); /* Returns how many. */
+};
+
+extern const struct sr_slot_rule sr_slot_rules[SLOTS];
 
 struct sr_pick {
     uint64_t key;

@@ -34,8 +34,7 @@ static bool move_to_floor(struct sr_event *event, int64_t floor_ns)
 
 static bool is_storable(const struct sr_event *event)
 {
-    return event->type && event->type < SR_EVENT_TYPES &&
-           (uint64_t)event->time_ns < (uint64_t)SR_MAX_TIME_NS;
+    return sr_is_event_type(event->type) && (uint64_t)event->time_ns < (uint64_t)SR_MAX_TIME_NS;
 }
 
 /* Puts the event at `out` in its place, if that is near. */

@@ -10,8 +10,6 @@
 
 #define SR_MAX_WORK_NAME_BYTES 127
 #define SR_SAMPLING_OFF UINT32_MAX
-#define SR_DEFAULT_CLASSES \
-    (SR_CLASS_SCHED | SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE | SR_CLASS_LOCK)
 
 struct sr_id_list {
     const uint32_t *ids;

@@ -1,5 +1,6 @@
 #include "record/capture/drain.h"
 
+#include "format/schema.h"
 #include "record/capture/stage.h"
 
 #include <string.h>
@@ -20,29 +21,13 @@ static bool is_event(const struct sr_raw_head *head)
     return head->type < SR_EVENT_TYPES;
 }
 
-static uint32_t class_of(const struct sr_raw_head *head)
-{
-    if (head->type >= SR_EVENT_IRQ_ENTRY && head->type <= SR_EVENT_IRQ_EXIT)
-        return SR_CLASS_IRQ;
-    if ((head->type >= SR_EVENT_SOFTIRQ_RAISE && head->type <= SR_EVENT_SOFTIRQ_EXIT) ||
-        head->type == SR_RAW_STAGED)
-        return SR_CLASS_SOFTIRQ;
-    if (head->type >= SR_EVENT_WORK_QUEUE && head->type <= SR_EVENT_WORK_END)
-        return SR_CLASS_WORKQUEUE;
-    if (head->type >= SR_EVENT_LOCK_BEGIN && head->type <= SR_EVENT_LOCK_END)
-        return SR_CLASS_LOCK;
-    if (head->type == SR_EVENT_WAKEUP)
-        return SR_CLASS_WAKEUP;
-    return head->type == SR_EVENT_SAMPLE ? SR_CLASS_SAMPLE : SR_CLASS_SCHED;
-}
-
 static void add_to_gap(struct sr_gap *gap, const struct sr_raw_head *head)
 {
     int64_t time_ns = (int64_t)head->time_ns;
 
     gap->first_ns = gap->count ? SR_MIN(gap->first_ns, time_ns) : time_ns;
     gap->last_ns = gap->count ? SR_MAX(gap->last_ns, time_ns) : time_ns;
-    gap->classes |= class_of(head);
+    gap->classes |= sr_record_class(head);
     gap->count++;
 }
 
@@ -69,10 +54,7 @@ static void reject(const struct sr_drain *drain, struct sr_source *source,
 
 static bool resolve_stacks(const struct sr_drain *drain, struct sr_event *event, bool give_up)
 {
-    uint32_t *ids = event->type == SR_EVENT_SWITCH       ? &event->switched.kernel_stack
-                    : event->type == SR_EVENT_LOCK_BEGIN ? &event->lock.kernel_stack
-                    : event->type == SR_EVENT_SAMPLE     ? &event->sample.kernel_stack
-                                                         : &event->waking.kernel_stack;
+    uint32_t *ids = sr_event_stacks(event);
     struct sr_raw_stacks references;
 
     memcpy(&references, ids, sizeof(references));
@@ -118,197 +100,6 @@ static void retry_held(struct sr_lane *lane, const struct sr_drain *drain)
     lane->held.count = kept;
 }
 
-/* The references that follow `body_bytes` of a record, if any do. */
-static struct sr_raw_stacks stacks_after(const void *record, size_t body_bytes, uint32_t size)
-{
-    struct sr_raw_stacks stacks = {0};
-
-    if (size > body_bytes)
-        memcpy(&stacks, (const char *)record + body_bytes, sizeof(stacks));
-    return stacks;
-}
-
-/* Each of the next four returns whether the event has stack references. */
-
-static bool read_switch(const struct sr_drain *drain, const struct sr_raw_switch *raw,
-                        uint32_t size, struct sr_switch *out)
-{
-    struct sr_raw_stacks stacks = stacks_after(raw, sizeof(*raw), size);
-
-    *out = (struct sr_switch){.prev_tid = raw->head.subject,
-                              .next_tid = raw->next_tid,
-                              .state = raw->state,
-                              .flags = raw->head.flags,
-                              .kernel_stack = stacks.kernel,
-                              .user_stack = stacks.user};
-    if (raw->state == SR_TASK_DEAD || raw->state == SR_TASK_ZOMBIE)
-        sr_tid_set_put(drain->living, raw->head.subject, false);
-    return stacks.kernel || stacks.user;
-}
-
-static bool read_waking(const struct sr_raw_waking *raw, uint32_t size, struct sr_waking *out)
-{
-    struct sr_raw_stacks stacks = stacks_after(raw, sizeof(*raw), size);
-
-    *out = (struct sr_waking){.tid = raw->head.subject,
-                              .waker_tid = raw->waker_tid,
-                              .context = raw->context,
-                              .flags = raw->head.flags,
-                              .target_cpu = raw->target_cpu,
-                              .kernel_stack = stacks.kernel,
-                              .user_stack = stacks.user};
-    return stacks.kernel || stacks.user;
-}
-
-static bool read_sample(const struct sr_raw_waking *raw, uint32_t size, struct sr_sample *out)
-{
-    struct sr_raw_stacks stacks = stacks_after(raw, sizeof(*raw), size);
-
-    *out = (struct sr_sample){.tid = raw->head.subject,
-                              .context = raw->context,
-                              .kernel_stack = stacks.kernel,
-                              .user_stack = stacks.user};
-    return stacks.kernel || stacks.user;
-}
-
-static bool read_lock_begin(struct sr_lane *lane, struct sr_names *names,
-                            const struct sr_raw_lock_begin *raw, uint32_t size, struct sr_lock *out)
-{
-    struct sr_address_name lock = sr_names_object(names, &lane->cache, raw->address, true);
-    struct sr_raw_stacks stacks = stacks_after(raw, sizeof(*raw), size);
-
-    *out = (struct sr_lock){.tid = raw->head.subject,
-                            .lock = lock.id,
-                            .context = raw->head.flags,
-                            .flags = raw->flags & (2 * SR_LOCK_MUTEX - 1),
-                            /* The owner may have exited, and its memory been put to other use. */
-                            .owner_tid = raw->owner_tid < SR_MAX_TIDS ? raw->owner_tid : SR_NO_TID,
-                            .name = raw->known_as ? names->locks[raw->known_as % SR_KNOWN_LOCKS]
-                                                  : lock.name,
-                            .kernel_stack = stacks.kernel,
-                            .user_stack = stacks.user};
-    return stacks.kernel || stacks.user;
-}
-
-static struct sr_lock read_lock_end(struct sr_lane *lane, struct sr_names *names,
-                                    const struct sr_raw_lock_end *raw)
-{
-    return (struct sr_lock){.tid = raw->head.subject,
-                            .lock = sr_names_object(names, &lane->cache, raw->address, true).id,
-                            .context = raw->head.flags};
-}
-
-static struct sr_work read_work(struct sr_lane *lane, struct sr_names *names,
-                                const struct sr_raw_work *raw)
-{
-    struct sr_work work = {.tid = raw->head.subject,
-                           .work = sr_names_object(names, &lane->cache, raw->address, false).id,
-                           .context = raw->head.flags};
-
-    if (raw->head.type != SR_EVENT_WORK_END)
-        work.name = sr_names_function(names, &lane->cache, raw->function);
-    return work;
-}
-
-static struct sr_rename read_rename(struct sr_names *names, const struct sr_raw_rename *raw)
-{
-    return (struct sr_rename){raw->head.subject,
-                              sr_names_string(names, raw->account, raw->name, sizeof(raw->name))};
-}
-
-/* A handler's name is sent once, so it must be learnt even from a record that is not kept. */
-static uint32_t read_irq_name(struct sr_names *names, struct sr_source *source,
-                              const struct sr_raw_head *head, uint32_t size)
-{
-    uint32_t *name = &source->irq_names[head->flags % SR_IRQ_SLOTS];
-
-    if (head->subject >= SR_IRQ_VECTOR_BASE)
-        return names->vectors[head->flags % SR_VECTOR_COUNT];
-    if (size >= sizeof(struct sr_raw_named_irq))
-        *name = sr_names_string(names, SR_ACCOUNT_KERNEL,
-                                ((const struct sr_raw_named_irq *)head)->name, SR_IRQ_NAME_BYTES);
-    return *name;
-}
-
-/* For the records that are not always one event, or not of the record's type. Their times are read
- * before their room is reserved, or are no measurement, so they may be moved up to the watermark.
- */
-static void take_news(struct sr_lane *lane, const struct sr_drain *drain,
-                      const struct sr_raw_head *head, uint32_t size)
-{
-    struct sr_event *events = &lane->batch[lane->batched];
-    int64_t time_ns = events->time_ns;
-    size_t count = 1;
-
-    if (time_ns >= drain->start_ns)
-        time_ns = SR_MAX(time_ns, drain->watermark_ns);
-    if (head->type == SR_RAW_DEATH) {
-        *events = (struct sr_event){
-            .type = SR_EVENT_SNAPSHOT,
-            .snapshot = {.tid = head->subject, .state = SR_TASK_DEAD, .task_cpu = head->cpu}};
-        sr_tid_set_put(drain->living, head->subject, false);
-    } else {
-        count = sr_describe(&drain->describer, (const void *)head, size, events);
-        if (head->type != SR_EVENT_REFILL)
-            sr_tid_set_put(drain->living, head->subject, true);
-    }
-    for (size_t i = 0; i < count; i++) {
-        events[i].time_ns = time_ns;
-        events[i].cpu = head->cpu;
-    }
-    lane->batched += count;
-}
-
-/* Fills the event's own fields, for the types that are neither switches nor wakings. Returns
- * whether it has stack references. */
-static bool read_other(struct sr_lane *lane, const struct sr_drain *drain, struct sr_source *source,
-                       const struct sr_raw_head *head, uint32_t size, struct sr_event *event)
-{
-    struct sr_names *names = drain->describer.names;
-    const struct sr_raw_pair *pair = (const void *)head;
-
-    switch (head->type) {
-    case SR_EVENT_SAMPLE:
-        return read_sample((const void *)head, size, &event->sample);
-    case SR_EVENT_LOCK_BEGIN:
-        return read_lock_begin(lane, names, (const void *)head, size, &event->lock);
-    case SR_EVENT_LOCK_END:
-        event->lock = read_lock_end(lane, names, (const void *)head);
-        break;
-    case SR_EVENT_WAKEUP:
-        event->wakeup = (struct sr_wakeup){head->subject, pair->first};
-        break;
-    case SR_EVENT_MIGRATE:
-        event->migrate = (struct sr_migrate){head->subject, pair->first, pair->second};
-        break;
-    case SR_EVENT_EXEC:
-        event->exec = (struct sr_exec){head->subject, pair->first};
-        sr_tid_set_put(drain->living, pair->first, false);
-        sr_tid_set_put(drain->living, head->subject, true);
-        break;
-    case SR_EVENT_EXIT:
-        event->exit.tid = head->subject;
-        break;
-    case SR_EVENT_RENAME:
-        event->rename = read_rename(names, (const void *)head);
-        break;
-    case SR_EVENT_IRQ_ENTRY:
-        event->irq = (struct sr_irq){head->subject, read_irq_name(names, source, head, size)};
-        break;
-    case SR_EVENT_IRQ_EXIT:
-        event->irq.irq = head->subject;
-        break;
-    case SR_EVENT_WORK_QUEUE:
-    case SR_EVENT_WORK_START:
-    case SR_EVENT_WORK_END:
-        event->work = read_work(lane, names, (const void *)head);
-        break;
-    default:
-        event->softirq = (struct sr_softirq){head->subject, head->flags};
-    }
-    return false;
-}
-
 /* An event that waits for its stacks is queued out of turn, so a coarse clock's equal times must
  * not be left to say the order. */
 static int64_t distinct_time(struct sr_source *source, int64_t time_ns)
@@ -326,15 +117,13 @@ static bool is_unusual(const struct sr_drain *drain, int64_t time_ns)
 
 /* True if the record is kept. */
 static bool keep_unusual(const struct sr_drain *drain, struct sr_source *source,
-                         const struct sr_raw_head *head, uint32_t size, int64_t time_ns)
+                         const struct sr_raw_head *head, int64_t time_ns)
 {
     if (time_ns < drain->start_ns || time_ns > drain->end_ns) {
         source->attempts_correction -= is_event(head);
         /* The opening checkpoint takes early ones, until it is written. */
         return time_ns < drain->start_ns && drain->watermark_ns == drain->start_ns;
     }
-    if (head->type == SR_EVENT_IRQ_ENTRY)
-        read_irq_name(drain->describer.names, source, head, size);
     if (is_event(head))
         add_to_gap(&source->discarded, head);
     return false;
@@ -345,7 +134,8 @@ static void take_record(struct sr_lane *lane, const struct sr_drain *drain,
 {
     struct sr_event *event = &lane->batch[lane->batched];
     int64_t time_ns;
-    bool has_stacks;
+    const uint32_t *stacks;
+    size_t count;
 
     source->events_read += is_event(head);
     if (!is_owned_by(source, head)) {
@@ -353,24 +143,23 @@ static void take_record(struct sr_lane *lane, const struct sr_drain *drain,
         return;
     }
     time_ns = distinct_time(source, (int64_t)head->time_ns);
-    if (is_unusual(drain, time_ns) && !keep_unusual(drain, source, head, size, time_ns))
+    lane->record.head = head;
+    lane->record.size = size;
+    if (is_unusual(drain, time_ns) && !keep_unusual(drain, source, head, time_ns)) {
+        sr_translate_discarded(&lane->record);
         return;
+    }
 
     *event = (struct sr_event){.time_ns = time_ns, .cpu = head->cpu, .type = head->type};
-    if (head->type == SR_EVENT_SWITCH) {
-        has_stacks = read_switch(drain, (const void *)head, size, &event->switched);
-    } else if (head->type == SR_EVENT_WAKING || head->type == SR_EVENT_WAKEUP_NEW) {
-        has_stacks = read_waking((const void *)head, size, &event->waking);
-    } else if (!is_event(head) || head->type == SR_EVENT_FORK || head->type == SR_EVENT_REFILL) {
-        take_news(lane, drain, head, size);
-        return;
+    count = sr_translate(&lane->record, event);
+    /* Only a record's last event can have stacks. */
+    stacks = count ? sr_event_stacks(&event[count - 1]) : NULL;
+    if (stacks && (stacks[0] || stacks[1])) {
+        lane->batched += count - 1;
+        take_with_stacks(lane, drain, &event[count - 1]);
     } else {
-        has_stacks = read_other(lane, drain, source, head, size, event);
+        lane->batched += count;
     }
-    if (has_stacks)
-        take_with_stacks(lane, drain, event);
-    else
-        lane->batched++;
 }
 
 static void note_overflow(struct sr_source *source, const struct sr_raw_staged *record)
@@ -400,7 +189,7 @@ static void take_staged(struct sr_lane *lane, const struct sr_drain *drain,
         source->events_read++;
         source->staged_ns = (int64_t)head.time_ns;
         if (is_unusual(drain, source->staged_ns) &&
-            !keep_unusual(drain, source, &head, sizeof(head), source->staged_ns))
+            !keep_unusual(drain, source, &head, source->staged_ns))
             continue;
         *event =
             (struct sr_event){.time_ns = source->staged_ns, .cpu = head.cpu, .type = head.type};
@@ -446,8 +235,15 @@ static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
     struct sr_raw_staged staged;
     /* Before the ring is read, so that all that was staged earlier is found there. */
     bool is_stage_whole = !stage || sr_stage_copy(stage, source->cpu, &staged);
-    bool is_ring_whole = drain_ring(lane, drain, source);
+    bool is_ring_whole;
 
+    lane->record = (struct sr_record){.describer = &drain->describer,
+                                      .cache = &lane->cache,
+                                      .ring = &source->memory,
+                                      .living = drain->living,
+                                      .start_ns = drain->start_ns,
+                                      .watermark_ns = drain->watermark_ns};
+    is_ring_whole = drain_ring(lane, drain, source);
     if (stage && is_ring_whole)
         take_staged(lane, drain, source, &staged);
     flush_batch(lane, drain);
@@ -487,11 +283,14 @@ void sr_lane_empty_cache(struct sr_lane *lane)
 void sr_lane_keep(const struct sr_lane *lane, struct sr_dict *dict)
 {
     for (size_t i = 0; i < lane->sources.count; i++)
-        for (int slot = 0; slot < SR_IRQ_SLOTS; slot++)
-            sr_dict_keep(dict, SR_DEFINE_STRING, lane->sources.items[i]->irq_names[slot]);
-    for (size_t i = 0; i < lane->held.count; i++)
-        if (lane->held.items[i].type == SR_EVENT_LOCK_BEGIN)
-            sr_dict_keep(dict, SR_DEFINE_STRING, lane->held.items[i].lock.name);
+        sr_ring_memory_keep(&lane->sources.items[i]->memory, dict);
+    for (size_t i = 0; i < lane->held.count; i++) {
+        const struct sr_event *event = &lane->held.items[i];
+
+        for (const struct sr_field *field = sr_schema[event->type].fields; field->name; field++)
+            if (sr_field_is_string(field))
+                sr_dict_keep(dict, SR_DEFINE_STRING, (uint32_t)sr_field_get(field, event));
+    }
 }
 
 void sr_lane_free(struct sr_lane *lane)

@@ -1,13 +1,13 @@
-/* Empties rings: checks each record's owner, makes events of it, and queues them in the writer.
- * A lane is one thread's share of the rings. Lanes may drain at once; while any does, nothing else
- * may touch the structures here. */
+/* Empties rings: checks each record's owner, has it translated, and queues the events in the
+ * writer. A lane is one thread's share of the rings. Lanes may drain at once; while any does,
+ * nothing else may touch the structures here. */
 #ifndef SR_RECORD_CAPTURE_DRAIN_H
 #define SR_RECORD_CAPTURE_DRAIN_H
 
 #include "base/array.h"
 #include "format/writer.h"
-#include "record/capture/description.h"
 #include "record/capture/ring.h"
+#include "record/capture/translate.h"
 
 #define SR_BATCH_EVENTS 256
 
@@ -34,13 +34,8 @@ struct sr_source {
     /* Records of this CPU's that were found in another ring. Under the names' lock. */
     struct sr_gap misplaced;
     int64_t misplaced_correction;
-    uint32_t irq_names[SR_IRQ_SLOTS];
+    struct sr_ring_memory memory;
     int64_t last_raw_ns, last_ns;
-};
-
-/* A set of tids that lanes may change at once. */
-struct sr_tid_set {
-    uint64_t words[SR_MAX_TIDS / 64];
 };
 
 struct sr_drain {
@@ -64,8 +59,9 @@ struct sr_lane {
     struct sr_error error;
     /* Private. */
     struct sr_name_cache cache;
+    struct sr_record record; /* The one that is being read. */
     size_t batched;
-    struct sr_event batch[SR_BATCH_EVENTS + SR_MAX(SR_DESCRIPTION_EVENTS, SR_STAGE_WORDS)];
+    struct sr_event batch[SR_BATCH_EVENTS + SR_MAX(SR_MAX_RECORD_EVENTS, SR_STAGE_WORDS)];
 };
 
 /* Reads each of the lane's rings as far as it was filled on arrival, so that a busy one cannot
@@ -77,15 +73,5 @@ void sr_lane_empty_cache(struct sr_lane *lane);
 /* With the names' lock held, before a sweep. */
 void sr_lane_keep(const struct sr_lane *lane, struct sr_dict *dict);
 void sr_lane_free(struct sr_lane *lane);
-
-static inline void sr_tid_set_put(struct sr_tid_set *set, uint32_t tid, bool present)
-{
-    uint64_t *word = &set->words[tid % SR_MAX_TIDS / 64], bit = UINT64_C(1) << (tid % 64);
-
-    if (present)
-        __atomic_fetch_or(word, bit, __ATOMIC_RELAXED);
-    else
-        __atomic_fetch_and(word, ~bit, __ATOMIC_RELAXED);
-}
 
 #endif

@@ -13,18 +13,6 @@
     (SR_FACT_TIMERS | SR_FACT_IOWAIT | SR_FACT_THROTTLING | SR_FACT_TASK_THROTTLING | \
      SR_FACT_MIGRATIONS | SR_FACT_WAKINGS)
 
-static const struct {
-    uint32_t class;
-    const char *name, *hint;
-} classes[] = {
-    {SR_CLASS_SCHED, "sched", ""},
-    {SR_CLASS_IRQ, "irq", ""},
-    {SR_CLASS_SOFTIRQ, "softirq", ""},
-    {SR_CLASS_WORKQUEUE, "workqueue", ""},
-    {SR_CLASS_LOCK, "lock", " (new in Linux 5.19)"},
-    {SR_CLASS_WAKEUP, "wakeup", ""},
-};
-
 void sr_capture_warn(const struct sr_capture *capture, const char *format, ...)
 {
     char message[512];
@@ -72,12 +60,15 @@ static bool choose_classes(struct sr_capture *capture, const struct sr_kernel *k
 {
     uint32_t named = capture->options.classes, chosen = named ? named : SR_DEFAULT_CLASSES;
 
-    for (size_t i = 0; i < SR_COUNT(classes); i++) {
-        const char *missing = sr_bpf_missing_tracepoint(&capture->bpf, kernel, classes[i].class);
+    for (int bit = 0; bit < SR_CLASS_BITS; bit++) {
+        uint32_t class = 1U << bit;
+        const char *missing = sr_bpf_missing_tracepoint(&capture->bpf, kernel, class);
+        const char *name = sr_class_names[bit];
+        const char *hint = class == SR_CLASS_LOCK ? " (new in Linux 5.19)" : "";
 
-        if (!(chosen & classes[i].class) || !missing)
+        if (!(chosen & class) || !missing)
             continue;
-        if (classes[i].class == SR_CLASS_SCHED)
+        if (class == SR_CLASS_SCHED)
             return sr_fail(err, SR_UNSUPPORTED,
                            "this kernel has no tracepoint %s: boot one built with "
                            "CONFIG_BPF_EVENTS=y",
@@ -86,11 +77,11 @@ static bool choose_classes(struct sr_capture *capture, const struct sr_kernel *k
             return sr_fail(err, SR_UNSUPPORTED,
                            "cannot record the class %s, as this kernel has no tracepoint %s%s: "
                            "leave it out of -e",
-                           classes[i].name, missing, classes[i].hint);
+                           name, missing, hint);
         sr_capture_warn(capture, "not recording the class %s: this kernel has no tracepoint %s%s",
-                        classes[i].name, missing, classes[i].hint);
-        sr_capture_note_missing(capture, "class %s (no tracepoint %s)", classes[i].name, missing);
-        chosen &= ~classes[i].class;
+                        name, missing, hint);
+        sr_capture_note_missing(capture, "class %s (no tracepoint %s)", name, missing);
+        chosen &= ~class;
     }
     capture->header.classes = chosen;
     return true;

@@ -129,6 +129,25 @@ static void fold_word(const char *text, const char *end, char word[MAX_WORD_BYTE
     word[length] = '\0';
 }
 
+static bool refuse_class(const char *text, const char *end, struct sr_error *err)
+{
+    char list[256] = "";
+
+    for (uint32_t rest = SR_CLASS_ALL & ~SR_OPTION_CLASSES; rest;) {
+        const char *name = sr_class_names[__builtin_ctz(rest)];
+        size_t used = strlen(list);
+
+        rest &= rest - 1;
+        snprintf(list + used, sizeof(list) - used, "%s%s",
+                 !used  ? ""
+                 : rest ? ", "
+                        : " and ",
+                 name);
+    }
+    return sr_fail(err, SR_USAGE, "'%.*s' is no event class; choose from %s",
+                   (int)SR_MIN(end - text, 100), text, list);
+}
+
 bool sr_value_classes(const struct sr_value *value, struct sr_error *err)
 {
     for (const char *text = value->text, *end;; text = end + 1) {
@@ -138,11 +157,8 @@ bool sr_value_classes(const struct sr_value *value, struct sr_error *err)
         end = strchrnul(text, ',');
         fold_word(text, end, word);
         bit = sr_name_find(sr_class_names, word);
-        if (bit < 0 || 1 << bit == SR_CLASS_SAMPLE)
-            return sr_fail(err, SR_USAGE,
-                           "'%.*s' is no event class; "
-                           "choose from sched, irq, softirq, workqueue, lock and wakeup",
-                           (int)SR_MIN(end - text, 100), text);
+        if (bit < 0 || 1 << bit & SR_OPTION_CLASSES)
+            return refuse_class(text, end, err);
         *(uint32_t *)value->field |= 1U << bit;
         if (!*end)
             return true;

@@ -157,9 +157,9 @@ static enum sr_note_kind parse_event(char *text, struct sr_dict *dict, struct sr
 
     const char *name = take_word(&text);
 
-    for (event->type = 1; strcmp(sr_schema[event->type].name, name) != 0;)
-        if (++event->type == SR_EVENT_TYPES)
-            return SR_NOTE_BAD;
+    event->type = sr_event_type_called(name);
+    if (!event->type)
+        return SR_NOTE_BAD;
     while (*text && kind == SR_NOTE_EVENT)
         kind = parse_field(take_word(&text), dict, event);
     return kind;

@@ -28,10 +28,11 @@ struct pass {
 static bool parse_types(struct sr_dump *dump, const char *text, struct sr_error *err)
 {
     const char *names[SR_EVENT_TYPES] = {0};
-    char word[32], list[512];
+    char word[32], list[1024];
 
-    for (size_t type = 1; type < SR_EVENT_TYPES; type++)
-        names[type - 1] = sr_schema[type].name;
+    for (uint32_t type = 1, count = 0; type < SR_EVENT_TYPES; type++)
+        if (sr_is_event_type(type))
+            names[count++] = sr_schema[type].name;
     do {
         text += strspn(text, ", ");
 
@@ -39,12 +40,12 @@ static bool parse_types(struct sr_dump *dump, const char *text, struct sr_error 
 
         snprintf(word, sizeof(word), "%.*s", (int)SR_MIN(size, sizeof(word) - 1), text);
 
-        int index = sr_name_find(names, word);
+        uint32_t type = sr_event_type_called(word);
 
-        if (index < 0)
+        if (!type)
             return sr_fail(err, SR_USAGE, "--type: '%s' is not one of %s", word,
                            sr_join_words(names, ", ", list, sizeof(list)));
-        dump->types |= UINT64_C(1) << (index + 1);
+        dump->types |= UINT64_C(1) << type;
         text += size;
     } while (*text);
     return true;

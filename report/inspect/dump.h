@@ -7,11 +7,6 @@
 #include "report/print/table.h"
 #include "report/replay/replay.h"
 
-/* Where a field goes in CSV, and its companion: a thread's name or a stack's status. */
-struct sr_dump_place {
-    unsigned char value, companion; /* Column 0 is never a field's, and means none. */
-};
-
 struct sr_dump {
     const struct sr_call *call;
     struct sr_input *input;
@@ -20,7 +15,6 @@ struct sr_dump {
     bool stacks;
     size_t rows;
     struct sr_table *table; /* For CSV. */
-    struct sr_dump_place places[SR_EVENT_TYPES][SR_MAX_EVENT_FIELDS];
 };
 
 SR_MUST_CHECK bool sr_dump_begin(struct sr_dump *dump, struct sr_error *err);

@@ -4,51 +4,51 @@
 #include "report/print/frames.h"
 #include "report/print/text.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
 #define MAX_FLAGS 32
 
-/* People's tables depend on this order: add at the end only. */
+/* People's tables depend on this order: add at the end only. A field is in the column of its name.
+ */
 /* clang-format off */
-#define TEXT(name) {.key = #name, .kind = SR_COLUMN_TEXT}
-#define INTEGER(name) {.key = #name, .kind = SR_COLUMN_ID}
-#define LIST(name) {.key = #name, .kind = SR_COLUMN_STACK}
-static const struct sr_column columns[] = {
-    TEXT(host), INTEGER(time_ns), INTEGER(wall_ns), INTEGER(cpu), TEXT(type),
-    INTEGER(tid), TEXT(thread_name), INTEGER(prev_tid), TEXT(prev_name),
-    INTEGER(next_tid), TEXT(next_name), INTEGER(waker_tid), TEXT(waker_name),
-    TEXT(state), LIST(flags), TEXT(context), TEXT(name),
-    INTEGER(target_cpu), INTEGER(from_cpu), INTEGER(to_cpu), INTEGER(task_cpu),
-    INTEGER(tgid), INTEGER(parent_tid), INTEGER(old_tid),
-    INTEGER(priority), INTEGER(policy), TEXT(affinity), TEXT(cgroup),
-    INTEGER(irq), INTEGER(vector), INTEGER(work), INTEGER(lock), INTEGER(owner_tid),
-    INTEGER(duration_ns), INTEGER(count), LIST(classes), TEXT(cause),
-    INTEGER(id), INTEGER(core), INTEGER(package), INTEGER(node),
-    TEXT(path), INTEGER(quota_ns), INTEGER(period_ns),
-    TEXT(kind), INTEGER(of_cpu), INTEGER(value), INTEGER(threshold_ns), INTEGER(waited_ns),
-    LIST(kernel_stack), TEXT(kernel_stack_status), LIST(user_stack), TEXT(user_stack_status),
-    {0},
-};
+#define EACH_COLUMN(TEXT, INTEGER, LIST)                                                      \
+    TEXT(host) INTEGER(time_ns) INTEGER(wall_ns) INTEGER(cpu) TEXT(type)                      \
+    INTEGER(tid) TEXT(thread_name) INTEGER(prev_tid) TEXT(prev_name)                          \
+    INTEGER(next_tid) TEXT(next_name) INTEGER(waker_tid) TEXT(waker_name)                     \
+    TEXT(state) LIST(flags) TEXT(context) TEXT(name)                                          \
+    INTEGER(target_cpu) INTEGER(from_cpu) INTEGER(to_cpu) INTEGER(task_cpu)                   \
+    INTEGER(tgid) INTEGER(parent_tid) INTEGER(old_tid)                                        \
+    INTEGER(priority) INTEGER(policy) TEXT(affinity) TEXT(cgroup)                             \
+    INTEGER(irq) INTEGER(vector) INTEGER(work) INTEGER(lock) INTEGER(owner_tid)               \
+    INTEGER(duration_ns) INTEGER(count) LIST(classes) TEXT(cause)                             \
+    INTEGER(id) INTEGER(core) INTEGER(package) INTEGER(node)                                  \
+    TEXT(path) INTEGER(quota_ns) INTEGER(period_ns)                                           \
+    TEXT(kind) INTEGER(of_cpu) INTEGER(value) INTEGER(threshold_ns) INTEGER(waited_ns)        \
+    LIST(kernel_stack) TEXT(kernel_stack_status) LIST(user_stack) TEXT(user_stack_status)     \
+    /* The end. */
+
+#define INDEX(name) COLUMN_##name,
+enum { EACH_COLUMN(INDEX, INDEX, INDEX) COLUMNS };
+
+#define TEXT(name) {.key = #name, .kind = SR_COLUMN_TEXT},
+#define INTEGER(name) {.key = #name, .kind = SR_COLUMN_ID},
+#define LIST(name) {.key = #name, .kind = SR_COLUMN_STACK},
+static const struct sr_column columns[] = {EACH_COLUMN(TEXT, INTEGER, LIST) {0}};
+
+#define SR_DECLARE_FIELD(member, field, kind, predictor, names) COLUMN_##field,
+#define ROW(constant, number, name, class, translator, kept, fields) [number] = {fields},
+static const unsigned char columns_of_fields[SR_EVENT_TYPES][SR_MAX_EVENT_FIELDS] = {SR_EVENTS(ROW)};
 /* clang-format on */
 
-enum {
-    HOST,
-    TIME,
-    WALL,
-    CPU,
-    TYPE,
-    COLUMNS = SR_COUNT(columns) - 1
-};
-
-static const char *const companions[][2] = {
-    {"tid", "thread_name"},
-    {"prev_tid", "prev_name"},
-    {"next_tid", "next_name"},
-    {"waker_tid", "waker_name"},
-    {"kernel_stack", "kernel_stack_status"},
-    {"user_stack", "user_stack_status"},
+/* What follows a tid's or a stack's column, if anything. */
+static const unsigned char companions[COLUMNS] = {
+    [COLUMN_tid] = COLUMN_thread_name,
+    [COLUMN_prev_tid] = COLUMN_prev_name,
+    [COLUMN_next_tid] = COLUMN_next_name,
+    [COLUMN_waker_tid] = COLUMN_waker_name,
+    [COLUMN_kernel_stack] = COLUMN_kernel_stack_status,
+    [COLUMN_user_stack] = COLUMN_user_stack_status,
 };
 
 /* The cells that an event fills, and their columns in the order of its fields. */
@@ -59,30 +59,10 @@ struct row {
     const char *flags[MAX_FLAGS]; /* No event has two fields of flags. */
 };
 
-static unsigned char column_called(const char *key)
-{
-    unsigned char index = 0;
-
-    while (columns[index].key && strcmp(columns[index].key, key) != 0)
-        index++;
-    assert(index < COLUMNS);
-    return index;
-}
-
 bool sr_dump_begin(struct sr_dump *dump, struct sr_error *err)
 {
     static const struct sr_table_spec spec = {.columns = columns, .streams = true};
 
-    for (size_t type = 1; type < SR_EVENT_TYPES; type++) {
-        struct sr_dump_place *place = dump->places[type];
-
-        for (const struct sr_field *field = sr_schema[type].fields; field->name; field++, place++) {
-            place->value = column_called(field->name);
-            for (size_t i = 0; i < SR_COUNT(companions); i++)
-                if (strcmp(field->name, companions[i][0]) == 0)
-                    place->companion = column_called(companions[i][1]);
-        }
-    }
     return dump->call->out.format != SR_FORMAT_CSV ||
            sr_table_open(&dump->call->out, &spec, &dump->table, err);
 }
@@ -102,6 +82,7 @@ static struct sr_cell value_cell(struct row *row, const struct sr_dict *dict,
 {
     switch (field->kind) {
     case SR_FIELD_NUMBER:
+    case SR_FIELD_PRIVATE_NUMBER:
         return sr_cell_int(SR_MIN(value, (uint64_t)INT64_MAX));
     case SR_FIELD_SIGNED:
         return sr_cell_int((int32_t)value);
@@ -146,25 +127,25 @@ static void fill_row(struct row *row, const struct sr_dump *dump, const struct s
                      const struct sr_event *event)
 {
     const struct sr_input *input = dump->input;
-    const struct sr_dump_place *place = dump->places[event->type];
+    const unsigned char *column = columns_of_fields[event->type];
     int64_t wall_ns = 0;
     bool has_wall = sr_wall_time(input->reader, event->time_ns, &wall_ns);
 
     row->count = 0;
-    fill(row, HOST, sr_cell_text(dump->host));
-    fill(row, TIME, sr_cell_int(event->time_ns - input->start_ns));
-    fill(row, WALL, sr_cell_int_if(has_wall, wall_ns));
-    fill(row, CPU, sr_cell_int_if(event->cpu != SR_NO_CPU, event->cpu));
-    fill(row, TYPE, sr_cell_text(sr_schema[event->type].name));
+    fill(row, COLUMN_host, sr_cell_text(dump->host));
+    fill(row, COLUMN_time_ns, sr_cell_int(event->time_ns - input->start_ns));
+    fill(row, COLUMN_wall_ns, sr_cell_int_if(has_wall, wall_ns));
+    fill(row, COLUMN_cpu, sr_cell_int_if(event->cpu != SR_NO_CPU, event->cpu));
+    fill(row, COLUMN_type, sr_cell_text(sr_schema[event->type].name));
     for (const struct sr_field *field = sr_schema[event->type].fields; field->name;
-         field++, place++) {
+         field++, column++) {
         uint64_t value = sr_field_get(field, event);
 
         if (field->kind == SR_FIELD_STACK && !dump->stacks)
             continue;
-        fill(row, place->value, value_cell(row, input->dict, field, value));
-        if (place->companion)
-            fill(row, place->companion,
+        fill(row, *column, value_cell(row, input->dict, field, value));
+        if (companions[*column])
+            fill(row, companions[*column],
                  sr_cell_text(companion_text(input->dict, replay, field, (uint32_t)value)));
     }
 }
@@ -224,20 +205,22 @@ static void put_frames(FILE *file, const char *key, const struct sr_cell *cell)
 static void put_text(const struct sr_call *call, const struct row *row)
 {
     FILE *file = call->out.file;
-    int64_t time_ns = row->cells[TIME].number, magnitude = time_ns < 0 ? -time_ns : time_ns;
+    int64_t time_ns = row->cells[COLUMN_time_ns].number,
+            magnitude = time_ns < 0 ? -time_ns : time_ns;
 
     if (call->files.count > 1)
-        sr_print(file, "%s ", row->cells[HOST].known ? row->cells[HOST].text : "-");
+        sr_print(file, "%s ", row->cells[COLUMN_host].known ? row->cells[COLUMN_host].text : "-");
     fprintf(file, "%c%" PRId64 ".%09" PRId64, time_ns < 0 ? '-' : ' ', magnitude / SR_SECOND,
             magnitude % SR_SECOND);
-    if (row->cells[CPU].known)
-        fprintf(file, " [%03" PRId64 "] %s", row->cells[CPU].number, row->cells[TYPE].text);
+    if (row->cells[COLUMN_cpu].known)
+        fprintf(file, " [%03" PRId64 "] %s", row->cells[COLUMN_cpu].number,
+                row->cells[COLUMN_type].text);
     else
-        fprintf(file, " [---] %s", row->cells[TYPE].text);
-    for (size_t i = TYPE + 1; i < row->count; i++)
+        fprintf(file, " [---] %s", row->cells[COLUMN_type].text);
+    for (size_t i = COLUMN_type + 1; i < row->count; i++)
         put_pair(file, columns[row->filled[i]].key, &row->cells[row->filled[i]]);
     putc('\n', file);
-    for (size_t i = TYPE + 1; i < row->count; i++)
+    for (size_t i = COLUMN_type + 1; i < row->count; i++)
         put_frames(file, columns[row->filled[i]].key, &row->cells[row->filled[i]]);
 }
 

@@ -64,7 +64,8 @@ static void put_contents(const struct sr_census *census, struct sr_json *json)
         uint32_t event_class = sr_schema[type].event_class;
         uint64_t count = census->totals->events_by_type[type];
 
-        if (count || !event_class || (event_class & census->input->header->classes))
+        if (count || (event_class & census->input->header->classes) ||
+            (!event_class && sr_is_event_type((uint32_t)type)))
             sr_json_uint(json, sr_schema[type].name, count);
     }
     sr_json_end(json);

@@ -44,6 +44,7 @@ static uint64_t value_for(const struct sr_field *field, uint8_t byte)
 {
     switch (field->kind) {
     case SR_FIELD_NUMBER:
+    case SR_FIELD_PRIVATE_NUMBER:
         return magnitude(byte) % SR_MAX_TIME_NS;
     case SR_FIELD_SIGNED:
         return magnitude(byte);
@@ -74,7 +75,7 @@ static bool write_events(struct sr_cursor *input, struct sr_writer *writer, stru
         uint8_t step = take(input);
 
         now_ns += (int64_t)(step < 128 ? step * step * step : magnitude(step) % (1ULL << 44));
-        if (!event.type) {
+        if (!sr_is_event_type(event.type)) {
             sr_writer_break_segment(writer);
             if (!sr_writer_end_round(writer, now_ns, err))
                 return false;

@@ -15,7 +15,10 @@ NONE = 0xFFFFFFFF
 SHARED = 0xFFFFFFFE
 SEGMENT, SPARE, DEFINITIONS, GROUPS, WATERMARK, INDEX, CLOSE = range(1, 8)
 NUMBER, SIGNED, CHOICE, FLAGS, TID, CPU, STACK, STRING = range(8)
-SWITCH, WAKING, LAST_TYPE = 1, 2, 30
+SWITCH, WAKING = 1, 2
+KNOWN_TYPES = {
+    *range(1, 31),
+}
 LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]
 
 CLASSES = "sched irq softirq workqueue lock wakeup sample"
@@ -333,5 +336,5 @@ class Reader:
                 shown = {key: self.show(name, key, kind, values[key]) for key, kind in known}
             except IndexError:  # A choice from a newer writer.
                 continue
-            if number <= LAST_TYPE:
+            if number in KNOWN_TYPES:
                 yield {**event, "type": name, **shown}

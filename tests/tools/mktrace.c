@@ -153,14 +153,13 @@ static uint64_t field_value(const struct sr_field *field, char *text)
 
 static struct sr_event parse_event(const char *time, char *line)
 {
-    struct sr_event event = {.time_ns = (int64_t)number(time), .type = 1};
+    struct sr_event event = {.time_ns = (int64_t)number(time)};
     const char *type;
 
     event.cpu = (uint32_t)number(take(&line, ' '));
     type = take(&line, ' ');
-    while (type && event.type < SR_EVENT_TYPES && strcmp(sr_schema[event.type].name, type) != 0)
-        event.type++;
-    check(type && event.type < SR_EVENT_TYPES, "unknown event type");
+    event.type = type ? sr_event_type_called(type) : 0;
+    check(event.type != 0, "unknown event type");
     if (event.type == SR_EVENT_LOCK_BEGIN)
         event.lock.owner_tid = SR_NO_TID;
     if (event.type == SR_EVENT_THREAD || event.type == SR_EVENT_FORK)

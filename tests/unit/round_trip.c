@@ -25,7 +25,8 @@ static struct sr_event random_event(int64_t time_ns, uint32_t cpu, uint64_t *see
 {
     struct sr_event event = {.time_ns = time_ns, .cpu = cpu};
 
-    event.type = 1 + next_random(seed) % (next_random(seed) % 2 ? 2 : SR_EVENT_TYPES - 1);
+    while (!sr_is_event_type(event.type))
+        event.type = 1 + next_random(seed) % (next_random(seed) % 2 ? 2 : SR_EVENT_TYPES - 1);
     for (const struct sr_field *field = sr_schema[event.type].fields; field->name; field++)
         sr_field_set(field, &event, random_value(field, seed, spread));
     return event;

@@ -19,6 +19,8 @@ enum sr_name_kind {
     SR_NAME_FUNCTION,
     SR_NAME_KERNEL,
     SR_NAME_OFFSET, /* Of a frame, as in "+0x2620". */
+    SR_NAME_DEVICE,
+    SR_NAME_LABEL,
     SR_NAME_KINDS
 };
 

@@ -135,7 +135,7 @@ static uint32_t add_path(struct redactor *redactor, const char *path, enum sr_na
     return redactor->out_of_memory ? 0 : add_string(redactor, redactor->text.items);
 }
 
-static uint32_t translate_string(struct redactor *redactor, uint32_t kind, uint32_t id)
+static uint32_t translate_string(struct redactor *redactor, enum sr_field_kind kind, uint32_t id)
 {
     const char *text = sr_dict_string(redactor->from, id);
 
@@ -150,9 +150,23 @@ static uint32_t translate_string(struct redactor *redactor, uint32_t kind, uint3
         return is_believed(redactor, !text[strspn(text, "0123456789,-")])
                    ? add_string(redactor, text)
                    : 0;
-    default:
-        return 0;
+    case SR_FIELD_FILE_PATH:
+        return add_path(redactor, text, SR_NAME_FOLDER, SR_NAME_FILE);
+    case SR_FIELD_DEVICE_NAME:
+        return add_name(redactor, SR_NAME_DEVICE, text, false);
+    case SR_FIELD_LABEL:
+        return add_name(redactor, SR_NAME_LABEL, text, false);
+    case SR_FIELD_NUMBER:
+    case SR_FIELD_SIGNED:
+    case SR_FIELD_CHOICE:
+    case SR_FIELD_FLAGS:
+    case SR_FIELD_TID:
+    case SR_FIELD_CPU:
+    case SR_FIELD_STACK:
+    case SR_FIELD_PRIVATE_NUMBER:
+        break;
     }
+    return 0;
 }
 
 static const char *path_of(const struct redactor *redactor, const struct sr_module *module)
@@ -360,6 +374,8 @@ static uint64_t redact_field(struct redactor *redactor, const struct sr_field *f
     case SR_FIELD_TID:
     case SR_FIELD_CPU:
         return value;
+    case SR_FIELD_PRIVATE_NUMBER:
+        return 0;
     case SR_FIELD_FLAGS:
         return value ? value & known_flags(field) : 0;
     default:
