@@ -53,6 +53,13 @@
 #define SR_SLOTS_PER_GROUP 12 /* A path has whole groups, one at least. */
 #define SR_SPAN_MAX_WORDS 512 /* Bounds a span's length, and where in the window it starts. */
 
+#define SR_MAX_GUARDS 128
+#define SR_GUARDS_PER_GROUP 16
+#define SR_GUARD_WORDS 65536
+#define SR_RUNTIME_SLOTS 1024
+#define SR_RUNTIME_WAYS 4
+#define SR_RUNTIME_WORDS 14
+
 struct sr_stack_settings {
     uint64_t ring_bytes;
     uint32_t kernel, user, verify;
@@ -90,6 +97,8 @@ struct sr_kernel_question {
 struct sr_user_question {
     struct sr_question head;
     uint64_t code_start, code_size, stack_end; /* What the fingerprint went by. */
+    uint64_t process;                          /* As for sr_path_key. */
+    uint64_t epoch;                            /* See sr_runtime_slot. */
     uint32_t local_tgid;                       /* In rec's pid namespace, or 0. */
     uint32_t page_count, absent_pages;
     uint32_t padding;
@@ -128,12 +137,28 @@ struct sr_memo {
 
 /* All that one user unwind depended on. */
 struct sr_path {
-    uint64_t check; /* Over the key, the reference, the spans, the slots and their contents. */
+    uint64_t check; /* Over the key, the reference, the guards, the spans, and the slots with their
+                       words. */
     uint32_t ref;
     uint16_t span_count, slot_count;
     uint64_t spans[SR_PATH_SPANS];
     uint16_t slots[SR_PATH_SLOTS]; /* Indexes into the window. */
-    uint16_t padding[4];
+    uint64_t guards;               /* Or 0. */
+};
+
+/* Words outside the stack that a path depends on. Paths share a list: a note of when a hook last
+ * found its words unchanged, and then their addresses. The tag is of a hash of the words. */
+#define SR_GUARDS(hash, position, count) ((hash) >> 32 << 32 | (uint64_t)(position) << 16 | (count))
+#define SR_GUARDS_POSITION(guards) ((guards) >> 16 & (SR_GUARD_WORDS - 1))
+#define SR_GUARDS_COUNT(guards) ((guards)&0xff)
+
+#define SR_EPOCH_WAS_READ (1ULL << 32)
+
+/* What the hooks know of a process that runs a language runtime. Zeros ask for nothing. */
+struct sr_runtime_slot {
+    uint64_t lowest_pointer;          /* Words from this up go into its fingerprints. */
+    uint64_t epoch_address;           /* Of a 32-bit word, which goes with each copy of a stack. */
+    uint64_t words[SR_RUNTIME_WORDS]; /* For a runtime that has code of its own in the hooks. */
 };
 
 enum sr_sleeper_pass {
@@ -175,6 +200,9 @@ struct sr_stack_tables {
     struct sr_memo recent[SR_RECENT_COUNT]; /* Written by hooks: questions asked of late. */
     uint32_t tags[SR_PATH_MAX_BUCKETS][SR_PATH_WAYS]; /* Of the keys of the paths. */
     struct sr_copy_limit limits[SR_ACCOUNT_PROCESSES];
+    uint64_t runtime_keys[SR_RUNTIME_SLOTS]; /* Processes, as for sr_path_key; or 0. */
+    struct sr_runtime_slot runtimes[SR_RUNTIME_SLOTS];
+    uint64_t guards[SR_GUARD_WORDS + 1 + SR_MAX_GUARDS + SR_GUARDS_PER_GROUP]; /* A circle. */
 };
 
 struct sr_stack_counts {
@@ -191,6 +219,11 @@ SR_SHARED uint64_t sr_mix(uint64_t hash, uint64_t word)
 SR_SHARED uint64_t sr_path_key(uint64_t process, const uint64_t *registers)
 {
     return sr_mix(sr_mix(process, registers[SR_REGISTER_IP]), registers[SR_REGISTER_SP]);
+}
+
+SR_SHARED uint64_t sr_runtime_bucket(uint64_t process)
+{
+    return process & (SR_RUNTIME_SLOTS - SR_RUNTIME_WAYS);
 }
 
 SR_SHARED uint32_t sr_path_tag(uint64_t key)

@@ -12,6 +12,8 @@
 #define MAX_STACK_BYTES (1ULL << 26)
 #define MAX_PID_LEVEL 8
 #define HOT_KEY_MS 10
+#define RUNTIME_RECENT_MS 10 /* No guard covers a shared ticket, so it is shared only briefly. */
+#define USER_SPACE_END (1ULL << 56)
 #define PROCESS_SHARES 16 /* A process is heavy once it asks for more than one of these. */
 
 /* A task's id in rec's pid namespace, or 0. */
@@ -57,6 +59,49 @@ __noinline uint64_t stack_hash_slots(uint32_t slot, uint32_t index, uint64_t fir
     return hash_slots(scratch, path->slots + first, hash);
 }
 
+/* Adds a group of guarded words to a hash. */
+__noinline uint64_t stack_hash_guards(uint64_t position, uint64_t count, uint64_t hash)
+{
+    const struct sr_stack_tables *tables;
+    const volatile uint64_t *addresses;
+
+    if (!stack_settings.user || position > SR_GUARD_WORDS + SR_MAX_GUARDS ||
+        !(tables = get_stack_tables()))
+        return 0;
+    barrier_var(position);
+    addresses = tables->guards + position;
+#pragma nounroll
+    for (uint32_t i = 0; i < SR_GUARDS_PER_GROUP && count; i++, count--) {
+        uint64_t address = addresses[i], word;
+
+        barrier_var(count);
+        bpf_probe_read_user(&word, sizeof(word), (void *)address);
+        hash = sr_mix(hash + address, word);
+    }
+    return hash;
+}
+
+/* Code that was on a stack cannot be collected, and replaced by code that is run, within one tick.
+ * So one look in each is enough. */
+__noinline uint32_t stack_check_guards(uint64_t guards)
+{
+    uint64_t position = SR_GUARDS_POSITION(guards), count = SR_GUARDS_COUNT(guards), hash = 0, note;
+    struct sr_stack_tables *tables;
+
+    if (!stack_settings.user || !(tables = get_stack_tables()))
+        return false;
+    note = sr_mix(guards, bpf_jiffies64());
+    if (tables->guards[position] == note)
+        return true;
+#pragma nounroll
+    for (uint64_t i = 0; i < SR_MAX_GUARDS && i < count; i += SR_GUARDS_PER_GROUP)
+        hash = stack_hash_guards(position + 1 + i, count - i, hash);
+    if (hash >> 32 != guards >> 32)
+        return false;
+    tables->guards[position] = note;
+    return true;
+}
+
 /* The path's reference if the stack is as the path expects, or else 0. Each field is read once,
  * and hashed as it was read, so a path that rec is rewriting does not match. */
 __noinline uint32_t stack_match_path(uint32_t slot, uint32_t index, uint64_t hash)
@@ -64,7 +109,7 @@ __noinline uint32_t stack_match_path(uint32_t slot, uint32_t index, uint64_t has
     const volatile struct sr_path *path;
     struct stack_scratch *scratch;
     uint32_t ref, count;
-    uint64_t *words, sp;
+    uint64_t *words, sp, guards;
 
     if (!stack_settings.user || !(scratch = get_scratch(slot)) ||
         !(path = bpf_map_lookup_elem(&stack_paths, &index)))
@@ -72,7 +117,8 @@ __noinline uint32_t stack_match_path(uint32_t slot, uint32_t index, uint64_t has
     words = scratch->kernel.words;
     sp = words[SR_REGISTER_SP];
     ref = path->ref;
-    hash = sr_mix(hash, ref);
+    guards = path->guards;
+    hash = sr_mix(hash + guards, ref);
     count = path->span_count;
 #pragma nounroll
     for (uint32_t i = 0; i < SR_PATH_SPANS; i++) {
@@ -93,7 +139,7 @@ __noinline uint32_t stack_match_path(uint32_t slot, uint32_t index, uint64_t has
 #pragma nounroll
     for (uint32_t i = SR_SLOTS_PER_GROUP; i < SR_PATH_SLOTS && i < count; i += SR_SLOTS_PER_GROUP)
         hash = stack_hash_slots(slot, index, i, hash);
-    return hash == path->check ? ref : 0;
+    return hash == path->check && (!guards || stack_check_guards(guards)) ? ref : 0;
 }
 
 static __always_inline uint32_t match_paths(const struct sr_stack_tables *tables, uint32_t slot,
@@ -252,6 +298,46 @@ static __always_inline void measure_stack(struct sr_user_question *question,
     question->page_count = (inside + size + SR_COPY_PAGE_BYTES - 1) / SR_COPY_PAGE_BYTES;
 }
 
+/* NULL unless rec has found a runtime in the process. */
+static __always_inline const struct sr_runtime_slot *
+runtime_of(const struct sr_stack_tables *tables, uint64_t process)
+{
+    uint64_t first = sr_runtime_bucket(process);
+
+    barrier_var(first);
+#pragma unroll
+    for (int way = 0; way < SR_RUNTIME_WAYS; way++)
+        if (tables->runtime_keys[first + way] == process)
+            return &tables->runtimes[first + way];
+    return NULL;
+}
+
+/* A runtime's frames differ in pointers to its heap, so the fingerprint must cover those. */
+__noinline uint32_t stack_describe_runtime(uint32_t slot)
+{
+    const struct sr_runtime_slot *runtime;
+    struct sr_user_question *question;
+    struct sr_stack_tables *tables;
+    struct stack_scratch *scratch;
+
+    if (!stack_settings.user || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
+        return 0;
+    question = &scratch->user;
+    question->epoch = 0;
+    runtime = runtime_of(tables, question->process);
+    if (!runtime)
+        return 0;
+    if (runtime->epoch_address &&
+        !bpf_probe_read_user(&question->epoch, sizeof(uint32_t), (void *)runtime->epoch_address))
+        question->epoch |= SR_EPOCH_WAS_READ;
+    if (runtime->lowest_pointer) {
+        if (runtime->lowest_pointer < question->code_start)
+            question->code_start = runtime->lowest_pointer;
+        question->code_size = USER_SPACE_END - question->code_start;
+    }
+    return 0;
+}
+
 /* Fills in the question. False in the midst of an exec, when there is no program to have a
  * stack. */
 __noinline uint32_t stack_describe_user(uint32_t slot, uint64_t key, uint32_t expected)
@@ -276,6 +362,7 @@ __noinline uint32_t stack_describe_user(uint32_t slot, uint64_t key, uint32_t ex
     code_end = BPF_CORE_READ(mm, end_code);
     question->code_start = BPF_CORE_READ(mm, start_code);
     question->code_size = code_end - question->code_start;
+    stack_describe_runtime(slot);
     measure_stack(question, task, mm);
     question->local_tgid = local_id_of(BPF_CORE_READ(task, group_leader));
     return code_end != 0;
@@ -333,7 +420,10 @@ __noinline uint32_t stack_ask_user(uint32_t slot)
     if (now_ns < limit_of(scratch, tables)->paused_until_ns)
         return SR_REF_RATE_LIMITED;
     fingerprint = stack_fingerprint(slot);
-    ref = recall_recent(tables, fingerprint, now_ns, stack_settings.recent_ms);
+    ref = recall_recent(tables, fingerprint, now_ns,
+                        scratch->user.code_start + scratch->user.code_size == USER_SPACE_END
+                            ? RUNTIME_RECENT_MS
+                            : stack_settings.recent_ms);
     if (ref) {
         scratch->user.head.expected = ref;
         if (stack_settings.verify && ring_is_below(4))
@@ -366,6 +456,7 @@ static __always_inline uint32_t take_user(struct stack_scratch *scratch, uint32_
     ref = match_paths(tables, slot, key);
     if (ref && !stack_settings.verify)
         return ref;
+    scratch->user.process = process;
     if (!stack_describe_user(slot, key, ref))
         return ref;
     if (!ref)

@@ -187,6 +187,28 @@ uint32_t sr_dict_add_frame(struct sr_dict *dict, const struct sr_frame *frame)
     return id && frame->name && !sr_dict_name_frame(dict, id, frame->name) ? 0 : id;
 }
 
+uint32_t sr_dict_add_source_frame(struct sr_dict *dict, const char *function, const char *file,
+                                  uint32_t line)
+{
+    struct sr_module module = {.kind = SR_MODULE_SOURCE};
+    struct sr_frame frame = {0};
+
+    if ((file && !(module.path = sr_dict_add_string(dict, file, SR_MAX_STRING_BYTES))) ||
+        (function && !(frame.name = sr_dict_add_string(dict, function, SR_MAX_STRING_BYTES))) ||
+        !(frame.module = sr_dict_add_module(dict, &module)))
+        return 0;
+    frame.offset = (uint64_t)frame.name << SR_LINE_BITS | (line >> SR_LINE_BITS ? 0 : line);
+    return sr_dict_add_frame(dict, &frame);
+}
+
+uint32_t sr_dict_frame_line(const struct sr_dict *dict, uint32_t id)
+{
+    const struct sr_frame *frame = sr_dict_frame(dict, id);
+    const struct sr_module *module = frame ? sr_dict_module(dict, frame->module) : NULL;
+
+    return module && module->kind == SR_MODULE_SOURCE ? frame->offset % (1U << SR_LINE_BITS) : 0;
+}
+
 uint32_t sr_dict_add_stack(struct sr_dict *dict, enum sr_stack_status status,
                            const uint32_t *frames, size_t depth)
 {

@@ -25,6 +25,7 @@ enum sr_module_kind {
     SR_MODULE_KERNEL, /* The kernel, a module or a BPF program; offsets count from its text. */
     SR_MODULE_JIT,    /* Anonymous memory; offsets count from the mapping's start. */
     SR_MODULE_VDSO,
+    SR_MODULE_SOURCE, /* A source file of a runtime's; see sr_dict_add_source_frame. */
 };
 
 struct sr_module {
@@ -45,6 +46,8 @@ struct sr_frame {
     uint32_t name;  /* A string: the demangled function. */
     uint32_t flags; /* Neither this nor the name is part of the frame's identity. */
 };
+
+#define SR_LINE_BITS 24 /* The low bits of a source frame's offset. */
 
 enum sr_stack_status {
     SR_STACK_COMPLETE,  /* Reaches the thread's entry. */
@@ -101,6 +104,12 @@ uint32_t sr_dict_add_module(struct sr_dict *dict, const struct sr_module *module
 uint32_t sr_dict_add_frame(struct sr_dict *dict, const struct sr_frame *frame);
 uint32_t sr_dict_add_stack(struct sr_dict *dict, enum sr_stack_status status,
                            const uint32_t *frames, size_t depth);
+
+/* A function at a line of a source file. Either text may be NULL, and the line 0. */
+uint32_t sr_dict_add_source_frame(struct sr_dict *dict, const char *function, const char *file,
+                                  uint32_t line);
+/* 0 if it has none. */
+uint32_t sr_dict_frame_line(const struct sr_dict *dict, uint32_t frame);
 
 /* The id that sr_dict_add_string gave this text, or 0. */
 uint32_t sr_dict_find_string(const struct sr_dict *dict, const char *text, size_t max_bytes);

@@ -215,6 +215,21 @@ bool sr_elf_offset_of(const struct sr_elf *elf, uint64_t address, uint64_t *offs
     return false;
 }
 
+bool sr_elf_bias_of(const struct sr_elf *elf, uint64_t start, uint64_t end, uint64_t offset,
+                    uint64_t *bias)
+{
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const struct sr_extent *segment = &elf->segments[i];
+
+        if (elf->segment_is_code[i] && segment->offset < offset + (end - start) &&
+            offset < segment->offset + segment->size) {
+            *bias = start - offset + segment->offset - segment->address;
+            return true;
+        }
+    }
+    return false;
+}
+
 bool sr_elf_has_build_id(const struct sr_elf *elf, const uint8_t *build_id, size_t size)
 {
     return size && size == elf->build_id_bytes && !memcmp(elf->build_id, build_id, size);

@@ -39,6 +39,9 @@ bool sr_elf_parse(const struct sr_source *source, struct sr_elf *elf);
 /* The linked address of the code at an offset in the file. */
 bool sr_elf_address_of(const struct sr_elf *elf, uint64_t offset, uint64_t *address);
 bool sr_elf_offset_of(const struct sr_elf *elf, uint64_t address, uint64_t *offset);
+/* What a mapping of its code, from `offset` in the file, adds to linked addresses. */
+bool sr_elf_bias_of(const struct sr_elf *elf, uint64_t start, uint64_t end, uint64_t offset,
+                    uint64_t *bias);
 /* False if the file has none. */
 bool sr_elf_has_build_id(const struct sr_elf *elf, const uint8_t *build_id, size_t size);
 

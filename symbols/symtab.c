@@ -6,6 +6,9 @@
 #define BATCH 1024
 #define MAX_SYMBOLS (UINT64_C(1) << 24)
 #define MAX_NESTING 32 /* How many symbols may start inside a function, aliases included. */
+#define MAX_VISITED_BYTES 256
+#define SEARCH_BLOCK_BYTES 32768
+#define MAX_SEARCHED_BYTES (32U << 20)
 #define MAX_MANGLED_BYTES (128U << 10)
 
 union batch {
@@ -181,4 +184,91 @@ char *sr_symtab_name(const struct sr_symtab *table, uint64_t address)
         }
     }
     return best;
+}
+
+/* Calls `found` with the offset of each place in a string table that starts with some bytes, until
+ * it gives false. */
+static void search_strings(const struct sr_source *source, struct sr_extent strings,
+                           const char *bytes, size_t size,
+                           bool (*found)(void *context, uint32_t offset), void *context)
+{
+    uint64_t total = SR_MIN(strings.size, MAX_SEARCHED_BYTES);
+    char block[SEARCH_BLOCK_BYTES];
+
+    for (uint64_t done = 0; done < total; done += sizeof(block) - size + 1) {
+        size_t got = sr_source_read(source, strings.offset + done, block,
+                                    (size_t)SR_MIN(total - done, sizeof(block)));
+
+        for (const char *at = block; (at = memmem(at, got - (size_t)(at - block), bytes, size));
+             at++)
+            if (!found(context, (uint32_t)(done + (uint64_t)(at - block))))
+                return;
+        if (got < sizeof(block))
+            return;
+    }
+}
+
+static bool note_mention(void *is_mentioned, uint32_t offset)
+{
+    (void)offset;
+    *(bool *)is_mentioned = true;
+    return false;
+}
+
+bool sr_dynsym_mentions(const struct sr_source *source, const struct sr_elf *elf, const char *name)
+{
+    bool is_mentioned = false;
+
+    search_strings(source, elf->dynsym.strings, name, strlen(name) + 1, note_mention,
+                   &is_mentioned);
+    return is_mentioned;
+}
+
+typedef SR_ARRAY(uint32_t) offset_list;
+
+static bool list_offset(void *context, uint32_t offset)
+{
+    offset_list *offsets = context;
+
+    return offsets->count < SR_MAX_SYMTAB_FUNCTIONS && sr_array_push(offsets, offset);
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+void sr_symbols_visit(const struct sr_source *source, const struct sr_elf *elf,
+                      const struct sr_elf_symbols *symbols, const char *prefix, sr_symbol_fn *visit,
+                      void *context)
+{
+    uint64_t total = SR_MIN(symbols->symbols.size / symbol_bytes(elf), MAX_SYMBOLS);
+    offset_list offsets = {0};
+    union batch batch;
+
+    search_strings(source, symbols->strings, prefix, strlen(prefix), list_offset, &offsets);
+    for (uint64_t done = 0; offsets.count && done < total; done += BATCH) {
+        size_t count = read_batch(source, elf, symbols->symbols.offset + done * symbol_bytes(elf),
+                                  (size_t)SR_MIN(total - done, BATCH), &batch);
+
+        for (size_t i = 0; i < count; i++) {
+            Elf64_Sym symbol = elf->is_64_bit ? batch.wide[i] : widen(&batch.narrow[i]);
+            char *name;
+
+            if (symbol.st_shndx == SHN_UNDEF ||
+                !bsearch(&symbol.st_name, offsets.items, offsets.count, sizeof(uint32_t),
+                         compare_offsets))
+                continue;
+            name = sr_source_text(source, symbols->strings.offset + symbol.st_name, '\0',
+                                  MAX_VISITED_BYTES);
+            if (name)
+                visit(context, name, symbol.st_value, symbol.st_size);
+            free(name);
+        }
+        if (count < BATCH)
+            break;
+    }
+    sr_array_free(&offsets);
 }

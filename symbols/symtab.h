@@ -28,4 +28,15 @@ void sr_symtab_free(struct sr_symtab *table);
 /* The name, still mangled, of the function at a linked address; or NULL. The caller frees it. */
 char *sr_symtab_name(const struct sr_symtab *table, uint64_t address);
 
+/* Whether a name is among those that a file exports or imports. Quicker than a visit. */
+bool sr_dynsym_mentions(const struct sr_source *source, const struct sr_elf *elf, const char *name);
+
+typedef void sr_symbol_fn(void *context, const char *name, uint64_t address, uint64_t size);
+
+/* Visits the symbols of any kind that a table defines, and whose names have a prefix. Names of 256
+ * bytes or more are left out. */
+void sr_symbols_visit(const struct sr_source *source, const struct sr_elf *elf,
+                      const struct sr_elf_symbols *symbols, const char *prefix, sr_symbol_fn *visit,
+                      void *context);
+
 #endif

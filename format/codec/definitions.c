@@ -138,7 +138,7 @@ static bool take_module(struct sr_cursor *record, struct sr_dict *dict, uint32_t
 
     module.path = take_u32(record);
     module.kind = take_u32(record);
-    if (module.kind > SR_MODULE_VDSO)
+    if (module.kind > SR_MODULE_SOURCE)
         module.kind = SR_MODULE_USER;
     module.build_id_bytes = (uint32_t)sr_take_varint(record, SR_MAX_BUILD_ID_BYTES);
     build_id = sr_take_bytes(record, module.build_id_bytes);

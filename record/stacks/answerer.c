@@ -129,7 +129,9 @@ static void answer_user(struct sr_answerer *answerer, const struct sr_user_quest
         question->registers,
         read_copy,
         (void *)question,
-        sr_owner(head->account, head->site == SR_SITE_SAMPLE ? SR_FOR_SAMPLE : SR_FOR_STACK)};
+        sr_owner(head->account, head->site == SR_SITE_SAMPLE ? SR_FOR_SAMPLE : SR_FOR_STACK),
+        question->process,
+        question};
     struct sr_unwound *unwound = &answerer->unwound;
     struct sr_draft_path draft;
     struct sr_answer answer;
@@ -230,7 +232,7 @@ static void *run(void *argument)
         answerer->batch_count = 0;
         ring_buffer__consume(answerer->ring);
         sr_namer_attend(answerer->tools.namer);
-        if (now_ns >= chores_ns) {
+        if (now_ns >= chores_ns || is_last) {
             do_chores(answerer, now_ns);
             chores_ns = now_ns + CHORES_NS;
         }

@@ -33,6 +33,8 @@ struct sr_answers {
     uint32_t missing[SR_STACK_STATUSES];
     struct sr_map tickets;
     uint32_t next_serial, entry_count, used_entries, provisional_count;
+    struct sr_map guard_lists; /* A hash of the words -> a position in the circle. */
+    uint32_t next_guard;
     struct entry *entries; /* By serial number, in a circle. */
 };
 
@@ -45,7 +47,7 @@ struct sr_answer sr_answer_of(const struct sr_unwound *unwound, const struct sr_
                               .tgid = copy->tgid,
                               .tid = tid,
                               .is_provisional = unwound->is_provisional,
-                              .is_cut_short = unwound->uncopied != 0};
+                              .is_cut_short = unwound->uncopied != 0 || unwound->is_doubted};
 }
 
 struct sr_answers *sr_answers_new(struct sr_hook_tables hook, struct sr_spaces *spaces,
@@ -61,6 +63,7 @@ struct sr_answers *sr_answers_new(struct sr_hook_tables hook, struct sr_spaces *
     answers->spaces = spaces;
     answers->ticket_life_ns = ticket_life_ns;
     answers->tickets = SR_MAP(uint32_t, struct ticket);
+    answers->guard_lists = SR_MAP(uint64_t, uint32_t);
     answers->entry_count = SR_MAX(MIN_SERIALS, (hook.bucket_mask + 1) * SR_PATH_WAYS * 2);
     answers->entries = calloc(answers->entry_count, sizeof(struct entry));
     whole = answers->entries != NULL;
@@ -77,6 +80,7 @@ void sr_answers_free(struct sr_answers *answers)
     if (!answers)
         return;
     sr_map_free(&answers->tickets);
+    sr_map_free(&answers->guard_lists);
     free(answers->entries);
     pthread_mutex_destroy(&answers->lock);
     free(answers);
@@ -226,10 +230,39 @@ static uint32_t age_of(const struct sr_answers *answers, uint32_t ref)
     return (answers->next_serial - ref) & SR_REF_NUMBER_MASK;
 }
 
-/* A free way, or else the oldest; or -1 if the bucket has this path already. */
+/* A list that is written over fails its paths, which are then asked for and replaced. */
+static uint64_t add_guards(struct sr_answers *answers, const struct sr_draft_path *draft)
+{
+    uint64_t *circle = answers->hook.tables->guards, hash = 0;
+    uint32_t position, *known;
+
+    if (!draft->guard_count)
+        return 0;
+    for (size_t i = 0; i < draft->guard_count; i++)
+        hash = sr_mix(hash + draft->guards[i].address, draft->guards[i].value);
+    known = sr_map_find(&answers->guard_lists, &hash);
+    if (known)
+        return SR_GUARDS(hash, *known, draft->guard_count);
+    if (answers->next_guard >= SR_GUARD_WORDS) {
+        answers->next_guard = 0;
+        sr_map_clear(&answers->guard_lists);
+    }
+    position = answers->next_guard;
+    answers->next_guard += 1 + (uint32_t)draft->guard_count;
+    for (size_t i = 0; i < draft->guard_count; i++)
+        circle[position + 1 + i] = draft->guards[i].address;
+    known = sr_map_put(&answers->guard_lists, &hash);
+    if (known)
+        *known = position;
+    return SR_GUARDS(hash, position, draft->guard_count);
+}
+
+/* The way that has this stack with other guards, or a free one, or else the oldest; or -1 if the
+ * bucket has this path already. */
 static int choose_way(const struct sr_answers *answers, uint32_t first, uint64_t key,
                       struct sr_draft_path *draft)
 {
+    uint64_t guards = draft->path.guards;
     uint32_t best_age = 0;
     int best = 0;
 
@@ -239,9 +272,11 @@ static int choose_way(const struct sr_answers *answers, uint32_t first, uint64_t
         uint32_t age = tag ? age_of(answers, path->ref) : UINT32_MAX;
 
         if (tag == sr_path_tag(key)) {
+            draft->path.guards = path->guards;
             sr_path_seal(draft, key, path->ref);
+            draft->path.guards = guards;
             if (draft->path.check == path->check)
-                return -1;
+                return guards == path->guards ? -1 : way;
         }
         if (age > best_age) {
             best_age = age;
@@ -258,6 +293,7 @@ void sr_answers_add_path(struct sr_answers *answers, uint64_t key, struct sr_dra
     int way;
 
     pthread_mutex_lock(&answers->lock);
+    draft->path.guards = add_guards(answers, draft);
     way = choose_way(answers, position, key, draft);
     if (way >= 0 && answer->stack && validity_of(answers, answer) == SR_NEVER) {
         position += (uint32_t)way;

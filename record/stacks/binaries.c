@@ -160,9 +160,7 @@ static struct sr_binary *get_jit(struct sr_binaries *binaries, const struct sr_p
 {
     struct sr_binary *binary = find(binaries, process->serial);
 
-    return binary ? binary
-                  : add(binaries, process->serial, SR_MODULE_JIT, "[jit]",
-                        sr_image_open_jit(process->tgid));
+    return binary ? binary : add(binaries, process->serial, SR_MODULE_JIT, "[jit]", NULL);
 }
 
 static struct sr_binary *get_vdso(struct sr_binaries *binaries, uint64_t key)
@@ -307,6 +305,14 @@ static struct sr_binary *get_binary(struct sr_binaries *binaries, const struct s
     return get_jit(binaries, process);
 }
 
+struct sr_image *sr_binaries_image(struct sr_binaries *binaries, const struct sr_mapping *mapping,
+                                   const struct sr_process *process)
+{
+    struct sr_binary *binary = get_binary(binaries, mapping, process);
+
+    return binary ? binary->image : NULL;
+}
+
 struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr_mapping *mapping,
                                    const struct sr_process *process, uint64_t ip, bool is_return)
 {
@@ -331,13 +337,11 @@ struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr
     if (binaries->held_bytes > 2 * MAX_HELD_BYTES)
         return NULL;
     rule.size = 0;
-    if (binary->kind == SR_MODULE_JIT) {
-        place.address = ip - is_return;
-        place.has_address = place.image != NULL;
+    place.is_foreign = binary->kind == SR_MODULE_JIT || (place.image && !place.image->elf.machine);
+    if (binary->kind == SR_MODULE_JIT)
         place.region = mapping->start;
-    } else if (place.image && sr_image_is_intact(place.image)) {
+    else if (place.image && sr_image_is_intact(place.image))
         study(binaries, &place, is_return, &rule);
-    }
     return add_place(binaries, key, &place, &rule);
 }
 
@@ -363,7 +367,7 @@ static uint32_t add_module(const struct sr_place *place, uint64_t secret, struct
     if (place->image && place->image->elf.build_id_bytes) {
         module.build_id_bytes = place->image->elf.build_id_bytes;
         memcpy(module.build_id, place->image->elf.build_id, module.build_id_bytes);
-    } else if (place->image) {
+    } else if (place->image || place->is_foreign) {
         make_up_id(&module, place, secret);
     }
     return module.path ? sr_dict_add_module(dict, &module) : 0;

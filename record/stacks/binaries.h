@@ -18,14 +18,15 @@ enum sr_exit_kind {
 /* An address in a binary. Valid until sr_binaries_trim. */
 struct sr_place {
     struct sr_binary *binary;
-    struct sr_image *image; /* NULL if the binary could not be opened. */
+    struct sr_image *image; /* NULL for JIT code, and if the binary could not be opened. */
     struct sr_rule_file *file;
     uint64_t offset;
-    uint64_t address; /* To look its name up by: as linked, or as run for JIT code. */
+    uint64_t address; /* As linked. */
     uint64_t region;  /* Tells a process's JIT mappings apart. */
     uint32_t frame, sweeps;
     enum sr_exit_kind exit;
     bool has_address, is_signal_frame;
+    bool is_foreign; /* In no ELF file. */
     uint64_t rule[];
 };
 
@@ -34,6 +35,9 @@ struct sr_binaries;
 struct sr_binaries *sr_binaries_new(struct sr_namer *namer);
 void sr_binaries_free(struct sr_binaries *binaries);
 
+/* It may open the file. Valid until sr_binaries_trim; or NULL. */
+struct sr_image *sr_binaries_image(struct sr_binaries *binaries, const struct sr_mapping *mapping,
+                                   const struct sr_process *process);
 /* `is_return` says that `ip` follows a call. It may open the file. NULL if memory ran out. */
 struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr_mapping *mapping,
                                    const struct sr_process *process, uint64_t ip, bool is_return);

@@ -20,9 +20,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#define STAT_START_TIME_FIELD 22
-
-static struct sr_image *new_image(enum sr_module_kind kind, const char *path)
+static struct sr_image *new_image(const char *path)
 {
     size_t size = strlen(path) + 1;
     struct sr_image *image = calloc(1, sizeof(*image) + size);
@@ -30,9 +28,7 @@ static struct sr_image *new_image(enum sr_module_kind kind, const char *path)
     if (!image)
         return NULL;
     image->users = 1;
-    image->kind = kind;
     image->source = sr_source_of_buffer(NULL, 0);
-    image->jit.folder_fd = image->jit.early_fd = -1;
     memcpy(image->path, path, size);
     return image;
 }
@@ -49,10 +45,6 @@ void sr_image_release(struct sr_image *image)
         return;
     if (image->source.fd >= 0)
         close(image->source.fd);
-    if (image->jit.folder_fd >= 0)
-        close(image->jit.folder_fd);
-    if (image->jit.early_fd >= 0)
-        close(image->jit.early_fd);
     free(image);
 }
 
@@ -144,7 +136,7 @@ static int open_mapped_file(const struct sr_mapping *mapping, const struct sr_pr
 struct sr_image *sr_image_open_file(const struct sr_mapping *mapping,
                                     const struct sr_process *process)
 {
-    struct sr_image *image = new_image(SR_MODULE_USER, mapping->file->path);
+    struct sr_image *image = new_image(mapping->file->path);
     struct stat status;
     int fd = image ? open_mapped_file(mapping, process, &status) : -1;
     int64_t age_ns;
@@ -167,7 +159,7 @@ struct sr_image *sr_image_open_file(const struct sr_mapping *mapping,
 struct sr_image *sr_image_open_vdso(void)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    struct sr_image *image = header ? new_image(SR_MODULE_VDSO, SR_VDSO_PATH) : NULL;
+    struct sr_image *image = header ? new_image(SR_VDSO_PATH) : NULL;
 
     if (!image)
         return NULL;
@@ -175,92 +167,4 @@ struct sr_image *sr_image_open_vdso(void)
                                                     (size_t)header->e_shnum * header->e_shentsize);
     sr_elf_parse(&image->source, &image->elf);
     return image;
-}
-
-static FILE *open_proc_file(uint32_t tgid, const char *name)
-{
-    char path[48];
-
-    snprintf(path, sizeof(path), "/proc/%u/%s", tgid, name);
-    return fopen(path, "re");
-}
-
-/* The last of the ids after "Uid:" owns the files that it makes, and the last after "NSpid:" is
- * what the process calls itself. */
-static void read_identity(struct sr_image *image)
-{
-    FILE *file = open_proc_file(image->tgid, "status");
-    char line[512];
-
-    while (file && fgets(line, sizeof(line), file)) {
-        const char *last = strrchr(line, '\t');
-
-        if (last && !strncmp(line, "Uid:", 4))
-            image->jit.owner = (uid_t)strtoul(last, NULL, 10);
-        else if (last && !strncmp(line, "NSpid:", 6))
-            image->jit.inner_tgid = (uint32_t)strtoul(last, NULL, 10);
-    }
-    if (file)
-        fclose(file);
-}
-
-/* In seconds of wall time, rounded down; or 0. */
-static time_t read_start_time(uint32_t tgid)
-{
-    FILE *file = open_proc_file(tgid, "stat");
-    char text[1024] = "";
-    struct timespec uptime;
-    const char *at;
-
-    if (!file)
-        return 0;
-    text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
-    fclose(file);
-    at = strrchr(text, ')');
-    for (int field = 2; at && field < STAT_START_TIME_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    if (!at || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
-        return 0;
-    return time(NULL) - uptime.tv_sec + strtol(at, NULL, 10) / sysconf(_SC_CLK_TCK) - 2;
-}
-
-struct sr_image *sr_image_open_jit(uint32_t tgid)
-{
-    struct sr_image *image = new_image(SR_MODULE_JIT, "[jit]");
-    char path[48];
-
-    if (!image)
-        return NULL;
-    image->tgid = image->jit.inner_tgid = tgid;
-    snprintf(path, sizeof(path), "/proc/%u/root/tmp", tgid);
-    image->jit.folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (image->jit.folder_fd < 0) {
-        free(image);
-        return NULL;
-    }
-    read_identity(image);
-    image->jit.started = read_start_time(tgid);
-    image->jit.early_fd = sr_image_open_perf_map(image);
-    return image;
-}
-
-int sr_image_open_perf_map(const struct sr_image *image)
-{
-    struct stat status;
-    char path[64];
-    int fd;
-
-    if (image->jit.early_fd >= 0)
-        return fcntl(image->jit.early_fd, F_DUPFD_CLOEXEC, 0);
-    snprintf(path, sizeof(path), "/proc/self/fd/%d/perf-%u.map", image->jit.folder_fd,
-             image->jit.inner_tgid);
-    fd = sr_open_regular(path, O_NOFOLLOW);
-    if (fd < 0)
-        return -1;
-    /* Anyone can write to /tmp, and an earlier process with this id may have left its own. */
-    if (fstat(fd, &status) == 0 && (!status.st_uid || status.st_uid == image->jit.owner) &&
-        status.st_mtime >= image->jit.started)
-        return fd;
-    close(fd);
-    return -1;
 }

@@ -1,6 +1,6 @@
-/* An open handle on code that a process runs: an ELF file, the vdso, or a JIT compiler's list of
- * names. It keeps working after the process has exited or the file has been deleted. An image
- * never changes, and the threads that share it count their uses. */
+/* An open handle on code that a process runs: a file or the vdso. It keeps working after the
+ * process has exited or the file has been deleted. What it says of the file never changes, and the
+ * threads that share it count their uses. */
 #ifndef SR_RECORD_STACKS_IMAGE_H
 #define SR_RECORD_STACKS_IMAGE_H
 
@@ -13,19 +13,15 @@
 
 struct sr_image {
     atomic_uint users;
-    enum sr_module_kind kind;
     uint32_t tgid; /* The first process seen to run it. */
     struct sr_source source;
     struct sr_elf elf;   /* Zeroed if it is no ELF file. */
     uint64_t version;    /* A hash of the file's identity, size and time of modification. */
     int64_t modified_ns; /* On the monotonic clock. */
     struct {
-        int folder_fd; /* The process's /tmp. */
-        int early_fd;  /* Its perf map, if that was there at first sight. */
-        uint32_t inner_tgid;
-        uid_t owner;
-        time_t started;
-    } jit;
+        bool are_known;
+        uint32_t set; /* A bit for each name source that recognises it. */
+    } runtimes;       /* For runtimes.c alone. */
     char path[];
 };
 
@@ -33,7 +29,6 @@ struct sr_image {
 struct sr_image *sr_image_open_file(const struct sr_mapping *mapping,
                                     const struct sr_process *process);
 struct sr_image *sr_image_open_vdso(void);
-struct sr_image *sr_image_open_jit(uint32_t tgid);
 
 struct sr_image *sr_image_hold(struct sr_image *image);
 /* Accepts NULL. */
@@ -41,8 +36,5 @@ void sr_image_release(struct sr_image *image);
 
 /* False once the file has been written to or truncated. */
 bool sr_image_is_intact(const struct sr_image *image);
-/* Opens the perf map of a JIT image, which need not exist yet. -1 if it does not, or if it cannot
- * be that process's. */
-int sr_image_open_perf_map(const struct sr_image *image);
 
 #endif

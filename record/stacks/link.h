@@ -18,5 +18,7 @@ struct sr_dict_link {
 struct sr_dict *sr_link_lock(struct sr_dict_link *link);
 void sr_link_unlock(struct sr_dict_link *link);
 void sr_link_cut(struct sr_dict_link *link);
+/* Takes the lock. Does nothing if the frame has been swept, or there is no room. */
+void sr_link_name_frame(struct sr_dict_link *link, uint32_t frame, const char *name);
 
 #endif

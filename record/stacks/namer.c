@@ -3,7 +3,6 @@
 #include "base/array.h"
 #include "symbols/debug_file.h"
 #include "symbols/functions.h"
-#include "symbols/perf_map.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -15,9 +14,7 @@
 #define MAX_WAITING_IMAGES 256 /* Each holds a descriptor. */
 #define MAX_BOOKS 48
 #define MAX_BOOK_BYTES (16U << 20)
-#define MAX_UNLISTED 8192
 #define IDLE_NS (10 * SR_SECOND)
-#define UNLISTED_IDLE_NS (120 * SR_SECOND)
 
 struct request {
     struct sr_image *image;
@@ -32,9 +29,6 @@ struct book {
     struct sr_image *image;
     int64_t used_ns;
     struct sr_functions *names;
-    struct sr_perf_map map;
-    int map_fd;
-    request_list unlisted; /* JIT code that the map may list later. */
 };
 
 struct sr_namer {
@@ -73,66 +67,11 @@ bool sr_namer_request(struct sr_namer *namer, struct sr_image *image, uint64_t a
     return taken;
 }
 
-/* False if the frame has been swept, or there is no room. Nothing can be done about either. */
-static bool name_frame(struct sr_dict *dict, uint32_t frame, const char *name)
-{
-    uint32_t id;
-
-    if (!sr_dict_frame(dict, frame))
-        return false;
-    sr_dict_set_owner(dict, sr_owner(sr_dict_owner(dict, SR_DEFINE_FRAME, frame), SR_FOR_NAME));
-    id = sr_dict_add_string(dict, name, SR_MAX_STRING_BYTES);
-    return id && sr_dict_name_frame(dict, frame, id);
-}
-
-/* Takes over the name. */
-static void store_name(struct sr_namer *namer, uint32_t frame, char *name)
-{
-    struct sr_dict *dict = sr_link_lock(namer->link);
-
-    if (dict) {
-        name_frame(dict, frame, name);
-        sr_link_unlock(namer->link);
-    }
-    free(name);
-}
-
-static bool name_from_map(struct sr_namer *namer, const struct book *book, struct request request)
-{
-    struct sr_source source = sr_source_of_fd(book->map_fd);
-    char *name = sr_perf_map_name(&book->map, &source, request.address);
-
-    if (!name)
-        return false;
-    store_name(namer, request.frame, name);
-    return true;
-}
-
-static void update_map(struct sr_namer *namer, struct book *book)
-{
-    uint64_t read_bytes = book->map.read_bytes;
-    struct sr_source source;
-
-    if (book->map_fd < 0)
-        book->map_fd = sr_image_open_perf_map(book->image);
-    source = sr_source_of_fd(book->map_fd);
-    sr_perf_map_update(&book->map, &source);
-    if (book->map.read_bytes == read_bytes)
-        return;
-    for (size_t i = book->unlisted.count; i-- > 0;)
-        if (name_from_map(namer, book, book->unlisted.items[i]))
-            book->unlisted.items[i] = book->unlisted.items[--book->unlisted.count];
-}
-
 static void close_book(struct sr_namer *namer, size_t index)
 {
     struct book *book = &namer->books.items[index];
 
     sr_functions_free(book->names);
-    sr_perf_map_free(&book->map);
-    sr_array_free(&book->unlisted);
-    if (book->map_fd >= 0)
-        close(book->map_fd);
     sr_image_release(book->image);
     *book = namer->books.items[--namer->books.count];
     namer->has_freed = true;
@@ -140,15 +79,13 @@ static void close_book(struct sr_namer *namer, size_t index)
 
 static size_t size_of(const struct book *book)
 {
-    return (book->names ? sr_functions_size_bytes(book->names) : 0) +
-           book->map.lines.capacity * sizeof(struct sr_perf_map_line) +
-           book->unlisted.capacity * sizeof(struct request);
+    return book->names ? sr_functions_size_bytes(book->names) : 0;
 }
 
-/* Until they fit, or only `min_count` are left. */
-static void close_oldest(struct sr_namer *namer, size_t min_count)
+/* Until they fit. */
+static void close_oldest(struct sr_namer *namer)
 {
-    while (namer->books.count > min_count) {
+    while (namer->books.count) {
         size_t oldest = 0, bytes = 0;
 
         for (size_t i = 0; i < namer->books.count; i++) {
@@ -212,32 +149,24 @@ static struct book *find_book(struct sr_namer *namer, const struct sr_image *ima
 
 static struct book *open_book(struct sr_namer *namer, struct sr_image *image)
 {
-    struct book book = {.map_fd = -1};
+    struct book book = {0};
 
-    close_oldest(namer, 0);
+    close_oldest(namer);
     if (!sr_array_reserve(&namer->books, 1))
         return NULL;
     book.image = sr_image_hold(image);
-    if (image->kind != SR_MODULE_JIT)
-        book.names = load_politely(namer, image);
+    book.names = load_politely(namer, image);
     namer->books.items[namer->books.count] = book;
     return &namer->books.items[namer->books.count++];
 }
 
 static void name_one(struct sr_namer *namer, struct book *book, struct request request)
 {
-    char *name;
+    char *name = book->names ? sr_functions_name(book->names, request.address) : NULL;
 
-    if (book->image->kind == SR_MODULE_JIT) {
-        if (!name_from_map(namer, book, request) && book->unlisted.count < MAX_UNLISTED)
-            (void)sr_array_push(&book->unlisted, request);
-        return;
-    }
-    name = book->names ? sr_functions_name(book->names, request.address) : NULL;
     if (name && sr_image_is_intact(book->image))
-        store_name(namer, request.frame, name);
-    else
-        free(name);
+        sr_link_name_frame(namer->link, request.frame, name);
+    free(name);
 }
 
 static void name_in_image(struct sr_namer *namer, struct sr_image *image,
@@ -248,14 +177,9 @@ static void name_in_image(struct sr_namer *namer, struct sr_image *image,
     if (!book && !(book = open_book(namer, image)))
         return;
     book->used_ns = sr_clock_now_ns();
-    if (image->kind == SR_MODULE_JIT)
-        update_map(namer, book);
     for (size_t i = 0; i < requests->count; i++)
         if (requests->items[i].image == image)
             name_one(namer, book, requests->items[i]);
-    /* A perf map grows after it is opened. */
-    if (image->kind == SR_MODULE_JIT)
-        close_oldest(namer, 1);
 }
 
 /* Called with the lock, which it drops meanwhile. */
@@ -283,8 +207,7 @@ static void name_batch(struct sr_namer *namer)
 static bool is_quick_work(struct sr_namer *namer)
 {
     for (size_t i = 0; i < namer->waiting.count; i++)
-        if (namer->waiting.items[i]->kind == SR_MODULE_JIT ||
-            !find_book(namer, namer->waiting.items[i]))
+        if (!find_book(namer, namer->waiting.items[i]))
             return false;
     return namer->requests.count <= QUICK_REQUESTS;
 }
@@ -305,17 +228,9 @@ static void tend_books(struct sr_namer *namer)
 {
     int64_t now_ns = sr_clock_now_ns();
 
-    for (size_t i = namer->books.count; i-- > 0;) {
-        struct book *book = &namer->books.items[i];
-
-        if (book->unlisted.count)
-            update_map(namer, book);
-        if (now_ns - book->used_ns > (book->unlisted.count ? UNLISTED_IDLE_NS : IDLE_NS))
+    for (size_t i = namer->books.count; i-- > 0;)
+        if (now_ns - namer->books.items[i].used_ns > IDLE_NS)
             close_book(namer, i);
-        else if (book->unlisted.count)
-            close_oldest(namer, 1);
-        i = SR_MIN(i, namer->books.count);
-    }
     /* Tables of many sizes come and go, and would leave the heap full of holes. */
     if (namer->has_freed)
         malloc_trim(0);

@@ -48,8 +48,11 @@ static bool lay_out(const struct sr_unwound *unwound, uint64_t sp, uint64_t gap_
 bool sr_path_draft(struct sr_unwound *unwound, const uint64_t *registers,
                    struct sr_draft_path *draft)
 {
-    if (unwound->word_count + (size_t)__builtin_popcountll(unwound->registers) > SR_PATH_SLOTS)
+    if (unwound->is_for_once || unwound->guard_count > SR_MAX_GUARDS ||
+        unwound->word_count + (size_t)__builtin_popcountll(unwound->registers) > SR_PATH_SLOTS)
         return false;
+    draft->guards = unwound->guards;
+    draft->guard_count = unwound->guard_count;
     qsort(unwound->words, unwound->word_count, sizeof(*unwound->words), compare_words);
     for (uint64_t gap_words = WIDEST_GAP_WORDS; gap_words; gap_words /= 2) {
         draft->path = (struct sr_path){0};
@@ -68,7 +71,7 @@ bool sr_path_draft(struct sr_unwound *unwound, const uint64_t *registers,
 void sr_path_seal(struct sr_draft_path *draft, uint64_t key, uint32_t ref)
 {
     struct sr_path *path = &draft->path;
-    uint64_t hash = sr_mix(key, ref);
+    uint64_t hash = sr_mix(key + path->guards, ref);
 
     for (size_t i = 0; i < path->span_count; i++)
         hash = sr_mix(hash, path->spans[i]);
@@ -91,7 +94,8 @@ bool sr_fingerprint_decides(const struct sr_unwound *unwound,
     uint64_t sp = question->registers[SR_REGISTER_SP];
     uint64_t hashed = UINT64_C(1) << SR_REGISTER_FP | UINT64_C(1) << SR_REGISTER_LINK;
 
-    if (unwound->word_count > SR_COUNT(unwound->words) || unwound->registers & ~hashed)
+    if (unwound->is_for_once || unwound->word_count > SR_COUNT(unwound->words) ||
+        unwound->registers & ~hashed)
         return false;
     for (unsigned i = 0; i < SR_REGISTERS; i++)
         if (unwound->registers >> i & 1 && !is_covered(question, question->registers[i]))

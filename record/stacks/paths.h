@@ -8,6 +8,8 @@
 struct sr_draft_path {
     struct sr_path path;
     uint64_t values[SR_PATH_SLOTS];
+    const struct sr_stack_word *guards; /* The result's. */
+    size_t guard_count;
 };
 
 /* False if the dependencies are too many, or too scattered. It sorts the result's words. */

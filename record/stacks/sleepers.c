@@ -124,7 +124,9 @@ static void read_sleeper(struct sr_sleepers *sleepers, const struct sr_sleeper *
                                  sleeper->registers,
                                  read_chunks,
                                  sleepers,
-                                 sr_owner(sleeper->account, SR_FOR_LATE_STACK)};
+                                 sr_owner(sleeper->account, SR_FOR_LATE_STACK),
+                                 sleeper->process,
+                                 NULL};
     struct sr_unwound *unwound = &sleepers->unwound;
     struct sr_draft_path draft;
     struct late_stack *late;

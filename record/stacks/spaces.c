@@ -191,7 +191,7 @@ static struct space *begin_space(struct sr_spaces *spaces, int64_t time_ns, uint
         return NULL;
     }
     *space = (struct space){.older = older,
-                            .process = {tgid, parent_tgid, ++spaces->serials},
+                            .process = {tgid, parent_tgid, ++spaces->serials, .files = 1},
                             .born_ns = time_ns,
                             .lost_ns = SR_NEVER,
                             .gone_ns = SR_NEVER};
@@ -238,12 +238,17 @@ static bool reserve_mapping(struct sr_spaces *spaces, struct space *space)
 /* Takes over one use of the file. */
 static void append(struct sr_spaces *spaces, struct space *space, struct sr_mapping mapping)
 {
-    if (!mapping.file)
+    if (!mapping.file) {
         space->is_partial = true;
-    else if (space->mappings.count < MAX_MAPPINGS_PER_SPACE && reserve_mapping(spaces, space))
+    } else if (space->mappings.count < MAX_MAPPINGS_PER_SPACE && reserve_mapping(spaces, space)) {
         space->mappings.items[space->mappings.count++] = mapping;
-    else
+        if (mapping.file->id.inode) {
+            space->process.files++;
+            space->process.last_file_ns = SR_MAX(space->process.last_file_ns, mapping.born_ns);
+        }
+    } else {
         release_file(spaces, mapping.file);
+    }
 }
 
 static bool is_live(const struct sr_mapping *mapping, int64_t time_ns)
@@ -512,6 +517,35 @@ bool sr_spaces_find(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, ui
     }
     pthread_mutex_unlock(&spaces->lock);
     return found;
+}
+
+size_t sr_spaces_select(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
+                        bool (*is_wanted)(const char *path), struct sr_mapping *mappings,
+                        size_t capacity)
+{
+    const struct space *space;
+    size_t count = 0;
+
+    pthread_mutex_lock(&spaces->lock);
+    space = space_at(spaces, time_ns, tgid);
+    for (size_t i = 0; space && count < capacity && i < space->mappings.count; i++)
+        if (is_live(&space->mappings.items[i], time_ns) &&
+            is_wanted(space->mappings.items[i].file->path))
+            mappings[count++] = space->mappings.items[i];
+    pthread_mutex_unlock(&spaces->lock);
+    return count;
+}
+
+bool sr_spaces_is_current(struct sr_spaces *spaces, const struct sr_process *process)
+{
+    const struct space *space;
+    bool is_current;
+
+    pthread_mutex_lock(&spaces->lock);
+    space = newest_of(spaces, process->tgid);
+    is_current = space && space->process.serial == process->serial;
+    pthread_mutex_unlock(&spaces->lock);
+    return is_current;
 }
 
 int64_t sr_spaces_valid_until(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,

@@ -263,8 +263,14 @@ static bool start_unwinding(struct sr_stacks *stacks, struct sr_error *err)
 {
     if (!sr_namer_start(&stacks->link, &stacks->tools.namer, err))
         return false;
-    stacks->tools.unwinder = sr_unwinder_new(stacks->tools.spaces, stacks->tools.namer,
-                                             &stacks->link, stacks->options.max_stack);
+    stacks->tools.unwinder =
+        sr_unwinder_new(&(struct sr_unwinder_options){.spaces = stacks->tools.spaces,
+                                                      .namer = stacks->tools.namer,
+                                                      .link = &stacks->link,
+                                                      .tables = stacks->hook.tables,
+                                                      .max_depth = stacks->options.max_stack,
+                                                      .warn = stacks->options.warn,
+                                                      .warn_context = stacks->options.context});
     if (!stacks->tools.unwinder)
         return sr_fail_memory(err);
     stacks->iterator = bpf_program__attach_iter(sleepers_program(stacks), NULL);

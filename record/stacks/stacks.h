@@ -25,7 +25,7 @@ struct sr_stacks_options {
     uint32_t max_stack; /* 0 for the default. */
     struct sr_dict *dict;
     pthread_mutex_t *dict_lock;
-    void (*warn)(void *context, const char *message); /* From open and start only; or NULL. */
+    void (*warn)(void *context, const char *message); /* From any thread; or NULL. */
     void *context;
 };
 

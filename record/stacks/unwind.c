@@ -1,14 +1,19 @@
 #include "record/stacks/unwind.h"
 
-#include "record/stacks/binaries.h"
+#include "base/array.h"
+#include "record/runtimes/runtimes.h"
 #include "record/stacks/machine.h"
 #include "record/stacks/rules.h"
 
 #include <setjmp.h>
 #include <signal.h>
+#include <string.h>
 
 #define RULE_BUDGET 4096
 #define MAX_FRAME_BYTES (UINT64_C(1) << 24)
+#define MAX_NATIVE_FRAMES (4 * SR_MAX_STACK_FRAMES) /* A source need not add one for each. */
+#define TEXT_BYTES (256U << 10)
+#define MAX_TEXT_BYTES 1024
 
 /* A register's value is fetched only if something needs it: a callee-saved one that nothing needs
  * must not become a dependency. */
@@ -22,24 +27,32 @@ struct location {
     uint64_t where;
 };
 
+/* A native frame, or else one that a name source gave. */
+struct frame {
+    struct sr_place *place;
+    const char *function, *file;
+    uint32_t line;
+};
+
 struct walk {
-    const struct sr_stack_copy *copy;
+    struct sr_walk at; /* First, so that one leads to the other. */
+    struct sr_unwinder *unwinder;
     struct sr_unwound *result;
     unw_cursor_t cursor;
     struct location registers[SR_DWARF_REGISTERS]; /* As of the cursor's start. */
     struct sr_file_reader reader;
-    struct sr_mapping mapping;
     struct sr_process process;
-    uint64_t ip, sp;
-    bool is_return, is_guessed, sp_is_unknown;
-    size_t depth;
-    struct sr_place *places[SR_MAX_STACK_FRAMES];
+    bool is_guessed, sp_is_unknown, is_full;
+    size_t frame_count, text_bytes;
+    struct frame frames[SR_MAX_STACK_FRAMES];
+    char text[TEXT_BYTES];
 };
 
 struct sr_unwinder {
     pthread_mutex_t lock;
     struct sr_spaces *spaces;
     struct sr_binaries *binaries;
+    struct sr_runtimes *runtimes;
     struct sr_dict_link *link;
     unw_addr_space_t space;
     uint32_t max_depth;
@@ -80,7 +93,7 @@ static void catch_arithmetic_faults(void)
 
 static bool read_stack(struct walk *walk, uint64_t address, uint64_t *word)
 {
-    enum sr_read_result status = walk->copy->read(walk->copy->context, address, word);
+    enum sr_read_result status = walk->at.copy->read(walk->at.copy->context, address, word);
     struct sr_unwound *result = walk->result;
 
     if (status == SR_READ_NOT_COPIED)
@@ -123,7 +136,7 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     switch (location.kind) {
     case SAVED:
         walk->result->registers |= UINT64_C(1) << location.where;
-        *word = walk->copy->registers[location.where];
+        *word = walk->at.copy->registers[location.where];
         return 0;
     case IN_MEMORY:
         return read_stack(walk, location.where, word) ? 0 : -UNW_EINVAL;
@@ -135,21 +148,22 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     }
 }
 
-struct sr_unwinder *sr_unwinder_new(struct sr_spaces *spaces, struct sr_namer *namer,
-                                    struct sr_dict_link *link, uint32_t max_depth)
+struct sr_unwinder *sr_unwinder_new(const struct sr_unwinder_options *options)
 {
     struct sr_unwinder *unwinder = calloc(1, sizeof(*unwinder));
 
     if (!unwinder)
         return NULL;
     pthread_mutex_init(&unwinder->lock, NULL);
-    unwinder->spaces = spaces;
-    unwinder->link = link;
-    unwinder->max_depth = SR_MIN(max_depth, SR_MAX_STACK_FRAMES);
-    unwinder->binaries = sr_binaries_new(namer);
+    unwinder->walk.unwinder = unwinder;
+    unwinder->spaces = options->spaces;
+    unwinder->link = options->link;
+    unwinder->max_depth = SR_MIN(options->max_depth, SR_MAX_STACK_FRAMES);
+    unwinder->binaries = sr_binaries_new(options->namer);
+    unwinder->runtimes = sr_runtimes_new(options, unwinder->binaries);
     unwinder->space = sr_address_space_new(
         (unw_accessors_t){.access_mem = access_memory, .access_reg = access_register});
-    if (unwinder->binaries && unwinder->space)
+    if (unwinder->binaries && unwinder->runtimes && unwinder->space)
         return unwinder;
     sr_unwinder_free(unwinder);
     return NULL;
@@ -159,6 +173,7 @@ void sr_unwinder_free(struct sr_unwinder *unwinder)
 {
     if (!unwinder)
         return;
+    sr_runtimes_free(unwinder->runtimes);
     sr_binaries_free(unwinder->binaries);
     if (unwinder->space)
         unw_destroy_addr_space(unwinder->space);
@@ -171,9 +186,9 @@ static enum step restart(struct sr_unwinder *unwinder, uint64_t ip, uint64_t sp)
 {
     struct walk *walk = &unwinder->walk;
 
-    walk->ip = ip & SR_CODE_ADDRESS_MASK;
-    walk->sp = sp;
-    walk->registers[SR_DWARF_IP] = (struct location){KNOWN, walk->ip};
+    walk->at.ip = ip & SR_CODE_ADDRESS_MASK;
+    walk->at.sp = sp;
+    walk->registers[SR_DWARF_IP] = (struct location){KNOWN, walk->at.ip};
     walk->registers[SR_DWARF_SP] = (struct location){KNOWN, sp};
     return unw_init_remote(&walk->cursor, unwinder->space, walk) == 0 ? STEPPED : STUCK;
 }
@@ -190,9 +205,9 @@ static enum step step_by_rule(struct walk *walk, struct sr_place *place)
         return FINISHED;
     if (unw_get_reg(&walk->cursor, UNW_REG_SP, &sp) < 0)
         return STUCK;
-    walk->ip = ip & SR_CODE_ADDRESS_MASK;
-    walk->sp = sp;
-    walk->is_return = !place->is_signal_frame;
+    walk->at.ip = ip & SR_CODE_ADDRESS_MASK;
+    walk->at.sp = sp;
+    walk->at.is_return = !place->is_signal_frame;
     return STEPPED;
 }
 
@@ -202,11 +217,11 @@ static enum step step_out_of_signal(struct sr_unwinder *unwinder)
     uint64_t ip, sp;
 
     for (unsigned i = 0; i < SR_DWARF_REGISTERS; i++)
-        walk->registers[i] = (struct location){IN_MEMORY, walk->sp + sr_signal_offset(i)};
+        walk->registers[i] = (struct location){IN_MEMORY, walk->at.sp + sr_signal_offset(i)};
     if (!read_stack(walk, walk->registers[SR_DWARF_IP].where, &ip) ||
         !read_stack(walk, walk->registers[SR_DWARF_SP].where, &sp))
         return STUCK;
-    walk->is_return = false;
+    walk->at.is_return = false;
     return restart(unwinder, ip, sp);
 }
 
@@ -214,13 +229,13 @@ static enum step step_out_of_signal(struct sr_unwinder *unwinder)
 static enum step step_out_of_bare_leaf(struct sr_unwinder *unwinder)
 {
     struct walk *walk = &unwinder->walk;
-    uint64_t ip = walk->copy->registers[SR_REGISTER_LINK];
+    uint64_t ip = walk->at.copy->registers[SR_REGISTER_LINK];
 
-    walk->is_guessed = walk->is_return = true;
+    walk->is_guessed = walk->at.is_return = true;
     if (SR_CALL_PUSHES)
-        return read_stack(walk, walk->sp, &ip) ? restart(unwinder, ip, walk->sp + 8) : STUCK;
+        return read_stack(walk, walk->at.sp, &ip) ? restart(unwinder, ip, walk->at.sp + 8) : STUCK;
     walk->result->registers |= UINT64_C(1) << SR_REGISTER_LINK;
-    return restart(unwinder, ip, walk->sp);
+    return restart(unwinder, ip, walk->at.sp);
 }
 
 static enum step step_by_frame_pointer(struct sr_unwinder *unwinder, const struct sr_place *place)
@@ -233,14 +248,14 @@ static enum step step_by_frame_pointer(struct sr_unwinder *unwinder, const struc
         return STUCK;
     if (!frame && (walk->is_guessed || place->exit == SR_EXIT_NONE_IF_NO_FP))
         return FINISHED;
-    if (frame % 8 || frame - walk->sp > MAX_FRAME_BYTES || !read_stack(walk, frame + 8, &ip))
+    if (frame % 8 || frame - walk->at.sp > MAX_FRAME_BYTES || !read_stack(walk, frame + 8, &ip))
         return STUCK;
     if (!ip)
         return walk->is_guessed ? FINISHED : STUCK;
     for (unsigned i = 0; i < SR_DWARF_REGISTERS; i++)
         walk->registers[i].kind = NOWHERE;
     walk->registers[SR_DWARF_FP] = (struct location){IN_MEMORY, frame};
-    walk->is_guessed = walk->is_return = true;
+    walk->is_guessed = walk->at.is_return = true;
     walk->sp_is_unknown = !SR_FRAME_POINTER_GIVES_SP;
     return restart(unwinder, ip, frame + 16);
 }
@@ -257,26 +272,58 @@ static enum step step(struct sr_unwinder *unwinder, struct sr_place *place)
         return step_by_rule(walk, place);
     if (place->exit == SR_EXIT_SIGNAL_RETURN)
         return step_out_of_signal(unwinder);
-    if (place->exit == SR_EXIT_BARE_LEAF && walk->depth == 1)
+    if (place->exit == SR_EXIT_BARE_LEAF && !walk->at.depth)
         return step_out_of_bare_leaf(unwinder);
     return step_by_frame_pointer(unwinder, place);
 }
 
-static struct sr_place *find_place(struct sr_unwinder *unwinder)
+static bool find_mapping(struct walk *walk)
+{
+    const struct sr_stack_copy *copy = walk->at.copy;
+    struct sr_mapping *mapping = &walk->at.mapping;
+    uint64_t address = walk->at.ip - walk->at.is_return;
+
+    if ((address < mapping->start || address >= mapping->end) &&
+        !sr_spaces_find(walk->unwinder->spaces, copy->time_ns, copy->tgid, address, mapping,
+                        &walk->process))
+        return false;
+    walk->result->mappings |= sr_set_bit(mapping->start);
+    return true;
+}
+
+static struct sr_place *find_place(struct walk *walk)
+{
+    struct sr_place *place = sr_binaries_place(walk->unwinder->binaries, &walk->at.mapping,
+                                               &walk->process, walk->at.ip, walk->at.is_return);
+
+    walk->result->is_provisional |= !place || (!place->image && !place->is_foreign);
+    return place;
+}
+
+static void add_frame(struct walk *walk, struct frame frame)
+{
+    walk->is_full |= walk->frame_count == walk->unwinder->max_depth;
+    if (!walk->is_full)
+        walk->frames[walk->frame_count++] = frame;
+}
+
+/* Adds the frames that a native one stands for, and moves to its caller. */
+static enum step pass_frame(struct sr_unwinder *unwinder)
 {
     struct walk *walk = &unwinder->walk;
-    uint64_t address = walk->ip - walk->is_return;
+    enum sr_step told = sr_runtimes_step(unwinder->runtimes, &walk->at);
     struct sr_place *place;
 
-    if ((address < walk->mapping.start || address >= walk->mapping.end) &&
-        !sr_spaces_find(unwinder->spaces, walk->copy->time_ns, walk->copy->tgid, address,
-                        &walk->mapping, &walk->process))
-        return NULL;
-    walk->result->mappings |= sr_set_bit(walk->mapping.start);
-    place = sr_binaries_place(unwinder->binaries, &walk->mapping, &walk->process, walk->ip,
-                              walk->is_return);
-    walk->result->is_provisional |= place && !place->image;
-    return place;
+    if (told != SR_STEP_NATIVE && told != SR_STEP_NAMED)
+        return told == SR_STEP_LEFT ? STEPPED : told == SR_STEP_FINISHED ? FINISHED : STUCK;
+    place = find_place(walk);
+    if (!place)
+        return STUCK;
+    if (told == SR_STEP_NATIVE && place->is_foreign)
+        told = sr_runtimes_step_foreign(unwinder->runtimes, &walk->at);
+    if (told == SR_STEP_NATIVE)
+        add_frame(walk, (struct frame){.place = place});
+    return walk->is_full ? STUCK : step(unwinder, place);
 }
 
 static enum sr_stack_status walk_frames(struct sr_unwinder *unwinder)
@@ -284,17 +331,16 @@ static enum sr_stack_status walk_frames(struct sr_unwinder *unwinder)
     struct walk *walk = &unwinder->walk;
     enum step outcome = STEPPED;
 
-    while (outcome == STEPPED) {
-        struct sr_place *place = find_place(unwinder);
-
-        if (!place) {
+    for (; outcome == STEPPED; walk->at.depth++) {
+        if (!find_mapping(walk)) {
             walk->result->is_provisional = true;
-            return walk->depth ? SR_STACK_BROKEN : SR_STACK_UNREADABLE;
+            return walk->at.depth ? SR_STACK_BROKEN : SR_STACK_UNREADABLE;
         }
-        if (walk->depth == unwinder->max_depth)
+        if (!walk->at.depth)
+            sr_runtimes_enter(unwinder->runtimes, walk->at.copy, &walk->process);
+        outcome = pass_frame(unwinder);
+        if (walk->is_full || walk->at.depth == MAX_NATIVE_FRAMES)
             return SR_STACK_TRUNCATED;
-        walk->places[walk->depth++] = place;
-        outcome = step(unwinder, place);
     }
     if (outcome == FINISHED)
         return walk->is_guessed ? SR_STACK_GUESSED : SR_STACK_COMPLETE;
@@ -327,17 +373,20 @@ static uint32_t add_stack(struct sr_unwinder *unwinder, enum sr_stack_status sta
 
     if (!dict)
         return 0;
-    sr_dict_set_owner(dict, walk->copy->owner);
-    for (; depth < walk->depth; depth++) {
-        struct sr_place *place = walk->places[depth];
+    sr_dict_set_owner(dict, walk->at.copy->owner);
+    for (; depth < walk->frame_count; depth++) {
+        const struct frame *frame = &walk->frames[depth];
+        struct sr_place *place = frame->place;
 
-        frames[depth] = sr_binaries_frame(unwinder->binaries, place, dict, unwinder->link->sweeps);
+        frames[depth] =
+            place ? sr_binaries_frame(unwinder->binaries, place, dict, unwinder->link->sweeps)
+                  : sr_dict_add_source_frame(dict, frame->function, frame->file, frame->line);
         if (!frames[depth])
             break;
         /* The namer had no room, so the stack must come by again. */
-        walk->result->is_provisional |= place->frame != frames[depth];
+        walk->result->is_provisional |= place && place->frame != frames[depth];
     }
-    if (depth == walk->depth)
+    if (depth == walk->frame_count)
         stack = sr_dict_add_stack(dict, status, frames, depth);
     sr_link_unlock(unwinder->link);
     return stack;
@@ -351,17 +400,19 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
     const uint64_t *registers = copy->registers;
     uint64_t files_opened;
 
-    result->is_provisional = false;
+    result->is_provisional = result->is_doubted = result->is_for_once = false;
+    result->guard_count = 0;
     result->uncopied = result->mappings = result->registers = result->word_count = 0;
     pthread_mutex_lock(&unwinder->lock);
     sr_binaries_trim(unwinder->binaries, sr_clock_now_ns());
     files_opened = sr_binaries_files_opened(unwinder->binaries);
-    walk->copy = copy;
+    walk->at.copy = copy;
     walk->result = result;
     walk->reader.file = NULL;
-    walk->mapping = (struct sr_mapping){0};
-    walk->is_return = walk->is_guessed = walk->sp_is_unknown = false;
-    walk->depth = 0;
+    walk->at.mapping = (struct sr_mapping){0};
+    walk->at.is_return = walk->is_guessed = walk->sp_is_unknown = walk->is_full = false;
+    walk->at.depth = walk->frame_count = walk->text_bytes = 0;
+    walk->at.serial++;
     for (unsigned i = 0; i < SR_DWARF_REGISTERS; i++)
         walk->registers[i] = (struct location){SAVED, sr_saved_index(i)};
     /* 32-bit code is not unwound, and has another vdso. */
@@ -377,6 +428,100 @@ void sr_unwinder_tidy(struct sr_unwinder *unwinder, int64_t before_ns)
 {
     pthread_mutex_lock(&unwinder->lock);
     sr_binaries_trim(unwinder->binaries, sr_clock_now_ns());
+    sr_runtimes_tend(unwinder->runtimes);
     sr_spaces_prune(unwinder->spaces, before_ns);
     pthread_mutex_unlock(&unwinder->lock);
+}
+
+bool sr_walk_read_stack(struct sr_walk *at, uint64_t address, uint64_t *word)
+{
+    return read_stack((struct walk *)at, address, word);
+}
+
+bool sr_walk_read_register(struct sr_walk *at, unsigned dwarf_number, uint64_t *word)
+{
+    return unw_get_reg(&((struct walk *)at)->cursor, (unw_regnum_t)dwarf_number, word) == 0;
+}
+
+bool sr_walk_peek_stack(const struct sr_walk *at, uint64_t address, uint64_t *word)
+{
+    return at->copy->read(at->copy->context, address, word) == SR_READ_DONE;
+}
+
+void sr_walk_guard(struct sr_walk *at, uint64_t address, uint64_t value)
+{
+    struct sr_unwound *result = ((struct walk *)at)->result;
+
+    for (size_t i = 0; i < SR_MIN(result->guard_count, SR_MAX_GUARDS); i++)
+        if (result->guards[i].address == address && result->guards[i].value == value)
+            return;
+    if (result->guard_count < SR_MAX_GUARDS)
+        result->guards[result->guard_count] = (struct sr_stack_word){address, value};
+    result->guard_count++;
+}
+
+void sr_walk_doubt(struct sr_walk *at)
+{
+    struct sr_unwound *result = ((struct walk *)at)->result;
+
+    result->is_provisional = result->is_doubted = true;
+}
+
+void sr_walk_use_once(struct sr_walk *at)
+{
+    ((struct walk *)at)->result->is_for_once = true;
+}
+
+static const char *keep_text(struct walk *walk, const char *text)
+{
+    size_t size = text ? strnlen(text, MAX_TEXT_BYTES) : 0;
+    char *copy = walk->text + walk->text_bytes;
+
+    walk->is_full |= size >= TEXT_BYTES - walk->text_bytes;
+    if (!size || walk->is_full)
+        return NULL;
+    memcpy(copy, text, size);
+    copy[size] = '\0';
+    walk->text_bytes += size + 1;
+    return copy;
+}
+
+void sr_walk_add(struct sr_walk *at, const char *function, const char *file, uint32_t line)
+{
+    struct walk *walk = (struct walk *)at;
+    struct frame frame = {.function = keep_text(walk, function), .line = line};
+
+    frame.file = keep_text(walk, file);
+    add_frame(walk, frame);
+}
+
+uint32_t sr_walk_native_frame(struct sr_walk *at)
+{
+    struct walk *walk = (struct walk *)at;
+    struct sr_dict_link *link = walk->unwinder->link;
+    struct sr_place *place = find_place(walk);
+    struct sr_dict *dict = place ? sr_link_lock(link) : NULL;
+    uint32_t frame;
+
+    if (!dict)
+        return 0;
+    sr_dict_set_owner(dict, at->copy->owner);
+    frame = sr_binaries_frame(walk->unwinder->binaries, place, dict, link->sweeps);
+    sr_link_unlock(link);
+    return frame;
+}
+
+enum sr_step sr_walk_leave(struct sr_walk *at, uint64_t ip, uint64_t sp, uint64_t fp_address)
+{
+    struct walk *walk = (struct walk *)at;
+    struct location fp = {IN_MEMORY, fp_address};
+
+    if (!fp_address)
+        fp.kind = sr_walk_read_register(at, SR_DWARF_FP, &fp.where) ? KNOWN : NOWHERE;
+    for (unsigned i = 0; i < SR_DWARF_REGISTERS; i++)
+        walk->registers[i].kind = NOWHERE;
+    walk->registers[SR_DWARF_FP] = fp;
+    walk->sp_is_unknown = false;
+    at->is_return = true;
+    return restart(walk->unwinder, ip, sp) == STEPPED ? SR_STEP_LEFT : SR_STEP_STUCK;
 }

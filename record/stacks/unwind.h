@@ -21,7 +21,9 @@ struct sr_stack_copy {
     const uint64_t *registers; /* As the kernel saved them. */
     enum sr_read_result (*read)(void *context, uint64_t address, uint64_t *word);
     void *context;
-    uint32_t owner; /* In the dictionary. */
+    uint32_t owner;                          /* In the dictionary. */
+    uint64_t process;                        /* As the hooks know it. */
+    const struct sr_user_question *question; /* NULL for a late stack, whose thread is asleep. */
 };
 
 struct sr_stack_word {
@@ -29,20 +31,32 @@ struct sr_stack_word {
 };
 
 struct sr_unwound {
-    uint32_t stack;      /* In the dictionary; 0 if there was no room. */
-    bool is_provisional; /* Something was lacking, and might not be next time. */
+    uint32_t stack;               /* In the dictionary; 0 if there was no room. */
+    bool is_provisional;          /* Something was lacking, and might not be next time. */
+    bool is_doubted, is_for_once; /* See sr_walk_doubt and sr_walk_use_once. */
     bool met_new_file;
     uint64_t uncopied;  /* The address that would have let it go on, or 0. */
     uint64_t mappings;  /* The set of those used. */
     uint64_t registers; /* A bit for each saved one that was read, but for ip and sp. */
     size_t word_count;  /* May be more than fit. */
     struct sr_stack_word words[SR_MAX_STACK_WORDS];
+    size_t guard_count; /* Likewise. */
+    struct sr_stack_word guards[SR_MAX_GUARDS];
+};
+
+struct sr_unwinder_options {
+    struct sr_spaces *spaces;
+    struct sr_namer *namer;
+    struct sr_dict_link *link;
+    struct sr_stack_tables *tables;
+    uint32_t max_depth;
+    void (*warn)(void *context, const char *message); /* Or NULL. */
+    void *warn_context;
 };
 
 struct sr_unwinder;
 
-struct sr_unwinder *sr_unwinder_new(struct sr_spaces *spaces, struct sr_namer *namer,
-                                    struct sr_dict_link *link, uint32_t max_depth);
+struct sr_unwinder *sr_unwinder_new(const struct sr_unwinder_options *options);
 void sr_unwinder_free(struct sr_unwinder *unwinder);
 
 /* Threads may call these at once; they take turns. The address spaces must be up to date. */

@@ -184,7 +184,7 @@ static struct sr_traits examine(const struct sr_dict *dict, uint32_t id, bool in
     }
     if (!in_kernel && file_name && sr_is_system_library(file_name))
         traits.flags |= SR_TRAIT_SYSTEM;
-    if (module && module->kind == SR_MODULE_JIT)
+    if (module && (module->kind == SR_MODULE_JIT || module->kind == SR_MODULE_SOURCE))
         traits.flags |= SR_TRAIT_JIT;
     return traits;
 }

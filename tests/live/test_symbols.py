@@ -197,3 +197,46 @@ def test_names_are_added_later_from_a_debug_file(path, tmp_path):
     assert not contains(user_stacks(path, "app")[0], CHAIN)
     rep("symbolize", path, "--symbols", tmp_path / "symbols", "-o", tmp_path / "named.sched")
     assert contains(user_stacks(tmp_path / "named.sched", "app")[0], CHAIN)
+
+
+MAPPED_CODE = r"""
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#ifdef __x86_64__
+static const char code[] = "\x55\x48\x89\xe5\xff\xd7\x5d\xc3";
+#else
+static const unsigned code[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#endif
+static FILE *map;
+static void list(void *at, const char *name) {
+    char path[64];
+    sprintf(path, "/tmp/perf-%d.map", getpid());
+    map = map ? map : fopen(path, "w");
+    fprintf(map, "%lx %zx %s\n", (long)at, sizeof(code), name);
+    fflush(map);
+}
+static int finish(void) {
+    char path[64];
+    usleep(100000);
+    sprintf(path, "/tmp/perf-%d.map", getpid());
+    return unlink(path);
+}
+"""
+
+
+def test_code_in_a_file_that_is_not_elf_is_named_from_the_perf_map(path, tmp_path):
+    source = r"""
+        void rest(void) { usleep(50000); __asm__ volatile(""); }
+        int main(int count, char **arguments) {
+            int fd = open(arguments[1], O_RDWR | O_CREAT, 0755);
+            if (pwrite(fd, "MZ", 2, 0) < 0 || pwrite(fd, code, sizeof(code), 65536) < 0) return 1;
+            void *at = mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 65536);
+            list(at, "Cart::Total");
+            ((void (*)(void *))at)(rest);
+            return finish();
+        }"""
+    program = build(tmp_path / "app", source=MAPPED_CODE + source)
+    record(path, command=[program, tmp_path / "shop.dll"])
+    assert contains(sleeps_of(path, "app")[0]["user_stack"], ["rest", "Cart::Total", "main"])

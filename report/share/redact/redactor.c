@@ -267,6 +267,8 @@ static uint64_t translate_offset(struct redactor *redactor, const struct sr_fram
 
     if (is_believed(redactor, is_kernels(redactor, module) || is_kept_file(redactor, module)))
         return frame->offset;
+    if (module && module->kind == SR_MODULE_SOURCE)
+        return (uint64_t)redactor->hidden_offsets++ << SR_LINE_BITS;
     if ((name && *name) || !*path_of(redactor, module))
         return HIDDEN_OFFSETS + redactor->hidden_offsets++;
     snprintf(text, sizeof(text), "+0x%" PRIx64, frame->offset);
