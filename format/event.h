@@ -76,6 +76,7 @@ enum sr_switch_flags {
     SR_SWITCH_THROTTLED = 1 << 2, /* The outgoing thread is held by a CPU quota. */
     /* A quota held the incoming thread's queue at some time since it last left a CPU. */
     SR_SWITCH_NEXT_THROTTLED = 1 << 3,
+    SR_SWITCH_UNSEEN = 1 << 4, /* Imported: what the outgoing thread did next cannot be told. */
 };
 
 struct sr_switch {
@@ -87,6 +88,7 @@ struct sr_switch {
 enum sr_waking_flags {
     SR_WAKING_TIMER = 1 << 0,     /* A timer was expiring. */
     SR_WAKING_THROTTLED = 1 << 1, /* The woken thread's cgroup is out of quota. */
+    SR_WAKING_UNSEEN = 1 << 2,    /* Imported: the thread may then have run out of sight. */
 };
 
 struct sr_waking {

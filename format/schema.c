@@ -15,9 +15,9 @@ const char *const sr_softirq_names[] = {"HI",      "TIMER",    "NET_TX",  "NET_R
                                         "BLOCK",   "IRQ_POLL", "TASKLET", "SCHED",
                                         "HRTIMER", "RCU",      NULL};
 
-static const char *const switch_flags[] = {"preempt", "iowait", "throttled", "next_throttled",
-                                           NULL};
-static const char *const waking_flags[] = {"timer", "throttled", NULL};
+static const char *const switch_flags[] = {"preempt",        "iowait", "throttled",
+                                           "next_throttled", "unseen", NULL};
+static const char *const waking_flags[] = {"timer", "throttled", "unseen", NULL};
 static const char *const thread_flags[] = {"kernel", "recorder", NULL};
 static const char *const snapshot_flags[] = {"on_cpu", "iowait", "throttled", NULL};
 static const char *const lock_flags[] = {"spin", "read", "write", "rt", "percpu", "mutex", NULL};

@@ -36,6 +36,10 @@ void sr_trust_event(struct sr_trust *trust, const struct sr_event *event)
         trust->signal_ns = event->time_ns;
     else if (event->type == SR_EVENT_TRIGGER)
         trust->has_stall_trigger = true;
+    else if (event->type == SR_EVENT_SWITCH)
+        trust->has_unseen_wait |= (event->switched.flags & SR_SWITCH_UNSEEN) != 0;
+    else if (event->type == SR_EVENT_WAKING || event->type == SR_EVENT_WAKEUP_NEW)
+        trust->has_unseen_wait |= (event->waking.flags & SR_WAKING_UNSEEN) != 0;
     trust->context.shed = sr_dict_shed_stacks(trust->input->dict);
     sr_loss_count(&trust->loss, &trust->context, event, 1);
 }
@@ -115,10 +119,17 @@ static int percent_of(const struct sr_trust *trust, int64_t ns)
     return online_ns > 0 ? (int)SR_MIN(100 * (double)ns / online_ns + 0.5, 100) : 0;
 }
 
+static bool has_long_unseen_wait(const struct sr_trust *trust)
+{
+    return trust->has_unseen_wait && trust->longest_unseen_ns >= STALL_NS;
+}
+
 static bool may_hide_a_stall(const struct sr_trust *trust)
 {
     int64_t longest_ns = trust->longest_unknown_ns;
 
+    if (has_long_unseen_wait(trust))
+        return true;
     if (trust->has_timed_gap && SR_MAX(longest_ns, trust->longest_unseen_ns) >= STALL_NS)
         return true;
     return longest_ns >= NOTABLE_UNKNOWN_NS ||
@@ -153,6 +164,9 @@ static struct sr_trust_text list_lacks(const struct sr_trust *trust)
     if (trust->anomalies && !is_explained)
         say(&clauses, "%sevents contradict each other %s time%s", separator(&clauses),
             sr_show_count(trust->anomalies).text, trust->anomalies == 1 ? "" : "s");
+    if (has_long_unseen_wait(trust) && !is_explained)
+        say(&clauses, "%sthreads were out of sight for up to %s", separator(&clauses),
+            sr_show_time(trust->longest_unseen_ns).text);
     /* With no cause, a little is the moment in which a recording's threads are being listed. */
     if (is_explained || trust->anomalies || may_hide_a_stall(trust))
         say_unknown_time(&clauses, trust);

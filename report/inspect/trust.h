@@ -13,6 +13,7 @@ struct sr_trust {
     struct sr_loss_context context;
     uint64_t anomalies;
     bool has_timed_gap;      /* Scheduling events were lost, over more than an instant. */
+    bool has_unseen_wait;    /* An import could not tell when some wait ended. */
     int64_t cpu_ns[SR_USES]; /* Of recorded CPUs. */
     int64_t steal_ns;
     int64_t longest_unknown_ns; /* Of a CPU. */

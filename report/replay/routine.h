@@ -13,7 +13,8 @@ static inline bool sr_routine_may_leave(const struct sr_replay *replay,
     return replay->now_ns >= replay->routine_from_ns && switched->prev_tid == cpu->tid &&
            cpu->tid != SR_NO_TID && !cpu->postponing && !cpu->depth && !cpu->worker &&
            (!cpu->thread || cpu->thread->listed) &&
-           !(switched->flags & (SR_SWITCH_THROTTLED | SR_SWITCH_NEXT_THROTTLED)) &&
+           !(switched->flags &
+             (SR_SWITCH_THROTTLED | SR_SWITCH_NEXT_THROTTLED | SR_SWITCH_UNSEEN)) &&
            switched->state != SR_TASK_DEAD && switched->state != SR_TASK_ZOMBIE;
 }
 

@@ -250,7 +250,10 @@ void sr_state_switch_out(struct sr_replay *replay, struct sr_live_thread *thread
     open->kernel_stack = switched->kernel_stack;
     open->user_stack = switched->user_stack;
     thread->last_out_ns = replay->now_ns;
-    sr_state_begin_off_cpu(replay, thread, state, flags);
+    if (switched->flags & SR_SWITCH_UNSEEN)
+        sr_state_begin(replay, thread, SR_UNKNOWN, replay->now_ns, SR_INTERVAL_LOST);
+    else
+        sr_state_begin_off_cpu(replay, thread, state, flags);
     if (switched->flags & SR_SWITCH_THROTTLED && open->state == SR_RUNNABLE)
         thread->held = SR_HELD_ITSELF;
 }
@@ -379,6 +382,8 @@ void sr_state_waking(struct sr_replay *replay, struct sr_live_cpu *cpu,
     if (thread->locks && thread->wake.waker)
         sr_locks_woken(replay, thread);
     wake_up(replay, thread, event->waking.target_cpu);
+    if (event->waking.flags & SR_WAKING_UNSEEN)
+        sr_state_begin(replay, thread, SR_UNKNOWN, replay->now_ns, SR_INTERVAL_LOST);
     if (event->waking.flags & SR_WAKING_THROTTLED && thread->open.state == SR_RUNNABLE) {
         thread->held = SR_HELD_AT_WAKING;
         sr_quota_throttled(replay, thread, event->waking.target_cpu);

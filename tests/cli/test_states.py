@@ -263,3 +263,17 @@ def test_an_absent_fact_is_null(tmp_path):
     assert {thread[key] for key in ("throttled_ns", "irq_ns", "iowait_ns", "migrations")} == {None}
     assert {cpu[key] for key in ("irq_ns", "softirq_ns", "steal_ns")} == {None}
     assert sum(thread[f"{state}_ns"] or 0 for state in STATES) == 100
+
+
+def test_a_wait_that_is_marked_unseen_is_unknown_for_that_thread_alone(trace):
+    run_from(trace, 0, 0, A)
+    trace.waking(1 * MS, 0, B, A, flags="unseen")
+    trace.waking(2 * MS, 0, C, A)
+    trace.switch(3 * MS, 0, A, C, state="R", flags="preempt|unseen")
+    trace.switch(50 * MS, 0, C, B)
+    trace.switch(60 * MS, 0, B, A)
+    path = trace.write(70 * MS)
+    assert delays(path) == {"a": (1, 0), "c": (1, MS)}
+    assert states(path)["a"] == {"running": 13 * MS, "unknown": 57 * MS}
+    assert states(path)["b"] == {"sleeping": 11 * MS, "unknown": 49 * MS, "running": 10 * MS}
+    assert "out of sight for up to 57.0 ms" in rep(path).stdout

@@ -33,9 +33,9 @@ NAMES = {
     "trigger.kind": "signal delay blocked",
     "counter.kind": "recorder_cpu_ns recorder_max_rss_bytes hook_ns steal_ns attempted "
     "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines",
-    "switch.flags": "preempt iowait throttled next_throttled",
-    "waking.flags": "timer throttled",
-    "wakeup_new.flags": "timer throttled",
+    "switch.flags": "preempt iowait throttled next_throttled unseen",
+    "waking.flags": "timer throttled unseen",
+    "wakeup_new.flags": "timer throttled unseen",
     "fork.flags": "kernel recorder",
     "thread.flags": "kernel recorder",
     "snapshot.flags": "on_cpu iowait throttled",
