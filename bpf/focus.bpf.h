@@ -1,9 +1,12 @@
-/* The threads that -p, -t and --cgroup name, and their descendants. */
+/* The threads that -p, -t, --name and --cgroup name, and their descendants. */
 #ifndef SR_BPF_FOCUS_H
 #define SR_BPF_FOCUS_H
 
 #include "bpf/cgroup.bpf.h"
 #include "bpf/emit.bpf.h"
+
+/* With a tgid, as a key: a process that took a name of --name when it had threads already. */
+#define WHOLE_PROCESS 0x80000000U
 
 /* By tid. Rec puts in those that exist at the start. */
 struct {
@@ -29,6 +32,22 @@ __noinline int is_in_focus_cgroup(uint64_t address)
     return false;
 }
 
+__noinline int is_in_named_process(uint64_t address)
+{
+    struct task_struct *task = (struct task_struct *)address;
+    uint32_t key = BPF_CORE_READ(task, tgid) | WHOLE_PROCESS;
+
+    return bpf_map_lookup_elem(&sr_focus, &key) != NULL;
+}
+
+__noinline int matches_glob(uint32_t index, uint64_t first_bytes, uint64_t last_bytes)
+{
+    const uint64_t name[] = {first_bytes, last_bytes};
+
+    return sr_glob_takes((const struct sr_glob *)&settings.globs[index % SR_MAX_GLOBS],
+                         (const char *)name);
+}
+
 /* A global function takes no typed pointer, and a cast does not make the verifier forget one. */
 static __always_inline uint64_t address_of(const void *object)
 {
@@ -46,6 +65,8 @@ static __always_inline bool is_in_focus(struct task_struct *task, uint32_t tid)
         return true;
     if (settings.focus_threads && bpf_map_lookup_elem(&sr_focus, &tid))
         return true;
+    if (settings.glob_count && is_in_named_process(address_of(task)))
+        return true;
     return settings.focus_cgroup && is_in_focus_cgroup(address_of(task));
 }
 
@@ -54,21 +75,51 @@ static __always_inline bool is_current_in_focus(void)
     return !has_focus() || is_in_focus(current_task(), current_tid());
 }
 
-static __always_inline void inherit_focus(const struct sr_hook *hook, uint32_t from_tid,
-                                          uint32_t tid)
+static __always_inline void enter_focus(const struct sr_hook *hook, uint32_t key)
 {
     const uint8_t present = 1;
 
-    if (!settings.focus_threads || !bpf_map_lookup_elem(&sr_focus, &from_tid))
-        return;
-    if (bpf_map_update_elem(&sr_focus, &tid, &present, BPF_ANY))
+    if (bpf_map_update_elem(&sr_focus, &key, &present, BPF_ANY))
         count_loss(hook, SR_RAW_MAP_FULL, SR_RAW_CLASS_NONE);
+}
+
+/* From the current thread, which has or had the tid `from_tid`. */
+static __always_inline void inherit_focus(const struct sr_hook *hook, uint32_t from_tid,
+                                          uint32_t tid)
+{
+    if (settings.focus_threads &&
+        (bpf_map_lookup_elem(&sr_focus, &from_tid) ||
+         (settings.glob_count && is_in_named_process((uint64_t)current_task()))))
+        enter_focus(hook, tid);
+}
+
+/* A thread stays in the focus whatever it is called later. */
+static __always_inline void focus_by_name(const struct sr_hook *hook, struct task_struct *task,
+                                          const char *new_name)
+{
+    uint64_t name[SR_COMM_BYTES / sizeof(uint64_t)] = {};
+
+    if (!settings.glob_count)
+        return;
+    bpf_probe_read_kernel_str(name, sizeof(name), new_name);
+    for (uint32_t i = 0; i < SR_MAX_GLOBS && i < settings.glob_count; i++) {
+        if (!matches_glob(i, name[0], name[1]))
+            continue;
+        enter_focus(hook, task->pid);
+        if (task->pid == task->tgid)
+            enter_focus(hook, task->tgid | WHOLE_PROCESS);
+        return;
+    }
 }
 
 static __always_inline void leave_focus(uint32_t tid)
 {
+    uint32_t process = tid | WHOLE_PROCESS;
+
     if (settings.focus_threads)
         bpf_map_delete_elem(&sr_focus, &tid);
+    if (settings.glob_count)
+        bpf_map_delete_elem(&sr_focus, &process);
 }
 
 #endif

@@ -3,7 +3,7 @@
 #define SR_BPF_LIFECYCLE_H
 
 #include "bpf/describe.bpf.h"
-#include "bpf/triggers.bpf.h"
+#include "bpf/stalls.bpf.h"
 
 #define SWAP_SLOTS 64
 #define RENAME_COST_US 1000
@@ -60,6 +60,8 @@ int BPF_PROG(on_exec, struct task_struct *task, int old_tid)
         if (has_triggers())
             bpf_map_delete_elem(&sr_waits, &old_tid);
     }
+    unwatch(old_tid);
+    unwatch(tid);
     forget_description(tid);
     return end_hook(&hook);
 }
@@ -71,6 +73,7 @@ int BPF_PROG(on_exit, struct task_struct *task)
 
     if (!begin_hook(&hook))
         return 0;
+    unwatch(task->pid);
     emit_head(&hook, SR_RAW_CLASS_SCHED, SR_EVENT_EXIT, task->pid, 0);
     return end_hook(&hook);
 }
@@ -111,6 +114,7 @@ int BPF_PROG(on_rename, struct task_struct *task, const char *name)
     if (!begin_hook(&hook))
         return 0;
     notice_tid_swap(&hook, task);
+    focus_by_name(&hook, task, name);
     if (is_renamed_too_often(hook.slot, task->pid)) {
         /* Its next switch tells the name that it has then. */
         forget_description(task->pid);

@@ -4,6 +4,7 @@
 #define SR_BPF_RECORDS_H
 
 #include "bpf/account.h"
+#include "bpf/globs.h"
 #include "format/event.h"
 
 #define SR_COMM_BYTES 16
@@ -23,7 +24,7 @@
 
 /* Fixed before loading, so the verifier removes the code of what is off. */
 struct sr_settings {
-    uint64_t delay_ns, blocked_ns;              /* Triggers, or 0. */
+    uint64_t trigger_ns[SR_TRIGGER_KINDS];      /* 0 for one that is off. */
     uint64_t work_functions[SR_WORK_FUNCTIONS]; /* With filter_work. */
     int64_t preempt_count_offset;               /* x86: from the CPU's runqueue. */
     uint32_t hardirq_mask, nmi_mask;            /* 0 if the count cannot be found. */
@@ -37,6 +38,8 @@ struct sr_settings {
     uint8_t focus_threads, focus_cgroup, focus_in_unified;
     uint8_t lifecycle_only; /* Without the sched class, threads still need names. */
     char work_name[SR_IRQ_NAME_BYTES];
+    uint32_t glob_count; /* Of --name. */
+    struct sr_glob globs[SR_MAX_GLOBS];
 };
 
 enum sr_pressure {
@@ -74,11 +77,12 @@ struct sr_loss_counter {
     uint64_t reported;          /* Written by rec. */
 };
 
+/* A wait that can trip a trigger has that trigger's kind. */
 enum sr_wait_kind {
     SR_WAIT_NONE, /* On a CPU. */
-    SR_WAIT_SLEEP,
-    SR_WAIT_BLOCKED,
-    SR_WAIT_DELAY,
+    SR_WAIT_DELAY = SR_TRIGGER_DELAY,
+    SR_WAIT_BLOCKED = SR_TRIGGER_BLOCKED,
+    SR_WAIT_SLEEP = SR_TRIGGER_KINDS,
 };
 
 struct sr_wait {

@@ -20,6 +20,8 @@ static __always_inline void emit_switch(void *ctx, const struct sr_hook *hook,
         flags |= is_throttled(prev) ? SR_SWITCH_THROTTLED : 0;
         mark_queue(prev);
         stacks = stacks_for(ctx, hook, SR_SITE_SWITCH, SR_CONTEXT_TASK);
+        if (!(flags & SR_SWITCH_PREEMPT))
+            watch_sleep(hook, prev, state, stacks);
     }
     record =
         reserve_with_stacks(hook, SR_RAW_CLASS_SCHED, SR_EVENT_SWITCH, sizeof(*record), stacks);
@@ -63,8 +65,12 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     }
     if (has_triggers())
         time_switch(&hook, prev, effective, next_tid);
-    if (is_final(effective))
+    if (watches_stalls())
+        watch_run(next_tid);
+    if (is_final(effective)) {
         leave_focus(prev_tid);
+        unwatch(prev_tid);
+    }
     return end_hook(&hook);
 }
 
@@ -110,6 +116,8 @@ static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, u
 
     context = type == SR_EVENT_WAKING ? find_wakers_context(hook, task) : find_context(hook);
     flags = is_timer_expiring(hook, context, waker_tid) ? SR_WAKING_TIMER : 0;
+    if (watches_stalls())
+        watch_waking(task->pid, flags & SR_WAKING_TIMER);
     flags |= is_throttled(task) ? SR_WAKING_THROTTLED : 0;
     mark_queue(task);
     stacks = stacks_for(ctx, hook, site, context);

@@ -3,7 +3,7 @@
 #define SR_BPF_SNAPSHOT_H
 
 #include "bpf/describe.bpf.h"
-#include "bpf/triggers.bpf.h"
+#include "bpf/stalls.bpf.h"
 
 uint64_t snapshot_frames[SR_SNAPSHOT_FRAMES] = {};
 
@@ -84,6 +84,7 @@ int snapshot_task(struct bpf_iter__task *ctx)
     found.local_tid = local_id(task);
     found.local_tgid = local_id(task->group_leader);
     watch_existing_wait(task, &found);
+    watch_existing_sleep(task, &found);
 
     if (settings.stacks && !is_on_cpu(task) && !is_final(found.state) &&
         is_in_focus(task, task->pid)) {

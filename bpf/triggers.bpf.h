@@ -1,4 +1,4 @@
-/* Times each wait, for `--trigger delay>...` and `blocked>...`. */
+/* Tells rec of a stall; and times each wait, for `--trigger delay>...` and `blocked>...`. */
 #ifndef SR_BPF_TRIGGERS_H
 #define SR_BPF_TRIGGERS_H
 
@@ -16,28 +16,35 @@ struct {
 
 static __always_inline bool has_triggers(void)
 {
-    return settings.delay_ns || settings.blocked_ns;
+    return settings.trigger_ns[SR_TRIGGER_DELAY] || settings.trigger_ns[SR_TRIGGER_BLOCKED];
 }
 
-/* Until rec collects a CPU's trigger, only a longer wait takes its place. */
+/* Reports a stall that has just ended, if it passes the threshold of `kind`, a constant. Until rec
+ * collects a CPU's trigger, only a longer stall takes its place. */
+static __always_inline void trip(const struct sr_hook *hook, enum sr_trigger_kind kind,
+                                 uint32_t tid, uint64_t since_ns, uint64_t now_ns)
+{
+    volatile struct sr_raw_trigger *trigger = &hook->slot->trigger;
+    uint64_t limit_ns = settings.trigger_ns[kind];
+
+    if (!limit_ns || now_ns <= since_ns + limit_ns ||
+        (trigger->time_ns && now_ns - since_ns <= trigger->time_ns - trigger->wait.since_ns))
+        return;
+    trigger->time_ns = 0;
+    trigger->wait.since_ns = since_ns;
+    trigger->wait.kind = kind;
+    trigger->tid = tid;
+    /* Last, because rec takes it as the sign that the rest is there. */
+    trigger->time_ns = now_ns;
+}
+
 static __always_inline void end_wait(const struct sr_hook *hook, struct sr_wait *wait, uint32_t tid,
                                      enum sr_wait_kind next_kind, uint64_t now_ns)
 {
-    volatile struct sr_raw_trigger *trigger = &hook->slot->trigger;
-    uint64_t limit_ns = wait->kind == SR_WAIT_DELAY     ? settings.delay_ns
-                        : wait->kind == SR_WAIT_BLOCKED ? settings.blocked_ns
-                                                        : 0;
-
-    if (limit_ns && now_ns > wait->since_ns + limit_ns &&
-        (!trigger->time_ns ||
-         now_ns - wait->since_ns > trigger->time_ns - trigger->wait.since_ns)) {
-        trigger->time_ns = 0;
-        trigger->wait.since_ns = wait->since_ns;
-        trigger->wait.kind = wait->kind;
-        trigger->tid = tid;
-        /* Last, because rec takes it as the sign that the rest is there. */
-        trigger->time_ns = now_ns;
-    }
+    if (wait->kind == SR_WAIT_DELAY)
+        trip(hook, SR_TRIGGER_DELAY, tid, wait->since_ns, now_ns);
+    else if (wait->kind == SR_WAIT_BLOCKED)
+        trip(hook, SR_TRIGGER_BLOCKED, tid, wait->since_ns, now_ns);
     wait->since_ns = now_ns;
     wait->kind = next_kind;
 }

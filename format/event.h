@@ -6,6 +6,7 @@
 #define SR_FORMAT_EVENT_H
 
 #include "format/event_table.h"
+#include "format/triggers.h"
 
 #ifndef __bpf__
 #include <stdint.h>
@@ -258,12 +259,6 @@ enum sr_counter_kind {
 struct sr_counter {
     uint64_t value;
     uint32_t kind, of_cpu;
-};
-
-enum sr_trigger_kind {
-    SR_TRIGGER_SIGNAL,
-    SR_TRIGGER_DELAY,
-    SR_TRIGGER_BLOCKED,
 };
 
 struct sr_trigger {

@@ -124,7 +124,7 @@
       SR_F_NAMED(counter, kind, CHOICE, counter_kinds) SR_F(counter, of_cpu, CPU)                  \
       SR_F(counter, value, NUMBER))                                                                \
     X(TRIGGER, 30, "trigger", NONE, nothing, NEVER,                                                \
-      SR_F_NAMED(trigger, kind, CHOICE, trigger_kinds) SR_F(trigger, tid, TID)                     \
+      SR_F_NAMED(trigger, kind, CHOICE, sr_trigger_names) SR_F(trigger, tid, TID)                     \
       SR_F(trigger, threshold_ns, NUMBER) SR_F(trigger, waited_ns, NUMBER))                        \
     /* The end. */
 

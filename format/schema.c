@@ -14,6 +14,8 @@ const char *const sr_loss_cause_names[] = {"ring_full", "recursion",  "map_full"
 const char *const sr_softirq_names[] = {"HI",      "TIMER",    "NET_TX",  "NET_RX",
                                         "BLOCK",   "IRQ_POLL", "TASKLET", "SCHED",
                                         "HRTIMER", "RCU",      NULL};
+#define TRIGGER_NAME(constant, name, ...) name,
+const char *const sr_trigger_names[] = {"signal", SR_TRIGGERS(TRIGGER_NAME) NULL};
 
 static const char *const switch_flags[] = {"preempt",        "iowait", "throttled",
                                            "next_throttled", "unseen", NULL};
@@ -22,7 +24,6 @@ static const char *const thread_flags[] = {"kernel", "recorder", NULL};
 static const char *const snapshot_flags[] = {"on_cpu", "iowait", "throttled", NULL};
 static const char *const lock_flags[] = {"spin", "read", "write", "rt", "percpu", "mutex", NULL};
 static const char *const cpu_states[] = {"online", "offline", "unrecorded", NULL};
-static const char *const trigger_kinds[] = {"signal", "delay", "blocked", NULL};
 static const char *const counter_kinds[] = {"recorder_cpu_ns",
                                             "recorder_max_rss_bytes",
                                             "hook_ns",

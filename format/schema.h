@@ -61,6 +61,7 @@ extern const char *const sr_task_state_names[];
 extern const char *const sr_context_names[];
 extern const char *const sr_loss_cause_names[];
 extern const char *const sr_softirq_names[];
+extern const char *const sr_trigger_names[];
 
 /* The name at `index` of such a list, or NULL if the list is shorter. */
 const char *sr_name_at(const char *const *names, uint64_t index);

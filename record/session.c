@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MAX_STEP_NS SR_SECOND
@@ -77,7 +78,7 @@ static bool open_flight(struct sr_session *session, struct sr_error *err)
                  .rotates = options->rotate},
         .last_ns = options->last_ns,
         .after_ns = options->after_ns,
-        .longest_stall_ns = SR_MAX(options->triggers.delay_ns, options->triggers.blocked_ns),
+        .longest_stall_ns = sr_options_longest_trigger_ns(options),
         .cooldown_ns = options->cooldown_ns,
         .segment_ns = flight_segment_ns(options),
         .memory_bytes = options->memory_bytes,
@@ -126,6 +127,8 @@ static bool open_capture(struct sr_session *session, struct sr_error *err)
         .work = options->work,
         .tgids = {options->tgids.items, options->tgids.count},
         .tids = {options->tids.items, options->tids.count},
+        .names = options->names.items,
+        .name_count = options->names.count,
         .cgroup = options->cgroup,
         .ring_bytes = options->ring_bytes,
         .map_entries = options->map_entries,
@@ -135,12 +138,11 @@ static bool open_capture(struct sr_session *session, struct sr_error *err)
         .max_stack = options->max_stack,
         .sample_hz = options->sample_hz,
         .command_tgid = (uint32_t)session->command.tgid,
-        .delay_trigger_ns = options->triggers.delay_ns,
-        .blocked_trigger_ns = options->triggers.blocked_ns,
         .warn = warn,
         .warn_context = session,
     };
 
+    memcpy(capture.trigger_ns, options->trigger_ns, sizeof(capture.trigger_ns));
     if (session->flight) {
         capture.sink = sr_flight_sink(session->flight);
         capture.accept_trigger = accept_trigger;
@@ -216,9 +218,7 @@ static bool save_by_hand(struct sr_session *session, const char *cause, struct s
 /* Without a trigger or a save, Ctrl-C can only mean that this is the moment. */
 static bool would_save_nothing(const struct sr_session *session)
 {
-    const struct sr_thresholds *triggers = &session->options->triggers;
-
-    return !triggers->delay_ns && !triggers->blocked_ns &&
+    return !sr_options_longest_trigger_ns(session->options) &&
            !sr_flight_has_been_asked(session->flight);
 }
 

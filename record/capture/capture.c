@@ -64,7 +64,7 @@ static bool set_up(struct sr_capture *capture, struct sr_error *err)
         (struct sr_describer){.names = &capture->names, .cpu_count = capture->cpu_count};
     return load_hooks(capture, err) && sr_sampling_start(capture, err) &&
            drop_admin(capture, err) && sr_sources_open(capture, err) &&
-           sr_stacks_start(capture->stacks, err);
+           sr_stalls_open(capture, err) && sr_stacks_start(capture->stacks, err);
 }
 
 /* Verifiers differ between kernels, and one that refuses a shortcut must not cost the recording. */
@@ -139,9 +139,11 @@ static bool take_first_snapshot(struct sr_capture *capture, struct sr_error *err
 {
     if (!sr_snapshot_take(capture, err))
         return false;
-    return !capture->bpf.settings->focus_threads ||
-           (sr_focus_seed(capture, err) && sr_snapshot_take(capture, err) &&
-            sr_focus_seed(capture, err));
+    if (!capture->bpf.settings->focus_threads)
+        return true;
+    sr_focus_warn_of_names(capture);
+    return sr_focus_seed(capture, err) && sr_snapshot_take(capture, err) &&
+           sr_focus_seed(capture, err);
 }
 
 bool sr_capture_start(struct sr_capture *capture, struct sr_error *err)
@@ -201,6 +203,7 @@ void sr_capture_close(struct sr_capture *capture)
     sr_names_free(&capture->names);
     sr_array_free(&capture->snapshot);
     sr_array_free(&capture->long_waits);
+    sr_stalls_free(capture->stalls);
     free(capture->drain.living);
     free(capture);
 }

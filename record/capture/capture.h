@@ -26,6 +26,8 @@ struct sr_capture_options {
 
     /* The focus. Ids are those of the caller's pid namespace. */
     struct sr_id_list tgids, tids;
+    const char *const *names; /* Globs; at most SR_MAX_GLOBS. */
+    size_t name_count;
     const char *cgroup;
 
     uint64_t ring_bytes; /* For each CPU; rounded up to a power of two and a page. */
@@ -39,7 +41,7 @@ struct sr_capture_options {
     uint32_t sample_hz;
     uint32_t command_tgid; /* A process that will exec as soon as recording starts. */
 
-    int64_t delay_trigger_ns, blocked_trigger_ns;
+    int64_t trigger_ns[SR_TRIGGER_KINDS];
 
     /* Asked, from step and finish, whether to store a trigger; those found together come in order
      * of time, then longest first. A wait is offered when it ends, and at least once a second while

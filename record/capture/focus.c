@@ -1,5 +1,7 @@
 #include "record/capture/state.h"
 
+#include "base/glob.h"
+
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <signal.h>
@@ -22,6 +24,54 @@ bool sr_focus_check(const struct sr_capture_options *options, struct sr_error *e
            check_ids(options->tids, "-t", "thread", err);
 }
 
+/* A name has at most SR_GLOB_PLACES bytes, so a longer pattern is cut as the kernel cuts names. */
+void sr_focus_compile_glob(const char *pattern, struct sr_glob *out)
+{
+    unsigned place = 0;
+
+    for (; pattern && *pattern && place < SR_GLOB_PLACES; place++) {
+        const char *rest = NULL;
+
+        if (*pattern == '*')
+            out->stars |= 1U << place;
+        pattern += strspn(pattern, "*");
+        if (!*pattern)
+            break;
+        for (unsigned byte = 1; byte < SR_COUNT(out->takes); byte++) {
+            const char *after = sr_glob_step(pattern, (char)byte);
+
+            out->takes[byte] |= (after != NULL) << place;
+            rest = after ? after : rest;
+        }
+        pattern = rest;
+    }
+    out->end = (uint16_t)(1U << place);
+}
+
+void sr_focus_warn_of_names(const struct sr_capture *capture)
+{
+    const struct sr_settings *settings = capture->bpf.settings;
+
+    for (uint32_t i = 0; i < settings->glob_count && !capture->options.command_tgid; i++) {
+        struct sr_found_thread thread;
+        bool is_found = false;
+
+        for (size_t offset = 0; !is_found && sr_snapshot_next(capture, &offset, &thread);)
+            is_found = sr_glob_takes(&settings->globs[i], thread.description->name);
+        if (!is_found)
+            sr_capture_warn(capture, "--name: nothing is called '%s' at present",
+                            capture->options.names[i]);
+    }
+}
+
+static bool is_named(const struct sr_settings *settings, const char *name)
+{
+    for (uint32_t i = 0; i < settings->glob_count; i++)
+        if (sr_glob_takes(&settings->globs[i], name))
+            return true;
+    return false;
+}
+
 static bool is_listed(struct sr_id_list list, uint32_t id)
 {
     for (size_t i = 0; i < list.count; i++)
@@ -33,7 +83,7 @@ static bool is_listed(struct sr_id_list list, uint32_t id)
 /* How a thread comes to be in the focus. */
 enum membership {
     OUTSIDE,
-    ALONE,        /* Named by -t, which does not cover its siblings. */
+    ALONE,        /* Named by -t or by its own name, which does not cover its siblings. */
     WITH_PROCESS, /* Its process was named, or is a descendant. */
 };
 
@@ -44,17 +94,19 @@ static enum membership membership_of(const struct sr_map *members, uint32_t tid)
     return found ? *found : OUTSIDE;
 }
 
-static enum membership deserved(const struct sr_capture_options *options,
-                                const struct sr_map *members, const struct sr_found_thread *thread)
+static enum membership deserved(const struct sr_capture *capture, const struct sr_map *members,
+                                const struct sr_found_thread *thread)
 {
     const struct sr_raw_description *facts = thread->description;
+    const struct sr_capture_options *options = &capture->options;
+    bool has_name = is_named(capture->bpf.settings, facts->name);
     bool is_leader = facts->head.subject == facts->tgid;
     enum membership parent = membership_of(members, facts->parent_tid);
 
     if (is_listed(options->tgids, thread->found->local_tgid) || parent == WITH_PROCESS ||
-        (is_leader && parent == ALONE))
+        (is_leader && (has_name || parent == ALONE)))
         return WITH_PROCESS;
-    return is_listed(options->tids, thread->found->local_tid) ||
+    return has_name || is_listed(options->tids, thread->found->local_tid) ||
                    is_listed(options->tgids, thread->found->local_tid)
                ? ALONE
                : OUTSIDE;
@@ -68,7 +120,7 @@ static bool find_members(const struct sr_capture *capture, struct sr_map *member
 
         has_grown = false;
         for (size_t offset = 0; sr_snapshot_next(capture, &offset, &thread);) {
-            enum membership due = deserved(&capture->options, members, &thread), *entry;
+            enum membership due = deserved(capture, members, &thread), *entry;
             uint32_t tid = thread.description->head.subject;
 
             if (due <= membership_of(members, tid))
@@ -93,7 +145,7 @@ static bool tell_hooks(const struct sr_capture *capture, const struct sr_map *me
                                 BPF_ANY) != 0)
             return sr_fail(
                 err, SR_SYSTEM,
-                "-p and -t cover %zu threads, which do not fit (%s): raise --map-entries",
+                "the focus covers %zu threads, which do not fit (%s): raise --map-entries",
                 members->count, strerror(errno));
     return true;
 }

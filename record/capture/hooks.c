@@ -1,6 +1,6 @@
 #include "record/capture/hooks.h"
 
-#include "bpf/stacks_records.h"
+#include "bpf/stalls.h"
 #include "record/capture/ring.h"
 #include "record/capture/small_btf.h"
 
@@ -218,6 +218,8 @@ static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
     for (int i = 0; i < SR_VECTOR_COUNT; i++)
         if (choice->vectors >> i & 1)
             has_memory &= choose(bpf, program_named(bpf, vectors[i].program), 0);
+    bpf_program__set_autoload(skeleton->progs.on_syscall,
+                              bpf->settings->trigger_ns[SR_TRIGGER_LAG]);
     bpf_program__set_autoload(skeleton->progs.on_vector_exit, choice->vectors);
     if (choice->classes & SR_CLASS_SAMPLE)
         has_memory &= choose(bpf, skeleton->progs.on_sample, SR_CLASS_SAMPLE);
@@ -227,6 +229,7 @@ static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
 static void size_maps(struct sr_bpf *bpf, uint32_t map_entries)
 {
     struct sr_hooks *skeleton = bpf->skeleton;
+    const uint64_t *trigger_ns = bpf->settings->trigger_ns;
     uint32_t cpu_count = bpf->settings->cpu_count;
 
     bpf_map__set_max_entries(skeleton->maps.sr_cpu_slots, cpu_count);
@@ -234,8 +237,14 @@ static void size_maps(struct sr_bpf *bpf, uint32_t map_entries)
     bpf_map__set_max_entries(skeleton->maps.sr_scratch, 2 * cpu_count + 1);
     if (bpf->settings->focus_threads)
         bpf_map__set_max_entries(skeleton->maps.sr_focus, map_entries);
-    if (bpf->settings->delay_ns || bpf->settings->blocked_ns)
+    if (trigger_ns[SR_TRIGGER_DELAY] || trigger_ns[SR_TRIGGER_BLOCKED])
         bpf_map__set_max_entries(skeleton->maps.sr_waits, map_entries);
+    if (trigger_ns[SR_TRIGGER_WAIT] || trigger_ns[SR_TRIGGER_LAG]) {
+        bpf_map__set_max_entries(skeleton->maps.sr_watched, map_entries);
+        bpf_map__set_max_entries(skeleton->maps.sr_suspects, SR_MAX_SUSPECTS);
+        bpf_map__set_max_entries(skeleton->maps.sr_restful, SR_RESTFUL_SLOTS);
+        bpf_map__set_max_entries(skeleton->maps.sr_pollers, SR_POLLER_SLOTS);
+    }
 }
 
 static bool explain_refusal(const char *action, struct sr_error *err)
@@ -353,7 +362,8 @@ static bool attach_tracepoints(struct sr_bpf *bpf, uint32_t vector_bits, struct 
             (!attach(bpf, program_named(bpf, vectors[i].program), vectors[i].entry, err) ||
              !attach(bpf, bpf->skeleton->progs.on_vector_exit, vectors[i].exit, err)))
             return false;
-    return true;
+    return !bpf->settings->trigger_ns[SR_TRIGGER_LAG] ||
+           attach(bpf, bpf->skeleton->progs.on_syscall, "sys_enter", err);
 }
 
 static bool attach_snapshot(struct sr_bpf *bpf, struct sr_error *err)

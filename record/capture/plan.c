@@ -157,9 +157,15 @@ static bool plan_focus(struct sr_capture *capture, struct sr_error *err)
 
     if (!sr_focus_check(options, err))
         return false;
-    settings->focus_threads = options->tgids.count || options->tids.count;
+    settings->focus_threads = options->tgids.count || options->tids.count || options->name_count;
     note_ids(&capture->header, "-p", options->tgids);
     note_ids(&capture->header, "-t", options->tids);
+    for (; settings->glob_count < options->name_count; settings->glob_count++) {
+        const char *pattern = options->names[settings->glob_count];
+
+        sr_focus_compile_glob(pattern, &settings->globs[settings->glob_count]);
+        append_property(&capture->header, "focus", " ", "--name %s", pattern);
+    }
     if (!options->cgroup)
         return true;
     if (!sr_machine_find_cgroup(options->cgroup, &capture->focus_cgroup, err))
@@ -249,8 +255,7 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
     settings->filter_cpus = options->cpus.count != 0;
     settings->stacks = !options->no_stacks;
     settings->lifecycle_only = !(choice->classes & SR_CLASS_SCHED);
-    settings->delay_ns = (uint64_t)options->delay_trigger_ns;
-    settings->blocked_ns = (uint64_t)options->blocked_trigger_ns;
+    memcpy(settings->trigger_ns, options->trigger_ns, sizeof(settings->trigger_ns));
     return plan_focus(capture, err) &&
            (!options->work || plan_work_filter(capture, choice->vectors, err));
 }

@@ -131,9 +131,12 @@ static bool store_late_stacks(struct sr_capture *capture, struct sr_error *err)
     struct sr_event events[64];
     size_t count;
 
-    while ((count = sr_stacks_take_late(capture->stacks, events, SR_COUNT(events))))
+    while ((count = sr_stacks_take_late(capture->stacks, events, SR_COUNT(events)))) {
+        for (size_t i = 0; i < count; i++)
+            sr_stalls_learn_stacks(capture, events[i].time_ns, events[i].stack);
         if (!sr_writer_add(capture->drain.writer, events, count, err))
             return false;
+    }
     return true;
 }
 

@@ -110,6 +110,8 @@ static bool store_thread(struct sr_capture *capture, const struct sr_found_threa
     if (found->frame_bytes)
         state.kernel_stack = sr_stacks_add_kernel(capture->stacks, thread->frames,
                                                   found->frame_bytes / sizeof(*thread->frames));
+    sr_stalls_learn_stacks(capture, (int64_t)found->time_ns,
+                           (struct sr_late_stack){state.tid, state.kernel_stack, 0});
     return store_state(capture, (int64_t)found->time_ns, state, err);
 }
 

@@ -8,6 +8,7 @@
 #define MIB (UINT64_C(1) << 20)
 #define LARGEST_RING_BYTES (1024 * MIB)
 #define BYTES_PER_MAP_ENTRY 96 /* With the kernel's element header and a bucket. */
+#define BYTES_PER_WATCH UINT64_C(192)
 #define CPUS_PER_LANE 16
 
 static uint64_t round_ring_size(uint64_t bytes)
@@ -50,9 +51,12 @@ static uint64_t other_bytes(const struct sr_capture *capture)
 
 static uint64_t thread_map_bytes(const struct sr_settings *settings, uint32_t entries)
 {
-    uint64_t maps = settings->focus_threads + (settings->delay_ns || settings->blocked_ns);
+    const uint64_t *trigger_ns = settings->trigger_ns;
+    uint64_t maps =
+        settings->focus_threads + (trigger_ns[SR_TRIGGER_DELAY] || trigger_ns[SR_TRIGGER_BLOCKED]);
+    bool watches = trigger_ns[SR_TRIGGER_WAIT] || trigger_ns[SR_TRIGGER_LAG];
 
-    return maps * entries * BYTES_PER_MAP_ENTRY;
+    return entries * (maps * BYTES_PER_MAP_ENTRY + watches * BYTES_PER_WATCH);
 }
 
 bool sr_sources_plan(struct sr_capture *capture, uint32_t map_entries, struct sr_error *err)

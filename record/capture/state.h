@@ -51,6 +51,7 @@ struct sr_capture {
     struct sr_cgroup_place focus_cgroup;
 
     SR_ARRAY(struct sr_long_wait) long_waits;
+    struct sr_stalls *stalls; /* NULL without the triggers wait> and lag>. */
 
     struct sr_iterated snapshot;
     int64_t snapshot_end_ns;
@@ -114,9 +115,11 @@ SR_MUST_CHECK bool sr_snapshot_store(struct sr_capture *capture, struct sr_error
 bool sr_snapshot_next(const struct sr_capture *capture, size_t *offset,
                       struct sr_found_thread *thread);
 
-/* focus.c: tells the hooks which threads of the last snapshot -p and -t cover. */
+/* focus.c: tells the hooks which threads of the last snapshot -p, -t and --name cover. */
+void sr_focus_compile_glob(const char *pattern, struct sr_glob *out);
 SR_MUST_CHECK bool sr_focus_check(const struct sr_capture_options *options, struct sr_error *err);
 SR_MUST_CHECK bool sr_focus_seed(struct sr_capture *capture, struct sr_error *err);
+void sr_focus_warn_of_names(const struct sr_capture *capture);
 /* And which cgroup has the path of --cgroup now: a service that restarts gets a new one. */
 void sr_focus_follow_cgroup(const struct sr_capture *capture);
 
@@ -134,6 +137,16 @@ SR_MUST_CHECK bool sr_counters_store(struct sr_capture *capture, int64_t time_ns
 /* triggers.c */
 SR_MUST_CHECK bool sr_triggers_collect(struct sr_capture *capture, int64_t now_ns,
                                        struct sr_error *err);
+
+/* stalls.c: which long sleeps and turns trip wait> and lag>. */
+SR_MUST_CHECK bool sr_stalls_open(struct sr_capture *capture, struct sr_error *err);
+void sr_stalls_free(struct sr_stalls *stalls);
+/* Tells it the stacks, as ids, of the sleep that a thread was in at that time. */
+void sr_stalls_learn_stacks(struct sr_capture *capture, int64_t time_ns,
+                            struct sr_late_stack stacks);
+/* Adds to the long waits those that have ended and, with `scans`, those that are going. */
+SR_MUST_CHECK bool sr_stalls_collect(struct sr_capture *capture, int64_t now_ns, bool scans,
+                                     struct sr_error *err);
 
 /* rounds.c */
 void sr_rounds_start(struct sr_capture *capture);

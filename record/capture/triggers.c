@@ -19,30 +19,26 @@ bool sr_capture_mark_signal(struct sr_capture *capture, int64_t time_ns, struct 
                  err);
 }
 
-/* 0 for a kind of wait that trips nothing. */
-static int64_t limit_ns(const struct sr_capture_options *options, const struct sr_wait *wait)
+/* The scan visits every thread, so it keeps to the pace of rounds, or less if limits are long.
+ * 0 if there is no trigger. */
+static int64_t scan_period_ns(const struct sr_capture *capture)
 {
-    if (wait->kind == SR_WAIT_DELAY)
-        return options->delay_trigger_ns;
-    return wait->kind == SR_WAIT_BLOCKED ? options->blocked_trigger_ns : 0;
-}
+    /* A new stack can be asked for only so long after its sleep began. */
+    int64_t period_ns = 0, longest_ns = capture->stalls ? 500 * SR_MS : SR_SECOND;
 
-/* The scan visits every thread, so it keeps to the pace of rounds, or less if limits are long. */
-static int64_t scan_period_ns(const struct sr_capture_options *options)
-{
-    int64_t delay_ns = options->delay_trigger_ns, blocked_ns = options->blocked_trigger_ns;
-    int64_t shortest_ns =
-        delay_ns && blocked_ns ? SR_MIN(delay_ns, blocked_ns) : SR_MAX(delay_ns, blocked_ns);
-
-    return SR_MIN(SR_MAX(shortest_ns / 4, 200 * SR_MS), SR_SECOND);
+    for (int kind = 0; kind < SR_TRIGGER_KINDS; kind++)
+        if (capture->options.trigger_ns[kind])
+            period_ns = longest_ns =
+                SR_MIN(SR_MAX(capture->options.trigger_ns[kind] / 4, 200 * SR_MS), longest_ns);
+    return period_ns;
 }
 
 static bool check_wait(struct sr_capture *capture, uint32_t tid, const struct sr_wait *wait,
                        int64_t now_ns)
 {
-    int64_t limit = limit_ns(&capture->options, wait);
+    int64_t limit_ns = wait->kind < SR_TRIGGER_KINDS ? capture->options.trigger_ns[wait->kind] : 0;
 
-    return !limit || now_ns - (int64_t)wait->since_ns <= limit ||
+    return !limit_ns || now_ns - (int64_t)wait->since_ns <= limit_ns ||
            sr_array_push(&capture->long_waits,
                          (struct sr_long_wait){{(uint64_t)now_ns, *wait, tid}, .is_going = true});
 }
@@ -101,15 +97,17 @@ static int compare_triggers(const void *left, const void *right)
 bool sr_triggers_collect(struct sr_capture *capture, int64_t now_ns, struct sr_error *err)
 {
     const struct sr_capture_options *options = &capture->options;
+    int64_t period_ns = scan_period_ns(capture);
+    bool scans = now_ns >= capture->next_scan_ns;
 
-    if (!options->delay_trigger_ns && !options->blocked_trigger_ns)
+    if (!period_ns)
         return true;
     capture->long_waits.count = 0;
-    if (now_ns >= capture->next_scan_ns) {
-        capture->next_scan_ns = now_ns + scan_period_ns(options);
-        if (!scan_waits(capture, now_ns, err))
-            return false;
-    }
+    if (scans)
+        capture->next_scan_ns = now_ns + period_ns;
+    if ((scans && !scan_waits(capture, now_ns, err)) ||
+        (capture->stalls && !sr_stalls_collect(capture, now_ns, scans, err)))
+        return false;
     if (!take_from_cpus(capture))
         return sr_fail_memory(err);
 
@@ -117,10 +115,10 @@ bool sr_triggers_collect(struct sr_capture *capture, int64_t now_ns, struct sr_e
     for (size_t i = 0; i < capture->long_waits.count; i++) {
         const struct sr_raw_trigger *found = &capture->long_waits.items[i].found;
         int64_t time_ns = (int64_t)found->time_ns;
-        struct sr_trigger trigger = {.threshold_ns = (uint64_t)limit_ns(options, &found->wait),
+        struct sr_trigger trigger = {.threshold_ns =
+                                         (uint64_t)options->trigger_ns[found->wait.kind],
                                      .waited_ns = found->time_ns - found->wait.since_ns,
-                                     .kind = found->wait.kind == SR_WAIT_DELAY ? SR_TRIGGER_DELAY
-                                                                               : SR_TRIGGER_BLOCKED,
+                                     .kind = (uint32_t)found->wait.kind,
                                      .tid = (uint32_t)found->tid};
 
         if (time_ns >= capture->drain.start_ns &&

@@ -1,6 +1,7 @@
 #include "record/cli/options.h"
 
 #include "base/units.h"
+#include "bpf/globs.h"
 #include "record/capture/capture.h"
 #include "record/cli/values.h"
 
@@ -37,6 +38,7 @@ struct row {
 
 #define SETS(kind, field) sr_value_##kind, offsetof(struct sr_options, field)
 #define FLAG(field) NULL, SETS(flag, field), 0, 0
+#define TRIGGER_HELP(constant, name, noun, deed, help) "\n'" name ">TIME': " help
 
 static const struct row rows[] = {
     {.help = "Where, and for how long"},
@@ -57,6 +59,8 @@ static const struct row rows[] = {
     {.help = "Focus (stacks, locks and triggers only for these and their descendants)"},
     {'p', "pid", "PIDS", SETS(ids, tgids), 1, SR_MAX_TIDS - 1, "Processes"},
     {'t', "tid", "TIDS", SETS(ids, tids), 1, SR_MAX_TIDS - 1, "Threads"},
+    {0, "name", "GLOB", SETS(texts, names), 0, NAME_MAX,
+     "Processes or threads of this name, now or later"},
     {0, "cgroup", "PATH", SETS(text, cgroup), 0, PATH_MAX - 1,
      "A cgroup, such as /system.slice/api.service"},
 
@@ -72,9 +76,8 @@ static const struct row rows[] = {
     {0, "last", "TIME", SETS(time, last_ns), SR_MS, MAX_TIME_NS, "History to keep (default 30s)"},
     {0, "memory", "SIZE", SETS(size, memory_bytes), 64 * KIB, GIB << 10,
      "Memory for it (default 64M)"},
-    {0, "trigger", "EXPR", SETS(trigger, triggers), SR_US, MAX_TIME_NS,
-     "'delay>TIME': a thread waits that long for a CPU.\n"
-     "'blocked>TIME': it stays that long in state D"},
+    {0, "trigger", "EXPR", SETS(trigger, trigger_ns), SR_US, MAX_TIME_NS,
+     "Save when, for that long:" SR_TRIGGERS(TRIGGER_HELP)},
     {0, "after", "TIME", SETS(time, after_ns), 0, MAX_TIME_NS,
      "What a save holds after its trigger (default 1s)"},
     {0, "cooldown", "TIME", SETS(time, cooldown_ns), 0, MAX_TIME_NS,
@@ -192,14 +195,28 @@ static bool fail_option(int code, const char *word, struct sr_error *err)
     return fail_within_option(code, err);
 }
 
+int64_t sr_options_longest_trigger_ns(const struct sr_options *options)
+{
+    int64_t longest_ns = 0;
+
+    for (int kind = 0; kind < SR_TRIGGER_KINDS; kind++)
+        longest_ns = SR_MAX(longest_ns, options->trigger_ns[kind]);
+    return longest_ns;
+}
+
 static const char *find_conflict(const struct sr_options *options)
 {
-    bool triggers = options->triggers.delay_ns || options->triggers.blocked_ns;
+    bool triggers = sr_options_longest_trigger_ns(options);
     uint32_t classes = options->classes ? options->classes : SR_DEFAULT_CLASSES;
     bool samples = options->sample_hz && options->sample_hz != SR_SAMPLING_OFF;
 
     if (options->no_stacks && (options->verify_stacks || samples || options->max_stack))
         return "--no-stacks leaves nothing for --verify-stacks, --sample or --max-stack to do";
+    if (options->no_stacks &&
+        (options->trigger_ns[SR_TRIGGER_WAIT] || options->trigger_ns[SR_TRIGGER_LAG]))
+        return "'wait>' and 'lag>' tell a stall from rest by its stacks, so leave out --no-stacks";
+    if (options->names.count > SR_MAX_GLOBS)
+        return "--name can be given 16 times at most; a pattern such as 'php*' covers many names";
     if (options->work && !(classes & (SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE)))
         return "--work needs irq, softirq or workqueue among the classes of -e";
     if (triggers && !(classes & SR_CLASS_SCHED))
@@ -222,8 +239,8 @@ static bool complete(struct sr_options *options, struct sr_error *err)
 {
     const char *conflict;
 
-    options->flight = options->last_ns || options->memory_bytes || options->triggers.delay_ns ||
-                      options->triggers.blocked_ns;
+    options->flight =
+        options->last_ns || options->memory_bytes || sr_options_longest_trigger_ns(options);
     conflict = find_conflict(options);
     if (conflict)
         return sr_fail(err, SR_USAGE, "%s", conflict);
@@ -267,4 +284,5 @@ void sr_options_free(struct sr_options *options)
     sr_array_free(&options->cpus);
     sr_array_free(&options->tgids);
     sr_array_free(&options->tids);
+    sr_array_free(&options->names);
 }

@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "format/triggers.h"
 
 #include <stdint.h>
 #include <stdio.h>
@@ -12,9 +13,7 @@
 
 typedef SR_ARRAY(uint32_t) sr_ids; /* Sorted, without repeats. */
 
-struct sr_thresholds {
-    int64_t delay_ns, blocked_ns;
-};
+typedef SR_ARRAY(const char *) sr_texts;
 
 /* Zero is "none", or capture's default. Text points into argv. */
 struct sr_options {
@@ -25,6 +24,7 @@ struct sr_options {
 
     uint32_t classes;
     sr_ids cpus, tgids, tids;
+    sr_texts names;
     const char *work, *cgroup;
     bool no_stacks, verify_stacks;
     uint32_t max_stack, sample_hz;
@@ -37,13 +37,15 @@ struct sr_options {
     uint64_t memory_bytes;
     bool has_default_memory, rotate;
     uint32_t max_saves;
-    struct sr_thresholds triggers;
+    int64_t trigger_ns[SR_TRIGGER_KINDS];
 };
 
 /* Free the options even if parsing fails. */
 SR_MUST_CHECK bool sr_options_parse(int argc, char *const *argv, struct sr_options *options,
                                     struct sr_error *err);
 void sr_options_free(struct sr_options *options);
+/* 0 if there is no trigger. */
+int64_t sr_options_longest_trigger_ns(const struct sr_options *options);
 void sr_options_print_help(FILE *stream);
 
 #endif

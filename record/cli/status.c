@@ -70,6 +70,12 @@ static const char *output_name(const struct sr_session *session)
     return sr_path_show(session->options->output);
 }
 
+#define TRIGGER_WORDS(constant, name, noun, deed, help) [SR_TRIGGER_##constant] = {noun, deed},
+
+static const struct {
+    const char *noun, *deed;
+} trigger_words[SR_TRIGGER_KINDS] = {SR_TRIGGERS(TRIGGER_WORDS)};
+
 static void add_flight_plan(struct line *line, const struct sr_session *session)
 {
     const struct sr_options *options = session->options;
@@ -77,10 +83,10 @@ static void add_flight_plan(struct line *line, const struct sr_session *session)
     add(line, "Recording the last %s in memory (at most %s). Saves to %s on ",
         sr_show_time(options->last_ns).text, sr_show_size(session->history_bytes).text,
         session->rehearsal.path);
-    if (options->triggers.delay_ns)
-        add(line, "a delay over %s, or ", sr_show_time(options->triggers.delay_ns).text);
-    if (options->triggers.blocked_ns)
-        add(line, "a block over %s, or ", sr_show_time(options->triggers.blocked_ns).text);
+    for (int kind = 0; kind < SR_TRIGGER_KINDS; kind++)
+        if (options->trigger_ns[kind])
+            add(line, "%s over %s, or ", trigger_words[kind].noun,
+                sr_show_time(options->trigger_ns[kind]).text);
     add(line, "kill -USR1 %d", (int)getpid());
 }
 
@@ -220,8 +226,7 @@ static void add_request(struct line *line, const struct sr_flight_request *reque
 
     add(line, " (");
     if (trigger->kind != SR_TRIGGER_SIGNAL)
-        add(line, "thread %u %s for %s%s", trigger->tid,
-            trigger->kind == SR_TRIGGER_DELAY ? "kept from a CPU" : "blocked",
+        add(line, "thread %u %s for %s%s", trigger->tid, trigger_words[trigger->kind].deed,
             sr_show_time((int64_t)trigger->waited_ns).text, request->by_hand ? ", and " : "");
     add(line, "%s): ", request->by_hand ? request->by_hand : "");
 }

@@ -30,6 +30,14 @@ bool sr_value_text(const struct sr_value *value, struct sr_error *err)
     return true;
 }
 
+bool sr_value_texts(const struct sr_value *value, struct sr_error *err)
+{
+    const char *text;
+
+    return sr_value_text(&(struct sr_value){value->text, value->min, value->max, &text}, err) &&
+           (sr_array_push((sr_texts *)value->field, text) || sr_fail_memory(err));
+}
+
 bool sr_value_number(const struct sr_value *value, struct sr_error *err)
 {
     uint64_t number;
@@ -165,25 +173,24 @@ bool sr_value_classes(const struct sr_value *value, struct sr_error *err)
     }
 }
 
+#define TRIGGER_FORM(constant, name, ...) ", '" name ">TIME'"
+
 bool sr_value_trigger(const struct sr_value *value, struct sr_error *err)
 {
-    struct sr_thresholds *thresholds = value->field;
     const char *sign = strchrnul(value->text, '>');
-    int64_t *threshold_ns = NULL, ns;
+    int64_t *thresholds_ns = value->field, ns;
     char word[MAX_WORD_BYTES];
+    int kind;
 
     fold_word(value->text, sign, word);
-    if (strcmp(word, "delay") == 0)
-        threshold_ns = &thresholds->delay_ns;
-    else if (strcmp(word, "blocked") == 0)
-        threshold_ns = &thresholds->blocked_ns;
-    if (!threshold_ns || !*sign)
+    kind = sr_name_find(sr_trigger_names, word);
+    if (kind <= SR_TRIGGER_SIGNAL || !*sign)
         return sr_fail(err, SR_USAGE,
-                       "'%.100s' is no trigger; give 'delay>20ms' or 'blocked>1s', "
+                       "'%.100s' is no trigger; give one of %s, such as 'delay>20ms', "
                        "in quotes, or the shell takes the > for itself",
-                       value->text);
+                       value->text, &SR_TRIGGERS(TRIGGER_FORM)[strlen(", ")]);
     if (!sr_value_time(&(struct sr_value){sign + 1, value->min, value->max, &ns}, err))
         return false;
-    *threshold_ns = *threshold_ns ? SR_MIN(*threshold_ns, ns) : ns;
+    thresholds_ns[kind] = thresholds_ns[kind] ? SR_MIN(thresholds_ns[kind], ns) : ns;
     return true;
 }

@@ -16,12 +16,13 @@ typedef bool sr_value_parser(const struct sr_value *value, struct sr_error *err)
 
 sr_value_parser sr_value_flag;    /* bool */
 sr_value_parser sr_value_text;    /* const char * */
+sr_value_parser sr_value_texts;   /* sr_texts, which it adds to */
 sr_value_parser sr_value_number;  /* uint32_t */
 sr_value_parser sr_value_rate;    /* uint32_t, where "off" and 0 give SR_SAMPLING_OFF */
 sr_value_parser sr_value_size;    /* uint64_t */
 sr_value_parser sr_value_time;    /* int64_t */
 sr_value_parser sr_value_ids;     /* sr_ids, which it adds to */
 sr_value_parser sr_value_classes; /* uint32_t, which it adds to */
-sr_value_parser sr_value_trigger; /* struct sr_thresholds, where the lower of two holds */
+sr_value_parser sr_value_trigger; /* int64_t by kind, where the lower of two holds */
 
 #endif

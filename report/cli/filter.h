@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/glob.h"
 #include "report/cli/instant.h"
 
 #include <stdint.h>
@@ -37,8 +38,6 @@ bool sr_filter_excludes(const struct sr_filter *filter, const char *name);
 /* That cgroup, or one below it. NULL is no cgroup. */
 bool sr_filter_has_cgroup(const struct sr_filter *filter, const char *path);
 
-/* Matches *, ? and [a-z] on bytes, with \ as the escape, in any locale. */
-bool sr_glob_matches(const char *pattern, const char *text);
 bool sr_cgroup_is_within(const char *path, const char *ancestor);
 /* An affinity that was not recorded, and so is NULL, bars nothing. */
 bool sr_affinity_allows(const char *affinity, uint32_t cpu);

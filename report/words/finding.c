@@ -1,6 +1,7 @@
 /* Who was held up, and what it cost them. */
 #include "report/words/finding.h"
 
+#include "format/schema.h"
 #include "report/cli/instant.h"
 #include "report/print/text.h"
 
@@ -289,8 +290,7 @@ bool sr_word_finding(const struct sr_ledger *ledger, const struct sr_diagnosis *
                                  {{0}, false}};
 
     if (diagnosis->kind == SR_FINDING_TRIGGER)
-        sr_say(&telling.text,
-               "Saved by %s>%s:", trigger->kind == SR_TRIGGER_DELAY ? "delay" : "blocked",
+        sr_say(&telling.text, "Saved by %s>%s:", sr_name_at(sr_trigger_names, trigger->kind),
                sr_show_time((int64_t)SR_MIN(trigger->threshold_ns, (uint64_t)INT64_MAX)).text);
     sr_tell_cause(&telling);
     tell_effect(&telling);

@@ -19,7 +19,7 @@ rec -o plain.sched -- sleep 0.3
 unshare --pid --fork --mount-proc rec -o full.sched --sample 99 --verify-stacks \
     -e sched,wakeup,irq,softirq,workqueue -- sleep 0.3
 rec -o filtered.sched -C 0 -p 1 --cgroup / --work TIMER --trigger 'delay>9s' \
-    --trigger 'blocked>9s' -d 0.1
+    --trigger 'blocked>9s' --trigger 'wait>9s' --trigger 'lag>9s' --name 's*' --name rec -d 0.1
 """
 
 

@@ -30,7 +30,7 @@ NAMES = {
     "name_limit",
     "classes": CLASSES,
     "cpu.state": "online offline unrecorded",
-    "trigger.kind": "signal delay blocked",
+    "trigger.kind": "signal delay blocked wait lag",
     "counter.kind": "recorder_cpu_ns recorder_max_rss_bytes hook_ns steal_ns attempted "
     "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines",
     "switch.flags": "preempt iowait throttled next_throttled unseen",

@@ -1,4 +1,5 @@
 /* Prints, as JSON, what rec makes of a command line. Text must need no escapes. */
+#include "format/schema.h"
 #include "record/cli/options.h"
 
 #include <inttypes.h>
@@ -33,7 +34,13 @@ int main(int argc, char **argv)
     NUMBER(ring_bytes), NUMBER(max_bytes), NUMBER(queue_bytes), NUMBER(map_entries);
     NUMBER(threads), NUMBER(flight), NUMBER(last_ns), NUMBER(after_ns), NUMBER(cooldown_ns);
     NUMBER(memory_bytes), NUMBER(max_saves), NUMBER(rotate);
-    NUMBER(triggers.delay_ns), NUMBER(triggers.blocked_ns);
+    for (int kind = SR_TRIGGER_SIGNAL + 1; kind < SR_TRIGGER_KINDS; kind++)
+        printf("\"triggers.%s_ns\": %" PRId64 ", ", sr_trigger_names[kind],
+               options.trigger_ns[kind]);
+    printf("\"names\": [");
+    for (size_t i = 0; i < options.names.count; i++)
+        printf("%s\"%s\"", i ? ", " : "", options.names.items[i]);
+    printf("], ");
     printf("\"command\": [");
     for (char *const *word = options.command; word && *word; word++)
         printf("%s\"%s\"", word == options.command ? "" : ", ", *word);
