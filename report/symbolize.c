@@ -2,6 +2,7 @@
 #include "base/map.h"
 #include "base/units.h"
 #include "report/cli/output.h"
+#include "report/debuginfod.h"
 #include "report/input/input.h"
 #include "report/share/copy.h"
 #include "symbols/functions.h"
@@ -178,6 +179,46 @@ static bool is_layout_credible(const struct symbolizing *job, const struct build
     return true;
 }
 
+static bool needs_more(const struct symbolizing *job, const struct build *build)
+{
+    return !build->has_symtab || !is_layout_credible(job, build);
+}
+
+/* A server that cannot be reached is an error only if nothing at all was found. */
+static bool fetch_missing(struct symbolizing *job, struct sr_error *err)
+{
+    static const char *const kinds[] = {"debuginfo", "executable"};
+    struct sr_fetch fetch, failure = {0};
+    bool has_any = false;
+
+    for (size_t i = 0; i < job->builds.count; i++) {
+        const struct build_id *id = sr_map_key_at(&job->builds, i);
+        const struct build *build = sr_map_value_at(&job->builds, i);
+        char hex[2 * SR_MAX_BUILD_ID_BYTES + 1];
+
+        if (sr_build_id_is_made_up(id->bytes, id->size))
+            continue;
+        sr_store_hex(hex, id->bytes, id->size);
+        for (size_t kind = 0; kind < SR_COUNT(kinds) && needs_more(job, build); kind++) {
+            if (!sr_debuginfod_fetch(kinds[kind], hex, &fetch, err) ||
+                (fetch.outcome == SR_FETCH_FOUND && !consider_file(job, fetch.text, err)))
+                return false;
+            if (fetch.outcome == SR_FETCH_FAILED) {
+                failure = fetch;
+                break;
+            }
+        }
+        has_any |= build->names_path != NULL;
+    }
+    if (failure.outcome != SR_FETCH_FAILED)
+        return true;
+    if (!has_any)
+        return sr_fail(err, SR_UNSUPPORTED, "nothing could be fetched from DEBUGINFOD_URLS: %.400s",
+                       failure.text);
+    sr_call_warn(job->call, "some files could not be fetched: %.400s", failure.text);
+    return true;
+}
+
 static bool name_frames(struct symbolizing *job, struct build *build,
                         const struct sr_functions *functions)
 {
@@ -290,8 +331,10 @@ static bool symbolize(struct symbolizing *job, struct sr_input *input, struct sr
 
     job->dict = input->dict;
     if (!sr_copy_survey(input->reader, 0, INT64_MAX, NULL, NULL, err) || !list_builds(job, err) ||
-        !search_all(job, err) || !name_builds(job, err) ||
-        !sr_copy_trace(input->reader, &copy, NULL, err) || !sr_output_commit(output, err))
+        !search_all(job, err) ||
+        (sr_call_has(job->call, "debuginfod") && !fetch_missing(job, err)) ||
+        !name_builds(job, err) || !sr_copy_trace(input->reader, &copy, NULL, err) ||
+        !sr_output_commit(output, err))
         return false;
     note_outcome(job, output);
     return true;
@@ -302,10 +345,14 @@ static bool run_symbolize(struct sr_call *call, struct sr_error *err)
     struct symbolizing job = {.call = call, .builds = SR_MAP(struct build_id, struct build)};
     struct sr_output output = {0};
     struct sr_input *input = NULL;
+    const char *servers = getenv("DEBUGINFOD_URLS");
     bool ok;
 
-    if (!sr_call_has(call, "symbols"))
-        return sr_fail(err, SR_USAGE, "say where the binaries or debug files are: --symbols DIR");
+    if (!sr_call_has(call, "symbols") && !sr_call_has(call, "debuginfod"))
+        return sr_fail(err, SR_USAGE,
+                       "say where the binaries or debug files are: --symbols DIR, or --debuginfod");
+    if (sr_call_has(call, "debuginfod") && (!servers || !servers[strspn(servers, " ")]))
+        return sr_fail(err, SR_USAGE, "--debuginfod needs its servers in DEBUGINFOD_URLS");
     ok = sr_input_open(call, 0, &input, err) &&
          sr_output_open(call, call->output_path, SR_OUTPUT_TRACE, &output, err) &&
          symbolize(&job, input, &output, err);
@@ -327,6 +374,8 @@ static const struct sr_command symbolize_command = {
         (const struct sr_option[]){
             {"symbols", SR_OPTION_TEXT, .value = "DIR",
              .help = "A folder to search, or one file; may be repeated"},
+            {"debuginfod", SR_OPTION_FLAG,
+             .help = "Fetch what is missing from the servers in DEBUGINFOD_URLS"},
             {0},
         },
     .run = run_symbolize,

@@ -85,7 +85,7 @@ static const uint8_t *skip_number(const uint8_t *at)
 }
 
 /* A CIE starts: length, 0, version, augmentation text, two alignments, the return column. */
-static bool read_cie(const struct sr_source *source, uint64_t offset, struct sr_fde *fde)
+bool sr_cie_read(const struct sr_source *source, uint64_t offset, struct sr_fde *fde)
 {
     uint8_t bytes[CIE_PREFIX_BYTES + 8] = {0}; /* The zeros at the end stop every scan. */
     const char *augmentation = (const char *)bytes + 9;
@@ -111,7 +111,7 @@ static bool read_fde(const struct sr_source *source, const struct sr_elf *elf, s
            sr_source_read(source, offset, &record, sizeof(record)) == sizeof(record) &&
            record.length != UINT32_MAX && record.to_cie && record.to_cie <= INT32_MAX &&
            sr_elf_offset_of(elf, fde->address + 4 - record.to_cie, &offset) &&
-           read_cie(source, offset, fde);
+           sr_cie_read(source, offset, fde);
 }
 
 bool sr_fde_find(struct sr_fde_index *index, const struct sr_source *source,

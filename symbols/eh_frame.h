@@ -29,5 +29,7 @@ struct sr_fde {
 bool sr_fde_find(struct sr_fde_index *index, const struct sr_source *source,
                  const struct sr_elf *elf, uint64_t address, struct sr_fde *fde);
 void sr_fde_index_free(struct sr_fde_index *index);
+/* Fills in what a record's CIE, which is at this offset, says of it. */
+bool sr_cie_read(const struct sr_source *source, uint64_t offset, struct sr_fde *fde);
 
 #endif

@@ -8,7 +8,7 @@
 
 #define MAX_NOTE_BYTES 4096
 #define MAX_NOTES 32
-#define MAX_SECTION_NAME_BYTES 20
+#define MAX_SECTION_NAME_BYTES 24
 
 static void start_libelf(void)
 {
@@ -99,17 +99,30 @@ static struct sr_extent section_extent(const struct parse *parse, size_t index)
     return (struct sr_extent){header.sh_offset, header.sh_addr, header.sh_size};
 }
 
-static void note_named_section(struct parse *parse, uint64_t name_offset, struct sr_extent extent)
+static void note_named_section(struct parse *parse, uint64_t name_offset, struct sr_extent extent,
+                               bool is_packed)
 {
+    struct sr_elf *elf = parse->elf;
+    const struct {
+        const char *name;
+        struct sr_extent *extent;
+    } wanted[] = {
+        {".eh_frame", &elf->eh_frame},       {".debug_frame", &elf->debug_frame},
+        {".gnu_debuglink", &elf->debuglink}, {".gnu_debugdata", &elf->mini_debug_info},
+        {".rela.dyn", &elf->relocations},    {".data.rel.ro", &elf->relocated_constants},
+        {".gopclntab", &elf->go.table},      {".data.rel.ro.gopclntab", &elf->go.table},
+        {".go.module", &elf->go.module},     {".noptrdata", &elf->go.data},
+    };
     char name[MAX_SECTION_NAME_BYTES + 1] = "";
 
     sr_source_read(parse->source, name_offset, name, MAX_SECTION_NAME_BYTES);
-    if (!strcmp(name, ".eh_frame"))
-        parse->elf->eh_frame = extent;
-    else if (!strcmp(name, ".gnu_debuglink"))
-        parse->elf->debuglink = extent;
-    else if (!strcmp(name, ".gnu_debugdata"))
-        parse->elf->mini_debug_info = extent;
+    for (size_t i = 0; i < SR_COUNT(wanted); i++) {
+        if (strcmp(name, wanted[i].name) != 0)
+            continue;
+        *wanted[i].extent = extent;
+        if (wanted[i].extent == &elf->debug_frame)
+            elf->debug_frame_is_packed = is_packed;
+    }
 }
 
 static void read_sections(struct parse *parse, size_t names_index)
@@ -133,7 +146,8 @@ static void read_sections(struct parse *parse, size_t names_index)
         } else if (header.sh_type == SHT_NOTE) {
             read_notes(parse, extent, header.sh_addralign);
         } else if (header.sh_type != SHT_NOBITS && header.sh_name < names.size) {
-            note_named_section(parse, names.offset + header.sh_name, extent);
+            note_named_section(parse, names.offset + header.sh_name, extent,
+                               header.sh_flags & SHF_COMPRESSED);
         }
     }
 }

@@ -16,6 +16,11 @@ struct sr_elf_symbols {
     struct sr_extent symbols, strings;
 };
 
+/* Go's sections. Every Go program has `data`. */
+struct sr_elf_go {
+    struct sr_extent table, module, data;
+};
+
 struct sr_elf {
     bool is_64_bit, is_big_endian;
     uint32_t machine;
@@ -30,6 +35,9 @@ struct sr_elf {
     bool is_debug_file; /* It has no code, and its segments' offsets are worked out. */
 
     struct sr_extent eh_frame_hdr, eh_frame, debuglink, mini_debug_info;
+    struct sr_extent debug_frame, relocations, relocated_constants;
+    bool debug_frame_is_packed;
+    struct sr_elf_go go;
     struct sr_elf_symbols symtab, dynsym;
 };
 

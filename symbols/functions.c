@@ -1,6 +1,7 @@
 #include "symbols/functions.h"
 
 #include "symbols/demangle.h"
+#include "symbols/go/pclntab.h"
 #include "symbols/symtab.h"
 
 #include <lzma.h>
@@ -14,6 +15,8 @@
 
 struct sr_functions {
     struct sr_symtab full, dynamic;
+    struct sr_go_table go;
+    struct sr_source source;
     int debug_fd;
     SR_ARRAY(uint8_t) mini; /* The unpacked MiniDebugInfo: an ELF file. */
 };
@@ -68,6 +71,8 @@ struct sr_functions *sr_functions_open(const struct sr_source *source, const str
         return NULL;
     }
     names->debug_fd = debug_fd;
+    names->source = *source;
+    sr_go_table_find(source, elf, &names->go);
     if (debug_fd >= 0)
         load_companion(names, sr_source_of_fd(debug_fd), true);
     if (!names->full.functions.count)
@@ -93,8 +98,13 @@ void sr_functions_free(struct sr_functions *names)
 
 char *sr_functions_name(const struct sr_functions *names, uint64_t address)
 {
-    char *name = sr_symtab_name(&names->full, address);
+    struct sr_go_function function;
+    char *name;
 
+    /* First, so that a Go function has one name whether or not its program is stripped. */
+    if (sr_go_function_at(&names->go, &names->source, address, &function))
+        return sr_go_name(&names->go, &names->source, function.name);
+    name = sr_symtab_name(&names->full, address);
     return sr_demangle(name ? name : sr_symtab_name(&names->dynamic, address));
 }
 

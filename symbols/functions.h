@@ -1,5 +1,5 @@
-/* All that names one binary's functions: its symtab, or else a debug file's, or else its
- * MiniDebugInfo and dynsym. Use each from one thread at a time. */
+/* All that names one binary's functions: Go's table; then its symtab, or else a debug file's, or
+ * else its MiniDebugInfo and dynsym. Use each from one thread at a time. */
 #ifndef SR_SYMBOLS_FUNCTIONS_H
 #define SR_SYMBOLS_FUNCTIONS_H
 

@@ -24,9 +24,9 @@ struct sr_binary {
     int64_t checked_ns; /* When the file was last found intact, or failed to open. */
     uint32_t failed_tgid;
     bool is_retired;
-    struct sr_rule_file file; /* Zeroed if there is no image. */
-    struct sr_map places;     /* Twice the offset, plus 1 for a return -> struct sr_place * */
-    size_t held_bytes;
+    struct sr_rule_file file;       /* Zeroed if there is no image. */
+    struct sr_map places;           /* Twice the offset, plus 1 for a return -> struct sr_place * */
+    size_t held_bytes, table_bytes; /* The first includes the second. */
     char path[];
 };
 
@@ -77,7 +77,7 @@ static void drop(struct sr_binaries *binaries, size_t index)
     for (size_t i = 0; i < binary->places.count; i++)
         free(*(struct sr_place **)sr_map_value_at(&binary->places, i));
     sr_map_free(&binary->places);
-    sr_fde_index_free(&binary->file.index);
+    sr_rule_file_free(&binary->file);
     sr_image_release(binary->image);
     free(binary);
 }
@@ -288,8 +288,9 @@ static struct sr_place *add_place(struct sr_binaries *binaries, uint64_t key,
     }
     *place = *found;
     memcpy(place->rule, rule->state, rule->size);
-    if (!before)
-        binary->held_bytes = binary->file.index.built.count * sizeof(struct sr_fde_entry);
+    binary->held_bytes -= binary->table_bytes;
+    binary->table_bytes = sr_rule_file_size_bytes(&binary->file);
+    binary->held_bytes += binary->table_bytes;
     binary->held_bytes += sizeof(*place) + rule->size + PLACE_OVERHEAD_BYTES;
     binaries->held_bytes += binary->held_bytes - before;
     return *slot = place;

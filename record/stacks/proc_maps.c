@@ -1,5 +1,7 @@
 #include "record/stacks/proc_maps.h"
 
+#include "record/stacks/moved_code.h"
+
 #include <dirent.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,6 +9,7 @@
 
 #define MAX_LISTED 4096
 #define MAX_LISTED_BYTES (2U << 20)
+#define MAX_MOVES_CHECKED 16
 
 void sr_mapping_set_path(struct sr_new_mapping *mapping, char *text)
 {
@@ -16,7 +19,7 @@ void sr_mapping_set_path(struct sr_new_mapping *mapping, char *text)
     if (length >= sizeof(deleted) && !strcmp(text + length - (sizeof(deleted) - 1), deleted))
         text[length - (sizeof(deleted) - 1)] = '\0';
     mapping->path = text;
-    if (mapping->id.inode && strcmp(text, "/dev/zero") != 0)
+    if (mapping->id.inode && strcmp(text, "/dev/zero") != 0 && strcmp(text, "/anon_hugepage") != 0)
         return;
     mapping->id = (struct sr_file_id){0};
     mapping->offset = 0;
@@ -24,7 +27,7 @@ void sr_mapping_set_path(struct sr_new_mapping *mapping, char *text)
 }
 
 /* "start-end r-xp offset major:minor inode   path" */
-static bool parse_line(char *line, struct sr_new_mapping *mapping)
+static bool parse_line(char *line, struct sr_new_mapping *mapping, bool *is_code)
 {
     unsigned long major, minor;
     char *at = line;
@@ -33,8 +36,9 @@ static bool parse_line(char *line, struct sr_new_mapping *mapping)
     if (*at != '-')
         return false;
     mapping->end = strtoull(at + 1, &at, 16);
-    if (strnlen(at, 6) < 6 || at[3] != 'x')
+    if (strnlen(at, 6) < 6)
         return false;
+    *is_code = at[3] == 'x';
     mapping->offset = strtoull(at + 6, &at, 16);
     major = strtoul(at, &at, 16);
     if (*at != ':')
@@ -48,16 +52,49 @@ static bool parse_line(char *line, struct sr_new_mapping *mapping)
     return true;
 }
 
-static void read_file(const char *path, struct sr_proc_maps *maps)
+/* The mapping of a file's first page, and where the mappings after its latest one are listed. */
+struct last_file {
+    struct sr_new_mapping head;
+    char *line; /* Holds the head's path, until the list takes it over. */
+    size_t first_after;
+    unsigned checks;
+};
+
+/* Anonymous code between two mappings of one file may have been moved out of it. */
+static void restore_moves(uint32_t tgid, struct last_file *last, struct sr_proc_maps *maps)
+{
+    for (size_t i = last->first_after; i < maps->mappings.count; i++) {
+        if (last->checks++ >= MAX_MOVES_CHECKED ||
+            (last->line && !sr_array_push(&maps->lines, last->line)))
+            return;
+        last->line = NULL;
+        sr_restore_moved_code(tgid, &last->head, &maps->mappings.items[i]);
+    }
+}
+
+static void read_file(uint32_t tgid, const char *path, struct sr_proc_maps *maps)
 {
     FILE *file = fopen(path, "re");
     struct sr_new_mapping mapping;
+    struct last_file last = {0};
     char *line = NULL;
     size_t size = 0, held_bytes = 0;
+    bool is_code;
 
     while (file && maps->mappings.count < MAX_LISTED && held_bytes < MAX_LISTED_BYTES &&
            getline(&line, &size, file) > 0) {
-        if (!parse_line(line, &mapping))
+        if (!parse_line(line, &mapping, &is_code))
+            continue;
+        if (mapping.id.inode && !mapping.offset) {
+            free(last.line);
+            last.head = mapping;
+            last.head.path = last.line = strdup(mapping.path);
+        } else if (last.head.path && !memcmp(&mapping.id, &last.head.id, sizeof(mapping.id))) {
+            restore_moves(tgid, &last, maps);
+        }
+        if (mapping.id.inode)
+            last.first_after = maps->mappings.count + is_code;
+        if (!is_code)
             continue;
         if (!sr_array_push(&maps->lines, line))
             break;
@@ -66,6 +103,7 @@ static void read_file(const char *path, struct sr_proc_maps *maps)
         if (!sr_array_push(&maps->mappings, mapping))
             break;
     }
+    free(last.line);
     free(line);
     if (file)
         fclose(file);
@@ -85,7 +123,7 @@ static void read_through_threads(uint32_t tgid, struct sr_proc_maps *maps)
     for (int tries = 0; tries < 4 && !maps->mappings.count && (entry = readdir(threads)); tries++) {
         snprintf(path, sizeof(path), "/proc/%u/task/%.10s/maps", tgid, entry->d_name);
         if (entry->d_name[0] != '.')
-            read_file(path, maps);
+            read_file(tgid, path, maps);
     }
     closedir(threads);
 }
@@ -95,7 +133,7 @@ void sr_proc_maps_read(uint32_t tgid, struct sr_proc_maps *maps)
     char path[32];
 
     snprintf(path, sizeof(path), "/proc/%u/maps", tgid);
-    read_file(path, maps);
+    read_file(tgid, path, maps);
     if (!maps->mappings.count)
         read_through_threads(tgid, maps);
 }

@@ -27,6 +27,12 @@ int sr_file_reader_read(struct sr_file_reader *reader, unw_word_t address, unw_w
     if (!reader->reads_left)
         return -UNW_EINVAL;
     reader->reads_left--;
+    offset = (address & ~SR_IN_FILE) - SR_DEBUG_FRAME_ADDRESS;
+    if (offset < file->debug_frame.size) {
+        memcpy(word, file->debug_frame.bytes + offset,
+               SR_MIN(sizeof(*word), file->debug_frame.size - offset));
+        return 0;
+    }
     /* Records point at exception handlers too, which are of no interest. */
     if (!sr_elf_offset_of(file->elf, address & ~SR_IN_FILE, &offset))
         return 0;
@@ -126,24 +132,48 @@ static int keep_state(void *argument, void *state, size_t size, unw_word_t start
     return -UNW_ESTOPUNWIND;
 }
 
+static bool interpret(unw_addr_space_t space, const struct sr_rule_file *file, uint64_t address,
+                      const struct sr_fde *fde, struct sr_rule *rule)
+{
+    struct search search = {.reader = {file, SEARCH_BUDGET},
+                            .ip = address | SR_IN_FILE,
+                            .fde = fde->address | SR_IN_FILE,
+                            .rule = rule};
+    unw_cursor_t cursor;
+
+    /* libunwind indexes with the return column and does not check it. */
+    if (fde->return_column >= SR_DWARF_REGISTERS || fde->address >= SR_IN_FILE)
+        return false;
+    rule->is_signal_frame = fde->is_signal_frame;
+    if (unw_init_remote(&cursor, space, &search) == 0)
+        unw_reg_states_iterate(&cursor, keep_state, &search);
+    return rule->size != 0;
+}
+
 bool sr_rule_find(unw_addr_space_t space, struct sr_rule_file *file, uint64_t address,
                   struct sr_rule *rule)
 {
     const struct sr_elf *elf = file->elf;
-    struct search search = {
-        .reader = {file, SEARCH_BUDGET}, .ip = address | SR_IN_FILE, .rule = rule};
-    unw_cursor_t cursor;
     struct sr_fde fde;
 
     rule->size = 0;
-    /* libunwind indexes with the return column and does not check it. */
-    if (elf->machine != SR_MACHINE || !elf->is_64_bit || elf->is_big_endian ||
-        !sr_fde_find(&file->index, &file->source, elf, address, &fde) ||
-        fde.return_column >= SR_DWARF_REGISTERS || fde.address >= SR_IN_FILE)
+    if (elf->machine != SR_MACHINE || !elf->is_64_bit || elf->is_big_endian)
         return false;
-    search.fde = fde.address | SR_IN_FILE;
-    rule->is_signal_frame = fde.is_signal_frame;
-    if (unw_init_remote(&cursor, space, &search) == 0)
-        unw_reg_states_iterate(&cursor, keep_state, &search);
-    return rule->size != 0;
+    if (sr_fde_find(&file->index, &file->source, elf, address, &fde) &&
+        interpret(space, file, address, &fde, rule))
+        return true;
+    return sr_debug_frame_find(&file->debug_frame, &file->source, elf, SR_IN_FILE, address, &fde) &&
+           interpret(space, file, address, &fde, rule);
+}
+
+size_t sr_rule_file_size_bytes(const struct sr_rule_file *file)
+{
+    return file->index.built.count * sizeof(struct sr_fde_entry) +
+           sr_debug_frame_size_bytes(&file->debug_frame);
+}
+
+void sr_rule_file_free(struct sr_rule_file *file)
+{
+    sr_fde_index_free(&file->index);
+    sr_debug_frame_free(&file->debug_frame);
 }

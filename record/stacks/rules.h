@@ -3,7 +3,7 @@
 #ifndef SR_RECORD_STACKS_RULES_H
 #define SR_RECORD_STACKS_RULES_H
 
-#include "symbols/eh_frame.h"
+#include "symbols/debug_frame.h"
 
 #include <libunwind.h>
 
@@ -22,7 +22,12 @@ struct sr_rule_file {
     const struct sr_elf *elf;
     struct sr_source source;
     struct sr_fde_index index;
+    struct sr_debug_frame debug_frame;
 };
+
+/* Of the tables that have been loaded so far. */
+size_t sr_rule_file_size_bytes(const struct sr_rule_file *file);
+void sr_rule_file_free(struct sr_rule_file *file);
 
 /* Serves a file's words. Its budget ends the loops that a malformed file can ask for. */
 struct sr_file_reader {

@@ -342,6 +342,11 @@ static bool make_room(struct sr_spaces *spaces, struct space *space, const struc
         }
         /* The rest of the old one may live on: /proc will tell, if an address falls there. */
         space->is_partial |= old->start < new->start || old->end > new->end;
+        /* It will also tell if the file's code was only moved to huge pages. */
+        if (old->file->id.inode && !new->file->path[0]) {
+            space->is_partial = true;
+            space->listed_ns = 0;
+        }
         old->died_ns = new->born_ns;
         note_replacement(spaces, new->born_ns, sr_set_bit(space->process.tgid));
     }
@@ -447,6 +452,21 @@ static int64_t free_since(const struct space *space, const struct sr_new_mapping
     return since_ns;
 }
 
+/* Takes back what was known as anonymous, as of when it came. */
+static void withdraw_copy(struct sr_spaces *spaces, struct space *space,
+                          const struct sr_new_mapping *moved)
+{
+    for (size_t i = 0; i < space->mappings.count; i++) {
+        struct sr_mapping *known = &space->mappings.items[i];
+
+        if (known->died_ns == SR_NEVER && !known->file->path[0] && known->start >= moved->start &&
+            known->end <= moved->end) {
+            known->died_ns = known->born_ns;
+            note_replacement(spaces, known->born_ns, sr_set_bit(space->process.tgid));
+        }
+    }
+}
+
 void sr_spaces_complete(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, int64_t listed_ns,
                         const struct sr_new_mapping *mappings, size_t count)
 {
@@ -459,8 +479,11 @@ void sr_spaces_complete(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid
     if (space && count && space == space_at(spaces, listed_ns, tgid)) {
         space->is_partial = false;
         for (size_t i = 0; i < count; i++) {
-            int64_t since_ns = free_since(space, &mappings[i]);
+            int64_t since_ns;
 
+            if (mappings[i].is_moved)
+                withdraw_copy(spaces, space, &mappings[i]);
+            since_ns = free_since(space, &mappings[i]);
             if (since_ns != SR_NEVER)
                 append(spaces, space,
                        make_mapping(spaces, space, &mappings[i], since_ns, listed_ns));

@@ -35,6 +35,7 @@ struct sr_new_mapping {
     uint64_t start, end, offset;
     struct sr_file_id id;
     const char *path;
+    bool is_moved; /* The kernel calls it anonymous, but it is a copy of this part of the file. */
 };
 
 /* One run of one program. */

@@ -1,11 +1,17 @@
 """rep symbolize names frames from files whose build id matches, and from no others."""
 
+import os
 import platform
 import re
+import socket
+import subprocess
+from contextlib import contextmanager
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
 from support.binaries import CHAIN, build, strip, tool
+from support.live import background, need_program, wait_until
 from support.programs import rep, rep_lines
 from support.trace import MS
 
@@ -43,8 +49,9 @@ def record_frames(trace, program, names):
     return trace.write(2 * MS)
 
 
-def symbolized(path, symbols):
-    result = rep("symbolize", path, "--symbols", symbols, "-o", path.with_suffix(".named"))
+def symbolized(path, symbols, **options):
+    source = ["--symbols", symbols] if symbols else ["--debuginfod"]
+    result = rep("symbolize", path, *source, "-o", path.with_suffix(".named"), **options)
     (event,) = rep_lines("dump", path.with_suffix(".named"), "--stacks", "--type", "switch")
     assert event["user_stack"].pop() == "kept"
     return event["user_stack"], result.stderr
@@ -117,4 +124,75 @@ def test_wrong_calls_say_what_is_missing(trace, tmp_path):
     assert "--symbols" in rep("symbolize", path, "-o", out, status=2).stderr
     missing = rep("symbolize", path, "--symbols", tmp_path / "none", "-o", out, status=1)
     assert "none: No such file" in missing.stderr
+    assert not out.exists()
+
+
+@contextmanager
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        yield server
+
+
+def client_of(port, tmp_path):
+    return {
+        "PATH": os.environ["PATH"],
+        "DEBUGINFOD_URLS": f"http://127.0.0.1:{port}",
+        "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache"),
+        "DEBUGINFOD_PROGRESS": "1",
+    }
+
+
+def free_port():
+    with listener() as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def debuginfod(folder, tmp_path):
+    """Serves a folder, and gives the environment of a client."""
+    port = free_port()
+    environment = client_of(port, tmp_path)
+    command = [need_program("debuginfod"), "-d", ":memory:", "-p", port, "-F", folder]
+
+    def serves(kind):
+        url = f"{environment['DEBUGINFOD_URLS']}/buildid/{BUILD_ID}/{kind}"
+        try:
+            return build_opener(ProxyHandler({})).open(url).read()
+        except OSError:
+            return False
+
+    with background(*command, env={}, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+        wait_until(lambda: serves("debuginfo") and serves("executable"), "debuginfod's scan")
+        yield environment
+
+
+def test_debuginfod_gives_the_debug_file_and_the_binary_that_it_needs(trace, tmp_path, symbols):
+    far = ['-DMIDDLE=__attribute__((section(".far")))', "-Wl,--section-start=.far=0x2000000"]
+    program = build(symbols / "app", WITH_ID, "-g", "-no-pie", *far)
+    path = record_frames(trace, program, CHAIN)
+    strip(program)
+    with debuginfod(symbols, tmp_path) as environment:
+        assert symbolized(path, None, env=environment)[0] == CHAIN
+
+
+def test_no_server_is_asked_without_the_flag(trace, tmp_path, symbols):
+    path = record_frames(trace, build(tmp_path / "app", WITH_ID), CHAIN)
+    with listener() as server:
+        symbolized(path, symbols, env=client_of(server.getsockname()[1], tmp_path))
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_debuginfod_says_what_it_lacks(trace, tmp_path):
+    need_program("debuginfod-find")
+    path, out = record_frames(trace, build(tmp_path / "app", WITH_ID), CHAIN), tmp_path / "out"
+
+    def complaint(status, **changes):
+        environment = client_of(free_port(), tmp_path) | changes
+        return rep("symbolize", path, "--debuginfod", "-o", out, status=status, env=environment)
+
+    assert "Connection refused" in complaint(1).stderr
+    assert "DEBUGINFOD_URLS" in complaint(2, DEBUGINFOD_URLS="").stderr
+    assert "install debuginfod" in complaint(1, PATH=str(tmp_path)).stderr
     assert not out.exists()

@@ -1,7 +1,7 @@
 /* A mapped file, which any user of the recorded machine can supply, to its names and unwind
  * records. */
 #include "base/array.h"
-#include "symbols/eh_frame.h"
+#include "symbols/debug_frame.h"
 #include "symbols/functions.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -10,6 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct sr_source source = sr_source_of_buffer(data, size);
     struct sr_elf elf;
     struct sr_fde_index index = {0};
+    struct sr_debug_frame debug_frame = {0};
     struct sr_fde fde;
 
     if (!sr_elf_parse(&source, &elf))
@@ -21,8 +22,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             continue;
         free(sr_functions_name(names, address));
         (void)sr_fde_find(&index, &source, &elf, address, &fde);
+        (void)sr_debug_frame_find(&debug_frame, &source, &elf, 0, address, &fde);
     }
     sr_fde_index_free(&index);
+    sr_debug_frame_free(&debug_frame);
     sr_functions_free(names);
     return 0;
 }

@@ -2,12 +2,23 @@
 
 import os
 import shutil
+import time
+from contextlib import ExitStack
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 
 from support.binaries import CHAIN, build, contains, events_of, prefixed, sleeps_of, strip, tool
-from support.live import WORKLOADS, Recorder, need_program, need_root, record, wait_until
+from support.live import (
+    WORKLOADS,
+    Recorder,
+    background,
+    need_program,
+    need_root,
+    record,
+    wait_until,
+)
 from support.programs import REC, REP, rep, rep_json, run
 
 pytestmark = pytest.mark.native  # Nearly all of them compile.
@@ -240,3 +251,47 @@ def test_code_in_a_file_that_is_not_elf_is_named_from_the_perf_map(path, tmp_pat
     program = build(tmp_path / "app", source=MAPPED_CODE + source)
     record(path, command=[program, tmp_path / "shop.dll"])
     assert contains(sleeps_of(path, "app")[0]["user_stack"], ["rest", "Cart::Total", "main"])
+
+
+# Copies the pages of `moved` to anonymous memory in place, as programs do to get huge pages. With
+# -DCHANGED the copy is other code than the file's.
+MOVER = r"""
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#define MOVED __attribute__((noinline, section("moved"), aligned(65536)))
+static char copy[65536];
+MOVED void baked(void) { char byte; if (read(0, &byte, 1)) _exit(1); }
+MOVED void padding(void) {}
+int main(void) {
+    char *start = (char *)baked;
+    memcpy(copy, start, sizeof(copy));
+    mmap(start, sizeof(copy), PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(start, copy, sizeof(copy));
+#ifdef CHANGED
+    start[512] ^= 1;
+#endif
+    __builtin___clear_cache(start, start + sizeof(copy));
+    mprotect(start, sizeof(copy), PROT_READ | PROT_EXEC);
+    if (write(1, "", 1)) baked();
+    return 0;
+}
+"""
+
+
+@pytest.mark.parametrize("case", ["before", "during", "changed"])
+def test_code_moved_to_anonymous_pages_keeps_its_names(path, tmp_path, case):
+    flags = ["-fno-toplevel-reorder", *(["-DCHANGED"] if case == "changed" else [])]
+    program = build(tmp_path / "app", *flags, source=MOVER)
+    with ExitStack() as stack:
+        if case != "before":
+            recorder = stack.enter_context(Recorder(path))
+        process = stack.enter_context(background(program, stdin=PIPE, stdout=PIPE))
+        process.stdout.read(1)
+        if case == "before":
+            recorder = stack.enter_context(Recorder(path))
+        time.sleep(0.3)
+        recorder.stop()
+    rows = rep_json("stacks", path, "--name", "app")["stacks"]
+    user = max(rows, key=lambda row: row["total_ns"])["user"]
+    assert contains(user, ["read", "baked", "main"]) == (case != "changed"), user
