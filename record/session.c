@@ -215,7 +215,7 @@ static bool save_by_hand(struct sr_session *session, const char *cause, struct s
     return sr_capture_mark_signal(session->capture, now_ns, err);
 }
 
-/* Without a trigger or a save, Ctrl-C can only mean that this is the moment. */
+/* Without a trigger or a save, being told to stop can only mean that this is the moment. */
 static bool would_save_nothing(const struct sr_session *session)
 {
     return !sr_options_longest_trigger_ns(session->options) &&
@@ -238,8 +238,8 @@ static bool heed_signals(struct sr_session *session, struct sr_error *err)
     }
     if (requests.kinds & SR_REQUEST_SAVE)
         return save_by_hand(session, requests.saving_signal, err);
-    return !(requests.kinds & SR_REQUEST_INTERRUPT && would_save_nothing(session)) ||
-           save_by_hand(session, "SIGINT", err);
+    return !(requests.kinds & SR_REQUEST_STOP && would_save_nothing(session)) ||
+           save_by_hand(session, requests.stopping_signal, err);
 }
 
 /* Otherwise each of malloc's arenas stays at the peak of the worst burst in weeks. */

@@ -23,7 +23,7 @@ struct meaning {
 };
 
 static const struct meaning meanings[] = {
-    {NAMED(SIGINT), SR_REQUEST_STOP | SR_REQUEST_GIVE_UP | SR_REQUEST_INTERRUPT},
+    {NAMED(SIGINT), SR_REQUEST_STOP | SR_REQUEST_GIVE_UP},
     {NAMED(SIGTERM), SR_REQUEST_STOP | SR_REQUEST_GIVE_UP},
     {NAMED(SIGQUIT), SAVE_AND_STOP | SR_REQUEST_GIVE_UP},
     {NAMED(SIGUSR1), SR_REQUEST_SAVE},
@@ -99,6 +99,8 @@ struct sr_requests sr_signals_take(const struct sr_signals *signals)
         requests.kinds |= meaning.kinds;
         if (meaning.kinds & SR_REQUEST_SAVE)
             requests.saving_signal = meaning.name;
+        if (meaning.kinds & SR_REQUEST_STOP)
+            requests.stopping_signal = meaning.name;
     }
     return requests;
 }

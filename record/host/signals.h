@@ -9,16 +9,15 @@
 /* Any signal that would have killed the process, but is none of those named here, both saves and
  * stops. */
 enum sr_request {
-    SR_REQUEST_STOP = 1 << 0,      /* SIGINT or SIGTERM. */
-    SR_REQUEST_SAVE = 1 << 1,      /* SIGUSR1 or SIGUSR2. */
-    SR_REQUEST_SUSPEND = 1 << 2,   /* SIGTSTP. */
-    SR_REQUEST_INTERRUPT = 1 << 3, /* SIGINT. */
-    SR_REQUEST_GIVE_UP = 1 << 4,   /* SIGINT, SIGTERM or SIGQUIT, if it is not the first. */
+    SR_REQUEST_STOP = 1 << 0,    /* SIGINT or SIGTERM. */
+    SR_REQUEST_SAVE = 1 << 1,    /* SIGUSR1 or SIGUSR2. */
+    SR_REQUEST_SUSPEND = 1 << 2, /* SIGTSTP. */
+    SR_REQUEST_GIVE_UP = 1 << 3, /* SIGINT, SIGTERM or SIGQUIT, if it is not the first. */
 };
 
 struct sr_requests {
     unsigned kinds;
-    const char *saving_signal; /* Its name, with SR_REQUEST_SAVE. */
+    const char *saving_signal, *stopping_signal; /* Their names, with those requests. */
 };
 
 struct sr_signals {

@@ -197,6 +197,7 @@ def test_of_waits_that_end_on_one_cpu_before_rec_looks_the_longest_counts(patter
         (signal.SIGHUP, True),
         (signal.SIGQUIT, True),
         (signal.SIGINT, True),
+        (signal.SIGTERM, True),
         pytest.param(signal.SIGALRM, True, marks=pytest.mark.slow),
         pytest.param(signal.SIGRTMIN + 1, True, marks=pytest.mark.slow),
     ],
@@ -214,12 +215,9 @@ def test_a_signal_that_might_mean_save_does(pattern, number, stops):
     assert rep_json("threads", path, "-t", pong)["threads"][0]["name"] == "pong"
 
 
-@pytest.mark.parametrize(
-    ("number", "options"),
-    [(signal.SIGTERM, ("--last", "1s")), (signal.SIGINT, ("--trigger", "blocked>1h"))],
-)
-def test_a_plain_stop_saves_nothing(pattern, number, options):
-    with Recorder(pattern, *QUICK, *options) as recorder:
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_plain_stop_saves_nothing_where_a_trigger_decides(pattern, number):
+    with Recorder(pattern, *QUICK, "--trigger", "blocked>1h") as recorder:
         recorder.stop(number)
     assert not list(pattern.parent.iterdir())
 

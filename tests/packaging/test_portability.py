@@ -139,6 +139,6 @@ def test_rep_builds_for_macos():
         *("--host=aarch64-apple-darwin", "--enable-werror", "PKG_CONFIG=false"),
         *(f"CC={compiler} -nostdlibinc -isystem {headers}", "CFLAGS=-O0"),
         *(f"ZSTD_CFLAGS=-I{libraries}", "ZSTD_LIBS= ", "ZLIB_CFLAGS= ", "ZLIB_LIBS= "),
-        f"LDFLAGS=-nostdlib -fuse-ld=lld -Wl,-undefined,dynamic_lookup",
+        "LDFLAGS=-nostdlib -fuse-ld=lld -Wl,-undefined,dynamic_lookup",
     ]
     assert (build_variant("macos", arguments) / "rep").read_bytes()[:4] == MACH_O_MAGIC
