@@ -47,12 +47,18 @@ static void append_property(struct sr_header *header, const char *key, const cha
 void sr_capture_note_missing(struct sr_capture *capture, const char *format, ...)
 {
     char what[SR_MAX_PROPERTY_BYTES + 1];
+    struct sr_header *header;
+    const char *missing;
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(what, sizeof(what), format, arguments);
     va_end(arguments);
-    append_property(&capture->header, "missing", "; ", "%s", what);
+    /* Once recording has begun, later segments say it, and so do the saves that start with one. */
+    header = capture->drain.writer ? sr_writer_header(capture->drain.writer) : &capture->header;
+    missing = sr_header_get(header, "missing");
+    if (!missing || !strstr(missing, what))
+        append_property(header, "missing", "; ", "%s", what);
 }
 
 static bool choose_classes(struct sr_capture *capture, const struct sr_kernel *kernel,

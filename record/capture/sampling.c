@@ -89,9 +89,10 @@ bool sr_sampling_start(struct sr_capture *capture, struct sr_error *err)
 
 void sr_sampling_cpu_came_online(struct sr_capture *capture, uint32_t id)
 {
-    if (!start_timer(capture, id))
-        sr_capture_warn(capture, "CPU %u came online, and cannot be sampled: %s", id,
-                        strerror(errno));
+    if (start_timer(capture, id))
+        return;
+    sr_capture_warn(capture, "CPU %u came online, and cannot be sampled: %s", id, strerror(errno));
+    sr_capture_note_missing(capture, "samples on CPUs that came online after the start");
 }
 
 void sr_sampling_stop(struct sr_capture *capture)

@@ -84,6 +84,7 @@ cat $saves/stall.?.sched $saves/stall.1?.sched $saves/stall.20.sched >earlier
 echo 0 >/sys/devices/system/cpu/cpu1/online
 echo 1 >/sys/devices/system/cpu/cpu1/online
 await "came online whose" 0
+sleep 25
 save_chain hotplug USR2
 systemctl stop schedrec
 """
@@ -125,6 +126,9 @@ def test_the_service_has_stacks_as_installed_and_goes_on_saving_within_its_bound
     assert names_the_janitors_function(out, "debian")
     assert names_the_janitors_function(out, "ubuntu")
     assert names_the_janitors_function(out, "hotplug")
+    assert (
+        "CPUs that came online" in rep_json("info", out / "hotplug.sched")["properties"]["missing"]
+    )
 
     names = (out / "names").read_text().split()
     hangs = [path.rpartition("/")[2] for path in (out / "hangs").read_text().split()]
