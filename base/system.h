@@ -25,6 +25,8 @@ char *sr_real_path_to_write(const char *path);
 bool sr_is_locked(FILE *file);
 /* Like rename, even if `to` exists. */
 SR_MUST_CHECK bool sr_replace_file(const char *from, const char *to);
+/* A private one. True if it was there already; false sets errno. */
+SR_MUST_CHECK bool sr_make_folder(const char *path);
 /* The length of a path up to and with its last separator; 0 if it has none. */
 size_t sr_folder_length(const char *path);
 

@@ -59,6 +59,11 @@ bool sr_replace_file(const char *from, const char *to)
     return rename(from, to) == 0;
 }
 
+bool sr_make_folder(const char *path)
+{
+    return mkdir(path, S_IRWXU) == 0 || errno == EEXIST;
+}
+
 size_t sr_folder_length(const char *path)
 {
     const char *slash = strrchr(path, '/');

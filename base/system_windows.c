@@ -1,5 +1,6 @@
 #include "base/system.h"
 
+#include <direct.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <io.h>
@@ -40,6 +41,11 @@ bool sr_replace_file(const char *from, const char *to)
 {
     errno = EACCES;
     return MoveFileExA(from, to, MOVEFILE_REPLACE_EXISTING);
+}
+
+bool sr_make_folder(const char *path)
+{
+    return _mkdir(path) == 0 || errno == EEXIST;
 }
 
 size_t sr_folder_length(const char *path)

@@ -44,6 +44,8 @@ void sr_call_warn(const struct sr_call *call, const char *format, ...)
 {
     va_list arguments;
 
+    if (call->lent_input)
+        return;
     fflush(call->out.file);
     sr_console_style(&call->log, SR_STYLE_YELLOW);
     fputs(SR_REP_NAME ": warning: ", call->log.file);

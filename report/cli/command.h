@@ -47,6 +47,7 @@ enum sr_takes {
 };
 
 struct sr_call;
+struct sr_input;
 
 struct sr_command {
     const char *name;
@@ -87,6 +88,9 @@ struct sr_call {
     SR_ARRAY(struct sr_argument) arguments; /* The command's own options, as given. */
     int exit_status;                        /* For a command that succeeds. */
     SR_ARRAY(char *) owned;                 /* Words that parsing made. */
+    /* For a command that runs others on a file that it has open. They get this from sr_input_open,
+     * and their warnings are dropped, since closing it gives those about the file once. */
+    struct sr_input *lent_input;
 };
 
 /* The command's own options, by name. The last use of an option counts. */

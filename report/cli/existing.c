@@ -5,6 +5,22 @@
 #include "report/input/unwrap.h"
 
 #include <errno.h>
+#include <string.h>
+#include <zstd.h>
+
+/* A table of `rep export` is in zstd's format, as a packed trace would be. */
+static bool is_exported_table(const unsigned char *head, size_t size)
+{
+    static const char heading[] = "host,trace,wall_time,";
+    char text[sizeof(heading) - 1];
+    ZSTD_DStream *stream = ZSTD_createDStream();
+    ZSTD_outBuffer unpacked = {text, sizeof(text), 0};
+
+    if (stream)
+        ZSTD_decompressStream(stream, &unpacked, &(ZSTD_inBuffer){head, size, 0});
+    ZSTD_freeDStream(stream);
+    return unpacked.pos == sizeof(text) && memcmp(text, heading, sizeof(text)) == 0;
+}
 
 static bool may_be_trace(const unsigned char *head, size_t size)
 {
@@ -19,7 +35,7 @@ static bool may_be_trace(const unsigned char *head, size_t size)
     case SR_FILE_UNKNOWN:
         return sr_reader_finds_chunk(head, size);
     default:
-        return true;
+        return !is_exported_table(head, size);
     }
 }
 

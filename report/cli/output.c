@@ -10,7 +10,7 @@
 #define TEMPORARY_NAME ".schedrec-XXXXXX"
 
 /* The temporary files that a signal must remove. No command writes more at once. */
-static const char *volatile unfinished[4];
+static const char *volatile unfinished[16];
 
 static void replace_unfinished(const char *old_path, const char *new_path)
 {

@@ -8,21 +8,25 @@ enum format {
     PERFETTO,
     PPROF,
     FTRACE,
+    TABLES,
     NO_FORMAT,
 };
 
 static bool check_options(const struct sr_call *call, enum format format, struct sr_error *err)
 {
     if (format == NO_FORMAT)
-        return sr_fail(err, SR_USAGE, "export needs --format perfetto, pprof or ftrace");
+        return sr_fail(err, SR_USAGE, "export needs --format perfetto, pprof, ftrace or tables");
     if (format == PPROF)
         return true;
     if (sr_call_has(call, "profile"))
         return sr_fail(err, SR_USAGE, "--profile applies to --format pprof only");
+    if (format == TABLES)
+        return true;
     if (sr_filter_picks_threads(&call->filter) || call->filter.cpus.count || call->files.count > 1)
-        return sr_fail(err, SR_USAGE,
-                       "a timeline needs every thread and CPU of one file, so only --format pprof "
-                       "takes such filters or several files; --from and --to apply to all");
+        return sr_fail(
+            err, SR_USAGE,
+            "a timeline needs every thread and CPU of one file, so only --format pprof "
+            "and tables take such filters or several files; --from and --to apply to all");
     return true;
 }
 
@@ -42,13 +46,11 @@ static bool export_timeline(struct sr_call *call, enum format format, FILE *file
     return exported;
 }
 
-static bool run_export(struct sr_call *call, struct sr_error *err)
+static bool export_file(struct sr_call *call, enum format format, struct sr_error *err)
 {
-    enum format format = (enum format)sr_call_number(call, "format", NO_FORMAT);
     enum sr_profile profile = (enum sr_profile)sr_call_number(call, "profile", SR_PROFILE_OFF_CPU);
     struct sr_output output = {0};
     bool exported =
-        check_options(call, format, err) &&
         sr_output_open(call, call->output_path,
                        format == FTRACE ? SR_OUTPUT_TEXT : SR_OUTPUT_BINARY, &output, err) &&
         (format == PPROF ? sr_export_pprof(call, profile, output.file, err)
@@ -61,21 +63,32 @@ static bool run_export(struct sr_call *call, struct sr_error *err)
     return exported;
 }
 
+static bool run_export(struct sr_call *call, struct sr_error *err)
+{
+    enum format format = (enum format)sr_call_number(call, "format", NO_FORMAT);
+
+    return check_options(call, format, err) &&
+           (format == TABLES ? sr_export_fleet(call, err) : export_file(call, format, err));
+}
+
 static const struct sr_command export_command = {
     .name = "export",
-    .summary = "Write a trace for Perfetto, pprof or readers of ftrace text",
+    .summary = "Write for Perfetto, pprof, readers of ftrace text, or SQL",
     .details = "perfetto is a timeline with thread states, wakeups, interrupts, locks and stacks. "
                "pprof is a profile of time by stack, with the totals of '" SR_REP_NAME
                " stacks'; it also takes thread and CPU filters, and several files. ftrace is the "
-               "kernel's text, without stacks.",
+               "kernel's text, without stacks. tables is for a fleet: -o names a folder, which "
+               "gets the findings and reports of every file as compressed CSV, with a schema.sql. "
+               "A file that cannot be read is left out, and the status is then 1.",
     .example = "export --format perfetto --from 2s --to 3s -o slow.pftrace\n"
-               "export --format pprof --profile delay -o delay.pb.gz",
+               "export --format pprof --profile delay -o delay.pb.gz\n"
+               "export --format tables -o fleet hosts/*.sched",
     .takes = SR_TAKES_OUTPUT | SR_TAKES_WINDOW | SR_TAKES_CPUS | SR_TAKES_THREADS | SR_TAKES_FILES,
     .options =
         (const struct sr_option[]){
             {.name = "format",
              .kind = SR_OPTION_CHOICE,
-             .choices = (const char *const[]){"perfetto", "pprof", "ftrace", NULL},
+             .choices = (const char *const[]){"perfetto", "pprof", "ftrace", "tables", NULL},
              .help = "The format to write"},
             {.name = "profile",
              .kind = SR_OPTION_CHOICE,

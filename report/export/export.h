@@ -16,6 +16,8 @@ SR_MUST_CHECK bool sr_export_perfetto(struct sr_input *input, FILE *file, struct
 SR_MUST_CHECK bool sr_export_ftrace(struct sr_input *input, FILE *file, struct sr_error *err);
 SR_MUST_CHECK bool sr_export_pprof(struct sr_call *call, enum sr_profile profile, FILE *file,
                                    struct sr_error *err);
+/* Writes the folder that -o names. A file that cannot be read is reported, and left out. */
+SR_MUST_CHECK bool sr_export_fleet(struct sr_call *call, struct sr_error *err);
 
 /* A thread as the kernel's own events name it. */
 struct sr_task_label {

@@ -69,6 +69,7 @@ void sr_finding_write_details(const struct sr_finding *finding, const struct sr_
     struct sr_frame_label label;
 
     sr_json_text(json, "cause", finding->cause);
+    sr_json_text(json, "fingerprint", finding->fingerprint.digest);
     write_culprit(&finding->culprit, input->dict, json);
     write_victims(finding, json);
     sr_json_array(json, "site");

@@ -187,6 +187,7 @@ static bool publish(struct sr_ledger *ledger, const struct sr_diagnosis *diagnos
             sr_doing_names[diagnosis->collecting ? SR_DOING_GC : diagnosis->lead.blame.cause.doing],
         .culprit = culprit_of(ledger, diagnosis),
     };
+    finding->fingerprint = sr_fingerprint_of(ledger, diagnosis);
     return list_details(ledger, diagnosis, finding) &&
            sr_word_finding(ledger, diagnosis, &finding->text) &&
            sr_word_next_command(ledger->input, finding, &finding->command);

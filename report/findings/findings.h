@@ -4,6 +4,7 @@
 #define SR_REPORT_FINDINGS_FINDINGS_H
 
 #include "report/explain/explanation.h"
+#include "report/findings/fingerprint.h"
 #include "report/input/input.h"
 #include "report/waits/site.h"
 
@@ -58,6 +59,7 @@ struct sr_finding {
     int64_t worst_ns, total_ns;
     int64_t usual_ns;  /* The usual wait at that place; -1 if that does not apply. */
     const char *cause; /* What the culprit was doing, in one word. */
+    struct sr_fingerprint fingerprint;
     struct sr_culprit culprit;
     SR_ARRAY(struct sr_victim) victims;
     SR_ARRAY(uint32_t) site; /* Frames where they waited. */

@@ -123,9 +123,13 @@ static bool open_input(struct opened *opened, struct sr_error *err)
 bool sr_input_open(const struct sr_call *call, size_t index, struct sr_input **out,
                    struct sr_error *err)
 {
-    struct opened *opened = calloc(1, sizeof(*opened));
+    struct opened *opened;
 
-    if (!opened)
+    if (call->lent_input) {
+        *out = call->lent_input;
+        return true;
+    }
+    if (!(opened = calloc(1, sizeof(*opened))))
         return sr_fail_memory(err);
     opened->input = (struct sr_input){.call = call, .path = call->files.items[index]};
     if (!open_input(opened, err)) {
@@ -245,7 +249,7 @@ void sr_input_close(struct sr_input *input)
 {
     struct opened *opened = (struct opened *)input;
 
-    if (!input)
+    if (!input || input == input->call->lent_input)
         return;
     sr_progress_erase(&opened->progress);
     if (!input->quiet)

@@ -23,14 +23,17 @@ enum sr_style {
     SR_STYLE_CYAN,
 };
 
+struct sr_row_sink;
+
 struct sr_console {
     FILE *file;
     bool terminal, colour;
     bool to_file; /* A regular file: not a terminal, nor a pipe that may end on one. */
     size_t width; /* 0 if lines may be of any length, as in a pipe. */
     enum sr_format format;
-    const char *sort; /* --sort, or NULL. */
-    size_t top;       /* --top: 0 if not given, SIZE_MAX for all. */
+    const char *sort;               /* --sort, or NULL. */
+    size_t top;                     /* --top: 0 if not given, SIZE_MAX for all. */
+    const struct sr_row_sink *sink; /* Takes the rows of tables, which then print nothing. */
 };
 
 /* Heeds NO_COLOR, TERM and COLUMNS. */

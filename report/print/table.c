@@ -42,7 +42,9 @@ bool sr_table_open(const struct sr_console *console, const struct sr_table_spec 
     while (spec->columns[table->column_count].key || spec->columns[table->column_count].title)
         table->column_count++;
     assert(table->column_count > 0 && table->column_count <= SR_MAX_COLUMNS);
-    if (!choose_order(table, err)) {
+    if (!choose_order(table, err) ||
+        (console->sink && !spec->secondary &&
+         !console->sink->begin(console->sink->context, spec->columns, err))) {
         sr_table_free(table);
         return false;
     }
@@ -179,6 +181,10 @@ bool sr_table_is_full(const struct sr_table *table)
 
 bool sr_table_add(struct sr_table *table, const struct sr_cell *cells, struct sr_error *err)
 {
+    const struct sr_row_sink *sink = table->console->sink;
+
+    if (sink)
+        return table->spec.secondary || sink->add(sink->context, cells, err);
     if (sr_table_is_full(table))
         return true;
 
@@ -228,6 +234,9 @@ static bool put_rows(struct sr_table *table, struct sr_error *err)
 
 bool sr_table_finish(struct sr_table *table, struct sr_error *err)
 {
+    if (table->console->sink)
+        return true;
+
     bool done =
         table->spec.streams ? table->row_count || put_heading(table, err) : put_rows(table, err);
 

@@ -89,6 +89,13 @@ struct sr_table_spec {
     struct sr_json *json;
 };
 
+/* Gets the main table of a command: its columns, then its rows as they are added, unsorted. */
+struct sr_row_sink {
+    void *context;
+    bool (*begin)(void *context, const struct sr_column *columns, struct sr_error *err);
+    bool (*add)(void *context, const struct sr_cell *cells, struct sr_error *err);
+};
+
 struct sr_table;
 
 /* Fails with SR_USAGE for a wrong --sort, so open a table before a long read. Prints nothing.

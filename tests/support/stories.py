@@ -17,8 +17,8 @@ def at(kernel, *user):
 class Stage:
     """A trace in which each thread has a CPU of its own, unless it is placed."""
 
-    def __init__(self, trace, *names):
-        self.trace, self.tids, self.cpus = trace, {}, {}
+    def __init__(self, trace, *names, first_tid=100):
+        self.trace, self.tids, self.cpus, self.first_tid = trace, {}, {}, first_tid
         for name in names:
             self.add(name)
 
@@ -26,7 +26,7 @@ class Stage:
         if cpu is None:
             cpu = len(set(self.cpus.values()))
             self.trace.cpus(cpu)
-        self.tids[name], self.cpus[name] = 100 + len(self.tids), cpu
+        self.tids[name], self.cpus[name] = self.first_tid + len(self.tids), cpu
         self.trace.thread(self.tids[name], name, cpu=cpu, **fields)
 
     def attributes(self, name, **fields):
@@ -47,7 +47,7 @@ class Stage:
 
     def process(self, *names, **fields):
         """Threads of one process, which has the first one's name."""
-        tgid = 100 + len(self.tids)
+        tgid = self.first_tid + len(self.tids)
         for name in names:
             self.add(name, tgid=tgid, **fields)
 

@@ -1,0 +1,20 @@
+/* What a finding's cause is called on any host. It holds no id, time, CPU or address, and nothing
+ * of who happened to be held up, so a fleet's findings can be summed by it. Stored tables are
+ * joined on it: a change to its recipe makes every cause look new. */
+#ifndef SR_REPORT_FINDINGS_FINGERPRINT_H
+#define SR_REPORT_FINDINGS_FINGERPRINT_H
+
+struct sr_ledger;
+struct sr_diagnosis;
+
+/* A part that does not apply is empty. Text is not escaped. */
+struct sr_fingerprint {
+    char digest[17];  /* Of the finding's `cause` and the two below, in hexadecimal. */
+    char program[64]; /* The culprit's process; the victim's, if nobody is to blame. */
+    char place[256];  /* A function; or an interrupt, or the program that a storm started. */
+};
+
+struct sr_fingerprint sr_fingerprint_of(const struct sr_ledger *ledger,
+                                        const struct sr_diagnosis *diagnosis);
+
+#endif
