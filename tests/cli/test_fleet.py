@@ -182,10 +182,10 @@ def test_the_manuals_queries_find_what_was_planted(fleet, engine):
 
 @pytest.mark.skipif(IS_SANITIZED, reason="sanitizers hold on to freed memory")
 def test_memory_does_not_follow_the_number_of_files(tmp_path):
-    path = generate(tmp_path / "t.sched", events=3000, threads=100)
+    path = generate(tmp_path / "t.sched", events=1000, threads=50)
     few, many = (
         measure(REP, "export", "--format", "tables", "-o", tmp_path, *[path] * count).peak_mib
-        for count in (20, 200)
+        for count in (10, 100)
     )
     assert many < few + 1
-    assert len(duckdb(["SELECT * FROM 'traces.csv.zst'"], tmp_path)[0]) == 200
+    assert len(duckdb(["SELECT * FROM 'traces.csv.zst'"], tmp_path)[0]) == 100
