@@ -78,6 +78,7 @@ enum sr_switch_flags {
     /* A quota held the incoming thread's queue at some time since it last left a CPU. */
     SR_SWITCH_NEXT_THROTTLED = 1 << 3,
     SR_SWITCH_UNSEEN = 1 << 4, /* Imported: what the outgoing thread did next cannot be told. */
+    SR_SWITCH_OBJECT = 1 << 5, /* The sleep is on the object of the thread's latest `wait`. */
 };
 
 struct sr_switch {
@@ -90,6 +91,8 @@ enum sr_waking_flags {
     SR_WAKING_TIMER = 1 << 0,     /* A timer was expiring. */
     SR_WAKING_THROTTLED = 1 << 1, /* The woken thread's cgroup is out of quota. */
     SR_WAKING_UNSEEN = 1 << 2,    /* Imported: the thread may then have run out of sight. */
+    SR_WAKING_RELEASED = 1 << 3,  /* The waker let go of the lock, or woke the futex, slept on. */
+    SR_WAKING_READY = 1 << 4,     /* By the object of the woken thread's latest `ready`. */
 };
 
 struct sr_waking {
@@ -266,6 +269,52 @@ struct sr_trigger {
     uint32_t kind, tid;
 };
 
+enum sr_object_kind {
+    SR_OBJECT_OTHER,
+    SR_OBJECT_FUTEX,
+    SR_OBJECT_FLOCK,
+    SR_OBJECT_POSIX_LOCK,
+    SR_OBJECT_OFD_LOCK,
+    SR_OBJECT_THREAD, /* Its end, as in pthread_join. */
+    SR_OBJECT_CHILD,
+    SR_OBJECT_PIPE,
+    SR_OBJECT_UNIX,
+    SR_OBJECT_EVENTFD,
+    SR_OBJECT_TCP,
+    SR_OBJECT_UDP,
+    SR_OBJECT_TIMER,
+    SR_OBJECT_FILE,
+};
+
+enum sr_object_flags {
+    SR_OBJECT_READ = 1 << 0, /* For a lock: shared. */
+    SR_OBJECT_WRITE = 1 << 1,
+    SR_OBJECT_SYNC = 1 << 2,
+    SR_OBJECT_PAGE = 1 << 3, /* A fault on a page of the file. */
+    SR_OBJECT_CONNECT = 1 << 4,
+    SR_OBJECT_ACCEPT = 1 << 5, /* The socket is a listening one. */
+    SR_OBJECT_OPENED = 1 << 6, /* This end began the connection. */
+    SR_OBJECT_ACCEPTED = 1 << 7,
+    SR_OBJECT_SENT_LAST = 1 << 8, /* Nothing has come since this end last sent. */
+    SR_OBJECT_LOOPBACK = 1 << 9,  /* The peer is on this host, whether or not it was found. */
+    SR_OBJECT_FOUND = 1 << 10,    /* The thread was found asleep on it. */
+    SR_OBJECT_SHARED = 1 << 11,   /* Several processes have the other end: this is the oldest. */
+    SR_OBJECT_LISTENER = 1 << 12, /* The holder has the peer's port, if not this connection. */
+    SR_OBJECT_HOLDER_FLAGS = SR_OBJECT_SHARED | SR_OBJECT_LISTENER,
+};
+
+/* `wait`: what the thread's sleeps are on. `ready`: what ends its waits for any of several things.
+ * `object`: a holder or a name that rec found afterwards. */
+struct sr_waited {
+    uint32_t tid;
+    uint32_t object; /* A serial number. */
+    uint32_t kind, flags;
+    uint32_t holder_tid; /* A futex's owner or a joined thread; else a process. Or SR_NO_TID. */
+    uint32_t name;       /* A path, a variable, or the address and port that this host called. */
+    uint32_t device;
+    uint32_t port; /* This end's. */
+};
+
 #define SR_EVENT_WORDS 8
 
 struct sr_event {
@@ -296,6 +345,7 @@ struct sr_event {
         struct sr_refill refill;
         struct sr_counter counter;
         struct sr_trigger trigger;
+        struct sr_waited waited;
     };
 };
 

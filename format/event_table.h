@@ -15,7 +15,9 @@
     X(WORKQUEUE, "workqueue", DEFAULT) \
     X(LOCK,      "lock",      DEFAULT) \
     X(WAKEUP,    "wakeup",    NAMED)   \
-    X(SAMPLE,    "sample",    OPTION)
+    X(SAMPLE,    "sample",    OPTION)  \
+    X(OBJECT,    "object",    NAMED)   \
+    /* The end. */
 
 /* Fields, each a member of one struct in sr_event. Whoever expands them defines SR_DECLARE_FIELD.
  * The kind, an sr_field_kind, says how long a string lives and what `rep redact` does. */
@@ -34,6 +36,11 @@
     SR_F_TID(thread, tid, PREVIOUS) SR_F_TID(thread, tgid, PREVIOUS)      \
     SR_F_TID(thread, parent_tid, RUNNING) SR_F(thread, name, THREAD_NAME) \
     SR_F_NAMED(thread, flags, FLAGS, thread_flags)
+#define SR_WAITED_FIELDS(predictor)                                                          \
+    SR_F_TID(waited, tid, predictor) SR_F_TID(waited, holder_tid, NOTHING)                   \
+    SR_F(waited, object, NUMBER) SR_F_NAMED(waited, kind, CHOICE, sr_object_kind_names)      \
+    SR_F_NAMED(waited, flags, FLAGS, sr_object_flag_names) SR_F(waited, name, OBJECT_NAME)   \
+    SR_F(waited, device, DEVICE_NAME) SR_F(waited, port, NUMBER)
 
 /* X(constant, number, name, class, translator, kept, fields), in order of number; gaps are fine.
  *
@@ -126,6 +133,14 @@
     X(TRIGGER, 30, "trigger", NONE, nothing, NEVER,                                                \
       SR_F_NAMED(trigger, kind, CHOICE, sr_trigger_names) SR_F(trigger, tid, TID)                     \
       SR_F(trigger, threshold_ns, NUMBER) SR_F(trigger, waited_ns, NUMBER))                        \
+    X(WAIT, 31, "wait", OBJECT, nothing, LATEST(THREAD, waited.tid, ALWAYS),                       \
+      SR_WAITED_FIELDS(RUNNING))                                                                   \
+    X(READY, 32, "ready", OBJECT, nothing, LATEST(THREAD, waited.tid, ALWAYS),                     \
+      SR_WAITED_FIELDS(PREVIOUS))                                                                  \
+    X(OBJECT, 33, "object", NONE, nothing, LATEST(THREAD, waited.tid, ALWAYS),                     \
+      SR_F_TID(waited, tid, PREVIOUS) SR_F_TID(waited, holder_tid, NOTHING)                        \
+      SR_F(waited, object, NUMBER) SR_F_NAMED(waited, flags, FLAGS, sr_object_flag_names)          \
+      SR_F(waited, name, OBJECT_NAME))                                                             \
     /* The end. */
 
 /* clang-format on */

@@ -14,12 +14,19 @@ const char *const sr_loss_cause_names[] = {"ring_full", "recursion",  "map_full"
 const char *const sr_softirq_names[] = {"HI",      "TIMER",    "NET_TX",  "NET_RX",
                                         "BLOCK",   "IRQ_POLL", "TASKLET", "SCHED",
                                         "HRTIMER", "RCU",      NULL};
+const char *const sr_object_kind_names[] = {"other",  "futex", "flock", "posix_lock", "ofd_lock",
+                                            "thread", "child", "pipe",  "unix",       "eventfd",
+                                            "tcp",    "udp",   "timer", "file",       NULL};
+const char *const sr_object_flag_names[] = {"read",   "write",  "sync",     "page",      "connect",
+                                            "accept", "opened", "accepted", "sent_last", "loopback",
+                                            "found",  "shared", "listener", NULL};
 #define TRIGGER_NAME(constant, name, ...) name,
 const char *const sr_trigger_names[] = {"signal", SR_TRIGGERS(TRIGGER_NAME) NULL};
 
-static const char *const switch_flags[] = {"preempt",        "iowait", "throttled",
-                                           "next_throttled", "unseen", NULL};
-static const char *const waking_flags[] = {"timer", "throttled", "unseen", NULL};
+static const char *const switch_flags[] = {"preempt", "iowait", "throttled", "next_throttled",
+                                           "unseen",  "object", NULL};
+static const char *const waking_flags[] = {"timer",    "throttled", "unseen",
+                                           "released", "ready",     NULL};
 static const char *const thread_flags[] = {"kernel", "recorder", NULL};
 static const char *const snapshot_flags[] = {"on_cpu", "iowait", "throttled", NULL};
 static const char *const lock_flags[] = {"spin", "read", "write", "rt", "percpu", "mutex", NULL};

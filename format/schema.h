@@ -27,7 +27,8 @@ enum sr_field_kind {
     SR_FIELD_CPU_LIST,
     SR_FIELD_FILE_PATH,
     SR_FIELD_DEVICE_NAME,
-    SR_FIELD_LABEL, /* Any other text that a program or its user chose. */
+    SR_FIELD_OBJECT_NAME, /* A path, an address and port, or a label. */
+    SR_FIELD_LABEL,       /* Any other text that a program or its user chose. */
 };
 
 struct sr_field {
@@ -62,6 +63,8 @@ extern const char *const sr_context_names[];
 extern const char *const sr_loss_cause_names[];
 extern const char *const sr_softirq_names[];
 extern const char *const sr_trigger_names[];
+extern const char *const sr_object_kind_names[];
+extern const char *const sr_object_flag_names[];
 
 /* The name at `index` of such a list, or NULL if the list is shorter. */
 const char *sr_name_at(const char *const *names, uint64_t index);

@@ -108,6 +108,22 @@ static void count_stacks(struct sr_census *census, uint32_t kernel_id, uint32_t 
         census->stacks.captured++;
 }
 
+static bool note_string(struct sr_sparse_set *seen, uint32_t id)
+{
+    return id == 0 || sr_sparse_set_add(seen, id);
+}
+
+static bool note_object(struct sr_census *census, uint32_t kind, uint32_t name, uint32_t device)
+{
+    enum sr_object_name_sort sort = kind == SR_OBJECT_FUTEX ? SR_VARIABLE_NAMES
+                                    : kind == SR_OBJECT_TCP || kind == SR_OBJECT_UDP
+                                        ? SR_PEER_ADDRESSES
+                                        : SR_WAITED_PATHS;
+
+    return note_string(&census->object_names[sort], name) &&
+           note_string(&census->object_names[SR_DEVICE_NAMES], device);
+}
+
 static bool on_event(void *context, const struct sr_event *event)
 {
     sr_trust_event(&((struct sr_census *)context)->trust, event);
@@ -121,6 +137,8 @@ static bool on_event(void *context, const struct sr_event *event)
         count_stacks(context, event->sample.kernel_stack, event->sample.user_stack);
     else if (event->type == SR_EVENT_LOCK_BEGIN)
         count_stacks(context, event->lock.kernel_stack, event->lock.user_stack);
+    else if (event->type == SR_EVENT_WAIT || event->type == SR_EVENT_READY)
+        return note_object(context, event->waited.kind, event->waited.name, event->waited.device);
     return true;
 }
 
@@ -128,9 +146,13 @@ static bool on_interval(void *context, const struct sr_interval *interval)
 {
     struct sr_census *census = context;
     const struct sr_thread *thread = interval->thread;
+    const struct sr_object *object = interval->object;
     struct thread_marks *marks = thread->data;
 
     sr_trust_interval(&census->trust, interval);
+    /* Those of the checkpoint, and names that came afterwards. */
+    if (object && !note_object(census, object->kind, object->name, object->device))
+        return false;
     if (!(census->input->header->facts & SR_FACT_USER_STACKS))
         return true;
     marks->has_run |= interval->state == SR_RUNNING;
@@ -149,11 +171,6 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     census->stacks.by_kind_ns[kind] += ns;
     census->stacks.off_cpu_ns += ns;
     return true;
-}
-
-static bool note_string(struct sr_sparse_set *seen, uint32_t id)
-{
-    return id == 0 || sr_sparse_set_add(seen, id);
 }
 
 static bool on_gone(void *context, const struct sr_thread *thread)
@@ -189,6 +206,8 @@ static bool count_identifying_data(struct sr_census *census)
 
     sr_map_free(&seen.words);
     census->identifying.thread_names = census->thread_names.count;
+    for (int sort = 0; sort < SR_OBJECT_NAME_SORTS; sort++)
+        census->identifying.object_names[sort] = census->object_names[sort].count;
     for (size_t i = 0; i < sr_dict_count(dict, SR_DEFINE_MODULE); i++) {
         const struct sr_module *module =
             sr_dict_module(dict, sr_dict_id_at(dict, SR_DEFINE_MODULE, i));
@@ -217,6 +236,8 @@ static struct sr_observer observer_for(struct sr_census *census)
     uint32_t facts = census->input->header->facts;
 
     census->thread_names = SR_SPARSE_SET;
+    for (int sort = 0; sort < SR_OBJECT_NAME_SORTS; sort++)
+        census->object_names[sort] = SR_SPARSE_SET;
     sr_trust_start(&census->trust, census->input);
     census->stacks.recorded = facts & (SR_FACT_KERNEL_STACKS | SR_FACT_USER_STACKS);
     return (struct sr_observer){
@@ -258,6 +279,8 @@ bool sr_census_take(const struct sr_call *call, size_t index, struct sr_census *
 void sr_census_free(struct sr_census *census)
 {
     sr_map_free(&census->thread_names.words);
+    for (int sort = 0; sort < SR_OBJECT_NAME_SORTS; sort++)
+        sr_map_free(&census->object_names[sort].words);
     sr_array_free(&census->cpus);
     sr_array_free(&census->gaps);
     sr_array_free(&census->escaped);

@@ -23,9 +23,18 @@ struct sr_stack_census {
     int64_t off_cpu_ns, by_kind_ns[SR_COVERAGE_KINDS];
 };
 
+enum sr_object_name_sort {
+    SR_WAITED_PATHS,
+    SR_PEER_ADDRESSES,
+    SR_VARIABLE_NAMES,
+    SR_DEVICE_NAMES,
+    SR_OBJECT_NAME_SORTS
+};
+
 /* Distinct values that could tell a stranger whose machine this is. */
 struct sr_identifying_data {
     size_t thread_names, cgroups, paths, build_ids, user_symbols;
+    size_t object_names[SR_OBJECT_NAME_SORTS];
 };
 
 struct sr_escaped_thread {
@@ -48,7 +57,7 @@ struct sr_census {
     uint64_t foreign_switches; /* What is still in the wrong CPU's stream. */
     struct sr_stack_census stacks;
     struct sr_identifying_data identifying;
-    struct sr_sparse_set thread_names;
+    struct sr_sparse_set thread_names, object_names[SR_OBJECT_NAME_SORTS];
 };
 
 /* Reads the call's file number `index`. Free the zeroed census even after a failure. */

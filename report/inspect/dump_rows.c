@@ -26,6 +26,7 @@
     TEXT(path) INTEGER(quota_ns) INTEGER(period_ns)                                           \
     TEXT(kind) INTEGER(of_cpu) INTEGER(value) INTEGER(threshold_ns) INTEGER(waited_ns)        \
     LIST(kernel_stack) TEXT(kernel_stack_status) LIST(user_stack) TEXT(user_stack_status)     \
+    INTEGER(object) INTEGER(holder_tid) TEXT(holder_name) TEXT(device) INTEGER(port)          \
     /* The end. */
 
 #define INDEX(name) COLUMN_##name,
@@ -47,6 +48,7 @@ static const unsigned char companions[COLUMNS] = {
     [COLUMN_prev_tid] = COLUMN_prev_name,
     [COLUMN_next_tid] = COLUMN_next_name,
     [COLUMN_waker_tid] = COLUMN_waker_name,
+    [COLUMN_holder_tid] = COLUMN_holder_name,
     [COLUMN_kernel_stack] = COLUMN_kernel_stack_status,
     [COLUMN_user_stack] = COLUMN_user_stack_status,
 };

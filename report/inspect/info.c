@@ -115,6 +115,10 @@ static void put_identifying_data(const struct sr_census *census, struct sr_json 
     sr_json_uint(json, "paths", census->identifying.paths);
     sr_json_uint(json, "build_ids", census->identifying.build_ids);
     sr_json_uint(json, "user_symbols", census->identifying.user_symbols);
+    sr_json_uint(json, "waited_paths", census->identifying.object_names[SR_WAITED_PATHS]);
+    sr_json_uint(json, "peer_addresses", census->identifying.object_names[SR_PEER_ADDRESSES]);
+    sr_json_uint(json, "variable_names", census->identifying.object_names[SR_VARIABLE_NAMES]);
+    sr_json_uint(json, "device_names", census->identifying.object_names[SR_DEVICE_NAMES]);
     sr_json_end(json);
 }
 

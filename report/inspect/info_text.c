@@ -183,6 +183,10 @@ static void put_identifying_data(const struct sr_census *census)
     add_count(&held, data->paths, "file path");
     add_count(&held, data->build_ids, "build id");
     add_count(&held, data->user_symbols, "user function name");
+    add_count(&held, data->object_names[SR_WAITED_PATHS], "waited-on path");
+    add_count(&held, data->object_names[SR_PEER_ADDRESSES], "called endpoint");
+    add_count(&held, data->object_names[SR_VARIABLE_NAMES], "variable name");
+    add_count(&held, data->object_names[SR_DEVICE_NAMES], "device name");
     if (!*held.text)
         sr_census_put_row(census, "Identifying", "nothing");
     else if (sr_header_get(header, "redacted"))

@@ -301,6 +301,8 @@ void sr_cpu_gap(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct 
         sr_work_charge_everywhere(replay);
     extend_gaps(cpu ? &cpu->gaps : &replay->gaps_everywhere, lost->classes, end_ns);
     extend_gaps(&replay->gaps_anywhere, lost->classes, end_ns);
+    if (lost->classes & (SR_CLASS_SCHED | SR_CLASS_OBJECT))
+        replay->objects_from_ns = SR_MAX(replay->objects_from_ns, end_ns);
     if (!(lost->classes & SR_CLASS_SCHED))
         return;
     replay->routine_from_ns = SR_MAX(replay->routine_from_ns, end_ns);

@@ -79,3 +79,17 @@ bool sr_stack_sends_signal(const struct sr_dict *dict, uint32_t kernel_stack)
     }
     return false;
 }
+
+bool sr_stack_is_in_fault(const struct sr_dict *dict, uint32_t kernel_stack)
+{
+    const struct sr_stack *stack = sr_dict_stack(dict, kernel_stack);
+
+    for (uint32_t i = 0; stack && i < stack->depth; i++) {
+        const struct sr_frame *frame = sr_dict_frame(dict, stack->frames[i]);
+        const char *name = frame ? sr_dict_string(dict, frame->name) : NULL;
+
+        if (name && (strstr(name, "handle_mm_fault") || strstr(name, "page_fault")))
+            return true;
+    }
+    return false;
+}

@@ -8,5 +8,7 @@
 uint32_t sr_lock_caller(const struct sr_dict *dict, uint32_t kernel_stack);
 /* A waker that does so ends a wait for a lock without having held it. */
 bool sr_stack_sends_signal(const struct sr_dict *dict, uint32_t kernel_stack);
+/* Whether the thread is handling a page fault. */
+bool sr_stack_is_in_fault(const struct sr_dict *dict, uint32_t kernel_stack);
 
 #endif

@@ -346,6 +346,7 @@ void sr_identity_free_thread(struct sr_replay *replay, struct sr_live_thread *th
                       &(uint64_t){held_name_key(thread, thread->seen.names.items[i])});
     sr_array_free(&thread->seen.names);
     sr_array_free(&thread->moves);
+    sr_objects_forget(replay, thread);
     free(thread->work);
     free(thread->locks);
     free(thread);

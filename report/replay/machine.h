@@ -58,6 +58,17 @@ struct sr_open_locks {
     struct sr_lock_wait last_slept;               /* The latest that ended and was no spinlock's. */
 };
 
+/* A thread's latest `wait` or `ready`, which a flag on a later event brings into force. */
+struct sr_standing {
+    struct sr_waited waited;
+    int64_t time_ns;
+};
+
+struct sr_thread_objects {
+    struct sr_standing wait, ready;
+    struct sr_object current; /* Or the last. */
+};
+
 /* What showed that a quota holds a waiting thread. */
 enum sr_held {
     SR_NOT_HELD,
@@ -83,6 +94,7 @@ struct sr_live_thread {
     int64_t last_out_ns;
     struct sr_thread_work *work;
     struct sr_open_locks *locks;
+    struct sr_thread_objects *objects;
     uint32_t key_tid;    /* What events call it. An exec gives the old leader another. */
     uint32_t former_tid; /* Its key before an exec. */
     struct sr_live_thread *ancestor; /* Any one; a short cut for finding cycles. */
@@ -149,6 +161,8 @@ struct sr_replay {
     SR_ARRAY(struct sr_live_cgroup *) cgroups;      /* Those that the trace names. */
     SR_ARRAY(struct sr_live_cgroup *) cgroup_nodes; /* With their ancestors. */
     struct sr_map cgroup_by_path, cgroup_by_parent, throttled_queues;
+    struct sr_map tenures;
+    int64_t objects_from_ns; /* The end of the latest gap that may have taken one. */
     struct sr_map queued_work, counters, held_names;
 
     struct sr_reader *reader;
@@ -342,6 +356,15 @@ void sr_work_switch_in(struct sr_replay *replay, struct sr_live_cpu *cpu,
 /* What a waker is inside, or NULL. */
 const struct sr_kernel_work *sr_work_source(const struct sr_replay *replay,
                                             const struct sr_live_cpu *cpu, uint32_t context);
+
+/* objects.c */
+void sr_objects_init(struct sr_replay *replay);
+void sr_objects_apply(struct sr_replay *replay, const struct sr_event *event);
+/* The thread has left its CPU with SR_SWITCH_OBJECT. */
+void sr_objects_sleep(struct sr_replay *replay, struct sr_live_thread *thread);
+/* Before its sleep is reported. `flags` are the waking's. */
+void sr_objects_woken(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t flags);
+void sr_objects_forget(struct sr_replay *replay, struct sr_live_thread *thread);
 
 /* locks.c */
 void sr_locks_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,

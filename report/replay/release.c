@@ -112,6 +112,8 @@ static void mark_from_thread(const struct sr_live_thread *thread)
     mark(thread->wake.waker);
     mark(thread->wake.source.queuer);
     mark_from_locks(thread->locks);
+    if (thread->objects)
+        mark(thread->objects->current.holder);
     if (thread->work) {
         mark(thread->work->item.work.queuer);
         mark(thread->work->softirq.work.queuer);

@@ -24,6 +24,7 @@ struct sr_replay *sr_replay_new(struct sr_reader *reader, const struct sr_observ
     replay->held_names = SR_MAP(uint64_t, bool);
     sr_quota_init(replay);
     sr_work_init(replay);
+    sr_objects_init(replay);
     sr_release_init(replay);
     return replay;
 }
@@ -44,6 +45,7 @@ void sr_replay_free(struct sr_replay *replay)
     sr_array_free(&replay->interrupted_cpus);
     sr_array_free(&replay->postponed);
     sr_map_free(&replay->queued_work);
+    sr_map_free(&replay->tenures);
     sr_map_free(&replay->counters);
     free(replay);
 }
@@ -153,6 +155,11 @@ static void apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struc
     case SR_EVENT_LOCK_END:
         if (cpu)
             sr_locks_apply(replay, cpu, event);
+        break;
+    case SR_EVENT_WAIT:
+    case SR_EVENT_READY:
+    case SR_EVENT_OBJECT:
+        sr_objects_apply(replay, event);
         break;
     case SR_EVENT_LOST:
         apply_loss(replay, cpu, event);

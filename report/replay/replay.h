@@ -101,7 +101,8 @@ struct sr_wake {
     enum sr_context context;
     uint32_t kernel_stack, user_stack; /* The waker's. */
     bool timer, early;
-    bool first;                   /* A new thread's first: the waker is its parent. */
+    bool released; /* The waker let go of the very lock, or woke the very futex, slept on. */
+    bool first;    /* A new thread's first: the waker is its parent. */
     struct sr_kernel_work source; /* What the waker was inside, innermost; or SR_WORK_NONE. */
 };
 
@@ -118,6 +119,28 @@ static inline const struct sr_thread *sr_wake_sender(const struct sr_wake *wake)
 {
     return sr_work_sender(&wake->source);
 }
+
+/* What a sleep waited on. The fields are as in struct sr_waited. */
+struct sr_object {
+    uint32_t id; /* Equal ids are one object. */
+    enum sr_object_kind kind;
+    uint32_t flags;
+    uint32_t name, device, port;
+    bool is_ready; /* The wait was for any of several things, and this one ended it. */
+    /* Who had it when the sleep began, or NULL: the owner of a futex, the thread being joined, or
+     * the leader of the process that held the lock, had the other end or was the child. */
+    const struct sr_thread *holder;
+    struct sr_tenure *tenure; /* The replay's own. */
+};
+
+static inline bool sr_object_is_lock(enum sr_object_kind kind)
+{
+    return kind >= SR_OBJECT_FUTEX && kind <= SR_OBJECT_OFD_LOCK;
+}
+
+/* When the holder was first seen to have let go of the lock; INT64_MAX if it has not been. Not for
+ * a copy of an object. */
+int64_t sr_object_released_ns(const struct sr_object *object);
 
 enum sr_interval_flags {
     SR_INTERVAL_IOWAIT = 1 << 0,
@@ -146,6 +169,7 @@ struct sr_interval {
     const struct sr_wake *wake;
     /* Throttled: the cgroup whose quota held it, or else its own. May be NULL. */
     const struct sr_replay_cgroup *cgroup;
+    const struct sr_object *object; /* Sleeping and blocked: what it waited on, or NULL. */
 };
 
 /* A whole wait for a CPU, reported after its pieces. One that a gap hides is not reported. */
@@ -338,6 +362,9 @@ const struct sr_thread *sr_replay_thread_of_index(const struct sr_replay *replay
 const struct sr_thread *sr_replay_find_thread(const struct sr_replay *replay, uint32_t tid);
 /* The interval that a thread is in now, as far as it is known: it has no end yet. */
 const struct sr_interval *sr_thread_open_interval(const struct sr_thread *thread);
+/* Who has an interval's object now, as far as any waiter has seen; or NULL. */
+const struct sr_thread *sr_replay_holder_now(const struct sr_replay *replay,
+                                             const struct sr_object *object);
 
 size_t sr_replay_cpu_count(const struct sr_replay *replay);
 const struct sr_cpu *sr_replay_cpu_at(const struct sr_replay *replay, size_t index);

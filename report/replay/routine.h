@@ -48,6 +48,8 @@ static inline void sr_routine_leave(struct sr_replay *replay, const struct sr_li
     open->since_ns = open->start_ns = thread->last_out_ns = replay->now_ns;
     thread->has_wake &= voluntary;
     thread->found = false;
+    if (switched->flags & SR_SWITCH_OBJECT)
+        sr_objects_sleep(replay, thread);
 }
 
 static inline void sr_routine_enter(struct sr_replay *replay, struct sr_live_thread *thread)

@@ -13,6 +13,7 @@ static void restart(const struct sr_replay *replay, struct sr_interval *open, en
     open->state = state;
     open->since_ns = open->start_ns = since_ns;
     open->flags = flags;
+    open->object = NULL;
     if (since_ns < replay->totals.start_ns) {
         open->start_ns = replay->totals.start_ns;
         open->flags |= SR_INTERVAL_CUT_START;
@@ -178,6 +179,7 @@ void sr_state_end_life(struct sr_replay *replay, struct sr_live_thread *thread)
     sr_array_free(&thread->moves);
     free(thread->locks);
     thread->locks = NULL;
+    sr_objects_forget(replay, thread);
 }
 
 void sr_state_end_unknown(struct sr_replay *replay, struct sr_live_thread *thread, int64_t end_ns)
@@ -254,6 +256,8 @@ void sr_state_switch_out(struct sr_replay *replay, struct sr_live_thread *thread
         sr_state_begin(replay, thread, SR_UNKNOWN, replay->now_ns, SR_INTERVAL_LOST);
     else
         sr_state_begin_off_cpu(replay, thread, state, flags);
+    if (switched->flags & SR_SWITCH_OBJECT)
+        sr_objects_sleep(replay, thread);
     if (switched->flags & SR_SWITCH_THROTTLED && open->state == SR_RUNNABLE)
         thread->held = SR_HELD_ITSELF;
 }
@@ -318,6 +322,7 @@ static void read_wake(struct sr_replay *replay, const struct sr_live_cpu *cpu,
     wake->timer = waking->flags & SR_WAKING_TIMER;
     wake->first = event->type == SR_EVENT_WAKEUP_NEW;
     wake->early = false;
+    wake->released = waking->flags & SR_WAKING_RELEASED;
     if (waking->context != SR_CONTEXT_TASK)
         wake->waker = NULL;
     else if (cpu && cpu->tid == waking->waker_tid)
@@ -381,6 +386,8 @@ void sr_state_waking(struct sr_replay *replay, struct sr_live_cpu *cpu,
     }
     if (thread->locks && thread->wake.waker)
         sr_locks_woken(replay, thread);
+    if (event->waking.flags & (SR_WAKING_RELEASED | SR_WAKING_READY))
+        sr_objects_woken(replay, thread, event->waking.flags);
     wake_up(replay, thread, event->waking.target_cpu);
     if (event->waking.flags & SR_WAKING_UNSEEN)
         sr_state_begin(replay, thread, SR_UNKNOWN, replay->now_ns, SR_INTERVAL_LOST);

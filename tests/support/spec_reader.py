@@ -17,11 +17,17 @@ SEGMENT, SPARE, DEFINITIONS, GROUPS, WATERMARK, INDEX, CLOSE = range(1, 8)
 NUMBER, SIGNED, CHOICE, FLAGS, TID, CPU, STACK, STRING = range(8)
 SWITCH, WAKING = 1, 2
 KNOWN_TYPES = {
-    *range(1, 31),
+    *range(1, 34),
 }
 LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]
 
-CLASSES = "sched irq softirq workqueue lock wakeup sample"
+CLASSES = "sched irq softirq workqueue lock wakeup sample object"
+OBJECT_KINDS = (
+    "other futex flock posix_lock ofd_lock thread child pipe unix eventfd tcp udp timer file"
+)
+OBJECT_FLAGS = (
+    "read write sync page connect accept opened accepted sent_last loopback found shared listener"
+)
 # Choices and flags, by "type.field" or by field alone.
 NAMES = {
     "state": "R S D T t X Z P I F",
@@ -33,12 +39,17 @@ NAMES = {
     "trigger.kind": "signal delay blocked wait lag",
     "counter.kind": "recorder_cpu_ns recorder_max_rss_bytes hook_ns steal_ns attempted "
     "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines",
-    "switch.flags": "preempt iowait throttled next_throttled unseen",
-    "waking.flags": "timer throttled unseen",
-    "wakeup_new.flags": "timer throttled unseen",
+    "switch.flags": "preempt iowait throttled next_throttled unseen object",
+    "waking.flags": "timer throttled unseen released ready",
+    "wakeup_new.flags": "timer throttled unseen released ready",
     "fork.flags": "kernel recorder",
     "thread.flags": "kernel recorder",
     "snapshot.flags": "on_cpu iowait throttled",
+    "wait.kind": OBJECT_KINDS,
+    "ready.kind": OBJECT_KINDS,
+    "wait.flags": OBJECT_FLAGS,
+    "ready.flags": OBJECT_FLAGS,
+    "object.flags": OBJECT_FLAGS,
     "lock_begin.flags": "spin read write rt percpu mutex",
 }
 

@@ -1,7 +1,7 @@
 """Builds synthetic traces through the real writer, by way of tests/tools/mktrace.
 
 Times are nanoseconds from the trace's start; a negative one goes into the opening checkpoint.
-Types and fields are those of format/schema.c. A choice is given by name (state="S"), flags as
+Types and fields are those of format/event_table.h. A choice is given by name (state="S"), flags as
 "preempt|iowait", None is "no thread" or "no CPU", and a stack is a list of function names, leaf
 first. A name may be "function@module", or "0x1a2b@module#BUILD_ID" for a frame without one; a
 kernel one may end in "!scheduler" or "!locking". A first item such as
@@ -32,6 +32,15 @@ def _pairs(fields):
     return " ".join(f"{key}={_word(value)}" for key, value in fields.items())
 
 
+def _with_flag(fields, flag):
+    return {**fields, "flags": "|".join(filter(None, [fields.get("flags"), flag]))}
+
+
+def an_object(kind, number, holder=None, **fields):
+    """For `on` and `ready`. The other fields are flags, name, device and port."""
+    return {"kind": kind, "object": number, "holder_tid": holder, **fields}
+
+
 class Trace:
     def __init__(self, path, **header):
         """The header takes classes, facts (both "a|b"; all by default), wall_offset_ns,
@@ -51,21 +60,32 @@ class Trace:
             if idle:
                 self.event(-2, None, "snapshot", tid=0, flags="on_cpu", task_cpu=cpu)
 
-    def thread(self, tid, name, state="S", cpu=0, running=False, stacks=None, **fields):
-        """Declares a thread that exists at the start; with no state, that is unknown."""
+    def thread(self, tid, name, state="S", cpu=0, running=False, stacks=None, on=None, **fields):
+        """Declares a thread that exists at the start; with no state, that is unknown. It may be
+        asleep `on` an object."""
         self.event(-1, None, "thread", tid=tid, name=name, **{"tgid": tid, **fields})
         if running or state:
             found = {"state": "R", "flags": "on_cpu"} if running else {"state": state}
             self.event(-1, None, "snapshot", tid=tid, task_cpu=cpu, **found, **(stacks or {}))
+        if on:
+            self.event(-1, None, "wait", tid=tid, **_with_flag(on, "found"))
 
-    def switch(self, time_ns, cpu, prev_tid, next_tid, state="S", **fields):
+    def switch(self, time_ns, cpu, prev_tid, next_tid, state="S", on=None, **fields):
+        """The outgoing thread may sleep `on` an object."""
+        if on:
+            self.event(time_ns, cpu, "wait", tid=prev_tid, **on)
+            fields = _with_flag(fields, "object")
         state = state if prev_tid else "R"
         self.event(
             time_ns, cpu, "switch", prev_tid=prev_tid, next_tid=next_tid, state=state, **fields
         )
 
-    def waking(self, time_ns, cpu, tid, waker_tid=0, **fields):
-        """By default the waker is a task, or an interrupt if the CPU is idle."""
+    def waking(self, time_ns, cpu, tid, waker_tid=0, ready=None, **fields):
+        """By default the waker is a task, or an interrupt if the CPU is idle. An object that has
+        become `ready` may be what ends a poll."""
+        if ready:
+            self.event(time_ns, cpu, "ready", tid=tid, **ready)
+            fields = _with_flag(fields, "ready")
         defaults = {"target_cpu": cpu, "context": "task" if waker_tid else "hardirq"}
         self.event(time_ns, cpu, "waking", tid=tid, waker_tid=waker_tid, **{**defaults, **fields})
 

@@ -15,8 +15,8 @@
 #define LONGEST_LINE_BYTES (4 * SR_MAX_STRING_BYTES + 32)
 
 static const char *const kind_names[SR_NAME_KINDS] = {
-    "host",  "thread",   "cgroup", "folder", "file",   "system",
-    "build", "function", "kernel", "offset", "device", "label",
+    "host",     "thread", "cgroup", "folder", "file",  "system",  "build",
+    "function", "kernel", "offset", "device", "label", "address",
 };
 
 /* A kind, with a pseudonym's number. */

@@ -21,6 +21,7 @@ enum sr_name_kind {
     SR_NAME_OFFSET, /* Of a frame, as in "+0x2620". */
     SR_NAME_DEVICE,
     SR_NAME_LABEL,
+    SR_NAME_ADDRESS,
     SR_NAME_KINDS
 };
 

@@ -135,6 +135,25 @@ static uint32_t add_path(struct redactor *redactor, const char *path, enum sr_na
     return redactor->out_of_memory ? 0 : add_string(redactor, redactor->text.items);
 }
 
+/* The port tells which service was called, and nothing of whose it is. */
+static uint32_t add_object_name(struct redactor *redactor, const char *name)
+{
+    const char *colon = strrchr(name, ':');
+    size_t digits = colon ? strspn(colon + 1, "0123456789") : 0;
+    char text[64];
+
+    if (strchr(name, '/'))
+        return add_path(redactor, name, SR_NAME_FOLDER, SR_NAME_FILE);
+    if (!digits || digits > 5 || colon[1 + digits] || colon == name ||
+        name[strspn(name, "0123456789abcdef.:[]")] || strlen(name) >= sizeof(text))
+        return add_name(redactor, SR_NAME_LABEL, name, false);
+    snprintf(text, sizeof(text), "%.*s", (int)(colon - name), name);
+    if (stays(redactor, text, false))
+        return add_string(redactor, name);
+    snprintf(text, sizeof(text), "%s%s", pseudonym_of(redactor, SR_NAME_ADDRESS, text).text, colon);
+    return add_string(redactor, text);
+}
+
 static uint32_t translate_string(struct redactor *redactor, enum sr_field_kind kind, uint32_t id)
 {
     const char *text = sr_dict_string(redactor->from, id);
@@ -154,6 +173,8 @@ static uint32_t translate_string(struct redactor *redactor, enum sr_field_kind k
         return add_path(redactor, text, SR_NAME_FOLDER, SR_NAME_FILE);
     case SR_FIELD_DEVICE_NAME:
         return add_name(redactor, SR_NAME_DEVICE, text, false);
+    case SR_FIELD_OBJECT_NAME:
+        return add_object_name(redactor, text);
     case SR_FIELD_LABEL:
         return add_name(redactor, SR_NAME_LABEL, text, false);
     case SR_FIELD_NUMBER:
