@@ -433,24 +433,24 @@ void sr_unwinder_tidy(struct sr_unwinder *unwinder, int64_t before_ns)
     pthread_mutex_unlock(&unwinder->lock);
 }
 
-bool sr_walk_read_stack(struct sr_walk *at, uint64_t address, uint64_t *word)
+bool sr_walk_read_stack(struct sr_walk *walk, uint64_t address, uint64_t *word)
 {
-    return read_stack((struct walk *)at, address, word);
+    return read_stack((struct walk *)walk, address, word);
 }
 
-bool sr_walk_read_register(struct sr_walk *at, unsigned dwarf_number, uint64_t *word)
+bool sr_walk_read_register(struct sr_walk *walk, unsigned dwarf_number, uint64_t *word)
 {
-    return unw_get_reg(&((struct walk *)at)->cursor, (unw_regnum_t)dwarf_number, word) == 0;
+    return unw_get_reg(&((struct walk *)walk)->cursor, (unw_regnum_t)dwarf_number, word) == 0;
 }
 
-bool sr_walk_peek_stack(const struct sr_walk *at, uint64_t address, uint64_t *word)
+bool sr_walk_peek_stack(const struct sr_walk *walk, uint64_t address, uint64_t *word)
 {
-    return at->copy->read(at->copy->context, address, word) == SR_READ_DONE;
+    return walk->copy->read(walk->copy->context, address, word) == SR_READ_DONE;
 }
 
-void sr_walk_guard(struct sr_walk *at, uint64_t address, uint64_t value)
+void sr_walk_guard(struct sr_walk *walk, uint64_t address, uint64_t value)
 {
-    struct sr_unwound *result = ((struct walk *)at)->result;
+    struct sr_unwound *result = ((struct walk *)walk)->result;
 
     for (size_t i = 0; i < SR_MIN(result->guard_count, SR_MAX_GUARDS); i++)
         if (result->guards[i].address == address && result->guards[i].value == value)
@@ -460,68 +460,68 @@ void sr_walk_guard(struct sr_walk *at, uint64_t address, uint64_t value)
     result->guard_count++;
 }
 
-void sr_walk_doubt(struct sr_walk *at)
+void sr_walk_doubt(struct sr_walk *walk)
 {
-    struct sr_unwound *result = ((struct walk *)at)->result;
+    struct sr_unwound *result = ((struct walk *)walk)->result;
 
     result->is_provisional = result->is_doubted = true;
 }
 
-void sr_walk_use_once(struct sr_walk *at)
+void sr_walk_use_once(struct sr_walk *walk)
 {
-    ((struct walk *)at)->result->is_for_once = true;
+    ((struct walk *)walk)->result->is_for_once = true;
 }
 
-static const char *keep_text(struct walk *walk, const char *text)
+static const char *keep_text(struct walk *whole, const char *text)
 {
     size_t size = text ? strnlen(text, MAX_TEXT_BYTES) : 0;
-    char *copy = walk->text + walk->text_bytes;
+    char *copy = whole->text + whole->text_bytes;
 
-    walk->is_full |= size >= TEXT_BYTES - walk->text_bytes;
-    if (!size || walk->is_full)
+    whole->is_full |= size >= TEXT_BYTES - whole->text_bytes;
+    if (!size || whole->is_full)
         return NULL;
     memcpy(copy, text, size);
     copy[size] = '\0';
-    walk->text_bytes += size + 1;
+    whole->text_bytes += size + 1;
     return copy;
 }
 
-void sr_walk_add(struct sr_walk *at, const char *function, const char *file, uint32_t line)
+void sr_walk_add(struct sr_walk *walk, const char *function, const char *file, uint32_t line)
 {
-    struct walk *walk = (struct walk *)at;
-    struct frame frame = {.function = keep_text(walk, function), .line = line};
+    struct walk *whole = (struct walk *)walk;
+    struct frame frame = {.function = keep_text(whole, function), .line = line};
 
-    frame.file = keep_text(walk, file);
-    add_frame(walk, frame);
+    frame.file = keep_text(whole, file);
+    add_frame(whole, frame);
 }
 
-uint32_t sr_walk_native_frame(struct sr_walk *at)
+uint32_t sr_walk_native_frame(struct sr_walk *walk)
 {
-    struct walk *walk = (struct walk *)at;
-    struct sr_dict_link *link = walk->unwinder->link;
-    struct sr_place *place = find_place(walk);
+    struct walk *whole = (struct walk *)walk;
+    struct sr_dict_link *link = whole->unwinder->link;
+    struct sr_place *place = find_place(whole);
     struct sr_dict *dict = place ? sr_link_lock(link) : NULL;
     uint32_t frame;
 
     if (!dict)
         return 0;
-    sr_dict_set_owner(dict, at->copy->owner);
-    frame = sr_binaries_frame(walk->unwinder->binaries, place, dict, link->sweeps);
+    sr_dict_set_owner(dict, walk->copy->owner);
+    frame = sr_binaries_frame(whole->unwinder->binaries, place, dict, link->sweeps);
     sr_link_unlock(link);
     return frame;
 }
 
-enum sr_step sr_walk_leave(struct sr_walk *at, uint64_t ip, uint64_t sp, uint64_t fp_address)
+enum sr_step sr_walk_leave(struct sr_walk *walk, uint64_t ip, uint64_t sp, uint64_t fp_address)
 {
-    struct walk *walk = (struct walk *)at;
+    struct walk *whole = (struct walk *)walk;
     struct location fp = {IN_MEMORY, fp_address};
 
     if (!fp_address)
-        fp.kind = sr_walk_read_register(at, SR_DWARF_FP, &fp.where) ? KNOWN : NOWHERE;
+        fp.kind = sr_walk_read_register(walk, SR_DWARF_FP, &fp.where) ? KNOWN : NOWHERE;
     for (unsigned i = 0; i < SR_DWARF_REGISTERS; i++)
-        walk->registers[i].kind = NOWHERE;
-    walk->registers[SR_DWARF_FP] = fp;
-    walk->sp_is_unknown = false;
-    at->is_return = true;
-    return restart(walk->unwinder, ip, sp) == STEPPED ? SR_STEP_LEFT : SR_STEP_STUCK;
+        whole->registers[i].kind = NOWHERE;
+    whole->registers[SR_DWARF_FP] = fp;
+    whole->sp_is_unknown = false;
+    walk->is_return = true;
+    return restart(whole->unwinder, ip, sp) == STEPPED ? SR_STEP_LEFT : SR_STEP_STUCK;
 }
