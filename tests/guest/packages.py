@@ -70,7 +70,7 @@ def conda_prefix(package):
     return prefix
 
 
-def _mirror():
+def mirror():
     """The Debian archive that this machine's apt uses."""
     require("apt-get", "apt")
     listing = _output("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
@@ -87,9 +87,9 @@ class Archive:
         for folder in (state / "lists" / "partial", self.debs / "partial", state / "none"):
             folder.mkdir(parents=True)
         (state / "status").touch()
-        mirror = _mirror()
+        address = mirror()
         (state / "sources.list").write_text(
-            "".join(f"{kind} [signed-by={KEYRING}] {mirror} {suite} main\n" for suite in suites)
+            "".join(f"{kind} [signed-by={KEYRING}] {address} {suite} main\n" for suite in suites)
         )
         settings = {
             "Dir::State": state,

@@ -11,6 +11,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 ATTEMPTS = 4
 # Of one CPU. An idle machine stays well below this, with the kernel's work for the test.
 DISTURBING_SHARE = 0.1
@@ -56,7 +58,11 @@ def until_undisturbed(test):
                     raise AssertionError(f"{load}: {failure}") from failure
                 retries.append(f"{test.__name__}: {load}: {failure}".splitlines()[0])
 
-    return repeated
+    return pytest.mark.load_sensitive(repeated)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "load_sensitive: a live test that other load can fail")
 
 
 def pytest_terminal_summary(terminalreporter):
