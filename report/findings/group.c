@@ -150,6 +150,11 @@ static bool add_other(struct grouping *grouping, const struct spot *spot,
          more->total_ns >= lead->hold.held.total_ns / SR_MINOR_RATIO))
         return add_member(grouping, symptom);
     /* Its time counts, but the example must show the cause that is named. */
+    if (doing == SR_DOING_UNKNOWN && lead->blame.inferred &&
+        sr_symptom_worst_ns(symptom) > sr_symptom_worst_ns(&member->symptom)) {
+        held->worst.window = more->worst.window;
+        held->worst.victim = more->worst.victim;
+    }
     held->count += more->count;
     held->total_ns = sr_add_ns(held->total_ns, more->total_ns);
     held->thread_bits |= more->thread_bits;

@@ -86,6 +86,14 @@ static struct ending read_ending(struct sr_tracker *tracker, const struct sr_int
 void sr_note_notable(struct sr_tracker *tracker, uint32_t process, struct sr_window span,
                      const struct sr_trail *trail)
 {
+    for (uint32_t i = 0; i < SR_MIN(tracker->notable_count, SR_NOTABLES); i++) {
+        struct sr_notable *known = &tracker->notables[i];
+
+        if (known->span.from_ns == span.from_ns && known->trail.end.tid == trail->end.tid) {
+            known->span = span;
+            return;
+        }
+    }
     tracker->notables[tracker->notable_count++ % SR_NOTABLES] =
         (struct sr_notable){span, process, *trail};
 }

@@ -20,7 +20,10 @@ static void see_running(struct sr_tracker *tracker, const struct sr_interval *ru
         struct sr_trail trail = sr_trail_running(run->thread);
 
         sr_thread_remember(tracker, run->thread, span, &trail);
-        if (ns >= SR_LONG_WAIT_NS)
+        /* Preemptions do not end a computation. */
+        span.from_ns =
+            SR_MIN(span.from_ns, SR_MAX(tracked->wait.span.to_ns, run->thread->start_ns));
+        if (tracked->computed_ns >= SR_LONG_WAIT_NS && sr_window_ns(span) >= SR_LONG_WAIT_NS)
             sr_note_notable(tracker, tracked->process, span, &trail);
     }
 }

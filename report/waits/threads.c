@@ -182,7 +182,9 @@ static void note_rounds(struct sr_ledger *ledger, const struct sr_tracked *track
             continue;
         rounds += other->waits;
         place->paces += other->paces;
-        commonest = commonest && commonest->waits >= other->waits ? commonest : other;
+        if (!commonest ||
+            SR_MAX(other->waits, other->paces) > SR_MAX(commonest->waits, commonest->paces))
+            commonest = other;
     }
     if (commonest && (!place->other || rounds > place->rounds / place->visitors))
         place->other = commonest->place;

@@ -63,7 +63,7 @@ def incident(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    return generate(tmp_path_factory.mktemp("large") / "a.sched", events=400_000, threads=60)
+    return generate(tmp_path_factory.mktemp("large") / "a.sched", events=400_000, threads=120)
 
 
 def by_tid(threads, keys):

@@ -91,7 +91,7 @@ def test_chain(path, group):
 def test_throttle(path, group):
     group.set_quota(20_000)
     truth, findings = plant(path, "throttle", group)
-    find(findings, ["throttling"], group.name, "20.0 ms per 100 ms", "spent by burner-")
+    find(findings, ["throttling"], group.name, "20.0 ms per 100 ms", "spent by thread burner-")
     assert_blames(explain_worst(path, truth["victim"]), ["throttled"])
 
 
@@ -108,7 +108,7 @@ def test_fsync(path, group):
 @until_undisturbed
 def test_mmaplock(path, group):
     truth, findings = plant(path, "mmaplock", group)
-    find(findings, ["lock"], "faulter-", "held by mapper")
+    find(findings, ["lock"], "Thread mapper of", "while holding a kernel lock")
     assert_blames(explain_worst(path, truth["faulter-a"]), ["lock"], "mapper")
 
 
@@ -190,7 +190,7 @@ def test_redis_held_up_by_a_slow_command(path, group):
             redis.await_requests(20)
         logged_ns = int(redis.command("SLOWLOG", "GET", 1).split()[2]) * 1000
     findings, answer = client_side(path, client)
-    find(findings, ["long_wait"], "for redis-server, which was running")
+    find(findings, ["slow_reply"], "redis-server (pid", "was running", "before answering")
     assert_blames(answer, ["running"], "redis-server")
     assert "keysCommand" in answer["causes"][0]["stack"]
     with needs_quiet():
@@ -204,7 +204,7 @@ def test_redis_held_up_by_a_hog(path, group):
         run(*group.prefix, PLANTED, "hog")
         redis.await_requests(20)
     findings, answer = client_side(path, client)
-    find(findings, ["starvation"], "for redis-server", "hog-a", "hog-b")
+    find(findings, ["starvation"], "that redis-server (pid", "hog-a", "hog-b")
     assert_blames(answer, ["cpu_taken"], "hog-a", "hog-b")
 
 
@@ -220,5 +220,5 @@ def test_redis_held_up_by_a_quota(path, group):
                 redis.await_requests(20)
         assert limited.cpu_stat()["nr_throttled"] > 0
     findings, answer = client_side(path, client)
-    find(findings, ["throttling"], "for redis-server", limited.name, "10.0 ms per 100 ms")
+    find(findings, ["throttling"], "redis-cli", limited.name, "10.0 ms per 100 ms")
     assert_blames(answer, ["throttled"], "redis-server")

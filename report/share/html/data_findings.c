@@ -4,12 +4,14 @@
 
 #define MOST_BRANCHES 5
 #define MOST_ROWS 40
+/* Once half of their room is used, so that more findings are listed. */
+#define FEW_ROWS 12
 #define MOST_FRAMES 6
 
 struct tree {
     struct sr_page_data *data;
     const struct sr_explanation *why;
-    size_t rows;
+    size_t rows_left;
 };
 
 static void write_frames(struct sr_page_data *data, uint32_t stack)
@@ -52,14 +54,13 @@ static void write_branches(struct tree *tree, size_t first, size_t end)
 
     sr_json_array(json, "children");
     for (size_t i = first; i < end; i += steps[i].size) {
-        if (shown == MOST_BRANCHES || tree->rows == MOST_ROWS ||
-            (shown && steps[i].ns < least_ns)) {
+        if (shown == MOST_BRANCHES || !tree->rows_left || (shown && steps[i].ns < least_ns)) {
             others++;
             others_ns += steps[i].ns;
             continue;
         }
         shown++;
-        tree->rows++;
+        tree->rows_left--;
         write_step(tree->data, &steps[i]);
         write_branches(tree, i + 1, i + steps[i].size);
         sr_json_end(json);
@@ -71,7 +72,8 @@ static void write_branches(struct tree *tree, size_t first, size_t end)
 
 static void write_why(struct sr_page_data *data, const struct sr_explanation *why)
 {
-    struct tree tree = {data, why, 0};
+    struct tree tree = {data, why,
+                        sr_data_size(data) < data->page->most_bytes / 16 ? MOST_ROWS : FEW_ROWS};
 
     if (!why->steps.count) {
         sr_json_null(&data->json, "why");
