@@ -91,7 +91,7 @@
     X(SAMPLE, 14, "sample", SAMPLE, sample, NEVER,                                                 \
       SR_F_TID(sample, tid, RUNNING) SR_F_CONTEXT(sample) SR_F_STACKS(sample))                     \
     X(IRQ_ENTRY, 15, "irq_entry", IRQ, irq_entry, LATEST(FEW, cpu, IRQ_EXIT),                      \
-      SR_F(irq, irq, NUMBER) SR_F(irq, name, KERNEL_NAME))                                         \
+      SR_F(irq, irq, NUMBER) SR_F(irq, name, IRQ_NAME))                                            \
     X(IRQ_EXIT, 16, "irq_exit", IRQ, irq_exit, LATEST(FEW, cpu, AT_ONCE), SR_F(irq, irq, NUMBER))  \
     X(SOFTIRQ_RAISE, 17, "softirq_raise", SOFTIRQ, softirq,                                        \
       LATEST_BY(FEW, keys_of_softirq, SOFTIRQ_ENTRY),                                              \

@@ -105,6 +105,24 @@ def test_a_kernel_thread_keeps_only_names_that_are_the_kernels(trace):
     assert kept - {""} == {"kthreadd", "ksoftirqd/0", "kworker/u4:1", "kworker/R-wg-cr"}
 
 
+def test_an_administrators_word_in_a_kernel_threads_or_interrupts_name_is_replaced(trace, names):
+    public = ["jbd2/sda1-8", "irq/24-ACPI:Ged", "rcu_tasks_kthre", "napi/enp3s0f1-8", "nvme0q12"]
+    public += ["virtio2-input.0", "eth0-TxRx-3", "local_timer", "kworker/u4:1H"]
+    private = ["napi/acme0-12", "wg-crypt-acme", "drbd_w_acme", "irq/45-acme", "acme-TxRx-0"]
+    private += ["acmebond", "enx02a1b2c3d4e5", "sdacme", "eth0-\u00e4\u00f6"]
+    trace.cpus(0)
+    for number, name in enumerate(public + private, 5):
+        trace.thread(number, name, flags="kernel")
+        trace.event(number * 10, 0, "irq_entry", irq=number, name=name)
+        trace.event(number * 10 + 5, 0, "irq_exit", irq=number)
+    redacted = redact(trace.write(MS), "--map", names)
+    assert b"acme" not in unpacked(redacted)
+    interrupts = [row["name"] for row in rep_json("kwork", redacted)["work"]]
+    for shown in (thread_names(redacted).values(), interrupts):
+        assert set(shown) & {*public, *private} == set(public)
+        assert set(reveal(names, "\n".join(shown)).splitlines()) == {*public, *private}
+
+
 def test_user_text_in_kernel_places_is_replaced(trace):
     trace.cpus(0)
     frames = ["bpf_prog_1f_SECRET", "bpf_prog_2e_SECRET@[bpf_prog_2e_SECRET]", "f@/opt/SECRET/x.ko"]

@@ -5,6 +5,7 @@
 #include "report/cli/filter.h"
 #include "report/share/copy.h"
 #include "report/share/redact/kernel_names.h"
+#include "report/share/redact/kernel_words.h"
 #include "report/share/redact/mixing.h"
 #include "report/waits/traits.h"
 
@@ -92,11 +93,10 @@ static uint32_t add_name(struct redactor *redactor, enum sr_name_kind kind, cons
 /* The end of a kernel thread's long name often tells of a volume, an interface or a server. */
 static uint32_t add_thread_name(struct redactor *redactor, const char *name)
 {
-    const size_t comm_bytes = 15;
-
     if (!stays(redactor, name, false) && stays(redactor, name, true) &&
+        sr_has_only_kernel_words(name, SR_COMM_BYTES) &&
         is_believed(redactor, sr_kernel_names_has(&redactor->kernel_names, name)))
-        return checked(redactor, sr_dict_add_string(redactor->to, name, comm_bytes));
+        return checked(redactor, sr_dict_add_string(redactor->to, name, SR_COMM_BYTES));
     return add_name(redactor, SR_NAME_THREAD, name, false);
 }
 
@@ -165,6 +165,10 @@ static uint32_t translate_string(struct redactor *redactor, enum sr_field_kind k
         return add_path(redactor, text, SR_NAME_CGROUP, SR_NAME_CGROUP);
     case SR_FIELD_KERNEL_NAME:
         return add_name(redactor, SR_NAME_KERNEL, text, sr_mixing_spares(&redactor->mixing, id));
+    case SR_FIELD_IRQ_NAME:
+        return add_name(redactor, SR_NAME_KERNEL, text,
+                        sr_mixing_spares(&redactor->mixing, id) &&
+                            sr_has_only_kernel_words(text, SIZE_MAX));
     case SR_FIELD_CPU_LIST:
         return is_believed(redactor, !text[strspn(text, "0123456789,-")])
                    ? add_string(redactor, text)
