@@ -43,15 +43,38 @@ static __always_inline struct cgroup *parent_of(struct cgroup *cgroup)
     return (struct cgroup *)BPF_CORE_READ(cgroup, self.parent);
 }
 
-/* Both are 0 where the cgroup has no controller of its own. No quota is all ones. */
+/* The mask of the task's cpuset, or NULL if that is the root. */
+static __always_inline const void *cpuset_of(struct task_struct *task)
+{
+    const uint64_t *states =
+        (void *)((char *)BPF_CORE_READ(task, cgroups) + FIELD_OFFSET(struct css_set, subsys));
+    struct cgroup_subsys_state *state;
+
+    if (!bpf_core_enum_value_exists(enum cgroup_subsys_id, cpuset_cgrp_id))
+        return NULL;
+    state = (void *)read_word(states + bpf_core_enum_value(enum cgroup_subsys_id, cpuset_cgrp_id));
+    if (!BPF_CORE_READ(state, parent))
+        return NULL;
+    if (HAS_FIELD(struct cpuset, effective_cpus))
+        return BPF_CORE_READ((struct cpuset *)state, effective_cpus);
+    if (HAS_FIELD(struct cpuset___inline, effective_cpus))
+        return (char *)state + FIELD_OFFSET(struct cpuset___inline, effective_cpus);
+    return NULL;
+}
+
+/* All are 0 where the cgroup has no controller of its own. No quota is all ones. */
 static __always_inline void read_quota(struct cgroup *cgroup, struct sr_raw_cgroup_level *level)
 {
     struct task_group *group;
 
-    level->quota_ns = level->period_ns = 0;
-    if (!has_cpu_controller() || !HAS_FIELD(struct cfs_bandwidth, quota))
+    level->quota_ns = level->period_ns = level->shares = 0;
+    if (!has_cpu_controller())
         return;
     group = cpu_group_in((char *)cgroup + FIELD_OFFSET(struct cgroup, subsys));
+    if (HAS_FIELD(struct task_group, shares))
+        level->shares = BPF_CORE_READ(group, shares);
+    if (!HAS_FIELD(struct cfs_bandwidth, quota))
+        return;
     level->quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
     level->period_ns = BPF_CORE_READ(group, cfs_bandwidth.period);
 }

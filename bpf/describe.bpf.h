@@ -105,10 +105,12 @@ __noinline int add_cgroup_level(uint32_t scratch, uint64_t address, uint32_t use
 __noinline int add_cgroup(uint32_t scratch, uint64_t address, uint32_t used)
 {
     struct sr_raw_description *out = bpf_map_lookup_elem(&sr_scratch, &scratch);
-    struct cgroup *cgroup = (struct cgroup *)address;
+    struct cgroup *cgroup = (struct cgroup *)address, *unified = unified_cgroup_of(current_task());
 
     if (!out)
         return 0;
+    if (BPF_CORE_READ(cgroup, root) == BPF_CORE_READ(unified, root))
+        out->head.flags |= SR_DESCRIBE_UNIFIED;
     for (int depth = 0;; depth++) {
         struct cgroup *parent = parent_of(cgroup);
 
@@ -155,6 +157,7 @@ __noinline int fill_description(uint32_t scratch, uint64_t address)
     struct sr_raw_description *out = bpf_map_lookup_elem(&sr_scratch, &scratch);
     struct task_struct *task = (struct task_struct *)address;
     uint32_t affinity_bytes = settings.affinity_bytes;
+    const void *cpuset = cpuset_of(task);
 
     if (!out || affinity_bytes > MAX_AFFINITY_BYTES)
         return 0;
@@ -165,11 +168,16 @@ __noinline int fill_description(uint32_t scratch, uint64_t address)
     out->parent_tid =
         out->tgid == out->head.subject ? BPF_CORE_READ(task, real_parent, pid) : out->tgid;
     out->priority = BPF_CORE_READ(task, prio);
+    out->own_priority = BPF_CORE_READ(task, normal_prio);
     out->policy = BPF_CORE_READ(task, policy);
     out->account = account_of(address);
     read_name(task, out->name);
     bpf_core_read(out->data, affinity_bytes, &task->cpus_mask);
-    return add_cgroup(scratch, (uint64_t)cpu_cgroup_of(task), affinity_bytes);
+    if (cpuset) {
+        out->head.flags |= SR_DESCRIBE_CPUSET;
+        bpf_probe_read_kernel(out->data + affinity_bytes, affinity_bytes, cpuset);
+    }
+    return add_cgroup(scratch, (uint64_t)cpu_cgroup_of(task), affinity_bytes << (cpuset != NULL));
 }
 
 /* Sends a scratch record through this CPU's ring. True if there was room. */

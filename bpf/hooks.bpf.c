@@ -2,6 +2,7 @@
  * A hook that reads its arguments' fields at every event is a tp_btf program, which needs no helper
  * call for that. The others are raw_tp ones, which load faster. */
 #include "bpf/hotplug.bpf.h"
+#include "bpf/ipi.bpf.h"
 #include "bpf/lock.bpf.h"
 #include "bpf/sched.bpf.h"
 #include "bpf/snapshot.bpf.h"

@@ -36,7 +36,8 @@ typedef __s64 int64_t;
 #define FIRST_FAIR_PRIO 100
 
 enum cgroup_subsys_id {
-    cpu_cgrp_id
+    cpu_cgrp_id,
+    cpuset_cgrp_id
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -53,9 +54,31 @@ struct list_head {
     struct list_head *next;
 };
 
+struct timerqueue_node {
+    int64_t expires;
+};
+
+struct hrtimer_clock_base {
+    int64_t offset;
+};
+
 struct hrtimer {
+    struct timerqueue_node node;
+    int64_t _softexpires;
     void *function;
+    struct hrtimer_clock_base *base;
     uint8_t is_soft;
+};
+
+struct sched_dl_entity {
+    uint64_t dl_runtime, dl_period;
+    unsigned dl_throttled : 1, dl_yielded : 1;
+    struct hrtimer dl_timer;
+};
+
+struct rt_rq {
+    int rt_throttled; /* From 6.12, only with real-time group scheduling. */
+    uint64_t rt_runtime;
 };
 
 struct kernfs_node {
@@ -90,11 +113,13 @@ struct cfs_bandwidth {
 struct task_group {
     struct cgroup_subsys_state css;
     struct cfs_bandwidth cfs_bandwidth;
+    unsigned long shares;
 };
 
 struct rq {
     raw_spinlock_t __lock;
     int cpu;
+    struct rt_rq rt;
 };
 
 struct cfs_rq {
@@ -118,6 +143,14 @@ struct thread_info {
 
 struct cpumask {
     unsigned long bits[1];
+};
+
+struct cpuset {
+    struct cpumask *effective_cpus;
+};
+
+struct cpuset___inline {
+    struct cpumask effective_cpus[1];
 };
 
 struct upid {
@@ -176,8 +209,10 @@ struct task_struct {
     void *stack;
     unsigned int flags;
     unsigned int on_cpu; /* A byte in 7.3; libbpf narrows only unsigned loads. */
-    int prio;
+    int prio, normal_prio;
     struct sched_entity se;
+    struct sched_dl_entity dl;
+    struct sched_dl_entity *dl_server; /* From 6.8. */
     struct task_group *sched_task_group;
     bool throttled; /* From 6.18. */
     unsigned int policy;

@@ -13,6 +13,7 @@
 #define SR_IRQ_SLOTS 32
 #define SR_WORK_FUNCTIONS 8
 #define SR_SNAPSHOT_FRAMES 127
+#define SR_QUIET_CPU_WORDS 16
 #define SR_CPU_CHANGES 32
 #define SR_CAME_ONLINE 1ULL
 
@@ -27,6 +28,7 @@ struct sr_settings {
     uint64_t trigger_ns[SR_TRIGGER_KINDS];      /* 0 for one that is off. */
     uint64_t work_functions[SR_WORK_FUNCTIONS]; /* With filter_work. */
     int64_t preempt_count_offset;               /* x86: from the CPU's runqueue. */
+    uint64_t quiet_cpus[SR_QUIET_CPU_WORDS];    /* Isolated or tickless. */
     uint32_t hardirq_mask, nmi_mask;            /* 0 if the count cannot be found. */
     uint32_t softirq_mask;                      /* With filter_work. */
     uint32_t fill_mark_bytes; /* Rec is woken at this, or at an eighth of a ring. */
@@ -144,7 +146,11 @@ struct sr_cpu_slot {
     uint64_t changes[SR_CPU_CHANGES];
     /* The thread that was last renamed here, and until when that has used up its allowance. */
     uint32_t renamed_tid, renamed_until_us;
-    uint64_t padding[15];
+    uint64_t hard_timer, soft_timer; /* The addresses of high-resolution ones that are expiring. */
+    uint32_t idle_state;             /* One more than the index of the last that was entered. */
+    uint16_t rt_throttled;
+    uint16_t is_hurried; /* A real-time thread is waiting for this hook to end. */
+    uint64_t padding[12];
     struct sr_stage stage;
     uint64_t irq_keys[SR_IRQ_SLOTS];
     struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];
@@ -193,6 +199,25 @@ struct sr_raw_waking {
 struct sr_raw_pair {
     struct sr_raw_head head;
     uint32_t first, second;
+};
+
+struct sr_raw_timer {
+    struct sr_raw_head head;
+    int64_t due_ns, slack_ns;
+    uint32_t idle_state, padding;
+};
+
+/* A deadline task's, or a CPU's. The flags are those of the event, or its kind. */
+struct sr_raw_limit {
+    struct sr_raw_head head;
+    uint64_t until_ns, runtime_ns, period_ns;
+};
+
+/* The flags are the context. */
+struct sr_raw_ipi {
+    struct sr_raw_head head;
+    uint64_t word, cpus; /* One word of a mask, and its index. */
+    uint64_t function;
 };
 
 struct sr_raw_rename {
@@ -261,12 +286,15 @@ struct sr_raw_lock_begin {
 /* Not aligned. The name follows, with its NUL. */
 struct sr_raw_cgroup_level {
     uint64_t quota_ns, period_ns;
+    uint64_t shares; /* The kernel's: 1 << 20 is the default. */
 };
 
 enum sr_description_flags {
     SR_DESCRIBE_IDENTITY = 1 << 0, /* News beyond the attributes. */
     SR_DESCRIBE_KERNEL = 1 << 1,
     SR_DESCRIBE_TOO_DEEP = 1 << 2, /* The cgroup's levels stop short of the root. */
+    SR_DESCRIBE_CPUSET = 1 << 3,
+    SR_DESCRIBE_UNIFIED = 1 << 4, /* The cgroup is one of version 2. */
 };
 
 /* Also a fork, and a refill, which has only the levels. Each stands alone, because rings are
@@ -276,9 +304,11 @@ struct sr_raw_description {
     uint32_t tgid, parent_tid;
     int32_t priority;
     uint32_t policy;
-    uint32_t account, padding;
+    uint32_t account;
+    int32_t own_priority;
     char name[SR_FULL_NAME_BYTES];
-    /* The affinity mask, then the cgroup's levels from the leaf up, without the root. */
+    /* The affinity mask, the cpuset's if the flags say so, then the cgroup's levels from the leaf
+     * up, without the root. */
     uint8_t data[];
 };
 

@@ -4,22 +4,26 @@
 #define SR_BPF_SCHED_H
 
 #include "bpf/callchains.bpf.h"
+#include "bpf/classes.bpf.h"
+#include "bpf/haste.bpf.h"
 #include "bpf/lifecycle.bpf.h"
 #include "bpf/throttle.bpf.h"
 
 static __always_inline void emit_switch(void *ctx, const struct sr_hook *hook,
-                                        struct task_struct *prev, uint32_t next_tid,
+                                        struct task_struct *prev, struct task_struct *next,
                                         enum sr_task_state state, uint8_t flags)
 {
     struct sr_raw_stacks stacks = {0};
     struct sr_raw_switch *record;
-    uint32_t prev_tid = prev->pid;
+    uint32_t prev_tid = prev->pid, next_tid = next->pid;
 
     if (prev_tid && !is_final(state)) {
         flags |= is_in_iowait(prev) ? SR_SWITCH_IOWAIT : 0;
         flags |= is_throttled(prev) ? SR_SWITCH_THROTTLED : 0;
         mark_queue(prev);
-        stacks = stacks_for(ctx, hook, SR_SITE_SWITCH, SR_CONTEXT_TASK);
+        stacks = stacks_in_haste(
+            ctx, hook, SR_SITE_SWITCH, SR_CONTEXT_TASK,
+            is_urgent(next) ? haste_of_switch(next_tid, flags & SR_SWITCH_PREEMPT || !state) : 0);
         if (!(flags & SR_SWITCH_PREEMPT))
             watch_sleep(hook, prev, state, stacks);
     }
@@ -57,9 +61,10 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     if (is_recorded_here(&hook)) {
         describe_if_changed(&hook, prev, prev_tid);
         describe_if_changed(&hook, next, next_tid);
-        emit_switch(ctx, &hook, prev, next_tid, state,
+        emit_switch(ctx, &hook, prev, next, state,
                     (preempt ? SR_SWITCH_PREEMPT : 0) |
                         (next_tid && was_held_since_mark(next) ? SR_SWITCH_NEXT_THROTTLED : 0));
+        explain_switch(&hook, prev, effective, next);
     } else if (is_final(effective)) {
         emit_note(&hook, SR_RAW_DEATH, prev_tid, 0);
     }
@@ -107,6 +112,7 @@ static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, u
     struct sr_raw_waking *record;
     struct sr_raw_stacks stacks;
     enum sr_context context;
+    uint64_t due_ns = 0;
     uint8_t flags;
 
     if (has_triggers())
@@ -118,9 +124,14 @@ static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, u
     flags = is_timer_expiring(hook, context, waker_tid) ? SR_WAKING_TIMER : 0;
     if (watches_stalls())
         watch_waking(task->pid, flags & SR_WAKING_TIMER);
+    if (type == SR_EVENT_WAKING && flags)
+        due_ns = report_timer(hook->cpu_id, address_of(task), context);
     flags |= is_throttled(task) ? SR_WAKING_THROTTLED : 0;
     mark_queue(task);
-    stacks = stacks_for(ctx, hook, site, context);
+    stacks = stacks_in_haste(ctx, hook, site, context,
+                             type == SR_EVENT_WAKING && is_urgent(task)
+                                 ? haste_of_waking(task->pid, due_ns)
+                                 : HASTE_NONE);
     record = reserve_with_stacks(hook, SR_RAW_CLASS_SCHED, type, sizeof(*record), stacks);
     if (!record)
         return;
@@ -130,6 +141,8 @@ static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, u
     record->context = context;
     record->padding = 0;
     submit(record);
+    if (type == SR_EVENT_WAKING && task->prio < 0)
+        report_depletion(hook->cpu_id, address_of(task));
 }
 
 SEC("tp_btf/sched_waking")

@@ -9,7 +9,7 @@
 #define SR_BPF_STACKS_SCRATCH_H
 
 #include "bpf/account.bpf.h"
-#include "bpf/kernel.bpf.h"
+#include "bpf/context.bpf.h"
 #include "bpf/stacks_tables.h"
 #include "format/event.h"
 
@@ -246,9 +246,10 @@ static __always_inline bool ring_is_below(uint32_t eighths)
 
 static __always_inline uint64_t wake_flags(struct sr_stack_tables *tables, bool is_awaited)
 {
+    const struct sr_cpu_slot *slot = slot_of(bpf_get_smp_processor_id());
     uint32_t state = tables->answerer_state;
 
-    if (state == SR_ANSWERER_AWAKE ||
+    if (state == SR_ANSWERER_AWAKE || (slot && slot->is_hurried) ||
         ((state == SR_ANSWERER_NAPPING || !is_awaited) && ring_is_below(1)))
         return BPF_RB_NO_WAKEUP;
     tables->answerer_state = SR_ANSWERER_AWAKE;

@@ -72,6 +72,12 @@ static __always_inline bool is_final(enum sr_task_state state)
     return state == SR_TASK_DEAD || state == SR_TASK_ZOMBIE;
 }
 
+/* A program's FIFO, RR or deadline thread, by its own right or by a boost. */
+static __always_inline bool is_urgent(struct task_struct *task)
+{
+    return task->prio < FIRST_FAIR_PRIO && !(task->flags & PF_KTHREAD);
+}
+
 /* From 6.18 a task takes itself off the queue; before, its whole queue is taken off. */
 static __always_inline bool is_throttled(struct task_struct *task)
 {

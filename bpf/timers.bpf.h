@@ -1,8 +1,12 @@
-/* Notes when a timer is expiring, for the wakings that it causes, and spots quota refills. */
+/* Notes when a timer is expiring, and when it was due, for the wakings that it causes, and spots
+ * quota refills. */
 #ifndef SR_BPF_TIMERS_H
 #define SR_BPF_TIMERS_H
 
 #include "bpf/describe.bpf.h"
+
+#define LEAST_KERNEL_STACK_BYTES 16384
+#define LEAVING_IDLE 0xffffffff
 
 /* The callback of every cgroup's period timer, the root's included. */
 void *volatile period_timer_function = NULL;
@@ -51,6 +55,49 @@ static __always_inline bool is_period_timer(struct hrtimer *timer)
     return BPF_CORE_READ(timer, function) == period_timer_function;
 }
 
+/* For a waking by the timer that is expiring. Returns when that was due, or 0 if it is one of the
+ * coarse kind. */
+__noinline uint64_t report_timer(uint32_t cpu, uint64_t address, uint32_t context)
+{
+    struct sr_hook hook = {.slot = slot_of(cpu), .cpu_id = cpu};
+    struct task_struct *task = (struct task_struct *)address;
+    struct sr_raw_timer *record;
+    struct hrtimer *timer;
+    int64_t asked_ns, due_ns;
+    uint8_t flags;
+
+    if (!hook.slot)
+        return 0;
+    flags = context != SR_CONTEXT_SOFTIRQ && hook.slot->in_hard_timer ? 0 : SR_TIMER_SOFT;
+    timer = (struct hrtimer *)(flags ? hook.slot->soft_timer : hook.slot->hard_timer);
+    if (!timer)
+        return 0;
+    if ((uint64_t)timer - (uint64_t)BPF_CORE_READ(task, stack) < LEAST_KERNEL_STACK_BYTES)
+        flags |= SR_TIMER_OWN;
+    asked_ns = BPF_CORE_READ(timer, _softexpires);
+    due_ns = asked_ns - BPF_CORE_READ(timer, base, offset);
+    record = reserve_event(&hook, SR_RAW_CLASS_SCHED, SR_EVENT_TIMER, sizeof(*record));
+    if (!record)
+        return due_ns;
+    record->due_ns = due_ns;
+    record->slack_ns = BPF_CORE_READ(timer, node.expires) - asked_ns;
+    record->idle_state = current_tid() ? 0 : hook.slot->idle_state;
+    record->padding = 0;
+    stamp(&hook, &record->head, SR_EVENT_TIMER, BPF_CORE_READ(task, pid), flags);
+    submit(record);
+    return due_ns;
+}
+
+SEC("raw_tp/cpu_idle")
+int BPF_PROG(on_idle, uint32_t state)
+{
+    struct sr_cpu_slot *slot = state == LEAVING_IDLE ? NULL : this_slot();
+
+    if (slot)
+        slot->idle_state = state + 1;
+    return 0;
+}
+
 /* These four run whether or not recording is on, so that no flag is left set. */
 
 SEC("raw_tp/hrtimer_expire_entry")
@@ -60,10 +107,13 @@ int BPF_PROG(on_hrtimer_entry, struct hrtimer *timer)
 
     if (!slot)
         return 0;
-    if (BPF_CORE_READ(timer, is_soft))
+    if (BPF_CORE_READ(timer, is_soft)) {
         slot->soft_timer_tid = current_tid() + 1;
-    else
+        slot->soft_timer = (uint64_t)timer;
+    } else {
         slot->in_hard_timer = true;
+        slot->hard_timer = (uint64_t)timer;
+    }
     if (is_period_timer(timer))
         report_refill(timer);
     return 0;
@@ -87,8 +137,10 @@ int BPF_PROG(on_timer_entry)
 {
     struct sr_cpu_slot *slot = this_slot();
 
-    if (slot)
+    if (slot) {
         slot->soft_timer_tid = current_tid() + 1;
+        slot->soft_timer = 0;
+    }
     return 0;
 }
 

@@ -141,6 +141,8 @@ struct sr_attributes {
     uint32_t policy;   /* SCHED_OTHER 0, FIFO 1, RR 2, BATCH 3, IDLE 5, DEADLINE 6, EXT 7. */
     uint32_t affinity; /* A CPU list such as "0-3,8". */
     uint32_t cgroup;   /* The path in the hierarchy that has the cpu controller. */
+    uint32_t boost;    /* How far below its own the priority's number is, through a lock. */
+    uint32_t cpuset;   /* The CPU list of its cpuset, unless that is the root. */
 };
 
 enum sr_snapshot_flags {
@@ -229,14 +231,23 @@ enum sr_cpu_state {
     SR_CPU_UNRECORDED, /* Left out by `rec -C`. */
 };
 
+enum sr_cpu_flags {
+    SR_CPU_ISOLATED = 1 << 0, /* Left out of load balancing. */
+    SR_CPU_TICKLESS = 1 << 1, /* nohz_full. */
+};
+
 struct sr_processor {
     uint32_t id, state;
     int32_t core, package, node; /* -1 if not known. */
+    uint32_t cache;              /* 1 more than the first CPU that shares its last cache; or 0. */
+    uint32_t flags;
 };
 
 struct sr_cgroup {
     uint64_t quota_ns, period_ns; /* The quota is 0 if there is none. */
     uint32_t path;
+    uint32_t weight,
+        shares; /* Version 2 has the first and version 1 the second; 0 is the default. */
 };
 
 /* A cgroup's quota was renewed while it had throttled queues. */
@@ -315,6 +326,51 @@ struct sr_waited {
     uint32_t port; /* This end's. */
 };
 
+enum sr_timer_flags {
+    SR_TIMER_SOFT = 1 << 0, /* It expired in a softirq. */
+    SR_TIMER_OWN = 1 << 1,  /* The thread set it as it went to sleep. */
+};
+
+/* A high-resolution timer is about to wake that thread: the CPU's next waking. */
+struct sr_timer {
+    uint64_t overdue_ns; /* It was asked to expire that long before this event. */
+    uint64_t slack_ns;
+    uint32_t tid, flags;
+    uint32_t idle_state; /* The name of the one that the CPU is leaving. */
+};
+
+enum sr_depleted_flags {
+    SR_DEPLETED_YIELDED = 1 << 0,
+};
+
+/* A deadline task that has just left its CPU, or been woken, has no runtime for duration_ns. */
+struct sr_depleted {
+    uint64_t duration_ns, runtime_ns, period_ns;
+    uint32_t tid, flags;
+};
+
+enum sr_reserved_kind {
+    SR_RESERVED_BY_THROTTLING, /* Real-time threads have used their runtime_ns. */
+    SR_RESERVED_BY_SERVER,     /* The fair server has runtime_ns in each period_ns. */
+};
+
+/* Until its next switch, the CPU is kept from real-time threads. */
+struct sr_reserved {
+    uint64_t runtime_ns, period_ns; /* 0 if not known. */
+    uint32_t kind;
+};
+
+struct sr_scheduler {
+    uint32_t name; /* Of the sched_ext scheduler; 0 once there is none. */
+};
+
+/* An interrupt is sent to isolated or tickless CPUs. */
+struct sr_ipi {
+    uint32_t tid, context; /* The sender: a bystander unless the context is a task. */
+    uint32_t to_cpus;      /* A CPU list. */
+    uint32_t name;         /* The function that they are to call, if any. */
+};
+
 #define SR_EVENT_WORDS 8
 
 struct sr_event {
@@ -346,6 +402,11 @@ struct sr_event {
         struct sr_counter counter;
         struct sr_trigger trigger;
         struct sr_waited waited;
+        struct sr_timer timer;
+        struct sr_depleted depleted;
+        struct sr_reserved reserved;
+        struct sr_scheduler scheduler;
+        struct sr_ipi ipi;
     };
 };
 

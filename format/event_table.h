@@ -81,7 +81,8 @@
     X(ATTRIBUTES, 11, "attributes", NONE, nothing, LATEST(THREAD, attributes.tid, ALWAYS),         \
       SR_F_TID(attributes, tid, PREVIOUS) SR_F(attributes, priority, SIGNED)                       \
       SR_F(attributes, policy, NUMBER) SR_F(attributes, affinity, CPU_LIST)                        \
-      SR_F(attributes, cgroup, CGROUP_PATH))                                                       \
+      SR_F(attributes, cgroup, CGROUP_PATH) SR_F(attributes, boost, NUMBER)                        \
+      SR_F(attributes, cpuset, CPU_LIST))                                                          \
     X(SNAPSHOT, 12, "snapshot", NONE, nothing, LATEST_BY(THREAD, keys_of_snapshot, RUNS),          \
       SR_F_TID(snapshot, tid, PREVIOUS) SR_F_NAMED(snapshot, state, CHOICE, sr_task_state_names)   \
       SR_F_NAMED(snapshot, flags, FLAGS, snapshot_flags) SR_F(snapshot, task_cpu, CPU)             \
@@ -121,10 +122,11 @@
     X(CPU, 26, "cpu", NONE, nothing, LATEST(FEW, processor.id, ALWAYS),                            \
       SR_F(processor, id, CPU) SR_F_NAMED(processor, state, CHOICE, cpu_states)                    \
       SR_F(processor, core, SIGNED) SR_F(processor, package, SIGNED)                               \
-      SR_F(processor, node, SIGNED))                                                               \
+      SR_F(processor, node, SIGNED) SR_F(processor, cache, NUMBER)                                 \
+      SR_F_NAMED(processor, flags, FLAGS, cpu_flags))                                              \
     X(CGROUP, 27, "cgroup", NONE, nothing, LATEST(CGROUP, cgroup.path, ALWAYS),                    \
       SR_F(cgroup, path, CGROUP_PATH) SR_F(cgroup, quota_ns, NUMBER)                               \
-      SR_F(cgroup, period_ns, NUMBER))                                                             \
+      SR_F(cgroup, period_ns, NUMBER) SR_F(cgroup, weight, NUMBER) SR_F(cgroup, shares, NUMBER))   \
     X(REFILL, 28, "refill", SCHED, description, LATEST(CGROUP, refill.cgroup, ALWAYS),             \
       SR_F(refill, cgroup, CGROUP_PATH))                                                           \
     X(COUNTER, 29, "counter", NONE, nothing, LATEST_BY(FEW, keys_of_counter, ALWAYS),              \
@@ -141,6 +143,21 @@
       SR_F_TID(waited, tid, PREVIOUS) SR_F_TID(waited, holder_tid, NOTHING)                        \
       SR_F(waited, object, NUMBER) SR_F_NAMED(waited, flags, FLAGS, sr_object_flag_names)          \
       SR_F(waited, name, OBJECT_NAME))                                                             \
+    X(TIMER, 40, "timer", SCHED, timer, LATEST(THREAD, timer.tid, RUNS),                           \
+      SR_F_TID(timer, tid, PREVIOUS) SR_F(timer, overdue_ns, NUMBER) SR_F(timer, slack_ns, NUMBER) \
+      SR_F_NAMED(timer, flags, FLAGS, timer_flags) SR_F(timer, idle_state, KERNEL_NAME))           \
+    X(DEPLETED, 41, "depleted", SCHED, depleted, LATEST(THREAD, depleted.tid, RUNS),               \
+      SR_F_TID(depleted, tid, PREVIOUS) SR_F_NAMED(depleted, flags, FLAGS, depleted_flags)         \
+      SR_F(depleted, duration_ns, NUMBER) SR_F(depleted, runtime_ns, NUMBER)                       \
+      SR_F(depleted, period_ns, NUMBER))                                                           \
+    X(RESERVED, 42, "reserved", SCHED, reserved, LATEST(FEW, cpu, CPU_RUNS),                       \
+      SR_F_NAMED(reserved, kind, CHOICE, reserved_kinds) SR_F(reserved, runtime_ns, NUMBER)        \
+      SR_F(reserved, period_ns, NUMBER))                                                           \
+    X(SCHEDULER, 43, "scheduler", NONE, nothing, LATEST(FEW, cpu, ALWAYS),                         \
+      SR_F(scheduler, name, THREAD_NAME))                                                          \
+    X(IPI, 44, "ipi", IRQ, ipi, NEVER,                                                             \
+      SR_F_TID(ipi, tid, RUNNING) SR_F_CONTEXT(ipi) SR_F(ipi, to_cpus, CPU_LIST)                   \
+      SR_F(ipi, name, KERNEL_NAME))                                                                \
     /* The end. */
 
 /* clang-format on */

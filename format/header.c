@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-const char *const sr_fact_names[] = {
-    "kernel_stacks", "user_stacks",     "context",    "timers",     "iowait",
-    "throttling",    "task_throttling", "snapshot",   "attributes", "wall_clock",
-    "steal",         "vectors",         "migrations", "wakings",    NULL};
+const char *const sr_fact_names[] = {"kernel_stacks", "user_stacks", "context",         "timers",
+                                     "iowait",        "throttling",  "task_throttling", "snapshot",
+                                     "attributes",    "wall_clock",  "steal",           "vectors",
+                                     "migrations",    "wakings",     "lateness",        NULL};
 
 static size_t find(const struct sr_header *header, const char *key)
 {

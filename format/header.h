@@ -23,8 +23,9 @@ enum sr_fact {
     SR_FACT_STEAL = 1 << 10,
     SR_FACT_VECTORS = 1 << 11, /* Ticks and IPIs, as interrupts. */
     SR_FACT_MIGRATIONS = 1 << 12,
-    SR_FACT_WAKINGS = 1 << 13, /* Absent from imported text that has only switches. */
-    SR_FACT_ALL = (1 << 14) - 1
+    SR_FACT_WAKINGS = 1 << 13,  /* Absent from imported text that has only switches. */
+    SR_FACT_LATENESS = 1 << 14, /* Timers' due times, and the limits on real-time threads. */
+    SR_FACT_ALL = (1 << 15) - 1
 };
 
 extern const char *const sr_fact_names[]; /* Indexed by bit; ends with NULL. */

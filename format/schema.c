@@ -31,6 +31,10 @@ static const char *const thread_flags[] = {"kernel", "recorder", NULL};
 static const char *const snapshot_flags[] = {"on_cpu", "iowait", "throttled", NULL};
 static const char *const lock_flags[] = {"spin", "read", "write", "rt", "percpu", "mutex", NULL};
 static const char *const cpu_states[] = {"online", "offline", "unrecorded", NULL};
+static const char *const cpu_flags[] = {"isolated", "tickless", NULL};
+static const char *const timer_flags[] = {"soft", "own", NULL};
+static const char *const depleted_flags[] = {"yielded", NULL};
+static const char *const reserved_kinds[] = {"rt_throttling", "fair_server", NULL};
 static const char *const counter_kinds[] = {"recorder_cpu_ns",
                                             "recorder_max_rss_bytes",
                                             "hook_ns",

@@ -51,6 +51,8 @@ static bool drop_admin(struct sr_capture *capture, struct sr_error *err)
 
 static bool set_up(struct sr_capture *capture, struct sr_error *err)
 {
+    bool is_loaded;
+
     if (!sr_machine_has_kernel_clock())
         return sr_fail(err, SR_UNSUPPORTED,
                        "this time namespace shifts the monotonic clock away from the kernel's: "
@@ -62,9 +64,12 @@ static bool set_up(struct sr_capture *capture, struct sr_error *err)
         return false;
     capture->drain.describer =
         (struct sr_describer){.names = &capture->names, .cpu_count = capture->cpu_count};
-    return load_hooks(capture, err) && sr_sampling_start(capture, err) &&
-           drop_admin(capture, err) && sr_sources_open(capture, err) &&
-           sr_stalls_open(capture, err) && sr_stacks_start(capture->stacks, err);
+    sr_isolation_withdraw(capture);
+    is_loaded = load_hooks(capture, err);
+    sr_isolation_settle(capture);
+    return is_loaded && sr_sampling_start(capture, err) && drop_admin(capture, err) &&
+           sr_sources_open(capture, err) && sr_stalls_open(capture, err) &&
+           sr_stacks_start(capture->stacks, err);
 }
 
 /* Verifiers differ between kernels, and one that refuses a shortcut must not cost the recording. */

@@ -90,6 +90,7 @@ bool sr_counters_store(struct sr_capture *capture, int64_t time_ns, struct sr_er
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
         if (!store_for_cpu(capture, cpu, time_ns, err))
             return false;
-    return store_own_cost(capture, time_ns, err) &&
+    return sr_cpus_store_scheduler(capture, time_ns, err) &&
+           store_own_cost(capture, time_ns, err) &&
            (capture->options.no_stacks || store_stack_totals(capture, time_ns, err));
 }

@@ -59,7 +59,22 @@ bool sr_cpus_store_all(struct sr_capture *capture, int64_t time_ns, struct sr_er
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
         if (sr_cpu_set_has(&capture->present, cpu) && !store_cpu(capture, cpu, time_ns, err))
             return false;
-    return true;
+    return sr_cpus_store_scheduler(capture, time_ns, err);
+}
+
+bool sr_cpus_store_scheduler(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
+{
+    struct sr_event event = {.time_ns = time_ns, .type = SR_EVENT_SCHEDULER};
+    char name[SR_SCHEDULER_NAME_BYTES] = "";
+
+    sr_machine_scheduler(name);
+    if (strcmp(name, capture->scheduler) == 0)
+        return true;
+    memcpy(capture->scheduler, name, sizeof(name));
+    if (*name)
+        event.scheduler.name =
+            sr_names_string(&capture->names, SR_ACCOUNT_KERNEL, name, sizeof(name));
+    return sr_capture_store(capture, event, err);
 }
 
 static bool store_change(struct sr_capture *capture, uint32_t id, bool is_online, int64_t time_ns,

@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define NO_QUOTA UINT64_MAX
+#define DEFAULT_SHARES 1024
+#define DEFAULT_WEIGHT 100
 #define UNKNOWN_ANCESTORS "/..."
 
 struct level {
@@ -17,7 +19,7 @@ struct level {
 struct lineage {
     struct level levels[SR_MAX_CGROUP_DEPTH]; /* From the leaf up. */
     size_t depth;
-    bool too_deep;
+    bool too_deep, unified;
     uint32_t account;
 };
 
@@ -27,6 +29,7 @@ static void read_lineage(const struct sr_raw_description *raw, size_t offset, si
     lineage->depth = 0;
     lineage->account = raw->account;
     lineage->too_deep = raw->head.flags & SR_DESCRIBE_TOO_DEEP;
+    lineage->unified = raw->head.flags & SR_DESCRIBE_UNIFIED;
     while (offset + sizeof(struct sr_raw_cgroup_level) < size &&
            lineage->depth < SR_MAX_CGROUP_DEPTH) {
         struct level *level = &lineage->levels[lineage->depth++];
@@ -39,7 +42,20 @@ static void read_lineage(const struct sr_raw_description *raw, size_t offset, si
     }
 }
 
-/* Adds an event for each level whose quota is news, and returns the leaf's path. */
+static void set_weight(struct sr_cgroup *cgroup, uint64_t raw_shares, bool unified)
+{
+    uint32_t shares = (uint32_t)(raw_shares / DEFAULT_SHARES);
+
+    cgroup->weight = cgroup->shares = 0;
+    if (!shares || shares == DEFAULT_SHARES)
+        return;
+    if (unified)
+        cgroup->weight = SR_MAX((shares * DEFAULT_WEIGHT + DEFAULT_SHARES / 2) / DEFAULT_SHARES, 1);
+    else
+        cgroup->shares = shares;
+}
+
+/* Adds an event for each level whose quota or weight is news, and returns the leaf's path. */
 static uint32_t describe_cgroups(struct sr_names *names, const struct lineage *lineage,
                                  struct sr_event *events, size_t *count)
 {
@@ -58,8 +74,9 @@ static uint32_t describe_cgroups(struct sr_names *names, const struct lineage *l
         length += level->name_bytes;
         cgroup.quota_ns = level->raw.quota_ns == NO_QUOTA ? 0 : level->raw.quota_ns;
         cgroup.period_ns = level->raw.period_ns;
-        /* An ancestor without a quota matters only if it had one. */
-        cgroup.path = i && !cgroup.quota_ns
+        set_weight(&cgroup, level->raw.shares, lineage->unified);
+        /* An ancestor with neither matters only if it had one. */
+        cgroup.path = i && !cgroup.quota_ns && !cgroup.weight && !cgroup.shares
                           ? sr_names_find(names, path, length)
                           : sr_names_string(names, lineage->account, path, length);
         if (cgroup.path && sr_names_quota_is_news(names, &cgroup))
@@ -84,27 +101,38 @@ static struct sr_event describe_identity(const struct sr_describer *describer,
                                         .flags = flags}};
 }
 
+static uint32_t describe_cpus(const struct sr_describer *describer,
+                              const struct sr_raw_description *raw, size_t offset)
+{
+    char list[SR_CPU_LIST_BYTES];
+
+    sr_show_cpu_mask(raw->data + offset, describer->cpu_count, list);
+    return sr_names_string(describer->names, raw->account, list, sizeof(list));
+}
+
 static struct sr_event describe_attributes(const struct sr_describer *describer,
                                            const struct sr_raw_description *raw, uint32_t cgroup)
 {
-    char affinity[SR_CPU_LIST_BYTES];
-
-    sr_show_cpu_mask(raw->data, describer->cpu_count, affinity);
     return (struct sr_event){
         .type = SR_EVENT_ATTRIBUTES,
         .attributes = {
             .tid = raw->head.subject,
             .priority = raw->priority,
             .policy = raw->policy,
-            .affinity = sr_names_string(describer->names, raw->account, affinity, sizeof(affinity)),
-            .cgroup = cgroup}};
+            .affinity = describe_cpus(describer, raw, 0),
+            .cgroup = cgroup,
+            .boost = (uint32_t)SR_MAX(raw->own_priority - raw->priority, 0),
+            .cpuset = raw->head.flags & SR_DESCRIBE_CPUSET
+                          ? describe_cpus(describer, raw, sr_affinity_bytes(describer->cpu_count))
+                          : 0}};
 }
 
 size_t sr_describe(const struct sr_describer *describer, const struct sr_raw_description *raw,
                    size_t size, struct sr_event events[SR_DESCRIPTION_EVENTS])
 {
     bool is_refill = raw->head.type == SR_EVENT_REFILL;
-    size_t levels_offset = is_refill ? 0 : sr_affinity_bytes(describer->cpu_count);
+    size_t masks = is_refill ? 0 : raw->head.flags & SR_DESCRIBE_CPUSET ? 2 : 1;
+    size_t levels_offset = masks * sr_affinity_bytes(describer->cpu_count);
     struct lineage lineage;
     size_t count = 0;
     uint32_t cgroup;

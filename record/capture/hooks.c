@@ -32,6 +32,8 @@ enum hook_flags {
     /* Runs with interrupts off, so a skip is impossible; or a skip costs at most a timer's mark or
      * a refill, which is no reason to call a whole round unknown. */
     NO_SKIPS = 1 << 2,
+    WITH_IDLE_STATES = 1 << 3,
+    WITH_QUIET_CPUS = 1 << 4,
 };
 
 static const struct hook {
@@ -51,6 +53,9 @@ static const struct hook {
     {"on_hrtimer_exit", SR_CLASS_SCHED, NO_SKIPS},
     {"on_timer_entry", SR_CLASS_SCHED, NO_SKIPS},
     {"on_timer_exit", SR_CLASS_SCHED, NO_SKIPS},
+    {"on_idle", SR_CLASS_SCHED, OPTIONAL | NO_SKIPS | WITH_IDLE_STATES},
+    {"on_ipi", SR_CLASS_IRQ, OPTIONAL | NO_SKIPS | WITH_QUIET_CPUS},
+    {"on_ipis", SR_CLASS_IRQ, OPTIONAL | NO_SKIPS | WITH_QUIET_CPUS},
     {"on_hotplug_enter", SR_CLASS_ALL, OPTIONAL | NO_SKIPS},
     {"on_hotplug_exit", SR_CLASS_ALL, OPTIONAL | NO_SKIPS},
     {"on_wakeup", SR_CLASS_WAKEUP, 0},
@@ -201,6 +206,12 @@ static bool is_wanted(const struct hook *hook, uint32_t classes)
     return hook->classes & classes && !(hook->flags & WITHOUT_SWITCHES && classes & SR_CLASS_SCHED);
 }
 
+static bool suits_host(const struct hook *hook, const struct sr_hook_choice *choice)
+{
+    return (choice->has_idle_states || !(hook->flags & WITH_IDLE_STATES)) &&
+           (choice->has_quiet_cpus || !(hook->flags & WITH_QUIET_CPUS));
+}
+
 static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
                             const struct sr_hook_choice *choice)
 {
@@ -211,7 +222,7 @@ static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
         struct bpf_program *program = program_named(bpf, hooks[i].program);
         uint32_t class = hooks[i].classes & SR_CLASS_SCHED ? SR_CLASS_SCHED : hooks[i].classes;
 
-        if (is_wanted(&hooks[i], choice->classes) &&
+        if (is_wanted(&hooks[i], choice->classes) && suits_host(&hooks[i], choice) &&
             sr_kernel_has_tracepoint(kernel, tracepoint_of(program)))
             has_memory &= choose(bpf, program, hooks[i].flags & NO_SKIPS ? 0 : class);
     }

@@ -39,6 +39,7 @@ struct sr_hook_choice {
     uint32_t classes;
     uint32_t vectors; /* A bit for each sr_vector. */
     uint32_t map_entries;
+    bool has_idle_states, has_quiet_cpus;
 };
 
 /* The first tracepoint that a class needs and the kernel lacks, or NULL. */

@@ -15,6 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#define MOST_CACHES 5
 #define CPU_FOLDER "/sys/devices/system/cpu"
 
 /* Reads a small file, without its last newline. */
@@ -115,12 +116,63 @@ static int32_t read_node(uint32_t cpu)
     return node;
 }
 
+static uint32_t read_cache(uint32_t cpu)
+{
+    char path[128], text[16];
+
+    for (int index = MOST_CACHES - 1; index >= 0; index--) {
+        snprintf(path, sizeof(path), CPU_FOLDER "/cpu%u/cache/index%d/shared_cpu_list", cpu, index);
+        if (read_text(path, text, sizeof(text)))
+            return (uint32_t)strtoul(text, NULL, 10) + 1;
+    }
+    return 0;
+}
+
+struct sr_cpu_set sr_machine_cpus_with(uint32_t flags)
+{
+    static const struct {
+        uint32_t flag;
+        const char *path;
+    } lists[] = {{SR_CPU_ISOLATED, CPU_FOLDER "/isolated"},
+                 {SR_CPU_ISOLATED, "/sys/fs/cgroup/cpuset.cpus.isolated"},
+                 {SR_CPU_TICKLESS, CPU_FOLDER "/nohz_full"}};
+    struct sr_cpu_set set = {0};
+    char list[SR_CPU_LIST_BYTES];
+    struct sr_error ignored;
+
+    for (size_t i = 0; i < SR_COUNT(lists); i++)
+        if (lists[i].flag & flags && read_text(lists[i].path, list, sizeof(list)) &&
+            !sr_parse_list(list, SR_MAX_CPUS - 1, add_cpus, &set, &ignored))
+            continue; /* It is empty, or says "(null)". */
+    return set;
+}
+
+bool sr_machine_idle_state(uint32_t cpu, uint32_t index, char name[SR_IDLE_NAME_BYTES])
+{
+    char path[128];
+
+    snprintf(path, sizeof(path), CPU_FOLDER "/cpu%u/cpuidle/state%u/name", cpu, index);
+    return read_text(path, name, SR_IDLE_NAME_BYTES) && *name;
+}
+
+void sr_machine_scheduler(char name[SR_SCHEDULER_NAME_BYTES])
+{
+    if (!read_text("/sys/kernel/sched_ext/root/ops", name, SR_SCHEDULER_NAME_BYTES))
+        *name = '\0';
+}
+
 struct sr_processor sr_machine_processor(uint32_t cpu)
 {
+    struct sr_cpu_set isolated = sr_machine_cpus_with(SR_CPU_ISOLATED);
+    struct sr_cpu_set tickless = sr_machine_cpus_with(SR_CPU_TICKLESS);
+
     return (struct sr_processor){.id = cpu,
                                  .core = read_topology(cpu, "core_id"),
                                  .package = read_topology(cpu, "physical_package_id"),
-                                 .node = read_node(cpu)};
+                                 .node = read_node(cpu),
+                                 .cache = read_cache(cpu),
+                                 .flags = (sr_cpu_set_has(&isolated, cpu) ? SR_CPU_ISOLATED : 0U) |
+                                          (sr_cpu_set_has(&tickless, cpu) ? SR_CPU_TICKLESS : 0U)};
 }
 
 bool sr_machine_steal(uint64_t *steal_ns, uint32_t cpu_count)

@@ -40,6 +40,17 @@ void sr_show_cpu_mask(const void *mask, uint32_t cpu_count, char list[SR_CPU_LIS
 SR_MUST_CHECK bool sr_machine_cpus(const char *which, struct sr_cpu_set *set, struct sr_error *err);
 /* All but the state. An offline CPU has no core or package. */
 struct sr_processor sr_machine_processor(uint32_t cpu);
+/* Those that are isolated from load balancing, or tickless: `flags` are of enum sr_cpu_flags. */
+struct sr_cpu_set sr_machine_cpus_with(uint32_t flags);
+
+#define SR_IDLE_STATES 10
+#define SR_IDLE_NAME_BYTES 24
+#define SR_SCHEDULER_NAME_BYTES 128
+
+/* False if the CPU has no such idle state. */
+bool sr_machine_idle_state(uint32_t cpu, uint32_t index, char name[SR_IDLE_NAME_BYTES]);
+/* That of sched_ext; empty if none is loaded. */
+void sr_machine_scheduler(char name[SR_SCHEDULER_NAME_BYTES]);
 /* Sets steal_ns[cpu] for each online CPU below `cpu_count`. False if it cannot be read. */
 bool sr_machine_steal(uint64_t *steal_ns, uint32_t cpu_count);
 

@@ -163,11 +163,12 @@ bool sr_names_quota_is_news(struct sr_names *names, const struct sr_cgroup *cgro
     bool is_news = false;
 
     pthread_mutex_lock(&names->lock);
-    if (cgroup->quota_ns) {
+    if (cgroup->quota_ns || cgroup->weight || cgroup->shares) {
         known = sr_map_put(&names->quotas, &cgroup->path);
         names->failed |= !known;
-        is_news =
-            known && (known->quota_ns != cgroup->quota_ns || known->period_ns != cgroup->period_ns);
+        is_news = known &&
+                  (known->quota_ns != cgroup->quota_ns || known->period_ns != cgroup->period_ns ||
+                   known->weight != cgroup->weight || known->shares != cgroup->shares);
         if (is_news)
             *known = *cgroup;
     } else if (sr_map_find(&names->quotas, &cgroup->path)) {

@@ -11,7 +11,7 @@
 #define SMALL_RECORD_BYTES 32
 #define SCHED_FACTS                                                                   \
     (SR_FACT_TIMERS | SR_FACT_IOWAIT | SR_FACT_THROTTLING | SR_FACT_TASK_THROTTLING | \
-     SR_FACT_MIGRATIONS | SR_FACT_WAKINGS)
+     SR_FACT_MIGRATIONS | SR_FACT_WAKINGS | SR_FACT_LATENESS)
 
 void sr_capture_warn(const struct sr_capture *capture, const char *format, ...)
 {
@@ -250,6 +250,7 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
 
     choice->classes = capture->header.classes | (capture->sample_hz ? SR_CLASS_SAMPLE : 0);
     choice->vectors = choice->classes & SR_CLASS_IRQ ? sr_bpf_vectors(kernel, options->work) : 0;
+    sr_isolation_plan(capture, choice);
     choice->map_entries = options->map_entries ? options->map_entries : DEFAULT_MAP_ENTRIES;
 
     settings->fill_mark_bytes = UINT32_MAX;

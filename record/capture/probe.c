@@ -215,7 +215,8 @@ uint32_t sr_kernel_describe(const struct sr_kernel *kernel, const struct sr_kall
                             struct sr_settings *settings)
 {
     uint32_t facts = SR_FACT_IOWAIT | SR_FACT_SNAPSHOT | SR_FACT_ATTRIBUTES | SR_FACT_WALL_CLOCK |
-                     SR_FACT_MIGRATIONS | SR_FACT_WAKINGS | SR_FACT_TIMERS | SR_FACT_THROTTLING;
+                     SR_FACT_MIGRATIONS | SR_FACT_WAKINGS | SR_FACT_TIMERS | SR_FACT_THROTTLING |
+                     SR_FACT_LATENESS;
 
     settings->switch_has_state = count_arguments(kernel, "sched_switch") >= 4;
     /* On PREEMPT_RT softirqs are preempted, and a stage allows only for interrupts. */

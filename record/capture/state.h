@@ -43,6 +43,8 @@ struct sr_capture {
 
     uint32_t cpu_count; /* One more than the highest possible CPU. */
     struct sr_cpu_set possible, present, online, recorded;
+    struct sr_cpu_set home;                  /* Where rec's threads may run. */
+    char scheduler[SR_SCHEDULER_NAME_BYTES]; /* As last stored. */
     struct sr_cpu *cpus;
     uint64_t *steal_ns;
     uint32_t sample_hz; /* 0 for none. */
@@ -93,7 +95,16 @@ SR_MUST_CHECK bool sr_cpus_store_all(struct sr_capture *capture, int64_t time_ns
                                      struct sr_error *err);
 /* Stores what hotplug has changed, and restarts what the kernel stopped. */
 SR_MUST_CHECK bool sr_cpus_follow_hotplug(struct sr_capture *capture, struct sr_error *err);
+/* Stores the name of the sched_ext scheduler, if that has changed. */
+SR_MUST_CHECK bool sr_cpus_store_scheduler(struct sr_capture *capture, int64_t time_ns,
+                                           struct sr_error *err);
 void sr_cpus_close(struct sr_capture *capture);
+
+/* isolation.c: keeps rec's threads from CPUs that have more pressing work. */
+/* Until sr_isolation_settle, that includes the CPUs of real-time threads. */
+void sr_isolation_withdraw(struct sr_capture *capture);
+void sr_isolation_settle(const struct sr_capture *capture);
+void sr_isolation_plan(struct sr_capture *capture, struct sr_hook_choice *choice);
 
 /* sampling.c: a timer on each CPU, whose interrupt takes the stacks of what is running. */
 void sr_sampling_plan(struct sr_capture *capture);

@@ -3,6 +3,7 @@
 #define SR_RECORD_CAPTURE_TRANSLATE_H
 
 #include "record/capture/description.h"
+#include "record/capture/machine.h"
 
 #define SR_MAX_RECORD_EVENTS SR_DESCRIPTION_EVENTS
 
@@ -14,6 +15,7 @@ struct sr_tid_set {
 /* What one ring's records say once, and later ones rely on. */
 struct sr_ring_memory {
     uint32_t irq_names[SR_IRQ_SLOTS];
+    char idle_states[SR_IDLE_STATES][SR_IDLE_NAME_BYTES]; /* Each is read at first need. */
 };
 
 /* A record, and what reading it takes. */

@@ -52,8 +52,6 @@ struct sr_sighting {
     uint32_t kernel_stack, user_stack;
 };
 
-#define SR_NO_PRIORITY INT16_MAX
-
 struct sr_occupancy {
     struct sr_span span;
     const struct sr_thread *thread;

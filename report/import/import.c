@@ -151,7 +151,8 @@ static bool write_cpus_left_out(const struct import *import, struct sr_error *er
                          "; time that a thread may have spent there counts as unknown",
                          cpu);
         warned = true;
-        event.processor = (struct sr_processor){cpu, SR_CPU_UNRECORDED, -1, -1, -1};
+        event.processor = (struct sr_processor){
+            .id = cpu, .state = SR_CPU_UNRECORDED, .core = -1, .package = -1, .node = -1};
         if (!sr_writer_add(import->second->writer, &event, 1, err))
             return false;
     }

@@ -27,6 +27,8 @@
     TEXT(kind) INTEGER(of_cpu) INTEGER(value) INTEGER(threshold_ns) INTEGER(waited_ns)        \
     LIST(kernel_stack) TEXT(kernel_stack_status) LIST(user_stack) TEXT(user_stack_status)     \
     INTEGER(object) INTEGER(holder_tid) TEXT(holder_name) TEXT(device) INTEGER(port)          \
+    INTEGER(boost) TEXT(cpuset) INTEGER(cache) INTEGER(weight) INTEGER(shares)                \
+    INTEGER(overdue_ns) INTEGER(slack_ns) TEXT(idle_state) INTEGER(runtime_ns) TEXT(to_cpus)  \
     /* The end. */
 
 #define INDEX(name) COLUMN_##name,

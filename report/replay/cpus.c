@@ -48,7 +48,12 @@ struct sr_live_cpu *sr_cpu_add(struct sr_replay *replay, uint32_t id)
         free(data);
         return NULL;
     }
-    cpu->seen = (struct sr_cpu){(uint32_t)replay->cpus.count - 1, id, -1, -1, -1, false, data};
+    cpu->seen = (struct sr_cpu){.index = (uint32_t)replay->cpus.count - 1,
+                                .id = id,
+                                .core = -1,
+                                .package = -1,
+                                .node = -1,
+                                .data = data};
     cpu->open.cpu = &cpu->seen;
     begin_watching(replay, cpu, SR_MIN(replay->now_ns, replay->totals.start_ns));
     return replay->cpu_by_id[id] = cpu;
@@ -235,6 +240,8 @@ void sr_cpu_describe(struct sr_replay *replay, const struct sr_processor *proces
         cpu->seen.core = processor->core;
         cpu->seen.package = processor->package;
         cpu->seen.node = processor->node;
+        cpu->seen.cache = processor->cache;
+        cpu->seen.flags = processor->flags;
     }
     cpu->seen.unrecorded = processor->state == SR_CPU_UNRECORDED;
     if (cpu->seen.unrecorded) {

@@ -295,7 +295,9 @@ static void apply_attributes(struct sr_replay *replay, const struct sr_attribute
 
     if (!thread)
         return;
+    sr_class_set_rank(replay, thread, attributes);
     thread->seen.has_attributes = true;
+    thread->seen.cpuset = attributes->cpuset;
     thread->seen.priority = attributes->priority;
     thread->seen.policy = attributes->policy;
     thread->seen.affinity = attributes->affinity;

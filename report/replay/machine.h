@@ -99,6 +99,10 @@ struct sr_live_thread {
     uint32_t former_tid; /* Its key before an exec. */
     struct sr_live_thread *ancestor; /* Any one; a short cut for finding cycles. */
     size_t holds;
+    struct sr_rank rank, former_rank;
+    int64_t ranked_ns; /* When the priority was last seen to change. */
+    /* A deadline task that is out of runtime: the start of that wait, and when it gets more. */
+    int64_t depleted_since_ns, replenished_ns;
 };
 
 struct sr_thread_page {
@@ -125,6 +129,11 @@ struct sr_live_cpu {
     struct sr_open_work nest[SR_MAX_NESTING]; /* Innermost last. */
     struct sr_request raises[SR_SOFTIRQ_VECTORS];
     struct sr_open_locks *idle_locks;
+    struct sr_event timer; /* For the waking that follows it; its type is 0 if there is none. */
+    uint32_t tick_irq;     /* 1 more than the interrupt in which timers expire, once seen. */
+    int64_t tick_ns;       /* When the last whole run of that began. */
+    struct sr_reserved reserved;
+    int64_t reserved_since_ns; /* 1 more than since_ns, while that holds. */
 };
 
 struct sr_live_cgroup {
@@ -144,6 +153,7 @@ struct sr_replay {
     bool in_pass;
     bool partial;    /* Some CPUs are not recorded. */
     bool throttling; /* Some has been seen. */
+    uint32_t scheduler;
     struct sr_gaps gaps_anywhere, gaps_everywhere;
     struct sr_replay_totals totals;
     SR_ARRAY(struct sr_event) postponed;
@@ -324,7 +334,7 @@ void sr_cpu_end_pass(struct sr_replay *replay, struct sr_live_cpu *cpu);
 struct sr_hold {
     int64_t start_ns, end_ns;
     const struct sr_replay_cgroup *cgroup;
-    bool inferred;
+    bool inferred, depleted;
 };
 
 void sr_quota_init(struct sr_replay *replay);
@@ -365,6 +375,18 @@ void sr_objects_sleep(struct sr_replay *replay, struct sr_live_thread *thread);
 /* Before its sleep is reported. `flags` are the waking's. */
 void sr_objects_woken(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t flags);
 void sr_objects_forget(struct sr_replay *replay, struct sr_live_thread *thread);
+/* classes.c */
+void sr_class_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,
+                    const struct sr_event *event);
+void sr_class_set_rank(const struct sr_replay *replay, struct sr_live_thread *thread,
+                       const struct sr_attributes *attributes);
+/* For a waking of that thread by a timer. */
+struct sr_due sr_class_take_due(struct sr_live_cpu *cpu, const struct sr_live_thread *thread);
+
+static inline bool sr_thread_is_depleted(const struct sr_live_thread *thread)
+{
+    return thread->replenished_ns && thread->depleted_since_ns == thread->open.since_ns;
+}
 
 /* locks.c */
 void sr_locks_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,

@@ -103,6 +103,8 @@ void sr_quota_apply(struct sr_replay *replay, const struct sr_event *event)
     } else if (cgroup) {
         cgroup->seen.quota_ns = event->cgroup.quota_ns;
         cgroup->seen.period_ns = event->cgroup.period_ns;
+        cgroup->seen.weight = event->cgroup.weight;
+        cgroup->seen.shares = event->cgroup.shares;
     }
 }
 
@@ -205,7 +207,8 @@ bool sr_quota_concerns(const struct sr_live_thread *thread)
 {
     const struct sr_live_cgroup *limit = limit_of(thread);
 
-    return thread->held != SR_NOT_HELD || (limit && limit->has_queues);
+    return thread->held != SR_NOT_HELD || (limit && limit->has_queues) ||
+           sr_thread_is_depleted(thread);
 }
 
 void sr_quota_running(struct sr_replay *replay, const struct sr_live_thread *thread, uint32_t cpu)
@@ -284,6 +287,10 @@ struct sr_hold sr_quota_own_hold(const struct sr_replay *replay,
     struct sr_window wait = {thread->open.since_ns, replay->now_ns};
     struct sr_hold shared, hold = {.start_ns = wait.from_ns, .end_ns = wait.from_ns};
 
+    if (sr_thread_is_depleted(thread))
+        return (struct sr_hold){.start_ns = wait.from_ns,
+                                .end_ns = SR_MIN(thread->replenished_ns, wait.to_ns),
+                                .depleted = true};
     if (thread->held != SR_NOT_HELD) {
         hold.end_ns = observed_end(replay, thread);
     } else if (switch_flags & SR_SWITCH_NEXT_THROTTLED && throttles_whole_queues(replay) &&

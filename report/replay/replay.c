@@ -171,6 +171,12 @@ static void apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struc
     case SR_EVENT_REFILL:
         sr_quota_apply(replay, event);
         break;
+    case SR_EVENT_TIMER:
+    case SR_EVENT_DEPLETED:
+    case SR_EVENT_RESERVED:
+    case SR_EVENT_SCHEDULER:
+        sr_class_apply(replay, cpu, event);
+        break;
     case SR_EVENT_COUNTER:
         apply_counter(replay, event);
         break;

@@ -30,6 +30,7 @@ struct sr_replay_cgroup {
     uint32_t index;
     uint32_t path;
     uint64_t quota_ns, period_ns; /* The quota is 0 if there is none. */
+    uint32_t weight, shares;      /* As in struct sr_cgroup. */
 };
 
 #define SR_NICE_0_PRIORITY 120
@@ -37,6 +38,23 @@ struct sr_replay_cgroup {
 #define SR_POLICY_RR 2
 #define SR_POLICY_IDLE 5
 #define SR_POLICY_DEADLINE 6
+#define SR_POLICY_EXT 7
+#define SR_FIRST_FAIR_PRIORITY 100
+#define SR_PRIORITIES 140
+#define SR_NO_PRIORITY INT16_MAX
+
+/* Where a thread stood among others, in the kernel's numbers: the lower one runs first. */
+struct sr_rank {
+    int16_t priority;     /* Or SR_NO_PRIORITY. */
+    int16_t own_priority; /* Without what it inherited through a lock. */
+    uint8_t policy;
+};
+
+/* FIFO, RR or deadline, by its own right or by a boost. */
+static inline bool sr_rank_is_urgent(struct sr_rank rank)
+{
+    return rank.priority < SR_FIRST_FAIR_PRIORITY;
+}
 
 #define SR_NO_THREAD UINT32_MAX /* For an index. */
 
@@ -61,8 +79,9 @@ struct sr_thread {
      * is not held can lose when those threads are released. */
     uint32_t leader_index, parent_index;
     SR_ARRAY(uint32_t) names; /* Each that it held, oldest first. */
-    int32_t priority;         /* These three are as in struct sr_attributes. */
-    uint32_t policy, affinity;
+    int32_t priority;         /* These four are as in struct sr_attributes. */
+    uint32_t policy, affinity, cpuset;
+    int64_t runtime_ns, period_ns;         /* Of a deadline task, once it has run out or yielded. */
     const struct sr_replay_cgroup *cgroup; /* NULL if not known. */
 };
 
@@ -70,6 +89,7 @@ struct sr_cpu {
     uint32_t index; /* Dense, in order of appearance. */
     uint32_t id;
     int32_t core, package, node; /* -1 if not known. */
+    uint32_t cache, flags;       /* As in struct sr_processor. */
     bool unrecorded;             /* Left out by `rec -C`. */
     void *data;                  /* The observer's own: cpu_data_bytes, zeroed. */
 };
@@ -91,6 +111,15 @@ struct sr_kernel_work {
     int64_t queued_ns; /* The first raise, or the queueing; -1 if not seen. */
     /* The thread that queued the item, or made every raise, in task context; otherwise NULL. */
     const struct sr_thread *queuer;
+    bool for_recorder; /* A hard interrupt, and no timer's, that woke one of rec's threads. */
+};
+
+/* When the timer that ended a sleep was asked to expire; never before the sleep began. */
+struct sr_due {
+    int64_t time_ns;     /* 0 if not known. */
+    int64_t slack_ns;    /* How much later the kernel was allowed to make that. */
+    uint32_t idle_state; /* The name of the one that the timer's CPU was leaving; or 0. */
+    bool soft;           /* It expired in a softirq. */
 };
 
 /* What made a thread runnable. */
@@ -104,6 +133,7 @@ struct sr_wake {
     bool released; /* The waker let go of the very lock, or woke the very futex, slept on. */
     bool first;    /* A new thread's first: the waker is its parent. */
     struct sr_kernel_work source; /* What the waker was inside, innermost; or SR_WORK_NONE. */
+    struct sr_due due;
 };
 
 /* The thread whose packet this run delivers, or NULL. A thread raises NET_RX by sending to its own
@@ -151,6 +181,7 @@ enum sr_interval_flags {
     SR_INTERVAL_LOST = 1 << 5,      /* Unknown because of a gap. */
     SR_INTERVAL_ANOMALY = 1 << 6,   /* Unknown because events contradict each other. */
     SR_INTERVAL_FOUND = 1 << 7,     /* It began at some unknown time, no later than since_ns. */
+    SR_INTERVAL_DEPLETED = 1 << 8,  /* Throttled by a deadline task's runtime, not by a cgroup. */
 };
 
 /* A wait for a CPU comes in pieces: one for each CPU where it was queued, and for throttling.
@@ -182,6 +213,14 @@ struct sr_delay {
     bool found;                 /* It was found waiting, so it began at some earlier time. */
     const struct sr_wake *wake; /* NULL after an involuntary switch, or if found. */
 };
+
+/* From when its timer was due until it ran; -1 if that is not known. */
+static inline int64_t sr_lateness_ns(const struct sr_delay *delay)
+{
+    return delay->finished && delay->wake && delay->wake->due.time_ns
+               ? delay->end_ns - delay->wake->due.time_ns
+               : -1;
+}
 
 enum sr_cpu_use {
     SR_USE_BUSY,
@@ -365,6 +404,12 @@ const struct sr_interval *sr_thread_open_interval(const struct sr_thread *thread
 /* Who has an interval's object now, as far as any waiter has seen; or NULL. */
 const struct sr_thread *sr_replay_holder_now(const struct sr_replay *replay,
                                              const struct sr_object *object);
+/* For a run or a wait that began then and has just ended, or goes on. If the priority changed
+ * meanwhile, a run has the higher one and a wait the lower. The thread may be NULL. */
+struct sr_rank sr_rank_of_run(const struct sr_thread *thread, int64_t start_ns);
+struct sr_rank sr_rank_of_wait(const struct sr_thread *thread, int64_t start_ns);
+/* The name of the last sched_ext scheduler that was seen, or 0. */
+uint32_t sr_replay_scheduler(const struct sr_replay *replay);
 
 size_t sr_replay_cpu_count(const struct sr_replay *replay);
 const struct sr_cpu *sr_replay_cpu_at(const struct sr_replay *replay, size_t index);
@@ -372,6 +417,10 @@ const struct sr_cpu *sr_replay_find_cpu(const struct sr_replay *replay, uint32_t
 /* What that CPU is running now; NULL if it is idle or that is not known. */
 const struct sr_thread *sr_replay_running(const struct sr_replay *replay, uint32_t cpu_id);
 bool sr_replay_is_idle(const struct sr_replay *replay, const struct sr_cpu *cpu);
+/* Its present use, which has no end yet. */
+const struct sr_cpu_interval *sr_cpu_open_interval(const struct sr_cpu *cpu);
+/* What keeps real-time threads off it in that use, or in the one being reported; or NULL. */
+const struct sr_reserved *sr_cpu_reserved(const struct sr_cpu *cpu);
 
 size_t sr_replay_cgroup_count(const struct sr_replay *replay);
 const struct sr_replay_cgroup *sr_replay_cgroup_at(const struct sr_replay *replay, size_t index);

@@ -88,6 +88,7 @@ static void report_piece(struct sr_replay *replay, struct wait *wait, uint32_t c
         flags |= wait->end_flags;
     if (hold) {
         flags |= hold->inferred ? SR_INTERVAL_INFERRED : 0;
+        flags |= hold->depleted ? SR_INTERVAL_DEPLETED : 0;
         piece.cgroup = hold->cgroup;
         wait->throttled_ns += end_ns - wait->done_ns;
     }
@@ -292,6 +293,24 @@ static void wake_early(struct sr_replay *replay, struct sr_live_thread *thread)
     restart(replay, open, SR_RUNNABLE, open->since_ns, 0);
 }
 
+/* A deadline task that yielded is queued again by a timer, with no waking. */
+static void end_yield(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t cpu)
+{
+    struct sr_interval *open = &thread->open;
+    int64_t due_ns = SR_MIN(thread->replenished_ns, replay->now_ns);
+
+    thread->wake = (struct sr_wake){.time_ns = due_ns,
+                                    .cpu = cpu,
+                                    .context = SR_CONTEXT_HARDIRQ,
+                                    .timer = true,
+                                    .source.work_class = SR_WORK_NONE,
+                                    .due.time_ns = due_ns};
+    thread->has_wake = true;
+    thread->replenished_ns = 0;
+    report(replay, open, due_ns, &thread->wake);
+    restart(replay, open, SR_RUNNABLE, due_ns, 0);
+}
+
 void sr_state_switch_in(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t cpu,
                         uint32_t switch_flags)
 {
@@ -299,6 +318,8 @@ void sr_state_switch_in(struct sr_replay *replay, struct sr_live_thread *thread,
         sr_state_forget(replay, thread, 0, 0);
     if (replay->throttling)
         sr_quota_running(replay, thread, cpu);
+    if (sr_thread_is_asleep(thread) && sr_thread_is_depleted(thread))
+        end_yield(replay, thread, cpu);
     if (thread->has_wake && sr_thread_is_asleep(thread))
         wake_early(replay, thread);
     thread->unwoken = sr_thread_is_asleep(thread) && replay->in_pass;
@@ -380,6 +401,10 @@ void sr_state_waking(struct sr_replay *replay, struct sr_live_cpu *cpu,
         return;
     }
     read_wake(replay, cpu, event, &thread->wake);
+    thread->wake.due = cpu && cpu->timer.type ? sr_class_take_due(cpu, thread) : (struct sr_due){0};
+    if (thread->seen.flags & SR_THREAD_RECORDER && cpu && cpu->depth && !thread->wake.timer &&
+        thread->wake.source.work_class == SR_WORK_IRQ)
+        cpu->nest[cpu->depth - 1].work.for_recorder = true;
     if (thread->open.state == SR_RUNNING) {
         thread->has_wake = true;
         return;

@@ -108,8 +108,11 @@ static bool leave(struct sr_replay *replay, struct sr_live_cpu *cpu, enum sr_wor
         return false;
     cpu->depth = depth;
     sr_work_charge(replay, cpu);
-    if (cpu->depth == depth)
-        report_run(replay, &cpu->nest[--cpu->depth], cpu->thread);
+    if (cpu->depth != depth)
+        return true;
+    if (work_class == SR_WORK_IRQ && number + 1 == cpu->tick_irq)
+        cpu->tick_ns = cpu->nest[depth - 1].work.start_ns;
+    report_run(replay, &cpu->nest[--cpu->depth], cpu->thread);
     return true;
 }
 

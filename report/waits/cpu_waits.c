@@ -236,7 +236,8 @@ void sr_cpu_see_throttling(struct sr_tracker *tracker, const struct sr_interval 
     struct sr_trail trail = {
         .path = {.end = SR_END_QUOTA, .at = interval->cgroup ? interval->cgroup->path : 0}};
 
-    if (!edge || span.to_ns <= span.from_ns)
+    /* A deadline task that is out of runtime is judged by its cycles. */
+    if (!edge || span.to_ns <= span.from_ns || interval->flags & SR_INTERVAL_DEPLETED)
         return;
     if (sr_thread_count_wait(tracker, thread, edge, span, interval->cpu)) {
         struct sr_hold hold = sr_hold_of(thread, edge, SR_HOLD_WAIT, span, &trail);

@@ -32,6 +32,7 @@ const struct sr_known_wait sr_kernel_waits[] = {
     {"do_syslog", SR_BY_FILE_EVENTS},
     {"request_wait_answer", SR_BY_FUSE},
     {"*nanosleep*", SR_BY_NANOSLEEP},
+    {"*sched_yield", SR_BY_NANOSLEEP}, /* Only a deadline task sleeps there. */
     {"timerfd_read*", SR_BY_TIMERFD},
     {"do_wait", SR_BY_CHILD},
     {"kernel_wait*", SR_BY_CHILD},

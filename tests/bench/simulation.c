@@ -386,7 +386,8 @@ static void declare_thread(struct simulation *sim, size_t index)
     facts.name = add_string(sim, name);
     snprintf(cgroup, sizeof(cgroup), "/%s", is_worker ? "" : service);
 
-    struct sr_attributes attributes = {thread->tid, 120, 0, 0, add_string(sim, cgroup)};
+    struct sr_attributes attributes = {
+        .tid = thread->tid, .priority = 120, .cgroup = add_string(sim, cgroup)};
     struct sr_snapshot snapshot = {.tid = thread->tid,
                                    .state = is_worker ? SR_TASK_IDLE : SR_TASK_SLEEPING,
                                    .task_cpu = thread->cpu,
@@ -407,7 +408,7 @@ static void declare_machine(struct simulation *sim)
         define_user_stacks(sim);
     }
     for (uint32_t id = 0; id < sim->options.cpus; id++) {
-        struct sr_processor processor = {id, SR_CPU_ONLINE, (int32_t)id / 2, 0, 0};
+        struct sr_processor processor = {.id = id, .state = SR_CPU_ONLINE, .core = (int32_t)id / 2};
         struct sr_snapshot idle = {.flags = SR_SNAPSHOT_ON_CPU, .task_cpu = id};
 
         sim->cpus[id].id = id;

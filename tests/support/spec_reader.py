@@ -18,6 +18,7 @@ NUMBER, SIGNED, CHOICE, FLAGS, TID, CPU, STACK, STRING = range(8)
 SWITCH, WAKING = 1, 2
 KNOWN_TYPES = {
     *range(1, 34),
+    *range(40, 45),
 }
 LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]
 
@@ -37,6 +38,10 @@ NAMES = {
     "classes": CLASSES,
     "cpu.state": "online offline unrecorded",
     "trigger.kind": "signal delay blocked wait lag",
+    "cpu.flags": "isolated tickless",
+    "timer.flags": "soft own",
+    "depleted.flags": "yielded",
+    "reserved.kind": "rt_throttling fair_server",
     "counter.kind": "recorder_cpu_ns recorder_max_rss_bytes hook_ns steal_ns attempted "
     "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines",
     "switch.flags": "preempt iowait throttled next_throttled unseen object",

@@ -275,7 +275,7 @@ static void a_staged_time_is_whole_after_years_of_uptime(void)
 
 static size_t add_level(uint8_t *place, const char *name, uint64_t quota_ns)
 {
-    struct sr_raw_cgroup_level level = {quota_ns, 100};
+    struct sr_raw_cgroup_level level = {.quota_ns = quota_ns, .period_ns = 100};
 
     memcpy(place, &level, sizeof(level));
     memcpy(place + sizeof(level), name, strlen(name) + 1);
