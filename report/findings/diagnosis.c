@@ -52,25 +52,28 @@ static bool waits_alike(const struct sr_ledger *ledger, const struct sr_symptom 
             a->kind == SR_FINDING_DEADLOCK);
 }
 
-static void add_harm(const struct sr_ledger *ledger, const struct sr_symptom *symptom,
+static void add_harm(const struct sr_ledger *ledger, const struct sr_symptom *symptom, bool direct,
                      struct sr_harmed *harmed)
 {
     const struct sr_place *place = sr_place_of_edge(ledger, symptom->hold.key.edge);
     const struct sr_held *held = &symptom->hold.held;
+    struct sr_crowd *crowd = direct ? &harmed->direct : &harmed->behind;
+    uint64_t bits = held->thread_bits & (direct ? UINT64_MAX : ~harmed->direct.bits);
     int64_t *ns = &harmed->kind_ns[symptom->hold.key.kind];
 
     /* A turn holds the waits in it, and a wait for an answer is also the time that that took. */
     *ns = sr_add_ns(*ns, held->total_ns);
     harmed->total_ns = SR_MAX(harmed->total_ns, *ns);
     harmed->process = place->process;
-    harmed->thread_bits |= held->thread_bits;
-    harmed->most_threads =
-        SR_MAX(harmed->most_threads, (uint32_t)SR_MIN(place->threads, held->count));
-    harmed->threads = sr_count_threads(sr_process_at(ledger, place->process), harmed->thread_bits,
-                                       harmed->most_threads);
-    if (sr_symptom_worst_ns(symptom) > harmed->worst_ns) {
-        harmed->worst_ns = sr_symptom_worst_ns(symptom);
-        harmed->who = held->worst.victim;
+    if (!bits && !direct)
+        return;
+    crowd->bits |= bits;
+    crowd->most = SR_MAX(crowd->most, (uint32_t)SR_MIN(place->threads, held->count));
+    crowd->threads = SR_MAX(
+        sr_count_threads(sr_process_at(ledger, place->process), crowd->bits, crowd->most), 1);
+    if (sr_symptom_worst_ns(symptom) > crowd->worst_ns) {
+        crowd->worst_ns = sr_symptom_worst_ns(symptom);
+        crowd->who = held->worst.victim;
     }
 }
 
@@ -78,8 +81,8 @@ static int compare_harmed(const void *a, const void *b)
 {
     const struct sr_harmed *left = a, *right = b;
 
-    if (left->direct != right->direct)
-        return left->direct ? -1 : 1;
+    if (!left->direct.threads != !right->direct.threads)
+        return left->direct.threads ? -1 : 1;
     if (left->total_ns != right->total_ns)
         return left->total_ns > right->total_ns ? -1 : 1;
     return (left->process > right->process) - (left->process < right->process);
@@ -120,16 +123,18 @@ static bool list_victims(const struct sr_ledger *ledger, const struct sr_member 
     struct sr_map by_process = SR_MAP(uint32_t, struct sr_harmed);
     bool ok = true;
 
-    for (size_t i = 0; ok && i < count; i++) {
-        const struct sr_symptom *symptom = &members[i].symptom;
+    /* The direct ones first, so that no thread is counted as both. */
+    for (size_t i = 0; ok && i < 2 * count; i++) {
+        const struct sr_symptom *symptom = &members[i % count].symptom;
         uint32_t process = sr_place_of_edge(ledger, symptom->hold.key.edge)->process;
-        struct sr_harmed *harmed = process ? sr_map_put(&by_process, &process) : NULL;
+        struct sr_harmed *harmed;
 
-        ok = harmed || !process;
-        if (!harmed)
+        if (!process || waits_alike(ledger, symptom, &out->lead) != (i < count))
             continue;
-        add_harm(ledger, symptom, harmed);
-        harmed->direct |= waits_alike(ledger, symptom, &out->lead);
+        harmed = sr_map_put(&by_process, &process);
+        ok = harmed != NULL;
+        if (harmed)
+            add_harm(ledger, symptom, i < count, harmed);
     }
     for (size_t i = 0; ok && i < by_process.count; i++) {
         const struct sr_harmed *harmed = sr_map_value_at(&by_process, i);
@@ -169,8 +174,8 @@ static int64_t lifetimes_of(const struct sr_ledger *ledger, const struct sr_diag
     const struct sr_place *place = sr_place_of_edge(ledger, diagnosis->lead.hold.key.edge);
     int64_t each_ns = place->thread_ns / SR_MAX(place->threads, 1), ns = 0;
 
-    for (size_t i = 0; i < diagnosis->victims.count && diagnosis->victims.items[i].direct; i++)
-        for (uint32_t thread = 0; thread < diagnosis->victims.items[i].threads; thread++)
+    for (size_t i = 0; i < diagnosis->victims.count; i++)
+        for (uint32_t thread = 0; thread < diagnosis->victims.items[i].direct.threads; thread++)
             ns = sr_add_ns(ns, each_ns);
     return ns;
 }

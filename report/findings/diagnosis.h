@@ -6,15 +6,22 @@
 
 #define SR_TOLD_SITES 2
 
-struct sr_harmed {
-    uint32_t process, threads;
-    struct sr_who who; /* The thread that waited longest. */
-    int64_t total_ns;
-    bool direct; /* It waited as the lead symptom did, and not behind that. */
+/* Some of one process's threads. */
+struct sr_crowd {
+    uint32_t threads;
+    struct sr_who who; /* The one that waited longest. */
     /* Private. */
-    int64_t kind_ns[SR_HOLD_KINDS], worst_ns;
-    uint64_t thread_bits;
-    uint32_t most_threads;
+    int64_t worst_ns;
+    uint64_t bits;
+    uint32_t most;
+};
+
+struct sr_harmed {
+    uint32_t process;
+    /* Those that waited as the lead symptom did, and the rest, which waited behind them. */
+    struct sr_crowd direct, behind;
+    int64_t total_ns;
+    int64_t kind_ns[SR_HOLD_KINDS]; /* Private. */
 };
 
 struct sr_diagnosis {

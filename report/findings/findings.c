@@ -150,7 +150,8 @@ static bool list_details(const struct sr_ledger *ledger, const struct sr_diagnos
         const struct sr_process *process = sr_process_at(ledger, harmed->process);
 
         ok = sr_array_push(&finding->victims,
-                           (struct sr_victim){process->tgid, harmed->threads,
+                           (struct sr_victim){process->tgid,
+                                              harmed->direct.threads + harmed->behind.threads,
                                               sr_dict_string(ledger->input->dict, process->name),
                                               harmed->total_ns});
     }

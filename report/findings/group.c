@@ -55,6 +55,18 @@ static bool choose_leads(struct grouping *grouping, const struct sr_symptoms *sy
     return true;
 }
 
+/* The threads that compute in a process share its run queue's place with those that answer. */
+static const struct sr_tally_of_waits *harm_beside(const struct sr_ledger *ledger,
+                                                   const struct sr_symptom *symptom)
+{
+    const struct sr_edge *edge = sr_edge_at(ledger, symptom->hold.key.edge);
+
+    return sr_site_of_edge(ledger, symptom->hold.key.edge)->mechanism == SR_BY_RUN_QUEUE &&
+                   edge->key.from == SR_URGENCY_ANSWERING
+               ? &edge->tally
+               : &sr_place_at(ledger, edge->key.place)->harm;
+}
+
 /* Short waits are counted only where they are a real part of the loss, and most of the loss must
  * have a cause that a detector accepted. */
 static bool is_steady(const struct grouping *grouping, const struct spot *spot)
@@ -63,7 +75,7 @@ static bool is_steady(const struct grouping *grouping, const struct spot *spot)
 
     if (!spot->lead[true])
         return false;
-    harm = &sr_place_of_edge(grouping->ledger, spot->lead[true]->hold.key.edge)->harm;
+    harm = harm_beside(grouping->ledger, spot->lead[true]);
     return spot->steady_ns >= harm->total_ns / 3 &&
            (!spot->lead[false] || harm->short_ns >= harm->total_ns / 12);
 }
@@ -164,7 +176,7 @@ static bool add_other(struct grouping *grouping, const struct spot *spot,
 /* Of short waits only a sample was followed, so the place's own sums are the exact ones. */
 static void take_exact_sums(const struct sr_ledger *ledger, struct sr_symptom *symptom)
 {
-    const struct sr_tally_of_waits *harm = &sr_place_of_edge(ledger, symptom->hold.key.edge)->harm;
+    const struct sr_tally_of_waits *harm = harm_beside(ledger, symptom);
 
     symptom->hold.held.count = harm->count;
     symptom->hold.held.total_ns = harm->total_ns;

@@ -53,7 +53,7 @@
 /* A storm: processes born within SR_BURST_NS, which do next to nothing but together keep a CPU
  * this busy. The steps of a build do more, and a script that paces itself does less. */
 #define SR_STORM_BIRTHS 50
-#define SR_STORM_WORK_NS (2 * SR_MS)
+#define SR_STORM_WORK_NS (5 * SR_MS)
 #define SR_STORM_PERCENT 10
 #define SR_STORM_NS (100 * SR_MS)
 

@@ -112,6 +112,13 @@ static bool queues_for_pool(const struct sr_ledger *ledger, const struct sr_edge
     return queues && (has_client || from->visitors > 1);
 }
 
+/* A background thread may poll a few times after each job, and then wait for the next. */
+static bool is_home(const struct sr_ledger *ledger, const struct sr_place *place)
+{
+    return place->visitors == 1 && !most(place->on_request, place->waits) &&
+           place->waited_ns > sr_window_ns(ledger->window) / 3 * 2;
+}
+
 static bool is_far_slower(const struct sr_edge *edge, const struct sr_place *place)
 {
     return edge->waited_ns / SR_MAX(edge->waits, 1) / UNUSUAL_RATIO >
@@ -144,7 +151,7 @@ static enum sr_role role_of_futex(const struct sr_ledger *ledger, const struct s
         return role_among_peers(ledger, edge);
     if (site->mechanism == SR_BY_FUTEX && edge->key.by_peer)
         return SR_ROLES;
-    if (sr_place_is_rare(ledger, place))
+    if (sr_place_is_rare(ledger, place) && !is_home(ledger, place))
         return edge->asked > edge->waits / 2 ? SR_ROLE_REPLY : SR_ROLE_LOCK;
     if (delays_some_requests(ledger, edge))
         return SR_ROLE_LOCK;

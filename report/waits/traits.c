@@ -21,7 +21,7 @@ static const char *const trait_tags[] = {".runtime", ".wait",  ".loop",    ".col
 #define FILLER_WORDS " all full exact safe timed for and byte bytes sec secs msec usec millis "
 #define TAKING_WORDS                                                                             \
     " pop dequeue idle next consume consumer subscribe subscriber listen watch worker loop job " \
-    "jobs work thread "
+    "jobs work thread event events "
 #define GIVING_WORDS " put push enqueue produce publish emit submit "
 #define ACQUIRING_WORDS " acquire borrow checkout lease reserve "
 #define GETTING_WORDS " get take obtain grab "

@@ -88,68 +88,89 @@ void sr_tell_object(struct sr_telling *telling, const struct sr_site *site)
         sr_say(&telling->text, " (%s)", site->what);
 }
 
-static bool share_a_name(const struct sr_ledger *ledger, const struct sr_harmed *victims,
-                         size_t count)
+static const struct sr_crowd *crowd_of(const struct sr_harmed *harmed, bool direct)
 {
-    for (size_t i = 0; i < count; i++) {
-        const char *first = name_of(ledger, sr_process_at(ledger, victims->process)->name);
-        const struct sr_process *process = sr_process_at(ledger, victims[i].process);
-        const char *name = name_of(ledger, process->name);
-
-        if (!first || !name || process->shared || strcmp(first, name) != 0)
-            return false;
-    }
-    return true;
+    return direct ? &harmed->direct : &harmed->behind;
 }
 
-static void tell_victim(struct sr_telling *telling, const struct sr_harmed *victim)
-{
-    const struct sr_process *process = sr_process_at(telling->ledger, victim->process);
+/* The first few processes that have such threads, and how many there are. */
+struct roll {
+    const struct sr_harmed *first[MAX_NAMED + 1];
+    size_t count;
+    bool direct, one_name;
+};
 
-    if (victim->threads <= 1 && (victim->who.name != process->name || process->shared)) {
-        sr_tell_party(telling, (struct sr_party){victim->process, victim->who});
+static struct roll call_roll(const struct sr_telling *telling, bool direct)
+{
+    const struct sr_ledger *ledger = telling->ledger;
+    struct roll roll = {.direct = direct, .one_name = true};
+
+    for (size_t i = 0; i < telling->diagnosis->victims.count; i++) {
+        const struct sr_harmed *harmed = &telling->diagnosis->victims.items[i];
+        const struct sr_process *process = sr_process_at(ledger, harmed->process);
+        const char *name = name_of(ledger, process->name), *first;
+
+        if (!crowd_of(harmed, direct)->threads)
+            continue;
+        if (roll.count <= MAX_NAMED)
+            roll.first[roll.count] = harmed;
+        roll.count++;
+        first = name_of(ledger, sr_process_at(ledger, roll.first[0]->process)->name);
+        roll.one_name &= first && name && !process->shared && !strcmp(first, name);
+    }
+    return roll;
+}
+
+static void tell_victim(struct sr_telling *telling, uint32_t id, const struct sr_crowd *crowd)
+{
+    const struct sr_process *process = sr_process_at(telling->ledger, id);
+
+    if (crowd->threads == 1 && (crowd->who.name != process->name || process->shared)) {
+        sr_tell_party(telling, (struct sr_party){id, crowd->who});
         return;
     }
-    if (victim->threads > 1 && !process->shared)
-        sr_say(&telling->text, "%s threads of ", sr_show_count(victim->threads).text);
-    sr_say_process(&telling->text, telling->ledger, victim->process);
+    if (crowd->threads > 1 && !process->shared)
+        sr_say(&telling->text, "%s threads of ", sr_show_count(crowd->threads).text);
+    sr_say_process(&telling->text, telling->ledger, id);
 }
 
-static void tell_victims(struct sr_telling *telling, const struct sr_harmed *victims, size_t count)
+static void tell_victims(struct sr_telling *telling, const struct roll *roll)
 {
     const struct sr_ledger *ledger = telling->ledger;
     struct sr_phrase *text = &telling->text;
-    size_t named = count > MAX_NAMED ? MAX_NAMED - 1 : count;
+    size_t named = roll->count > MAX_NAMED ? MAX_NAMED - 1 : roll->count;
 
-    if (count > 1 && share_a_name(ledger, victims, count)) {
-        sr_say(text, "%s %s processes (pids ", sr_show_count(count).text,
-               name_of(ledger, sr_process_at(ledger, victims->process)->name));
-        for (size_t i = 0; i < SR_MIN(count, MAX_NAMED + 1); i++)
+    if (roll->count > 1 && roll->one_name) {
+        sr_say(text, "%s %s processes (pids ", sr_show_count(roll->count).text,
+               name_of(ledger, sr_process_at(ledger, roll->first[0]->process)->name));
+        for (size_t i = 0; i < SR_MIN(roll->count, MAX_NAMED + 1); i++)
             sr_say(text, "%s%lu", i ? ", " : "",
-                   (unsigned long)sr_process_at(ledger, victims[i].process)->tgid);
-        sr_say(text, count > MAX_NAMED + 1 ? "...)" : ")");
+                   (unsigned long)sr_process_at(ledger, roll->first[i]->process)->tgid);
+        sr_say(text, roll->count > MAX_NAMED + 1 ? "...)" : ")");
         return;
     }
     for (size_t i = 0; i < named; i++) {
-        sr_say_joint(text, i, named + (named < count));
-        tell_victim(telling, &victims[i]);
+        sr_say_joint(text, i, named + (named < roll->count));
+        tell_victim(telling, roll->first[i]->process, crowd_of(roll->first[i], roll->direct));
     }
-    if (named < count)
-        sr_say(text, " and %s more processes", sr_show_count(count - named).text);
-}
-
-static size_t direct_count(const struct sr_diagnosis *diagnosis)
-{
-    size_t count = 0;
-
-    while (count < diagnosis->victims.count && diagnosis->victims.items[count].direct)
-        count++;
-    return count;
+    if (named < roll->count)
+        sr_say(text, " and %s more processes", sr_show_count(roll->count - named).text);
 }
 
 static bool is_plural(const struct sr_diagnosis *diagnosis)
 {
-    return direct_count(diagnosis) > 1 || diagnosis->victims.items->threads > 1;
+    const struct sr_harmed *victims = diagnosis->victims.items;
+
+    return victims->direct.threads > 1 ||
+           (diagnosis->victims.count > 1 && victims[1].direct.threads);
+}
+
+static bool has_own_name(const struct sr_telling *telling, struct sr_who victim)
+{
+    const struct sr_ledger *ledger = telling->ledger;
+    uint32_t process = sr_place_of_edge(ledger, telling->diagnosis->lead.hold.key.edge)->process;
+
+    return name_of(ledger, victim.name) && victim.name != sr_process_at(ledger, process)->name;
 }
 
 static void tell_cost(struct sr_telling *telling)
@@ -169,6 +190,8 @@ static void tell_cost(struct sr_telling *telling)
     }
     sr_say(text, "%s%s", unfinished ? "at least " : "",
            sr_show_time(sr_window_ns(telling->worst->window)).text);
+    if (is_plural(diagnosis) && has_own_name(telling, telling->worst->victim))
+        sr_say(text, " for %s", name_of(telling->ledger, telling->worst->victim.name));
     if (diagnosis->usual_ns >= 0)
         sr_say(text, " (usually %s)", sr_show_time(diagnosis->usual_ns).text);
 }
@@ -233,30 +256,31 @@ static void tell_stuck(struct sr_telling *telling)
     sr_say(text, ".");
 }
 
-static void tell_others(struct sr_telling *telling, size_t direct)
+static void tell_others(struct sr_telling *telling)
 {
-    const struct sr_diagnosis *diagnosis = telling->diagnosis;
+    struct roll behind = call_roll(telling, false);
 
-    if (direct == diagnosis->victims.count)
+    if (!behind.count)
         return;
     sr_say(&telling->text, " Also held up: ");
-    tell_victims(telling, diagnosis->victims.items + direct, diagnosis->victims.count - direct);
-    sr_say(&telling->text, "; %s for all together.", sr_show_time(diagnosis->total_ns).text);
+    tell_victims(telling, &behind);
+    sr_say(&telling->text, "; %s for all together.",
+           sr_show_time(telling->diagnosis->total_ns).text);
 }
 
 static void tell_effect(struct sr_telling *telling)
 {
     const struct sr_diagnosis *diagnosis = telling->diagnosis;
     const struct sr_symptom *lead = &diagnosis->lead;
-    size_t direct = direct_count(diagnosis);
+    struct roll direct = call_roll(telling, true);
 
-    if (!direct)
+    if (!direct.count)
         return;
     sr_say_next(&telling->text, " ");
     if (lead->hold.key.kind == SR_HOLD_TURN) {
-        if (telling->blame->through || direct > 1) {
-            sr_say(&telling->text, direct > 1 ? "The event loops of " : "The event loop of ");
-            tell_victims(telling, diagnosis->victims.items, direct);
+        if (telling->blame->through || direct.count > 1) {
+            sr_say(&telling->text, direct.count > 1 ? "The event loops of " : "The event loop of ");
+            tell_victims(telling, &direct);
             if (telling->blame->through) {
                 sr_say(&telling->text, " waited for that");
                 sr_tell_frames(telling, &diagnosis->sites[0]);
@@ -269,13 +293,13 @@ static void tell_effect(struct sr_telling *telling)
         tell_cost(telling);
         sr_say(&telling->text, ".");
     } else {
-        tell_victims(telling, diagnosis->victims.items, direct);
+        tell_victims(telling, &direct);
         if (lead->kind == SR_FINDING_STUCK || lead->kind == SR_FINDING_DEADLOCK)
             tell_stuck(telling);
         else
             tell_waits(telling);
     }
-    tell_others(telling, direct);
+    tell_others(telling);
 }
 
 bool sr_word_finding(const struct sr_ledger *ledger, const struct sr_diagnosis *diagnosis,

@@ -73,7 +73,7 @@ def plant(path, scenario, group):
 @until_undisturbed
 def test_hog(path, group):
     truth, findings = plant(path, "hog", group)
-    find(findings, ["starvation"], "victim", "hog-a", "hog-b", "nice -20")
+    find(findings, ["starvation"], "for victim", "Thread hog-", "nice -20")
     assert_blames(explain_worst(path, truth["victim"]), ["cpu_taken"], "hog-a", "hog-b")
 
 
@@ -204,7 +204,7 @@ def test_redis_held_up_by_a_hog(path, group):
         run(*group.prefix, PLANTED, "hog")
         redis.await_requests(20)
     findings, answer = client_side(path, client)
-    find(findings, ["starvation"], "that redis-server (pid", "hog-a", "hog-b")
+    find(findings, ["starvation"], "that redis-server (pid", "Thread hog-")
     assert_blames(answer, ["cpu_taken"], "hog-a", "hog-b")
 
 

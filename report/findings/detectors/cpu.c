@@ -32,7 +32,7 @@ static enum sr_verdict judge(const struct sr_suspect *suspect)
     if ((answers ||
          (urgency != SR_URGENCY_HUMBLE && sr_suspect_has(suspect, SR_HOLD_BESIDE_IDLE))) &&
         sr_place_loses(suspect->place, SR_STEADY_PERCENT) &&
-        suspect->place->harm.total_ns >= sr_window_ns(suspect->ledger->window) / 10 &&
+        tally->total_ns >= sr_window_ns(suspect->ledger->window) / 10 &&
         (uint64_t)(tally->total_ns / SR_STEADY_DELAY_NS) >= tally->count)
         verdict |= SR_STEADY;
     return (enum sr_verdict)verdict;

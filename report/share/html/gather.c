@@ -40,8 +40,10 @@ static bool list_involved_threads(struct sr_page *page)
         const struct sr_explanation *why = &page->findings.list.items[i].explanation;
 
         ok = involve(page, page->findings.list.items[i].tid, i);
+        /* The page's tree leaves out what is under 1%. */
         for (size_t step = 0; ok && step < why->steps.count; step++)
-            ok = involve(page, why->steps.items[step].tid, i);
+            if (why->steps.items[step].ns >= (why->window.to_ns - why->window.from_ns) / 100)
+                ok = involve(page, why->steps.items[step].tid, i);
     }
     return ok;
 }
