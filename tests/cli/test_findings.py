@@ -513,7 +513,7 @@ def test_waits_and_running_add_up_to_the_threads_lives(trace):
 
 
 def shape(finding):
-    hidden = ("text", "command", "name", "site", "culprit", "victims")
+    hidden = ("text", "command", "name", "site", "culprit", "victims", "fingerprint")
     return {key: value for key, value in finding.items() if key not in hidden}
 
 

@@ -6,6 +6,7 @@ import json
 import re
 import shlex
 import unicodedata
+from contextlib import closing
 
 import pytest
 
@@ -15,6 +16,7 @@ from support.readers import perfetto_packets, pprof_rows
 from support.tables import delays, table
 from support.terminal import on_terminal
 from support.trace import MS, SECOND, Trace
+from support.trace_processor import TraceProcessor
 
 # Each printable part is a trap for one reader. "\udcff" is a byte that is not UTF-8.
 PREFIX = "=1\x1b[2J\n\r\t\x7f\x9b\u202e\u2028\udcff\udcc0\udc80;,\"'`$(x)</script><b>|\\ "
@@ -128,8 +130,11 @@ def test_other_readers_accept_the_exports(paths, tmp_path):
     for kind in ("perfetto", "pprof", "ftrace"):
         rep("export", paths[0], "--format", kind, "-o", tmp_path / kind)
     assert_harmless((tmp_path / "ftrace").read_text())
-    trees = [p.process_tree for p in perfetto_packets(tmp_path / "perfetto") if p.process_tree]
-    assert_harmless(name := next(t.thread.name for t in trees if t.thread.tid == FRONTEND))
+    assert perfetto_packets(tmp_path / "perfetto")
+    with closing(TraceProcessor()) as processor:
+        processor.load(tmp_path / "perfetto")
+        ((name,),) = processor.select("name", f"thread WHERE tid = {FRONTEND}")
+    assert_harmless(name)
     assert name.endswith("frontend")
     assert any(name.endswith("compact_index") for name in pprof_rows(tmp_path / "pprof"))
 
