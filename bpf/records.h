@@ -36,6 +36,7 @@ struct sr_settings {
     uint32_t cpu_count, affinity_bytes;
     uint32_t bringup_step, teardown_step; /* Of CPU hotplug. */
     uint8_t stacks, switch_has_state, stages_softirqs;
+    uint8_t getrq_has_queue, issue_has_queue, io_limits, steal;
     uint8_t filter_cpus, filter_work;
     uint8_t focus_threads, focus_cgroup, focus_in_unified;
     uint8_t lifecycle_only; /* Without the sched class, threads still need names. */
@@ -150,7 +151,8 @@ struct sr_cpu_slot {
     uint32_t idle_state;             /* One more than the index of the last that was entered. */
     uint16_t rt_throttled;
     uint16_t is_hurried; /* A real-time thread is waiting for this hook to end. */
-    uint64_t padding[12];
+    uint64_t steal_ns;   /* One more than the total that has been reported; 0 at first. */
+    uint64_t padding[11];
     struct sr_stage stage;
     uint64_t irq_keys[SR_IRQ_SLOTS];
     struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];
@@ -163,6 +165,7 @@ enum sr_raw_type {
     SR_RAW_DESCRIPTION = 64, /* sr_raw_description */
     SR_RAW_DEATH,            /* sr_raw_head: a thread whose last switch is not recorded has gone */
     SR_RAW_STAGED,           /* sr_raw_staged */
+    SR_RAW_CGROUP_PATH,      /* sr_raw_cgroup_path */
     SR_RAW_TYPES
 };
 

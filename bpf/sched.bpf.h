@@ -6,7 +6,9 @@
 #include "bpf/callchains.bpf.h"
 #include "bpf/classes.bpf.h"
 #include "bpf/haste.bpf.h"
+#include "bpf/io_limit.bpf.h"
 #include "bpf/lifecycle.bpf.h"
+#include "bpf/steal.bpf.h"
 #include "bpf/throttle.bpf.h"
 
 static __always_inline void emit_switch(void *ctx, const struct sr_hook *hook,
@@ -21,6 +23,8 @@ static __always_inline void emit_switch(void *ctx, const struct sr_hook *hook,
         flags |= is_in_iowait(prev) ? SR_SWITCH_IOWAIT : 0;
         flags |= is_throttled(prev) ? SR_SWITCH_THROTTLED : 0;
         mark_queue(prev);
+        if (settings.io_limits && flags & SR_SWITCH_IOWAIT)
+            report_io_limits();
         stacks = stacks_in_haste(
             ctx, hook, SR_SITE_SWITCH, SR_CONTEXT_TASK,
             is_urgent(next) ? haste_of_switch(next_tid, flags & SR_SWITCH_PREEMPT || !state) : 0);
@@ -59,6 +63,8 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     hook.slot->running_tid = next_tid;
 
     if (is_recorded_here(&hook)) {
+        if (settings.steal)
+            report_steal(hook.cpu_id);
         describe_if_changed(&hook, prev, prev_tid);
         describe_if_changed(&hook, next, next_tid);
         emit_switch(ctx, &hook, prev, next, state,

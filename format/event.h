@@ -326,6 +326,59 @@ struct sr_waited {
     uint32_t port; /* This end's. */
 };
 
+enum sr_block_op {
+    SR_BLOCK_READ,
+    SR_BLOCK_WRITE,
+    SR_BLOCK_FLUSH,
+    SR_BLOCK_OTHER,
+};
+
+enum sr_block_flags {
+    SR_BLOCK_WRITEBACK = 1 << 0, /* The tid is of the process that last dirtied the file. */
+    SR_BLOCK_FAILED = 1 << 1,
+};
+
+/* A request has completed. */
+struct sr_block {
+    uint32_t tid; /* Who made it, or SR_NO_TID. */
+    uint32_t device, cgroup;
+    uint32_t op, flags, bytes;
+    uint32_t queue_us, device_us;
+};
+
+/* The thread is going to sleep for I/O, and this limit of its cgroup is holding some back. */
+struct sr_io_limit {
+    uint64_t bytes_per_s; /* Either rate is 0 if it has no limit. */
+    uint32_t ops_per_s;
+    uint32_t tid, device, cgroup, op;
+};
+
+enum sr_reclaim_kind {
+    SR_RECLAIM_HOST,
+    SR_RECLAIM_LIMIT, /* memory.max, or a limit of version 1. */
+    SR_RECLAIM_HIGH,
+    SR_RECLAIM_COMPACTION,
+};
+
+/* The thread has finished making room for memory that it needed. */
+struct sr_reclaim {
+    uint64_t duration_ns, limit_bytes;
+    uint32_t tid, kind, cgroup;
+    uint32_t bytes; /* Freed. */
+};
+
+/* The host's memory, and what became of it since the last counters. */
+struct sr_paging {
+    uint64_t total_bytes, available_bytes;
+    uint64_t evicted_bytes; /* For the host's sake, and not for a cgroup's limit. */
+    uint64_t reread_bytes;  /* After an eviction for either. */
+};
+
+/* The hypervisor has kept this CPU waiting, since the last tick or switch. */
+struct sr_steal {
+    uint64_t duration_ns;
+};
+
 enum sr_timer_flags {
     SR_TIMER_SOFT = 1 << 0, /* It expired in a softirq. */
     SR_TIMER_OWN = 1 << 1,  /* The thread set it as it went to sleep. */
@@ -402,6 +455,11 @@ struct sr_event {
         struct sr_counter counter;
         struct sr_trigger trigger;
         struct sr_waited waited;
+        struct sr_block block;
+        struct sr_io_limit io_limit;
+        struct sr_reclaim reclaim;
+        struct sr_paging paging;
+        struct sr_steal steal;
         struct sr_timer timer;
         struct sr_depleted depleted;
         struct sr_reserved reserved;

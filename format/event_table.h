@@ -17,6 +17,8 @@
     X(WAKEUP,    "wakeup",    NAMED)   \
     X(SAMPLE,    "sample",    OPTION)  \
     X(OBJECT,    "object",    NAMED)   \
+    X(BLOCK,     "block",     DEFAULT) \
+    X(MEMORY,    "memory",    DEFAULT) \
     /* The end. */
 
 /* Fields, each a member of one struct in sr_event. Whoever expands them defines SR_DECLARE_FIELD.
@@ -133,7 +135,7 @@
       SR_F_NAMED(counter, kind, CHOICE, counter_kinds) SR_F(counter, of_cpu, CPU)                  \
       SR_F(counter, value, NUMBER))                                                                \
     X(TRIGGER, 30, "trigger", NONE, nothing, NEVER,                                                \
-      SR_F_NAMED(trigger, kind, CHOICE, sr_trigger_names) SR_F(trigger, tid, TID)                     \
+      SR_F_NAMED(trigger, kind, CHOICE, sr_trigger_names) SR_F(trigger, tid, TID)                  \
       SR_F(trigger, threshold_ns, NUMBER) SR_F(trigger, waited_ns, NUMBER))                        \
     X(WAIT, 31, "wait", OBJECT, nothing, LATEST(THREAD, waited.tid, ALWAYS),                       \
       SR_WAITED_FIELDS(RUNNING))                                                                   \
@@ -143,6 +145,23 @@
       SR_F_TID(waited, tid, PREVIOUS) SR_F_TID(waited, holder_tid, NOTHING)                        \
       SR_F(waited, object, NUMBER) SR_F_NAMED(waited, flags, FLAGS, sr_object_flag_names)          \
       SR_F(waited, name, OBJECT_NAME))                                                             \
+    X(BLOCK, 34, "block", BLOCK, block, NEVER,                                                     \
+      SR_F_TID(block, tid, PREVIOUS) SR_F(block, device, DEVICE_NAME)                              \
+      SR_F(block, cgroup, CGROUP_PATH) SR_F_NAMED(block, op, CHOICE, sr_block_op_names)            \
+      SR_F_NAMED(block, flags, FLAGS, block_flags) SR_F(block, bytes, NUMBER)                      \
+      SR_F(block, queue_us, NUMBER) SR_F(block, device_us, NUMBER))                                \
+    X(IO_LIMIT, 35, "io_limit", BLOCK, io_limit, NEVER,                                            \
+      SR_F_TID(io_limit, tid, RUNNING) SR_F(io_limit, device, DEVICE_NAME)                         \
+      SR_F(io_limit, cgroup, CGROUP_PATH) SR_F_NAMED(io_limit, op, CHOICE, sr_block_op_names)      \
+      SR_F(io_limit, bytes_per_s, NUMBER) SR_F(io_limit, ops_per_s, NUMBER))                       \
+    X(RECLAIM, 36, "reclaim", MEMORY, reclaim, NEVER,                                              \
+      SR_F_TID(reclaim, tid, RUNNING) SR_F_NAMED(reclaim, kind, CHOICE, reclaim_kinds)             \
+      SR_F(reclaim, cgroup, CGROUP_PATH) SR_F(reclaim, limit_bytes, NUMBER)                        \
+      SR_F(reclaim, bytes, NUMBER) SR_F(reclaim, duration_ns, NUMBER))                             \
+    X(PAGING, 37, "paging", NONE, nothing, NEVER,                                                  \
+      SR_F(paging, total_bytes, NUMBER) SR_F(paging, available_bytes, NUMBER)                      \
+      SR_F(paging, evicted_bytes, NUMBER) SR_F(paging, reread_bytes, NUMBER))                      \
+    X(STEAL, 38, "steal", SCHED, steal, NEVER, SR_F(steal, duration_ns, NUMBER))                   \
     X(TIMER, 40, "timer", SCHED, timer, LATEST(THREAD, timer.tid, RUNS),                           \
       SR_F_TID(timer, tid, PREVIOUS) SR_F(timer, overdue_ns, NUMBER) SR_F(timer, slack_ns, NUMBER) \
       SR_F_NAMED(timer, flags, FLAGS, timer_flags) SR_F(timer, idle_state, KERNEL_NAME))           \

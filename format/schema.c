@@ -7,6 +7,7 @@
 #define CLASS_NAME(constant, name, when) name,
 const char *const sr_class_names[] = {SR_CLASSES(CLASS_NAME) NULL};
 const char *const sr_task_state_names[] = {"R", "S", "D", "T", "t", "X", "Z", "P", "I", "F", NULL};
+const char *const sr_block_op_names[] = {"read", "write", "flush", "other", NULL};
 const char *const sr_context_names[] = {"task", "softirq", "hardirq", "nmi", "unknown", NULL};
 const char *const sr_loss_cause_names[] = {"ring_full", "recursion",  "map_full", "late",
                                            "ownership", "damage",     "shed",     "slow_output",
@@ -30,6 +31,8 @@ static const char *const waking_flags[] = {"timer",    "throttled", "unseen",
 static const char *const thread_flags[] = {"kernel", "recorder", NULL};
 static const char *const snapshot_flags[] = {"on_cpu", "iowait", "throttled", NULL};
 static const char *const lock_flags[] = {"spin", "read", "write", "rt", "percpu", "mutex", NULL};
+static const char *const block_flags[] = {"writeback", "failed", NULL};
+static const char *const reclaim_kinds[] = {"host", "limit", "high", "compaction", NULL};
 static const char *const cpu_states[] = {"online", "offline", "unrecorded", NULL};
 static const char *const cpu_flags[] = {"isolated", "tickless", NULL};
 static const char *const timer_flags[] = {"soft", "own", NULL};

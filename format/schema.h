@@ -60,6 +60,7 @@ uint32_t sr_event_type_called(const char *name);
 /* Each ends with NULL. sr_class_names is indexed by bit. */
 extern const char *const sr_class_names[];
 extern const char *const sr_task_state_names[];
+extern const char *const sr_block_op_names[];
 extern const char *const sr_context_names[];
 extern const char *const sr_loss_cause_names[];
 extern const char *const sr_softirq_names[];

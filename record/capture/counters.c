@@ -2,6 +2,7 @@
 
 void sr_counters_start(struct sr_capture *capture)
 {
+    capture->paging = sr_resources_paging();
     if (!sr_machine_steal(capture->steal_ns, capture->cpu_count))
         return;
     capture->header.facts |= SR_FACT_STEAL;
@@ -92,5 +93,6 @@ bool sr_counters_store(struct sr_capture *capture, int64_t time_ns, struct sr_er
             return false;
     return sr_cpus_store_scheduler(capture, time_ns, err) &&
            store_own_cost(capture, time_ns, err) &&
+           sr_resources_store_paging(capture, time_ns, err) &&
            (capture->options.no_stacks || store_stack_totals(capture, time_ns, err));
 }

@@ -69,6 +69,20 @@ static const struct hook {
     {"on_work_end", SR_CLASS_WORKQUEUE, 0},
     {"on_lock_begin", SR_CLASS_LOCK, 0},
     {"on_lock_end", SR_CLASS_LOCK, 0},
+    {"on_block_start", SR_CLASS_BLOCK, NO_SKIPS},
+    {"on_block_issue", SR_CLASS_BLOCK, NO_SKIPS},
+    {"on_block_complete", SR_CLASS_BLOCK, 0},
+    {"on_dirty_folio", SR_CLASS_BLOCK, OPTIONAL | NO_SKIPS},
+    {"on_dirty_page", SR_CLASS_BLOCK, OPTIONAL | NO_SKIPS},
+    {"on_writeback_start", SR_CLASS_BLOCK, NO_SKIPS},
+    {"on_writeback_end", SR_CLASS_BLOCK, NO_SKIPS},
+    {"on_reclaim_begin", SR_CLASS_MEMORY, 0},
+    {"on_reclaim_end", SR_CLASS_MEMORY, 0},
+    {"on_memcg_reclaim_begin", SR_CLASS_MEMORY, OPTIONAL},
+    {"on_memcg_reclaim_end", SR_CLASS_MEMORY, OPTIONAL},
+    {"on_compaction_begin", SR_CLASS_MEMORY, OPTIONAL},
+    {"on_compaction_end", SR_CLASS_MEMORY, OPTIONAL},
+    {"on_tick", SR_CLASS_SCHED, NO_SKIPS},
 };
 
 static const struct {
@@ -226,6 +240,7 @@ static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
             sr_kernel_has_tracepoint(kernel, tracepoint_of(program)))
             has_memory &= choose(bpf, program, hooks[i].flags & NO_SKIPS ? 0 : class);
     }
+    bpf_program__set_autoload(skeleton->progs.on_tick, bpf->settings->steal);
     for (int i = 0; i < SR_VECTOR_COUNT; i++)
         if (choice->vectors >> i & 1)
             has_memory &= choose(bpf, program_named(bpf, vectors[i].program), 0);
@@ -246,6 +261,9 @@ static void size_maps(struct sr_bpf *bpf, uint32_t map_entries)
     bpf_map__set_max_entries(skeleton->maps.sr_cpu_slots, cpu_count);
     bpf_map__set_max_entries(skeleton->maps.sr_rings, cpu_count);
     bpf_map__set_max_entries(skeleton->maps.sr_scratch, 2 * cpu_count + 1);
+    /* Each CPU keeps up to 128 free entries of these to itself. */
+    bpf_map__set_max_entries(skeleton->maps.sr_in_flight, 8192 + 256 * cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.sr_reclaiming, 1024 + 128 * cpu_count);
     if (bpf->settings->focus_threads)
         bpf_map__set_max_entries(skeleton->maps.sr_focus, map_entries);
     if (trigger_ns[SR_TRIGGER_DELAY] || trigger_ns[SR_TRIGGER_BLOCKED])

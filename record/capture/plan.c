@@ -244,6 +244,7 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
     if (!choose_classes(capture, kernel, err))
         return false;
     plan_facts(capture, kernel);
+    sr_resources_plan(capture, kernel);
     sr_sampling_plan(capture);
     capture->names.budget.limit_bytes =
         sr_budget_limit(sr_cpu_set_count(&capture->online), capture->sample_hz);

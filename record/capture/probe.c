@@ -103,8 +103,7 @@ struct sr_peek sr_kernel_peek(const struct sr_kernel *kernel)
     return kernel->peek;
 }
 
-/* -1 if there is no such tracepoint. */
-static int count_arguments(const struct sr_kernel *kernel, const char *tracepoint)
+int sr_kernel_count_arguments(const struct sr_kernel *kernel, const char *tracepoint)
 {
     for (size_t i = 0; i < kernel->tracepoints.count; i++) {
         const struct btf_type *type = kernel->tracepoints.items[i];
@@ -119,7 +118,7 @@ static int count_arguments(const struct sr_kernel *kernel, const char *tracepoin
 
 bool sr_kernel_has_tracepoint(const struct sr_kernel *kernel, const char *name)
 {
-    return count_arguments(kernel, name) >= 0;
+    return sr_kernel_count_arguments(kernel, name) >= 0;
 }
 
 /* In bytes, looking into unnamed members too; -1 if there is none. */
@@ -218,7 +217,7 @@ uint32_t sr_kernel_describe(const struct sr_kernel *kernel, const struct sr_kall
                      SR_FACT_MIGRATIONS | SR_FACT_WAKINGS | SR_FACT_TIMERS | SR_FACT_THROTTLING |
                      SR_FACT_LATENESS;
 
-    settings->switch_has_state = count_arguments(kernel, "sched_switch") >= 4;
+    settings->switch_has_state = sr_kernel_count_arguments(kernel, "sched_switch") >= 4;
     /* On PREEMPT_RT softirqs are preempted, and a stage allows only for interrupts. */
     settings->stages_softirqs =
         !has_member(kernel, kernel->task, "softirq_disable_cnt") && sr_stage_suits_clock();

@@ -16,6 +16,8 @@ void sr_kernel_free(struct sr_kernel *kernel);
 const struct btf *sr_kernel_btf(const struct sr_kernel *kernel);
 /* Zeroed if it does not work. */
 struct sr_peek sr_kernel_peek(const struct sr_kernel *kernel);
+/* -1 if there is no such tracepoint. */
+int sr_kernel_count_arguments(const struct sr_kernel *kernel, const char *tracepoint);
 bool sr_kernel_has_tracepoint(const struct sr_kernel *kernel, const char *name);
 
 /* Whether finding the context of events takes the kernel's symbols, for want of BTF for them. */

@@ -21,6 +21,11 @@ struct sr_cpu {
     uint64_t first_steal_ns, stored_steal_ns;
 };
 
+/* The host's totals since it booted. */
+struct sr_page_counts {
+    uint64_t evicted, reread;
+};
+
 struct sr_long_wait {
     struct sr_raw_trigger found;
     bool is_going;
@@ -47,6 +52,7 @@ struct sr_capture {
     char scheduler[SR_SCHEDULER_NAME_BYTES]; /* As last stored. */
     struct sr_cpu *cpus;
     uint64_t *steal_ns;
+    struct sr_page_counts paging;
     uint32_t sample_hz; /* 0 for none. */
     struct sr_cpu_set sampled;
 
@@ -144,6 +150,12 @@ void sr_counters_start(struct sr_capture *capture);
 uint64_t sr_counters_read_attempts(struct sr_capture *capture);
 SR_MUST_CHECK bool sr_counters_store(struct sr_capture *capture, int64_t time_ns,
                                      struct sr_error *err);
+
+/* resources.c: disks, memory and steal. */
+void sr_resources_plan(struct sr_capture *capture, const struct sr_kernel *kernel);
+struct sr_page_counts sr_resources_paging(void);
+SR_MUST_CHECK bool sr_resources_store_paging(struct sr_capture *capture, int64_t time_ns,
+                                             struct sr_error *err);
 
 /* triggers.c */
 SR_MUST_CHECK bool sr_triggers_collect(struct sr_capture *capture, int64_t now_ns,

@@ -225,6 +225,7 @@ static const struct {
     SR_EVENTS(ROW)
     [SR_RAW_DESCRIPTION] = {sr_translate_description, SR_CLASS_SCHED},
     [SR_RAW_DEATH] = {translate_death, SR_CLASS_SCHED},
+    [SR_RAW_CGROUP_PATH] = {sr_translate_cgroup_path, SR_CLASS_BLOCK | SR_CLASS_MEMORY},
     [SR_RAW_STAGED] = {sr_translate_nothing, SR_CLASS_SOFTIRQ},
 };
 /* clang-format on */
@@ -245,10 +246,14 @@ void sr_translate_discarded(const struct sr_record *record)
 {
     if (record->head->type == SR_EVENT_IRQ_ENTRY)
         read_irq_name(record);
+    if (record->head->type == SR_RAW_CGROUP_PATH)
+        sr_translate_cgroup_path(record, NULL);
 }
 
 void sr_ring_memory_keep(const struct sr_ring_memory *memory, struct sr_dict *dict)
 {
     for (int slot = 0; slot < SR_IRQ_SLOTS; slot++)
         sr_dict_keep(dict, SR_DEFINE_STRING, memory->irq_names[slot]);
+    for (int slot = 0; slot < SR_CGROUP_SLOTS; slot++)
+        sr_dict_keep(dict, SR_DEFINE_STRING, memory->cgroups[slot].path);
 }

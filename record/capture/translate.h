@@ -2,6 +2,7 @@
 #ifndef SR_RECORD_CAPTURE_TRANSLATE_H
 #define SR_RECORD_CAPTURE_TRANSLATE_H
 
+#include "bpf/resources.h"
 #include "record/capture/description.h"
 #include "record/capture/machine.h"
 
@@ -12,10 +13,15 @@ struct sr_tid_set {
     uint64_t words[SR_MAX_TIDS / 64];
 };
 
+struct sr_keyed_cgroup {
+    uint32_t key, path;
+};
+
 /* What one ring's records say once, and later ones rely on. */
 struct sr_ring_memory {
     uint32_t irq_names[SR_IRQ_SLOTS];
     char idle_states[SR_IDLE_STATES][SR_IDLE_NAME_BYTES]; /* Each is read at first need. */
+    struct sr_keyed_cgroup cgroups[SR_CGROUP_SLOTS];
 };
 
 /* A record, and what reading it takes. */
@@ -36,6 +42,7 @@ typedef size_t sr_translate_fn(const struct sr_record *record, struct sr_event *
 
 /* Any record but a stage's. */
 sr_translate_fn sr_translate;
+sr_translate_fn sr_translate_cgroup_path;
 
 /* NOLINTBEGIN(readability-redundant-declaration): types share translators. */
 #define SR_DECLARE_TRANSLATOR(constant, number, name, class, translator, kept, fields) \

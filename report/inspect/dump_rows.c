@@ -29,6 +29,9 @@
     INTEGER(object) INTEGER(holder_tid) TEXT(holder_name) TEXT(device) INTEGER(port)          \
     INTEGER(boost) TEXT(cpuset) INTEGER(cache) INTEGER(weight) INTEGER(shares)                \
     INTEGER(overdue_ns) INTEGER(slack_ns) TEXT(idle_state) INTEGER(runtime_ns) TEXT(to_cpus)  \
+    TEXT(op) INTEGER(bytes) INTEGER(queue_us) INTEGER(device_us)                              \
+    INTEGER(bytes_per_s) INTEGER(ops_per_s) INTEGER(limit_bytes) INTEGER(total_bytes)         \
+    INTEGER(available_bytes) INTEGER(evicted_bytes) INTEGER(reread_bytes)                     \
     /* The end. */
 
 #define INDEX(name) COLUMN_##name,

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-#define SR_MAX_COLUMNS 64
+#define SR_MAX_COLUMNS 128
 #define SR_MAX_SORT_KEYS 8
 
 /* A cell that owns its text. Text is one item, and a stack has several. */

@@ -32,6 +32,7 @@ def write_traces(folder):
     trace.event(8 * MS, 1, "softirq_exit", vector=1)
     trace.event(8 * MS, 1, "lock_begin", kernel_stack=["f"], **lock)
     trace.event(9 * MS, 1, "lock_end", **lock)
+    trace.event(9 * MS, 1, "block", tid=104, device="vda", cgroup="/", op="read", bytes=512)
     trace.lost(1900 * MS, 1, MS, classes="irq")
     trace.waking(1999 * MS, 0, 7)
     add_incident(trace).write(2 * SECOND)

@@ -18,11 +18,12 @@ NUMBER, SIGNED, CHOICE, FLAGS, TID, CPU, STACK, STRING = range(8)
 SWITCH, WAKING = 1, 2
 KNOWN_TYPES = {
     *range(1, 34),
+    *range(34, 39),
     *range(40, 45),
 }
 LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]
 
-CLASSES = "sched irq softirq workqueue lock wakeup sample object"
+CLASSES = "sched irq softirq workqueue lock wakeup sample object block memory"
 OBJECT_KINDS = (
     "other futex flock posix_lock ofd_lock thread child pipe unix eventfd tcp udp timer file"
 )
@@ -44,6 +45,9 @@ NAMES = {
     "reserved.kind": "rt_throttling fair_server",
     "counter.kind": "recorder_cpu_ns recorder_max_rss_bytes hook_ns steal_ns attempted "
     "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines",
+    "op": "read write flush other",
+    "block.flags": "writeback failed",
+    "reclaim.kind": "host limit high compaction",
     "switch.flags": "preempt iowait throttled next_throttled unseen object",
     "waking.flags": "timer throttled unseen released ready",
     "wakeup_new.flags": "timer throttled unseen released ready",
