@@ -54,6 +54,7 @@ include record/local.am
 include record/capture/local.am
 include record/runtimes/local.am
 include record/stacks/local.am
+include record/requests/local.am
 include report/local.am
 include report/replay/local.am
 include report/spill/local.am
@@ -63,6 +64,7 @@ include report/findings/local.am
 include report/explain/local.am
 include report/words/local.am
 include report/why/local.am
+include report/requests/local.am
 include report/share/local.am
 include packaging/local.am
 include tests/local.am

@@ -267,6 +267,8 @@ enum sr_counter_kind {
     SR_COUNTER_STACK_HITS,
     SR_COUNTER_STACK_MISSES,
     SR_COUNTER_SKIPPED_LINES, /* Of imported text. */
+    SR_COUNTER_PROBE_HITS,
+    SR_COUNTER_PROBE_NS, /* The part of SR_COUNTER_HOOK_NS that is those hits' traps. */
     SR_COUNTER_KINDS
 };
 
@@ -424,6 +426,27 @@ struct sr_ipi {
     uint32_t name;         /* The function that they are to call, if any. */
 };
 
+enum sr_request_flags {
+    SR_REQUEST_HAS_ID = 1 << 0,
+};
+
+enum sr_request_step {
+    /* Of an end. */
+    SR_REQUEST_DONE,
+    SR_REQUEST_ABANDONED, /* It had ended unmarked: its owner is gone, or has begun another. */
+    SR_REQUEST_CANCELLED, /* It was no request after all. */
+    /* Of a move. */
+    SR_REQUEST_LEAVES,
+    SR_REQUEST_RESUMES,
+};
+
+struct sr_request_mark {
+    uint32_t tid;
+    uint32_t serial;                       /* No two open requests have the same. */
+    uint32_t step;                         /* Of a move or an end. */
+    uint32_t name, flags, id_low, id_high; /* Of a begin. */
+};
+
 #define SR_EVENT_WORDS 8
 
 struct sr_event {
@@ -465,6 +488,7 @@ struct sr_event {
         struct sr_reserved reserved;
         struct sr_scheduler scheduler;
         struct sr_ipi ipi;
+        struct sr_request_mark request;
     };
 };
 

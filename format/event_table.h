@@ -19,6 +19,7 @@
     X(OBJECT,    "object",    NAMED)   \
     X(BLOCK,     "block",     DEFAULT) \
     X(MEMORY,    "memory",    DEFAULT) \
+    X(REQUEST,   "request",   OPTION)  \
     /* The end. */
 
 /* Fields, each a member of one struct in sr_event. Whoever expands them defines SR_DECLARE_FIELD.
@@ -27,6 +28,8 @@
 #define SR_F_NAMED(member, field, kind, names) SR_DECLARE_FIELD(member, field, kind, NOTHING, names)
 /* The predictor is what the tid most often is: the RUNNING or last WOKEN thread, or the PREVIOUS. */
 #define SR_F_TID(member, field, predictor) SR_DECLARE_FIELD(member, field, TID, predictor, NULL)
+/* A 32-bit number that is most often a fixed step from the one before. */
+#define SR_F_RISING(member, field, kind) SR_DECLARE_FIELD(member, field, kind, PREVIOUS, NULL)
 #define SR_F_CONTEXT(member) SR_F_NAMED(member, context, CHOICE, sr_context_names)
 #define SR_F_STACKS(member) SR_F(member, kernel_stack, STACK) SR_F(member, user_stack, STACK)
 
@@ -34,6 +37,9 @@
     SR_F_TID(waking, tid, PREVIOUS) SR_F_TID(waking, waker_tid, RUNNING) SR_F_CONTEXT(waking) \
     SR_F_NAMED(waking, flags, FLAGS, waking_flags) SR_F(waking, target_cpu, CPU)              \
     SR_F_STACKS(waking)
+#define SR_REQUEST_STEP_FIELDS                                           \
+    SR_F_TID(request, tid, RUNNING) SR_F_RISING(request, serial, NUMBER) \
+    SR_F_NAMED(request, step, CHOICE, request_steps)
 #define SR_THREAD_FIELDS                                                  \
     SR_F_TID(thread, tid, PREVIOUS) SR_F_TID(thread, tgid, PREVIOUS)      \
     SR_F_TID(thread, parent_tid, RUNNING) SR_F(thread, name, THREAD_NAME) \
@@ -177,6 +183,15 @@
     X(IPI, 44, "ipi", IRQ, ipi, NEVER,                                                             \
       SR_F_TID(ipi, tid, RUNNING) SR_F_CONTEXT(ipi) SR_F(ipi, to_cpus, CPU_LIST)                   \
       SR_F(ipi, name, KERNEL_NAME))                                                                \
+    X(REQUEST_BEGIN, 46, "request_begin", REQUEST, request_begin,                                  \
+      LATEST(MANY, request.serial, REQUEST_END),                                                   \
+      SR_F_TID(request, tid, RUNNING) SR_F_RISING(request, serial, NUMBER)                         \
+      SR_F(request, name, LABEL) SR_F_NAMED(request, flags, FLAGS, request_flags)                  \
+      SR_F_RISING(request, id_low, PRIVATE_NUMBER) SR_F(request, id_high, PRIVATE_NUMBER))         \
+    X(REQUEST_MOVE, 47, "request_move", REQUEST, request_step,                                     \
+      LATEST(MANY, request.serial, REQUEST_END), SR_REQUEST_STEP_FIELDS)                           \
+    X(REQUEST_END, 48, "request_end", REQUEST, request_step,                                       \
+      LATEST(MANY, request.serial, AT_ONCE), SR_REQUEST_STEP_FIELDS)                               \
     /* The end. */
 
 /* clang-format on */

@@ -38,6 +38,9 @@ static const char *const cpu_flags[] = {"isolated", "tickless", NULL};
 static const char *const timer_flags[] = {"soft", "own", NULL};
 static const char *const depleted_flags[] = {"yielded", NULL};
 static const char *const reserved_kinds[] = {"rt_throttling", "fair_server", NULL};
+static const char *const request_flags[] = {"has_id", NULL};
+static const char *const request_steps[] = {"done",   "abandoned", "cancelled",
+                                            "leaves", "resumes",   NULL};
 static const char *const counter_kinds[] = {"recorder_cpu_ns",
                                             "recorder_max_rss_bytes",
                                             "hook_ns",
@@ -48,6 +51,8 @@ static const char *const counter_kinds[] = {"recorder_cpu_ns",
                                             "stack_hits",
                                             "stack_misses",
                                             "skipped_lines",
+                                            "probe_hits",
+                                            "probe_ns",
                                             NULL};
 
 /* clang-format off */

@@ -5,11 +5,12 @@
 #define SR_FORMAT_TRIGGERS_H
 
 /* The constant; the name; a noun for such a stall; what its thread was; the text of --help. */
-#define SR_TRIGGERS(X)                                                          \
-    X(DELAY, "delay", "a delay", "kept from a CPU", "a thread waits for a CPU") \
-    X(BLOCKED, "blocked", "a block", "blocked", "it stays in state D")          \
-    X(WAIT, "wait", "a wait", "held up", "it waits for a lock, a write or I/O") \
-    X(LAG, "lag", "a lag", "away from its event loop", "an event loop does not poll")
+#define SR_TRIGGERS(X)                                                                \
+    X(DELAY, "delay", "a delay", "kept from a CPU", "a thread waits for a CPU")       \
+    X(BLOCKED, "blocked", "a block", "blocked", "it stays in state D")                \
+    X(WAIT, "wait", "a wait", "held up", "it waits for a lock, a write or I/O")       \
+    X(LAG, "lag", "a lag", "away from its event loop", "an event loop does not poll") \
+    X(REQUEST, "request", "a request", "in one request", "a request of --request lasts")
 
 enum sr_trigger_kind {
     SR_TRIGGER_SIGNAL,

@@ -125,6 +125,8 @@ static bool open_capture(struct sr_session *session, struct sr_error *err)
         .classes = options->classes,
         .cpus = {options->cpus.items, options->cpus.count},
         .work = options->work,
+        .requests = options->requests.items,
+        .request_count = options->requests.count,
         .tgids = {options->tgids.items, options->tgids.count},
         .tids = {options->tids.items, options->tids.count},
         .names = options->names.items,
@@ -169,6 +171,7 @@ bool sr_session_open(struct sr_session *session, struct sr_error *err)
     /* Opening a FIFO waits for its reader, so signals keep their usual effect until then. */
     return fill_standard_descriptors(err) &&
            sr_privilege_check(!options->no_stacks, warn, session, err) &&
+           sr_probes_check(&options->requests, err) &&
            (options->flight ? open_flight(session, err) : open_output(session, err)) &&
            sr_signals_catch(&session->signals, err) && prepare_command(session, err) &&
            open_capture(session, err);

@@ -173,9 +173,24 @@ static void spare_used_cgroups(struct sr_checkpoint *checkpoint)
     }
 }
 
+/* A request from before then may have lost its end, and would seem open for ever. */
+static int64_t end_of_request_loss(const struct sr_checkpoint *checkpoint)
+{
+    int64_t end_ns = -1;
+
+    for (size_t i = 0; i < checkpoint->kept.count; i++) {
+        const struct kept *kept = sr_map_value_at(&checkpoint->kept, i);
+
+        if (kept->event.type == SR_EVENT_LOST && kept->event.lost.classes & SR_CLASS_REQUEST)
+            end_ns = SR_MAX(end_ns, (int64_t)end_of_loss(kept));
+    }
+    return end_ns;
+}
+
 static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
 {
     size_t cgroups = 0, counts[SLOTS] = {0};
+    int64_t doubtful_ns = end_of_request_loss(checkpoint);
 
     /* Marks first, since one event's fate depends on others that go too. */
     for (size_t i = 0; i < checkpoint->kept.count; i++) {
@@ -184,6 +199,8 @@ static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
         enum scope scope = sr_slot_rules[slot_of(key)].scope;
 
         kept->stale = is_stale(checkpoint, key, kept, now_ns) ||
+                      (sr_slot_rules[slot_of(key)].until == SLOT_REQUEST_END &&
+                       kept->event.time_ns <= doubtful_ns) ||
                       (scope == SCOPE_CGROUP && ++cgroups > MAX_UNUSED_CGROUPS) ||
                       (scope == SCOPE_MANY && ++counts[slot_of(key)] > MAX_OF_MANY);
     }

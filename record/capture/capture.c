@@ -34,6 +34,7 @@ static bool load_hooks(struct sr_capture *capture, struct sr_error *err)
                 sr_bpf_open(&capture->bpf, kernel, !capture->is_second_try, err) &&
                 open_stacks(capture, err) && sr_plan(capture, kernel, &choice, err) &&
                 sr_sources_plan(capture, choice.map_entries, err) &&
+                sr_requests_plan(capture, choice.map_entries, err) &&
                 sr_bpf_load(&capture->bpf, kernel, &choice, err);
     sr_kernel_free(kernel);
     return is_loaded;
@@ -67,9 +68,11 @@ static bool set_up(struct sr_capture *capture, struct sr_error *err)
     sr_isolation_withdraw(capture);
     is_loaded = load_hooks(capture, err);
     sr_isolation_settle(capture);
-    return is_loaded && sr_sampling_start(capture, err) && drop_admin(capture, err) &&
-           sr_sources_open(capture, err) && sr_stalls_open(capture, err) &&
-           sr_stacks_start(capture->stacks, err);
+    return is_loaded && sr_sampling_start(capture, err) &&
+           (!capture->probes || sr_probes_attach(capture->probes, err)) &&
+           drop_admin(capture, err) && sr_sources_open(capture, err) &&
+           sr_stalls_open(capture, err) && sr_stacks_start(capture->stacks, err) &&
+           (!capture->probes || sr_probes_watch(capture->probes, err));
 }
 
 /* Verifiers differ between kernels, and one that refuses a shortcut must not cost the recording. */
@@ -199,6 +202,7 @@ void sr_capture_close(struct sr_capture *capture)
         return;
     if (capture->bpf.control)
         capture->bpf.control->enabled = false;
+    sr_probes_close(capture->probes);
     sr_stacks_close(capture->stacks);
     sr_sampling_stop(capture);
     sr_cpus_close(capture);

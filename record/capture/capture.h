@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "format/writer.h"
+#include "record/requests/probes.h"
 
 #define SR_MAX_WORK_NAME_BYTES 127
 #define SR_SAMPLING_OFF UINT32_MAX
@@ -23,6 +24,8 @@ struct sr_capture_options {
     uint32_t classes;
     struct sr_id_list cpus;
     const char *work;
+    const struct sr_request_spec *requests;
+    size_t request_count;
 
     /* The focus. Ids are those of the caller's pid namespace. */
     struct sr_id_list tgids, tids;
@@ -76,9 +79,10 @@ struct sr_capture_totals {
     struct sr_loss loss; /* Of what the sink has. */
     uint64_t lost;       /* The sum of the next. */
     uint64_t lost_by_cause[SR_LOSS_CAUSES];
-    bool shedding;       /* During the last round. */
-    uint64_t hook_ns;    /* Estimated by timing a sample of the hooks' runs. */
-    uint64_t ring_bytes; /* Of one CPU. */
+    bool shedding;                 /* During the last round. */
+    uint64_t hook_ns;              /* Estimated by timing a sample of the hooks' runs. */
+    struct sr_probe_totals probes; /* Their traps are part of hook_ns. */
+    uint64_t ring_bytes;           /* Of one CPU. */
     uint64_t all_rings_bytes;
 };
 

@@ -73,6 +73,15 @@ static bool store_own_cost(struct sr_capture *capture, int64_t time_ns, struct s
            store_total(capture, time_ns, SR_COUNTER_HOOK_NS, capture->totals.hook_ns, err);
 }
 
+static bool store_probe_cost(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
+{
+    struct sr_probe_totals probes = capture->totals.probes = sr_probes_totals(capture->probes);
+
+    capture->totals.hook_ns += probes.trap_ns;
+    return store_total(capture, time_ns, SR_COUNTER_PROBE_HITS, probes.hits, err) &&
+           store_total(capture, time_ns, SR_COUNTER_PROBE_NS, probes.trap_ns, err);
+}
+
 static bool store_stack_totals(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
 {
     struct sr_stacks_totals totals = sr_stacks_totals(capture->stacks);
@@ -92,6 +101,7 @@ bool sr_counters_store(struct sr_capture *capture, int64_t time_ns, struct sr_er
         if (!store_for_cpu(capture, cpu, time_ns, err))
             return false;
     return sr_cpus_store_scheduler(capture, time_ns, err) &&
+           (!capture->probes || store_probe_cost(capture, time_ns, err)) &&
            store_own_cost(capture, time_ns, err) &&
            sr_resources_store_paging(capture, time_ns, err) &&
            (capture->options.no_stacks || store_stack_totals(capture, time_ns, err));

@@ -40,6 +40,7 @@ bool sr_names_init(struct sr_names *names, struct sr_error *err)
 
 void sr_names_free(struct sr_names *names)
 {
+    sr_array_free(&names->lasting);
     sr_map_free(&names->ids);
     sr_map_free(&names->older_ids);
     sr_map_free(&names->quotas);
@@ -68,6 +69,17 @@ uint32_t sr_names_string(struct sr_names *names, uint32_t account, const char *t
     sr_dict_set_owner(names->dict, sr_owner(account, SR_FOR_NAME));
     id = sr_dict_add_string(names->dict, text, max_bytes);
     names->failed |= !id && names->budget.refusals == refusals;
+    pthread_mutex_unlock(&names->lock);
+    return id;
+}
+
+uint32_t sr_names_lasting(struct sr_names *names, const char *text)
+{
+    uint32_t id;
+
+    pthread_mutex_lock(&names->lock);
+    id = sr_names_string(names, SR_ACCOUNT_KERNEL, text, SR_MAX_STRING_BYTES);
+    names->failed |= !sr_array_push(&names->lasting, id);
     pthread_mutex_unlock(&names->lock);
     return id;
 }
@@ -193,6 +205,8 @@ bool sr_names_age(struct sr_names *names)
 
 void sr_names_keep(struct sr_names *names)
 {
+    for (size_t i = 0; i < names->lasting.count; i++)
+        sr_dict_keep(names->dict, SR_DEFINE_STRING, names->lasting.items[i]);
     for (int vector = 0; vector < SR_VECTOR_COUNT; vector++)
         sr_dict_keep(names->dict, SR_DEFINE_STRING, names->vectors[vector]);
     for (int lock = SR_LOCK_UNNAMED + 1; lock < SR_KNOWN_LOCKS; lock++)

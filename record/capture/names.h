@@ -4,6 +4,7 @@
 #ifndef SR_RECORD_CAPTURE_NAMES_H
 #define SR_RECORD_CAPTURE_NAMES_H
 
+#include "base/array.h"
 #include "base/map.h"
 #include "bpf/records.h"
 #include "record/capture/budget.h"
@@ -31,6 +32,7 @@ struct sr_names {
     uint32_t vectors[SR_VECTOR_COUNT];
     uint32_t locks[SR_KNOWN_LOCKS];
     /* Private. */
+    SR_ARRAY(uint32_t) lasting;
     struct sr_map ids, older_ids, quotas;
     uint32_t last_id;
     bool failed;
@@ -44,6 +46,8 @@ bool sr_names_failed(struct sr_names *names);
 
 uint32_t sr_names_string(struct sr_names *names, uint32_t account, const char *text,
                          size_t max_bytes);
+/* For a name that the hooks hold: no sweep takes it. */
+uint32_t sr_names_lasting(struct sr_names *names, const char *text);
 /* Adds nothing: 0 unless the text has an id already. */
 uint32_t sr_names_find(struct sr_names *names, const char *text, size_t max_bytes);
 /* How many have found no room since the last call. */

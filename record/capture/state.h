@@ -58,6 +58,9 @@ struct sr_capture {
 
     struct sr_cgroup_place focus_cgroup;
 
+    struct sr_probes *probes; /* NULL without --request. */
+    size_t open_requests;     /* At the last scan. */
+
     SR_ARRAY(struct sr_long_wait) long_waits;
     struct sr_stalls *stalls; /* NULL without the triggers wait> and lag>. */
 
@@ -170,6 +173,13 @@ void sr_stalls_learn_stacks(struct sr_capture *capture, int64_t time_ns,
 /* Adds to the long waits those that have ended and, with `scans`, those that are going. */
 SR_MUST_CHECK bool sr_stalls_collect(struct sr_capture *capture, int64_t now_ns, bool scans,
                                      struct sr_error *err);
+
+/* requests.c */
+SR_MUST_CHECK bool sr_requests_plan(struct sr_capture *capture, uint32_t map_entries,
+                                    struct sr_error *err);
+/* Ends those whose owners are gone, and adds those that are too long already to `long_waits`. */
+SR_MUST_CHECK bool sr_requests_scan(struct sr_capture *capture, int64_t now_ns,
+                                    struct sr_error *err);
 
 /* rounds.c */
 void sr_rounds_start(struct sr_capture *capture);

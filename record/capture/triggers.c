@@ -20,7 +20,7 @@ bool sr_capture_mark_signal(struct sr_capture *capture, int64_t time_ns, struct 
 }
 
 /* The scan visits every thread, so it keeps to the pace of rounds, or less if limits are long.
- * 0 if there is no trigger. */
+ * 0 if there is nothing to look for. */
 static int64_t scan_period_ns(const struct sr_capture *capture)
 {
     /* A new stack can be asked for only so long after its sleep began. */
@@ -30,7 +30,7 @@ static int64_t scan_period_ns(const struct sr_capture *capture)
         if (capture->options.trigger_ns[kind])
             period_ns = longest_ns =
                 SR_MIN(SR_MAX(capture->options.trigger_ns[kind] / 4, 200 * SR_MS), longest_ns);
-    return period_ns;
+    return period_ns || !capture->probes ? period_ns : longest_ns;
 }
 
 static bool check_wait(struct sr_capture *capture, uint32_t tid, const struct sr_wait *wait,
@@ -106,6 +106,7 @@ bool sr_triggers_collect(struct sr_capture *capture, int64_t now_ns, struct sr_e
     if (scans)
         capture->next_scan_ns = now_ns + period_ns;
     if ((scans && !scan_waits(capture, now_ns, err)) ||
+        (scans && capture->probes && !sr_requests_scan(capture, now_ns, err)) ||
         (capture->stalls && !sr_stalls_collect(capture, now_ns, scans, err)))
         return false;
     if (!take_from_cpus(capture))

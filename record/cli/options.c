@@ -56,6 +56,12 @@ static const struct row rows[] = {
      "Only these CPUs; time elsewhere is unknown"},
     {0, "work", "NAME", SETS(text, work), 0, SR_MAX_WORK_NAME_BYTES,
      "Only this irq, softirq or work item"},
+    {0, "request", "WHAT", SETS(request, requests), 0, PATH_MAX + 1024,
+     "Also a server's requests; may be repeated. One of\n"
+     "postgres, redis, marks:BINARY (see schedrec.h),\n"
+     "usdt:BINARY:PROVIDER:BEGIN,END and\n"
+     "func:BINARY:FUNCTION. The last two take\n"
+     ":id=argN and :name=NAME"},
 
     {.help = "Focus (stacks, locks and triggers only for these and their descendants)"},
     {'p', "pid", "PIDS", SETS(ids, tgids), 1, SR_MAX_TIDS - 1, "Processes"},
@@ -220,6 +226,8 @@ static const char *find_conflict(const struct sr_options *options)
         return "--name can be given 16 times at most; a pattern such as 'php*' covers many names";
     if (options->work && !(classes & (SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE)))
         return "--work needs irq, softirq or workqueue among the classes of -e";
+    if (options->trigger_ns[SR_TRIGGER_REQUEST] && !options->requests.count)
+        return "--trigger 'request>TIME' needs --request, to say what a request is";
     if (triggers && !(classes & SR_CLASS_SCHED))
         return "--trigger needs sched among the classes of -e";
     if (!options->flight && (options->after_ns != NOT_GIVEN || options->cooldown_ns != NOT_GIVEN ||
@@ -285,5 +293,6 @@ void sr_options_free(struct sr_options *options)
     sr_array_free(&options->cpus);
     sr_array_free(&options->tgids);
     sr_array_free(&options->tids);
+    sr_request_specs_free(&options->requests);
     sr_array_free(&options->names);
 }

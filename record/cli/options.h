@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "format/triggers.h"
+#include "record/requests/spec.h"
 
 #include <stdint.h>
 #include <stdio.h>
@@ -26,6 +27,7 @@ struct sr_options {
     sr_ids cpus, tgids, tids;
     sr_texts names;
     const char *work, *cgroup;
+    sr_request_specs requests;
     bool no_stacks, verify_stacks;
     uint32_t max_stack, sample_hz;
 

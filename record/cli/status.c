@@ -274,6 +274,17 @@ static void add_cost(struct line *line, const struct sr_capture_totals *totals)
     add(line, " Cost: %s of CPU, %s in hooks, %s of memory.",
         sr_show_time(sr_clock_read_ns(CLOCK_PROCESS_CPUTIME_ID)).text,
         sr_show_time((int64_t)totals->hook_ns).text, sr_show_size(sr_machine_peak_memory()).text);
+    if (totals->probes.hits) {
+        add(line, " Probes: ");
+        add_count(line, totals->probes.requests, "request");
+        add(line, ", ");
+        add_count(line, totals->probes.hits, "hit");
+        add(line, " of about %s, %s of the time in hooks.",
+            sr_show_time((int64_t)(totals->probes.trap_ns / totals->probes.hits)).text,
+            sr_show_time((int64_t)totals->probes.trap_ns).text);
+    } else if (totals->probes.files) {
+        add(line, " No probe of --request was hit.");
+    }
 }
 
 static void add_flight_ending(struct line *line, const struct sr_session *session,

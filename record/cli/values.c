@@ -38,6 +38,14 @@ bool sr_value_texts(const struct sr_value *value, struct sr_error *err)
            (sr_array_push((sr_texts *)value->field, text) || sr_fail_memory(err));
 }
 
+bool sr_value_request(const struct sr_value *value, struct sr_error *err)
+{
+    const char *text;
+
+    return sr_value_text(&(struct sr_value){value->text, value->min, value->max, &text}, err) &&
+           sr_request_specs_add(value->field, text, err);
+}
+
 bool sr_value_number(const struct sr_value *value, struct sr_error *err)
 {
     uint64_t number;

@@ -24,5 +24,6 @@ sr_value_parser sr_value_time;    /* int64_t */
 sr_value_parser sr_value_ids;     /* sr_ids, which it adds to */
 sr_value_parser sr_value_classes; /* uint32_t, which it adds to */
 sr_value_parser sr_value_trigger; /* int64_t by kind, where the lower of two holds */
+sr_value_parser sr_value_request; /* sr_request_specs, which it adds to */
 
 #endif

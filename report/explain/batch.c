@@ -42,8 +42,7 @@ static bool is_open(const struct job *job)
     return job->stage == UNBEGUN || job->stage == WALKING;
 }
 
-/* The earliest time that a pass can hold if it reads only the segment before `to_ns`. */
-static int64_t reach_of_segment(const struct sr_reader *reader, int64_t to_ns)
+int64_t sr_reach_of_segment(const struct sr_reader *reader, int64_t to_ns)
 {
     const struct sr_reader_status *status = sr_reader_status(reader);
     size_t count = status->segment_count;
@@ -62,7 +61,7 @@ static bool plan_pass(struct batch *batch)
     for (size_t i = 0; i < batch->job_count; i++)
         if (is_open(&batch->jobs[i]))
             to_ns = SR_MAX(to_ns, batch->jobs[i].window.to_ns);
-    from_ns = reach_of_segment(batch->reader, to_ns);
+    from_ns = sr_reach_of_segment(batch->reader, to_ns);
     batch->wanted_count = 0;
     for (const struct job *job = batch->jobs; job < batch->jobs + batch->job_count; job++) {
         struct sr_span span = {SR_MAX(job->window.from_ns, from_ns), job->window.to_ns};

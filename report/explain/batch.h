@@ -16,4 +16,7 @@ struct sr_case {
 SR_MUST_CHECK bool sr_explain_all(struct sr_reader *reader, struct sr_case *cases, size_t count,
                                   struct sr_error *err);
 
+/* The earliest time that a pass can hold if it reads only the segment before `to_ns`. */
+int64_t sr_reach_of_segment(const struct sr_reader *reader, int64_t to_ns);
+
 #endif

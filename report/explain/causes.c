@@ -4,8 +4,8 @@
 #include <string.h>
 
 const char *const sr_cause_names[] = {
-    "running", "cpu_taken", "cpu_idle", "throttled", "irq",     "softirq",
-    "lock",    "io",        "timer",    "sleep",     "unknown", NULL,
+    "running", "cpu_taken", "cpu_idle", "throttled", "irq",    "softirq", "lock",
+    "io",      "timer",     "sleep",    "unknown",   "queued", NULL,
 };
 
 struct cause_key {
@@ -43,10 +43,20 @@ static bool is_interrupt(uint32_t cause)
     return cause == SR_CAUSE_IRQ || cause == SR_CAUSE_SOFTIRQ;
 }
 
+/* Whatever the next thread did meanwhile, a request in a queue was queued. */
+static uint32_t cause_of(const struct sr_tree *tree, uint32_t leaf)
+{
+    const struct sr_node_key *root = sr_tree_key(tree, leaf);
+
+    while (root->parent != SR_NO_NODE)
+        root = sr_tree_key(tree, root->parent);
+    return root->kind == SR_STEP_QUEUED ? SR_CAUSE_QUEUED : sr_tree_key(tree, leaf)->cause;
+}
+
 static bool add_leaf(const struct sr_tree *tree, uint32_t leaf, struct sr_map *totals)
 {
     uint32_t id = culprit_of(tree, leaf);
-    struct cause_key key = {.kind = sr_tree_key(tree, leaf)->cause, .tid = SR_NO_TID};
+    struct cause_key key = {.kind = cause_of(tree, leaf), .tid = SR_NO_TID};
     int64_t ns = sr_tree_node(tree, leaf)->own_ns;
     struct cause_total *total;
 

@@ -23,6 +23,7 @@ enum sr_cause_kind {
     SR_CAUSE_TIMER,
     SR_CAUSE_SLEEP,
     SR_CAUSE_UNKNOWN,
+    SR_CAUSE_QUEUED, /* A request between two threads. */
     SR_CAUSE_KINDS
 };
 
@@ -56,7 +57,8 @@ enum sr_step_kind {
     SR_STEP_DEVICE, /* The wait ended by an interrupt. */
     SR_STEP_UNWOKEN,
     SR_STEP_UNKNOWN,
-    SR_STEP_FOLD, /* Stands for the middle of a long chain. */
+    SR_STEP_FOLD,   /* Stands for the middle of a long chain. */
+    SR_STEP_QUEUED, /* A request that this thread left. Below it is the thread that took it up. */
     SR_STEP_KINDS
 };
 
@@ -91,8 +93,9 @@ struct sr_explanation {
     struct sr_reader *reader;
     uint32_t tid;
     const char *name;
-    struct sr_window window;          /* As asked, less any time when the thread did not exist. */
-    char *sentence;                   /* The longest path of the tree, in words. */
+    struct sr_window window; /* As asked, less any time when the thread did not exist. */
+    char *subject;           /* Opens the heading, if it is about more than its thread; or NULL. */
+    char *sentence;          /* The longest path of the tree, in words. */
     SR_ARRAY(struct sr_cause) causes; /* Longest first; they sum to the window. */
     SR_ARRAY(struct sr_step) steps;   /* In preorder; those of depth 0 sum to the window. */
 };

@@ -6,8 +6,9 @@
 #include <string.h>
 
 const char *const sr_step_names[] = {
-    "running", "runnable", "throttled", "asleep", "io",     "lock",    "unborn",  "rival", "holder",
-    "idle",    "irq",      "softirq",   "timer",  "device", "unwoken", "unknown", "fold",  NULL,
+    "running", "runnable", "throttled", "asleep", "io",      "lock",  "unborn",
+    "rival",   "holder",   "idle",      "irq",    "softirq", "timer", "device",
+    "unwoken", "unknown",  "fold",      "queued", NULL,
 };
 
 struct row_key {
@@ -251,6 +252,7 @@ void sr_explanation_free(struct sr_explanation *explanation)
         free(explanation->causes.items[i].name);
     sr_array_free(&explanation->steps);
     sr_array_free(&explanation->causes);
+    free(explanation->subject);
     free(explanation->sentence);
     *explanation = (struct sr_explanation){0};
 }

@@ -422,6 +422,18 @@ bool sr_walk_start(struct sr_walk *walk, const struct sr_dict *dict, uint32_t ti
                                                       .io_node = SR_NO_NODE});
 }
 
+void sr_walk_turn(struct sr_walk *walk, uint32_t tid, int64_t from_ns, uint32_t node, bool inferred)
+{
+    walk->window.from_ns = from_ns;
+    walk->hops.count = 1;
+    *walk->hops.items = (struct sr_hop){.from_ns = from_ns,
+                                        .tid = tid,
+                                        .sleeper_tid = SR_NO_TID,
+                                        .node = node,
+                                        .io_node = SR_NO_NODE,
+                                        .inferred = inferred};
+}
+
 bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history)
 {
     walk->history = history;

@@ -24,6 +24,10 @@ SR_MUST_CHECK bool sr_walk_start(struct sr_walk *walk, const struct sr_dict *dic
 /* Walks back through a history that reaches the cursor. At the thread's birth, the window's start
  * moves up to it. */
 SR_MUST_CHECK bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history);
+/* Once the cursor is at the window's start: goes on to `from_ns` with another thread, whose nodes
+ * go under `node`. With SR_NO_TID the time is that node's own. */
+void sr_walk_turn(struct sr_walk *walk, uint32_t tid, int64_t from_ns, uint32_t node,
+                  bool inferred);
 void sr_walk_free(struct sr_walk *walk);
 
 #endif

@@ -2,6 +2,7 @@
 #include "report/export/perfetto.h"
 
 #include "base/units.h"
+#include "report/requests/scan.h"
 
 /* Perfetto decodes task states by the kernel's release. The states here are as from 4.14 on. */
 #define FALLBACK_RELEASE "6.1.0"
@@ -103,7 +104,7 @@ static bool on_event(void *context, const struct sr_event *event)
         sr_perfetto_add_event(perfetto, event);
     if (ferror(perfetto->file))
         sr_replay_stop(perfetto->replay);
-    return !perfetto->packet.failed;
+    return sr_request_tracker_add(&perfetto->requests, event) && !perfetto->packet.failed;
 }
 
 static bool put_trace(struct sr_perfetto *perfetto, struct sr_error *err)
@@ -116,7 +117,11 @@ static bool put_trace(struct sr_perfetto *perfetto, struct sr_error *err)
         return false;
     put_system(perfetto);
     put_clocks(perfetto);
-    return sr_replay_run(perfetto->replay, span, err);
+    return (!sr_input_has_requests(input) ||
+            sr_request_read_checkpoint(input->reader, span.from_ns, &perfetto->requests, err)) &&
+           sr_replay_run(perfetto->replay, span, err) &&
+           (sr_request_tracker_finish(&perfetto->requests, SR_MIN(span.to_ns, input->end_ns)) ||
+            sr_fail_memory(err));
 }
 
 bool sr_export_perfetto(struct sr_input *input, FILE *file, struct sr_error *err)
@@ -127,6 +132,7 @@ bool sr_export_perfetto(struct sr_input *input, FILE *file, struct sr_error *err
         .interned = SR_MAP(uint64_t, bool),
         .callstacks = SR_MAP(uint64_t, uint64_t),
         .kept_tids = SR_MAP(uint32_t, bool),
+        .requests = sr_request_tracker_new(sr_perfetto_on_request, &perfetto),
     };
     const struct sr_observer observer = {
         .context = &perfetto,
@@ -161,5 +167,7 @@ bool sr_export_perfetto(struct sr_input *input, FILE *file, struct sr_error *err
     sr_map_free(&perfetto.interned);
     sr_map_free(&perfetto.callstacks);
     sr_map_free(&perfetto.kept_tids);
+    sr_request_tracker_free(&perfetto.requests);
+    sr_array_free(&perfetto.request_lanes);
     return exported && (!perfetto.packet.failed || sr_fail_memory(err));
 }

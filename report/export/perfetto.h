@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "report/export/export.h"
 #include "report/export/proto.h"
+#include "report/requests/request.h"
 
 #define SR_PERFETTO_MAX_CPUS 1024 /* Its importer refuses higher ids. */
 
@@ -39,6 +40,7 @@ struct sr_perfetto_thread {
     uint32_t cpu, out_cpu;
     int64_t last_ns, out_ns; /* Of its latest event and switch-out, as written on those CPUs. */
     int64_t born_ns;         /* If `was_forked`. */
+    int64_t request_end_ns;  /* Of the last on its own track. */
     int64_t others_end_ns;   /* A leader: how far the rest of its process has come. */
 };
 
@@ -59,7 +61,9 @@ struct sr_perfetto {
     size_t packet_mark, payload_mark;
     bool has_packets, dropped_cpus;
     struct sr_map interned, callstacks;
-    struct sr_map kept_tids; /* Of threads that an exec has moved to another. */
+    struct sr_request_tracker requests;
+    SR_ARRAY(int64_t) request_lanes; /* The end of the last request on each shared track. */
+    struct sr_map kept_tids;         /* Of threads that an exec has moved to another. */
 };
 
 /* perfetto.c. One packet is open at a time; fill its payload in the buffer that this returns.
@@ -98,6 +102,7 @@ void sr_perfetto_describe(struct sr_perfetto *perfetto, const struct sr_thread *
 bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval);
 bool sr_perfetto_on_cpu_interval(void *context, const struct sr_cpu_interval *interval);
 bool sr_perfetto_on_lock(void *context, const struct sr_lock_wait *wait);
+bool sr_perfetto_on_request(void *context, const struct sr_request *request);
 bool sr_perfetto_on_sample(void *context, const struct sr_thread *thread,
                            const struct sr_event *event);
 

@@ -2,7 +2,12 @@
  * and unknown time. Also processes and samples. */
 #include "report/export/perfetto.h"
 
+#include "report/words/request.h"
+
 #include <inttypes.h>
+
+/* Requests that overlap all of these share the last. */
+#define MAX_REQUEST_LANES 4096
 
 /* clang-format off */
 enum {
@@ -25,13 +30,13 @@ enum track {
     THREAD_LOCKS,
     CPU_NOTES,
     CPU_LOCKS,
+    THREAD_REQUESTS,
+    SHARED_REQUESTS,
 };
 
 static const char *const track_names[] = {
-    [THREAD_WAITS] = "Waits",
-    [THREAD_LOCKS] = "Locks",
-    [CPU_NOTES] = "notes",
-    [CPU_LOCKS] = "locks while idle",
+    [THREAD_WAITS] = "Waits", [THREAD_LOCKS] = "Locks",         [THREAD_REQUESTS] = "Requests",
+    [CPU_NOTES] = "notes",    [CPU_LOCKS] = "locks while idle",
 };
 
 struct slice {
@@ -75,7 +80,7 @@ void sr_perfetto_describe(struct sr_perfetto *perfetto, const struct sr_thread *
 
 static uint64_t uuid_of(enum track track, uint32_t index)
 {
-    return (uint64_t)index << 3 | track;
+    return (uint64_t)index << 8 | track;
 }
 
 /* The packet to finish, or NULL if the track has been declared already. */
@@ -237,6 +242,51 @@ bool sr_perfetto_on_lock(void *context, const struct sr_lock_wait *wait)
                      wait->thread ? thread_track(perfetto, wait->thread, THREAD_LOCKS)
                                   : cpu_track(perfetto, cpu, CPU_LOCKS),
                      &slice);
+}
+
+/* Slices on one track must nest, so a request takes the first that is free. 0 if memory ran out. */
+static uint64_t shared_request_track(struct sr_perfetto *perfetto, const struct slice *slice)
+{
+    size_t lane = 0, count = perfetto->request_lanes.count;
+
+    while (lane < SR_MIN(count, MAX_REQUEST_LANES - 1) &&
+           perfetto->request_lanes.items[lane] > slice->start_ns)
+        lane++;
+    if (lane == count) {
+        if (!sr_array_push(&perfetto->request_lanes, 0))
+            return 0;
+        sr_proto_text(declare(perfetto, &(unsigned){0}, SHARED_REQUESTS, (uint32_t)lane, -1),
+                      TRACK_NAME, "Requests");
+        sr_perfetto_end(perfetto);
+    }
+    perfetto->request_lanes.items[lane] = slice->end_ns;
+    return uuid_of(SHARED_REQUESTS, (uint32_t)lane);
+}
+
+bool sr_perfetto_on_request(void *context, const struct sr_request *request)
+{
+    struct sr_perfetto *perfetto = context;
+    const struct sr_thread *thread = sr_replay_find_thread(perfetto->replay, request->tid);
+    struct sr_perfetto_thread *marks = thread ? thread->data : NULL;
+    char id[24];
+    const struct slice slice = {.start_ns = request->start_ns,
+                                .end_ns = request->end_ns,
+                                .name = sr_request_name(perfetto->input->dict, request->name),
+                                .detail_name = "id",
+                                .detail = request->has_id ? id : NULL};
+    uint64_t track;
+
+    if (!sr_request_is_timed(request) || !is_shown(perfetto, slice.start_ns, slice.end_ns))
+        return true;
+    snprintf(id, sizeof(id), "%" PRIu64, request->id);
+    if (marks && !thread->exited && !request->has_moved &&
+        marks->request_end_ns <= slice.start_ns) {
+        marks->request_end_ns = slice.end_ns;
+        track = thread_track(perfetto, thread, THREAD_REQUESTS);
+    } else {
+        track = shared_request_track(perfetto, &slice);
+    }
+    return track && put_slice(perfetto, track, &slice);
 }
 
 bool sr_perfetto_on_sample(void *context, const struct sr_thread *thread,

@@ -61,6 +61,7 @@ void sr_finding_write_json(const struct sr_finding *finding, const struct sr_inp
     sr_json_int(json, "worst_ns", finding->worst_ns);
     sr_json_int(json, "total_ns", finding->total_ns);
     sr_json_int_if(json, "usual_ns", finding->usual_ns >= 0, finding->usual_ns);
+    sr_json_int_if(json, "request", finding->request, (int64_t)finding->request);
 }
 
 void sr_finding_write_details(const struct sr_finding *finding, const struct sr_input *input,

@@ -1,5 +1,6 @@
 /* From a ledger to numbered findings: detect, group, rank, and put into words. */
 #include "report/findings/diagnosis.h"
+#include "report/findings/requests.h"
 #include "report/words/finding.h"
 #include "report/words/overview.h"
 
@@ -10,9 +11,9 @@
 #define NEAR_REACH_NS (5 * SR_SECOND)
 
 const char *const sr_finding_names[] = {
-    "trigger",      "starvation", "idle_cpu",  "throttling", "lock", "io",
-    "interrupt",    "storm",      "stuck",     "deadlock",   "lag",  "pause",
-    "backpressure", "slow_reply", "long_wait", "idle_loop",  NULL,
+    "trigger",      "starvation", "idle_cpu",  "throttling",   "lock",      "io",
+    "interrupt",    "storm",      "stuck",     "deadlock",     "lag",       "pause",
+    "backpressure", "slow_reply", "long_wait", "slow_request", "idle_loop", NULL,
 };
 
 struct ranked {
@@ -225,6 +226,7 @@ static bool find(struct sr_input *input, struct sr_window window, int64_t reach_
 
     *out = (struct sr_findings){0};
     ok = sr_ledger_read(&ledger, input, window, reach_ns, err) &&
+         sr_find_slow_requests(input, window, &ledger.trigger, out, err) &&
          conclude(&ledger, with_idle_loops, out, err);
     sr_ledger_free(&ledger);
     return ok;

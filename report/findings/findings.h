@@ -24,6 +24,7 @@ enum sr_finding_kind {
     SR_FINDING_BACKPRESSURE,
     SR_FINDING_SLOW_REPLY,
     SR_FINDING_LONG_WAIT,
+    SR_FINDING_SLOW_REQUEST,
     SR_FINDING_IDLE_LOOP, /* Only with `rep summary --idle`, after all others. */
     SR_FINDING_KINDS
 };
@@ -55,6 +56,7 @@ struct sr_finding {
     struct sr_window window;
     const char *name; /* The thread's; or NULL. */
     uint32_t cpu;     /* Or SR_NO_CPU. */
+    uint64_t request; /* The worst one's number, if it is about requests; or 0. */
     uint64_t count;   /* How often it happened. */
     int64_t worst_ns, total_ns;
     int64_t usual_ns;  /* The usual wait at that place; -1 if that does not apply. */
@@ -63,7 +65,8 @@ struct sr_finding {
     struct sr_culprit culprit;
     SR_ARRAY(struct sr_victim) victims;
     SR_ARRAY(uint32_t) site; /* Frames where they waited. */
-    /* For a caller that explains the worst case; it is freed with the finding. */
+    /* For a caller that explains the worst case; it is freed with the finding. That of a request is
+     * there already. */
     struct sr_explanation explanation;
 };
 

@@ -197,20 +197,41 @@ static uint64_t digest_more(uint64_t digest, const char *text)
     return digest;
 }
 
+static void seal(struct sr_fingerprint *fingerprint, const char *cause)
+{
+    uint64_t digest = digest_more(UINT64_C(0xcbf29ce484222325), cause);
+
+    digest = digest_more(digest_more(digest, fingerprint->program), fingerprint->place);
+    snprintf(fingerprint->digest, sizeof(fingerprint->digest), "%016" PRIx64, digest);
+}
+
 struct sr_fingerprint sr_fingerprint_of(const struct sr_ledger *ledger,
                                         const struct sr_diagnosis *diagnosis)
 {
     enum sr_doing doing =
         diagnosis->collecting ? SR_DOING_GC : (enum sr_doing)diagnosis->lead.blame.cause.doing;
     bool is_redacted = sr_header_get(ledger->input->header, "redacted") != NULL;
-    uint64_t digest = digest_more(UINT64_C(0xcbf29ce484222325), sr_doing_names[doing]);
     struct sr_fingerprint out = {0};
 
     append_program(&(struct part){out.program, sizeof(out.program), is_redacted}, ledger,
                    process_of(ledger, diagnosis, doing));
     append_place(&(struct part){out.place, sizeof(out.place), is_redacted}, ledger, diagnosis,
                  doing);
-    digest = digest_more(digest_more(digest, out.program), out.place);
-    snprintf(out.digest, sizeof(out.digest), "%016" PRIx64, digest);
+    seal(&out, sr_doing_names[doing]);
+    return out;
+}
+
+struct sr_fingerprint sr_fingerprint_of_parts(const struct sr_input *input, const char *cause,
+                                              uint32_t program, const struct sr_own_frames *place)
+{
+    bool is_redacted = sr_header_get(input->header, "redacted") != NULL;
+    const char *name = sr_dict_string(input->dict, program);
+    struct sr_fingerprint out = {0};
+
+    if (name)
+        append_name(&(struct part){out.program, sizeof(out.program), is_redacted}, name,
+                    strlen(name));
+    append_function(&(struct part){out.place, sizeof(out.place), is_redacted}, input->dict, place);
+    seal(&out, cause);
     return out;
 }

@@ -4,6 +4,10 @@
 #ifndef SR_REPORT_FINDINGS_FINGERPRINT_H
 #define SR_REPORT_FINDINGS_FINGERPRINT_H
 
+#include <stdint.h>
+
+struct sr_input;
+struct sr_own_frames;
 struct sr_ledger;
 struct sr_diagnosis;
 
@@ -16,5 +20,8 @@ struct sr_fingerprint {
 
 struct sr_fingerprint sr_fingerprint_of(const struct sr_ledger *ledger,
                                         const struct sr_diagnosis *diagnosis);
+/* For a finding that is not from the ledger. `program` is a string id. */
+struct sr_fingerprint sr_fingerprint_of_parts(const struct sr_input *input, const char *cause,
+                                              uint32_t program, const struct sr_own_frames *place);
 
 #endif

@@ -57,6 +57,14 @@
 #define SR_STORM_PERCENT 10
 #define SR_STORM_NS (100 * SR_MS)
 
+/* A request is slow if it takes this long, and this many times the median of its name. A shorter
+ * tail counts if enough requests show it, and contention is most of it. */
+#define SR_SLOW_REQUEST_NS SR_LONG_WAIT_NS
+#define SR_SLOW_REQUEST_RATIO 4
+#define SR_TAIL_NS (5 * SR_MS)
+#define SR_TAIL_RATIO 10
+#define SR_TAIL_SAMPLE 300
+
 /* A process that lives less than this, and less than half the trace, is a step of some job. */
 #define SR_TRANSIENT_NS (2 * SR_SECOND)
 

@@ -32,6 +32,7 @@
     TEXT(op) INTEGER(bytes) INTEGER(queue_us) INTEGER(device_us)                              \
     INTEGER(bytes_per_s) INTEGER(ops_per_s) INTEGER(limit_bytes) INTEGER(total_bytes)         \
     INTEGER(available_bytes) INTEGER(evicted_bytes) INTEGER(reread_bytes)                     \
+    INTEGER(serial) TEXT(step) INTEGER(id_low) INTEGER(id_high)                               \
     /* The end. */
 
 #define INDEX(name) COLUMN_##name,

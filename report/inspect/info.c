@@ -135,6 +135,8 @@ static void put_json(const struct sr_census *census)
     put_counter(census, &json, "cpu_ns", SR_COUNTER_RECORDER_CPU_NS);
     put_counter(census, &json, "max_rss_bytes", SR_COUNTER_RECORDER_MAX_RSS_BYTES);
     put_counter(census, &json, "hook_ns", SR_COUNTER_HOOK_NS);
+    put_counter(census, &json, "probe_hits", SR_COUNTER_PROBE_HITS);
+    put_counter(census, &json, "probe_ns", SR_COUNTER_PROBE_NS);
     sr_json_end(&json);
     put_identifying_data(census, &json);
     sr_json_end(&json);

@@ -159,12 +159,15 @@ static void put_cost(const struct sr_census *census)
     struct sr_cell cpu = sr_info_counter(census, SR_COUNTER_RECORDER_CPU_NS);
     struct sr_cell memory = sr_info_counter(census, SR_COUNTER_RECORDER_MAX_RSS_BYTES);
     struct sr_cell hooks = sr_info_counter(census, SR_COUNTER_HOOK_NS);
+    struct sr_cell probes = sr_info_counter(census, SR_COUNTER_PROBE_NS);
     struct sr_phrases cost = {""};
 
     if (cpu.known)
         sr_phrases_add(&cost, "%s of CPU", sr_show_time(cpu.number).text);
     if (hooks.known)
         sr_phrases_add(&cost, "%s in hooks", sr_show_time(hooks.number).text);
+    if (probes.known)
+        sr_phrases_add(&cost, "%s of that in request probes", sr_show_time(probes.number).text);
     if (memory.known)
         sr_phrases_add(&cost, "%s of memory at most", sr_show_size((uint64_t)memory.number).text);
     put_unless_empty(census, "Recorder", &cost);

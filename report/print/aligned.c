@@ -34,6 +34,8 @@ static void show_number(enum sr_column_kind kind, const struct sr_value *value, 
         snprintf(text, size, "%s%s", sign, sr_show_size(magnitude).text);
     else if (kind == SR_COLUMN_BOOL)
         snprintf(text, size, "%s", number ? "yes" : "no");
+    else if (kind == SR_COLUMN_WIDE_ID)
+        snprintf(text, size, "%" PRIu64, (uint64_t)number);
     else if (kind == SR_COLUMN_SHARE)
         snprintf(text, size, "%.1f%%", value->real * 100);
     else if (kind == SR_COLUMN_REAL)

@@ -97,6 +97,8 @@ static void put_json_row(const struct sr_table *table, const struct sr_value *va
             sr_json_real(json, column->key, values[i].real);
         else if (column->kind == SR_COLUMN_BOOL)
             sr_json_bool(json, column->key, values[i].number != 0);
+        else if (column->kind == SR_COLUMN_WIDE_ID)
+            sr_json_uint(json, column->key, (uint64_t)values[i].number);
         else
             sr_json_int(json, column->key, values[i].number);
     }
@@ -114,6 +116,8 @@ static void put_csv_value(const struct sr_table *table, const struct sr_column *
         fprintf(file, "%.6f", value->real);
     else if (column->kind == SR_COLUMN_BOOL)
         fputs(value->number ? "true" : "false", file);
+    else if (column->kind == SR_COLUMN_WIDE_ID)
+        sr_put_unsigned(file, (uint64_t)value->number);
     else
         sr_put_signed(file, value->number);
 }
@@ -199,7 +203,7 @@ bool sr_table_add(struct sr_table *table, const struct sr_cell *cells, struct sr
     struct sr_json json = {.file = table->console->file};
 
     return (table->row_count > 1 || put_heading(table, err)) &&
-           put_row(&(struct printer){table, &json}, row, err);
+           put_row(&(struct printer){table, table->spec.json ? table->spec.json : &json}, row, err);
 }
 
 static void put_left_out(const struct sr_table *table, size_t count)

@@ -23,15 +23,16 @@
 
 enum sr_column_kind {
     SR_COLUMN_TEXT,    /* sr_cell_text */
-    SR_COLUMN_ID,      /* sr_cell_int, as are the next five. 14233 */
+    SR_COLUMN_ID,      /* sr_cell_int, as are the next six. 14233 */
     SR_COLUMN_COUNT,   /* 14,233 */
     SR_COLUMN_TIME,    /* 79.5 ms */
     SR_COLUMN_INSTANT, /* 0.613250 s: from the start of the trace. */
     SR_COLUMN_SIZE,    /* 1.25 MiB */
     SR_COLUMN_BOOL,
-    SR_COLUMN_SHARE, /* sr_cell_real: 0.891 in JSON and CSV, 89.1% in text. */
-    SR_COLUMN_REAL,  /* sr_cell_real */
-    SR_COLUMN_STACK, /* sr_cell_stack or sr_cell_names: "a <- b" in text, "a;b" in CSV. */
+    SR_COLUMN_WIDE_ID, /* An id of 64 bits, without a sign. */
+    SR_COLUMN_SHARE,   /* sr_cell_real: 0.891 in JSON and CSV, 89.1% in text. */
+    SR_COLUMN_REAL,    /* sr_cell_real */
+    SR_COLUMN_STACK,   /* sr_cell_stack or sr_cell_names: "a <- b" in text, "a;b" in CSV. */
 };
 
 enum sr_column_flags {
@@ -85,7 +86,8 @@ struct sr_table_spec {
     bool streams;
     /* Not the command's main table: --sort does not apply. */
     bool secondary;
-    /* An open object, for JSON that holds more than this table. Ignored in other formats. */
+    /* An open object, for JSON that holds more than this table; an open array, if it streams.
+     * Ignored in other formats. */
     struct sr_json *json;
 };
 

@@ -185,15 +185,15 @@ static bool put_markdown_tree(const struct sr_input *input, const struct sr_find
 {
     const struct sr_question question = {.tid = finding->tid, .window = finding->window};
     FILE *file = input->call->out.file;
-    struct sr_explanation explanation;
+    struct sr_explanation explanation = {0};
     struct sr_text_stream tree = {0};
-    bool ok = sr_explain(input->reader, &question, &explanation, err);
+    bool ok = finding->request || sr_explain(input->reader, &question, &explanation, err);
 
     if (ok && sr_text_stream_open(&tree)) {
         struct sr_console console = {.file = tree.file, .width = PROSE_CELLS};
 
         sr_print_line(tree.file, "$ %s", finding->command);
-        sr_explanation_print(&explanation, &console);
+        sr_explanation_print(finding->request ? &finding->explanation : &explanation, &console);
     }
     if (ok && (!tree.file || !sr_text_stream_close(&tree)))
         ok = sr_fail_memory(err);

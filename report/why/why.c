@@ -4,6 +4,7 @@
 #include "report/print/frames.h"
 #include "report/print/table.h"
 #include "report/print/text.h"
+#include "report/requests/explain.h"
 #include "report/why/commands.h"
 #include "report/why/pick.h"
 #include "report/words/sentence.h"
@@ -12,7 +13,7 @@
 #define LOG_SLACK_NS (20 * SR_MS)
 
 static bool ask_about_finding(struct sr_input *input, struct sr_question *question,
-                              struct sr_error *err)
+                              uint64_t *request, struct sr_error *err)
 {
     const struct sr_call *call = input->call;
     const struct sr_finding *finding = NULL;
@@ -27,8 +28,10 @@ static bool ask_about_finding(struct sr_input *input, struct sr_question *questi
     if (ok && finding->tid == SR_NO_TID)
         ok = sr_fail(err, SR_USAGE, "finding %lu is not about a thread; try '%s'",
                      (unsigned long)finding->number, finding->command);
-    if (ok)
+    if (ok) {
         *question = (struct sr_question){.tid = finding->tid, .window = finding->window};
+        *request = finding->request;
+    }
     if (ok && !call->finding)
         sr_call_note(call, "No thread was named, so this is finding 1.");
     sr_findings_free(&findings);
@@ -73,7 +76,7 @@ static bool find_trouble(struct sr_input *input, struct sr_window near,
     for (size_t i = 0; ok && i < findings.list.count && question->tid == SR_NO_TID; i++) {
         const struct sr_finding *finding = &findings.list.items[i];
 
-        if (!finding->victims.count)
+        if (!finding->victims.count || finding->request)
             continue;
         *question = (struct sr_question){.tid = finding->tid, .window = finding->window};
         if (finding->count > 1 || findings.list.count > 1)
@@ -209,18 +212,24 @@ static bool answer(struct sr_input *input, struct sr_error *err)
 {
     const struct sr_call *call = input->call;
     struct sr_explanation explanation = {0};
-    struct sr_question question;
+    struct sr_question question = {0};
+    uint64_t request = sr_call_number(call, "request", 0);
     bool ok;
 
-    if (call->finding || (!sr_filter_picks_threads(&call->filter) && !sr_call_has(call, "at")))
-        ok = ask_about_finding(input, &question, err);
+    if (request)
+        ok = true;
+    else if (call->finding || (!sr_filter_picks_threads(&call->filter) && !sr_call_has(call, "at")))
+        ok = ask_about_finding(input, &question, &request, err);
     else
         ok = ask_about_thread(input, &question, err);
     question.history_bytes = (size_t)SR_MIN(sr_call_number(call, "memory", 0), SIZE_MAX / 2);
-    ok = ok && sr_explain(input->reader, &question, &explanation, err);
+    ok = ok &&
+         (request ? sr_explain_request(input, request, question.history_bytes, &explanation, err)
+                  : sr_explain(input->reader, &question, &explanation, err));
     sr_input_hide_progress(input);
-    if (ok && (explanation.window.from_ns > question.window.from_ns ||
-               explanation.window.to_ns < question.window.to_ns))
+    if (ok && !request &&
+        (explanation.window.from_ns > question.window.from_ns ||
+         explanation.window.to_ns < question.window.to_ns))
         sr_call_note(call, "The thread lived for only part of the window; this is that part.");
     ok = ok && write_answer(input, &explanation, err);
     sr_explanation_free(&explanation);
@@ -235,6 +244,8 @@ static bool run_why(struct sr_call *call, struct sr_error *err)
     if (sr_call_has(call, "at") &&
         (call->finding || call->filter.from.clock || call->filter.to.clock))
         return sr_fail(err, SR_USAGE, "--at cannot go with a finding's number, --from or --to");
+    if (sr_call_has(call, "request") && (call->finding || sr_call_has(call, "at")))
+        return sr_fail(err, SR_USAGE, "--request cannot go with a finding's number or --at");
     ok = sr_input_open(call, 0, &input, err) && answer(input, err);
     sr_input_close(input);
     return ok;
@@ -245,6 +256,10 @@ static const struct sr_option options[] = {
      .kind = SR_OPTION_TEXT,
      .value = "TIME",
      .help = "Explain the stall at about this moment, as a log gives it"},
+    {.name = "request",
+     .kind = SR_OPTION_NUMBER,
+     .min = 1,
+     .help = "Explain the request with this number in '" SR_REP_NAME " requests'"},
     {.name = "stacks", .help = "Also print the whole stacks of the longest path"},
     {.name = "memory",
      .kind = SR_OPTION_SIZE,
@@ -261,7 +276,7 @@ const struct sr_command sr_why_command = {
         "CPU. Without a thread it takes the first finding. --top bounds the rows under each "
         "row of the tree.",
     .example = "why 2\nwhy --name frontend\nwhy -t 14233 --from 09:34:41.6 --to +100ms\n"
-               "why --name frontend --at 09:34:41.692",
+               "why --name frontend --at 09:34:41.692\nwhy --request 1",
     .takes = (SR_TAKES_REPORT & ~(unsigned)SR_TAKES_SORT) | SR_TAKES_FINDING,
     .options = options,
     .run = run_why,

@@ -50,10 +50,15 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict, const s
                      const struct sr_node_key *key, const struct sr_node *node)
 {
     static const char *const plain[SR_STEP_KINDS] = {
-        [SR_STEP_RUNNING] = "running",   [SR_STEP_THROTTLED] = "throttled",
-        [SR_STEP_RIVAL] = "ran instead", [SR_STEP_UNBORN] = "not yet forked",
-        [SR_STEP_HOLDER] = "holding it", [SR_STEP_TIMER] = "timer",
-        [SR_STEP_FOLD] = "more threads", [SR_STEP_RUNNABLE] = "waiting for a CPU",
+        [SR_STEP_RUNNING] = "running",
+        [SR_STEP_THROTTLED] = "throttled",
+        [SR_STEP_RIVAL] = "ran instead",
+        [SR_STEP_UNBORN] = "not yet forked",
+        [SR_STEP_HOLDER] = "holding it",
+        [SR_STEP_TIMER] = "timer",
+        [SR_STEP_QUEUED] = "left it queued",
+        [SR_STEP_FOLD] = "more threads",
+        [SR_STEP_RUNNABLE] = "waiting for a CPU",
     };
 
     switch (key->kind) {

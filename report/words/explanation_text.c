@@ -153,6 +153,8 @@ static void put_heading(const struct sr_explanation *explanation, const struct s
     int64_t start_ns = sr_reader_header(explanation->reader)->start_ns, wall_ns;
 
     sr_console_style(console, SR_STYLE_BOLD);
+    if (explanation->subject)
+        sr_print(console->file, "%s ", explanation->subject);
     sr_print(console->file, "%s (%lu): %s from %s",
              explanation->name ? explanation->name : "thread", (unsigned long)explanation->tid,
              sr_show_time(window.to_ns - window.from_ns).text,
@@ -177,6 +179,7 @@ static void put_sum(const struct sr_explanation *explanation, const struct sr_co
         "on a timer",
         "asleep",
         "unknown",
+        "queued",
     };
     int64_t totals_ns[SR_CAUSE_KINDS] = {0};
     char text[SR_CAUSE_KINDS * 64];

@@ -190,6 +190,13 @@ static void say_deed(struct sr_phrase *phrase, const struct sr_step *step, const
     case SR_STEP_ASLEEP:
         say_asleep(phrase, step, time);
         break;
+    case SR_STEP_QUEUED:
+        sr_say(phrase, "left it queued%s%s", lasting, time);
+        if (next_hop(step))
+            sr_say(phrase, waits_for_one(step) ? ", waiting for " : ", waiting partly for ");
+        else if (step[1].unfinished)
+            sr_say(phrase, ", and no thread had taken it up when the trace ended");
+        break;
     case SR_STEP_UNBORN:
         sr_say(phrase, "had yet to be forked by ");
         break;

@@ -33,6 +33,9 @@ def write_traces(folder):
     trace.event(8 * MS, 1, "lock_begin", kernel_stack=["f"], **lock)
     trace.event(9 * MS, 1, "lock_end", **lock)
     trace.event(9 * MS, 1, "block", tid=104, device="vda", cgroup="/", op="read", bytes=512)
+    for serial in 1, 2:
+        trace.event(serial * MS, 1, "request_begin", tid=104, serial=serial, name="get")
+        trace.event(serial * MS + 1000, 1, "request_end", tid=104, serial=serial)
     trace.lost(1900 * MS, 1, MS, classes="irq")
     trace.waking(1999 * MS, 0, 7)
     add_incident(trace).write(2 * SECOND)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.live import background
+from support.live import WORKLOADS, background
 from support.manual import PAGES, commands_in, run_line
 from support.programs import rep
 
@@ -14,6 +14,7 @@ REPLACEMENTS = {
     "ssh laptop": "sh -c",
     "/system.slice/api.service": "/",
     "delay>20ms": "delay>1us",
+    "--request postgres": f"--request marks:{WORKLOADS}/requests",
 }
 
 

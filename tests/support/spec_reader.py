@@ -20,10 +20,11 @@ KNOWN_TYPES = {
     *range(1, 34),
     *range(34, 39),
     *range(40, 45),
+    *range(46, 49),
 }
 LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]
 
-CLASSES = "sched irq softirq workqueue lock wakeup sample object block memory"
+CLASSES = "sched irq softirq workqueue lock wakeup sample object block memory request"
 OBJECT_KINDS = (
     "other futex flock posix_lock ofd_lock thread child pipe unix eventfd tcp udp timer file"
 )
@@ -38,13 +39,15 @@ NAMES = {
     "name_limit",
     "classes": CLASSES,
     "cpu.state": "online offline unrecorded",
-    "trigger.kind": "signal delay blocked wait lag",
     "cpu.flags": "isolated tickless",
     "timer.flags": "soft own",
     "depleted.flags": "yielded",
     "reserved.kind": "rt_throttling fair_server",
+    "step": "done abandoned cancelled leaves resumes",
+    "request_begin.flags": "has_id",
+    "trigger.kind": "signal delay blocked wait lag request",
     "counter.kind": "recorder_cpu_ns recorder_max_rss_bytes hook_ns steal_ns attempted "
-    "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines",
+    "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines probe_hits probe_ns",
     "op": "read write flush other",
     "block.flags": "writeback failed",
     "reclaim.kind": "host limit high compaction",

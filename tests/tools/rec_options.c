@@ -41,6 +41,17 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < options.names.count; i++)
         printf("%s\"%s\"", i ? ", " : "", options.names.items[i]);
     printf("], ");
+    printf("\"requests\": [");
+    for (size_t i = 0; i < options.requests.count; i++) {
+        const struct sr_request_spec *spec = &options.requests.items[i];
+        const char *parts[] = {spec->binary, spec->provider, spec->begin, spec->end, spec->name};
+
+        printf("%s\"", i ? ", " : "");
+        for (size_t part = 0; part < SR_COUNT(parts); part++)
+            printf("%s|", parts[part] ? parts[part] : "");
+        printf("%d\"", spec->id_argument);
+    }
+    printf("], ");
     printf("\"command\": [");
     for (char *const *word = options.command; word && *word; word++)
         printf("%s\"%s\"", word == options.command ? "" : ", ", *word);

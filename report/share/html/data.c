@@ -116,6 +116,8 @@ static bool write_parts(struct sr_page_data *data, struct sr_error *err)
     sr_json_object(&data->json, NULL);
     write_heading(data);
     sr_data_write_findings(data);
+    if (!sr_data_write_requests(data, err))
+        return false;
     if (!sr_data_write_tables(data))
         return sr_fail_memory(err);
     if (!sr_data_write_waits(data, err))

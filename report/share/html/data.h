@@ -25,6 +25,7 @@ size_t *sr_rank(const void *context, size_t count, int64_t (*value)(const void *
 
 /* In this order: each needs the choices of those before it. */
 void sr_data_write_findings(struct sr_page_data *data);
+SR_MUST_CHECK bool sr_data_write_requests(struct sr_page_data *data, struct sr_error *err);
 SR_MUST_CHECK bool sr_data_write_tables(struct sr_page_data *data);
 SR_MUST_CHECK bool sr_data_write_waits(struct sr_page_data *data, struct sr_error *err);
 SR_MUST_CHECK bool sr_data_write_tracks(struct sr_page_data *data);

@@ -167,6 +167,15 @@ function paintLosses(context, cpu, top, height) {
   }
 }
 
+function paintRequests(context, owner, top) {
+  context.fillStyle = colour("accent");
+  for (const { start, end } of owner.requests ?? []) {
+    if (end < view.from || start > view.to) continue;
+    const [x, width] = pixelsOf(start, end);
+    context.fillRect(x, top, Math.max(width - 1, 1), 3);
+  }
+}
+
 function paintRow(context, { owner, height }, top, width) {
   if (owner === view.owner) {
     context.fillStyle = colour("picked");
@@ -174,6 +183,7 @@ function paintRow(context, { owner, height }, top, width) {
   }
   paintRowLabel(context, owner, top + THREAD_HEIGHT / 2 + 0.5);
   paintTrack(context, owner.track, top + 2, THREAD_HEIGHT - 4);
+  paintRequests(context, owner, top);
   if (!isCpu(owner)) return;
   paintTrack(context, owner.softirqs, top + THREAD_HEIGHT - 1, INTERRUPT_HEIGHT);
   paintTrack(context, owner.irqs, top + THREAD_HEIGHT - 1, INTERRUPT_HEIGHT);

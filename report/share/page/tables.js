@@ -127,6 +127,22 @@ const TABLES = [
   },
 ];
 
+if (trace.requests.length) {
+  TABLES.unshift({
+    title: "Slowest requests",
+    rows: () => trace.requests.filter((row) => matchesSearch(row.name)),
+    sort: "max_ns",
+    columns: [
+      idColumn("Number", "number"),
+      textColumn("Name", "name"),
+      textColumn("ID", "id"),
+      idColumn("TID", "tid"),
+      { ...worstColumn((row) => findThread(row.tid, row.max_end_ns)), title: "Took" },
+      textColumn("Main cause", "cause"),
+    ],
+  });
+}
+
 const shownTable = { table: TABLES[0], limit: FIRST_ROWS };
 
 function isAscending(table) {

@@ -145,6 +145,7 @@ function renderLegend() {
     byId("legend"),
     kinds.map((kind) => entry(kind, kind)),
     trace.losses.length > 0 && entry("warning", "events lost"),
+    trace.requests.length > 0 && entry("accent", "slow request"),
   );
 }
 

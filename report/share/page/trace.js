@@ -125,7 +125,7 @@ function loadTrace() {
   const track = (owner, index, kinds) =>
     new Track(owner, data.tracks[index] ?? "", kinds, data.from_ns);
 
-  for (const key of ["threads", "cpus", "waits", "heat", "losses", "work", "locks"]) {
+  for (const key of ["threads", "cpus", "waits", "heat", "losses", "work", "locks", "requests"]) {
     data[key] = unpack(data[key]);
   }
   for (const thread of data.threads) {
@@ -168,6 +168,19 @@ function findThread(tid, time) {
   const holders = trace.threads.filter((thread) => thread.tid === tid);
   return holders.sort((a, b) => distance(a) - distance(b))[0] ?? null;
 }
+
+// Gives each thread the stretches in which it had one of the page's requests.
+function placeRequests() {
+  for (const request of trace.requests) {
+    request.name = visible(request.name);
+    for (const [tid, start, end] of request.legs) {
+      const thread = findThread(tid, start);
+      if (thread) (thread.requests ??= []).push({ start, end, request });
+    }
+  }
+}
+
+placeRequests();
 
 function threadName(index) {
   return threadsByIndex.get(index)?.name ?? "(not listed)";

@@ -418,6 +418,9 @@ static bool redact_event(void *context, struct sr_event *event, struct sr_error 
     memset(event->words, 0, sizeof(event->words));
     for (const struct sr_field *field = sr_schema[event->type].fields; field->name; field++)
         sr_field_set(field, event, redact_field(redactor, field, sr_field_get(field, &original)));
+    /* A program's own id gives way to rec's count. */
+    if (event->type == SR_EVENT_REQUEST_BEGIN && event->request.flags & SR_REQUEST_HAS_ID)
+        event->request.id_low = event->request.serial;
     return !redactor->out_of_memory || sr_fail_memory(err);
 }
 
