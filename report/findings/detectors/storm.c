@@ -18,17 +18,18 @@ static bool survey(const struct sr_ledger *ledger, struct sr_symptoms *symptoms)
         const struct sr_births *births = process->births;
 
         if (births && rages(births) && (births->selected || process->selected_threads) &&
-            !sr_symptoms_add(symptoms, &(struct sr_symptom){
-                                           .kind = SR_FINDING_STORM,
-                                           .hold.held = {.count = births->count,
-                                                         .total_ns = births->running_ns,
-                                                         .worst = {.window = births->span,
-                                                                   .victim = births->parent,
-                                                                   .cpu = SR_NO_CPU}},
-                                           .blame = {.cause = {SR_DOING_FORKING, id},
-                                                     .culprit = {id, births->parent},
-                                                     .other.who = births->child},
-                                       }))
+            !sr_symptoms_add(symptoms,
+                             &(struct sr_symptom){
+                                 .kind = SR_FINDING_STORM,
+                                 .hold.held = {.count = births->count,
+                                               .total_ns = births->running_ns,
+                                               .worst = {.window = births->span,
+                                                         .victim = births->parent,
+                                                         .cpu = SR_NO_CPU}},
+                                 .blame = {.cause = {.doing = SR_DOING_FORKING, .process = id},
+                                           .culprit = {id, births->parent},
+                                           .other.who = births->child},
+                             }))
             return false;
     }
     return true;

@@ -197,7 +197,7 @@ static bool add_wait(const struct sr_ledger *ledger, const struct sr_open_wait *
         const struct sr_open_wait *first = still->first_locked ? still->first_locked : wait;
 
         symptom.kind = SR_FINDING_DEADLOCK;
-        symptom.blame = (struct sr_blame){.cause = {SR_DOING_DEADLOCK, id},
+        symptom.blame = (struct sr_blame){.cause = {.doing = SR_DOING_DEADLOCK, .process = id},
                                           .culprit = {id, first->who},
                                           .stacks = first->stacks,
                                           .through = wait->edge,
