@@ -10,6 +10,7 @@
 #include "report/print/json.h"
 #include "report/replay/replay.h"
 #include "report/waits/mechanism.h"
+#include "report/waits/objects.h"
 
 enum sr_cause_kind {
     SR_CAUSE_RUNNING,
@@ -78,8 +79,10 @@ struct sr_step {
     bool inferred;
     char *what;     /* "pipe read", "waiting for CPU 0", "softirq NET_RX" */
     char *function; /* The most telling one of its stack; or NULL. */
-    char *detail;   /* Its priority, the quota, the work item that woke it...; or NULL. */
-    char *note;     /* Idle CPUs, who spent a quota...; or NULL. */
+    char *on;       /* The object of a sleep, in words; or NULL. */
+    struct sr_object_key object;
+    char *detail; /* Its priority, the quota, the work item that woke it...; or NULL. */
+    char *note;   /* Idle CPUs, who spent a quota...; or NULL. */
     /* For wording it. */
     enum sr_mechanism mechanism; /* Of a sleep. */
     uint32_t cpu;

@@ -45,6 +45,7 @@ static void open_step(struct sr_json *json, const struct sr_dict *dict, const st
     sr_json_uint(json, "threads", step->kind == SR_STEP_FOLD ? step->hops : step->thread_count);
     sr_json_text(json, "what", step->what);
     sr_json_text(json, "function", step->function);
+    sr_object_write_json(dict, &step->object, json);
     sr_json_text(json, "detail", step->detail);
     sr_json_text(json, "note", step->note);
     sr_json_bool(json, "inferred", step->inferred);

@@ -239,6 +239,12 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         .task_state = (uint8_t)interval->task_state,
     };
     sr_stay_set_ending(&stay, sr_stay_is_asleep(&stay) ? interval->wake : NULL);
+    if (interval->object) {
+        stay.object = sr_object_key_of(interval->object, interval->object->holder != NULL);
+        stay.holder = interval->object->holder;
+        stay.released_ns = sr_object_released_ns(interval->object);
+    }
+    need(history, stay.holder, span);
     need(history, thread, span);
     need(history, stay.waker, span);
     need(history, stay.queuer, span);

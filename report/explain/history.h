@@ -5,6 +5,7 @@
 #define SR_REPORT_EXPLAIN_HISTORY_H
 
 #include "report/explain/shelf.h"
+#include "report/waits/objects.h"
 
 /* How far a pass reads on either side of its stretch. Later events settle what a wait was, and
  * throttling can show only at the end of a quota's period, which is usually 100 ms. */
@@ -32,6 +33,10 @@ struct sr_stay {
     const struct sr_thread *queuer;
     int64_t queued_ns;
     const struct sr_replay_cgroup *cgroup;
+    /* Who had the object of a sleep as that began, and until when; or NULL. */
+    const struct sr_thread *holder;
+    int64_t released_ns;
+    struct sr_object_key object;
     uint32_t cpu, flags, affinity;
     uint32_t kernel_stack, user_stack;
     uint32_t waker_kernel_stack, waker_user_stack;

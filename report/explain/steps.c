@@ -15,6 +15,7 @@ struct row_key {
     uint64_t name, what, function; /* Hashes. */
     uint32_t parent, kind;
     uint32_t cgroup, inferred;
+    struct sr_object_key object;
 };
 
 struct row {
@@ -46,9 +47,10 @@ static void free_words(struct sr_step *step)
 {
     free(step->what);
     free(step->function);
+    free(step->on);
     free(step->detail);
     free(step->note);
-    step->what = step->function = step->detail = step->note = NULL;
+    step->what = step->function = step->on = step->detail = step->note = NULL;
 }
 
 static void add_idle(struct sr_idle_beside *total, struct sr_idle_beside part)
@@ -115,6 +117,7 @@ static bool add_node(struct rows *rows, uint32_t id)
             .kind = key->kind,
             .cgroup = key->kind == SR_STEP_THROTTLED ? key->detail : 0,
             .inferred = key->inferred,
+            .object = key->object,
         };
 
         row = sr_map_put(&rows->map, &row_key);
@@ -180,6 +183,7 @@ static bool finish_row(const struct rows *rows, struct row *row)
     step->tid = row->total.tid;
     step->kernel_stack = row->total.kernel_stack;
     step->user_stack = row->total.user_stack;
+    step->object = key->object;
     step->inferred = key->inferred;
     step->unfinished = key->kind == SR_STEP_UNWOKEN && key->number == SR_UNWOKEN_AT_END;
     step->signalled = key->kind == SR_STEP_UNWOKEN && key->number == SR_UNWOKEN_SIGNALLED;

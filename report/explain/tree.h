@@ -32,6 +32,7 @@ struct sr_node_key {
      * number and name. Unknown: the interval's flags. Unwoken: its number is of enum
      * sr_unwoken. */
     uint32_t detail, number, label;
+    struct sr_object_key object; /* Of a sleep, if it has a name. */
     uint32_t inferred;
     uint32_t in_convoy; /* The thread had itself queued for the lock that its parent waits for. */
     uint32_t brief;     /* Only for sr_tree_visit: no node's key has it. */

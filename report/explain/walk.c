@@ -109,6 +109,11 @@ static struct sr_node_key wait_key(const struct sr_charge *charge, const struct 
         key.detail = sleep->task_state;
         key.label = sleep->source_class == SR_WORK_ITEM ? sleep->source_name : 0;
     }
+    if (!lock && (sleep->object.name || sleep->object.port)) {
+        key.object = sleep->object;
+        key.object.serial = 0;
+        key.object.flags &= ~(uint32_t)SR_OBJECT_SENT_LAST;
+    }
     key.kernel_stack = sleep->kernel_stack;
     key.user_stack = sleep->user_stack;
     return key;
@@ -214,9 +219,13 @@ static bool follow_work(struct sr_walk *walk, const struct wait *wait)
 
 static struct sr_site site_of(struct sr_walk *walk, const struct sr_stay *sleep)
 {
-    return sr_site_of(&walk->tree.classifier,
-                      (struct sr_stacks){sleep->kernel_stack, sleep->user_stack},
-                      (enum sr_task_state)sleep->task_state, sleep->flags & SR_INTERVAL_IOWAIT);
+    struct sr_site site = sr_site_of(
+        &walk->tree.classifier, (struct sr_stacks){sleep->kernel_stack, sleep->user_stack},
+        (enum sr_task_state)sleep->task_state, sleep->flags & SR_INTERVAL_IOWAIT);
+
+    if (sleep->holder && sleep->object.kind == SR_OBJECT_FUTEX)
+        sr_site_see_owner(&site);
+    return site;
 }
 
 static bool last_waited_at(struct sr_walk *walk, const struct sr_thread *thread, uint64_t site)
@@ -233,11 +242,9 @@ static bool last_waited_at(struct sr_walk *walk, const struct sr_thread *thread,
 
 /* As with a kernel lock, each holder in turn goes under the one wait, so a convoy is no staircase.
  */
-static bool follow_user_lock(struct sr_walk *walk, const struct wait *wait, uint64_t site)
+static bool follow_user_lock(struct sr_walk *walk, const struct wait *wait,
+                             const struct sr_hop *current, struct sr_hop hop, uint64_t site)
 {
-    const struct sr_hop *current = top(walk);
-    struct sr_hop hop = wait->next;
-
     hop.lock_site = site;
     hop.in_convoy = last_waited_at(walk, hop.thread, site);
     if (current->lock_site != site)
@@ -265,13 +272,42 @@ static const struct sr_thread *retried_for(struct sr_walk *walk, const struct sr
     return NULL;
 }
 
+static bool is_of_holder(const struct sr_stay *sleep, const struct sr_thread *thread)
+{
+    return thread &&
+           (sr_object_has_owner(sleep->object.kind) ? thread == sleep->holder
+                                                    : thread->tgid == sleep->holder->tgid);
+}
+
+/* The object shows who had it, though that one did not end the sleep. It had it until it let go,
+ * and only the rest is the waker's. The later part goes on top. */
+static bool follow_holder(struct sr_walk *walk, struct wait *wait, const struct sr_thread *waker,
+                          uint64_t site)
+{
+    const struct sr_stay *sleep = wait->sleep;
+    const struct sr_hop current = *top(walk);
+    struct sr_hop before = wait->next, after = wait->next;
+
+    before.thread = sleep->holder;
+    before.inferred = !sr_object_has_owner(sleep->object.kind);
+    if (!follow_user_lock(walk, wait, &current, before, site))
+        return false;
+    if (sleep->released_ns >= walk->cursor_ns)
+        return true;
+    after.thread = waker;
+    after.floor_ns = sleep->released_ns;
+    return waker ? follow_user_lock(walk, wait, &current, after, site)
+                 : push_end(walk, wait, SR_STEP_UNWOKEN, sleep->released_ns);
+}
+
 static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
                          struct sr_stay *sleep)
 {
     const struct sr_hop *current = top(walk);
     struct sr_thread_past *past = charge->thread->data;
     struct sr_site site = site_of(walk, sleep);
-    bool on_lock = sr_site_role(&site) == SR_ROLE_LOCK;
+    bool on_lock = sr_site_role(&site) == SR_ROLE_LOCK, signalled;
+    const struct sr_thread *waker;
     int64_t ignored_ns = 0;
     struct wait wait = {
         .charge = charge,
@@ -288,8 +324,13 @@ static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
     wait.key = wait_key(charge, wait.lock);
     if (wait.lock)
         return follow_lock(walk, &wait);
-    if (on_lock && sleep->waker &&
-        sr_stack_sends_signal(walk->tree.classifier.dict, sleep->waker_kernel_stack))
+    signalled = sleep->waker &&
+                sr_stack_sends_signal(walk->tree.classifier.dict, sleep->waker_kernel_stack);
+    waker = signalled ? NULL : sleep->waker;
+    if (sleep->holder && sleep->holder != charge->thread && !is_of_holder(sleep, waker) &&
+        (on_lock || (sr_site_role(&site) == SR_ROLE_WRITE && sleep->ending == SR_ENDED_UNSEEN)))
+        return follow_holder(walk, &wait, waker, site.identity);
+    if (on_lock && signalled)
         return push_end(walk, &wait, SR_STEP_UNWOKEN, 0);
     wait.next.thread = retried_for(walk, sleep, &site);
     wait.next.inferred = wait.next.thread && current->retry.inferred;
@@ -298,7 +339,7 @@ static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
     if (sleep->waker)
         wait.next.thread = sleep->waker;
     if (wait.next.thread)
-        return on_lock ? follow_user_lock(walk, &wait, site.identity)
+        return on_lock ? follow_user_lock(walk, &wait, current, wait.next, site.identity)
                        : push_thread(walk, &wait, wait.next);
     if (sleep->ending == SR_ENDED_UNSEEN)
         return push_end(walk, &wait, SR_STEP_UNWOKEN, 0);

@@ -5,6 +5,15 @@ const char *const sr_doing_names[] = {
     "cpu",     "quota",   "stopped",  "gc",   "interrupt", "deadlock", "forking",
 };
 
+bool sr_edge_is_remote_call(const struct sr_ledger *ledger, uint32_t edge)
+{
+    const struct sr_object_key *object = sr_object_of_edge(ledger, edge);
+
+    return object->kind != SR_OBJECT_UNIX && object->name &&
+           (object->flags & (SR_OBJECT_OPENED | SR_OBJECT_LOOPBACK)) == SR_OBJECT_OPENED &&
+           sr_edge_at(ledger, edge)->key.waker < SR_FIRST_PROCESS;
+}
+
 struct sr_cause_key sr_unknown_cause(const struct sr_ledger *ledger, uint32_t edge)
 {
     const struct sr_place *place = sr_place_of_edge(ledger, edge);
@@ -14,7 +23,9 @@ struct sr_cause_key sr_unknown_cause(const struct sr_ledger *ledger, uint32_t ed
     /* These locks are shared between processes, which then wait for the same holder. */
     if (site->mechanism == SR_BY_DATABASE_LOCK)
         key.detail = sr_process_at(ledger, place->process)->name;
-    else if (site->mechanism != SR_BY_FILE_LOCK)
+    else if (site->mechanism == SR_BY_FILE_LOCK || sr_edge_is_remote_call(ledger, edge))
+        key.detail = sr_object_of_edge(ledger, edge)->name;
+    else
         key.process = place->process;
     return key;
 }
@@ -29,6 +40,7 @@ static void blame_sleeper(const struct sr_ledger *ledger, enum sr_doing doing, u
     blame->culprit = (struct sr_party){place->process, who};
     blame->stacks = site->stacks;
     blame->site = place->site;
+    blame->object = sr_edge_at(ledger, edge)->key.object;
     /* A device is one cause, wherever in a program's processes it is asked. */
     if (doing == SR_DOING_IO)
         blame->cause = (struct sr_cause_key){.doing = doing,
@@ -101,6 +113,10 @@ static void blame_end(const struct sr_ledger *ledger, const struct sr_trail *tra
         break;
     case SR_END_ASLEEP:
         blame_last_wait(ledger, trail, at, trail->end, blame);
+        break;
+    case SR_END_HOLDER:
+        blame->cause.process = at;
+        blame->culprit = (struct sr_party){at, trail->end};
         break;
     case SR_END_IDLE_CPU:
         blame->cause.doing = SR_DOING_CPU;

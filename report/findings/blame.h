@@ -38,16 +38,19 @@ struct sr_party {
 struct sr_blame {
     struct sr_cause_key cause;
     struct sr_party culprit;
-    uint32_t site; /* Where the culprit was, if it was asleep, and its stacks there. */
+    uint32_t site, object; /* Where the culprit was, if it was asleep, and its stacks there. */
     struct sr_stacks stacks;
     /* Whom the culprit awaited in turn; or whom it kept from a CPU, or stopped. */
     struct sr_party other;
     uint32_t through; /* The edge of the wait right behind the culprit, but for a CPU's; or 0. */
     uint32_t hops;    /* Waits between the victim's and that one. */
+    uint32_t cycle_length; /* Of a deadlock that owners prove; `other` is the next in it. */
     bool inferred;
 };
 
 struct sr_blame sr_blame_hold(const struct sr_ledger *ledger, const struct sr_hold *hold);
+/* Whether its waits are on a peer that this host called, and that the trace does not show. */
+bool sr_edge_is_remote_call(const struct sr_ledger *ledger, uint32_t edge);
 /* The cause of a wait that leads nowhere. */
 struct sr_cause_key sr_unknown_cause(const struct sr_ledger *ledger, uint32_t edge);
 

@@ -1,5 +1,6 @@
 #include "report/findings/diagnosis.h"
 
+#include "report/waits/recent.h"
 #include "report/waits/vote.h"
 
 #include <string.h>
@@ -8,6 +9,12 @@ static const struct sr_site *site_of(const struct sr_ledger *ledger,
                                      const struct sr_symptom *symptom)
 {
     return sr_site_of_edge(ledger, symptom->hold.key.edge);
+}
+
+static const struct sr_place *place_of(const struct sr_ledger *ledger,
+                                       const struct sr_symptom *symptom)
+{
+    return sr_place_of_edge(ledger, symptom->hold.key.edge);
 }
 
 /* How far a symptom's waits are from their cause. A loop's turn says more than the wait in it, but
@@ -156,6 +163,8 @@ static void add_to_lead(const struct sr_ledger *ledger, const struct sr_symptom 
     struct sr_held *held = &out->lead.hold.held;
     const struct sr_held *more = &symptom->hold.held;
 
+    out->several_objects |=
+        place_of(ledger, symptom)->object != place_of(ledger, &out->lead)->object;
     if (!memcmp(&symptom->blame.cause, &out->lead.blame.cause, sizeof(symptom->blame.cause))) {
         sr_symptom_merge(&out->lead, symptom);
     } else {
@@ -288,6 +297,7 @@ static void blame_blocking_call(const struct sr_ledger *ledger, struct sr_sympto
     *blame = (struct sr_blame){.cause = {SR_DOING_BLOCKED, process, site, 0},
                                .culprit = {process, turn->hold.held.worst.victim},
                                .site = site,
+                               .object = sr_edge_at(ledger, blame->through)->key.object,
                                .stacks = sr_site_at(ledger, site)->stacks,
                                .other = blame->culprit};
 }
@@ -332,6 +342,13 @@ bool sr_diagnose(struct sr_ledger *ledger, const struct sr_member *members, size
             add_to_lead(ledger, &members[i].symptom, out);
     if (out->kind != SR_FINDING_DEADLOCK)
         out->sites[0] = site_of(ledger, &out->lead)->own;
+    out->object =
+        out->lead.hold.key.kind == SR_HOLD_TURN
+            ? *sr_object_of_edge(ledger, sr_trail_first_edge(&out->lead.hold.held.worst.trail))
+            : *sr_object_of_edge(ledger, out->lead.hold.key.edge);
+    out->several_objects |= place_of(ledger, &out->lead)->object !=
+                            sr_edge_at(ledger, out->lead.hold.key.edge)->key.object;
+    out->several_objects &= out->lead.hold.held.count > 1;
     blame_blocking_call(ledger, &out->lead);
     if (out->lead.hold.key.kind == SR_HOLD_TURN && out->lead.blame.through)
         out->sites[0] = sr_site_of_edge(ledger, out->lead.hold.key.path.via[0])->own;

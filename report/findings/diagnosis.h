@@ -32,6 +32,8 @@ struct sr_diagnosis {
     struct sr_example example; /* What `rep why` explains: the lead's worst, or a wait behind it. */
     int64_t usual_ns;          /* Or -1. */
     struct sr_own_frames sites[SR_TOLD_SITES]; /* The second only of a deadlock. */
+    struct sr_object_key object;               /* Of the worst of those waits. */
+    bool several_objects;
     struct sr_stacks culprit_stacks;
     struct sr_own_frames culprit_frames;
     bool collecting;                    /* The culprit was running a garbage collector. */

@@ -73,6 +73,7 @@ void sr_finding_write_details(const struct sr_finding *finding, const struct sr_
     sr_json_text(json, "fingerprint", finding->fingerprint.digest);
     write_culprit(&finding->culprit, input->dict, json);
     write_victims(finding, json);
+    sr_object_write_json(input->dict, &finding->object, json);
     sr_json_array(json, "site");
     for (size_t i = 0; i < finding->site.count; i++)
         sr_json_text(json, NULL, sr_frame_name(input->dict, finding->site.items[i], &label));

@@ -187,6 +187,7 @@ static bool publish(struct sr_ledger *ledger, const struct sr_diagnosis *diagnos
         .usual_ns = diagnosis->usual_ns,
         .cause =
             sr_doing_names[diagnosis->collecting ? SR_DOING_GC : diagnosis->lead.blame.cause.doing],
+        .object = diagnosis->object,
         .culprit = culprit_of(ledger, diagnosis),
     };
     finding->fingerprint = sr_fingerprint_of(ledger, diagnosis);

@@ -6,6 +6,7 @@
 #include "report/explain/explanation.h"
 #include "report/findings/fingerprint.h"
 #include "report/input/input.h"
+#include "report/waits/objects.h"
 #include "report/waits/site.h"
 
 enum sr_finding_kind {
@@ -64,7 +65,9 @@ struct sr_finding {
     struct sr_fingerprint fingerprint;
     struct sr_culprit culprit;
     SR_ARRAY(struct sr_victim) victims;
-    SR_ARRAY(uint32_t) site; /* Frames where they waited. */
+    struct sr_object_key object; /* What the worst of their waits was on. */
+    SR_ARRAY(uint32_t) site;     /* Frames where they waited. */
+
     /* For a caller that explains the worst case; it is freed with the finding. That of a request is
      * there already. */
     struct sr_explanation explanation;

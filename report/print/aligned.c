@@ -109,10 +109,10 @@ static bool measure_row(void *context, const void *record, struct sr_error *err)
 static size_t streamed_width(const struct sr_column *column)
 {
     static const size_t usual[] = {
-        [SR_COLUMN_TEXT] = 15,    [SR_COLUMN_ID] = 7,    [SR_COLUMN_COUNT] = 9,
-        [SR_COLUMN_TIME] = 8,     [SR_COLUMN_SIZE] = 8,  [SR_COLUMN_BOOL] = 3,
-        [SR_COLUMN_INSTANT] = 12, [SR_COLUMN_SHARE] = 6, [SR_COLUMN_REAL] = 7,
-        [SR_COLUMN_STACK] = 30,
+        [SR_COLUMN_TEXT] = 15,    [SR_COLUMN_ID] = 7,      [SR_COLUMN_COUNT] = 9,
+        [SR_COLUMN_TIME] = 8,     [SR_COLUMN_SIZE] = 8,    [SR_COLUMN_BOOL] = 3,
+        [SR_COLUMN_INSTANT] = 12, [SR_COLUMN_SHARE] = 6,   [SR_COLUMN_REAL] = 7,
+        [SR_COLUMN_STACK] = 30,   [SR_COLUMN_OBJECT] = 30,
     };
 
     return column->width ? column->width : usual[column->kind];

@@ -53,7 +53,8 @@ struct sr_table {
 
 static inline bool sr_column_has_items(const struct sr_column *column)
 {
-    return column->kind == SR_COLUMN_TEXT || column->kind == SR_COLUMN_STACK;
+    return column->kind == SR_COLUMN_TEXT || column->kind == SR_COLUMN_STACK ||
+           column->kind == SR_COLUMN_OBJECT;
 }
 
 static inline bool sr_column_is_real(const struct sr_column *column)

@@ -50,7 +50,7 @@ static bool fail_for_key(const struct sr_table *table, const char *word, size_t 
 static bool is_amount(enum sr_column_kind kind)
 {
     return kind != SR_COLUMN_TEXT && kind != SR_COLUMN_ID && kind != SR_COLUMN_INSTANT &&
-           kind != SR_COLUMN_STACK && kind != SR_COLUMN_WIDE_ID;
+           kind != SR_COLUMN_STACK && kind != SR_COLUMN_WIDE_ID && kind != SR_COLUMN_OBJECT;
 }
 
 static bool add_key(struct sr_table *table, const char *word, size_t size, struct sr_error *err)

@@ -78,6 +78,15 @@ static void put_json_list(const struct sr_column *column, const struct sr_value 
     sr_json_end(json);
 }
 
+static void put_json_object(const struct sr_column *column, const struct sr_value *value,
+                            struct sr_json *json)
+{
+    sr_json_object(json, column->key);
+    sr_json_text(json, "kind", sr_first_item(value));
+    sr_json_text(json, "name", sr_next_item(sr_first_item(value)));
+    sr_json_end(json);
+}
+
 static void put_json_row(const struct sr_table *table, const struct sr_value *values,
                          struct sr_json *json)
 {
@@ -91,6 +100,8 @@ static void put_json_row(const struct sr_table *table, const struct sr_value *va
             sr_json_null(json, column->key);
         else if (column->kind == SR_COLUMN_TEXT)
             sr_json_text(json, column->key, sr_first_item(&values[i]));
+        else if (column->kind == SR_COLUMN_OBJECT)
+            put_json_object(column, &values[i], json);
         else if (sr_column_has_items(column))
             put_json_list(column, &values[i], json);
         else if (sr_column_is_real(column))

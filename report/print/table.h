@@ -33,6 +33,7 @@ enum sr_column_kind {
     SR_COLUMN_SHARE,   /* sr_cell_real: 0.891 in JSON and CSV, 89.1% in text. */
     SR_COLUMN_REAL,    /* sr_cell_real */
     SR_COLUMN_STACK,   /* sr_cell_stack or sr_cell_names: "a <- b" in text, "a;b" in CSV. */
+    SR_COLUMN_OBJECT,  /* sr_cell_names, of a kind and a name: {"kind", "name"} in JSON. */
 };
 
 enum sr_column_flags {

@@ -211,6 +211,10 @@ static void follow_thread(struct sr_tracker *tracker, const struct sr_interval *
         wait->trail = sr_role_is_harm(role) ? sr_trail_running(ending.waker) : (struct sr_trail){0};
         return;
     }
+    /* Until the first holder let go, the lock was not the waker's. */
+    if (role == SR_ROLE_LOCK && sleep->object &&
+        sr_object_released_ns(sleep->object) < part.to_ns - SR_FOLLOWED_NS)
+        part.from_ns = SR_MAX(part.from_ns, sr_object_released_ns(sleep->object));
     covered_ns = sr_thread_main_path(ending.waker, part, &wait->trail);
     /* What a holder did before it queued for this lock is beside the point. */
     if (role == SR_ROLE_LOCK && first_role(ledger, &wait->trail) != SR_ROLE_LOCK &&
@@ -279,6 +283,7 @@ static void note_habits(struct sr_ledger *ledger, struct sr_tracked *tracked,
                         const struct sr_site *site, struct ending ending)
 {
     struct sr_process *process = sr_process_at(ledger, tracked->process);
+    const struct sr_object_key *object = sr_object_of_edge(ledger, tracked->wait.edge);
     bool timed = ending.process == SR_TIMER;
 
     tracked->woken_by = ending.process;
@@ -297,17 +302,22 @@ static void note_habits(struct sr_ledger *ledger, struct sr_tracked *tracked,
         *(is_chore ? &place->chores : &place->inputs) += 1;
     }
     process->networked |= ending.by_message || (sr_site_is(site, SR_FAMILY_SOCKET));
+    process->networked |= object->kind == SR_OBJECT_TCP || object->kind == SR_OBJECT_UDP;
+    process->listens |= (object->flags & (SR_OBJECT_ACCEPT | SR_OBJECT_ACCEPTED)) != 0;
     process->listens |= site->mechanism == SR_BY_ACCEPT || site->mechanism == SR_BY_CLIENT;
     process->pauses |=
         timed && !sr_site_is(site, SR_FAMILY_FUTEX) && (site->what || !tracked->wait.found);
     process->pipes |= site->mechanism == SR_BY_PIPE_READ;
 }
 
-static struct sr_edge_key edge_key(const struct sr_ledger *ledger, const struct sr_whole_wait *wait,
-                                   struct ending ending)
+static struct sr_edge_key edge_key(struct sr_ledger *ledger, const struct sr_interval *sleep,
+                                   const struct sr_whole_wait *wait, struct ending ending)
 {
     const struct sr_site *site = sr_site_of_place(ledger, wait->place);
-    struct sr_edge_key key = {.place = wait->place, .waker = ending.process};
+    struct sr_edge_key key = {.place = wait->place,
+                              .waker = ending.process,
+                              .object =
+                                  sr_object_id(ledger, sleep, sr_site_role(site) == SR_ROLE_LOCK)};
 
     if (!sr_site_is(site, SR_FAMILY_FUTEX) || sr_site_role(site) != SR_ROLE_UNKNOWN)
         return key;
@@ -381,17 +391,21 @@ void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
     enum sr_role role = sr_site_role(site);
     struct ending ending = read_ending(tracker, sleep, role);
     struct sr_tracked *waker;
+    bool held;
 
     if (passes_timeout_on(ledger, ending, wait->place))
         ending = (struct ending){.process = SR_TIMER};
     waker = ending.waker ? ending.waker->data : NULL;
     if (waker)
         sr_wait_finish(tracker, ending.waker);
-    wait->edge = sr_checked(tracker, sr_edge_id(ledger, edge_key(ledger, wait, ending)));
+    wait->edge = sr_checked(tracker, sr_edge_id(ledger, edge_key(ledger, sleep, wait, ending)));
     wait->timeouts += ending.process == SR_TIMER;
+    held = sr_follow_holder(tracker, sleep, ending.waker, wait);
+    /* That may have moved the sites. */
+    site = sr_site_of_place(ledger, wait->place);
     if (site->mechanism == SR_BY_STOP)
         follow_stop(tracker, sleep, wait);
-    else if (waker && role != SR_ROLE_PAUSE && (role != SR_ROLE_IO || !site->iowait))
+    else if (!held && waker && role != SR_ROLE_PAUSE && (role != SR_ROLE_IO || !site->iowait))
         follow_thread(tracker, sleep, ending, wait);
     if (sleep->end_ns - sleep->start_ns >= SR_LONG_WAIT_NS && !wait->cut && !wait->found)
         note_own_stretch(tracker, sleep, site);

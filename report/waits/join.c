@@ -25,11 +25,15 @@ static void note_pause(struct sr_pauses *pauses, struct sr_window span)
 }
 
 /* Most waits for work can be told at once, and are no use to a detector. */
-static bool may_be_harm(const struct sr_site *site, const struct sr_whole_wait *wait)
+static bool may_be_harm(const struct sr_site *site, const struct sr_object_key *object,
+                        const struct sr_whole_wait *wait)
 {
     enum sr_role role = sr_site_role(site);
 
     if (sr_role_is_harm(role) || (wait->flags & SR_HOLD_RETRIED))
+        return true;
+    if (role == SR_ROLE_UNKNOWN && (object->flags & SR_OBJECT_SENT_LAST) &&
+        (object->flags & SR_OBJECT_OPENED))
         return true;
     return role == SR_ROLE_UNKNOWN && (wait->trail.path.end != SR_END_UNKNOWN || wait->cut) &&
            (wait->asked || !sr_site_is(site, SR_FAMILY_POLL | SR_FAMILY_SOCKET));
@@ -94,7 +98,7 @@ static void finish(struct sr_tracker *tracker, const struct sr_thread *thread, b
         sr_follow_retries(tracker, wait);
     if (selected && sr_site_role(site) == SR_ROLE_STOPPED)
         note_pause(&sr_process_at(ledger, tracked->process)->stops, wait->span);
-    if (selected && is_held && may_be_harm(site, wait))
+    if (selected && is_held && may_be_harm(site, sr_object_of_edge(ledger, wait->edge), wait))
         hold(tracker, thread, wait);
     if (sr_window_ns(wait->span) >= SR_MIN_STRETCH_NS && (!wait->cut || tracked->loop)) {
         struct sr_trail trail =
@@ -132,6 +136,10 @@ void sr_wait_outlast(struct sr_tracker *tracker, const struct sr_thread *thread)
         .owner = wait->owner,
         .owner_process = wait->owner_process,
         .cpu = wait->cpu,
+        .trail = wait->trail,
+        .glimpse = wait->glimpse,
+        .sole_owner = wait->sole_owner,
+        .owner_is_thread = wait->owner_is_thread,
         .found = wait->found,
         .repeats = wait->timeouts > 0,
         .overdue = ns >= MIN_OVERDUE_NS &&
@@ -228,6 +236,8 @@ void sr_wait_add_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
     wait->stacks = (struct sr_stacks){sleep->kernel_stack, sleep->user_stack};
     wait->cut = sleep->flags & SR_INTERVAL_CUT_END;
     sr_follow_wake(tracker, sleep);
+    if (wait->cut)
+        sr_note_owner(tracker, sleep, wait);
     if (!may_go_on(ledger, wait))
         finish(tracker, thread, true);
 }
@@ -273,6 +283,7 @@ void sr_wait_add_lock(struct sr_tracker *tracker, const struct sr_lock_wait *loc
         if (lock->owner && lock->owner != lock->thread && !lock->owner_inferred) {
             wait->owner = sr_who_is(lock->owner);
             wait->owner_process = sr_track(tracker, lock->owner)->process;
+            wait->sole_owner = wait->owner_is_thread = true;
         }
     } else if (lock->end_ns - lock->start_ns >= MIN_SPIN_NS &&
                tracked->last_lock.from_ns < lock->start_ns &&

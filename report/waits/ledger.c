@@ -9,6 +9,8 @@
 #define MAX_PLACES 24576
 #define MAX_PLACES_OF_LONG_WAITS 32768
 #define MAX_EDGES 49152
+#define MAX_OBJECTS_OF_SHORT_WAITS 2048
+#define MAX_OBJECTS 16384
 #define MAX_CONNECTIONS 32768
 #define HOLDS_BYTES (4U << 20)
 
@@ -18,7 +20,8 @@
 
 struct stacks_key {
     struct sr_stacks stacks;
-    uint32_t state, iowait;
+    uint16_t state, iowait;
+    uint32_t owned;
 };
 
 struct pair {
@@ -41,13 +44,15 @@ bool sr_tables_start(struct sr_ledger *ledger)
 {
     bool ok = add_site(ledger, (struct sr_site){.mechanism = SR_BY_UNKNOWN}) &&
               sr_array_push(&ledger->places, (struct sr_place){0}) &&
-              sr_array_push(&ledger->edges, (struct sr_edge){0});
+              sr_array_push(&ledger->edges, (struct sr_edge){0}) &&
+              sr_array_push(&ledger->objects, (struct sr_object_key){0});
 
     ledger->classifier = sr_classifier_new(ledger->input->dict);
     ledger->site_of_stacks = SR_MAP(struct stacks_key, uint32_t);
     ledger->site_ids = SR_MAP(uint64_t, uint32_t);
     ledger->process_ids = ledger->place_ids = ledger->connections = SR_MAP(struct pair, uint32_t);
     ledger->edge_ids = SR_MAP(struct sr_edge_key, uint32_t);
+    ledger->object_ids = SR_MAP(struct sr_object_key, uint32_t);
     ledger->holds = SR_TOTALS(struct sr_hold_key, struct sr_held, sr_held_add);
     ledger->holds.max_bytes = HOLDS_BYTES;
     for (enum sr_mechanism mechanism = 0; ok && mechanism < SR_MECHANISMS; mechanism++)
@@ -77,20 +82,62 @@ static uint32_t find_site(struct sr_ledger *ledger, struct sr_site site)
     return *id = (uint32_t)ledger->sites.count - 1;
 }
 
+static struct sr_site site_of(struct sr_ledger *ledger, const struct stacks_key *key)
+{
+    struct sr_site site =
+        sr_site_of(&ledger->classifier, key->stacks, (enum sr_task_state)key->state, key->iowait);
+
+    if (key->owned)
+        sr_site_see_owner(&site);
+    return site;
+}
+
 uint32_t sr_site_id(struct sr_ledger *ledger, const struct sr_interval *sleep)
 {
+    const struct sr_object *object = sleep->object;
     const struct stacks_key key = {{sleep->kernel_stack, sleep->user_stack},
-                                   sleep->task_state,
-                                   (sleep->flags & SR_INTERVAL_IOWAIT) != 0};
+                                   (uint16_t)sleep->task_state,
+                                   (sleep->flags & SR_INTERVAL_IOWAIT) != 0,
+                                   object && object->kind == SR_OBJECT_FUTEX && object->holder};
     uint32_t *id;
 
     if (ledger->site_of_stacks.count == MAX_REMEMBERED_STACKS)
         sr_map_clear(&ledger->site_of_stacks);
     id = sr_map_put(&ledger->site_of_stacks, &key);
     if (id && !*id)
-        *id = find_site(ledger,
-                        sr_site_of(&ledger->classifier, key.stacks, sleep->task_state, key.iowait));
+        *id = find_site(ledger, site_of(ledger, &key));
     return id ? *id : 0;
+}
+
+/* A numbered object's name can come late, so it is no part of what finds it. */
+static uint32_t find_object(struct sr_ledger *ledger, struct sr_object_key object, size_t limit)
+{
+    struct sr_object_key key = object;
+    uint32_t *id;
+
+    key.name = key.serial ? 0 : key.name;
+    id = sr_map_find(&ledger->object_ids, &key);
+    if (!id && ledger->objects.count < limit && sr_array_reserve(&ledger->objects, 1) &&
+        (id = sr_map_put(&ledger->object_ids, &key)))
+        *id = (uint32_t)ledger->objects.count++;
+    else if (id && !object.name)
+        return *id;
+    if (id)
+        ledger->objects.items[*id] = object;
+    return id ? *id : 0;
+}
+
+uint32_t sr_object_id(struct sr_ledger *ledger, const struct sr_interval *sleep, bool on_lock)
+{
+    struct sr_object_key key = sr_object_key_of(sleep->object, on_lock);
+    bool is_long = sleep->end_ns - sleep->start_ns >= SR_LONG_WAIT_NS;
+
+    if (!sr_object_key_is_set(&key))
+        return 0;
+    /* Sockets are few by their keys, and tell a role. */
+    return find_object(ledger, key,
+                       is_long || sr_object_is_socket(key.kind) ? MAX_OBJECTS
+                                                                : MAX_OBJECTS_OF_SHORT_WAITS);
 }
 
 static struct pair process_key(const struct sr_thread *thread)
@@ -160,8 +207,10 @@ static uint32_t find_edge(struct sr_ledger *ledger, struct sr_edge_key key)
 
     if (id)
         return *id;
-    if (ledger->edges.count >= MAX_EDGES && key.waker >= SR_FIRST_PROCESS)
-        key = (struct sr_edge_key){.place = key.place, .waker = SR_NOBODY};
+    if (ledger->edges.count >= MAX_EDGES)
+        key = (struct sr_edge_key){.place = key.place,
+                                   .waker = key.waker < SR_FIRST_PROCESS ? key.waker : SR_NOBODY,
+                                   .from = key.waker ? 0 : key.from};
     id = sr_map_put(&ledger->edge_ids, &key);
     if (!id || *id)
         return id ? *id : 0;
@@ -255,6 +304,8 @@ void sr_ledger_free(struct sr_ledger *ledger)
     sr_array_free(&ledger->processes);
     sr_array_free(&ledger->places);
     sr_array_free(&ledger->edges);
+    sr_array_free(&ledger->objects);
+    sr_map_free(&ledger->object_ids);
     sr_array_free(&ledger->open_waits);
     sr_map_free(&ledger->connections);
     sr_map_free(&ledger->site_of_stacks);

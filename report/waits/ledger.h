@@ -1,9 +1,9 @@
 /* Who waited where, for whom, and what that one was doing: one pass over a trace, summed.
  *
- * A place is a site in one process, and an edge is the waits at a place that one waker ended. A
- * hold is some of an edge's waits, with the path that they led along. Ids index the arrays below,
- * and 0 is "none". Evidence is gathered from every thread, so that a filter cannot change a role;
- * tallies and holds count only what the call selects. Times are the reader's. */
+ * A place is a site in one process, and an edge is the waits at a place, on one object, that one
+ * waker ended. A hold is some of an edge's waits, with the path that they led along. Ids index the
+ * arrays below, and 0 is "none". Evidence is gathered from every thread, so that a filter cannot
+ * change a role; tallies and holds count only what the call selects. Times are the reader's. */
 #ifndef SR_REPORT_WAITS_LEDGER_H
 #define SR_REPORT_WAITS_LEDGER_H
 
@@ -11,6 +11,7 @@
 #include "report/inspect/trust.h"
 #include "report/replay/histogram.h"
 #include "report/spill/totals.h"
+#include "report/waits/objects.h"
 #include "report/waits/site.h"
 
 /* Each wait this long is followed to its cause. Of shorter ones a sample is, and all are summed. */
@@ -102,6 +103,7 @@ struct sr_place {
     /* Set with the roles. */
     enum sr_role role;             /* That of most of its time. */
     struct sr_tally_of_waits harm; /* Of its edges whose role is harm. */
+    uint32_t object;               /* What most of that was on; 0 if it is spread over several. */
     /* Private. */
     uint32_t last_edge;
     int64_t last_woken_ns;
@@ -119,7 +121,7 @@ enum sr_urgency {
 #define SR_NEVER_STIRRED 1
 
 struct sr_edge_key {
-    uint32_t place, waker;
+    uint32_t place, waker, object;
     /* Of a futex whose role is unknown: where the waker had last waited, and whether it also
      * waits at this place. */
     uint32_t from, by_peer;
@@ -145,6 +147,7 @@ enum sr_path_end {
     SR_END_RUNNING, /* `at` is the process. */
     SR_END_ASLEEP,  /* `at` is the edge of a wait that was followed no further. */
     SR_END_RIVAL,   /* `at` is the process that had the CPU. */
+    SR_END_HOLDER,  /* `at` is the process, which had the object. What it did is not known. */
     SR_END_IDLE_CPU,
     SR_END_QUOTA,     /* `at` is the cgroup's path. */
     SR_END_INTERRUPT, /* `at` is its number, doubled, plus one for a softirq. */
@@ -229,10 +232,14 @@ struct sr_open_wait {
     struct sr_who who;
     struct sr_stacks stacks;
     struct sr_window window;
-    struct sr_who owner; /* Of a kernel lock, if the kernel showed it. */
+    struct sr_who owner; /* Who has the lock, or the other end; if the kernel showed it. */
     uint32_t owner_process, cpu;
-    bool found;   /* It began at some time before. */
-    bool repeats; /* It has timed out, and gone on. */
+    struct sr_trail trail;    /* What that one did meanwhile, if it had an object. */
+    struct sr_stacks glimpse; /* Of it, running. */
+    bool sole_owner;          /* No other process could end the wait. */
+    bool owner_is_thread;     /* Else it stands for its process. */
+    bool found;               /* It began at some time before. */
+    bool repeats;             /* It has timed out, and gone on. */
     bool overdue; /* It is far longer than any that ended at its site, and so is in no hold. */
     bool selected, on_request;
 };
@@ -251,6 +258,7 @@ struct sr_ledger {
     SR_ARRAY(struct sr_process) processes;
     SR_ARRAY(struct sr_place) places;
     SR_ARRAY(struct sr_edge) edges;
+    SR_ARRAY(struct sr_object_key) objects;
     struct sr_map connections; /* Pairs of processes: the one that connected, then the other. */
     struct sr_totals holds;    /* From struct sr_hold_key to struct sr_held. */
     SR_ARRAY(struct sr_open_wait) open_waits;
@@ -259,7 +267,7 @@ struct sr_ledger {
     struct sr_event trigger;
     struct sr_hold triggering;
     /* Private. */
-    struct sr_map site_of_stacks, site_ids, process_ids, place_ids, edge_ids;
+    struct sr_map site_of_stacks, site_ids, process_ids, place_ids, edge_ids, object_ids;
 };
 
 /* Reads the window, and `reach_ns` on either side of it to see waits whole. Free the ledger after
@@ -307,6 +315,12 @@ static inline struct sr_place *sr_place_of_edge(const struct sr_ledger *ledger, 
 static inline const struct sr_site *sr_site_of_edge(const struct sr_ledger *ledger, uint32_t edge)
 {
     return sr_site_at(ledger, sr_place_of_edge(ledger, edge)->site);
+}
+
+static inline const struct sr_object_key *sr_object_of_edge(const struct sr_ledger *ledger,
+                                                            uint32_t edge)
+{
+    return &ledger->objects.items[sr_edge_at(ledger, edge)->key.object];
 }
 
 static inline int64_t sr_window_ns(struct sr_window window)

@@ -265,6 +265,6 @@ bool sr_ledger_read(struct sr_ledger *ledger, const struct sr_input *input, stru
         return false;
     }
     if (ok && !tracker.failed)
-        sr_assign_roles(ledger);
+        tracker.failed = !sr_assign_roles(ledger);
     return ok && (!tracker.failed || sr_fail_memory(err));
 }

@@ -57,7 +57,8 @@ static enum sr_role role_by_conversation(const struct sr_ledger *ledger, const s
     if (own == peer && site->mechanism == SR_BY_RUNTIME_POLL)
         return SR_ROLE_WORK;
     if (on_socket) {
-        bool called = sr_has_connected(ledger, place->process, edge->key.waker);
+        bool called = (ledger->objects.items[edge->key.object].flags & SR_OBJECT_OPENED) ||
+                      sr_has_connected(ledger, place->process, edge->key.waker);
 
         if (sr_has_connected(ledger, edge->key.waker, place->process) && !called)
             return SR_ROLE_WORK;
@@ -164,6 +165,22 @@ static enum sr_role role_of_futex(const struct sr_ledger *ledger, const struct s
     return queues_for_pool(ledger, edge) ? SR_ROLE_REPLY : role_by_conversation(ledger, edge);
 }
 
+/* By who opened the socket, and who sent last. SR_ROLES if that does not tell. */
+static enum sr_role role_by_socket(const struct sr_ledger *ledger, const struct sr_edge *edge)
+{
+    uint32_t flags = ledger->objects.items[edge->key.object].flags;
+
+    if (flags & (SR_OBJECT_ACCEPT | SR_OBJECT_ACCEPTED))
+        return SR_ROLE_WORK;
+    if (!(flags & SR_OBJECT_OPENED))
+        return SR_ROLES;
+    /* A poll does not show who sent last, and a peer on another host shows nothing of itself. */
+    return (flags & SR_OBJECT_SENT_LAST) ||
+                   (edge->key.waker == SR_INTERRUPT && most(edge->asked, edge->waits))
+               ? SR_ROLE_REPLY
+               : SR_ROLES;
+}
+
 static enum sr_role role_of(const struct sr_ledger *ledger, const struct sr_edge *edge)
 {
     const struct sr_place *place = sr_place_at(ledger, edge->key.place);
@@ -176,6 +193,8 @@ static enum sr_role role_of(const struct sr_ledger *ledger, const struct sr_edge
         return SR_ROLE_WORK;
     if (sr_site_role(site) != SR_ROLE_UNKNOWN)
         return sr_site_role(site);
+    if (role_by_socket(ledger, edge) != SR_ROLES)
+        return role_by_socket(ledger, edge);
     if (edge->key.waker == SR_TIMER)
         return polls ? SR_ROLE_WORK : SR_ROLE_PAUSE;
     if (edge->key.waker >= SR_FIRST_PROCESS)
@@ -233,7 +252,34 @@ static void assign(struct sr_ledger *ledger)
     }
 }
 
-void sr_assign_roles(struct sr_ledger *ledger)
+/* By majority vote of the edges' time; then a count, to see that it has four fifths. */
+static bool find_main_objects(struct sr_ledger *ledger)
+{
+    int64_t *ns = calloc(ledger->places.count, 2 * sizeof(*ns));
+
+    for (size_t i = 0; ns && i < 2 * ledger->edges.count; i++) {
+        const struct sr_edge *edge = &ledger->edges.items[i % ledger->edges.count];
+        struct sr_place *place = sr_place_at(ledger, edge->key.place);
+        bool voting = i < ledger->edges.count;
+        int64_t *lead_ns = &ns[2 * edge->key.place + voting];
+
+        if (!sr_role_is_harm(edge->role))
+            continue;
+        if (edge->key.object == place->object) {
+            *lead_ns = sr_add_ns(*lead_ns, edge->tally.total_ns);
+        } else if (voting && (*lead_ns -= edge->tally.total_ns) < 0) {
+            *lead_ns = -*lead_ns;
+            place->object = edge->key.object;
+        }
+    }
+    for (size_t i = 0; ns && i < ledger->places.count; i++)
+        if (ns[2 * i] < ledger->places.items[i].harm.total_ns / 5 * 4)
+            ledger->places.items[i].object = 0;
+    free(ns);
+    return ns != NULL;
+}
+
+bool sr_assign_roles(struct sr_ledger *ledger)
 {
     find_listeners(ledger);
     for (size_t i = 0; i < ledger->places.count; i++) {
@@ -248,9 +294,11 @@ void sr_assign_roles(struct sr_ledger *ledger)
         struct sr_place *place = sr_place_at(ledger, edge->key.place);
 
         if (edge->key.waker == SR_NOBODY && edge->key.from != SR_NEVER_STIRRED &&
+            role_by_socket(ledger, edge) == SR_ROLES &&
             !sr_site_is(sr_site_at(ledger, place->site), SR_FAMILY_POLL))
             edge->role = place->role;
         if (sr_role_is_harm(edge->role))
             sr_tally_of_waits_add(&place->harm, &edge->tally);
     }
+    return find_main_objects(ledger);
 }

@@ -223,3 +223,12 @@ struct sr_site sr_site_of(struct sr_classifier *classifier, struct sr_stacks sta
             mix(site.identity, sr_traits_of(classifier, site.own.frames[i], true).identity);
     return site;
 }
+
+void sr_site_see_owner(struct sr_site *site)
+{
+    if (site->mechanism != SR_BY_FUTEX && site->mechanism != SR_BY_UNKNOWN)
+        return;
+    site->mechanism = SR_BY_MUTEX;
+    site->what = sr_mechanisms[SR_BY_MUTEX].label;
+    site->identity = mix(site->identity, SR_BY_MUTEX);
+}

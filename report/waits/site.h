@@ -37,6 +37,9 @@ struct sr_site {
 struct sr_site sr_site_of(struct sr_classifier *classifier, struct sr_stacks stacks,
                           enum sr_task_state state, bool iowait);
 
+/* Its futex has an owner, so it is a lock, whatever the stacks show. */
+void sr_site_see_owner(struct sr_site *site);
+
 static inline enum sr_role sr_site_role(const struct sr_site *site)
 {
     return sr_mechanisms[site->mechanism].role;

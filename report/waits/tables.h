@@ -13,6 +13,8 @@ uint32_t sr_site_id(struct sr_ledger *ledger, const struct sr_interval *sleep);
 uint32_t sr_process_id(struct sr_ledger *ledger, const struct sr_thread *thread, uint32_t parent,
                        bool lasting);
 uint32_t sr_place_id(struct sr_ledger *ledger, uint32_t process, uint32_t site, bool is_long);
+/* This one gives 0 for a sleep without an object, too. */
+uint32_t sr_object_id(struct sr_ledger *ledger, const struct sr_interval *sleep, bool on_lock);
 uint32_t sr_edge_id(struct sr_ledger *ledger, struct sr_edge_key key);
 SR_MUST_CHECK bool sr_note_connection(struct sr_ledger *ledger, uint32_t from, uint32_t to);
 bool sr_has_connected(const struct sr_ledger *ledger, uint32_t from, uint32_t to);

@@ -140,6 +140,16 @@ void sr_thread_glimpse(struct sr_tracker *tracker, const struct sr_thread *threa
     tracked->last_glimpse_ns = time_ns;
 }
 
+struct sr_stacks sr_thread_last_glimpse(const struct sr_thread *thread, int64_t since_ns)
+{
+    const struct sr_tracked *tracked = thread->data;
+    const struct sr_activity *activity = tracked->activity;
+
+    if (!activity || !activity->glimpse_count || tracked->last_glimpse_ns < since_ns)
+        return (struct sr_stacks){0};
+    return activity->glimpses[(activity->glimpse_count - 1) % SR_GLIMPSES].stacks;
+}
+
 int64_t sr_thread_main_path(const struct sr_thread *thread, struct sr_window window,
                             struct sr_trail *trail)
 {

@@ -21,10 +21,10 @@ struct sr_whole_wait {
     int64_t part_from_ns, followed_ns;
     int64_t ran_ns; /* Since the last sleep. */
     struct sr_trail trail;
-    struct sr_stacks stacks, release;
+    struct sr_stacks stacks, release, glimpse;
     struct sr_who owner;
     uint32_t owner_process, lock_name;
-    bool found, cut, asked, on_request;
+    bool found, cut, asked, on_request, sole_owner, owner_is_thread;
 };
 
 /* On whose behalf a thread is working. */
@@ -152,6 +152,8 @@ void sr_thread_remember(struct sr_tracker *tracker, const struct sr_thread *thre
                         struct sr_window span, const struct sr_trail *trail);
 void sr_thread_glimpse(struct sr_tracker *tracker, const struct sr_thread *thread, int64_t time_ns,
                        struct sr_stacks stacks);
+/* Zeroed if there is none since that time. */
+struct sr_stacks sr_thread_last_glimpse(const struct sr_thread *thread, int64_t since_ns);
 /* What a thread that is running now did for most of a window, and how much of it. */
 int64_t sr_thread_main_path(const struct sr_thread *thread, struct sr_window window,
                             struct sr_trail *trail);
@@ -215,6 +217,14 @@ void sr_follow_retries(struct sr_tracker *tracker, struct sr_whole_wait *wait);
 void sr_note_notable(struct sr_tracker *tracker, uint32_t process, struct sr_window span,
                      const struct sr_trail *trail);
 
+/* holders.c */
+/* Gives the wait the path of its object's holder, unless the waker's says more. True if it did. */
+bool sr_follow_holder(struct sr_tracker *tracker, const struct sr_interval *sleep,
+                      const struct sr_thread *waker, struct sr_whole_wait *wait);
+/* Of a sleep that the trace cuts off. */
+void sr_note_owner(struct sr_tracker *tracker, const struct sr_interval *sleep,
+                   struct sr_whole_wait *wait);
+
 /* turns.c */
 void sr_turn_see_sleep(struct sr_tracker *tracker, const struct sr_interval *sleep, uint32_t place);
 /* The thread showed at that time that it was still going round. */
@@ -236,6 +246,6 @@ void sr_birth_see(struct sr_tracker *tracker, const struct sr_thread *child,
 void sr_birth_count(struct sr_tracker *tracker, const struct sr_thread *child);
 
 /* roles.c */
-void sr_assign_roles(struct sr_ledger *ledger);
+SR_MUST_CHECK bool sr_assign_roles(struct sr_ledger *ledger);
 
 #endif

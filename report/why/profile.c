@@ -258,6 +258,11 @@ static bool add_edge(const struct pass *pass, const struct sr_ledger *ledger,
     const struct sr_process *process = sr_process_at(ledger, place->process);
     const struct sr_site *site = sr_site_at(ledger, place->site);
     bool harms = sr_role_is_harm(edge->role) && !process->kernel;
+    /* Only a name means the same in two traces. */
+    const char *object =
+        harms && place->object
+            ? sr_dict_string(pass->input->dict, ledger->objects.items[place->object].name)
+            : NULL;
     char name[64], what[MAX_WHAT_BYTES];
     struct sr_frame_label label;
 
@@ -265,8 +270,8 @@ static bool add_edge(const struct pass *pass, const struct sr_ledger *ledger,
     if (!edge->tally.total_ns || site->mechanism < SR_BY_UNKNOWN ||
         (!site->what && !site->own.count))
         return true;
-    (void)snprintf(what, sizeof(what), "%s%s%s", site->what ? site->what : "asleep",
-                   site->own.count ? " in " : "",
+    (void)snprintf(what, sizeof(what), "%s%s%s%s%s", site->what ? site->what : "asleep",
+                   object ? " on " : "", object ? object : "", site->own.count ? " in " : "",
                    site->own.count ? sr_frame_name(pass->input->dict, *site->own.frames, &label)
                                    : "");
     return add_time(pass, SR_TOPIC_STACK,

@@ -3,6 +3,7 @@
 #include "report/print/table.h"
 #include "report/waits/ledger.h"
 #include "report/why/commands.h"
+#include "report/words/object.h"
 #include "report/words/overview.h"
 
 #define TEXT_ROWS 12
@@ -21,13 +22,14 @@ static const struct sr_column columns[] = {
     {.key = "waker_name", .kind = SR_COLUMN_TEXT},
     {.title = "WOKEN BY", .kind = SR_COLUMN_TEXT},
     {.key = "mechanism", .title = "ON", .kind = SR_COLUMN_TEXT},
-    {.key = "object", .kind = SR_COLUMN_TEXT},
+    {.key = "object", .kind = SR_COLUMN_OBJECT},
+    {.title = "OBJECT", .kind = SR_COLUMN_TEXT, .flags = SR_COLUMN_IF_ANY},
     {.key = "site", .title = "IN", .kind = SR_COLUMN_STACK},
     {0},
 };
 
 struct row_key {
-    uint32_t place, waker, role;
+    uint32_t place, waker, role, object;
 };
 
 struct row {
@@ -48,6 +50,8 @@ static int compare_rows(const void *a, const void *b)
         return left->key.place < right->key.place ? -1 : 1;
     if (left->key.waker != right->key.waker)
         return left->key.waker < right->key.waker ? -1 : 1;
+    if (left->key.object != right->key.object)
+        return left->key.object < right->key.object ? -1 : 1;
     return (left->key.role > right->key.role) - (left->key.role < right->key.role);
 }
 
@@ -65,13 +69,23 @@ static bool add_row(const struct sr_ledger *ledger, const struct row *row, struc
                                                                : sr_dict_string(dict, waker->name);
     struct sr_frame_label labels[SR_SITE_FRAMES];
     const char *frames[SR_SITE_FRAMES];
-    char woken_by[128];
+    const struct sr_object_key *object = &ledger->objects.items[row->key.object];
+    struct sr_object_label label;
+    const char *kind_and_name[] = {sr_object_kind_names[object->kind],
+                                   sr_object_name(dict, object, &label)};
+    struct sr_phrase phrase = {0};
+    char woken_by[128], *on;
+    bool ok;
 
+    if (row->key.object)
+        sr_say_object_key(&phrase, dict, object);
+    if (!sr_phrase_take(&phrase, &on))
+        return sr_fail_memory(err);
     for (size_t i = 0; i < site->own.count; i++)
         frames[i] = sr_frame_name(dict, site->own.frames[i], &labels[i]);
     (void)snprintf(woken_by, sizeof(woken_by), "%.100s %lu", waker_name ? waker_name : "",
                    (unsigned long)waker->tgid);
-    return sr_table_add(
+    ok = sr_table_add(
         table,
         (struct sr_cell[]){
             sr_cell_int_if(process->tgid != SR_NO_TID, process->tgid),
@@ -89,10 +103,13 @@ static bool add_row(const struct sr_ledger *ledger, const struct row *row, struc
                          : waker->tgid == SR_NO_TID ? waker_name
                                                     : woken_by),
             sr_cell_text(site->what),
-            sr_cell_null(),
+            on ? sr_cell_names(kind_and_name, 2) : sr_cell_null(),
+            sr_cell_text(on),
             sr_cell_names(frames, site->own.count),
         },
         err);
+    free(on);
+    return ok;
 }
 
 static bool list_rows(const struct sr_ledger *ledger, struct sr_table *table, struct sr_error *err)
@@ -105,7 +122,8 @@ static bool list_rows(const struct sr_ledger *ledger, struct sr_table *table, st
         const struct sr_edge *edge = &ledger->edges.items[i];
         struct sr_tally_of_waits *sum =
             edge->tally.count
-                ? sr_map_put(&sums, &(struct row_key){edge->key.place, edge->key.waker, edge->role})
+                ? sr_map_put(&sums, &(struct row_key){edge->key.place, edge->key.waker, edge->role,
+                                                      edge->key.object})
                 : NULL;
 
         if (sum)

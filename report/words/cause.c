@@ -33,7 +33,7 @@ static void tell_awaited(struct sr_telling *telling, const struct sr_site *site)
 
     sr_say(&telling->text, " waited");
     if (!other->process) {
-        sr_tell_object(telling, site);
+        sr_tell_object(telling, site, &telling->ledger->objects.items[telling->blame->object]);
         return;
     }
     sr_say(&telling->text, " for %s",
@@ -78,11 +78,14 @@ static void tell_debt(struct sr_telling *telling)
 
     if (!through)
         return;
-    if (role == SR_ROLE_LOCK)
-        sr_say(&telling->text, " while holding %s",
-               sr_site_role(site) == SR_ROLE_LOCK || site->mechanism == SR_BY_SEMAPHORE ? object
-                                                                                        : "a lock");
-    else if (role == SR_ROLE_WRITE)
+    if (role == SR_ROLE_LOCK) {
+        sr_say(&telling->text, " while holding ");
+        sr_tell_lock(telling,
+                     sr_site_role(site) == SR_ROLE_LOCK || site->mechanism == SR_BY_SEMAPHORE
+                         ? object
+                         : "a lock",
+                     sr_object_of_edge(telling->ledger, through));
+    } else if (role == SR_ROLE_WRITE)
         sr_say(&telling->text, " instead of draining %s",
                sr_site_role(site) == SR_ROLE_WRITE ? object : "a full queue");
     else if (role != SR_ROLE_PAUSE && role != SR_ROLE_IO)
@@ -239,9 +242,53 @@ static void tell_storm(struct sr_telling *telling)
 
 static void tell_deadlock(struct sr_telling *telling)
 {
-    sr_say(&telling->text, "Most likely a deadlock in ");
-    sr_say_process(&telling->text, telling->ledger, telling->blame->culprit.process);
-    sr_say(&telling->text, ": none of its threads looks about to release the others");
+    const struct sr_blame *blame = telling->blame;
+    const struct sr_site *site = sr_site_of_edge(telling->ledger, blame->through);
+    struct sr_phrase *text = &telling->text;
+
+    if (!blame->cycle_length) {
+        sr_say(text, "Most likely a deadlock in ");
+        sr_say_process(text, telling->ledger, blame->culprit.process);
+        sr_say(text, ": none of its threads looks about to release the others");
+        return;
+    }
+    sr_say(text, "A deadlock, in which ");
+    sr_tell_party(telling, blame->culprit);
+    sr_say(text, " waits");
+    sr_tell_object(telling, site, sr_object_of_edge(telling->ledger, blame->through));
+    if (blame->cycle_length == 1) {
+        sr_say(text, " that it holds itself");
+        return;
+    }
+    sr_say(text, sr_site_role(site) == SR_ROLE_LOCK ? " held by " : " to ");
+    sr_tell_party(telling, blame->other);
+    sr_say(text, ", which waits for it");
+    if (blame->cycle_length > 2)
+        sr_say(text, " through %lu more", (unsigned long)blame->cycle_length - 2);
+}
+
+/* The trace shows who has the object, and not what that one did. */
+static void tell_holder(struct sr_telling *telling)
+{
+    uint32_t through = telling->blame->through;
+    const struct sr_site *site = sr_site_of_edge(telling->ledger, through);
+    const char *plain = sr_mechanisms[site->mechanism].object;
+
+    tell_culprit(telling);
+    if (sr_site_role(site) == SR_ROLE_WRITE) {
+        sr_say(&telling->text, " did not drain %s", plain);
+        return;
+    }
+    sr_say(&telling->text, " held ");
+    sr_tell_lock(telling, sr_site_role(site) == SR_ROLE_LOCK ? plain : "a kernel lock",
+                 sr_object_of_edge(telling->ledger, through));
+}
+
+static void tell_remote_peer(struct sr_telling *telling)
+{
+    sr_say_next(&telling->text, " ");
+    sr_say(&telling->text, "The peer at %s, which this trace does not show, was slow.",
+           string_of(telling, sr_object_of_edge(telling->ledger, telling->blame->through)->name));
 }
 
 void sr_tell_cause(struct sr_telling *telling)
@@ -249,14 +296,16 @@ void sr_tell_cause(struct sr_telling *telling)
     const struct sr_blame *blame = telling->blame;
     enum sr_doing doing = blame->cause.doing;
 
+    if (doing == SR_DOING_UNKNOWN && !blame->culprit.process &&
+        sr_edge_is_remote_call(telling->ledger, blame->through))
+        tell_remote_peer(telling);
     /* A victim's own I/O needs no sentence besides the victim's. */
     if ((doing == SR_DOING_UNKNOWN && !blame->culprit.process) ||
         (doing == SR_DOING_IO && !blame->through && !is_turn(telling)))
         return;
     sr_say_next(&telling->text, " ");
     if (doing == SR_DOING_UNKNOWN) {
-        tell_culprit(telling);
-        sr_say(&telling->text, " holds a kernel lock");
+        tell_holder(telling);
     } else if (doing == SR_DOING_CPU && !blame->culprit.process) {
         sr_say(&telling->text, "An idle CPU was slow to run what was queued on it");
     } else {

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "report/print/frames.h"
 #include "report/replay/frames.h"
+#include "report/words/object.h"
 
 #include <string.h>
 
@@ -157,7 +158,7 @@ static bool name_queue(struct sr_step *wait, uint32_t cpu_count, struct sr_phras
 bool sr_describe_total(const struct sr_dict *dict, const struct sr_node_key *key,
                        const struct sr_node *total, uint32_t cpu_count, struct sr_step *step)
 {
-    struct sr_phrase detail = {0}, note = {0};
+    struct sr_phrase detail = {0}, note = {0}, on = {0};
     uint32_t caller = key->kind == SR_STEP_LOCK ? sr_lock_caller(dict, key->kernel_stack) : 0;
     const char *work = sr_dict_string(dict, key->label);
     struct sr_frame_label label;
@@ -175,6 +176,9 @@ bool sr_describe_total(const struct sr_dict *dict, const struct sr_node_key *key
         sr_say(&detail, "woken by work item %s", work);
     if (key->kind == SR_STEP_RUNNABLE && !name_queue(step, cpu_count, &detail))
         detail.failed = true;
-    ok = sr_phrase_take(&detail, &step->detail);
+    if (sr_object_key_is_set(&key->object))
+        sr_say_object_key(&on, dict, &key->object);
+    ok = sr_phrase_take(&on, &step->on);
+    ok &= sr_phrase_take(&detail, &step->detail);
     return sr_phrase_take(&note, &step->note) && ok;
 }

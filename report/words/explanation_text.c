@@ -55,6 +55,10 @@ static void put_remarks(struct page *page, const struct sr_step *step)
     const char *separator = "  (";
 
     sr_console_style(page->console, SR_STYLE_DIM);
+    if (step->on) {
+        sr_print(page->file, "%s%s", separator, step->on);
+        separator = ", ";
+    }
     if (step->detail) {
         sr_print(page->file, "%s%s", separator, step->detail);
         separator = ", ";

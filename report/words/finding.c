@@ -4,6 +4,7 @@
 #include "format/schema.h"
 #include "report/cli/instant.h"
 #include "report/print/text.h"
+#include "report/words/object.h"
 
 #include <string.h>
 
@@ -74,18 +75,55 @@ void sr_tell_frames(struct sr_telling *telling, const struct sr_own_frames *fram
     }
 }
 
-void sr_tell_object(struct sr_telling *telling, const struct sr_site *site)
+static bool is_one_of_several(const struct sr_telling *telling, const struct sr_object_key *object)
 {
-    const char *object = sr_mechanisms[site->mechanism].object;
+    return object == &telling->diagnosis->object && telling->diagnosis->several_objects;
+}
 
-    if (object)
-        sr_say(&telling->text, " for %s", object);
-    else if (site->iowait)
+/* A serial number tells a reader nothing. */
+static void tell_named(struct sr_telling *telling, const char *joint,
+                       const struct sr_object_key *object)
+{
+    if (!name_of(telling->ledger, object->name) && !object->port)
+        return;
+    sr_say(&telling->text, " %s %s", joint,
+           is_one_of_several(telling, object) ? "several, such as " : "");
+    sr_say_object_key(&telling->text, telling->ledger->input->dict, object);
+}
+
+void sr_tell_lock(struct sr_telling *telling, const char *plain, const struct sr_object_key *object)
+{
+    const char *name = name_of(telling->ledger, object->name);
+
+    if (!name || !sr_object_is_lock((enum sr_object_kind)object->kind) ||
+        strncmp(plain, "a ", 2) != 0)
+        sr_say(&telling->text, "%s", plain);
+    else if (is_one_of_several(telling, object))
+        sr_say(&telling->text, "%s, such as %s%s,", plain,
+               object->kind == SR_OBJECT_FUTEX ? "" : "that on ", name);
+    else if (object->kind == SR_OBJECT_FUTEX)
+        sr_say(&telling->text, "the %s %s", plain + 2, name);
+    else
+        sr_say(&telling->text, "a lock on %s", name);
+}
+
+void sr_tell_object(struct sr_telling *telling, const struct sr_site *site,
+                    const struct sr_object_key *object)
+{
+    const char *plain = sr_mechanisms[site->mechanism].object;
+
+    if (plain) {
+        sr_say(&telling->text, " for ");
+        sr_tell_lock(telling, plain, object);
+    } else if (site->iowait) {
         sr_say(&telling->text, " for I/O");
-    else if (site->mechanism == SR_BY_BLOCKING)
+    } else if (site->mechanism == SR_BY_BLOCKING) {
         sr_say(&telling->text, " uninterruptibly");
-    if (!object && site->what)
+    }
+    if (!plain && site->what)
         sr_say(&telling->text, " (%s)", site->what);
+    if (!sr_object_is_lock((enum sr_object_kind)object->kind))
+        tell_named(telling, "on", object);
 }
 
 static const struct sr_crowd *crowd_of(const struct sr_harmed *harmed, bool direct)
@@ -212,17 +250,21 @@ static void tell_waits(struct sr_telling *telling)
         sr_say(text, " slept and tried again");
     } else if (role == SR_ROLE_REPLY) {
         sr_say(text, " waited for replies");
+        tell_named(telling, "from", &diagnosis->object);
     } else if (role == SR_ROLE_WRITE) {
         sr_say(text, " blocked on %s",
                sr_site_role(telling->site) == role ? sr_mechanisms[telling->site->mechanism].object
                                                    : "a full queue");
+        if (diagnosis->object.kind != SR_OBJECT_FUTEX)
+            tell_named(telling, "at", &diagnosis->object);
     } else if (lock) {
         sr_say(text, " waited for the kernel's %s", lock);
     } else if (role == SR_ROLE_LOCK && telling->site->mechanism == SR_BY_CONDITION) {
-        sr_say(text, " waited for a lock");
+        sr_say(text, " waited for ");
+        sr_tell_lock(telling, "a lock", &diagnosis->object);
     } else {
         sr_say(text, " waited");
-        sr_tell_object(telling, telling->site);
+        sr_tell_object(telling, telling->site, &diagnosis->object);
     }
     if (!sr_site_is(telling->site, SR_FAMILY_POLL) && role != SR_ROLE_STOPPED)
         sr_tell_frames(telling, &diagnosis->sites[0]);
@@ -242,7 +284,7 @@ static void tell_stuck(struct sr_telling *telling)
     bool plural = is_plural(diagnosis);
 
     sr_say(text, plural ? " are stuck, waiting" : " is stuck, waiting");
-    sr_tell_object(telling, telling->site);
+    sr_tell_object(telling, telling->site, &diagnosis->object);
     sr_tell_frames(telling, &diagnosis->sites[0]);
     if (diagnosis->sites[1].count) {
         sr_say(text, " and");

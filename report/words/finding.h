@@ -27,8 +27,12 @@ void sr_tell_cause(struct sr_telling *telling);
 void sr_tell_party(struct sr_telling *telling, struct sr_party party);
 /* " in inner < outer", or nothing. */
 void sr_tell_frames(struct sr_telling *telling, const struct sr_own_frames *frames);
-/* " for a mutex", " for I/O in fsync"... */
-void sr_tell_object(struct sr_telling *telling, const struct sr_site *site);
+/* " for a mutex", " for I/O (fsync) on /data/wal"... */
+void sr_tell_object(struct sr_telling *telling, const struct sr_site *site,
+                    const struct sr_object_key *object);
+/* "the mutex table_lock", "a lock on /run/orders", or `plain` if the object has no name. */
+void sr_tell_lock(struct sr_telling *telling, const char *plain,
+                  const struct sr_object_key *object);
 void sr_say_process(struct sr_phrase *phrase, const struct sr_ledger *ledger, uint32_t process);
 
 #endif

@@ -104,3 +104,16 @@ void sr_say_object(struct sr_phrase *phrase, const struct sr_dict *dict,
         break;
     }
 }
+
+void sr_say_object_key(struct sr_phrase *phrase, const struct sr_dict *dict,
+                       const struct sr_object_key *key)
+{
+    const struct sr_object object = {.id = key->serial,
+                                     .kind = (enum sr_object_kind)key->kind,
+                                     .flags = key->flags,
+                                     .name = key->name,
+                                     .device = key->device,
+                                     .port = key->port};
+
+    sr_say_object(phrase, dict, &object, true);
+}

@@ -2,7 +2,7 @@
 #ifndef SR_REPORT_WORDS_OBJECT_H
 #define SR_REPORT_WORDS_OBJECT_H
 
-#include "report/replay/replay.h"
+#include "report/waits/objects.h"
 #include "report/words/phrase.h"
 
 /* A noun phrase that can follow "waited on": "a lock on /srv/orders.lock", "futex #7",
@@ -11,5 +11,9 @@
  * fit every object of its sort: "a futex". Names in it are users' text, unescaped. */
 void sr_say_object(struct sr_phrase *phrase, const struct sr_dict *dict,
                    const struct sr_object *object, bool numbered);
+
+/* The same for objects that a report takes as one. */
+void sr_say_object_key(struct sr_phrase *phrase, const struct sr_dict *dict,
+                       const struct sr_object_key *key);
 
 #endif

@@ -143,7 +143,12 @@ static void say_asleep(struct sr_phrase *phrase, const struct sr_step *wait, con
     sr_say(phrase, "waited%s", time);
     say_function(phrase, wait);
     if (on_lock)
-        sr_say(phrase, " for %s", wait->mechanism == SR_BY_GIL ? "the GIL" : "a lock");
+        sr_say(phrase, " for %s",
+               wait->mechanism == SR_BY_GIL ? "the GIL"
+               : wait->on                   ? wait->on
+                                            : "a lock");
+    else if (wait->on)
+        sr_say(phrase, " on %s", wait->on);
     else if (wait->mechanism != SR_BY_UNKNOWN && !next_hop(wait))
         sr_say(phrase, " (%s)", wait->what);
     if (next_hop(wait) && on_lock)
@@ -184,6 +189,8 @@ static void say_deed(struct sr_phrase *phrase, const struct sr_step *step, const
         sr_say(phrase, "waited%s", time);
         say_function(phrase, step);
         sr_say(phrase, " on %s", step->what);
+        if (step->on)
+            sr_say(phrase, " (%s)", step->on);
         if (next_hop(step))
             sr_say(phrase, waits_for_one(step) ? ", held up by " : ", held up partly by ");
         break;

@@ -1,6 +1,21 @@
 /* Slow replies: from a server, an upstream or an exhausted pool. */
 #include "report/findings/detector.h"
 
+/* Nothing shows whether such a peer was at work or had nothing to say, as in a long poll. But a
+ * server does not make those for its clients. */
+static bool is_slow_remote_call(const struct sr_suspect *suspect, bool is_outlier)
+{
+    const struct sr_place *place = suspect->place;
+    uint32_t edge = suspect->blame.through;
+
+    if (!sr_edge_is_remote_call(suspect->ledger, edge) ||
+        !(sr_object_of_edge(suspect->ledger, edge)->flags & SR_OBJECT_SENT_LAST))
+        return false;
+    return edge != suspect->hold->key.edge ||
+           (place->on_request > place->waits / 2 && suspect->process->listens &&
+            (is_outlier || suspect->worst_ns >= SR_COMPUTED_REPLY_NS));
+}
+
 static enum sr_verdict judge(const struct sr_suspect *suspect)
 {
     const struct sr_blame *blame = &suspect->blame;
@@ -18,7 +33,8 @@ static enum sr_verdict judge(const struct sr_suspect *suspect)
         break;
     case SR_DOING_UNKNOWN:
     case SR_DOING_BLOCKED:
-        harms = is_outlier && sr_site_role(suspect->site) == SR_ROLE_REPLY;
+        harms = is_slow_remote_call(suspect, is_outlier) ||
+                (is_outlier && sr_site_role(suspect->site) == SR_ROLE_REPLY);
         break;
     case SR_DOING_RUNNING:
     case SR_DOING_CHILD:

@@ -1,6 +1,7 @@
 /* Threads that are still held up when the trace ends, and deadlocks. No wakeup shows who holds
- * their locks, so what the rest of their process is doing has to tell. */
+ * their locks. Where no object does either, what the rest of their process is doing has to tell. */
 #include "report/findings/detector.h"
+#include "report/findings/owners.h"
 
 /* One process's threads at the end. */
 struct standstill {
@@ -172,15 +173,40 @@ static struct sr_symptom symptom_of(const struct sr_ledger *ledger, const struct
     /* Threads that are stuck at one place in the kernel share a cause, whatever their names. */
     if (sr_edge_at(ledger, wait->edge)->role == SR_ROLE_IO && wait->stacks.kernel)
         symptom.blame.cause = (struct sr_cause_key){.detail = wait->stacks.kernel};
-    if (wait->owner_process) {
-        symptom.blame.culprit = (struct sr_party){wait->owner_process, wait->owner};
-        symptom.blame.cause = (struct sr_cause_key){.process = wait->owner_process};
-    }
     return symptom;
 }
 
+static void blame_owner(const struct sr_ledger *ledger, const struct sr_chain *chain,
+                        struct sr_symptom *symptom)
+{
+    const struct sr_open_wait *last = chain->last;
+    uint32_t process = sr_place_of_edge(ledger, last->edge)->process;
+    struct sr_hold hold = {.key.edge = last->edge, .held.worst.trail = last->trail};
+    struct sr_held *held = &symptom->hold.held;
+
+    if (chain->cycle_length) {
+        symptom->kind = SR_FINDING_DEADLOCK;
+        symptom->blame =
+            (struct sr_blame){.cause = {SR_DOING_DEADLOCK, process, .detail = last->who.tid},
+                              .culprit = {process, last->who},
+                              .stacks = last->stacks,
+                              .other = {last->owner_process, last->owner},
+                              .through = last->edge,
+                              .cycle_length = chain->cycle_length};
+    } else {
+        if (last->trail.path.end == SR_END_UNKNOWN)
+            hold.held.worst.trail = (struct sr_trail){
+                .path = {.end = SR_END_HOLDER, .at = last->owner_process}, .end = last->owner};
+        symptom->blame = sr_blame_hold(ledger, &hold);
+        held->glimpses[0] = last->glimpse;
+        held->glimpse_count = last->glimpse.user || last->glimpse.kernel;
+    }
+    symptom->blame.hops += chain->hops;
+}
+
 static bool add_wait(const struct sr_ledger *ledger, const struct sr_open_wait *wait,
-                     const struct standstill *still, struct sr_symptoms *symptoms)
+                     const struct standstill *still, const struct sr_chain *chain,
+                     struct sr_symptoms *symptoms)
 {
     uint32_t id = sr_place_of_edge(ledger, wait->edge)->process;
     const struct sr_process *process = sr_process_at(ledger, id);
@@ -191,9 +217,11 @@ static bool add_wait(const struct sr_ledger *ledger, const struct sr_open_wait *
     bool unexplained = still->on_futexes == process->live_threads && !still->locked &&
                        (!site->has_user_stack || site->mechanism == SR_BY_SEMAPHORE);
 
-    if (locked && still->has_leader)
+    if (locked && still->has_leader && !chain->cycle_length)
         return true;
-    if ((locked || unexplained) && is_deadlocked(process, still)) {
+    if (chain->last) {
+        blame_owner(ledger, chain, &symptom);
+    } else if ((locked || unexplained) && is_deadlocked(process, still)) {
         const struct sr_open_wait *first = still->first_locked ? still->first_locked : wait;
 
         symptom.kind = SR_FINDING_DEADLOCK;
@@ -215,7 +243,8 @@ static bool survey(const struct sr_ledger *ledger, struct sr_symptoms *symptoms)
     const struct sr_open_wait *waits = ledger->open_waits.items;
     size_t count = ledger->open_waits.count;
     struct standstill *stills = calloc(ledger->processes.count, sizeof(*stills));
-    bool ok = stills != NULL;
+    struct sr_chain *chains = sr_follow_owners(ledger);
+    bool ok = stills && chains;
 
     for (size_t i = 0; ok && i < count; i++)
         count_waiter(ledger, &waits[i], &stills[sr_place_of_edge(ledger, waits[i].edge)->process]);
@@ -228,8 +257,9 @@ static bool survey(const struct sr_ledger *ledger, struct sr_symptoms *symptoms)
     for (size_t i = 0; ok && i < count; i++)
         ok = !waits[i].selected ||
              add_wait(ledger, &waits[i], &stills[sr_place_of_edge(ledger, waits[i].edge)->process],
-                      symptoms);
+                      &chains[i], symptoms);
     free(stills);
+    free(chains);
     return ok;
 }
 

@@ -39,7 +39,7 @@ static void write_step(struct sr_page_data *data, const struct sr_step *step)
     sr_data_text(data, "name", step->name);
     sr_data_text(data, "what", step->what);
     sr_data_text(data, "function", step->function);
-    sr_data_text(data, "note", step->note);
+    sr_data_text(data, "note", step->note ? step->note : step->on);
     write_frames(data, step->user_stack ? step->user_stack : step->kernel_stack);
 }
 
