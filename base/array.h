@@ -23,9 +23,10 @@
      sr_array_grow(&(array)->items, &(array)->capacity, (array)->count + (extra), \
                    sizeof(*(array)->items)))
 
-/* Appends a value. False if memory ran out. */
-#define sr_array_push(array, ...) \
-    (sr_array_reserve(array, 1) && ((array)->items[(array)->count++] = (__VA_ARGS__), true))
+/* Appends a value, which may read the count from before. False if memory ran out. */
+#define sr_array_push(array, ...)  \
+    (sr_array_reserve(array, 1) && \
+     ((array)->items[(array)->count] = (__VA_ARGS__), (array)->count++, true))
 
 #define sr_array_sort(array, compare)                                                         \
     ((array)->count ? qsort((array)->items, (array)->count, sizeof(*(array)->items), compare) \
