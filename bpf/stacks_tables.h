@@ -53,7 +53,8 @@
 #define SR_SLOTS_PER_GROUP 12 /* A path has whole groups, one at least. */
 #define SR_SPAN_MAX_WORDS 512 /* Bounds a span's length, and where in the window it starts. */
 
-#define SR_MAX_GUARDS 128
+#define SR_STACK_COMM_BYTES 16
+#define SR_MAX_GUARDS 240
 #define SR_GUARDS_PER_GROUP 16
 #define SR_GUARD_WORDS 65536
 #define SR_RUNTIME_SLOTS 1024
@@ -99,7 +100,8 @@ struct sr_user_question {
     uint64_t code_start, code_size, stack_end; /* What the fingerprint went by. */
     uint64_t process;                          /* As for sr_path_key. */
     uint64_t epoch;                            /* See sr_runtime_slot. */
-    uint32_t local_tgid;                       /* In rec's pid namespace, or 0. */
+    char comm[SR_STACK_COMM_BYTES];
+    uint32_t local_tgid; /* In rec's pid namespace, or 0. */
     uint32_t page_count, absent_pages;
     uint32_t padding;
     uint64_t registers[SR_REGISTERS];
@@ -173,6 +175,7 @@ struct sr_sleeper {
     uint32_t local_tid, local_tgid;
     uint32_t account, padding;
     uint64_t process;
+    char comm[SR_STACK_COMM_BYTES];
     uint64_t registers[SR_REGISTERS];
 };
 

@@ -135,6 +135,16 @@ struct sr_rename {
     uint32_t tid, name;
 };
 
+/* A thread's name in its runtime, for as long as the kernel's is `comm`. */
+struct sr_whole_name {
+    uint32_t tid, name, comm;
+};
+
+/* A runtime whose frames could not be read, such as "HotSpot 8", and why not. */
+struct sr_unread_runtime {
+    uint32_t name, cause;
+};
+
 struct sr_attributes {
     uint32_t tid;
     int32_t priority;  /* The kernel's: -1 deadline, 0 to 99 real time, 120 + nice. */
@@ -463,6 +473,8 @@ struct sr_event {
         struct sr_exec exec;
         struct sr_exit exit;
         struct sr_rename rename;
+        struct sr_whole_name whole_name;
+        struct sr_unread_runtime unread_runtime;
         struct sr_attributes attributes;
         struct sr_snapshot snapshot;
         struct sr_late_stack stack;

@@ -192,6 +192,12 @@
       LATEST(MANY, request.serial, REQUEST_END), SR_REQUEST_STEP_FIELDS)                           \
     X(REQUEST_END, 48, "request_end", REQUEST, request_step,                                       \
       LATEST(MANY, request.serial, AT_ONCE), SR_REQUEST_STEP_FIELDS)                               \
+    X(WHOLE_NAME, 49, "whole_name", NONE, nothing, LATEST(THREAD, whole_name.tid, ALWAYS),         \
+      SR_F_TID(whole_name, tid, PREVIOUS) SR_F(whole_name, name, THREAD_NAME)                      \
+      SR_F(whole_name, comm, THREAD_NAME))                                                         \
+    X(UNREAD_RUNTIME, 51, "unread_runtime", NONE, nothing,                                         \
+      LATEST(FEW, unread_runtime.name, ALWAYS),                                                    \
+      SR_F(unread_runtime, name, LABEL) SR_F(unread_runtime, cause, LABEL))                        \
     /* The end. */
 
 /* clang-format on */

@@ -19,6 +19,8 @@
 #define IDLE_NS (10 * SR_SECOND)
 
 static const struct sr_name_source *const sources[] = {
+    &sr_hotspot_source,
+    &sr_v8_source,
     &sr_perf_map_source,
 };
 
@@ -282,6 +284,23 @@ bool sr_runtime_read(const struct sr_runtime *runtime, uint64_t address, void *b
            (ssize_t)size;
 }
 
+bool sr_runtime_holds(const struct sr_runtime *runtime, const struct sr_stack_word *words,
+                      size_t count)
+{
+    uint64_t values[SR_MAX_HELD_WORDS];
+    struct iovec local = {values, count * sizeof(*values)}, remote[SR_MAX_HELD_WORDS] = {0};
+
+    for (size_t i = 0; i < count; i++)
+        remote[i] = (struct iovec){(void *)words[i].address, sizeof(*values)};
+    if (process_vm_readv((pid_t)runtime->process.tgid, &local, 1, remote, count, 0) !=
+        (ssize_t)local.iov_len)
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (values[i] != words[i].value)
+            return false;
+    return true;
+}
+
 bool sr_runtime_refuse(const struct sr_runtime *runtime, const char *name, const char *reason)
 {
     struct sr_runtimes *runtimes = runtime->owner;
@@ -291,13 +310,31 @@ bool sr_runtime_refuse(const struct sr_runtime *runtime, const char *name, const
     for (size_t i = 0; i < runtimes->note_count; i++)
         if (runtimes->notes[i] == hash)
             return false;
-    if (runtimes->note_count == MAX_NOTES || !runtimes->options.warn)
+    if (runtimes->note_count == MAX_NOTES)
         return false;
     runtimes->notes[runtimes->note_count++] = hash;
     snprintf(message, sizeof(message), "%s, in process %u, will have only native frames: %s", name,
              runtime->process.tgid, reason);
-    runtimes->options.warn(runtimes->options.warn_context, message);
+    if (runtimes->options.warn)
+        runtimes->options.warn(runtimes->options.warn_context, message);
+    sr_notices_add(runtimes->options.notices,
+                   &(struct sr_event){.time_ns = sr_clock_now_ns(),
+                                      .cpu = SR_NO_CPU,
+                                      .type = SR_EVENT_UNREAD_RUNTIME},
+                   sr_owner(SR_ACCOUNT_KERNEL, SR_FOR_NAME), name, reason);
     return false;
+}
+
+void sr_runtime_name_thread(const struct sr_runtime *runtime, const struct sr_stack_copy *copy,
+                            const char *name)
+{
+    struct sr_event event = {.time_ns = copy->time_ns,
+                             .cpu = SR_NO_CPU,
+                             .type = SR_EVENT_WHOLE_NAME,
+                             .whole_name.tid = copy->tid};
+
+    sr_notices_add(runtime->owner->options.notices, &event, sr_owner(copy->owner, SR_FOR_NAME),
+                   name, copy->comm);
 }
 
 void sr_runtime_name_frame(const struct sr_runtime *runtime, uint32_t frame, const char *name)

@@ -12,6 +12,8 @@
 #include "record/stacks/link.h"
 #include "record/stacks/unwind.h"
 
+#define SR_MAX_HELD_WORDS 8
+
 /* One runtime in one run of a program. */
 struct sr_runtime {
     const struct sr_name_source *source;
@@ -62,9 +64,15 @@ struct sr_name_source {
 
 /* Reads the process's memory as it is now. False unless all of it was there. */
 bool sr_runtime_read(const struct sr_runtime *runtime, uint64_t address, void *bytes, size_t size);
+/* Whether each of up to SR_MAX_HELD_WORDS words has its value now. */
+bool sr_runtime_holds(const struct sr_runtime *runtime, const struct sr_stack_word *words,
+                      size_t count);
 /* Tells the user, once, that a runtime such as "HotSpot 8" will have only native frames. `reason`
  * ends a sentence. Returns false. */
 bool sr_runtime_refuse(const struct sr_runtime *runtime, const char *name, const char *reason);
+/* Gives the thread of a copy a name that is longer than the kernel's. */
+void sr_runtime_name_thread(const struct sr_runtime *runtime, const struct sr_stack_copy *copy,
+                            const char *name);
 /* Names a frame that sr_walk_native_frame gave. */
 void sr_runtime_name_frame(const struct sr_runtime *runtime, uint32_t frame, const char *name);
 
@@ -73,15 +81,24 @@ bool sr_walk_read_stack(struct sr_walk *walk, uint64_t address, uint64_t *word);
 bool sr_walk_read_register(struct sr_walk *walk, unsigned dwarf_number, uint64_t *word);
 /* For a word that only helps to find or check what other words decide. */
 bool sr_walk_peek_stack(const struct sr_walk *walk, uint64_t address, uint64_t *word);
+/* Whether the process had code at an address. */
+bool sr_walk_is_code(const struct sr_walk *walk, uint64_t address);
 /* The result holds for as long as a word of the process's memory keeps this value. */
 void sr_walk_guard(struct sr_walk *walk, uint64_t address, uint64_t value);
 /* Something was lacking that may be there next time. A sleeper gets a late stack. */
 void sr_walk_doubt(struct sr_walk *walk);
 /* The result depends on something that the hooks cannot compare, so it serves this stack alone. */
 void sr_walk_use_once(struct sr_walk *walk);
+/* The way to the caller is a guess. If the stack then breaks, the frames from here on are dropped.
+ */
+void sr_walk_guess(struct sr_walk *walk);
 
 /* Adds a frame, innermost first, and copies its texts. Either may be NULL, and the line 0. */
 void sr_walk_add(struct sr_walk *walk, const char *function, const char *file, uint32_t line);
+/* Adds the native frame, for a source that then leaves it. */
+void sr_walk_add_native(struct sr_walk *walk);
+/* Whether an unwind table covers the native frame. */
+bool sr_walk_has_rule(struct sr_walk *walk);
 /* The native frame's id in the dictionary, or 0. */
 uint32_t sr_walk_native_frame(struct sr_walk *walk);
 /* Moves to the caller. Its frame pointer is saved at `fp_address`, or unchanged if that is 0. Its

@@ -4,6 +4,8 @@
 
 #include "record/runtimes/source.h"
 
+extern const struct sr_name_source sr_hotspot_source;
+extern const struct sr_name_source sr_v8_source;
 extern const struct sr_name_source sr_perf_map_source;
 
 #endif

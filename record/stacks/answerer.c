@@ -124,18 +124,21 @@ static void answer_user(struct sr_answerer *answerer, const struct sr_user_quest
 {
     const struct sr_question *head = &question->head;
     struct sr_stack_copy copy = {
-        (int64_t)head->time_ns,
-        question->local_tgid,
-        question->registers,
-        read_copy,
-        (void *)question,
-        sr_owner(head->account, head->site == SR_SITE_SAMPLE ? SR_FOR_SAMPLE : SR_FOR_STACK),
-        question->process,
-        question};
+        .time_ns = (int64_t)head->time_ns,
+        .tgid = question->local_tgid,
+        .registers = question->registers,
+        .read = read_copy,
+        .context = (void *)question,
+        .owner =
+            sr_owner(head->account, head->site == SR_SITE_SAMPLE ? SR_FOR_SAMPLE : SR_FOR_STACK),
+        .process = question->process,
+        .question = question,
+        .tid = head->tid};
     struct sr_unwound *unwound = &answerer->unwound;
     struct sr_draft_path draft;
     struct sr_answer answer;
 
+    memcpy(copy.comm, question->comm, sizeof(copy.comm) - 1);
     sr_sideband_prepare(answerer->tools.sideband, copy.time_ns, copy.tgid);
     sr_unwind(answerer->tools.unwinder, &copy, unwound);
     if (unwound->met_new_file)

@@ -119,18 +119,19 @@ static bool add_chunk(struct sr_sleepers *sleepers, uint32_t tid, uint64_t start
 static void read_sleeper(struct sr_sleepers *sleepers, const struct sr_sleeper *sleeper,
                          int64_t time_ns)
 {
-    struct sr_stack_copy copy = {time_ns,
-                                 sleeper->local_tgid,
-                                 sleeper->registers,
-                                 read_chunks,
-                                 sleepers,
-                                 sr_owner(sleeper->account, SR_FOR_LATE_STACK),
-                                 sleeper->process,
-                                 NULL};
+    struct sr_stack_copy copy = {.time_ns = time_ns,
+                                 .tgid = sleeper->local_tgid,
+                                 .registers = sleeper->registers,
+                                 .read = read_chunks,
+                                 .context = sleepers,
+                                 .owner = sr_owner(sleeper->account, SR_FOR_LATE_STACK),
+                                 .process = sleeper->process,
+                                 .tid = sleeper->tid};
     struct sr_unwound *unwound = &sleepers->unwound;
     struct sr_draft_path draft;
     struct late_stack *late;
 
+    memcpy(copy.comm, sleeper->comm, sizeof(copy.comm) - 1);
     sleepers->chunk_count = 0;
     sr_sideband_prepare(sleepers->tools.sideband, time_ns, copy.tgid);
     if (!add_chunk(sleepers, sleeper->local_tid, sleeper->registers[SR_REGISTER_SP]))

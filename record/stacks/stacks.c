@@ -48,6 +48,7 @@ struct sr_stacks {
     struct sr_stack_tools tools;
     struct sr_answerer *answerer;
     struct sr_sleepers *sleepers;
+    struct sr_notices *notices;
     struct bpf_link *iterator;
     struct sr_kernel_frames kernel_frames;
     struct sr_stack_counts *counts; /* One for each CPU. */
@@ -263,11 +264,15 @@ static bool start_unwinding(struct sr_stacks *stacks, struct sr_error *err)
 {
     if (!sr_namer_start(&stacks->link, &stacks->tools.namer, err))
         return false;
+    stacks->notices = sr_notices_new();
+    if (!stacks->notices)
+        return sr_fail_memory(err);
     stacks->tools.unwinder =
         sr_unwinder_new(&(struct sr_unwinder_options){.spaces = stacks->tools.spaces,
                                                       .namer = stacks->tools.namer,
                                                       .link = &stacks->link,
                                                       .tables = stacks->hook.tables,
+                                                      .notices = stacks->notices,
                                                       .max_depth = stacks->options.max_stack,
                                                       .warn = stacks->options.warn,
                                                       .warn_context = stacks->options.context});
@@ -332,6 +337,7 @@ void sr_stacks_close(struct sr_stacks *stacks)
     sr_answerer_free(stacks->answerer);
     bpf_link__destroy(stacks->iterator);
     sr_unwinder_free(stacks->tools.unwinder);
+    sr_notices_free(stacks->notices);
     sr_namer_free(stacks->tools.namer);
     sr_answers_free(stacks->tools.answers);
     sr_sideband_close(stacks->tools.sideband);
@@ -406,9 +412,13 @@ void sr_stacks_advance(struct sr_stacks *stacks, int64_t watermark_ns)
 
 size_t sr_stacks_take_late(struct sr_stacks *stacks, struct sr_event *events, size_t capacity)
 {
+    size_t count;
+
     if (!stacks->sleepers)
         return 0;
-    return sr_sleepers_take(stacks->sleepers, stacks->watermark_ns, events, capacity);
+    count = sr_sleepers_take(stacks->sleepers, stacks->watermark_ns, events, capacity);
+    return count + sr_notices_take(stacks->notices, &stacks->link, stacks->watermark_ns,
+                                   events + count, capacity - count);
 }
 
 uint32_t sr_stacks_add_kernel(struct sr_stacks *stacks, const uint64_t *addresses, size_t depth)

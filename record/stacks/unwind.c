@@ -44,6 +44,7 @@ struct walk {
     struct sr_process process;
     bool is_guessed, sp_is_unknown, is_full;
     size_t frame_count, text_bytes;
+    size_t sure_count; /* How many frames rest on no guess. */
     struct frame frames[SR_MAX_STACK_FRAMES];
     char text[TEXT_BYTES];
 };
@@ -412,6 +413,7 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
     walk->at.mapping = (struct sr_mapping){0};
     walk->at.is_return = walk->is_guessed = walk->sp_is_unknown = walk->is_full = false;
     walk->at.depth = walk->frame_count = walk->text_bytes = 0;
+    walk->sure_count = SR_MAX_STACK_FRAMES;
     walk->at.serial++;
     for (unsigned i = 0; i < SR_DWARF_REGISTERS; i++)
         walk->registers[i] = (struct location){SAVED, sr_saved_index(i)};
@@ -419,6 +421,8 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
     if (!sr_is_32_bit(registers[SR_REGISTER_MODE]) &&
         restart(unwinder, registers[SR_REGISTER_IP], registers[SR_REGISTER_SP]) == STEPPED)
         status = walk_guarded(unwinder);
+    if (status == SR_STACK_BROKEN)
+        walk->frame_count = SR_MIN(walk->frame_count, walk->sure_count);
     result->stack = add_stack(unwinder, status);
     result->met_new_file = sr_binaries_files_opened(unwinder->binaries) != files_opened;
     pthread_mutex_unlock(&unwinder->lock);
@@ -448,6 +452,15 @@ bool sr_walk_peek_stack(const struct sr_walk *walk, uint64_t address, uint64_t *
     return walk->copy->read(walk->copy->context, address, word) == SR_READ_DONE;
 }
 
+bool sr_walk_is_code(const struct sr_walk *walk, uint64_t address)
+{
+    struct sr_mapping mapping;
+    struct sr_process process;
+
+    return sr_spaces_find(((const struct walk *)walk)->unwinder->spaces, walk->copy->time_ns,
+                          walk->copy->tgid, address, &mapping, &process);
+}
+
 void sr_walk_guard(struct sr_walk *walk, uint64_t address, uint64_t value)
 {
     struct sr_unwound *result = ((struct walk *)walk)->result;
@@ -472,6 +485,13 @@ void sr_walk_use_once(struct sr_walk *walk)
     ((struct walk *)walk)->result->is_for_once = true;
 }
 
+void sr_walk_guess(struct sr_walk *walk)
+{
+    struct walk *whole = (struct walk *)walk;
+
+    whole->sure_count = SR_MIN(whole->sure_count, whole->frame_count);
+}
+
 static const char *keep_text(struct walk *whole, const char *text)
 {
     size_t size = text ? strnlen(text, MAX_TEXT_BYTES) : 0;
@@ -493,6 +513,20 @@ void sr_walk_add(struct sr_walk *walk, const char *function, const char *file, u
 
     frame.file = keep_text(whole, file);
     add_frame(whole, frame);
+}
+
+void sr_walk_add_native(struct sr_walk *walk)
+{
+    struct sr_place *place = find_place((struct walk *)walk);
+
+    add_frame((struct walk *)walk, (struct frame){.place = place});
+}
+
+bool sr_walk_has_rule(struct sr_walk *walk)
+{
+    const struct sr_place *place = find_place((struct walk *)walk);
+
+    return !place || place->exit == SR_EXIT_BY_RULE || place->exit == SR_EXIT_NONE;
 }
 
 uint32_t sr_walk_native_frame(struct sr_walk *walk)

@@ -2,6 +2,7 @@
 #ifndef SR_RECORD_STACKS_UNWIND_H
 #define SR_RECORD_STACKS_UNWIND_H
 
+#include "record/runtimes/notices.h"
 #include "record/stacks/namer.h"
 #include "record/stacks/spaces.h"
 
@@ -24,6 +25,8 @@ struct sr_stack_copy {
     uint32_t owner;                          /* In the dictionary. */
     uint64_t process;                        /* As the hooks know it. */
     const struct sr_user_question *question; /* NULL for a late stack, whose thread is asleep. */
+    uint32_t tid;
+    char comm[SR_STACK_COMM_BYTES];
 };
 
 struct sr_stack_word {
@@ -49,6 +52,7 @@ struct sr_unwinder_options {
     struct sr_namer *namer;
     struct sr_dict_link *link;
     struct sr_stack_tables *tables;
+    struct sr_notices *notices;
     uint32_t max_depth;
     void (*warn)(void *context, const char *message); /* Or NULL. */
     void *warn_context;

@@ -124,6 +124,15 @@ static bool note_object(struct sr_census *census, uint32_t kind, uint32_t name, 
            note_string(&census->object_names[SR_DEVICE_NAMES], device);
 }
 
+static bool note_unread_runtime(struct sr_census *census, struct sr_unread_runtime runtime)
+{
+    for (size_t i = 0; i < census->unread_runtimes.count; i++)
+        if (census->unread_runtimes.items[i].name == runtime.name)
+            return true;
+    return census->unread_runtimes.count == SR_CENSUS_MAX_LISTED ||
+           sr_array_push(&census->unread_runtimes, runtime);
+}
+
 static bool on_event(void *context, const struct sr_event *event)
 {
     sr_trust_event(&((struct sr_census *)context)->trust, event);
@@ -137,6 +146,8 @@ static bool on_event(void *context, const struct sr_event *event)
         count_stacks(context, event->sample.kernel_stack, event->sample.user_stack);
     else if (event->type == SR_EVENT_LOCK_BEGIN)
         count_stacks(context, event->lock.kernel_stack, event->lock.user_stack);
+    else if (event->type == SR_EVENT_UNREAD_RUNTIME)
+        return note_unread_runtime(context, event->unread_runtime);
     else if (event->type == SR_EVENT_WAIT || event->type == SR_EVENT_READY)
         return note_object(context, event->waited.kind, event->waited.name, event->waited.device);
     return true;
@@ -284,6 +295,7 @@ void sr_census_free(struct sr_census *census)
     sr_array_free(&census->cpus);
     sr_array_free(&census->gaps);
     sr_array_free(&census->escaped);
+    sr_array_free(&census->unread_runtimes);
     sr_array_free(&census->anomalies);
     sr_replay_free(census->replay);
     sr_input_close(census->input);

@@ -52,6 +52,7 @@ struct sr_census {
     /* Threads that one in the focus created, and whose stacks were then filtered out. */
     SR_ARRAY(struct sr_escaped_thread) escaped;
     uint64_t escaped_count;
+    SR_ARRAY(struct sr_unread_runtime) unread_runtimes;
     struct sr_trust trust;
     uint64_t dropped_records;  /* What rec found in the wrong CPU's ring. */
     uint64_t foreign_switches; /* What is still in the wrong CPU's stream. */

@@ -33,6 +33,7 @@
     INTEGER(bytes_per_s) INTEGER(ops_per_s) INTEGER(limit_bytes) INTEGER(total_bytes)         \
     INTEGER(available_bytes) INTEGER(evicted_bytes) INTEGER(reread_bytes)                     \
     INTEGER(serial) TEXT(step) INTEGER(id_low) INTEGER(id_high)                               \
+    TEXT(comm)                                                                                \
     /* The end. */
 
 #define INDEX(name) COLUMN_##name,

@@ -94,6 +94,11 @@ static void put_stacks(const struct sr_census *census, struct sr_json *json)
     sr_json_int(json, "verified", sr_info_counter(census, SR_COUNTER_STACKS_VERIFIED).number);
     sr_json_int(json, "mismatched", sr_info_counter(census, SR_COUNTER_STACKS_MISMATCHED).number);
     sr_json_uint(json, "distinct", sr_dict_count(census->input->dict, SR_DEFINE_STACK));
+    sr_json_array(json, "unread_runtimes");
+    for (size_t i = 0; i < census->unread_runtimes.count; i++)
+        sr_json_text(json, NULL,
+                     sr_dict_string(census->input->dict, census->unread_runtimes.items[i].name));
+    sr_json_end(json);
     put_counter(census, json, "cache_hits", SR_COUNTER_STACK_HITS);
     put_counter(census, json, "cache_misses", SR_COUNTER_STACK_MISSES);
     if (census->input->header->facts & SR_FACT_USER_STACKS)

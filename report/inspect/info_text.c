@@ -152,6 +152,15 @@ static void put_stacks(const struct sr_census *census)
                        sr_show_count((uint64_t)mismatched).text);
     put_unless_empty(census, "Stacks", &counts);
     put_coverage(census);
+    for (size_t i = 0; i < census->unread_runtimes.count; i++) {
+        const struct sr_unread_runtime *runtime = &census->unread_runtimes.items[i];
+        const char *name = sr_dict_string(census->input->dict, runtime->name);
+        const char *cause = sr_dict_string(census->input->dict, runtime->cause);
+
+        if (name && cause)
+            sr_census_put_row(census, i ? "" : "Runtimes", "%s has only native frames: %s", name,
+                              cause);
+    }
 }
 
 static void put_cost(const struct sr_census *census)

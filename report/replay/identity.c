@@ -305,6 +305,15 @@ static void apply_attributes(struct sr_replay *replay, const struct sr_attribute
         thread->seen.cgroup = &cgroup->seen;
 }
 
+/* It is read afterwards, by when the thread may have gone, or been renamed. */
+static void apply_whole_name(struct sr_replay *replay, const struct sr_whole_name *whole)
+{
+    struct sr_live_thread *thread = sr_thread_find(replay, whole->tid);
+
+    if (thread && thread->seen.name == whole->comm)
+        set_name(replay, thread, whole->name);
+}
+
 void sr_identity_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,
                        const struct sr_event *event)
 {
@@ -331,6 +340,9 @@ void sr_identity_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,
         thread = sr_thread_named(replay, event->rename.tid);
         if (thread)
             set_name(replay, thread, event->rename.name);
+        break;
+    case SR_EVENT_WHOLE_NAME:
+        apply_whole_name(replay, &event->whole_name);
         break;
     case SR_EVENT_THREAD:
         describe(replay, sr_thread_named(replay, event->thread.tid), &event->thread);

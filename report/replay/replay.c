@@ -127,6 +127,7 @@ static void apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struc
     case SR_EVENT_EXEC:
     case SR_EVENT_EXIT:
     case SR_EVENT_RENAME:
+    case SR_EVENT_WHOLE_NAME:
     case SR_EVENT_THREAD:
     case SR_EVENT_ATTRIBUTES:
         sr_identity_apply(replay, cpu, event);

@@ -107,6 +107,11 @@ const char *const sr_runtime_plumbing[] = {
     "handleWrite",
     "readBytes",
     "writeBytes",
+    "java.*",
+    "jdk.*",
+    "sun.*",
+    "com.sun.*",
+    "*$$Lambda*",
     /* Go */
     "runtime.*",
     "runtime/*",

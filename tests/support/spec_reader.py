@@ -21,6 +21,7 @@ KNOWN_TYPES = {
     *range(34, 39),
     *range(40, 45),
     *range(46, 49),
+    *(49, 51),
 }
 LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]
 
@@ -329,6 +330,14 @@ class Reader:
     def string(self, number):
         text = self.defined[0].get(number)
         return None if text is None else text.decode(errors="replace")
+
+    def source_frames(self):
+        """The function, file and line of each frame that a runtime gave."""
+        return {
+            (self.string(name), self.string(self.defined[1][module][0]), offset & 0xFFFFFF)
+            for module, _, name, offset in self.defined[2].values()
+            if self.defined[1][module][1] == 4
+        }
 
     def stack(self, number):
         """Function names, leaf first, with None for a frame that has none."""

@@ -36,6 +36,8 @@ bool sr_mixing_note(struct sr_mixing *mixing, const struct sr_event *event)
         return (event->thread.flags & SR_THREAD_KERNEL) || note_private(mixing, event->thread.name);
     case SR_EVENT_RENAME:
         return note_private(mixing, event->rename.name);
+    case SR_EVENT_WHOLE_NAME:
+        return note_private(mixing, event->whole_name.name);
     case SR_EVENT_ATTRIBUTES:
         return note_private(mixing, event->attributes.cgroup);
     default:
