@@ -44,7 +44,7 @@ void sr_call_warn(const struct sr_call *call, const char *format, ...)
 {
     va_list arguments;
 
-    if (call->lent_input)
+    if (call->is_muted)
         return;
     fflush(call->out.file);
     sr_console_style(&call->log, SR_STYLE_YELLOW);

@@ -88,9 +88,10 @@ struct sr_call {
     SR_ARRAY(struct sr_argument) arguments; /* The command's own options, as given. */
     int exit_status;                        /* For a command that succeeds. */
     SR_ARRAY(char *) owned;                 /* Words that parsing made. */
-    /* For a command that runs others on a file that it has open. They get this from sr_input_open,
-     * and their warnings are dropped, since closing it gives those about the file once. */
+    /* For a command that runs others on a file that it has open. They get this from sr_input_open.
+     */
     struct sr_input *lent_input;
+    bool is_muted; /* Warnings are dropped. */
 };
 
 /* The command's own options, by name. The last use of an option counts. */

@@ -6,6 +6,7 @@
 #include "report/export/export.h"
 #include "report/export/fleet_findings.h"
 #include "report/export/fleet_table.h"
+#include "report/requests/command.h"
 #include "report/tables/commands.h"
 #include "report/why/commands.h"
 
@@ -15,6 +16,7 @@
 static const struct source {
     const char *name;
     const struct sr_command *command;
+    uint32_t needed_class; /* Without it the table has no rows, which is not worth a warning. */
     bool (*list)(const struct sr_input *, const struct sr_findings *, const struct sr_row_sink *,
                  struct sr_error *);
 } sources[] = {
@@ -22,6 +24,8 @@ static const struct source {
     {"findings", .list = sr_fleet_list_findings},
     {"waits", .command = &sr_waits_command},
     {"threads", .command = &sr_threads_command},
+    {"io", .command = &sr_io_command, .needed_class = SR_CLASS_BLOCK},
+    {"requests", .command = &sr_requests_command, .needed_class = SR_CLASS_REQUEST},
 };
 
 struct fleet {
@@ -72,12 +76,14 @@ static bool read_trace(struct fleet *fleet, size_t index, struct sr_error *err)
     call.lent_input = input;
     for (size_t i = 0; done && i < SR_COUNT(sources); i++) {
         call.out.sink = sr_fleet_table_start(fleet->tables[i], input);
+        call.is_muted = findings.no_match || (sources[i].needed_class & ~input->header->classes);
         done = sources[i].command ? sources[i].command->run(&call, err)
                                   : sources[i].list(input, &findings, call.out.sink, err);
     }
     if (input && !done && !strstr(err->message, input->name))
         done = sr_fail_within(err, "%s", input->name);
     call.lent_input = NULL;
+    call.is_muted = false;
     sr_findings_free(&findings);
     sr_input_close(input);
     return done;

@@ -1,19 +1,30 @@
 #include "report/export/fleet_findings.h"
 
+#include "format/schema.h"
+
 bool sr_fleet_list_trace(const struct sr_input *input, const struct sr_findings *findings,
                          const struct sr_row_sink *sink, struct sr_error *err)
 {
     static const struct sr_column columns[] = {
         {.key = "kernel", .kind = SR_COLUMN_TEXT},
         {.key = "duration_ns", .kind = SR_COLUMN_TIME},
+        {.key = "classes", .kind = SR_COLUMN_STACK},
         {.key = "findings", .kind = SR_COLUMN_COUNT},
         {.key = "trusted", .kind = SR_COLUMN_BOOL},
         {.key = "trust", .kind = SR_COLUMN_TEXT},
         {0},
     };
+    const char *classes[SR_CLASS_BITS];
+    size_t class_count = 0;
+
+    for (size_t bit = 0; sr_class_names[bit]; bit++)
+        if (input->header->classes >> bit & 1)
+            classes[class_count++] = sr_class_names[bit];
+
     const struct sr_cell cells[] = {
         sr_cell_text(sr_header_get(input->header, "kernel")),
         sr_cell_int(input->to_ns - input->from_ns),
+        sr_cell_names(classes, class_count),
         sr_cell_int(findings->list.count),
         sr_cell_int(findings->trusted),
         sr_cell_text(findings->trust),

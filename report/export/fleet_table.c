@@ -211,6 +211,8 @@ static const char *sql_type(const struct sr_column *column)
         return "TEXT";
     if (sr_column_is_real(column))
         return "DOUBLE PRECISION";
+    if (column->kind == SR_COLUMN_WIDE_ID)
+        return "NUMERIC(20, 0)";
     return column->kind == SR_COLUMN_BOOL ? "BOOLEAN" : "BIGINT";
 }
 

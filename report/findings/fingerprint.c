@@ -144,18 +144,23 @@ static void append_interrupt(struct part *part, const struct sr_ledger *ledger,
 
 /* Where a rival, a collector or a spender of quota happened to be sampled is no part of a cause.
  * Nor is the call at which a slow device was met. */
+static bool has_place(const char *cause)
+{
+    static const enum sr_doing placeless[] = {SR_DOING_CPU, SR_DOING_QUOTA, SR_DOING_GC,
+                                              SR_DOING_STOPPED, SR_DOING_IO};
+
+    for (size_t i = 0; i < SR_COUNT(placeless); i++)
+        if (strcmp(cause, sr_doing_names[placeless[i]]) == 0)
+            return false;
+    return true;
+}
+
 static void append_place(struct part *part, const struct sr_ledger *ledger,
                          const struct sr_diagnosis *diagnosis, enum sr_doing doing)
 {
     const struct sr_dict *dict = ledger->input->dict;
 
     switch (doing) {
-    case SR_DOING_CPU:
-    case SR_DOING_QUOTA:
-    case SR_DOING_GC:
-    case SR_DOING_STOPPED:
-    case SR_DOING_IO:
-        break;
     case SR_DOING_INTERRUPT:
         append_interrupt(part, ledger, &diagnosis->lead.hold.held.worst.trail);
         break;
@@ -215,8 +220,9 @@ struct sr_fingerprint sr_fingerprint_of(const struct sr_ledger *ledger,
 
     append_program(&(struct part){out.program, sizeof(out.program), is_redacted}, ledger,
                    process_of(ledger, diagnosis, doing));
-    append_place(&(struct part){out.place, sizeof(out.place), is_redacted}, ledger, diagnosis,
-                 doing);
+    if (has_place(sr_doing_names[doing]))
+        append_place(&(struct part){out.place, sizeof(out.place), is_redacted}, ledger, diagnosis,
+                     doing);
     seal(&out, sr_doing_names[doing]);
     return out;
 }
@@ -231,7 +237,9 @@ struct sr_fingerprint sr_fingerprint_of_parts(const struct sr_input *input, cons
     if (name)
         append_name(&(struct part){out.program, sizeof(out.program), is_redacted}, name,
                     strlen(name));
-    append_function(&(struct part){out.place, sizeof(out.place), is_redacted}, input->dict, place);
+    if (has_place(cause))
+        append_function(&(struct part){out.place, sizeof(out.place), is_redacted}, input->dict,
+                        place);
     seal(&out, cause);
     return out;
 }

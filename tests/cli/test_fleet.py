@@ -15,13 +15,14 @@ from bench.measure import measure
 from support.engines import ENGINES, duckdb
 from support.findings import findings
 from support.fleet import FIRST_DAY_NS, STALL_NS, cpu_hog, write_fleet
-from support.incident import END_NS, add_incident, generate
+from support.incident import BACKEND, END_NS, FRONTEND, add_incident, generate
+from support.incident import STALL_NS as STALL_START_NS
 from support.programs import REP, SOURCE, rep, run
 from support.stories import Stage
-from support.trace import MS, START_NS, Trace
+from support.trace import MS, START_NS, US, Trace
 
 SAMPLE = SOURCE / "samples/chain.sched"
-REPORTS = ["waits", "threads"]
+REPORTS = ["waits", "threads", "io", "requests"]
 TABLES = ["traces", "findings", *REPORTS]
 LEADING = ["host", "trace", "wall_time", "wall_ns"]
 IS_SANITIZED = "SCHEDREC_SANITIZED" in os.environ
@@ -59,6 +60,11 @@ def manuals_sql(engine, folder):
 
 @pytest.fixture
 def incident(trace):
+    request = {"tid": FRONTEND, "serial": 1}
+    widest_id = {"flags": "has_id", "id_low": 2**32 - 1, "id_high": 2**32 - 1}
+    trace.event(STALL_START_NS + 20 * US, 0, "request_begin", name="buy", **request, **widest_id)
+    trace.event(STALL_START_NS + 80_250 * US, 0, "request_end", step="done", **request)
+    trace.event(900 * MS, 0, "block", tid=BACKEND, device="sda", op="write", bytes=4096)
     return add_incident(trace).write(END_NS)
 
 
@@ -71,7 +77,7 @@ def test_tables_have_each_reports_rows_for_each_file(incident, tmp_path, options
             own = [list(row.items())[len(LEADING) :] for row in rows if row["trace"] == str(path)]
             printed = parse(rep(name, path, "--csv", *options).stdout)
             assert sorted(own) == sorted(list(row.items()) for row in printed)
-        assert rows or name not in ("waits", "threads")
+        assert rows
     keys = ("number", "fingerprint", "cause", "kind", "start_ns", "total_ns", "text", "command")
     expected = [found for path in (incident, SAMPLE) for found in findings(path, *options)]
     assert len(expected) >= 2
@@ -148,6 +154,17 @@ def test_odd_text_and_nulls_load_as_they_are(engine, tmp_path):
     (rows,) = engine([*manuals_sql(engine, tmp_path)[0], query], tmp_path)
     assert [row["name"] for row in rows] == [*names[:-2], "é\\n", "'=1+1"]
     assert {(row["throttled_ns"], row["wall_time"]) for row in rows} == {(None, None)}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_every_table_loads_whole(engine, incident, tmp_path):
+    closing = f"{tmp_path}: tables of 2 traces\n"
+    assert export(tmp_path, incident, SAMPLE).stderr == closing
+    counts = [f"SELECT count(*) AS n FROM {name}" for name in TABLES]
+    widest = "SELECT CAST(id AS TEXT) AS digits FROM requests"
+    *rows, ids = engine([*manuals_sql(engine, tmp_path)[0], *counts, widest], tmp_path)
+    assert rows == [[{"n": len(table(tmp_path, name))}] for name in TABLES]
+    assert ids == [{"digits": str(2**64 - 1)}]
 
 
 @pytest.fixture(scope="module")
