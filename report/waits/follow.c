@@ -325,7 +325,7 @@ static struct sr_edge_key edge_key(struct sr_ledger *ledger, const struct sr_int
         const struct sr_tracked *waker = ending.waker->data;
 
         key.from = waker->last_place;
-        key.by_peer = sr_thread_has_visited(ledger, waker, sr_place_at(ledger, wait->place)->site);
+        key.by_peer = sr_thread_has_visited(waker, sr_place_at(ledger, wait->place)->site);
     } else if (wait->found && wait->cut && !site->depth) {
         key.from = SR_NEVER_STIRRED;
     }
@@ -391,6 +391,7 @@ void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
     enum sr_role role = sr_site_role(site);
     struct ending ending = read_ending(tracker, sleep, role);
     struct sr_tracked *waker;
+    struct sr_edge_key key;
     bool held;
 
     if (passes_timeout_on(ledger, ending, wait->place))
@@ -398,7 +399,10 @@ void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
     waker = ending.waker ? ending.waker->data : NULL;
     if (waker)
         sr_wait_finish(tracker, ending.waker);
-    wait->edge = sr_checked(tracker, sr_edge_id(ledger, edge_key(ledger, sleep, wait, ending)));
+    key = edge_key(ledger, sleep, wait, ending);
+    wait->edge = sr_checked(tracker, sr_window_ns(wait->span) < SR_LONG_WAIT_NS
+                                         ? sr_edge_id_of_short_wait(ledger, key)
+                                         : sr_edge_id(ledger, key));
     wait->timeouts += ending.process == SR_TIMER;
     held = sr_follow_holder(tracker, sleep, ending.waker, wait);
     /* That may have moved the sites. */

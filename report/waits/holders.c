@@ -16,7 +16,7 @@ static bool sleeping_trail(struct sr_tracker *tracker, const struct sr_thread *h
         edge = tracked->wait.edge;
     } else if ((open->state == SR_SLEEPING || open->state == SR_BLOCKED) &&
                open->since_ns <= middle_ns) {
-        uint32_t place = sr_place_id(ledger, tracked->process, sr_site_id(ledger, open), true);
+        uint32_t place = sr_place_of_sleep(ledger, tracked->process, open, true);
 
         edge = sr_checked(tracker, sr_edge_id(ledger, (struct sr_edge_key){.place = place}));
     } else {

@@ -220,8 +220,8 @@ void sr_wait_add_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
     if (sleep->end_ns - thread->start_ns >= LASTING_NS &&
         sr_process_at(ledger, tracked->process)->shared)
         give_own_entry(tracker, thread);
-    place = sr_place_id(ledger, tracked->process, sr_checked(tracker, sr_site_id(ledger, sleep)),
-                        sleep->end_ns - sleep->start_ns >= SR_LONG_WAIT_NS);
+    place = sr_place_of_sleep(ledger, tracked->process, sleep,
+                              sleep->end_ns - sleep->start_ns >= SR_LONG_WAIT_NS);
     if (!sr_checked(tracker, place))
         return;
     if (wait->place && !continues(ledger, wait, place))

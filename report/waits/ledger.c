@@ -8,6 +8,7 @@
 #define MAX_PROCESSES 32768
 #define MAX_PLACES 24576
 #define MAX_PLACES_OF_LONG_WAITS 32768
+#define MAX_EDGES_OF_SHORT_WAITS 12288
 #define MAX_EDGES 49152
 #define MAX_OBJECTS_OF_SHORT_WAITS 2048
 #define MAX_OBJECTS 16384
@@ -22,6 +23,14 @@ struct stacks_key {
     struct sr_stacks stacks;
     uint16_t state, iowait;
     uint32_t owned;
+};
+
+/* The maps cost several cache misses a lookup, and most sleeps repeat a recent one. */
+#define RECENT_BITS 13
+
+struct sr_recent_place {
+    struct stacks_key key;
+    uint32_t process, place;
 };
 
 struct pair {
@@ -47,6 +56,8 @@ bool sr_tables_start(struct sr_ledger *ledger)
               sr_array_push(&ledger->edges, (struct sr_edge){0}) &&
               sr_array_push(&ledger->objects, (struct sr_object_key){0});
 
+    ledger->recent_places = calloc(1U << RECENT_BITS, sizeof(*ledger->recent_places));
+    ok = ok && ledger->recent_places;
     ledger->classifier = sr_classifier_new(ledger->input->dict);
     ledger->site_of_stacks = SR_MAP(struct stacks_key, uint32_t);
     ledger->site_ids = SR_MAP(uint64_t, uint32_t);
@@ -92,13 +103,8 @@ static struct sr_site site_of(struct sr_ledger *ledger, const struct stacks_key 
     return site;
 }
 
-uint32_t sr_site_id(struct sr_ledger *ledger, const struct sr_interval *sleep)
+static uint32_t site_id(struct sr_ledger *ledger, struct stacks_key key)
 {
-    const struct sr_object *object = sleep->object;
-    const struct stacks_key key = {{sleep->kernel_stack, sleep->user_stack},
-                                   (uint16_t)sleep->task_state,
-                                   (sleep->flags & SR_INTERVAL_IOWAIT) != 0,
-                                   object && object->kind == SR_OBJECT_FUTEX && object->holder};
     uint32_t *id;
 
     if (ledger->site_of_stacks.count == MAX_REMEMBERED_STACKS)
@@ -107,6 +113,29 @@ uint32_t sr_site_id(struct sr_ledger *ledger, const struct sr_interval *sleep)
     if (id && !*id)
         *id = find_site(ledger, site_of(ledger, &key));
     return id ? *id : 0;
+}
+
+uint32_t sr_place_of_sleep(struct sr_ledger *ledger, uint32_t process,
+                           const struct sr_interval *sleep, bool is_long)
+{
+    const struct sr_object *object = sleep->object;
+    const struct stacks_key key = {{sleep->kernel_stack, sleep->user_stack},
+                                   (uint16_t)sleep->task_state,
+                                   (sleep->flags & SR_INTERVAL_IOWAIT) != 0,
+                                   object && object->kind == SR_OBJECT_FUTEX && object->holder};
+    uint32_t hash =
+        key.stacks.kernel * 0x9e3779b1U + key.stacks.user * 0x85ebca6bU + process * 0xc2b2ae35U;
+    struct sr_recent_place *recent = &ledger->recent_places[hash >> (32 - RECENT_BITS)];
+    uint32_t site;
+
+    if (!is_long && recent->process == process && recent->key.stacks.kernel == key.stacks.kernel &&
+        recent->key.stacks.user == key.stacks.user && recent->key.state == key.state &&
+        recent->key.iowait == key.iowait && recent->key.owned == key.owned)
+        return recent->place;
+    site = site_id(ledger, key);
+    *recent = (struct sr_recent_place){key, process,
+                                       site ? sr_place_id(ledger, process, site, is_long) : 0};
+    return recent->place;
 }
 
 /* A numbered object's name can come late, so it is no part of what finds it. */
@@ -201,13 +230,13 @@ uint32_t sr_place_id(struct sr_ledger *ledger, uint32_t process, uint32_t site, 
     return *id = (uint32_t)ledger->places.count - 1;
 }
 
-static uint32_t find_edge(struct sr_ledger *ledger, struct sr_edge_key key)
+static uint32_t find_edge(struct sr_ledger *ledger, struct sr_edge_key key, size_t limit)
 {
     uint32_t *id = sr_map_find(&ledger->edge_ids, &key);
 
     if (id)
         return *id;
-    if (ledger->edges.count >= MAX_EDGES)
+    if (ledger->edges.count >= limit)
         key = (struct sr_edge_key){.place = key.place,
                                    .waker = key.waker < SR_FIRST_PROCESS ? key.waker : SR_NOBODY,
                                    .from = key.waker ? 0 : key.from};
@@ -219,13 +248,25 @@ static uint32_t find_edge(struct sr_ledger *ledger, struct sr_edge_key key)
     return *id = (uint32_t)ledger->edges.count - 1;
 }
 
-uint32_t sr_edge_id(struct sr_ledger *ledger, struct sr_edge_key key)
+static uint32_t edge_id(struct sr_ledger *ledger, struct sr_edge_key key, size_t limit)
 {
     struct sr_place *place = sr_place_at(ledger, key.place);
+    const struct sr_edge_key *last = &sr_edge_at(ledger, place->last_edge)->key;
 
-    if (memcmp(&sr_edge_at(ledger, place->last_edge)->key, &key, sizeof(key)) != 0)
-        place->last_edge = find_edge(ledger, key);
+    if (last->place != key.place || last->waker != key.waker || last->object != key.object ||
+        last->from != key.from || last->by_peer != key.by_peer)
+        place->last_edge = find_edge(ledger, key, limit);
     return place->last_edge;
+}
+
+uint32_t sr_edge_id(struct sr_ledger *ledger, struct sr_edge_key key)
+{
+    return edge_id(ledger, key, MAX_EDGES);
+}
+
+uint32_t sr_edge_id_of_short_wait(struct sr_ledger *ledger, struct sr_edge_key key)
+{
+    return edge_id(ledger, key, MAX_EDGES_OF_SHORT_WAITS);
 }
 
 bool sr_note_connection(struct sr_ledger *ledger, uint32_t from, uint32_t to)
@@ -300,6 +341,7 @@ void sr_ledger_free(struct sr_ledger *ledger)
         sr_histogram_free(&ledger->places.items[i].lengths);
     for (size_t i = 0; i < ledger->processes.count; i++)
         free(ledger->processes.items[i].births);
+    free(ledger->recent_places);
     sr_array_free(&ledger->sites);
     sr_array_free(&ledger->processes);
     sr_array_free(&ledger->places);

@@ -267,6 +267,7 @@ struct sr_ledger {
     struct sr_event trigger;
     struct sr_hold triggering;
     /* Private. */
+    struct sr_recent_place *recent_places;
     struct sr_map site_of_stacks, site_ids, process_ids, place_ids, edge_ids, object_ids;
 };
 

@@ -54,17 +54,17 @@ void sr_thread_count_paces(struct sr_tracked *tracked, const struct sr_whole_wai
         visit->paces = (uint32_t)SR_MIN(visit->paces + paces, UINT32_MAX);
 }
 
-bool sr_thread_has_visited(const struct sr_ledger *ledger, const struct sr_tracked *tracked,
-                           uint32_t site)
+bool sr_thread_has_visited(const struct sr_tracked *tracked, uint32_t site)
 {
     for (uint32_t i = 0; i < tracked->visit_count; i++)
-        if (sr_place_at(ledger, tracked->visits[i].place)->site == site)
+        if (tracked->visits[i].site == site)
             return true;
     return false;
 }
 
 /* Once they are full, a long wait displaces the least of them. */
-static struct sr_visit *visit_for(struct sr_tracked *tracked, uint32_t place, int64_t ns)
+static struct sr_visit *visit_for(const struct sr_ledger *ledger, struct sr_tracked *tracked,
+                                  uint32_t place, int64_t ns)
 {
     struct sr_visit *visit = find_visit(tracked, place);
 
@@ -75,7 +75,7 @@ static struct sr_visit *visit_for(struct sr_tracked *tracked, uint32_t place, in
         if (tracked->visits[i].selected_ns < visit->selected_ns)
             visit = &tracked->visits[i];
     tracked->visit_count = SR_MIN(tracked->visit_count + 1, SR_VISITS);
-    *visit = (struct sr_visit){.place = place};
+    *visit = (struct sr_visit){.place = place, .site = sr_place_at(ledger, place)->site};
     return visit;
 }
 
@@ -88,7 +88,7 @@ bool sr_thread_count_wait(struct sr_tracker *tracker, const struct sr_thread *th
     struct sr_tally_of_waits *tally = &edge->tally;
     int64_t whole_ns = sr_window_ns(span);
     int64_t ns = sr_window_overlap(ledger->window, span.from_ns, span.to_ns);
-    struct sr_visit *visit = visit_for(tracked, edge->key.place, whole_ns);
+    struct sr_visit *visit = visit_for(ledger, tracked, edge->key.place, whole_ns);
 
     edge->waited_ns = sr_add_ns(edge->waited_ns, whole_ns);
     if (visit)

@@ -38,7 +38,7 @@ struct sr_errand {
 };
 
 struct sr_visit {
-    uint32_t place;
+    uint32_t place, site;
     uint32_t waits, paces;
     int64_t selected_ns;
 };
@@ -146,8 +146,7 @@ bool sr_thread_count_wait(struct sr_tracker *tracker, const struct sr_thread *th
                           struct sr_window span, uint32_t cpu);
 /* Sleeps by choice that are too long to be a backoff's first steps. */
 void sr_thread_count_paces(struct sr_tracked *tracked, const struct sr_whole_wait *wait);
-bool sr_thread_has_visited(const struct sr_ledger *ledger, const struct sr_tracked *tracked,
-                           uint32_t site);
+bool sr_thread_has_visited(const struct sr_tracked *tracked, uint32_t site);
 void sr_thread_remember(struct sr_tracker *tracker, const struct sr_thread *thread,
                         struct sr_window span, const struct sr_trail *trail);
 void sr_thread_glimpse(struct sr_tracker *tracker, const struct sr_thread *thread, int64_t time_ns,

@@ -11,7 +11,18 @@ from support.incident import generate
 from support.programs import REP
 
 REPORTS = [
-    *("summary", "info", "check", "threads", "latency", "cpus", "wakeups", "stacks", "kwork"),
+    *(
+        "summary",
+        "waits",
+        "info",
+        "check",
+        "threads",
+        "latency",
+        "cpus",
+        "wakeups",
+        "stacks",
+        "kwork",
+    ),
     *("locks", "why -t 1001", "diff"),
 ]
 # These write something for each event. They take seconds, and vary little.
