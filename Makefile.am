@@ -52,6 +52,7 @@ include symbols/local.am
 include bpf/local.am
 include record/local.am
 include record/capture/local.am
+include record/objects/local.am
 include record/runtimes/local.am
 include record/stacks/local.am
 include record/requests/local.am

@@ -6,6 +6,7 @@
 #include "bpf/ipi.bpf.h"
 #include "bpf/lock.bpf.h"
 #include "bpf/memory.bpf.h"
+#include "bpf/objects/iterators.bpf.h"
 #include "bpf/requests.bpf.h"
 #include "bpf/sched.bpf.h"
 #include "bpf/snapshot.bpf.h"

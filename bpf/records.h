@@ -7,6 +7,8 @@
 #include "bpf/globs.h"
 #include "format/event.h"
 
+#include "bpf/objects/layout.h"
+
 #define SR_COMM_BYTES 16
 #define SR_FULL_NAME_BYTES 64 /* Of a kernel thread, as far as /proc shows it. */
 #define SR_IRQ_NAME_BYTES 128
@@ -43,6 +45,7 @@ struct sr_settings {
     char work_name[SR_IRQ_NAME_BYTES];
     uint32_t glob_count; /* Of --name. */
     struct sr_glob globs[SR_MAX_GLOBS];
+    struct sr_object_settings objects;
 };
 
 enum sr_pressure {
@@ -57,6 +60,7 @@ struct sr_control {
     uint32_t recorder_tgid; /* In the initial pid namespace. The snapshot sets it. */
     uint32_t recorder_pid_level;
     uint64_t focus_cgroup_id; /* A cgroup that is made again has a new one. */
+    uint64_t object_round;    /* With each new one, threads' objects are told again. */
 };
 
 /* The bits of enum sr_class, by number. NONE: no event was lost, but a name or a place in a map. */

@@ -8,6 +8,7 @@
 #include "bpf/haste.bpf.h"
 #include "bpf/io_limit.bpf.h"
 #include "bpf/lifecycle.bpf.h"
+#include "bpf/objects/objects.bpf.h"
 #include "bpf/steal.bpf.h"
 #include "bpf/throttle.bpf.h"
 
@@ -28,8 +29,10 @@ static __always_inline void emit_switch(void *ctx, const struct sr_hook *hook,
         stacks = stacks_in_haste(
             ctx, hook, SR_SITE_SWITCH, SR_CONTEXT_TASK,
             is_urgent(next) ? haste_of_switch(next_tid, flags & SR_SWITCH_PREEMPT || !state) : 0);
-        if (!(flags & SR_SWITCH_PREEMPT))
+        if (!(flags & SR_SWITCH_PREEMPT)) {
             watch_sleep(hook, prev, state, stacks);
+            flags |= object_flags_of_switch(ctx, hook, prev, state);
+        }
     }
     record =
         reserve_with_stacks(hook, SR_RAW_CLASS_SCHED, SR_EVENT_SWITCH, sizeof(*record), stacks);
@@ -138,6 +141,8 @@ static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, u
                              type == SR_EVENT_WAKING && is_urgent(task)
                                  ? haste_of_waking(task->pid, due_ns)
                                  : HASTE_NONE);
+    if (type == SR_EVENT_WAKING)
+        flags |= object_flags_of_waking(hook, task, waker_tid, context);
     record = reserve_with_stacks(hook, SR_RAW_CLASS_SCHED, type, sizeof(*record), stacks);
     if (!record)
         return;

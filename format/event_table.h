@@ -16,7 +16,7 @@
     X(LOCK,      "lock",      DEFAULT) \
     X(WAKEUP,    "wakeup",    NAMED)   \
     X(SAMPLE,    "sample",    OPTION)  \
-    X(OBJECT,    "object",    NAMED)   \
+    X(OBJECT,    "object",    DEFAULT) \
     X(BLOCK,     "block",     DEFAULT) \
     X(MEMORY,    "memory",    DEFAULT) \
     X(REQUEST,   "request",   OPTION)  \
@@ -143,9 +143,9 @@
     X(TRIGGER, 30, "trigger", NONE, nothing, NEVER,                                                \
       SR_F_NAMED(trigger, kind, CHOICE, sr_trigger_names) SR_F(trigger, tid, TID)                  \
       SR_F(trigger, threshold_ns, NUMBER) SR_F(trigger, waited_ns, NUMBER))                        \
-    X(WAIT, 31, "wait", OBJECT, nothing, LATEST(THREAD, waited.tid, ALWAYS),                       \
+    X(WAIT, 31, "wait", OBJECT, object, LATEST(THREAD, waited.tid, ALWAYS),                        \
       SR_WAITED_FIELDS(RUNNING))                                                                   \
-    X(READY, 32, "ready", OBJECT, nothing, LATEST(THREAD, waited.tid, ALWAYS),                     \
+    X(READY, 32, "ready", OBJECT, object, LATEST(THREAD, waited.tid, ALWAYS),                      \
       SR_WAITED_FIELDS(PREVIOUS))                                                                  \
     X(OBJECT, 33, "object", NONE, nothing, LATEST(THREAD, waited.tid, ALWAYS),                     \
       SR_F_TID(waited, tid, PREVIOUS) SR_F_TID(waited, holder_tid, NOTHING)                        \

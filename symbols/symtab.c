@@ -186,6 +186,29 @@ char *sr_symtab_name(const struct sr_symtab *table, uint64_t address)
     return best;
 }
 
+char *sr_variable_at(const struct sr_source *source, const struct sr_elf *elf,
+                     const struct sr_elf_symbols *symbols, uint64_t address, uint64_t *offset)
+{
+    const struct sr_symtab table = {.source = *source, .strings = symbols->strings};
+    uint64_t total = SR_MIN(symbols->symbols.size / symbol_bytes(elf), MAX_SYMBOLS);
+    size_t count = BATCH;
+    union batch batch;
+
+    for (uint64_t done = 0; done < total && count == BATCH; done += BATCH) {
+        count = read_batch(source, elf, symbols->symbols.offset + done * symbol_bytes(elf),
+                           (size_t)SR_MIN(total - done, BATCH), &batch);
+        for (size_t i = 0; i < count; i++) {
+            Elf64_Sym symbol = elf->is_64_bit ? batch.wide[i] : widen(&batch.narrow[i]);
+
+            *offset = address - symbol.st_value;
+            if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
+                *offset < symbol.st_size && symbol.st_name < table.strings.size)
+                return read_name(&table, &(struct sr_function){.name = symbol.st_name});
+        }
+    }
+    return NULL;
+}
+
 /* Calls `found` with the offset of each place in a string table that starts with some bytes, until
  * it gives false. */
 static void search_strings(const struct sr_source *source, struct sr_extent strings,

@@ -28,6 +28,11 @@ void sr_symtab_free(struct sr_symtab *table);
 /* The name, still mangled, of the function at a linked address; or NULL. The caller frees it. */
 char *sr_symtab_name(const struct sr_symtab *table, uint64_t address);
 
+/* The name, still mangled, of the variable around a linked address, and how far into it that is; or
+ * NULL. It reads the whole table. The caller frees it. */
+char *sr_variable_at(const struct sr_source *source, const struct sr_elf *elf,
+                     const struct sr_elf_symbols *symbols, uint64_t address, uint64_t *offset);
+
 /* Whether a name is among those that a file exports or imports. Quicker than a visit. */
 bool sr_dynsym_mentions(const struct sr_source *source, const struct sr_elf *elf, const char *name);
 

@@ -31,7 +31,7 @@ static bool load_hooks(struct sr_capture *capture, struct sr_error *err)
 
     sr_bpf_quieten();
     is_loaded = sr_kernel_probe(&kernel, err) &&
-                sr_bpf_open(&capture->bpf, kernel, !capture->is_second_try, err) &&
+                sr_bpf_open(&capture->bpf, kernel, capture->attempt < SR_WITHOUT_PEEK, err) &&
                 open_stacks(capture, err) && sr_plan(capture, kernel, &choice, err) &&
                 sr_sources_plan(capture, choice.map_entries, err) &&
                 sr_requests_plan(capture, choice.map_entries, err) &&
@@ -71,30 +71,41 @@ static bool set_up(struct sr_capture *capture, struct sr_error *err)
     return is_loaded && sr_sampling_start(capture, err) &&
            (!capture->probes || sr_probes_attach(capture->probes, err)) &&
            drop_admin(capture, err) && sr_sources_open(capture, err) &&
-           sr_stalls_open(capture, err) && sr_stacks_start(capture->stacks, err) &&
+           sr_waits_open(capture, err) && sr_stalls_open(capture, err) &&
+           sr_stacks_start(capture->stacks, err) &&
            (!capture->probes || sr_probes_watch(capture->probes, err));
 }
 
-/* Verifiers differ between kernels, and one that refuses a shortcut must not cost the recording. */
-static bool try_twice(const struct sr_capture_options *options, struct sr_capture **out,
-                      struct sr_error *err)
+/* SR_FIRST_ATTEMPT if none is worth making. */
+static enum sr_attempt next_attempt(const struct sr_bpf *bpf)
 {
-    for (bool is_second_try = false;; is_second_try = true) {
+    if (!bpf->was_refused)
+        return SR_FIRST_ATTEMPT;
+    if (bpf->settings->word_type)
+        return SR_WITHOUT_PEEK;
+    return bpf->settings->objects.features ? SR_WITHOUT_OBJECTS : SR_FIRST_ATTEMPT;
+}
+
+/* Verifiers differ between kernels, and one that refuses an extra must not cost the recording. */
+static bool make_attempts(const struct sr_capture_options *options, struct sr_capture **out,
+                          struct sr_error *err)
+{
+    enum sr_attempt attempt = SR_FIRST_ATTEMPT;
+
+    do {
         struct sr_capture *capture = *out = calloc(1, sizeof(*capture));
-        bool is_worth_another;
 
         if (!capture)
             return sr_fail_memory(err);
         capture->options = *options;
-        capture->is_second_try = is_second_try;
+        capture->attempt = attempt;
         capture->fill_marks = -1;
         if (set_up(capture, err))
             return true;
-        is_worth_another = capture->bpf.failed_with_peek;
+        attempt = next_attempt(&capture->bpf);
         sr_capture_close(capture);
-        if (!is_worth_another)
-            return false;
-    }
+    } while (attempt);
+    return false;
 }
 
 bool sr_capture_open(const struct sr_capture_options *options, struct sr_capture **out,
@@ -102,9 +113,11 @@ bool sr_capture_open(const struct sr_capture_options *options, struct sr_capture
 {
     struct sr_capture *capture;
 
-    if (!try_twice(options, &capture, err))
+    if (!make_attempts(options, &capture, err))
         return false;
-    if (capture->is_second_try)
+    if (capture->attempt == SR_WITHOUT_OBJECTS)
+        sr_capture_warn(capture, "not recording the class object: this kernel refused its hooks");
+    else if (capture->attempt)
         sr_capture_warn(capture,
                         "this kernel refused the faster hooks, so stacks cost a little more");
     /* Reading the kernel's symbols at first need would keep the rings waiting. */
@@ -203,6 +216,7 @@ void sr_capture_close(struct sr_capture *capture)
     if (capture->bpf.control)
         capture->bpf.control->enabled = false;
     sr_probes_close(capture->probes);
+    sr_objects_close(capture->drain.describer.objects);
     sr_stacks_close(capture->stacks);
     sr_sampling_stop(capture);
     sr_cpus_close(capture);
@@ -211,6 +225,7 @@ void sr_capture_close(struct sr_capture *capture)
     sr_writer_free(capture->drain.writer);
     sr_names_free(&capture->names);
     sr_array_free(&capture->snapshot);
+    sr_array_free(&capture->found_waits);
     sr_array_free(&capture->long_waits);
     sr_stalls_free(capture->stalls);
     free(capture->drain.living);

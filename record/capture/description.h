@@ -9,7 +9,8 @@
 
 struct sr_describer {
     struct sr_names *names;
-    uint32_t cpu_count; /* One more than the highest possible CPU. */
+    struct sr_objects *objects; /* NULL if they are not recorded. */
+    uint32_t cpu_count;         /* One more than the highest possible CPU. */
     uint32_t recorder_tgid;
 };
 

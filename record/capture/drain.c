@@ -239,6 +239,7 @@ static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
 
     lane->record = (struct sr_record){.describer = &drain->describer,
                                       .cache = &lane->cache,
+                                      .objects = &lane->objects,
                                       .ring = &source->memory,
                                       .living = drain->living,
                                       .start_ns = drain->start_ns,
@@ -297,4 +298,5 @@ void sr_lane_free(struct sr_lane *lane)
 {
     sr_array_free(&lane->sources);
     sr_array_free(&lane->held);
+    sr_queries_free(&lane->objects.queries);
 }

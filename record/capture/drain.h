@@ -8,6 +8,7 @@
 #include "format/writer.h"
 #include "record/capture/ring.h"
 #include "record/capture/translate.h"
+#include "record/objects/objects.h"
 
 #define SR_BATCH_EVENTS 256
 
@@ -55,6 +56,7 @@ struct sr_drain {
 struct sr_lane {
     SR_ARRAY(struct sr_source *) sources;
     SR_ARRAY(struct sr_event) held; /* Waiting for their stacks. */
+    struct sr_object_lane objects;
     bool failed;
     struct sr_error error;
     /* Private. */

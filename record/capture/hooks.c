@@ -1,5 +1,6 @@
 #include "record/capture/hooks.h"
 
+#include "bpf/objects/records.h"
 #include "bpf/stalls.h"
 #include "record/capture/ring.h"
 #include "record/capture/small_btf.h"
@@ -246,6 +247,8 @@ static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
             has_memory &= choose(bpf, program_named(bpf, vectors[i].program), 0);
     bpf_program__set_autoload(skeleton->progs.on_syscall,
                               bpf->settings->trigger_ns[SR_TRIGGER_LAG]);
+    bpf_program__set_autoload(skeleton->progs.list_waits, choice->classes & SR_CLASS_OBJECT);
+    bpf_program__set_autoload(skeleton->progs.list_files, choice->classes & SR_CLASS_OBJECT);
     bpf_program__set_autoload(skeleton->progs.on_vector_exit, choice->vectors);
     if (choice->classes & SR_CLASS_SAMPLE)
         has_memory &= choose(bpf, skeleton->progs.on_sample, SR_CLASS_SAMPLE);
@@ -264,6 +267,10 @@ static void size_maps(struct sr_bpf *bpf, uint32_t map_entries)
     /* Each CPU keeps up to 128 free entries of these to itself. */
     bpf_map__set_max_entries(skeleton->maps.sr_in_flight, 8192 + 256 * cpu_count);
     bpf_map__set_max_entries(skeleton->maps.sr_reclaiming, 1024 + 128 * cpu_count);
+    if (bpf->settings->objects.features) {
+        bpf_map__set_max_entries(skeleton->maps.object_scratch, SR_OBJECT_SCRATCH_SLOTS(cpu_count));
+        bpf_map__set_max_entries(skeleton->maps.object_waiters, SR_WAITER_SLOTS);
+    }
     if (bpf->settings->focus_threads)
         bpf_map__set_max_entries(skeleton->maps.sr_focus, map_entries);
     if (trigger_ns[SR_TRIGGER_DELAY] || trigger_ns[SR_TRIGGER_BLOCKED])
@@ -332,7 +339,7 @@ static bool load_object(struct sr_bpf *bpf, struct sr_error *err)
 {
     struct sr_hooks *skeleton = bpf->skeleton;
     int template = sr_ring_create_map((uint64_t)sysconf(_SC_PAGESIZE), UINT32_MAX);
-    bool peeks = bpf->settings->word_type, is_loaded;
+    bool is_loaded;
     void *slots;
 
     if (template <0)
@@ -340,7 +347,7 @@ static bool load_object(struct sr_bpf *bpf, struct sr_error *err)
     bpf_map__set_inner_map_fd(skeleton->maps.sr_rings, template);
     is_loaded = sr_hooks__load(skeleton) == 0 || explain_load_failure(err);
     close(template);
-    bpf->failed_with_peek = !is_loaded && peeks;
+    bpf->was_refused = !is_loaded;
     if (!is_loaded)
         return false;
 
@@ -395,11 +402,20 @@ static bool attach_tracepoints(struct sr_bpf *bpf, uint32_t vector_bits, struct 
            attach(bpf, bpf->skeleton->progs.on_syscall, "sys_enter", err);
 }
 
-static bool attach_snapshot(struct sr_bpf *bpf, struct sr_error *err)
+static bool attach_iterator(struct sr_bpf *bpf, const struct bpf_program *program, int *link,
+                            struct sr_error *err)
 {
-    bpf->snapshot_link = bpf_link_create(bpf_program__fd(bpf->skeleton->progs.snapshot_task), 0,
-                                         BPF_TRACE_ITER, NULL);
-    return keep_attachment(bpf, bpf->snapshot_link, "the list of tasks", err);
+    if (!bpf_program__autoload(program))
+        return true;
+    *link = bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, NULL);
+    return keep_attachment(bpf, *link, "the list of tasks", err);
+}
+
+static bool attach_iterators(struct sr_bpf *bpf, struct sr_error *err)
+{
+    return attach_iterator(bpf, bpf->skeleton->progs.snapshot_task, &bpf->snapshot_link, err) &&
+           attach_iterator(bpf, bpf->skeleton->progs.list_waits, &bpf->waits_link, err) &&
+           attach_iterator(bpf, bpf->skeleton->progs.list_files, &bpf->files_link, err);
 }
 
 bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
@@ -413,7 +429,7 @@ bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
         !load_object(bpf, err))
         return false;
     close_small_btf(bpf);
-    return attach_snapshot(bpf, err) && attach_tracepoints(bpf, choice->vectors, err);
+    return attach_iterators(bpf, err) && attach_tracepoints(bpf, choice->vectors, err);
 }
 
 void sr_bpf_close(struct sr_bpf *bpf)
@@ -493,9 +509,9 @@ static bool read_to_end(int fd, struct sr_iterated *out, struct sr_error *err)
     }
 }
 
-bool sr_bpf_snapshot(const struct sr_bpf *bpf, struct sr_iterated *out, struct sr_error *err)
+bool sr_bpf_iterate(int link, struct sr_iterated *out, struct sr_error *err)
 {
-    int fd = bpf_iter_create(bpf->snapshot_link);
+    int fd = bpf_iter_create(link);
     bool is_read;
 
     if (fd < 0)

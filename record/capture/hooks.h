@@ -22,8 +22,9 @@ struct sr_bpf {
     struct sr_settings *settings; /* May be changed until loading. */
     /* From loading on. */
     volatile struct sr_control *control;
-    struct sr_cpu_slot *slots; /* By CPU. */
-    bool failed_with_peek;     /* The verifier refused the programs, which read words in place. */
+    struct sr_cpu_slot *slots;                 /* By CPU. */
+    int snapshot_link, waits_link, files_link; /* Of iterators. The last two only with objects. */
+    bool was_refused;                          /* By the verifier, most likely. */
     /* Private. */
     struct sr_hooks *skeleton;
     size_t slots_bytes;
@@ -31,7 +32,6 @@ struct sr_bpf {
     FILE *small_btf; /* Until loading; NULL if libbpf is to use the kernel's own. */
     SR_ARRAY(struct sr_loaded_hook) hooks;
     SR_ARRAY(int) attachments;
-    int snapshot_link;
 };
 
 /* What to load. */
@@ -72,8 +72,7 @@ struct sr_iterated {
     size_t count, capacity;
 };
 
-/* Runs the task iterator, and replaces the contents of `out` with what it wrote. */
-SR_MUST_CHECK bool sr_bpf_snapshot(const struct sr_bpf *bpf, struct sr_iterated *out,
-                                   struct sr_error *err);
+/* Runs an iterator, and replaces the contents of `out` with what it wrote. */
+SR_MUST_CHECK bool sr_bpf_iterate(int link, struct sr_iterated *out, struct sr_error *err);
 
 #endif

@@ -19,7 +19,7 @@ void sr_capture_warn(const struct sr_capture *capture, const char *format, ...)
     va_list arguments;
 
     /* The first try gave the warnings that come before loading. */
-    if (!capture->options.warn || (capture->is_second_try && !capture->bpf.control))
+    if (!capture->options.warn || (capture->attempt && !capture->bpf.control))
         return;
     va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);
@@ -241,7 +241,7 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
     struct sr_settings *settings = capture->bpf.settings;
 
     describe_host(capture);
-    if (!choose_classes(capture, kernel, err))
+    if (!choose_classes(capture, kernel, err) || !sr_waits_plan(capture, kernel, err))
         return false;
     plan_facts(capture, kernel);
     sr_resources_plan(capture, kernel);

@@ -19,6 +19,7 @@
 #define LONGEST_HOLD_NS (SR_STACKS_PATIENCE_NS + 50 * SR_MS)
 /* While the output has no room, or a ring is not yet whole. */
 #define RETRY_NS (20 * SR_MS)
+#define ANSWERS_NS (5 * SR_MS) /* Between looks for the holders of objects. */
 #define STANDSTILL_NS (ROUND_NS + 50 * SR_MS)
 #define WALL_JUMP_NS (10 * SR_MS)
 
@@ -112,6 +113,9 @@ static int64_t choose_watermark(const struct sr_capture *capture)
         complete_ns = SR_MIN(complete_ns, sr_lane_complete_ns(&capture->lanes[lane]));
     if (capture->drain.now_ns - capture->drain.resumed_ns > LONGEST_HOLD_NS)
         complete_ns = SR_MAX(complete_ns, capture->drain.now_ns - LONGEST_HOLD_NS);
+    if (capture->objects_asked_ns)
+        complete_ns = SR_MIN(complete_ns, SR_MAX(capture->objects_asked_ns,
+                                                 capture->drain.now_ns - LONGEST_HOLD_NS));
     return complete_ns - CLOCK_SLACK_NS;
 }
 
@@ -145,7 +149,8 @@ static bool store_findings(struct sr_capture *capture, struct sr_error *err)
 {
     if (capture->snapshot_is_unstored && !sr_snapshot_store(capture, err))
         return false;
-    return sr_losses_store_skips(capture, err) && store_late_stacks(capture, err);
+    return sr_losses_store_skips(capture, err) && store_late_stacks(capture, err) &&
+           sr_waits_end_round(capture, err);
 }
 
 static void sweep(struct sr_capture *capture)
@@ -153,6 +158,8 @@ static void sweep(struct sr_capture *capture)
     struct sr_names *names = &capture->names;
 
     sr_names_keep(names);
+    if (capture->drain.describer.objects)
+        sr_objects_keep(capture->drain.describer.objects);
     for (unsigned lane = 0; lane < capture->lane_count; lane++)
         sr_lane_keep(&capture->lanes[lane], names->dict);
     sr_stacks_keep(capture->stacks, names->budget.refusals != 0);
@@ -243,6 +250,7 @@ static bool end_round(struct sr_capture *capture, struct sr_error *err)
     capture->next_round_ns = now_ns + ROUND_NS;
     if (watermark_ns <= capture->drain.watermark_ns) {
         capture->next_round_ns = now_ns + RETRY_NS;
+        capture->objects_asked_ns = 0;
         return true;
     }
     if (now_ns >= capture->next_counters_ns) {
@@ -262,14 +270,27 @@ static bool end_round(struct sr_capture *capture, struct sr_error *err)
     return recover_states(capture, err);
 }
 
-static bool is_round_due(const struct sr_capture *capture)
+static bool is_round_full(const struct sr_capture *capture)
 {
     uint64_t limit = capture->options.round_events
                          ? capture->options.round_events
                          : (uint64_t)ROUND_EVENTS_PER_LANE * capture->lane_count;
 
-    return capture->drain.now_ns >= capture->next_round_ns ||
-           sr_writer_queued_events(capture->drain.writer) >= capture->queued_after_round + limit;
+    return sr_writer_queued_events(capture->drain.writer) >= capture->queued_after_round + limit;
+}
+
+static bool end_round_if_due(struct sr_capture *capture, struct sr_error *err)
+{
+    bool is_full = is_round_full(capture);
+
+    if (!is_full && capture->drain.now_ns < capture->next_round_ns)
+        return true;
+    if (!capture->objects_asked_ns && !sr_waits_ask(capture, err))
+        return false;
+    if (is_full || !sr_waits_are_awaited(capture))
+        return end_round(capture, err);
+    capture->next_round_ns = capture->drain.now_ns + ANSWERS_NS;
+    return true;
 }
 
 static bool work(struct sr_capture *capture, struct sr_error *err)
@@ -284,7 +305,7 @@ static bool work(struct sr_capture *capture, struct sr_error *err)
         capture->next_round_ns = capture->drain.now_ns + RETRY_NS;
         return true;
     }
-    return !is_round_due(capture) || end_round(capture, err);
+    return end_round_if_due(capture, err);
 }
 
 static bool wait_for_work(struct sr_capture *capture, int wake_fd, int64_t max_wait_ns,
@@ -344,9 +365,9 @@ bool sr_capture_finish(struct sr_capture *capture, struct sr_error *err)
     if (!sr_triggers_collect(capture, end_ns, err))
         return false;
     sr_stacks_finish(capture->stacks);
-    if (!drain_to_the_end(capture, err) || !store_findings(capture, err) ||
-        !sr_counters_store(capture, end_ns, err) || !write_up_to(capture, end_ns, err) ||
-        !sr_writer_finish(capture->drain.writer, end_ns, err))
+    if (!drain_to_the_end(capture, err) || !sr_waits_ask(capture, err) ||
+        !store_findings(capture, err) || !sr_counters_store(capture, end_ns, err) ||
+        !write_up_to(capture, end_ns, err) || !sr_writer_finish(capture->drain.writer, end_ns, err))
         return false;
     capture->totals.written_ns = end_ns;
     return true;

@@ -70,7 +70,7 @@ bool sr_snapshot_take(struct sr_capture *capture, struct sr_error *err)
 {
     struct sr_found_thread thread;
 
-    if (!sr_bpf_snapshot(&capture->bpf, &capture->snapshot, err))
+    if (!sr_bpf_iterate(capture->bpf.snapshot_link, &capture->snapshot, err))
         return false;
     capture->snapshot_end_ns = sr_clock_now_ns();
     capture->snapshot_is_unstored = true;
@@ -83,7 +83,7 @@ bool sr_snapshot_take(struct sr_capture *capture, struct sr_error *err)
     for (size_t offset = 0; sr_snapshot_next(capture, &offset, &thread);)
         if (!has_left(thread.found))
             sr_tid_set_put(capture->drain.living, thread.description->head.subject, true);
-    return true;
+    return sr_waits_list(capture, err);
 }
 
 static bool store_thread(struct sr_capture *capture, const struct sr_found_thread *thread,
@@ -144,6 +144,8 @@ bool sr_snapshot_store(struct sr_capture *capture, struct sr_error *err)
     }
     sr_array_free(&capture->snapshot);
     capture->snapshot_is_unstored = false;
+    if (!sr_waits_store_listed(capture, err))
+        return false;
     return !sees_every_thread(capture) || !(capture->header.classes & SR_CLASS_SCHED) ||
            store_idle_cpus(capture, &busy, err);
 }

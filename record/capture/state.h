@@ -31,13 +31,20 @@ struct sr_long_wait {
     bool is_going;
 };
 
+/* Each leaves out more of what a verifier might refuse. */
+enum sr_attempt {
+    SR_FIRST_ATTEMPT,
+    SR_WITHOUT_PEEK, /* Reading kernel words in place. */
+    SR_WITHOUT_OBJECTS,
+};
+
 struct sr_capture {
     struct sr_capture_options options;
     struct sr_header header;
     struct sr_capture_totals totals;
 
     struct sr_bpf bpf;
-    bool is_second_try; /* Without reading kernel words in place. */
+    enum sr_attempt attempt;
     struct sr_stacks *stacks;
     struct sr_names names;
     struct sr_drain drain; /* Owns the writer, the sources and the set of living threads. */
@@ -64,7 +71,7 @@ struct sr_capture {
     SR_ARRAY(struct sr_long_wait) long_waits;
     struct sr_stalls *stalls; /* NULL without the triggers wait> and lag>. */
 
-    struct sr_iterated snapshot;
+    struct sr_iterated snapshot, found_waits;
     int64_t snapshot_end_ns;
     bool snapshot_is_unstored;
     bool needs_snapshot; /* Scheduling events have been lost since the last. */
@@ -72,6 +79,7 @@ struct sr_capture {
 
     int64_t next_round_ns, next_counters_ns, next_snapshot_ns, next_scan_ns, next_sweep_ns;
     int64_t skips_read_ns;
+    int64_t objects_asked_ns; /* For the coming round, or 0. */
     size_t queued_after_round;
     uint64_t stored_counters[SR_COUNTER_KINDS];
     bool has_shed; /* In this round. */
@@ -134,6 +142,17 @@ SR_MUST_CHECK bool sr_snapshot_store(struct sr_capture *capture, struct sr_error
 /* Steps through the last snapshot, from an offset of 0. */
 bool sr_snapshot_next(const struct sr_capture *capture, size_t *offset,
                       struct sr_found_thread *thread);
+
+/* waits.c: what threads wait on. Listing goes with a snapshot, and storing with storing that. */
+SR_MUST_CHECK bool sr_waits_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
+                                 struct sr_error *err);
+SR_MUST_CHECK bool sr_waits_open(struct sr_capture *capture, struct sr_error *err);
+SR_MUST_CHECK bool sr_waits_list(struct sr_capture *capture, struct sr_error *err);
+SR_MUST_CHECK bool sr_waits_store_listed(struct sr_capture *capture, struct sr_error *err);
+/* A round is worth putting off while they are awaited, so that holders go with their waits. */
+SR_MUST_CHECK bool sr_waits_ask(struct sr_capture *capture, struct sr_error *err);
+bool sr_waits_are_awaited(const struct sr_capture *capture);
+SR_MUST_CHECK bool sr_waits_end_round(struct sr_capture *capture, struct sr_error *err);
 
 /* focus.c: tells the hooks which threads of the last snapshot -p, -t and --name cover. */
 void sr_focus_compile_glob(const char *pattern, struct sr_glob *out);

@@ -30,6 +30,7 @@ struct sr_record {
     uint32_t size;
     const struct sr_describer *describer;
     struct sr_name_cache *cache;
+    struct sr_object_lane *objects;
     struct sr_ring_memory *ring;
     struct sr_tid_set *living; /* The threads that the trace shows as alive. */
     int64_t start_ns, watermark_ns;

@@ -224,6 +224,8 @@ static const char *find_conflict(const struct sr_options *options)
         return "'wait>' and 'lag>' tell a stall from rest by its stacks, so leave out --no-stacks";
     if (options->names.count > SR_MAX_GLOBS)
         return "--name can be given 16 times at most; a pattern such as 'php*' covers many names";
+    if (classes & SR_CLASS_OBJECT && !(classes & SR_CLASS_SCHED))
+        return "the class object needs sched too: add that to -e";
     if (options->work && !(classes & (SR_CLASS_IRQ | SR_CLASS_SOFTIRQ | SR_CLASS_WORKQUEUE)))
         return "--work needs irq, softirq or workqueue among the classes of -e";
     if (options->trigger_ns[SR_TRIGGER_REQUEST] && !options->requests.count)

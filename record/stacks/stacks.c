@@ -183,13 +183,15 @@ static bool configure_object(struct sr_stacks *stacks, struct sr_error *err)
     }
     bpf_program__set_autoload(sleepers_program(stacks), settings->user);
     bpf_program__set_autoattach(sleepers_program(stacks), false);
+    /* Even without stacks: other hooks find a task's registers and ids by them. */
+    if (bpf_map__set_initial_value(map_named(stacks, ".rodata.stacks"), settings,
+                                   sizeof(*settings)))
+        return sr_fail_errno(err, "cannot set up the maps for stacks");
     if (!is_on(stacks))
         return true;
     if (bpf_map__set_max_entries(map_named(stacks, "stack_ring"), (uint32_t)settings->ring_bytes) ||
         bpf_map__set_max_entries(map_named(stacks, "stack_paths"),
-                                 (settings->bucket_mask + 1) * SR_PATH_WAYS) ||
-        bpf_map__set_initial_value(map_named(stacks, ".rodata.stacks"), settings,
-                                   sizeof(*settings)))
+                                 (settings->bucket_mask + 1) * SR_PATH_WAYS))
         return sr_fail_errno(err, "cannot set up the maps for stacks");
     return true;
 }

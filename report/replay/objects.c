@@ -131,7 +131,7 @@ static void amend_standing(struct sr_waited *waited, const struct sr_waited *new
     if (waited->object != news->object)
         return;
     waited->name = news->name ? news->name : waited->name;
-    if (news->holder_tid == SR_NO_TID)
+    if (news->holder_tid == SR_NO_TID || news->flags & SR_OBJECT_FOUND)
         return;
     waited->holder_tid = news->holder_tid;
     waited->flags = (waited->flags & ~(uint32_t)SR_OBJECT_HOLDER_FLAGS) | news->flags;
@@ -147,7 +147,7 @@ static void amend(struct sr_replay *replay, struct sr_live_thread *thread,
     if (!thread->open.object || object->id != news->object)
         return;
     object->name = news->name ? news->name : object->name;
-    if (news->holder_tid == SR_NO_TID)
+    if (news->holder_tid == SR_NO_TID || news->flags & ~object->flags & SR_OBJECT_FOUND)
         return;
     object->flags = (object->flags & ~(uint32_t)SR_OBJECT_HOLDER_FLAGS) | news->flags;
     set_holder(replay, object, news->holder_tid);
