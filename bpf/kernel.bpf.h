@@ -31,6 +31,7 @@ typedef __s64 int64_t;
 #define TASK_FROZEN 0x8000
 
 #define PF_VCPU 0x1
+#define PF_FORKNOEXEC 0x40
 #define PF_KTHREAD 0x200000
 
 #define FIRST_FAIR_PRIO 100
@@ -228,7 +229,7 @@ struct task_struct {
     void *worker_private; /* From 5.17. */
     unsigned long nvcsw, nivcsw;
     uint64_t start_time;
-    const struct cred *real_cred;
+    struct cred *real_cred;
     char comm[16];
     struct files_struct *files;
     struct sighand_struct *sighand;

@@ -169,6 +169,7 @@ int stack_sleepers(struct bpf_iter__task *ctx)
     sleeper.padding = 0;
     sleeper.process = process_of(task);
     bpf_probe_read_kernel(sleeper.comm, sizeof(sleeper.comm), task->comm);
+    sleeper.thread_pointer = thread_pointer_of(task);
     sleeper.local_tid = local_id_of(task);
     sleeper.local_tgid = local_id_of(task->group_leader);
     bpf_probe_read_kernel(sleeper.registers, sizeof(sleeper.registers), user_registers_of(task));

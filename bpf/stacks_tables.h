@@ -57,6 +57,9 @@
 #define SR_MAX_GUARDS 240
 #define SR_GUARDS_PER_GROUP 16
 #define SR_GUARD_WORDS 65536
+#define SR_PYTHON_THREADS 16384
+#define SR_KNOWN_CODES 32768
+#define SR_SENT_CODES 16384
 #define SR_RUNTIME_SLOTS 1024
 #define SR_RUNTIME_WAYS 4
 #define SR_RUNTIME_WORDS 14
@@ -74,6 +77,7 @@ struct sr_stack_settings {
 enum sr_question_kind {
     SR_QUESTION_KERNEL,
     SR_QUESTION_USER,
+    SR_QUESTION_CODE, /* See heap_frames.h. It has no answer. */
 };
 
 struct sr_question {
@@ -103,7 +107,7 @@ struct sr_user_question {
     char comm[SR_STACK_COMM_BYTES];
     uint32_t local_tgid; /* In rec's pid namespace, or 0. */
     uint32_t page_count, absent_pages;
-    uint32_t padding;
+    uint32_t heap_page; /* Which of the pages is a struct sr_heap_frames; or 0. */
     uint64_t registers[SR_REGISTERS];
 };
 
@@ -174,7 +178,7 @@ struct sr_sleeper {
     uint32_t tid, tgid;
     uint32_t local_tid, local_tgid;
     uint32_t account, padding;
-    uint64_t process;
+    uint64_t process, thread_pointer;
     char comm[SR_STACK_COMM_BYTES];
     uint64_t registers[SR_REGISTERS];
 };
@@ -191,13 +195,24 @@ struct sr_copy_limit {
     uint64_t paused_until_ns; /* Set by rec, when it has no room for the process's stacks. */
 };
 
+/* What hooks last read of the Python code object at some address in some process. */
+struct sr_known_code {
+    uint64_t check, identity;
+    uint32_t first_us, read_us;
+};
+
 struct sr_stack_tables {
     uint32_t answerer_state;
     uint32_t sleeper_pass;
     uint32_t generation;        /* A thread asks for a late stack by storing this in `wanted`. */
     uint32_t wanted_generation; /* The latest so stored. */
-    uint32_t padding[12];
+    uint32_t has_runtimes;      /* Some process has had a slot. */
+    uint32_t padding[11];
     uint32_t wanted[SR_WANTED_COUNT];
+    uint64_t code_generation; /* See sr_python_codes. Hooks write the next three. */
+    uint64_t python_threads[SR_PYTHON_THREADS];
+    uint64_t sent_codes[SR_SENT_CODES];
+    struct sr_known_code known_codes[SR_KNOWN_CODES];
     uint64_t rules[SR_RULE_COUNT];          /* Two ways. */
     struct sr_memo chains[SR_CHAIN_COUNT];  /* Two ways: kernel chains that rec has answered. */
     struct sr_memo recent[SR_RECENT_COUNT]; /* Written by hooks: questions asked of late. */

@@ -4,6 +4,7 @@
 #ifndef SR_BPF_STACKS_USER_H
 #define SR_BPF_STACKS_USER_H
 
+#include "bpf/stacks_heap.bpf.h"
 #include "bpf/stacks_scratch.bpf.h"
 
 #define PAGE_WORDS (SR_COPY_PAGE_BYTES / 8)
@@ -222,8 +223,8 @@ __noinline uint64_t stack_fingerprint(uint32_t slot)
 }
 
 /* A page at a time, because one that was never touched fails a whole read. */
-static __always_inline bool copy_pages(const struct sr_user_question *question, uint64_t flags,
-                                       const uint32_t capacity)
+static __always_inline bool copy_pages(const struct sr_user_question *question, uint32_t slot,
+                                       uint64_t flags, const uint32_t capacity)
 {
     uint64_t address = question->registers[SR_REGISTER_SP] & ~(uint64_t)(SR_COPY_PAGE_BYTES - 1);
     struct sr_user_question *copy;
@@ -243,6 +244,11 @@ static __always_inline bool copy_pages(const struct sr_user_question *question, 
         absent |= status >> 63 << i;
     }
     copy->absent_pages = absent;
+    if (question->heap_page) {
+        copy->heap_page = capacity - 1;
+        bpf_probe_read_kernel((struct sr_heap_frames *)(copy + 1) + capacity - 1,
+                              SR_COPY_PAGE_BYTES, heap_frames_of(slot));
+    }
     bpf_ringbuf_submit(copy, flags);
     return true;
 }
@@ -257,16 +263,16 @@ __noinline uint32_t stack_send_copy(uint32_t slot)
 
     if (!stack_settings.user || !(scratch = get_scratch(slot)) || !(tables = get_stack_tables()))
         return false;
-    pages = scratch->user.page_count;
+    pages = scratch->user.page_count + scratch->user.heap_page;
     flags = wake_flags(tables, scratch->user.head.ticket);
     barrier_var(flags);
     if (pages <= 2)
-        return copy_pages(&scratch->user, flags, 2);
+        return copy_pages(&scratch->user, slot, flags, 2);
     if (pages <= 4)
-        return copy_pages(&scratch->user, flags, 4);
+        return copy_pages(&scratch->user, slot, flags, 4);
     if (pages <= 12)
-        return copy_pages(&scratch->user, flags, 12);
-    return copy_pages(&scratch->user, flags, SR_COPY_MAX_PAGES);
+        return copy_pages(&scratch->user, slot, flags, 12);
+    return copy_pages(&scratch->user, slot, flags, SR_COPY_MAX_PAGES + 1);
 }
 
 static __always_inline uint64_t thread_pointer_of(struct task_struct *task)
@@ -440,11 +446,46 @@ __noinline uint32_t stack_ask_user(uint32_t slot)
     return ref;
 }
 
+static __always_inline uint64_t process_of(struct task_struct *task)
+{
+    struct task_struct *leader = READ_FIELD(task, group_leader);
+
+    return sr_mix(sr_mix(0, READ_FIELD(leader, start_time)),
+                  READ_FIELD(task, self_exec_id) << 32 | (uint32_t)READ_FIELD(task, tgid));
+}
+
+/* NULL unless the process has heap frames. */
+static __always_inline const struct sr_heap_layouts *
+layouts_of(const struct sr_stack_tables *tables, uint64_t process)
+{
+    const struct sr_runtime_slot *runtime = runtime_of(tables, process);
+    const struct sr_heap_layouts *layouts = runtime ? (const void *)runtime->words : NULL;
+
+    return layouts && (layouts->python.interpreters || layouts->goroutine_offset) ? layouts : NULL;
+}
+
+/* A hash of the thread's heap frames, or 0 if it has none. */
+__noinline uint64_t stack_hash_heap(uint32_t slot, uint64_t process, uint64_t key, uint64_t sp)
+{
+    struct task_struct *task = stack_owner(), *leader;
+    const struct sr_heap_layouts *layouts;
+    struct sr_stack_tables *tables;
+
+    if (!stack_settings.user || !(tables = get_stack_tables()))
+        return 0;
+    layouts = layouts_of(tables, process);
+    leader = READ_FIELD(task, group_leader);
+    /* A child that rec has yet to see runs what its parent runs. */
+    if (!layouts && read_flags(leader) & PF_FORKNOEXEC)
+        layouts = layouts_of(tables, process_of(READ_FIELD(leader, real_parent)));
+    return layouts ? walk_heap(layouts, slot, process, key, sp, thread_pointer_of(task)) : 0;
+}
+
 static __always_inline uint32_t take_user(struct stack_scratch *scratch, uint32_t slot,
                                           uint64_t process)
 {
     struct sr_stack_tables *tables = get_stack_tables();
-    uint64_t *registers = scratch->kernel.words, key;
+    uint64_t *registers = scratch->kernel.words, key, heap_hash;
     uint32_t ref;
 
     if (!tables)
@@ -454,6 +495,10 @@ static __always_inline uint32_t take_user(struct stack_scratch *scratch, uint32_
     if (!registers[SR_REGISTER_IP])
         return 0;
     key = sr_path_key(process, registers);
+    heap_hash =
+        tables->has_runtimes ? stack_hash_heap(slot, process, key, registers[SR_REGISTER_SP]) : 0;
+    scratch->user.heap_page = heap_hash & 1;
+    key ^= heap_hash;
     ref = match_paths(tables, slot, key);
     if (ref && !stack_settings.verify)
         return ref;
@@ -470,14 +515,6 @@ static __always_inline uint32_t take_user(struct stack_scratch *scratch, uint32_
 static __always_inline bool has_user_stack(struct task_struct *task)
 {
     return !(read_flags(task) & PF_KTHREAD) && READ_FIELD(task, mm);
-}
-
-static __always_inline uint64_t process_of(struct task_struct *task)
-{
-    struct task_struct *leader = READ_FIELD(task, group_leader);
-
-    return sr_mix(sr_mix(0, READ_FIELD(leader, start_time)),
-                  READ_FIELD(task, self_exec_id) << 32 | (uint32_t)READ_FIELD(task, tgid));
 }
 
 #endif

@@ -19,9 +19,7 @@
 #define IDLE_NS (10 * SR_SECOND)
 
 static const struct sr_name_source *const sources[] = {
-    &sr_hotspot_source,
-    &sr_v8_source,
-    &sr_perf_map_source,
+    &sr_hotspot_source, &sr_v8_source, &sr_python_source, &sr_go_source, &sr_perf_map_source,
 };
 
 struct process {
@@ -66,6 +64,7 @@ static struct sr_runtime_slot *claim_slot(struct sr_runtimes *runtimes, uint64_t
         if (tables->runtime_keys[i])
             continue;
         tables->runtimes[i] = (struct sr_runtime_slot){0};
+        tables->has_runtimes = true;
         __atomic_store_n(&tables->runtime_keys[i], key, __ATOMIC_RELEASE);
         return &tables->runtimes[i];
     }
@@ -216,6 +215,15 @@ enum sr_step sr_runtimes_step(struct sr_runtimes *runtimes, struct sr_walk *walk
 enum sr_step sr_runtimes_step_foreign(struct sr_runtimes *runtimes, struct sr_walk *walk)
 {
     return step(runtimes, walk, true);
+}
+
+void sr_runtimes_finish(struct sr_runtimes *runtimes, struct sr_walk *walk)
+{
+    const struct process *process = runtimes->current;
+
+    for (size_t i = 0; process && i < SR_COUNT(sources); i++)
+        if (process->runtimes[i] && sources[i]->finish)
+            sources[i]->finish(process->runtimes[i], walk);
 }
 
 /* False if all of them fit. */

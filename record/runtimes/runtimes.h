@@ -20,6 +20,8 @@ void sr_runtimes_enter(struct sr_runtimes *runtimes, const struct sr_stack_copy 
 enum sr_step sr_runtimes_step(struct sr_runtimes *runtimes, struct sr_walk *walk);
 /* Asks those that need no runtime, about code outside any ELF file. */
 enum sr_step sr_runtimes_step_foreign(struct sr_runtimes *runtimes, struct sr_walk *walk);
+/* Call it after the last frame of a stack that was entered. */
+void sr_runtimes_finish(struct sr_runtimes *runtimes, struct sr_walk *walk);
 /* Call it between unwinds, twice a second or so. */
 void sr_runtimes_tend(struct sr_runtimes *runtimes);
 

@@ -55,6 +55,8 @@ struct sr_name_source {
     bool (*open)(struct sr_runtime *runtime);
     void (*close)(struct sr_runtime *runtime);
     enum sr_step (*step)(struct sr_runtime *runtime, struct sr_walk *walk);
+    /* May add frames once the native ones have ended. May be NULL. */
+    void (*finish)(struct sr_runtime *runtime, struct sr_walk *walk);
     /* The memory that it holds, and a request to give that up. Called between unwinds. */
     size_t (*size_bytes)(const struct sr_runtime *runtime);
     void (*forget)(struct sr_runtime *runtime);
@@ -99,6 +101,10 @@ void sr_walk_add(struct sr_walk *walk, const char *function, const char *file, u
 void sr_walk_add_native(struct sr_walk *walk);
 /* Whether an unwind table covers the native frame. */
 bool sr_walk_has_rule(struct sr_walk *walk);
+/* Removes the frame that was added last. */
+void sr_walk_take_back(struct sr_walk *walk);
+/* Ends the stack here, as truncated. */
+void sr_walk_cut_short(struct sr_walk *walk);
 /* The native frame's id in the dictionary, or 0. */
 uint32_t sr_walk_native_frame(struct sr_walk *walk);
 /* Moves to the caller. Its frame pointer is saved at `fp_address`, or unchanged if that is 0. Its

@@ -6,6 +6,7 @@
 
 extern const struct sr_name_source sr_hotspot_source;
 extern const struct sr_name_source sr_v8_source;
+extern const struct sr_name_source sr_go_source, sr_python_source;
 extern const struct sr_name_source sr_perf_map_source;
 
 #endif

@@ -1,6 +1,7 @@
 #include "record/stacks/answerer.h"
 
 #include "base/array.h"
+#include "record/runtimes/python/code.h"
 #include "record/stacks/hops.h"
 #include "record/stacks/stacks.h"
 
@@ -35,6 +36,7 @@ struct sr_answerer {
     _Atomic int64_t watermark_ns;
     _Atomic uint64_t verified, mismatched;
     struct sr_hops hops;
+    struct sr_python_codes python_codes;
     unsigned batch_count;
     int64_t asked_ns;    /* Of the latest question. */
     int64_t new_file_ns; /* Of the latest that needed a file to be opened. */
@@ -133,6 +135,7 @@ static void answer_user(struct sr_answerer *answerer, const struct sr_user_quest
             sr_owner(head->account, head->site == SR_SITE_SAMPLE ? SR_FOR_SAMPLE : SR_FOR_STACK),
         .process = question->process,
         .question = question,
+        .python_codes = &answerer->python_codes,
         .tid = head->tid};
     struct sr_unwound *unwound = &answerer->unwound;
     struct sr_draft_path draft;
@@ -172,6 +175,8 @@ static int on_question(void *context, void *record, size_t size)
         sr_sideband_catch_up(answerer->tools.sideband, answerer->asked_ns);
     if (head->kind == SR_QUESTION_KERNEL)
         answer_kernel(answerer, record);
+    else if (head->kind == SR_QUESTION_CODE)
+        sr_python_codes_add(&answerer->python_codes, record);
     else
         answer_user(answerer, record);
     /* libbpf goes on for as long as records keep coming. */
@@ -266,6 +271,7 @@ bool sr_answerer_start(const struct sr_stack_tools *tools, int ring_fd, int epol
     answerer->epoll_fd = epoll_fd;
     answerer->hops =
         sr_hops_new(tools->tables->rules, sr_kernel_is_exception_entry, &answerer->tools.kernel);
+    answerer->python_codes = sr_python_codes_new(&tools->tables->code_generation);
     answerer->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (answerer->event_fd < 0 ||
         !(answerer->ring = ring_buffer__new(ring_fd, on_question, answerer, NULL)) ||
@@ -296,6 +302,7 @@ void sr_answerer_free(struct sr_answerer *answerer)
     if (answerer->event_fd >= 0)
         close(answerer->event_fd);
     sr_hops_free(&answerer->hops);
+    sr_python_codes_free(&answerer->python_codes);
     free(answerer);
 }
 

@@ -13,6 +13,10 @@
 #define SR_DWARF_FP 6
 #define SR_DWARF_SP 7
 #define SR_DWARF_IP 16
+/* Of a system call, in the kernel's pt_regs. */
+#define SR_SAVED_CALL_NUMBER 15
+#define SR_SAVED_FIRST_ARGUMENT 14
+#define SR_SAVED_SECOND_ARGUMENT 13
 #define SR_CODE_ADDRESS_MASK UINT64_MAX
 /* A saved frame pointer is right below the caller's stack. */
 #define SR_FRAME_POINTER_GIVES_SP true
@@ -49,6 +53,9 @@ static inline bool sr_is_32_bit(uint64_t mode)
 #define SR_DWARF_FP 29
 #define SR_DWARF_SP 31
 #define SR_DWARF_IP 32
+#define SR_SAVED_CALL_NUMBER 8
+#define SR_SAVED_FIRST_ARGUMENT 0
+#define SR_SAVED_SECOND_ARGUMENT 1
 #define SR_CODE_ADDRESS_MASK UINT64_C(0xffffffffffff)
 #define SR_FRAME_POINTER_GIVES_SP false
 #define SR_CALL_PUSHES false

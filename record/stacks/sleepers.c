@@ -126,6 +126,7 @@ static void read_sleeper(struct sr_sleepers *sleepers, const struct sr_sleeper *
                                  .context = sleepers,
                                  .owner = sr_owner(sleeper->account, SR_FOR_LATE_STACK),
                                  .process = sleeper->process,
+                                 .thread_pointer = sleeper->thread_pointer,
                                  .tid = sleeper->tid};
     struct sr_unwound *unwound = &sleepers->unwound;
     struct sr_draft_path draft;

@@ -423,7 +423,9 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
         status = walk_guarded(unwinder);
     if (status == SR_STACK_BROKEN)
         walk->frame_count = SR_MIN(walk->frame_count, walk->sure_count);
-    result->stack = add_stack(unwinder, status);
+    if (walk->at.depth)
+        sr_runtimes_finish(unwinder->runtimes, &walk->at);
+    result->stack = add_stack(unwinder, walk->is_full ? SR_STACK_TRUNCATED : status);
     result->met_new_file = sr_binaries_files_opened(unwinder->binaries) != files_opened;
     pthread_mutex_unlock(&unwinder->lock);
 }
@@ -527,6 +529,18 @@ bool sr_walk_has_rule(struct sr_walk *walk)
     const struct sr_place *place = find_place((struct walk *)walk);
 
     return !place || place->exit == SR_EXIT_BY_RULE || place->exit == SR_EXIT_NONE;
+}
+
+void sr_walk_take_back(struct sr_walk *walk)
+{
+    struct walk *whole = (struct walk *)walk;
+
+    whole->frame_count -= whole->frame_count && !whole->is_full;
+}
+
+void sr_walk_cut_short(struct sr_walk *walk)
+{
+    ((struct walk *)walk)->is_full = true;
 }
 
 uint32_t sr_walk_native_frame(struct sr_walk *walk)

@@ -22,9 +22,11 @@ struct sr_stack_copy {
     const uint64_t *registers; /* As the kernel saved them. */
     enum sr_read_result (*read)(void *context, uint64_t address, uint64_t *word);
     void *context;
-    uint32_t owner;                          /* In the dictionary. */
-    uint64_t process;                        /* As the hooks know it. */
-    const struct sr_user_question *question; /* NULL for a late stack, whose thread is asleep. */
+    uint32_t owner;                             /* In the dictionary. */
+    uint64_t process;                           /* As the hooks know it. */
+    const struct sr_user_question *question;    /* NULL for a late stack, whose thread is asleep. */
+    const struct sr_python_codes *python_codes; /* Only with a question. */
+    uint64_t thread_pointer;                    /* Only without. */
     uint32_t tid;
     char comm[SR_STACK_COMM_BYTES];
 };

@@ -223,6 +223,17 @@ static bool has_frame(struct sr_classifier *classifier, uint32_t stack_id, uint3
     return false;
 }
 
+/* Where one thread is named, what others were running says nothing of it. */
+static void keep_glimpses_of(struct sr_held *held, uint32_t tid)
+{
+    uint32_t count = SR_MIN(held->glimpse_count, SR_GLIMPSES);
+
+    held->glimpse_count = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (held->glimpsed_tids[i] == tid)
+            held->glimpses[held->glimpse_count++] = held->glimpses[i];
+}
+
 /* A holder's stack as it lets go is certain, so only glimpses from inside that function count. */
 static bool find_running_frames(struct sr_classifier *classifier, bool released_directly,
                                 struct sr_diagnosis *out)
@@ -316,8 +327,10 @@ static bool describe_culprit(struct sr_ledger *ledger, struct sr_diagnosis *out)
         sr_process_at(ledger, blame->culprit.process)->threads > 1) {
         out->many = held->count > 2 && (held->ends[0].ns < held->total_ns / 8 ||
                                         held->ends[0].ns / 2 < held->ends[1].ns);
-        if (!out->many && held->ends[0].ns)
+        if (!out->many && held->ends[0].ns) {
             blame->culprit.who = held->ends[0].who;
+            keep_glimpses_of(&out->lead.hold.held, blame->culprit.who.tid);
+        }
     }
     out->convoy = is_lock && out->many && blame->culprit.process == place->process;
     out->culprit_stacks = blame->stacks;
@@ -325,6 +338,8 @@ static bool describe_culprit(struct sr_ledger *ledger, struct sr_diagnosis *out)
         out->culprit_frames = sr_own_frames_of(&ledger->classifier, blame->stacks, 0);
         return true;
     }
+    /* The GIL passes through many hands in one wait, so its last holder says nothing. */
+    is_lock &= site_of(ledger, &out->lead)->mechanism != SR_BY_GIL;
     return find_running_frames(
         &ledger->classifier,
         blame->cause.doing == SR_DOING_RUNNING && (is_lock || (key->flags & SR_HOLD_FORKED)), out);

@@ -78,6 +78,8 @@ static void add_glimpses(const struct sr_tracker *tracker, struct sr_held *held)
         sr_is_glimpse(tracker, open))
         held->glimpses[held->glimpse_count++] =
             (struct sr_stacks){open->kernel_stack, open->user_stack};
+    for (uint32_t i = 0; i < held->glimpse_count; i++)
+        held->glimpsed_tids[i] = example->trail.end.tid;
 }
 
 static void match_trigger(struct sr_ledger *ledger, const struct sr_hold *hold)

@@ -13,6 +13,11 @@ struct sr_known_wait {
 /* In these three, the first row that matches a function counts. */
 extern const struct sr_known_wait sr_kernel_waits[], sr_libc_waits[], sr_runtime_waits[];
 
+/* These three are globs over "PATH:FUNCTION", where a function's name alone says too little. A
+ * library's functions count as the program's own only in a stack that has no others. */
+extern const struct sr_known_wait sr_runtime_file_waits[];
+extern const char *const sr_runtime_plumbing_files[], *const sr_library_files[];
+
 /* Functions that say how a thread waits or runs, and never why. */
 extern const char *const sr_kernel_plumbing[], *const sr_libc_plumbing[],
                                                    *const sr_runtime_plumbing[];

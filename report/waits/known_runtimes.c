@@ -34,6 +34,10 @@ const struct sr_known_wait sr_runtime_waits[] = {
     {"PyEval_AcquireThread", SR_BY_GIL},
     {"_PyThreadState_Attach", SR_BY_GIL},
     {"_Py_HandlePending", SR_BY_GIL},
+    {"PyThread_acquire_lock*", SR_BY_PYTHON_LOCK},
+    {"_PyMutex_LockTimed*", SR_BY_PYTHON_LOCK},
+    {"_PyParkingLot_Park*", SR_BY_PYTHON_LOCK},
+    {"_queue_SimpleQueue_get*", SR_BY_EMPTY_QUEUE},
     {"gvl_acquire*", SR_BY_GIL},
     {"thread_sched_to_running*", SR_BY_GIL},
     {"rb_thread_io_blocking_*", SR_BY_GIL},
@@ -75,6 +79,51 @@ const struct sr_known_wait sr_runtime_waits[] = {
     {"mysql_real_query", SR_BY_CALL},
     {"curl_easy_perform", SR_BY_CALL},
     {0},
+};
+
+const struct sr_known_wait sr_runtime_file_waits[] = {
+    /* CPython */
+    {"*/python3*/threading.py:*wait", SR_BY_CONDITION},
+    {"*/python3*/threading.py:*join", SR_BY_JOIN},
+    {"*/python3*/threading.py:_shutdown", SR_BY_JOIN},
+    {"*/python3*/queue.py:*get", SR_BY_EMPTY_QUEUE},
+    {"*/python3*/lib-dynload/_queue.*", SR_BY_EMPTY_QUEUE},
+    {"*/python3*/concurrent/futures/thread.py:_worker", SR_BY_EMPTY_QUEUE},
+    {"*/python3*/concurrent/futures/_base.py:*result", SR_BY_FUTURE},
+    {"*/python3*/queue.py:*put", SR_BY_FULL_QUEUE},
+    {"*/python3*/multiprocessing/queues.py:*put", SR_BY_FULL_QUEUE},
+    {"*/python3*/subprocess.py:*communicate", SR_BY_SUBPROCESS},
+    {"*/python3*/http/client.py:*getresponse", SR_BY_CALL},
+    {0},
+};
+
+const char *const sr_runtime_plumbing_files[] = {
+    /* CPython: its library, and the interpreter. */
+    "*/lib*/python3*/*",
+    "<frozen *",
+    "*/bin/python3*:*",
+    "*/libpython3*",
+    /* Go's library, and the code that cgo writes. */
+    "*.go:net[./]*",
+    "*.go:os[./]*",
+    "*.go:io[./]*",
+    "*.go:sync[./]*",
+    "*.go:log[./]*",
+    "*.go:bufio.*",
+    "*.go:fmt.*",
+    "*.go:time.*",
+    "*.go:crypto/*",
+    "*.go:database/sql*",
+    "*_cgo_gotypes.go:*",
+    "*:_cgo_*",
+    NULL,
+};
+
+const char *const sr_library_files[] = {
+    "*/site-packages/*",
+    "*/dist-packages/*",
+    "*@v[0-9]*.go:*",
+    NULL,
 };
 
 const char *const sr_runtime_plumbing[] = {
@@ -172,6 +221,7 @@ const char *const sr_loop_functions[] = {
     "ngx_process_events_and_timers",
     "PyIter_Send",
     "task_step*",
+    "BaseEventLoop._run_once",
     "g_main_context_dispatch*",
     "run_poll_loop",
     NULL,

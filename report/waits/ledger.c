@@ -315,8 +315,10 @@ void sr_held_add(void *held, const void *more_held)
     sum->thread_bits |= more->thread_bits;
     for (size_t i = 0; i < SR_FREQUENT_ENDS && more->ends[i].ns; i++)
         count_end(sum->ends, more->ends[i]);
-    for (uint32_t i = 0; i < SR_MIN(more->glimpse_count, SR_GLIMPSES); i++)
+    for (uint32_t i = 0; i < SR_MIN(more->glimpse_count, SR_GLIMPSES); i++) {
+        sum->glimpsed_tids[sum->glimpse_count % SR_GLIMPSES] = more->glimpsed_tids[i];
         sum->glimpses[sum->glimpse_count++ % SR_GLIMPSES] = more->glimpses[i];
+    }
 }
 
 void sr_tally_of_waits_add(struct sr_tally_of_waits *tally, const struct sr_tally_of_waits *more)

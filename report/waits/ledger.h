@@ -219,6 +219,7 @@ struct sr_held {
     struct sr_example worst;
     uint32_t glimpse_count; /* Of the thread at the path's end, if it ran. The latest are kept. */
     struct sr_stacks glimpses[SR_GLIMPSES];
+    uint32_t glimpsed_tids[SR_GLIMPSES];
 };
 
 struct sr_hold {

@@ -89,6 +89,9 @@ const struct sr_mechanism_facts sr_mechanisms[SR_MECHANISMS] = {
     [SR_BY_CALL] = USER_ROW("call to a server", "a reply", REPLY, SOCKET, ANY_READ, "call"),
     [SR_BY_FUTURE] = USER_ROW("future", "a result", REPLY, FUTEX, FUTEX_ONLY, "future"),
     [SR_BY_FULL_QUEUE] = USER_ROW("full queue", "a full queue", WRITE, FUTEX, FUTEX_ONLY, "full"),
+    [SR_BY_EMPTY_QUEUE] = USER_ROW("empty queue", "an empty queue", UNKNOWN, FUTEX,
+                                   FUTEX_ONLY, "empty"),
+    [SR_BY_PYTHON_LOCK] = USER_ROW("futex (lock)", "a lock", LOCK, FUTEX, FUTEX_ONLY, "lock"),
     [SR_BY_SUBPROCESS] = USER_ROW("wait for child", "a child", WORK, CHILD, ANY_READ, "subprocess"),
 };
 // clang-format on

@@ -100,6 +100,8 @@ enum sr_mechanism {
     SR_BY_CALL,
     SR_BY_FUTURE,
     SR_BY_FULL_QUEUE,
+    SR_BY_EMPTY_QUEUE,
+    SR_BY_PYTHON_LOCK, /* Conditions and queues are made of these, so a caller may say otherwise. */
     SR_BY_SUBPROCESS,
     SR_MECHANISMS
 };

@@ -186,6 +186,7 @@ static enum sr_role role_of(const struct sr_ledger *ledger, const struct sr_edge
     const struct sr_place *place = sr_place_at(ledger, edge->key.place);
     const struct sr_site *site = sr_site_at(ledger, place->site);
     bool polls = sr_site_is(site, SR_FAMILY_POLL);
+    bool takes = site->mechanism == SR_BY_EMPTY_QUEUE; /* A job, unless the queue is a pool. */
     enum sr_role role = SR_ROLES;
 
     /* The members of an idle pool may queue for the right to wait for the next job. */
@@ -196,7 +197,7 @@ static enum sr_role role_of(const struct sr_ledger *ledger, const struct sr_edge
     if (role_by_socket(ledger, edge) != SR_ROLES)
         return role_by_socket(ledger, edge);
     if (edge->key.waker == SR_TIMER)
-        return polls ? SR_ROLE_WORK : SR_ROLE_PAUSE;
+        return polls || takes ? SR_ROLE_WORK : SR_ROLE_PAUSE;
     if (edge->key.waker >= SR_FIRST_PROCESS)
         role = sr_site_is(site, SR_FAMILY_FUTEX) ? role_of_futex(ledger, edge)
                                                  : role_by_conversation(ledger, edge);
@@ -205,7 +206,7 @@ static enum sr_role role_of(const struct sr_ledger *ledger, const struct sr_edge
     if (site->mechanism == SR_BY_UNKNOWN ||
         (site->mechanism == SR_BY_FUTEX && !site->has_user_stack))
         return SR_ROLE_UNKNOWN;
-    return polls || is_only_place(place) || (site->hints & SR_TRAIT_TAKES) ||
+    return polls || takes || is_only_place(place) || (site->hints & SR_TRAIT_TAKES) ||
                    most(edge->answered_late, edge->waits)
                ? SR_ROLE_WORK
                : SR_ROLE_UNKNOWN;

@@ -80,16 +80,21 @@ static enum sr_mechanism refine(struct sr_classifier *classifier, enum sr_mechan
 {
     const struct sr_stack *stack = frames_of(classifier, user_stack);
     enum sr_mechanism found = kernels;
-    bool sure = false;
+    bool sure = false, in_runtime = true;
 
-    for (size_t i = 0; i < SR_MIN(stack->depth, USER_REACH); i++) {
-        enum sr_mechanism next = sr_traits_of(classifier, stack->frames[i], false).mechanism;
+    for (size_t i = 0; i < stack->depth && found != SR_BY_GIL; i++) {
+        struct sr_traits traits = sr_traits_of(classifier, stack->frames[i], false);
+        enum sr_mechanism next = traits.mechanism;
+        /* A runtime's library is as deep as it likes, but ends at the program's own frames. */
+        bool is_near = i < USER_REACH || (in_runtime && traits.flags & SR_TRAIT_JIT);
 
-        if (next == SR_MECHANISMS || !(sr_mechanisms[next].over & sr_mechanisms[kernels].family))
+        in_runtime &= !sr_traits_tell(traits);
+        if (!is_near || next == SR_MECHANISMS ||
+            !(sr_mechanisms[next].over & sr_mechanisms[kernels].family))
             continue;
         if (!sure || sr_mechanisms[next].role == sr_mechanisms[found].role)
             found = next;
-        sure = sr_mechanisms[found].role != SR_ROLE_UNKNOWN;
+        sure = sr_mechanisms[found].role != SR_ROLE_UNKNOWN && found != SR_BY_PYTHON_LOCK;
     }
     return found;
 }
@@ -131,17 +136,32 @@ static bool is_stripped(struct sr_classifier *classifier, const struct sr_stack 
     return !plumbing;
 }
 
+/* The trait of the frames to pass over: libraries', if the program has frames of its own. */
+static uint32_t foreign_trait(struct sr_classifier *classifier, const struct sr_stack *stack,
+                              bool in_kernel)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        struct sr_traits traits = sr_traits_of(classifier, stack->frames[i], in_kernel);
+
+        if (sr_traits_tell(traits) && !(traits.flags & (SR_TRAIT_LIBRARY | SR_TRAIT_MAIN)))
+            return SR_TRAIT_LIBRARY;
+    }
+    return 0;
+}
+
 static void add_frames(struct sr_classifier *classifier, const struct sr_stack *stack, size_t first,
                        bool in_kernel, struct sr_own_frames *own)
 {
-    uint32_t last_resort = 0;
+    uint32_t last_resort = 0, foreign = foreign_trait(classifier, stack, in_kernel);
 
     for (size_t i = first; i < stack->depth && own->count < SR_SITE_FRAMES; i++) {
         struct sr_traits traits = sr_traits_of(classifier, stack->frames[i], in_kernel);
 
         if (traits.language && !own->count && !own->language)
             own->language = traits.language->name;
-        if (!sr_traits_tell(traits))
+        if (traits.flags & SR_TRAIT_JIT && traits.flags & SR_TRAIT_NAMED && !own->count)
+            own->language = NULL;
+        if (!sr_traits_tell(traits) || traits.flags & foreign)
             continue;
         if (!(traits.flags & (SR_TRAIT_MAIN | (own->count ? 0 : SR_TRAIT_WRAPPER))))
             own->frames[own->count++] = stack->frames[i];
@@ -183,6 +203,7 @@ static void read_user_stack(struct sr_classifier *classifier, struct sr_site *si
 {
     const struct sr_stack *stack = frames_of(classifier, site->stacks.user);
     bool stripped = is_stripped(classifier, stack), worded = false;
+    uint32_t passed = SR_TRAIT_WRAPPER | foreign_trait(classifier, stack, false);
 
     site->has_user_stack = stack->depth > 0;
     for (size_t i = 0; i < stack->depth; i++) {
@@ -193,7 +214,7 @@ static void read_user_stack(struct sr_classifier *classifier, struct sr_site *si
         if ((traits.flags & SR_TRAIT_LOOP) && sr_site_is(site, SR_FAMILY_POLL))
             site->identity = mix(site->identity, SR_TRAIT_LOOP);
         site->hints |= traits.flags & SR_TRAIT_LOOP;
-        if (!(unnamed ? stripped : sr_traits_tell(traits)) || (traits.flags & SR_TRAIT_WRAPPER))
+        if (!(unnamed ? stripped : sr_traits_tell(traits)) || (traits.flags & passed))
             continue;
         if (!worded)
             site->hints |= traits.flags & (SR_TRAIT_TAKES | SR_TRAIT_GIVES | SR_TRAIT_ACQUIRES);

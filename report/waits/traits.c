@@ -9,10 +9,11 @@
 
 #define MAX_REMEMBERED_FRAMES 65536
 #define MAX_WORD_BYTES 15
+#define MAX_PLACE_BYTES 1024
 
 /* Indexed by a trait's bit. Redacted traces hold them, so they must never change. */
-static const char *const trait_tags[] = {".runtime", ".wait",  ".loop",    ".collects",
-                                         ".takes",   ".gives", ".acquires"};
+static const char *const trait_tags[] = {".runtime", ".wait",  ".loop",     ".collects",
+                                         ".takes",   ".gives", ".acquires", ".library"};
 
 /* Each word has a space on both sides. */
 #define WAITING_WORDS                                                                            \
@@ -136,7 +137,26 @@ static size_t take_tags(const char *text, struct sr_traits *traits)
     return length;
 }
 
-static struct sr_traits traits_of_function(const char *name)
+bool sr_is_main(const char *function)
+{
+    return !strcmp(function, "main") || !strcmp(function, "<module>");
+}
+
+static void add_file_traits(const char *path, const char *name, struct sr_traits *traits)
+{
+    char place[MAX_PLACE_BYTES];
+
+    snprintf(place, sizeof(place), "%s:%s", path, name);
+    if (traits->mechanism == SR_MECHANISMS)
+        traits->mechanism = find_wait(sr_runtime_file_waits, place);
+    if (matches_any(sr_library_files, place))
+        traits->flags |= SR_TRAIT_LIBRARY;
+    else if (matches_any(sr_runtime_plumbing_files, place))
+        traits->flags = SR_TRAIT_PLUMBING;
+}
+
+/* Either text may be empty. */
+static struct sr_traits traits_of_function(const char *path, const char *name)
 {
     struct sr_traits traits = {.mechanism = SR_MECHANISMS};
 
@@ -153,9 +173,10 @@ static struct sr_traits traits_of_function(const char *name)
         traits.flags = SR_TRAIT_PLUMBING;
     else
         traits.flags = traits_of_words(name);
+    add_file_traits(path, name, &traits);
     traits.flags |= (matches_any(sr_loop_functions, name) ? SR_TRAIT_LOOP : 0) |
                     (matches_any(sr_collector_functions, name) ? SR_TRAIT_COLLECTOR : 0) |
-                    (!strcmp(name, "main") ? SR_TRAIT_MAIN : 0);
+                    (sr_is_main(name) ? SR_TRAIT_MAIN : 0);
     return traits;
 }
 
@@ -174,13 +195,17 @@ static struct sr_traits examine(const struct sr_dict *dict, uint32_t id, bool in
     const struct sr_frame *frame = sr_dict_frame(dict, id);
     const struct sr_module *module = frame ? sr_dict_module(dict, frame->module) : NULL;
     const char *name = frame ? sr_dict_string(dict, frame->name) : NULL;
+    const char *path = module ? sr_dict_string(dict, module->path) : NULL;
     const char *file_name = sr_frame_module_name(dict, id);
     struct sr_traits traits = {.identity = frame ? frame->offset : 0, .mechanism = SR_MECHANISMS};
 
     if (name) {
-        traits = in_kernel ? traits_of_kernel_function(frame, name) : traits_of_function(name);
+        traits = in_kernel ? traits_of_kernel_function(frame, name)
+                           : traits_of_function(path ? path : "", name);
         traits.identity = sr_hash_bytes(name, strlen(name));
         traits.flags |= SR_TRAIT_NAMED;
+    } else if (path && !in_kernel) {
+        add_file_traits(path, "", &traits);
     }
     if (!in_kernel && file_name && sr_is_system_library(file_name))
         traits.flags |= SR_TRAIT_SYSTEM;
@@ -222,9 +247,9 @@ bool sr_is_system_library(const char *file_name)
     return matches_any(sr_system_libraries, file_name);
 }
 
-struct sr_tags sr_tags_of(const char *function)
+struct sr_tags sr_tags_of(const char *path, const char *function)
 {
-    struct sr_traits traits = traits_of_function(function);
+    struct sr_traits traits = traits_of_function(path, function);
     struct sr_tags tags = {""};
     size_t length = 0;
 

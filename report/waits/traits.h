@@ -17,13 +17,14 @@ enum sr_trait {
     SR_TRAIT_TAKES = 1 << 4,
     SR_TRAIT_GIVES = 1 << 5,
     SR_TRAIT_ACQUIRES = 1 << 6,
+    SR_TRAIT_LIBRARY = 1 << 7, /* In a package that the program uses, or perhaps is. */
     /* Those without. */
-    SR_TRAIT_NAMED = 1 << 7,
-    SR_TRAIT_SYSTEM = 1 << 8, /* In libc or its like. */
-    SR_TRAIT_JIT = 1 << 9,
-    SR_TRAIT_MAIN = 1 << 10,
-    SR_TRAIT_DELIVERY = 1 << 11,
-    SR_TRAIT_CONNECTION = 1 << 12,
+    SR_TRAIT_NAMED = 1 << 8,
+    SR_TRAIT_SYSTEM = 1 << 9, /* In libc or its like. */
+    SR_TRAIT_JIT = 1 << 10,
+    SR_TRAIT_MAIN = 1 << 11,
+    SR_TRAIT_DELIVERY = 1 << 12,
+    SR_TRAIT_CONNECTION = 1 << 13,
 };
 
 struct sr_traits {
@@ -51,6 +52,9 @@ static inline bool sr_traits_tell(struct sr_traits traits)
            SR_TRAIT_NAMED;
 }
 
+/* Whether a function is where a program begins. `rep redact` keeps those names. */
+bool sr_is_main(const char *function);
+
 /* For `rep redact`. A library for which this is true becomes "system-N", and a function
  * "function-N" followed by its tags. */
 bool sr_is_system_library(const char *file_name);
@@ -59,7 +63,7 @@ struct sr_tags {
     char text[96];
 };
 
-struct sr_tags sr_tags_of(const char *function);
+struct sr_tags sr_tags_of(const char *path, const char *function);
 /* Of the tags that a text starts with. */
 size_t sr_tags_length(const char *text);
 

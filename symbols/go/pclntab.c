@@ -13,7 +13,7 @@
 #define INLINE_INDEX_TABLE 2 /* Among a function's tables by pc. */
 #define INLINE_TREE_DATA 3   /* Among its other data. */
 #define TREES_CHECKED 8
-#define MAX_FUNCTIONS_CHECKED 2048
+#define MAX_RUNTIME_FUNCTIONS 8192 /* They come first. */
 
 /* Words of the runtime's moduledata. The pointer to functions' data has moved between releases. */
 #define MODULE_NAMES 1
@@ -49,7 +49,7 @@ struct pc_reader {
     const struct sr_source *source;
     uint64_t offset, end;
     size_t at, size;
-    uint8_t bytes[128];
+    uint8_t bytes[512];
 };
 
 /* 0 at the end of the file, which also ends a table. */
@@ -165,7 +165,7 @@ static bool find_inlining(const struct sr_go_table *table, const struct sr_sourc
 
 /* Steps from an inlined call to the one that it lies in, which has a lower index, or to -1. */
 static bool step_out(const struct sr_go_table *table, const struct sr_source *source,
-                     struct inlining inlining, int32_t *index, uint32_t *name)
+                     struct inlining inlining, int32_t *index, uint32_t *name, uint64_t *inside)
 {
     uint64_t node_bytes = table->has_start_lines ? 16 : 20,
              name_at = table->has_start_lines ? 4 : 12;
@@ -179,25 +179,78 @@ static bool step_out(const struct sr_go_table *table, const struct sr_source *so
               &node))
         return false;
     *name = node.name;
+    *inside = node.call;
     return node.name && READ(source, table->names + node.name - 1, &before) && !before &&
            value_at(table, source, inlining.indexes, node.call, index) && *index < inner;
 }
 
-size_t sr_go_inlined_at(const struct sr_go_table *table, const struct sr_source *source,
-                        const struct sr_go_function *function, uint64_t address, uint32_t *names,
-                        size_t capacity)
+static void find_line(const struct sr_go_table *table, const struct sr_source *source,
+                      const struct sr_go_function *function, uint64_t inside,
+                      struct sr_go_call *call)
 {
-    struct inlining inlining;
-    size_t count = 0;
-    int32_t index;
+    struct record record;
+    int32_t file, line;
 
-    if (!table->inline_trees || !find_inlining(table, source, function, &inlining) ||
-        !value_at(table, source, inlining.indexes, address - function->entry, &index))
-        return 0;
-    while (index >= 0)
-        if (count == capacity || !step_out(table, source, inlining, &index, &names[count++]))
-            return 0;
-    return count;
+    if (READ(source, function->record, &record) &&
+        value_at(table, source, record.files, inside, &file) && file >= 0 &&
+        value_at(table, source, record.lines, inside, &line) && line >= 0 &&
+        READ(source, table->units + 4 * ((uint64_t)record.unit + (uint32_t)file), &call->file))
+        call->line = (uint32_t)line;
+}
+
+size_t sr_go_calls_at(const struct sr_go_table *table, const struct sr_source *source,
+                      const struct sr_go_function *function, uint64_t address,
+                      struct sr_go_call *calls, size_t capacity)
+{
+    const struct sr_go_call itself = {function->name, SR_GO_NO_FILE, 0};
+    uint64_t inside = address - function->entry;
+    struct inlining inlining;
+    int32_t index = -1;
+
+    if (find_inlining(table, source, function, &inlining))
+        value_at(table, source, inlining.indexes, inside, &index);
+    for (size_t count = 0; count < capacity; count++) {
+        calls[count] = itself;
+        find_line(table, source, function, inside, &calls[count]);
+        if (index < 0)
+            return count + 1;
+        if (!table->inline_trees ||
+            !step_out(table, source, inlining, &index, &calls[count].name, &inside))
+            break;
+    }
+    /* The line would be that of the inlined code. */
+    calls[0] = itself;
+    return 1;
+}
+
+uint64_t sr_go_entry_of(const struct sr_go_table *table, const struct sr_source *source,
+                        const char *name)
+{
+    struct sr_source_cache *cache = calloc(1, sizeof(*cache));
+    struct sr_source cached = cache ? sr_source_cached(*source, cache) : *source;
+    size_t size = strlen(name) + 1;
+    uint64_t entry = 0;
+
+    for (uint32_t i = 0; !entry && i < SR_MIN(table->count, MAX_RUNTIME_FUNCTIONS); i++) {
+        struct sr_go_function function;
+        char text[64];
+
+        /* A wrapper in Go can have the same name. */
+        if (read_function(table, &cached, i, 0, &function) && function.flags & SR_GO_ASSEMBLY &&
+            size <= sizeof(text) &&
+            read_exactly(&cached, table->names + function.name, text, size) &&
+            !memcmp(text, name, size))
+            entry = function.entry;
+    }
+    free(cache);
+    return entry;
+}
+
+char *sr_go_file(const struct sr_go_table *table, const struct sr_source *source, uint32_t file)
+{
+    return file == SR_GO_NO_FILE
+               ? NULL
+               : sr_source_text(source, table->files + file, '\0', MAX_NAME_BYTES);
 }
 
 char *sr_go_name(const struct sr_go_table *table, const struct sr_source *source, uint32_t name)
@@ -226,7 +279,7 @@ static bool read_header(const struct sr_source *source, uint64_t offset, struct 
            header->pc_tables < header->functions && header->functions < UINT32_MAX;
 }
 
-/* Calls `accept` with the address of each aligned word that has these bits, until it says yes. */
+/* A search calls `accept` for each aligned word that has these bits, until it says yes. */
 struct search {
     const struct sr_source *source;
     const struct sr_elf *elf;
@@ -306,16 +359,17 @@ static bool has_sound_trees(const struct sr_go_table *table, const struct sr_sou
 {
     unsigned sound = 0;
 
-    for (uint32_t i = 0; i < SR_MIN(table->count, MAX_FUNCTIONS_CHECKED); i++) {
+    for (uint32_t i = 0; i < SR_MIN(table->count, MAX_RUNTIME_FUNCTIONS); i++) {
         struct sr_go_function function;
         struct inlining inlining;
         int32_t index = 0;
+        uint64_t inside;
         uint32_t name;
 
         if (!read_function(table, source, i, 0, &function) ||
             !find_inlining(table, source, &function, &inlining))
             continue;
-        if (!step_out(table, source, inlining, &index, &name))
+        if (!step_out(table, source, inlining, &index, &name, &inside))
             return false;
         if (++sound == TREES_CHECKED)
             return true;
@@ -349,6 +403,8 @@ bool sr_go_table_find(const struct sr_source *source, const struct sr_elf *elf,
         return false;
     *table = (struct sr_go_table){.text = search.module[MODULE_TEXT],
                                   .names = search.header_offset + search.header.names,
+                                  .units = search.header_offset + search.header.units,
+                                  .files = search.header_offset + search.header.files,
                                   .pc_tables = search.header_offset + search.header.pc_tables,
                                   .functions = search.header_offset + search.header.functions,
                                   .count = (uint32_t)search.header.count,

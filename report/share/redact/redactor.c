@@ -269,7 +269,7 @@ static uint32_t add_function(struct redactor *redactor, uint32_t id, const struc
     const char *name = sr_dict_string(redactor->from, id);
     bool is_bpf = strncmp(name, BPF_PREFIX, strlen(BPF_PREFIX)) == 0;
     bool is_public =
-        strcmp(name, "main") == 0 || is_believed(redactor, is_kept_file(redactor, module)) ||
+        sr_is_main(name) || is_believed(redactor, is_kept_file(redactor, module)) ||
         (is_kernels(redactor, module) && !is_bpf && sr_mixing_spares(&redactor->mixing, id));
     const char *prefix = is_bpf ? BPF_PREFIX : "";
     char text[sizeof(BPF_PREFIX) + sizeof(struct sr_pseudonym) + sizeof(struct sr_tags)];
@@ -278,7 +278,22 @@ static uint32_t add_function(struct redactor *redactor, uint32_t id, const struc
         return add_string(redactor, name);
     snprintf(text, sizeof(text), "%s%s%s", prefix,
              pseudonym_of(redactor, SR_NAME_FUNCTION, name + strlen(prefix)).text,
-             sr_tags_of(name).text);
+             sr_tags_of(path_of(redactor, module), name).text);
+    return add_string(redactor, text);
+}
+
+/* A frame without a name can still tell by its file how it waits. */
+static uint32_t add_nameless(struct redactor *redactor, const struct sr_frame *frame,
+                             const struct sr_module *module)
+{
+    struct sr_tags tags = sr_tags_of(path_of(redactor, module), "");
+    char text[sizeof(struct sr_pseudonym) + sizeof(tags)];
+
+    if (!strstr(tags.text, ".on-"))
+        return 0;
+    snprintf(text, sizeof(text), "+0x%" PRIx64, frame->offset);
+    snprintf(text, sizeof(text), "%s%s", pseudonym_of(redactor, SR_NAME_FUNCTION, text).text,
+             tags.text);
     return add_string(redactor, text);
 }
 
@@ -314,6 +329,8 @@ static uint32_t translate_frame(struct redactor *redactor, const struct sr_frame
 
     if (name)
         copy.name = add_function(redactor, frame->name, module);
+    else if (!is_kept_file(redactor, module))
+        copy.name = add_nameless(redactor, frame, module);
     return checked(redactor, sr_dict_add_frame(redactor->to, &copy));
 }
 

@@ -167,7 +167,7 @@ def go_mutex_blocking(stage):
     stage.record()
 
 
-@incident("go wrk", **GO_MUTEX, beyond="frames")
+@incident("go wrk", **GO_MUTEX, stack="fetchPrices")
 def go_mutex_stripped(stage):
     """As go-mutex, without a symbol table."""
     go_shop(stage, "mutex", "-ldflags=-s -w")
@@ -175,7 +175,14 @@ def go_mutex_stripped(stage):
     stage.record()
 
 
-@incident("wrk", over("request", "median", 5), victim="server", culprit="@report", cause="running")
+@incident(
+    "wrk",
+    over("request", "median", 5),
+    victim="server",
+    culprit="@report",
+    stack="build_report",
+    cause="running",
+)
 def python_gil(stage):
     """One thread computes without pause. Request threads wait for the GIL, several times each."""
     python_app(stage, "gil")
@@ -188,6 +195,7 @@ def python_gil(stage):
     over("request", "worst", 250),
     victim="server",
     culprit="server",
+    stack="load_profile_sync",
     cause="sleeping",
     worst="turn",
 )

@@ -1,0 +1,116 @@
+"""CPython's frames are those of its own tracebacks, in their places among the native ones."""
+
+import re
+import sys
+import time
+from subprocess import PIPE
+
+import pytest
+
+from guest.packages import conda_prefix
+from support.live import Recorder, background, need_program, need_root
+from support.programs import rep, rep_json
+from support.spec_reader import Reader
+from support.views import VIEWS, Played, own_frames
+
+pytestmark = pytest.mark.native
+
+ONE_THREAD = {"maze", "shapes", "through_c", "freed", "long_function", "coroutines"}
+SCENES = ONE_THREAD | {"threads", "forked"}
+VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
+CONTAINER = ["--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+
+
+def assert_all_is_true(played):
+    assert played.assert_frames_are_true() == SCENES
+    played.assert_cache_is_true()
+    for scene, _, (_, frames) in played.sleeps():
+        names = [frame[0] for frame in frames]
+        assert "_PyEval_EvalFrameDefault" not in names
+        if scene == "through_c" and names:
+            in_libc = [at for at, frame in enumerate(frames) if "/libc" in frame[1]]
+            between = [at for at in in_libc if names.index("compare") < at < names.index(scene)]
+            assert between, names
+    crunching = [
+        [frame[0] for frame in own_frames(frames)]
+        for _, frames in played.samples()
+        if any("sort" in (frame[0] or "") or frame[0] == "crunch" for frame in frames)
+    ]
+    assert len(crunching) > 5
+    for names in crunching:
+        if "crunch" in names:
+            assert re.fullmatch(r"(\S*<lambda> )?crunch <module>", " ".join(names))
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    path = tmp_path_factory.mktemp("python") / "trace.sched"
+    return Played(path, [sys.executable, VIEWS / "view.py"], "--verify-stacks")
+
+
+def test_frames_are_those_of_traceback(played):
+    assert_all_is_true(played)
+
+
+def test_redact_hides_functions_and_files(played, tmp_path):
+    rep("redact", played.path, "-o", tmp_path / "out.sched")
+    secrets = ["through_c", "view.py", "größe", "made007", "file007"]
+    for path, shown in [(played.path, secrets), (tmp_path / "out.sched", [])]:
+        strings = b"\0".join(Reader(path.read_bytes()).defined[0].values())
+        assert [secret for secret in secrets if secret.encode() in strings] == shown
+
+
+WAITS = {
+    "at_a_lock": ("futex (lock)", "lock"),
+    "at_a_condition": ("futex (condition)", "work"),
+    "at_a_full_queue": ("full queue", "write"),
+    "at_an_empty_queue": ("empty queue", "work"),
+    "at_a_simple_queue": ("empty queue", "work"),
+    "at_a_future": ("future", "reply"),
+    "at_a_join": ("thread join", "work"),
+    "at_the_gil": ("GIL", "lock"),
+}
+
+
+def assert_frames_decide_roles(path, python):
+    with background(python, VIEWS / "roles.py", stdin=PIPE, stdout=PIPE) as process:
+        process.stdout.readline()
+        with Recorder(path, "-p", process.pid):
+            time.sleep(0.2)
+            process.communicate(b"\n")
+    rep("redact", path, "-o", path.with_suffix(".redacted"))
+    plain, redacted = (
+        rep_json("waits", each, "--top", "all")["waits"]
+        for each in (path, path.with_suffix(".redacted"))
+    )
+    found = {}
+    for row in sorted(plain, key=lambda row: row["total_ns"]):
+        if row["site"] and row["role"] != "cpu":
+            found[row["site"][0]] = row["mechanism"], row["role"]
+    assert {name: found.get(name) for name in WAITS} == WAITS
+    assert [(r["mechanism"], r["role"], r["total_ns"]) for r in redacted] == [
+        (r["mechanism"], r["role"], r["total_ns"]) for r in plain
+    ]
+
+
+def test_frames_decide_a_waits_role(path):
+    assert_frames_decide_roles(path, sys.executable)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", VERSIONS)
+def test_roles_in_each_version(path, version):
+    assert_frames_decide_roles(path, conda_prefix(f"python={version}") / "bin" / "python")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("in_container", [False, True])
+@pytest.mark.parametrize("package", [*(f"python={v}" for v in VERSIONS), "python-freethreading"])
+def test_each_version(path, package, in_container):
+    command = [conda_prefix(package) / "bin" / "python", VIEWS / "view.py"]
+    if in_container:
+        need_root()
+        played = Played(path, [need_program("unshare"), *CONTAINER, *command])
+        assert played.assert_frames_are_true(is_in_container=True) == ONE_THREAD
+    else:
+        assert_all_is_true(Played(path, command, "--verify-stacks"))
