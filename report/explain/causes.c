@@ -4,8 +4,8 @@
 #include <string.h>
 
 const char *const sr_cause_names[] = {
-    "running", "cpu_taken", "cpu_idle", "throttled", "irq",    "softirq", "lock",
-    "io",      "timer",     "sleep",    "unknown",   "queued", NULL,
+    "running", "cpu_taken", "cpu_idle", "throttled", "irq",   "softirq", "lock", "io",
+    "timer",   "sleep",     "unknown",  "queued",    "steal", "memory",  NULL,
 };
 
 struct cause_key {
@@ -31,6 +31,7 @@ static uint32_t culprit_of(const struct sr_tree *tree, uint32_t leaf)
     case SR_STEP_UNWOKEN:
         return key->parent;
     case SR_STEP_IDLE:
+    case SR_STEP_STEAL:
     case SR_STEP_UNKNOWN:
         return SR_NO_NODE;
     default:

@@ -159,6 +159,24 @@ static bool spend_running(const struct sr_charge *charge, struct sr_span span)
     return gather_evidence(charge, node, charge->thread, span);
 }
 
+static bool spend_stolen(const struct sr_charge *charge, uint32_t parent,
+                         const struct sr_thread *thread, const struct sr_span *steal,
+                         struct sr_span span)
+{
+    struct sr_node_key key = thread_key(charge, parent, thread, SR_STEP_STEAL, SR_CAUSE_STEAL);
+
+    return spend(charge, sr_tree_visit(charge->tree, &key, *steal), span);
+}
+
+static bool spend_reclaiming(const struct sr_charge *charge, const struct sr_reclaim_stay *reclaim,
+                             struct sr_span span)
+{
+    struct sr_node_key key = sr_charge_key(charge, SR_STEP_RECLAIM, SR_CAUSE_MEMORY);
+
+    key.detail = reclaim->kind == SR_RECLAIM_COMPACTION;
+    return spend(charge, sr_tree_visit(charge->tree, &key, reclaim->span), span);
+}
+
 static struct sr_cpu_past *cpu_past(const struct sr_charge *charge)
 {
     const struct sr_cpu *cpu = sr_replay_find_cpu(charge->history->replay, charge->stay->cpu);
@@ -174,12 +192,20 @@ bool sr_charge_running(const struct sr_charge *charge)
 
     for (int64_t to_ns = charge->span.end_ns; ok && to_ns > charge->span.start_ns;) {
         struct sr_span piece = {charge->span.start_ns, to_ns};
+        const struct sr_span *steal =
+            cpu ? sr_track_look(&cpu->steals, &piece.start_ns, to_ns) : NULL;
         const struct sr_interruption *work =
-            cpu ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
+            cpu && !steal ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
         const struct sr_lock_stay *lock =
-            work ? NULL : sr_track_look(&past->locks, &piece.start_ns, to_ns);
+            work || steal ? NULL : sr_track_look(&past->locks, &piece.start_ns, to_ns);
+        const struct sr_reclaim_stay *reclaim =
+            work || steal || lock ? NULL : sr_track_look(&past->reclaims, &piece.start_ns, to_ns);
 
-        if (work)
+        if (steal)
+            ok = spend_stolen(charge, charge->parent, charge->thread, steal, piece);
+        else if (reclaim)
+            ok = spend_reclaiming(charge, reclaim, piece);
+        else if (work)
             ok = spend_interrupted(charge, sr_charge_key(charge, SR_STEP_IRQ, SR_CAUSE_IRQ), work,
                                    piece);
         else if (lock)
@@ -278,12 +304,16 @@ bool sr_charge_runnable(const struct sr_charge *charge)
         look_for_idle_cpus(charge, sr_tree_node(charge->tree, wait));
     for (int64_t to_ns = charge->span.end_ns; ok && to_ns > charge->span.start_ns;) {
         struct sr_span piece = {charge->span.start_ns, to_ns};
+        const struct sr_span *steal =
+            cpu ? sr_track_look(&cpu->steals, &piece.start_ns, to_ns) : NULL;
         const struct sr_interruption *work =
-            cpu ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
+            cpu && !steal ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
         const struct sr_occupancy *occupant =
-            cpu && !work ? sr_track_look(&cpu->occupants, &piece.start_ns, to_ns) : NULL;
+            cpu && !work && !steal ? sr_track_look(&cpu->occupants, &piece.start_ns, to_ns) : NULL;
 
-        if (work)
+        if (steal)
+            ok = spend_stolen(charge, wait, NULL, steal, piece);
+        else if (work)
             ok = spend_interrupted(
                 charge, thread_key(charge, wait, NULL, SR_STEP_IRQ, SR_CAUSE_IRQ), work, piece);
         else

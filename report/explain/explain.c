@@ -4,7 +4,9 @@
 #include "report/cli/instant.h"
 #include "report/explain/inquiry.h"
 #include "report/explain/outcome.h"
+#include "report/explain/resources.h"
 #include "report/explain/spenders.h"
+#include "report/words/resource.h"
 #include "report/words/sentence.h"
 
 #define FIRST_STRETCH_NS (2 * SR_SECOND)
@@ -135,10 +137,12 @@ bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struc
         return false;
     if (!sr_tree_finish(tree) || !sr_tree_list_causes(tree, out))
         return sr_fail_memory(err);
-    if (!sr_tree_list_steps(tree, out, err))
+    if (!sr_tree_list_steps(tree, out, err) || !sr_explain_resource(out, err))
         return false;
     sr_say_explanation(&sentence, out, out->window.to_ns - out->window.from_ns);
     sr_say(&sentence, ".");
+    sr_say_resource_cause(&sentence, sr_reader_dict(out->reader), &out->resource);
+    sr_say_resource_time(&sentence, sr_reader_dict(out->reader), &out->resource);
     return sr_phrase_take(&sentence, &out->sentence) || sr_fail_memory(err);
 }
 

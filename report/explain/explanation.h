@@ -6,6 +6,7 @@
 #ifndef SR_REPORT_EXPLAIN_EXPLANATION_H
 #define SR_REPORT_EXPLAIN_EXPLANATION_H
 
+#include "report/findings/resource.h"
 #include "report/print/console.h"
 #include "report/print/json.h"
 #include "report/replay/replay.h"
@@ -25,6 +26,8 @@ enum sr_cause_kind {
     SR_CAUSE_SLEEP,
     SR_CAUSE_UNKNOWN,
     SR_CAUSE_QUEUED, /* A request between two threads. */
+    SR_CAUSE_STEAL,
+    SR_CAUSE_MEMORY,
     SR_CAUSE_KINDS
 };
 
@@ -60,6 +63,8 @@ enum sr_step_kind {
     SR_STEP_UNKNOWN,
     SR_STEP_FOLD,   /* Stands for the middle of a long chain. */
     SR_STEP_QUEUED, /* A request that this thread left. Below it is the thread that took it up. */
+    SR_STEP_STEAL,
+    SR_STEP_RECLAIM,
     SR_STEP_KINDS
 };
 
@@ -101,6 +106,7 @@ struct sr_explanation {
     char *sentence;          /* The longest path of the tree, in words. */
     SR_ARRAY(struct sr_cause) causes; /* Longest first; they sum to the window. */
     SR_ARRAY(struct sr_step) steps;   /* In preorder; those of depth 0 sum to the window. */
+    struct sr_resource resource;      /* Behind its main wait for I/O or memory. */
 };
 
 struct sr_question {

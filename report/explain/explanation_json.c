@@ -2,6 +2,7 @@
 #include "report/explain/explanation.h"
 
 #include "report/print/frames.h"
+#include "report/words/resource.h"
 
 static void write_frames(struct sr_json *json, const struct sr_dict *dict, uint32_t stack)
 {
@@ -70,6 +71,7 @@ void sr_explanation_write_json(const struct sr_explanation *explanation, struct 
     sr_json_int(json, "start_ns", explanation->window.from_ns - start_ns);
     sr_json_int(json, "end_ns", explanation->window.to_ns - start_ns);
     sr_json_text(json, "text", explanation->sentence);
+    sr_resource_write_json(&explanation->resource, dict, json);
     sr_json_array(json, "causes");
     for (size_t i = 0; i < explanation->causes.count; i++)
         write_cause(json, dict, &explanation->causes.items[i]);

@@ -44,6 +44,7 @@ static size_t bytes_of(const struct sr_thread_past *past)
 {
     return past->stays.count * sizeof(*past->stays.items) +
            past->locks.count * sizeof(*past->locks.items) +
+           past->reclaims.count * sizeof(*past->reclaims.items) +
            past->samples.count * sizeof(*past->samples.items);
 }
 
@@ -52,6 +53,7 @@ static void free_records(struct sr_thread_past *past)
     sr_array_free(&past->stays);
     sr_array_free(&past->locks);
     sr_array_free(&past->samples);
+    sr_array_free(&past->reclaims);
 }
 
 static bool on_gone(void *context, const struct sr_thread *thread)
@@ -329,6 +331,52 @@ static bool on_sample(void *context, const struct sr_thread *thread, const struc
     return sr_array_push(&past->samples, sample);
 }
 
+/* What ends with the event, and begins no earlier than the last record of its track ends. */
+static struct sr_span span_up_to(const struct sr_event *event, uint64_t ns,
+                                 const struct sr_span *last)
+{
+    int64_t start_ns = event->time_ns - (int64_t)SR_MIN(ns, (uint64_t)event->time_ns);
+
+    return (struct sr_span){last ? SR_MAX(start_ns, last->end_ns) : start_ns, event->time_ns};
+}
+
+static bool add_steal(struct sr_history *history, const struct sr_event *event)
+{
+    const struct sr_cpu *cpu = sr_replay_find_cpu(history->replay, event->cpu);
+    struct sr_cpu_past *past = cpu ? cpu->data : NULL;
+    struct sr_span span;
+
+    if (!past)
+        return true;
+    span = span_up_to(event, event->steal.duration_ns,
+                      past->steals.count ? &past->steals.items[past->steals.count - 1] : NULL);
+    return !admit(history, span, sizeof(span)) || sr_array_push(&past->steals, span);
+}
+
+static bool add_reclaim(struct sr_history *history, const struct sr_event *event)
+{
+    const struct sr_thread *thread = sr_replay_find_thread(history->replay, event->reclaim.tid);
+    struct sr_thread_past *past = thread ? thread->data : NULL;
+    struct sr_reclaim_stay stay = {.kind = (enum sr_reclaim_kind)event->reclaim.kind};
+
+    if (!past)
+        return true;
+    stay.span = span_up_to(
+        event, event->reclaim.duration_ns,
+        past->reclaims.count ? &past->reclaims.items[past->reclaims.count - 1].span : NULL);
+    if (!admit(history, stay.span, sizeof(stay)))
+        return true;
+    need(history, thread, stay.span);
+    return sr_array_push(&past->reclaims, stay);
+}
+
+static bool on_event(void *context, const struct sr_event *event)
+{
+    if (event->type == SR_EVENT_STEAL)
+        return add_steal(context, event);
+    return event->type != SR_EVENT_RECLAIM || add_reclaim(context, event);
+}
+
 bool sr_history_load(struct sr_history *history, struct sr_reader *reader,
                      const struct sr_span *wanted, size_t wanted_count, int64_t until_ns,
                      size_t budget_bytes, struct sr_error *err)
@@ -343,6 +391,7 @@ bool sr_history_load(struct sr_history *history, struct sr_reader *reader,
         .interrupt = on_interrupt,
         .lock = on_lock,
         .sample = on_sample,
+        .event = on_event,
         .gone = on_gone,
     };
     struct sr_window pass = {SR_MAX(wanted->start_ns - SR_HISTORY_MARGIN_NS, 0),
@@ -370,6 +419,7 @@ void sr_history_free(struct sr_history *history)
 
         sr_array_free(&past->occupants);
         sr_array_free(&past->interruptions);
+        sr_array_free(&past->steals);
     }
     sr_replay_free(replay);
     sr_shelf_clear(&history->shelf);

@@ -72,11 +72,17 @@ struct sr_interruption {
     uint32_t number, name;
 };
 
+struct sr_reclaim_stay {
+    struct sr_span span;
+    enum sr_reclaim_kind kind;
+};
+
 /* The data of each thread of the history's replay. */
 struct sr_thread_past {
     SR_ARRAY(struct sr_stay) stays;
     SR_ARRAY(struct sr_lock_stay) locks;
     SR_ARRAY(struct sr_sighting) samples;
+    SR_ARRAY(struct sr_reclaim_stay) reclaims;
     int64_t needed_until_ns; /* The last end of a record that names it; 0 unless it is held. */
 };
 
@@ -84,6 +90,7 @@ struct sr_thread_past {
 struct sr_cpu_past {
     SR_ARRAY(struct sr_occupancy) occupants;
     SR_ARRAY(struct sr_interruption) interruptions;
+    SR_ARRAY(struct sr_span) steals;
 };
 
 /* A zeroed history is empty. */

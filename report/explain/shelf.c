@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#define THREAD_TRACKS 3
-#define CPU_TRACKS 2
+#define THREAD_TRACKS 4
+#define CPU_TRACKS 3
 
 /* Any of a history's arrays. */
 struct track {
@@ -37,10 +37,13 @@ static struct track track_of(void *data, uint32_t kind)
     struct sr_cpu_past *cpu = data;
 
     if (kind >= THREAD_TRACKS)
-        return kind == THREAD_TRACKS ? TRACK(cpu->occupants) : TRACK(cpu->interruptions);
+        return kind == THREAD_TRACKS       ? TRACK(cpu->occupants)
+               : kind == THREAD_TRACKS + 1 ? TRACK(cpu->interruptions)
+                                           : TRACK(cpu->steals);
     return kind == 0   ? TRACK(thread->stays)
            : kind == 1 ? TRACK(thread->locks)
-                       : TRACK(thread->samples);
+           : kind == 2 ? TRACK(thread->samples)
+                       : TRACK(thread->reclaims);
 }
 
 /* The threads' tracks, then the CPUs'. */

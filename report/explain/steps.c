@@ -6,9 +6,9 @@
 #include <string.h>
 
 const char *const sr_step_names[] = {
-    "running", "runnable", "throttled", "asleep", "io",      "lock",  "unborn",
-    "rival",   "holder",   "idle",      "irq",    "softirq", "timer", "device",
-    "unwoken", "unknown",  "fold",      "queued", NULL,
+    "running", "runnable", "throttled", "asleep", "io",      "lock",    "unborn",
+    "rival",   "holder",   "idle",      "irq",    "softirq", "timer",   "device",
+    "unwoken", "unknown",  "fold",      "queued", "steal",   "reclaim", NULL,
 };
 
 struct row_key {

@@ -1,8 +1,8 @@
 #include "report/findings/detector.h"
 
 const char *const sr_doing_names[] = {
-    "unknown", "running", "sleeping", "idle", "blocked",   "io",       "child",
-    "cpu",     "quota",   "stopped",  "gc",   "interrupt", "deadlock", "forking",
+    "unknown", "running", "sleeping", "idle",      "blocked",  "io",      "child", "cpu",
+    "quota",   "stopped", "gc",       "interrupt", "deadlock", "forking", "steal",
 };
 
 bool sr_edge_is_remote_call(const struct sr_ledger *ledger, uint32_t edge)
@@ -117,6 +117,9 @@ static void blame_end(const struct sr_ledger *ledger, const struct sr_trail *tra
     case SR_END_HOLDER:
         blame->cause.process = at;
         blame->culprit = (struct sr_party){at, trail->end};
+        break;
+    case SR_END_STEAL:
+        blame->cause.doing = SR_DOING_STEAL;
         break;
     case SR_END_IDLE_CPU:
         blame->cause.doing = SR_DOING_CPU;

@@ -20,6 +20,7 @@ enum sr_doing {
     SR_DOING_INTERRUPT,
     SR_DOING_DEADLOCK,
     SR_DOING_FORKING,
+    SR_DOING_STEAL,
 };
 
 extern const char *const sr_doing_names[];

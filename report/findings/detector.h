@@ -31,7 +31,8 @@ struct sr_symptom {
     struct sr_blame blame;
     enum sr_finding_kind kind;
     bool steady;
-    bool found; /* It began before it was seen. */
+    bool found;                  /* It began before it was seen. */
+    struct sr_resource resource; /* Once it is grouped, if it ends at I/O. */
 };
 
 struct sr_symptoms;
@@ -45,7 +46,7 @@ struct sr_detector {
 
 extern const struct sr_detector sr_steady_detector, sr_outlier_detector, sr_reply_detector,
     sr_retry_detector, sr_lag_detector, sr_cpu_detector, sr_quota_detector, sr_pause_detector,
-    sr_interrupt_detector, sr_stuck_detector, sr_storm_detector;
+    sr_interrupt_detector, sr_stuck_detector, sr_storm_detector, sr_steal_detector;
 
 SR_MUST_CHECK bool sr_symptoms_add(struct sr_symptoms *symptoms, const struct sr_symptom *symptom);
 

@@ -1,5 +1,6 @@
 #include "report/findings/findings.h"
 #include "report/print/frames.h"
+#include "report/words/resource.h"
 
 static void write_stack(struct sr_json *json, const struct sr_dict *dict, uint32_t stack)
 {
@@ -72,6 +73,7 @@ void sr_finding_write_details(const struct sr_finding *finding, const struct sr_
     sr_json_text(json, "cause", finding->cause);
     sr_json_text(json, "fingerprint", finding->fingerprint.digest);
     write_culprit(&finding->culprit, input->dict, json);
+    sr_resource_write_json(&finding->resource, input->dict, json);
     write_victims(finding, json);
     sr_object_write_json(input->dict, &finding->object, json);
     sr_json_array(json, "site");

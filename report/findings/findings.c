@@ -1,6 +1,7 @@
 /* From a ledger to numbered findings: detect, group, rank, and put into words. */
 #include "report/findings/diagnosis.h"
 #include "report/findings/requests.h"
+#include "report/findings/resource_groups.h"
 #include "report/words/finding.h"
 #include "report/words/overview.h"
 
@@ -11,9 +12,9 @@
 #define NEAR_REACH_NS (5 * SR_SECOND)
 
 const char *const sr_finding_names[] = {
-    "trigger",      "starvation", "idle_cpu",  "throttling",   "lock",      "io",
-    "interrupt",    "storm",      "stuck",     "deadlock",     "lag",       "pause",
-    "backpressure", "slow_reply", "long_wait", "slow_request", "idle_loop", NULL,
+    "trigger",    "starvation", "idle_cpu",     "throttling", "lock", "io",    "interrupt",
+    "steal",      "storm",      "stuck",        "deadlock",   "lag",  "pause", "backpressure",
+    "slow_reply", "long_wait",  "slow_request", "idle_loop",  NULL,
 };
 
 struct ranked {
@@ -125,8 +126,14 @@ static struct sr_culprit culprit_of(const struct sr_ledger *ledger,
 {
     const struct sr_blame *blame = &diagnosis->lead.blame;
     const struct sr_process *process = sr_process_at(ledger, blame->culprit.process);
+    const struct sr_disk_user *rival = &diagnosis->lead.resource.rival;
     const struct sr_dict *dict = ledger->input->dict;
 
+    if (rival->name)
+        return (struct sr_culprit){.tgid = rival->tgid,
+                                   .tid = rival->tgid,
+                                   .name = sr_dict_string(dict, rival->name),
+                                   .cgroup = sr_dict_string(dict, rival->cgroup)};
     /* A thread that waits for its own I/O is a victim. */
     if (!blame->culprit.process || (blame->cause.doing == SR_DOING_IO && !blame->through &&
                                     diagnosis->lead.hold.key.kind == SR_HOLD_WAIT))
@@ -189,6 +196,7 @@ static bool publish(struct sr_ledger *ledger, const struct sr_diagnosis *diagnos
             sr_doing_names[diagnosis->collecting ? SR_DOING_GC : diagnosis->lead.blame.cause.doing],
         .object = diagnosis->object,
         .culprit = culprit_of(ledger, diagnosis),
+        .resource = diagnosis->lead.resource,
     };
     finding->fingerprint = sr_fingerprint_of(ledger, diagnosis);
     return list_details(ledger, diagnosis, finding) &&
@@ -207,6 +215,8 @@ static bool conclude(struct sr_ledger *ledger, bool with_idle_loops, struct sr_f
 
     out->unexamined = symptoms.dropped;
     sr_symptoms_free(&symptoms);
+    if (ok)
+        ok = found = sr_group_by_resource(ledger, &members, err);
     ok = ok && rank(ledger, &members, &ranks) &&
          add_idle_loops(ledger, with_idle_loops ? &ranks : NULL, out);
     sr_array_free(&members);

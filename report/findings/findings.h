@@ -17,6 +17,7 @@ enum sr_finding_kind {
     SR_FINDING_LOCK,
     SR_FINDING_IO,
     SR_FINDING_INTERRUPT,
+    SR_FINDING_STEAL,
     SR_FINDING_STORM,
     SR_FINDING_STUCK,
     SR_FINDING_DEADLOCK,
@@ -64,6 +65,7 @@ struct sr_finding {
     const char *cause; /* What the culprit was doing, in one word. */
     struct sr_fingerprint fingerprint;
     struct sr_culprit culprit;
+    struct sr_resource resource;
     SR_ARRAY(struct sr_victim) victims;
     struct sr_object_key object; /* What the worst of their waits was on. */
     SR_ARRAY(uint32_t) site;     /* Frames where they waited. */

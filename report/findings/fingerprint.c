@@ -146,8 +146,8 @@ static void append_interrupt(struct part *part, const struct sr_ledger *ledger,
  * Nor is the call at which a slow device was met. */
 static bool has_place(const char *cause)
 {
-    static const enum sr_doing placeless[] = {SR_DOING_CPU, SR_DOING_QUOTA, SR_DOING_GC,
-                                              SR_DOING_STOPPED, SR_DOING_IO};
+    static const enum sr_doing placeless[] = {SR_DOING_CPU,     SR_DOING_QUOTA, SR_DOING_GC,
+                                              SR_DOING_STOPPED, SR_DOING_IO,    SR_DOING_STEAL};
 
     for (size_t i = 0; i < SR_COUNT(placeless); i++)
         if (strcmp(cause, sr_doing_names[placeless[i]]) == 0)
@@ -183,7 +183,8 @@ static uint32_t process_of(const struct sr_ledger *ledger, const struct sr_diagn
 {
     const struct sr_blame *blame = &diagnosis->lead.blame;
 
-    if (doing == SR_DOING_INTERRUPT)
+    if (doing == SR_DOING_INTERRUPT || doing == SR_DOING_STEAL ||
+        diagnosis->lead.resource.rival.name)
         return SR_NOBODY;
     /* Who sent the signal is not always seen. */
     if (doing == SR_DOING_STOPPED && blame->cause.process)
@@ -220,6 +221,8 @@ struct sr_fingerprint sr_fingerprint_of(const struct sr_ledger *ledger,
 
     append_program(&(struct part){out.program, sizeof(out.program), is_redacted}, ledger,
                    process_of(ledger, diagnosis, doing));
+    append_string(&(struct part){out.program, sizeof(out.program), is_redacted}, ledger,
+                  diagnosis->lead.resource.rival.name);
     if (has_place(sr_doing_names[doing]))
         append_place(&(struct part){out.place, sizeof(out.place), is_redacted}, ledger, diagnosis,
                      doing);

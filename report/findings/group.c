@@ -244,6 +244,11 @@ static int compare_members(const void *a, const void *b)
     return (left->order > right->order) - (left->order < right->order);
 }
 
+void sr_members_sort(sr_members *members)
+{
+    sr_array_sort(members, compare_members);
+}
+
 static bool group(struct grouping *grouping, const struct sr_symptoms *symptoms)
 {
     sr_members *members = grouping->members;
@@ -266,7 +271,7 @@ static bool group(struct grouping *grouping, const struct sr_symptoms *symptoms)
     }
     for (size_t i = 0; ok && i < members->count; i++)
         members->items[i].group = root_of(grouping, members->items[i].group);
-    sr_array_sort(members, compare_members);
+    sr_members_sort(members);
     return ok;
 }
 

@@ -16,5 +16,7 @@ typedef SR_ARRAY(struct sr_member) sr_members;
 /* Those of one group come together, the costliest first. The symptoms must be in that order too.
  * False if memory ran out. */
 SR_MUST_CHECK bool sr_group_symptoms(const struct sr_symptoms *symptoms, sr_members *out);
+/* Restores that order after a change of groups. */
+void sr_members_sort(sr_members *members);
 
 #endif

@@ -5,7 +5,7 @@
 static const struct sr_detector *const detectors[] = {
     &sr_steady_detector, &sr_outlier_detector,   &sr_reply_detector, &sr_retry_detector,
     &sr_lag_detector,    &sr_cpu_detector,       &sr_quota_detector, &sr_pause_detector,
-    &sr_stuck_detector,  &sr_interrupt_detector, &sr_storm_detector,
+    &sr_stuck_detector,  &sr_interrupt_detector, &sr_storm_detector, &sr_steal_detector,
 };
 
 struct symptom_key {
@@ -94,6 +94,8 @@ static enum sr_finding_kind kind_of(const struct sr_ledger *ledger, const struct
         return SR_FINDING_THROTTLING;
     case SR_DOING_INTERRUPT:
         return SR_FINDING_INTERRUPT;
+    case SR_DOING_STEAL:
+        return SR_FINDING_STEAL;
     case SR_DOING_GC:
     case SR_DOING_STOPPED:
         return SR_FINDING_PAUSE;

@@ -71,6 +71,16 @@
 /* A cause under a third of the main one at its place is told as part of that. */
 #define SR_MINOR_RATIO 3
 
+/* Others fill a disk if they put this many times the victims' load on it, and at least so much. A
+ * request is as much work as moving some bytes more. */
+#define SR_RIVAL_RATIO 2
+#define SR_LEAST_RIVAL_BYTES (UINT64_C(256) << 10)
+#define SR_REQUEST_LOAD_BYTES (UINT64_C(32) << 10)
+/* A shortage is behind reads if this part of them is of pages that were evicted. Every cache fills,
+ * so without direct reclaim or swap a host is short only with under this part of it available. */
+#define SR_REREAD_RATIO 4
+#define SR_SHORT_OF_MEMORY_RATIO 10
+
 /* For ranking: what a second of each victim's time counts for. A loop's turn holds up all its
  * clients, who are mostly on other hosts. */
 #define SR_WEIGHT_SERVICE 32

@@ -128,7 +128,9 @@ static struct sr_trail find_rivals(struct sr_tracker *tracker, const struct sr_d
     if (!leaders[1].trail)
         return *leaders[0].trail;
     /* An interrupt's time is also in that of what it interrupted. */
-    if (leaders[1].trail->path.end == SR_END_INTERRUPT && leaders[1].ns > sr_window_ns(span) / 2)
+    if ((leaders[1].trail->path.end == SR_END_INTERRUPT ||
+         leaders[1].trail->path.end == SR_END_STEAL) &&
+        leaders[0].trail->path.end != SR_END_STEAL && leaders[1].ns > sr_window_ns(span) / 2)
         return *leaders[1].trail;
     if (leaders[1].trail->path.end == SR_END_RIVAL && leaders[1].ns > sr_window_ns(span) / 5)
         *runner_up = leaders[1].trail->end;

@@ -150,21 +150,46 @@ static void settle_doubts(struct sr_tracker *tracker, int64_t before_ns)
     tracker->doubts.count = kept;
 }
 
+/* A turn or a wait took as long as it did; an interrupt or a spin only seemed to. */
+static void take_out(struct sr_doubt *doubt, int64_t ns)
+{
+    struct sr_held *held = &doubt->hold.held;
+
+    doubt->excess_ns -= ns;
+    if (doubt->excess_ns >= 0 && (doubt->hold.key.kind == SR_HOLD_INTERRUPT ||
+                                  (doubt->hold.key.flags & SR_HOLD_KERNEL_LOCK))) {
+        held->total_ns -= ns;
+        held->worst.window.to_ns -= ns;
+    }
+}
+
+void sr_holds_take_out_steal(struct sr_tracker *tracker, uint32_t cpu, struct sr_window steal)
+{
+    settle_doubts(tracker, steal.from_ns - STEAL_REACH_NS);
+    for (size_t i = 0; i < tracker->doubts.count; i++) {
+        struct sr_doubt *doubt = &tracker->doubts.items[i];
+
+        if (doubt->hold.held.worst.cpu == cpu)
+            take_out(doubt, sr_stolen_from(doubt->hold.held.worst.window, steal));
+    }
+}
+
 void sr_hold_add_unless_stolen(struct sr_tracker *tracker, struct sr_hold *hold, int64_t least_ns)
 {
     struct sr_window window = hold->held.worst.window;
+    struct sr_doubt doubt;
 
     complete(tracker, hold);
+    doubt = (struct sr_doubt){*hold, SR_MAX(sr_window_ns(window) - least_ns, 0), false};
     if (tracker->doubts.count == MAX_DOUBTS)
         settle_doubts(tracker, INT64_MAX);
-    tracker->failed |=
-        !sr_array_push(&tracker->doubts,
-                       (struct sr_doubt){*hold, SR_MAX(sr_window_ns(window) - least_ns, 0), false});
+    take_out(&doubt, sr_stolen_lately(tracker, hold->held.worst.cpu, window));
+    tracker->failed |= !sr_array_push(&tracker->doubts, doubt);
 }
 
 void sr_holds_see_steal(struct sr_tracker *tracker, const struct sr_event *event, uint64_t ns)
 {
-    if (!ns)
+    if (!ns || tracker->places_steal)
         return;
     settle_doubts(tracker, event->time_ns - STEAL_REACH_NS);
     for (size_t i = 0; i < tracker->doubts.count; i++) {

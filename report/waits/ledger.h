@@ -149,6 +149,7 @@ enum sr_path_end {
     SR_END_RIVAL,   /* `at` is the process that had the CPU. */
     SR_END_HOLDER,  /* `at` is the process, which had the object. What it did is not known. */
     SR_END_IDLE_CPU,
+    SR_END_STEAL,
     SR_END_QUOTA,     /* `at` is the cgroup's path. */
     SR_END_INTERRUPT, /* `at` is its number, doubled, plus one for a softirq. */
 };

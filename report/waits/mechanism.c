@@ -24,6 +24,9 @@ const struct sr_mechanism_facts sr_mechanisms[SR_MECHANISMS] = {
     [SR_BY_RUN_QUEUE] = ROW("run queue", "a CPU", CPU, OTHER),
     [SR_BY_QUOTA] = ROW("CPU quota", "a CPU", CPU, OTHER),
     [SR_BY_SPINNING] = ROW("kernel spin", "a kernel lock", LOCK, OTHER),
+    [SR_BY_STEAL] = ROW("steal", "the hypervisor", CPU, OTHER),
+    [SR_BY_RECLAIM] = ROW("reclaim", "memory to be reclaimed", IO, OTHER),
+    [SR_BY_COMPACTION] = ROW("compaction", "memory to be compacted", IO, OTHER),
 
     [SR_BY_UNKNOWN] = ROW(NULL, NULL, UNKNOWN, OTHER),
     [SR_BY_BLOCKING] = ROW(NULL, NULL, IO, OTHER),

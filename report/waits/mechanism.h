@@ -42,6 +42,9 @@ enum sr_mechanism {
     SR_BY_RUN_QUEUE,
     SR_BY_QUOTA,
     SR_BY_SPINNING,
+    SR_BY_STEAL,
+    SR_BY_RECLAIM,
+    SR_BY_COMPACTION,
     /* Told by the kernel's stack or state. */
     SR_BY_UNKNOWN,
     SR_BY_BLOCKING,

@@ -16,6 +16,9 @@ static void see_running(struct sr_tracker *tracker, const struct sr_interval *ru
         tracked->selected_running_ns +=
             sr_window_overlap(tracker->ledger->window, span.from_ns, span.to_ns);
     sr_wait_add_run(tracker, run);
+    /* Steal or reclaim may have cut the run, and its start is then remembered already. */
+    span.from_ns = SR_MIN(SR_MAX(span.from_ns, tracked->seen_until_ns), span.to_ns);
+    ns = sr_window_ns(span);
     if (ns >= SR_MIN_STRETCH_NS) {
         struct sr_trail trail = sr_trail_running(run->thread);
 
@@ -198,6 +201,10 @@ static bool on_event(void *context, const struct sr_event *event)
     sr_trust_event(&tracker->ledger->trust, event);
     if (event->type == SR_EVENT_TRIGGER)
         sr_holds_see_trigger(tracker, event);
+    else if (event->type == SR_EVENT_RECLAIM)
+        sr_lost_time_see_reclaim(tracker, event);
+    else if (event->type == SR_EVENT_STEAL)
+        sr_lost_time_see_steal(tracker, event);
     return true;
 }
 

@@ -8,6 +8,7 @@
 /* A shorter wait is put down to its waker, whatever that did, unless it is sampled. */
 #define SR_FOLLOWED_NS SR_MS
 #define SR_VISITS 12
+#define SR_REMEMBERED_STEALS 16
 #define SR_NOTABLES 32
 
 /* Sleeps at one place with next to no running between them. */
@@ -94,6 +95,8 @@ struct sr_tracked {
 struct sr_tracked_cpu {
     int64_t seen_until_ns;
     int64_t anomaly_ns; /* When its events last contradicted each other. */
+    size_t steal_count;
+    struct sr_window steals[SR_REMEMBERED_STEALS];
     struct sr_recent recent;
 };
 
@@ -115,6 +118,7 @@ struct sr_tracker {
     struct sr_ledger *ledger;
     const struct sr_filter *filter;
     bool filtered;
+    bool places_steal;  /* The trace has events for it, and not only counters. */
     bool failed;        /* Memory ran out. It sticks, so that steps need no checks. */
     int64_t quantum_ns; /* Of the short waits that one sample stands for. */
     uint32_t notable_count;
@@ -198,6 +202,7 @@ int64_t sr_hold_weight(struct sr_tracker *tracker, struct sr_tracked *tracked, u
 void sr_hold_add(struct sr_tracker *tracker, struct sr_hold *hold);
 void sr_hold_add_unless_stolen(struct sr_tracker *tracker, struct sr_hold *hold, int64_t least_ns);
 void sr_holds_see_steal(struct sr_tracker *tracker, const struct sr_event *event, uint64_t ns);
+void sr_holds_take_out_steal(struct sr_tracker *tracker, uint32_t cpu, struct sr_window steal);
 void sr_holds_see_trigger(struct sr_tracker *tracker, const struct sr_event *event);
 void sr_holds_finish(struct sr_tracker *tracker);
 
@@ -238,6 +243,13 @@ void sr_cpu_see_use(struct sr_tracker *tracker, const struct sr_cpu_interval *in
 void sr_cpu_see_interrupt(struct sr_tracker *tracker, const struct sr_work_run *run);
 void sr_cpu_see_delay(struct sr_tracker *tracker, const struct sr_delay *delay);
 void sr_cpu_see_throttling(struct sr_tracker *tracker, const struct sr_interval *interval);
+
+/* lost_time.c */
+void sr_lost_time_see_reclaim(struct sr_tracker *tracker, const struct sr_event *event);
+void sr_lost_time_see_steal(struct sr_tracker *tracker, const struct sr_event *event);
+/* The most of a window that can have gone to one steal; and to those lately seen on a CPU. */
+int64_t sr_stolen_from(struct sr_window window, struct sr_window steal);
+int64_t sr_stolen_lately(const struct sr_tracker *tracker, uint32_t cpu, struct sr_window window);
 
 /* births.c */
 void sr_birth_see(struct sr_tracker *tracker, const struct sr_thread *child,

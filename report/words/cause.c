@@ -227,6 +227,13 @@ static void tell_interrupt(struct sr_telling *telling)
                sr_show_count(diagnosis->count).text, sr_show_time(diagnosis->total_ns).text);
 }
 
+static void tell_steal(struct sr_telling *telling)
+{
+    sr_say(&telling->text, "The hypervisor");
+    tell_cpu(telling, "took away");
+    sr_say(&telling->text, " (steal time)");
+}
+
 static void tell_storm(struct sr_telling *telling)
 {
     const struct sr_who *child = &telling->blame->other.who;
@@ -313,7 +320,7 @@ void sr_tell_cause(struct sr_telling *telling)
             [SR_DOING_CPU] = tell_rival,           [SR_DOING_QUOTA] = tell_quota,
             [SR_DOING_STOPPED] = tell_pause,       [SR_DOING_GC] = tell_pause,
             [SR_DOING_INTERRUPT] = tell_interrupt, [SR_DOING_DEADLOCK] = tell_deadlock,
-            [SR_DOING_FORKING] = tell_storm,
+            [SR_DOING_FORKING] = tell_storm,       [SR_DOING_STEAL] = tell_steal,
         };
 
         (tellers[doing] ? tellers[doing] : tell_thread)(telling);

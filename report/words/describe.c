@@ -70,6 +70,12 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict, const s
     case SR_STEP_LOCK:
         say_lock(what, dict, key);
         break;
+    case SR_STEP_STEAL:
+        sr_say(what, "the hypervisor (steal)");
+        break;
+    case SR_STEP_RECLAIM:
+        sr_say(what, key->detail ? "compacting memory" : "reclaiming memory");
+        break;
     case SR_STEP_IDLE:
         sr_say(what, "CPU %lu was idle", (unsigned long)key->detail);
         break;

@@ -184,6 +184,8 @@ static void put_sum(const struct sr_explanation *explanation, const struct sr_co
         "asleep",
         "unknown",
         "queued",
+        "stolen by the hypervisor",
+        "making room in memory",
     };
     int64_t totals_ns[SR_CAUSE_KINDS] = {0};
     char text[SR_CAUSE_KINDS * 64];

@@ -5,6 +5,7 @@
 #include "report/cli/instant.h"
 #include "report/print/text.h"
 #include "report/words/object.h"
+#include "report/words/resource.h"
 
 #include <string.h>
 
@@ -358,8 +359,10 @@ bool sr_word_finding(const struct sr_ledger *ledger, const struct sr_diagnosis *
     if (diagnosis->kind == SR_FINDING_TRIGGER)
         sr_say(&telling.text, "Saved by %s>%s:", sr_name_at(sr_trigger_names, trigger->kind),
                sr_show_time((int64_t)SR_MIN(trigger->threshold_ns, (uint64_t)INT64_MAX)).text);
+    sr_say_resource_cause(&telling.text, ledger->input->dict, &diagnosis->lead.resource);
     sr_tell_cause(&telling);
     tell_effect(&telling);
+    sr_say_resource_time(&telling.text, ledger->input->dict, &diagnosis->lead.resource);
     return sr_phrase_take(&telling.text, text);
 }
 

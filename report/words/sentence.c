@@ -204,6 +204,9 @@ static void say_deed(struct sr_phrase *phrase, const struct sr_step *step, const
         else if (step[1].unfinished)
             sr_say(phrase, ", and no thread had taken it up when the trace ended");
         break;
+    case SR_STEP_RECLAIM:
+        sr_say(phrase, "was %s%s%s", step->what, lasting, time);
+        break;
     case SR_STEP_UNBORN:
         sr_say(phrase, "had yet to be forked by ");
         break;

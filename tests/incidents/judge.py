@@ -67,6 +67,13 @@ def _wrong_fields(finding, answer, actors, figures):
             yield f"{field} is {finding[field] / 1e6:.1f} ms, not {true[0] / 1e6:.1f} ms"
 
 
+def _wrong_resource(finding, answer, truth):
+    staged = {"kind": answer.resource, **truth.get("resource", {})} if answer.resource else {}
+    for field, true in staged.items():
+        if (found := (finding.get("resource") or {}).get(field)) != true:
+            yield f"resource.{field} is {found}, not {true}"
+
+
 def _missed_cause(findings, answer, actors, truth, ignored):
     def is_ignored(finding):
         names = [victim["name"] for victim in finding["victims"]] or [""]
@@ -75,7 +82,14 @@ def _missed_cause(findings, answer, actors, truth, ignored):
 
     ranked = [finding for finding in findings if not is_ignored(finding)]
     candidates = [
-        (list(_wrong_fields(finding, answer, actors, truth["figures"])), rank, finding)
+        (
+            [
+                *_wrong_fields(finding, answer, actors, truth["figures"]),
+                *_wrong_resource(finding, answer, truth),
+            ],
+            rank,
+            finding,
+        )
         for rank, finding in enumerate(ranked, 1)
         if actors.are_victims(answer.victim, finding)
     ]

@@ -62,6 +62,7 @@ class Stage(ExitStack):
         self._figures = {}
         self._after_recording = []
         self.port = free_port()
+        self.resource = {}  # The disk or the limit that is staged, as a finding must give it
 
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="incident-")))
         self.folder.chmod(0o755)
@@ -233,6 +234,7 @@ class Stage(ExitStack):
         return {
             "incident": self._incident.name,
             "beside_compile": self._beside_compile,
+            "resource": self.resource,
             "actors": {name: sorted(ids - {0}) for name, ids in self._actors.items()},
             "figures": self._figures
             | figures_within(spans, start_ns, start_ns + info["duration_ns"]),

@@ -69,7 +69,7 @@ static enum sr_verdict judge(const struct sr_suspect *suspect)
     if (suspect->hold->key.kind != SR_HOLD_TURN ||
         (!blame->through &&
          (blame->cause.doing == SR_DOING_CPU || blame->cause.doing == SR_DOING_QUOTA ||
-          blame->cause.doing == SR_DOING_INTERRUPT)))
+          blame->cause.doing == SR_DOING_INTERRUPT || blame->cause.doing == SR_DOING_STEAL)))
         return SR_HEALTHY;
     return (forked || sr_suspect_stalls(suspect)) && is_serving(suspect) &&
                    !waits_by_choice(suspect)

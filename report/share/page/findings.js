@@ -9,6 +9,8 @@ const STEP_COLOURS = {
   throttled: "throttled",
   io: "blocked",
   lock: "blocked",
+  reclaim: "blocked",
+  steal: "runnable",
   device: "irq",
   irq: "irq",
   softirq: "softirq",

@@ -89,6 +89,8 @@ def pg_row_lock_throughout(stage):
     victim="server",
     site="fdatasync XLogFlush XLogWrite issue_xlog_fsync",
     cause="io",
+    culprit="writer",
+    resource="device",
 )
 def pg_fsync_behind_writer(stage):
     """fio floods the disk that holds the write-ahead log, so commits wait long in fdatasync."""
@@ -245,12 +247,14 @@ def nginx_slow_upstream(stage):
     victim="catalog",
     site="lookup_record",
     cause="io",
+    resource="memory_limit",
 )
 def memcg_thrash(stage):
     """A service maps 300 MB in a cgroup that allows it 32 MB. Most reads are major faults."""
     stage.run("dd", "if=/dev/zero", "of=catalog.db", "bs=1M", "count=300", "oflag=direct")
     group = stage.cgroup("memory")
     group.set_memory_limit(32 << 20)
+    stage.resource = {"cgroup": group.name, "limit_bytes": 32 << 20}
     catalog = stage.named("catalog", stage.compile("stalls.c"))
     stage.start("catalog", *group.prefix, catalog, "mmap", "catalog.db")
     stage.record(settle=2)
