@@ -71,7 +71,8 @@ static bool is_wanted(const struct report *report, const struct sr_work_run *run
 static bool is_selected(const struct report *report, const char *name, bool thread_selected)
 {
     const struct sr_filter *filter = &report->survey.call->filter;
-    bool only_names = !filter->tids.count && !filter->tgids.count && !filter->cgroups.count;
+    bool only_names = filter->names.count && !filter->tids.count && !filter->tgids.count &&
+                      !filter->cgroups.count;
 
     if (report->only_name && !sr_glob_matches(report->only_name, name))
         return false;

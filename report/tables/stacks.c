@@ -4,6 +4,7 @@
 #include "report/print/text.h"
 #include "report/tables/commands.h"
 #include "report/tables/survey.h"
+#include "report/waits/site.h"
 
 #include <inttypes.h>
 
@@ -30,11 +31,12 @@ struct figures {
     uint64_t count;
     int64_t total_ns, max_ns;
     int64_t state_ns[SR_STATES];
+    bool stirred; /* One of the waits began or ended in the trace. */
 };
 
 /* The wait that a thread is in, which comes as several intervals. */
 struct wait {
-    bool counted;
+    bool counted, stirred;
     int64_t ns;
 };
 
@@ -44,6 +46,7 @@ struct report {
     enum sr_state state;
     bool folded;
     struct sr_totals paths, rows;
+    struct sr_classifier classifier;
 };
 
 static const char *const state_choices[] = {"runnable", "throttled", "sleeping", "blocked", NULL};
@@ -67,6 +70,7 @@ static const struct sr_column columns[] = {
     {NULL, "USER STACK", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
     {"kernel", "KERNEL", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
     {"user", "USER", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
+    {"idle", NULL, SR_COLUMN_BOOL, 0, 0},
     {0},
 };
 
@@ -76,6 +80,7 @@ static void add_figures(void *sum, const void *part)
     const struct figures *more = part;
 
     figures->count += more->count;
+    figures->stirred |= more->stirred;
     figures->total_ns = sr_add_ns(figures->total_ns, more->total_ns);
     figures->max_ns = SR_MAX(figures->max_ns, more->max_ns);
     for (size_t i = 0; i < SR_STATES; i++)
@@ -96,6 +101,7 @@ static bool charge(struct report *report, const struct path *path, struct wait *
     figures->total_ns += ns;
     figures->state_ns[state] += ns;
     figures->max_ns = SR_MAX(figures->max_ns, wait->ns);
+    figures->stirred |= wait->stirred;
     wait->counted = true;
     return true;
 }
@@ -125,6 +131,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         if (wake->context != SR_CONTEXT_TASK)
             path.user_stack = 0;
     }
+    wait->stirred =
+        !(interval->flags & SR_INTERVAL_FOUND) || !(interval->flags & SR_INTERVAL_CUT_END);
     return charge(report, &path, wait, interval->state, ns);
 }
 
@@ -177,8 +185,23 @@ static const char *main_state(const struct figures *figures)
     return figures->state_ns[longest] ? sr_state_names[longest] : NULL;
 }
 
-static bool add_row(const struct report *report, const struct row_key *key,
-                    const struct figures *figures, struct sr_error *err)
+/* By its stacks; or its sleeps fill the trace, and they show no harm. */
+static bool is_idle(struct report *report, const struct row_key *key, const struct figures *figures)
+{
+    struct sr_site site;
+    enum sr_role role;
+
+    if (report->view != OFF_CPU || figures->state_ns[SR_SLEEPING] < figures->total_ns / 2)
+        return false;
+    site = sr_site_of(&report->classifier, (struct sr_stacks){key->kernel_stack, key->user_stack},
+                      SR_TASK_SLEEPING, false);
+    role = sr_site_role(&site);
+    return role == SR_ROLE_WORK || role == SR_ROLE_PAUSE ||
+           (role == SR_ROLE_UNKNOWN && !figures->stirred);
+}
+
+static bool add_row(struct report *report, const struct row_key *key, const struct figures *figures,
+                    struct sr_error *err)
 {
     const struct sr_survey *survey = &report->survey;
     const struct sr_stack *user = sr_dict_stack(survey->names, key->user_stack);
@@ -203,6 +226,7 @@ static bool add_row(const struct report *report, const struct row_key *key,
         sr_cell_text(user ? sr_stack_status_text((enum sr_stack_status)user->status) : NULL),
         sr_cell_stack(survey->names, key->kernel_stack),
         sr_cell_stack(survey->names, key->user_stack),
+        sr_cell_int(is_idle(report, key, figures)),
     };
 
     return sr_table_add(survey->table, cells, err);
@@ -253,7 +277,7 @@ static void warn_of_absence(const struct report *report)
 
 static bool print_row(void *context, const void *key, const void *figures, struct sr_error *err)
 {
-    const struct report *report = context;
+    struct report *report = context;
 
     if (!report->folded)
         return add_row(report, key, figures, err);
@@ -264,6 +288,7 @@ static bool print_row(void *context, const void *key, const void *figures, struc
 static bool print(struct report *report, struct sr_error *err)
 {
     warn_of_absence(report);
+    report->classifier = sr_classifier_new(report->survey.names);
     return sr_totals_drain(&report->rows, print_row, report, err) &&
            (report->folded || sr_table_finish(report->survey.table, err));
 }
@@ -296,7 +321,9 @@ static bool run(struct sr_call *call, struct sr_error *err)
 {
     const struct sr_table_spec spec = {.key = "stacks",
                                        .columns = columns,
-                                       .sort = "total,count,tid,name",
+                                       .sort = call->out.format == SR_FORMAT_TEXT
+                                                   ? "idle:asc,total,count,tid,name"
+                                                   : "total,count,tid,name",
                                        .text_rows = 10,
                                        .empty = "No stacks."};
     struct report report = {.paths = SR_TOTALS(struct path, struct figures, add_figures),
@@ -312,6 +339,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
         sr_survey_run(&report.survey, report.view == ON_CPU ? &samples : &waits, collect, err) &&
         print(&report, err);
 
+    sr_classifier_free(&report.classifier);
     sr_totals_free(&report.rows);
     sr_survey_close(&report.survey);
     return done;
@@ -333,7 +361,8 @@ const struct sr_command sr_stacks_command = {
     .name = "stacks",
     .summary = "Rank call paths by time off CPU, or on it",
     .details = "Time off CPU, from a switch-out to the next switch-in, is charged to the stack at "
-               "the switch-out. Stacks with the same function names are one. Folded values are "
+               "the switch-out. Stacks with the same function names are one. As text, waits for "
+               "work come last. Folded values are "
                "nanoseconds, or samples with --on-cpu.",
     .example = "stacks --state blocked\nstacks --name frontend --waker\nstacks -p 1234 --folded",
     .takes = SR_TAKES_REPORT | SR_TAKES_FILES,

@@ -542,3 +542,28 @@ def test_a_read_from_a_pipe_that_is_a_threads_only_place_is_work(trace):
         stage.sleep(now + 20 * US, "producer", **at(stories.NANOSLEEP, "tick", "produce"))
         stage.sleep(now + 30 * US, "worker", **at(PIPE_READ, "handle"))
     assert findings(trace.write(SECOND)) == []
+
+
+def test_stacks_leads_with_the_wait_that_harms_and_not_with_idle_daemons(trace):
+    stage = Stage(trace, "backend")
+    stage.add("daemon", stacks=at(EPOLL, "await_work"))
+    stage.alarm(0, "backend")
+    stage.sleep(MS, "backend", **mutex("lock_row"))
+    stage.alarm(300 * MS, "backend")
+    path = trace.write(SECOND)
+    assert "backend" in rep("stacks", path).stdout.splitlines()[1]
+    rows = rep_json("stacks", path)["stacks"]
+    assert [(row["name"], row["idle"]) for row in rows[:2]] == [
+        ("daemon", True),
+        ("backend", False),
+    ]
+
+
+def test_exclude_leaves_out_a_threads_kernel_work(trace):
+    stage = Stage(trace, "hog", "service")
+    for name in stage.tids:
+        stage.alarm(0, name)
+        trace.event(MS, stage.cpus[name], "irq_entry", irq=9, name=f"eth-{name}")
+        trace.event(2 * MS, stage.cpus[name], "irq_exit", irq=9)
+    rows = rep_json("kwork", trace.write(3 * MS), "--exclude", "hog")["work"]
+    assert [row["name"] for row in rows] == ["eth-service"]
