@@ -1,4 +1,5 @@
 /* A file that is cut or damaged gives true events, says what is missing, or fails clearly. */
+#include "format/codec/chunk.h"
 #include "tests/unit/memory_trace.h"
 
 #include <string.h>
@@ -107,6 +108,7 @@ static size_t check_against(const struct original *original, const struct trace 
 static void every_prefix_is_a_trace(void)
 {
     size_t refused = 0, last_missing = SIZE_MAX;
+    struct sr_chunk header;
     struct original original;
 
     make_original(&original);
@@ -127,7 +129,8 @@ static void every_prefix_is_a_trace(void)
         trace_free(&copy);
     }
     CU_ASSERT_EQUAL(last_missing, 0);
-    CU_ASSERT(refused < 1000);
+    CU_ASSERT(sr_chunk_load_header(original.bytes, &header));
+    CU_ASSERT_EQUAL(refused + 1, SR_CHUNK_HEADER_BYTES + header.packed_bytes);
     free_original(&original);
 }
 
