@@ -128,12 +128,17 @@ static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site 
 }
 
 /* Reading a process's memory takes its mmap_lock. Rec must not join a queue for that. */
-static __always_inline bool is_mmap_lock_contended(struct task_struct *task)
+static __always_inline bool is_mmap_lock_contended(struct mm_struct___stacks *mm)
 {
-    struct mm_struct___stacks *mm = (void *)task->mm;
-
     return HAS_FIELD(struct rw_semaphore___stacks, count) &&
            BPF_CORE_READ(mm, mmap_lock.count.counter) & RWSEM_WRITER_OR_WAITERS;
+}
+
+/* Never attached: rec runs it, with the address of an mm_struct. */
+SEC("raw_tp")
+int stack_lock_probe(uint64_t *ctx)
+{
+    return is_mmap_lock_contended((void *)ctx[0]);
 }
 
 SEC("iter/task")
@@ -161,7 +166,8 @@ int stack_sleepers(struct bpf_iter__task *ctx)
         bpf_seq_write(out, &sleeper, __builtin_offsetof(struct sr_sleeper, local_tid));
         return 0;
     }
-    if (is_mmap_lock_contended(task)) {
+    sleeper.memory_map = (uint64_t)BPF_CORE_READ(task, mm);
+    if (is_mmap_lock_contended((void *)sleeper.memory_map)) {
         want_late_stack(sleeper.tid);
         return 0;
     }

@@ -104,6 +104,7 @@ struct sr_user_question {
     uint64_t code_start, code_size, stack_end; /* What the fingerprint went by. */
     uint64_t process;                          /* As for sr_path_key. */
     uint64_t epoch;                            /* See sr_runtime_slot. */
+    uint64_t memory_map;                       /* The address of its mm_struct. */
     char comm[SR_STACK_COMM_BYTES];
     uint32_t local_tgid; /* In rec's pid namespace, or 0. */
     uint32_t page_count, absent_pages;
@@ -179,6 +180,7 @@ struct sr_sleeper {
     uint32_t local_tid, local_tgid;
     uint32_t account, padding;
     uint64_t process, thread_pointer;
+    uint64_t memory_map;
     char comm[SR_STACK_COMM_BYTES];
     uint64_t registers[SR_REGISTERS];
 };

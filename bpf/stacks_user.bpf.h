@@ -368,6 +368,7 @@ __noinline uint32_t stack_describe_user(uint32_t slot, uint64_t key, uint32_t ex
     code_end = BPF_CORE_READ(mm, end_code);
     question->code_start = BPF_CORE_READ(mm, start_code);
     question->code_size = code_end - question->code_start;
+    question->memory_map = (uint64_t)mm;
     bpf_get_current_comm(question->comm, sizeof(question->comm));
     stack_describe_runtime(slot);
     measure_stack(question, task, mm);

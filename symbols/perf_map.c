@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define MAX_LINE_BYTES 65536
-#define MAX_UPDATE_BYTES (64U << 20) /* Of a larger backlog, the rest waits for the next call. */
+#define MAX_UPDATE_BYTES (4U << 20) /* Of a larger backlog, the rest waits for the next call. */
 
 static void add_line(struct sr_perf_map *map, const char *text, uint64_t offset)
 {
@@ -17,6 +17,7 @@ static void add_line(struct sr_perf_map *map, const char *text, uint64_t offset)
         return;
     if (map->lines.count == SR_MAX_PERF_MAP_LINES) {
         map->lines.count /= 2;
+        map->old_count -= SR_MIN(map->old_count, map->lines.count);
         memcpy(map->lines.items, map->lines.items + map->lines.count,
                map->lines.count * sizeof(line));
     }
@@ -75,25 +76,32 @@ void sr_perf_map_update(struct sr_perf_map *map, const struct sr_source *source)
     uint64_t limit;
 
     forget_if_rewritten(map, source);
+    map->old_count = map->lines.count;
     limit = map->read_bytes + MAX_UPDATE_BYTES;
     while (block && used && map->read_bytes < limit) {
         used =
             add_lines(map, block, sr_source_read(source, map->read_bytes, block, MAX_LINE_BYTES));
         map->read_bytes += used;
     }
+    map->is_behind = used != 0;
     free(block);
 }
 
-char *sr_perf_map_name(const struct sr_perf_map *map, const struct sr_source *source,
-                       uint64_t address)
+const struct sr_perf_map_line *sr_perf_map_find(const struct sr_perf_map *map, uint64_t address,
+                                                size_t first, size_t end)
 {
-    for (size_t i = map->lines.count; i-- > 0;) {
+    for (size_t i = end; i-- > first;) {
         const struct sr_perf_map_line *line = &map->lines.items[i];
 
         if (address >= line->start && address - line->start < line->size)
-            return sr_demangle(read_name(source, line));
+            return line;
     }
     return NULL;
+}
+
+char *sr_perf_map_name(const struct sr_perf_map_line *line, const struct sr_source *source)
+{
+    return line ? sr_demangle(read_name(source, line)) : NULL;
 }
 
 void sr_perf_map_free(struct sr_perf_map *map)

@@ -17,14 +17,18 @@ struct sr_perf_map_line {
 struct sr_perf_map {
     SR_ARRAY(struct sr_perf_map_line) lines;
     uint64_t read_bytes;
+    size_t old_count; /* Of the lines from before the last update. */
     bool in_long_line;
+    bool is_behind; /* That update left some for the next. */
 };
 
-/* Reads the whole lines that are new, and skips the malformed ones. */
+/* Reads the whole lines that are new, or some megabytes of them, and skips the malformed ones. */
 void sr_perf_map_update(struct sr_perf_map *map, const struct sr_source *source);
-/* The last name given to an address, or NULL. The caller frees it. */
-char *sr_perf_map_name(const struct sr_perf_map *map, const struct sr_source *source,
-                       uint64_t address);
+/* The last line that covers an address, of those from index `first` to before `end`; or NULL. */
+const struct sr_perf_map_line *sr_perf_map_find(const struct sr_perf_map *map, uint64_t address,
+                                                size_t first, size_t end);
+/* For the caller to free. NULL for no line, or if another has taken its place in the file. */
+char *sr_perf_map_name(const struct sr_perf_map_line *line, const struct sr_source *source);
 void sr_perf_map_free(struct sr_perf_map *map);
 
 #endif

@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "record/runtimes/sources.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <signal.h>
@@ -16,6 +17,8 @@
 #define MAX_BYTES (24U << 20)
 #define MAX_CANDIDATES 16
 #define MAX_NOTES 32
+#define LOCK_PAUSES 10
+#define LOCK_PAUSE_NS SR_MS
 #define IDLE_NS (10 * SR_SECOND)
 
 static const struct sr_name_source *const sources[] = {
@@ -26,6 +29,7 @@ struct process {
     struct sr_process process;
     uint64_t hook_key;
     int64_t used_ns;
+    bool was_locked;
     uint32_t tried; /* A bit for each source. */
     struct sr_runtime_slot *slot;
     struct sr_runtime *runtimes[SR_COUNT(sources)];
@@ -37,6 +41,9 @@ struct sr_runtimes {
     struct sr_map processes; /* serial -> struct process */
     struct process *current; /* Of the stack that is being unwound; or NULL. */
     size_t open_count;
+    SR_ARRAY(struct sr_runtime *) polled;
+    uint64_t memory_map; /* The current process's, until its lock has been looked at. */
+    bool is_locked;
     uint64_t notes[MAX_NOTES]; /* Hashes of those given. */
     size_t note_count;
     struct sr_runtime_slot spare_slot; /* For a process that the hooks have no room for. */
@@ -81,6 +88,9 @@ static void drop(struct sr_runtimes *runtimes, struct process *process)
 
         if (!runtime)
             continue;
+        for (size_t j = runtimes->polled.count; j-- > 0;)
+            if (runtimes->polled.items[j] == runtime)
+                runtimes->polled.items[j] = runtimes->polled.items[--runtimes->polled.count];
         sources[i]->close(runtime);
         sr_image_release(runtime->image);
         free(runtime);
@@ -99,6 +109,7 @@ void sr_runtimes_free(struct sr_runtimes *runtimes)
     while (runtimes->processes.count)
         drop(runtimes, sr_map_value_at(&runtimes->processes, 0));
     sr_map_free(&runtimes->processes);
+    sr_array_free(&runtimes->polled);
     free(runtimes);
 }
 
@@ -120,12 +131,14 @@ static void open_runtime(struct sr_runtimes *runtimes, size_t index, struct sr_i
                                    .bias = bias,
                                    .slot = image ? process->slot : NULL,
                                    .owner = runtimes};
-    if (!sources[index]->open(runtime)) {
+    if (!sr_array_reserve(&runtimes->polled, 1) || !sources[index]->open(runtime)) {
         free(runtime);
         return;
     }
     if (image)
         sr_image_hold(image);
+    if (sources[index]->poll)
+        runtimes->polled.items[runtimes->polled.count++] = runtime;
     process->runtimes[index] = runtime;
     runtimes->open_count++;
 }
@@ -180,6 +193,8 @@ void sr_runtimes_enter(struct sr_runtimes *runtimes, const struct sr_stack_copy 
     if (!known && runtimes->processes.count < MAX_PROCESSES)
         known = sr_map_put(&runtimes->processes, &process->serial);
     runtimes->current = known;
+    runtimes->memory_map = copy->memory_map;
+    runtimes->is_locked = false;
     if (!known)
         return;
     known->used_ns = copy->time_ns;
@@ -224,6 +239,21 @@ void sr_runtimes_finish(struct sr_runtimes *runtimes, struct sr_walk *walk)
     for (size_t i = 0; process && i < SR_COUNT(sources); i++)
         if (process->runtimes[i] && sources[i]->finish)
             sources[i]->finish(process->runtimes[i], walk);
+}
+
+bool sr_runtimes_poll(struct sr_runtimes *runtimes, sr_outdate_fn *outdate, void *context)
+{
+    bool is_wanted = false;
+
+    for (size_t i = 0; i < runtimes->polled.count; i++) {
+        struct sr_runtime *runtime = runtimes->polled.items[i];
+        struct sr_outdated outdated;
+
+        is_wanted |= runtime->source->poll(runtime, &outdated);
+        if (outdated.set)
+            outdate(context, runtime->process.tgid, outdated.set, outdated.since_ns);
+    }
+    return is_wanted;
 }
 
 /* False if all of them fit. */
@@ -284,12 +314,40 @@ void sr_runtimes_tend(struct sr_runtimes *runtimes)
         continue;
 }
 
+static bool is_lock_contended(const struct sr_runtimes *runtimes)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &runtimes->memory_map,
+                .ctx_size_in = sizeof(runtimes->memory_map));
+
+    return bpf_prog_test_run_opts(runtimes->options.lock_probe_fd, &run) == 0 && run.retval;
+}
+
+/* A read takes the process's mmap_lock. If the very stall that is being recorded holds that, every
+ * process's stacks would wait for it. So it is looked at before each unwind's first read. */
+static bool may_read(const struct sr_runtime *runtime)
+{
+    struct sr_runtimes *runtimes = runtime->owner;
+    struct process *process = runtimes->current;
+
+    if (!process || !runtimes->memory_map)
+        return !process || !runtimes->is_locked;
+    for (int pauses = process->was_locked ? 0 : LOCK_PAUSES;; pauses--) {
+        runtimes->is_locked = is_lock_contended(runtimes);
+        if (!runtimes->is_locked || !pauses)
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = LOCK_PAUSE_NS}, NULL);
+    }
+    runtimes->memory_map = 0;
+    process->was_locked = runtimes->is_locked;
+    return !runtimes->is_locked;
+}
+
 bool sr_runtime_read(const struct sr_runtime *runtime, uint64_t address, void *bytes, size_t size)
 {
     struct iovec local = {bytes, size}, remote = {(void *)address, size};
 
-    return process_vm_readv((pid_t)runtime->process.tgid, &local, 1, &remote, 1, 0) ==
-           (ssize_t)size;
+    return may_read(runtime) && process_vm_readv((pid_t)runtime->process.tgid, &local, 1, &remote,
+                                                 1, 0) == (ssize_t)size;
 }
 
 bool sr_runtime_holds(const struct sr_runtime *runtime, const struct sr_stack_word *words,
@@ -300,8 +358,8 @@ bool sr_runtime_holds(const struct sr_runtime *runtime, const struct sr_stack_wo
 
     for (size_t i = 0; i < count; i++)
         remote[i] = (struct iovec){(void *)words[i].address, sizeof(*values)};
-    if (process_vm_readv((pid_t)runtime->process.tgid, &local, 1, remote, count, 0) !=
-        (ssize_t)local.iov_len)
+    if (!may_read(runtime) || process_vm_readv((pid_t)runtime->process.tgid, &local, 1, remote,
+                                               count, 0) != (ssize_t)local.iov_len)
         return false;
     for (size_t i = 0; i < count; i++)
         if (values[i] != words[i].value)

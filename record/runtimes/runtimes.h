@@ -22,6 +22,8 @@ enum sr_step sr_runtimes_step(struct sr_runtimes *runtimes, struct sr_walk *walk
 enum sr_step sr_runtimes_step_foreign(struct sr_runtimes *runtimes, struct sr_walk *walk);
 /* Call it after the last frame of a stack that was entered. */
 void sr_runtimes_finish(struct sr_runtimes *runtimes, struct sr_walk *walk);
+/* As sr_unwinder_poll. */
+bool sr_runtimes_poll(struct sr_runtimes *runtimes, sr_outdate_fn *outdate, void *context);
 /* Call it between unwinds, twice a second or so. */
 void sr_runtimes_tend(struct sr_runtimes *runtimes);
 

@@ -44,6 +44,12 @@ enum sr_step {
     SR_STEP_FINISHED /* They do, and there is no caller. */
 };
 
+/* The results that watched one of a set of things hold only until a time. */
+struct sr_outdated {
+    uint64_t set;
+    int64_t since_ns;
+};
+
 struct sr_name_source {
     /* A glob for the file name of the runtime as a shared library. Programs are always looked at.
      */
@@ -62,9 +68,13 @@ struct sr_name_source {
     void (*forget)(struct sr_runtime *runtime);
     /* Called twice a second or so, and at the end. May be NULL. */
     void (*tend)(struct sr_runtime *runtime);
+    /* Tells what has changed since the last call, and returns whether to call it often. NULL unless
+     * the source uses sr_walk_watch. */
+    bool (*poll)(struct sr_runtime *runtime, struct sr_outdated *outdated);
 };
 
-/* Reads the process's memory as it is now. False unless all of it was there. */
+/* Reads the process's memory as it is now. False unless all of it was there, and while that
+ * would mean waiting for the process. */
 bool sr_runtime_read(const struct sr_runtime *runtime, uint64_t address, void *bytes, size_t size);
 /* Whether each of up to SR_MAX_HELD_WORDS words has its value now. */
 bool sr_runtime_holds(const struct sr_runtime *runtime, const struct sr_stack_word *words,
@@ -87,6 +97,8 @@ bool sr_walk_peek_stack(const struct sr_walk *walk, uint64_t address, uint64_t *
 bool sr_walk_is_code(const struct sr_walk *walk, uint64_t address);
 /* The result holds for as long as a word of the process's memory keeps this value. */
 void sr_walk_guard(struct sr_walk *walk, uint64_t address, uint64_t value);
+/* The result holds until `poll` tells of one of a set. Each use of it waits for a poll. */
+void sr_walk_watch(struct sr_walk *walk, uint64_t set);
 /* Something was lacking that may be there next time. A sleeper gets a late stack. */
 void sr_walk_doubt(struct sr_walk *walk);
 /* The result depends on something that the hooks cannot compare, so it serves this stack alone. */

@@ -43,6 +43,17 @@ struct sr_answerer {
     struct sr_unwound unwound;
 };
 
+/* True if it should be done often. */
+static bool poll_sources(const struct sr_stack_tools *tools)
+{
+    int64_t now_ns = sr_clock_now_ns();
+    bool is_wanted =
+        tools->unwinder && sr_unwinder_poll(tools->unwinder, sr_answers_outdate, tools->answers);
+
+    sr_answers_note_poll(tools->answers, now_ns);
+    return is_wanted;
+}
+
 static void verify(struct sr_answerer *answerer, const struct sr_question *question,
                    const struct sr_answer *answer)
 {
@@ -50,6 +61,7 @@ static void verify(struct sr_answerer *answerer, const struct sr_question *quest
     uint32_t expected;
 
     sr_answers_review(answers);
+    poll_sources(&answerer->tools);
     /* Nothing can be compared if the tables' answer was refused, or this one lacks something. */
     if (answer->is_provisional || !answer->stack ||
         !sr_answers_resolve(answers, answer->asked_ns, question->expected, &expected) ||
@@ -136,6 +148,7 @@ static void answer_user(struct sr_answerer *answerer, const struct sr_user_quest
         .process = question->process,
         .question = question,
         .python_codes = &answerer->python_codes,
+        .memory_map = question->memory_map,
         .tid = head->tid};
     struct sr_unwound *unwound = &answerer->unwound;
     struct sr_draft_path draft;
@@ -233,12 +246,13 @@ static void *run(void *argument)
     int64_t chores_ns = 0;
 
     for (;;) {
-        bool is_last = answerer->stopping;
+        bool is_last = answerer->stopping, keeps_polling;
         int64_t now_ns = sr_clock_now_ns();
 
         follow_mappings(answerer, now_ns);
         answerer->batch_count = 0;
         ring_buffer__consume(answerer->ring);
+        keeps_polling = poll_sources(&answerer->tools);
         sr_namer_attend(answerer->tools.namer);
         if (now_ns >= chores_ns || is_last) {
             do_chores(answerer, now_ns);
@@ -248,7 +262,8 @@ static void *run(void *argument)
             continue;
         if (is_last)
             return NULL;
-        empty_naps = answerer->batch_count > few ? 0 : SR_MIN(empty_naps, EMPTY_NAPS) + 1;
+        empty_naps =
+            answerer->batch_count > few || keeps_polling ? 0 : SR_MIN(empty_naps, EMPTY_NAPS) + 1;
         few = rest(answerer, empty_naps) ? 1 : OWN_QUESTIONS;
     }
 }

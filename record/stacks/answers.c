@@ -9,13 +9,14 @@
 #define MIN_SERIALS (1U << 15)
 #define PROVISIONAL_NS SR_SECOND
 
-/* The drain reads the first four fields without the lock. */
+/* The drain reads the first five fields without the lock. */
 struct entry {
     _Atomic uint32_t ref;
     _Atomic uint32_t stack;
     _Atomic int64_t valid_until_ns;
     _Atomic uint32_t late_tid; /* Whom to get a late stack for, if this one will not do. */
-    uint32_t position;         /* In the paths or the chains. */
+    _Atomic bool is_watched;
+    uint32_t position; /* In the paths or the chains. */
     bool is_installed;
     struct sr_answer answer;
 };
@@ -30,6 +31,7 @@ struct sr_answers {
     struct sr_hook_tables hook;
     struct sr_spaces *spaces;
     int64_t ticket_life_ns;
+    _Atomic int64_t polled_ns;
     uint32_t missing[SR_STACK_STATUSES];
     struct sr_map tickets;
     uint32_t next_serial, entry_count, used_entries, provisional_count;
@@ -43,6 +45,7 @@ struct sr_answer sr_answer_of(const struct sr_unwound *unwound, const struct sr_
 {
     return (struct sr_answer){.asked_ns = copy->time_ns,
                               .mappings = unwound->mappings,
+                              .watched = unwound->watched,
                               .stack = unwound->stack,
                               .tgid = copy->tgid,
                               .tid = tid,
@@ -122,6 +125,7 @@ static bool resolve_ticket(struct sr_answers *answers, int64_t time_ns, uint32_t
                            uint32_t *stack)
 {
     uint32_t number = ref & SR_TICKET_MASK;
+    int64_t polled_ns = answers->polled_ns;
     const struct ticket *found;
     struct ticket ticket;
 
@@ -132,6 +136,8 @@ static bool resolve_ticket(struct sr_answers *answers, int64_t time_ns, uint32_t
     pthread_mutex_unlock(&answers->lock);
     /* Numbers come round again. */
     if (!found || time_ns - ticket.answer.asked_ns > answers->ticket_life_ns)
+        return false;
+    if (ref & SR_REF_ALIKE && ticket.answer.watched && time_ns >= polled_ns)
         return false;
     *stack = ticket.answer.stack;
     if (!*stack)
@@ -151,6 +157,8 @@ bool sr_answers_resolve(struct sr_answers *answers, int64_t time_ns, uint32_t re
 
     switch (ref & SR_REF_KIND_MASK) {
     case SR_REF_ANSWER:
+        if (entry_of(answers, ref)->is_watched && time_ns >= answers->polled_ns)
+            return false;
         *stack = resolve_serial(answers, time_ns, ref);
         return true;
     case SR_REF_TICKET:
@@ -219,6 +227,7 @@ static uint32_t add_entry(struct sr_answers *answers, const struct sr_answer *an
     entry->position = position;
     entry->is_installed = true;
     entry->stack = answer->stack;
+    entry->is_watched = answer->watched;
     entry->valid_until_ns = SR_NEVER;
     entry->late_tid = answer->is_cut_short ? answer->tid : 0;
     entry->ref = ref;
@@ -352,15 +361,35 @@ bool sr_answers_is_provisional(struct sr_answers *answers, uint32_t ref)
     return is_provisional;
 }
 
-static void review_entry(struct sr_answers *answers, struct entry *entry)
+static void end_entry(struct sr_answers *answers, struct entry *entry, int64_t until_ns)
 {
-    int64_t until_ns = validity_of(answers, &entry->answer);
-
     if (until_ns >= entry->valid_until_ns)
         return;
     entry->valid_until_ns = until_ns;
     entry->late_tid = entry->answer.tid;
     withdraw(answers, entry);
+}
+
+void sr_answers_outdate(void *context, uint32_t tgid, uint64_t watched, int64_t since_ns)
+{
+    struct sr_answers *answers = context;
+
+    pthread_mutex_lock(&answers->lock);
+    for (uint32_t i = 0; i < answers->used_entries; i++)
+        if (answers->entries[i].answer.tgid == tgid && answers->entries[i].answer.watched & watched)
+            end_entry(answers, &answers->entries[i], since_ns);
+    for (size_t i = 0; i < answers->tickets.count; i++) {
+        struct ticket *ticket = sr_map_value_at(&answers->tickets, i);
+
+        if (ticket->answer.tgid == tgid && ticket->answer.watched & watched)
+            ticket->valid_until_ns = SR_MIN(ticket->valid_until_ns, since_ns);
+    }
+    pthread_mutex_unlock(&answers->lock);
+}
+
+void sr_answers_note_poll(struct sr_answers *answers, int64_t polled_ns)
+{
+    answers->polled_ns = polled_ns;
 }
 
 void sr_answers_review(struct sr_answers *answers)
@@ -372,7 +401,8 @@ void sr_answers_review(struct sr_answers *answers)
     pthread_mutex_lock(&answers->lock);
     for (uint32_t i = 0; i < answers->used_entries; i++)
         if (processes & sr_set_bit(answers->entries[i].answer.tgid))
-            review_entry(answers, &answers->entries[i]);
+            end_entry(answers, &answers->entries[i],
+                      validity_of(answers, &answers->entries[i].answer));
     for (size_t i = 0; i < answers->tickets.count; i++) {
         struct ticket *ticket = sr_map_value_at(&answers->tickets, i);
 

@@ -9,6 +9,7 @@
 struct sr_answer {
     int64_t asked_ns;
     uint64_t mappings; /* The set that a user stack depends on. */
+    uint64_t watched;  /* That of the things that are polled. */
     uint32_t stack;
     uint32_t tgid, tid;  /* 0 for a kernel stack. The first is in rec's pid namespace. */
     bool is_provisional; /* It leaves the tables after a moment, so that it is asked again. */
@@ -50,6 +51,10 @@ bool sr_answers_is_provisional(struct sr_answers *answers, uint32_t ref);
 /* Asks for a late stack for a thread. */
 void sr_answers_want_late(struct sr_answers *answers, uint32_t tid);
 
+/* Ends a process's answers that watched one of a set, as of a time. An sr_outdate_fn. */
+void sr_answers_outdate(void *context, uint32_t tgid, uint64_t watched, int64_t since_ns);
+/* Says that this has been done for every change before a time. Later events wait. */
+void sr_answers_note_poll(struct sr_answers *answers, int64_t polled_ns);
 /* Withdraws the answers whose mappings have been replaced. */
 void sr_answers_review(struct sr_answers *answers);
 /* Withdraws old provisional answers, and forgets tickets that no event from the watermark on has.

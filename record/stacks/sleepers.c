@@ -127,6 +127,7 @@ static void read_sleeper(struct sr_sleepers *sleepers, const struct sr_sleeper *
                                  .owner = sr_owner(sleeper->account, SR_FOR_LATE_STACK),
                                  .process = sleeper->process,
                                  .thread_pointer = sleeper->thread_pointer,
+                                 .memory_map = sleeper->memory_map,
                                  .tid = sleeper->tid};
     struct sr_unwound *unwound = &sleepers->unwound;
     struct sr_draft_path draft;
@@ -146,7 +147,8 @@ static void read_sleeper(struct sr_sleepers *sleepers, const struct sr_sleeper *
     if (late)
         *late = (struct late_stack){.switches = sleeper->switches, .stack = unwound->stack};
     /* A path is true of the words that it lists, whether or not the thread has moved on. */
-    if (!unwound->is_provisional && sr_path_draft(unwound, sleeper->registers, &draft)) {
+    if (!unwound->is_provisional && !unwound->watched &&
+        sr_path_draft(unwound, sleeper->registers, &draft)) {
         struct sr_answer answer = sr_answer_of(unwound, &copy, sleeper->tid);
 
         sr_answers_add_path(sleepers->tools.answers,

@@ -75,6 +75,11 @@ static struct bpf_program *sleepers_program(const struct sr_stacks *stacks)
     return bpf_object__find_program_by_name(stacks->object, "stack_sleepers");
 }
 
+static struct bpf_program *lock_probe(const struct sr_stacks *stacks)
+{
+    return bpf_object__find_program_by_name(stacks->object, "stack_lock_probe");
+}
+
 static uint32_t scale(uint32_t cpu_count, uint32_t per_cpu, uint32_t least, uint32_t most)
 {
     while (least < most && least < (uint64_t)cpu_count * per_cpu)
@@ -183,6 +188,8 @@ static bool configure_object(struct sr_stacks *stacks, struct sr_error *err)
     }
     bpf_program__set_autoload(sleepers_program(stacks), settings->user);
     bpf_program__set_autoattach(sleepers_program(stacks), false);
+    bpf_program__set_autoload(lock_probe(stacks), settings->user);
+    bpf_program__set_autoattach(lock_probe(stacks), false);
     /* Even without stacks: other hooks find a task's registers and ids by them. */
     if (bpf_map__set_initial_value(map_named(stacks, ".rodata.stacks"), settings,
                                    sizeof(*settings)))
@@ -269,15 +276,16 @@ static bool start_unwinding(struct sr_stacks *stacks, struct sr_error *err)
     stacks->notices = sr_notices_new();
     if (!stacks->notices)
         return sr_fail_memory(err);
-    stacks->tools.unwinder =
-        sr_unwinder_new(&(struct sr_unwinder_options){.spaces = stacks->tools.spaces,
-                                                      .namer = stacks->tools.namer,
-                                                      .link = &stacks->link,
-                                                      .tables = stacks->hook.tables,
-                                                      .notices = stacks->notices,
-                                                      .max_depth = stacks->options.max_stack,
-                                                      .warn = stacks->options.warn,
-                                                      .warn_context = stacks->options.context});
+    stacks->tools.unwinder = sr_unwinder_new(
+        &(struct sr_unwinder_options){.spaces = stacks->tools.spaces,
+                                      .namer = stacks->tools.namer,
+                                      .link = &stacks->link,
+                                      .tables = stacks->hook.tables,
+                                      .notices = stacks->notices,
+                                      .lock_probe_fd = bpf_program__fd(lock_probe(stacks)),
+                                      .max_depth = stacks->options.max_stack,
+                                      .warn = stacks->options.warn,
+                                      .warn_context = stacks->options.context});
     if (!stacks->tools.unwinder)
         return sr_fail_memory(err);
     stacks->iterator = bpf_program__attach_iter(sleepers_program(stacks), NULL);

@@ -402,7 +402,7 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
     uint64_t files_opened;
 
     result->is_provisional = result->is_doubted = result->is_for_once = false;
-    result->guard_count = 0;
+    result->guard_count = result->watched = 0;
     result->uncopied = result->mappings = result->registers = result->word_count = 0;
     pthread_mutex_lock(&unwinder->lock);
     sr_binaries_trim(unwinder->binaries, sr_clock_now_ns());
@@ -428,6 +428,16 @@ void sr_unwind(struct sr_unwinder *unwinder, const struct sr_stack_copy *copy,
     result->stack = add_stack(unwinder, walk->is_full ? SR_STACK_TRUNCATED : status);
     result->met_new_file = sr_binaries_files_opened(unwinder->binaries) != files_opened;
     pthread_mutex_unlock(&unwinder->lock);
+}
+
+bool sr_unwinder_poll(struct sr_unwinder *unwinder, sr_outdate_fn *outdate, void *context)
+{
+    bool is_wanted;
+
+    pthread_mutex_lock(&unwinder->lock);
+    is_wanted = sr_runtimes_poll(unwinder->runtimes, outdate, context);
+    pthread_mutex_unlock(&unwinder->lock);
+    return is_wanted;
 }
 
 void sr_unwinder_tidy(struct sr_unwinder *unwinder, int64_t before_ns)
@@ -473,6 +483,11 @@ void sr_walk_guard(struct sr_walk *walk, uint64_t address, uint64_t value)
     if (result->guard_count < SR_MAX_GUARDS)
         result->guards[result->guard_count] = (struct sr_stack_word){address, value};
     result->guard_count++;
+}
+
+void sr_walk_watch(struct sr_walk *walk, uint64_t set)
+{
+    ((struct walk *)walk)->result->watched |= set;
 }
 
 void sr_walk_doubt(struct sr_walk *walk)

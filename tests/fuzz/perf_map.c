@@ -13,8 +13,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < map.lines.count; i++) {
         const struct sr_perf_map_line *line = &map.lines.items[i];
 
-        free(sr_perf_map_name(&map, &whole, line->start));
-        free(sr_perf_map_name(&map, &half, line->start + line->size - 1));
+        free(sr_perf_map_name(sr_perf_map_find(&map, line->start, map.old_count, map.lines.count),
+                              &whole));
+        free(sr_perf_map_name(sr_perf_map_find(&map, line->start + line->size - 1, 0, i + 1),
+                              &half));
     }
     sr_perf_map_free(&map);
     return 0;

@@ -4,6 +4,8 @@ the past findings in corpus/."""
 import gzip
 import io
 import random
+import re
+import struct
 import zipfile
 from pathlib import Path
 
@@ -131,6 +133,83 @@ def perf_map(_folder):
     return [b"7f00 20 LazyCompile:*f a.js:1\n0x7f10 0x40 g\r\nbad line\n8000 1 half-writ"]
 
 
+def _memory(words, size=4096):
+    """Bytes, or 64-bit words, at addresses."""
+    image = bytearray(size)
+    for address, value in words.items():
+        data = value if isinstance(value, bytes) else struct.pack(f"<{len(value)}Q", *value)
+        image[address : address + len(data)] = data
+    return bytes(image)
+
+
+def hotspot(_folder):
+    """A compiled method with one inlined, called by the interpreter, called from C++."""
+    header = (SOURCE / "record/runtimes/hotspot/jvm.h").read_text()
+    offsets = {
+        "block_bytes": 16, "block_used": 8, "blob_size": 8, "blob_frame_words": 12, "blob_code": 16,
+        "nmethod_bytes": 96, "nmethod_method": 24, "nmethod_compile_id": 36, "nmethod_stubs": 40,
+        "nmethod_pcs": 44, "nmethod_scopes": 48, "nmethod_dependencies": 56, "nmethod_metadata": 60,
+        "blob_frame_complete": 64, "pc_bytes": 8, "pc_scope": 4, "constant_part_bytes": 16,
+        "constant_part_name": 8, "pool_bytes": 24, "pool_length": 8, "pool_cache": 16,
+        "symbol_body": 2, "thread_stack_size": 8, "thread_object": 16,
+    }  # fmt: skip
+    layout = bytes(offsets.get(name, 0) for name in re.findall(r"(?m)^    X\((\w+),", header))
+    words = {
+        8: layout,
+        256: [0, 900, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3000, 0, 0, 0, 1024, 0, 3600],
+        272: b"\0" * 6 + b"\x0c",
+        528: bytes([0, 1, 2, 3]),
+        2056: [0, 1, 2900, 512 | 2 << 32, 2300, 3000, 0, 500 | 128 << 32, 2800, 152 | 160 << 32],
+        2200: [2**32 - 1, 12 | 1 << 32, 99 | 3 << 32, 0, 3000, 3000],
+        2800: bytes([0, 3, 1, 0, 2]),
+        2900: b"nmethod",
+        3000: [3008, 3024, 1, 3072, 9, 0, 0, 3080, 0, 3080],
+        3080: b"\x03\0a/b",
+        3600: [9999, 9999, 3624, 3632, 0, 3648, 0, 3664, 0, 20 << 32],
+        3680: b"a" * 20,
+    }
+    return [_memory(words | {0: bytes([0, 9, 0, is_return, 1, 1])}) for is_return in (0, 1)]
+
+
+def v8(_folder):
+    """An optimised function with one inlined, and an interpreted one."""
+    names = ["scope", "script", "bytecode", "feedback", "code", "stream", "", "shared", "closure"]
+    types = {"string": 8} | {name: 32 + number for number, name in enumerate(names)}
+    of = {name: 3017 + 16 * number for number, name in enumerate(types)}
+    words = {address - 1: [3001, types[name] << 32] for name, address in of.items()}
+    words |= {
+        256: [0, 0, 0, 0, 1401, 0, 1001, 1001, 0, 700],
+        3000: [3001],
+        694: bytes.fromhex("4b8b0cd7ffd1"),
+        1000: [of["closure"], 0, 0, 0, 1105],
+        1104: [of["shared"], 1401, 0, 1201, 0, 1305],
+        1200: [of["scope"], 0, 0, 0, 2 << 32, 0, 1505, 0, 1505],
+        1304: [of["script"], 1505, 1505],
+        1400: [of["bytecode"]],
+        1504: [of["string"], 4 << 32, 0x620A2F61],
+        1600: [of["code"], 1705, 1905, 0, 0, 2080, 0, 256],
+        1704: [0, 15 << 32, 1905, 0, 0, 1961, 0, 0, 0, 1105, 1937],
+        1904: [0, 6 << 32, 0x10_80808080_02],
+        1936: [0, 16 << 32, 0],
+        1960: [0, 1 << 32, 1105],
+        2048: [of["stream"], 1601],
+    }
+    # Without a table of positions, the call's translation tells.
+    translated = {
+        1616: [3841],
+        1704: [0, 15 << 32, 3905, 0, 0, 1961, 0, 0, 0, 1937, 1937, 0, 0, 0, 0, 8 << 32, 99 << 32],
+        1944: [1105],
+        2336: bytes([0, 0, 0, 0, 1, 0, 0, 0, 0x91, 0, 0, 0, 0, 0, 0, 0, 16, 1, 100]),
+        3904: [0, 16 << 32, 0x0001_0202_000E, 0x2E_0202_080E],
+    }
+    heads = [(40, 8, 0, 0), (40, 8, 1, 0), (180, 2, 1, 1)]
+    return [
+        _memory(words | more | {0: bytes([low, high, 0, is_return, is_new, in_file]), 262: b"\x08"})
+        for low, high, is_return, in_file in heads
+        for is_new, more in [(0, {}), (1, translated)]
+    ]
+
+
 def elf(folder):
     flags = ["-nostdlib", "-static", "-Wl,--build-id,--eh-frame-hdr,-z,noseparate-code"]
     run("g++", *flags, "-xc++", "-", "-o", folder / "tiny", input=TINY_PROGRAM)
@@ -154,6 +233,8 @@ SEEDS = {
     "rec_options": rec_options,
     "kallsyms": kallsyms,
     "perf_map": perf_map,
+    "hotspot": hotspot,
+    "v8": v8,
     "elf": elf,
     "pseudonyms": pseudonyms,
 }

@@ -6,8 +6,9 @@ import re
 import pytest
 
 from guest.packages import conda_prefix
+from support.binaries import build
 from support.live import need_program, need_root
-from support.programs import rep, rep_json
+from support.programs import rep, rep_json, rep_lines
 from support.scenes import CONTAINER, PROGRAMS, judge, judge_levels, play, strings_of
 from support.spec_reader import Reader
 
@@ -114,3 +115,41 @@ def test_an_unknown_version_gets_native_frames_and_one_note(path):
     assert rep_json("info", path)["stacks"]["unread_runtimes"] == ["Node with V8 10.2"]
     assert "uv_run" in strings_of(path)
     assert "wander" not in strings_of(path)
+
+
+LOCK_HOG = r"""
+#include <pthread.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+#define SIZE (8UL << 30)
+static char *area;
+static void *hold_for_reading(void *unused) {
+    for (;; madvise(area, SIZE, MADV_DONTNEED)) madvise(area, SIZE, 22 /* POPULATE_READ */);
+}
+static void *queue_for_writing(void *unused) {
+    for (;; usleep(1000)) munmap(mmap(0, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+}
+static void *start(void *unused) {
+    pthread_t thread;
+    while (clock() < CLOCKS_PER_SEC / 2) usleep(1000); /* Until the scene is under way. */
+    area = mmap(0, SIZE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    madvise(area, SIZE, MADV_NOHUGEPAGE);
+    pthread_create(&thread, 0, queue_for_writing, 0);
+    return hold_for_reading(0);
+}
+__attribute__((constructor)) static void begin(void) {
+    pthread_t thread;
+    pthread_create(&thread, 0, start, 0);
+}
+"""
+
+
+@pytest.mark.slow
+def test_a_process_whose_mmap_lock_is_held_keeps_no_stack_waiting(path, tmp_path):
+    hog = build(tmp_path / "hog.so", "-shared", "-fPIC", source=LOCK_HOG)
+    scene = play_node(path, ["env", f"LD_PRELOAD={hog}", need_program("node")], "calls", 4)
+    samples = rep_lines("dump", path, "--stacks", "--type", "sample", "-p", scene.pid)
+    statuses = [sample["user_stack_status"] for sample in samples]
+    assert any("madvise" in sample["user_stack"] for sample in samples)
+    assert statuses.count("not_unwound") < len(statuses) / 10

@@ -295,3 +295,26 @@ def test_code_moved_to_anonymous_pages_keeps_its_names(path, tmp_path, case):
     rows = rep_json("stacks", path, "--name", "app")["stacks"]
     user = max(rows, key=lambda row: row["total_ns"])["user"]
     assert contains(user, ["read", "baked", "main"]) == (case != "changed"), user
+
+
+def test_reused_jit_code_has_the_name_that_it_had_at_the_time(path, tmp_path):
+    source = r"""
+        #include <string.h>
+        #include <sys/prctl.h>
+        void rest(void) { usleep(4000); __asm__ volatile(""); }
+        int main(void) {
+            void *at = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(at, code, sizeof(code));
+            __builtin___clear_cache(at, at + sizeof(code));
+            for (char name[] = "job0"; name[3] < '3'; name[3]++) {
+                list(at, name);
+                prctl(PR_SET_NAME, name);
+                for (int i = 0; i < 50; i++) ((void (*)(void *))at)(rest);
+            }
+            return finish();
+        }"""
+    record(path, command=[build(tmp_path / "app", source=MAPPED_CODE + source)])
+    for name in ("job0", "job1", "job2"):
+        frames = [frame for stack in user_stacks(path, name) for frame in stack or []]
+        assert {frame for frame in frames if frame.startswith("job")} == {name}

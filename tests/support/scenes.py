@@ -39,7 +39,7 @@ def strings_of(path):
     return b"\n".join(Reader(path.read_bytes()).defined[0].values()).decode(errors="replace")
 
 
-def play(path, command, *options):
+def play(path, command, *options, **recorder_options):
     """The program is running, and has never heard of rec, before the recording starts."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with background(*command, **pipes) as program:
@@ -47,7 +47,7 @@ def play(path, command, *options):
         pid = program.pid
         while children := Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
             pid = int(children[0])
-        with Recorder(path, "-p", pid, *options) as recorder:
+        with Recorder(path, "-p", pid, *options, **recorder_options) as recorder:
             program.stdin.write("g")
             program.stdin.flush()
             lines = list(iter(program.stdout.readline, "done\n"))

@@ -76,6 +76,12 @@ static void hidden_kernel_symbols_are_none(void)
     sr_kallsyms_free(table);
 }
 
+static char *listed_name(const struct sr_perf_map *map, const struct sr_source *source,
+                         uint64_t address)
+{
+    return sr_perf_map_name(sr_perf_map_find(map, address, 0, map->lines.count), source);
+}
+
 static void a_perf_map_is_read_as_it_grows(void)
 {
     static const char text[] = "1000 10 old\nzz 10 bad\n2000 nosize\n3000 10 \n\n"
@@ -84,14 +90,14 @@ static void a_perf_map_is_read_as_it_grows(void)
     struct sr_perf_map map = {0};
 
     sr_perf_map_update(&map, &source);
-    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x1007), "old"));
-    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x1008), "new"));
-    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x401f), "with spaces"));
+    CU_ASSERT(is(listed_name(&map, &source, 0x1007), "old"));
+    CU_ASSERT(is(listed_name(&map, &source, 0x1008), "new"));
+    CU_ASSERT(is(listed_name(&map, &source, 0x401f), "with spaces"));
     for (uint64_t address = 0x2000; address <= 0x5000; address += 0x1000)
-        CU_ASSERT(address == 0x4000 || is(sr_perf_map_name(&map, &source, address), NULL));
+        CU_ASSERT(address == 0x4000 || is(listed_name(&map, &source, address), NULL));
     source.size = sizeof(text) - 1;
     sr_perf_map_update(&map, &source);
-    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x5000), "half written"));
+    CU_ASSERT(is(listed_name(&map, &source, 0x5000), "half written"));
     sr_perf_map_free(&map);
 }
 
@@ -104,10 +110,10 @@ static void a_rewritten_perf_map_gives_no_wrong_name(void)
 
     sr_perf_map_update(&map, &source);
     source = sr_source_of_buffer(second, sizeof(second) - 1);
-    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x1000), NULL));
+    CU_ASSERT(is(listed_name(&map, &source, 0x1000), NULL));
     sr_perf_map_update(&map, &source);
-    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x2000), "beta"));
-    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x3000), "gamma_is_long"));
+    CU_ASSERT(is(listed_name(&map, &source, 0x2000), "beta"));
+    CU_ASSERT(is(listed_name(&map, &source, 0x3000), "gamma_is_long"));
     sr_perf_map_free(&map);
 }
 
@@ -120,8 +126,8 @@ static void the_rest_of_an_overlong_line_is_not_a_line(void)
     memset(text, 'x', 65536);
     snprintf(text + 65536, 32, "10 1 tail\n20 1 next\n");
     sr_perf_map_update(&map, &source);
-    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x10), NULL));
-    CU_ASSERT(is(sr_perf_map_name(&map, &source, 0x20), "next"));
+    CU_ASSERT(is(listed_name(&map, &source, 0x10), NULL));
+    CU_ASSERT(is(listed_name(&map, &source, 0x20), "next"));
     sr_perf_map_free(&map);
 }
 

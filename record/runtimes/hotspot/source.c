@@ -155,7 +155,7 @@ static enum sr_step leave_compiled(struct sr_walk *walk, uint32_t frame_bytes, b
 {
     uint64_t sp = walk->sp + frame_bytes, ip;
 
-    if (!sr_walk_read_stack(walk, sp - 8, &ip))
+    if (!frame_bytes || !sr_walk_read_stack(walk, sp - 8, &ip))
         return SR_STEP_STUCK;
     return sr_walk_leave(walk, ip, sp, has_saved_fp ? sp - 16 : 0);
 }

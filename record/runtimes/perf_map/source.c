@@ -1,4 +1,6 @@
-/* Names code from the list that its compiler keeps in /tmp/perf-PID.map. */
+/* Names code from the list that its compiler keeps in /tmp/perf-PID.map. A later line for an
+ * address replaces the earlier one, from some time between two readings of the file. */
+#include "base/map.h"
 #include "record/runtimes/sources.h"
 #include "symbols/perf_map.h"
 
@@ -9,11 +11,16 @@
 #include <unistd.h>
 
 #define STAT_START_TIME_FIELD 22
-#define MAX_UNLISTED 8192
+#define MAX_CODES 16384
+#define MAX_COMPARISONS (1U << 24) /* Of known addresses with new lines, in one reading. */
+#define ENTRY_OVERHEAD_BYTES 96
+#define TIMESTAMP_LAG_NS (10 * SR_MS) /* A file's time of change is that of the last tick. */
 
-struct unlisted {
-    uint64_t address;
-    uint32_t frame;
+/* What is known of an address that stacks have had. */
+struct code {
+    char *name, *former_name; /* Either may be NULL. */
+    int64_t former_until_ns, since_ns;
+    uint32_t frame; /* A native one, which waits for the first name. */
 };
 
 struct listing {
@@ -24,7 +31,12 @@ struct listing {
     time_t started;
     uint64_t walk_serial;
     struct sr_perf_map map;
-    SR_ARRAY(struct unlisted) unlisted; /* Code that the map may list later. */
+    struct stat status;  /* As of the last reading. */
+    int64_t read_ns;     /* No new line is older. */
+    int64_t written_ns;  /* By its timestamp, as of the last reading. */
+    struct sr_map codes; /* An address -> struct code */
+    size_t name_bytes;
+    struct sr_outdated outdated; /* Since the last poll. */
 };
 
 static FILE *open_proc_file(uint32_t tgid, const char *name)
@@ -105,6 +117,8 @@ static bool open_listing(struct sr_runtime *runtime)
         return false;
     }
     listing->fd = -1;
+    listing->codes = SR_MAP(uint64_t, struct code);
+    listing->outdated.since_ns = SR_NEVER;
     listing->inner_tgid = tgid;
     read_identity(listing, tgid);
     listing->started = read_start_time(tgid);
@@ -112,12 +126,32 @@ static bool open_listing(struct sr_runtime *runtime)
     return true;
 }
 
+static void outdate(struct listing *listing, uint64_t set)
+{
+    listing->outdated.set |= set;
+    listing->outdated.since_ns = SR_MIN(listing->outdated.since_ns, listing->read_ns);
+}
+
+/* Nothing would now tell of a change to any of them. */
+static void forget_codes(struct listing *listing)
+{
+    for (size_t i = 0; i < listing->codes.count; i++) {
+        struct code *code = sr_map_value_at(&listing->codes, i);
+
+        free(code->name);
+        free(code->former_name);
+    }
+    sr_map_free(&listing->codes);
+    listing->name_bytes = 0;
+    outdate(listing, UINT64_MAX);
+}
+
 static void forget(struct sr_runtime *runtime)
 {
     struct listing *listing = runtime->state;
 
     sr_perf_map_free(&listing->map);
-    sr_array_free(&listing->unlisted);
+    forget_codes(listing);
 }
 
 static void close_listing(struct sr_runtime *runtime)
@@ -131,62 +165,126 @@ static void close_listing(struct sr_runtime *runtime)
     free(listing);
 }
 
-static char *name_of(const struct listing *listing, uint64_t address)
+static size_t bytes_of(const char *name)
 {
-    struct sr_source source = sr_source_of_fd(listing->fd);
+    return name ? strlen(name) : 0;
+}
 
-    return sr_perf_map_name(&listing->map, &source, address);
+/* Takes over the name. */
+static void rename_code(struct sr_runtime *runtime, uint64_t address, struct code *code, char *name)
+{
+    struct listing *listing = runtime->state;
+
+    if (!name || (code->name && !strcmp(name, code->name))) {
+        free(name);
+        return;
+    }
+    if (code->name) {
+        outdate(listing, sr_set_bit(address));
+        code->former_until_ns = code->since_ns <= listing->read_ns ? listing->read_ns : 0;
+        code->since_ns = SR_MIN(listing->written_ns + TIMESTAMP_LAG_NS, sr_clock_now_ns());
+    } else if (code->frame) {
+        sr_runtime_name_frame(runtime, code->frame, name);
+    }
+    listing->name_bytes += bytes_of(name) - bytes_of(code->former_name);
+    free(code->former_name);
+    code->former_name = code->name;
+    code->name = name;
+}
+
+static void read_new_lines(struct sr_runtime *runtime, const struct stat *status)
+{
+    struct listing *listing = runtime->state;
+    struct sr_source source = sr_source_of_fd(listing->fd);
+    const struct sr_perf_map *map = &listing->map;
+    int64_t age_ns;
+
+    sr_perf_map_update(&listing->map, &source);
+    if (fstat(listing->fd, &listing->status) != 0 || listing->status.st_size != status->st_size)
+        listing->status.st_size = -1;
+    age_ns = sr_clock_wall_ns() - listing->status.st_ctim.tv_sec * SR_SECOND -
+             listing->status.st_ctim.tv_nsec;
+    listing->written_ns = sr_clock_now_ns() - SR_MAX(age_ns, 0);
+    if ((map->lines.count - map->old_count) * listing->codes.count > MAX_COMPARISONS)
+        forget_codes(listing);
+    for (size_t i = 0; i < listing->codes.count; i++) {
+        uint64_t address = *(const uint64_t *)sr_map_key_at(&listing->codes, i);
+
+        rename_code(runtime, address, sr_map_value_at(&listing->codes, i),
+                    sr_perf_map_name(
+                        sr_perf_map_find(map, address, map->old_count, map->lines.count), &source));
+    }
 }
 
 static void update(struct sr_runtime *runtime)
 {
     struct listing *listing = runtime->state;
-    uint64_t read_bytes = listing->map.read_bytes;
-    struct sr_source source;
+    int64_t now_ns = sr_clock_now_ns();
+    struct stat status;
 
-    if (listing->fd < 0 && (listing->fd = open_map(listing)) < 0)
-        return;
-    source = sr_source_of_fd(listing->fd);
-    sr_perf_map_update(&listing->map, &source);
-    if (listing->map.read_bytes == read_bytes)
-        return;
-    for (size_t i = listing->unlisted.count; i-- > 0;) {
-        struct unlisted *code = &listing->unlisted.items[i];
-        char *name = name_of(listing, code->address);
-
-        if (name) {
-            sr_runtime_name_frame(runtime, code->frame, name);
-            *code = listing->unlisted.items[--listing->unlisted.count];
-        }
-        free(name);
-    }
+    if (listing->fd < 0)
+        listing->fd = open_map(listing);
+    if (listing->fd >= 0 && fstat(listing->fd, &status) == 0 &&
+        (listing->map.is_behind || !listing->map.read_bytes ||
+         status.st_size != listing->status.st_size ||
+         memcmp(&status.st_ctim, &listing->status.st_ctim, sizeof(status.st_ctim)) != 0))
+        read_new_lines(runtime, &status);
+    if (!listing->map.is_behind)
+        listing->read_ns = now_ns;
 }
 
-static void await_listing(struct listing *listing, struct unlisted code)
+static struct code *code_at(struct listing *listing, uint64_t address)
 {
-    for (size_t i = 0; i < listing->unlisted.count; i++)
-        if (listing->unlisted.items[i].frame == code.frame)
-            return;
-    if (code.frame && listing->unlisted.count < MAX_UNLISTED)
-        (void)sr_array_push(&listing->unlisted, code);
+    struct sr_source source = sr_source_of_fd(listing->fd);
+    const struct sr_perf_map *map = &listing->map;
+    struct code *code = sr_map_find(&listing->codes, &address);
+    const struct sr_perf_map_line *line;
+
+    if (code)
+        return code;
+    if (listing->codes.count == MAX_CODES)
+        forget_codes(listing);
+    code = sr_map_put(&listing->codes, &address);
+    line = sr_perf_map_find(map, address, 0, map->lines.count);
+    if (!code || !line)
+        return code;
+    code->name = sr_perf_map_name(line, &source);
+    listing->name_bytes += bytes_of(code->name);
+    if (sr_perf_map_find(map, address, 0, (size_t)(line - map->lines.items)))
+        code->since_ns = listing->written_ns;
+    return code;
 }
 
 static enum sr_step step(struct sr_runtime *runtime, struct sr_walk *walk)
 {
+    const char *path = walk->mapping.file->path[0] ? walk->mapping.file->path : "[jit]";
     struct listing *listing = runtime->state;
     uint64_t address = walk->ip - walk->is_return;
-    char *name;
+    int64_t time_ns = walk->copy->time_ns;
+    struct code *code;
 
-    if (listing->walk_serial != walk->serial)
+    if (listing->walk_serial != walk->serial && time_ns >= listing->read_ns)
         update(runtime);
     listing->walk_serial = walk->serial;
-    name = name_of(listing, address);
-    if (!name) {
-        await_listing(listing, (struct unlisted){address, sr_walk_native_frame(walk)});
+    code = listing->map.is_behind ? NULL : code_at(listing, address);
+    if (code && !code->name) {
+        code->frame = sr_walk_native_frame(walk);
+        if (listing->fd >= 0)
+            sr_walk_watch(walk, sr_set_bit(address));
         return SR_STEP_NATIVE;
     }
-    sr_walk_add(walk, name, walk->mapping.file->path[0] ? walk->mapping.file->path : "[jit]", 0);
-    free(name);
+    if (code && time_ns >= code->since_ns) {
+        sr_walk_add(walk, code->name, path, 0);
+        sr_walk_watch(walk, sr_set_bit(address));
+        return SR_STEP_NAMED;
+    }
+    sr_walk_use_once(walk);
+    if (code && time_ns < code->former_until_ns) {
+        sr_walk_add(walk, code->former_name, path, 0);
+    } else {
+        sr_walk_add(walk, NULL, NULL, 0);
+        sr_walk_doubt(walk);
+    }
     return SR_STEP_NAMED;
 }
 
@@ -195,13 +293,18 @@ static size_t size_bytes(const struct sr_runtime *runtime)
     const struct listing *listing = runtime->state;
 
     return listing->map.lines.capacity * sizeof(struct sr_perf_map_line) +
-           listing->unlisted.capacity * sizeof(struct unlisted);
+           listing->codes.count * ENTRY_OVERHEAD_BYTES + listing->name_bytes;
 }
 
-static void tend(struct sr_runtime *runtime)
+static bool poll_listing(struct sr_runtime *runtime, struct sr_outdated *outdated)
 {
-    if (((struct listing *)runtime->state)->unlisted.count)
+    struct listing *listing = runtime->state;
+
+    if (listing->fd >= 0)
         update(runtime);
+    *outdated = listing->outdated;
+    listing->outdated = (struct sr_outdated){.since_ns = SR_NEVER};
+    return listing->name_bytes || listing->map.is_behind;
 }
 
 const struct sr_name_source sr_perf_map_source = {.open = open_listing,
@@ -209,4 +312,5 @@ const struct sr_name_source sr_perf_map_source = {.open = open_listing,
                                                   .step = step,
                                                   .size_bytes = size_bytes,
                                                   .forget = forget,
-                                                  .tend = tend};
+                                                  .tend = update,
+                                                  .poll = poll_listing};

@@ -30,7 +30,7 @@ static bool is_stream_map(struct sr_v8 *v8, uint64_t word, unsigned *tries)
 /* The nearest header before an instruction is that of its InstructionStream. */
 static uint64_t find_stream(struct sr_v8 *v8, uint64_t address, uint64_t lowest)
 {
-    uint64_t head_bytes = v8->layout.stream_head_bytes, page = 0, word;
+    uint64_t head_bytes = v8->layout.stream_head_bytes, page = UINT64_MAX, word;
     uint64_t at = (address & -(uint64_t)CODE_ALIGNMENT) - head_bytes;
     uint8_t window[WINDOW_BYTES];
     unsigned tries = 0;
