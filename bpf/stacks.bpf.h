@@ -128,17 +128,22 @@ static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site 
 }
 
 /* Reading a process's memory takes its mmap_lock. Rec must not join a queue for that. */
-static __always_inline bool is_mmap_lock_contended(struct mm_struct___stacks *mm)
+static __always_inline bool is_mm_contended(struct mm_struct___stacks *mm)
 {
     return HAS_FIELD(struct rw_semaphore___stacks, count) &&
            BPF_CORE_READ(mm, mmap_lock.count.counter) & RWSEM_WRITER_OR_WAITERS;
+}
+
+static __always_inline bool is_mmap_lock_contended(struct task_struct *task)
+{
+    return is_mm_contended((void *)task->mm);
 }
 
 /* Never attached: rec runs it, with the address of an mm_struct. */
 SEC("raw_tp")
 int stack_lock_probe(uint64_t *ctx)
 {
-    return is_mmap_lock_contended((void *)ctx[0]);
+    return is_mm_contended((void *)ctx[0]);
 }
 
 SEC("iter/task")
@@ -167,7 +172,7 @@ int stack_sleepers(struct bpf_iter__task *ctx)
         return 0;
     }
     sleeper.memory_map = (uint64_t)BPF_CORE_READ(task, mm);
-    if (is_mmap_lock_contended((void *)sleeper.memory_map)) {
+    if (is_mmap_lock_contended(task)) {
         want_late_stack(sleeper.tid);
         return 0;
     }

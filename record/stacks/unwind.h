@@ -27,7 +27,7 @@ struct sr_stack_copy {
     const struct sr_user_question *question;    /* NULL for a late stack, whose thread is asleep. */
     const struct sr_python_codes *python_codes; /* Only with a question. */
     uint64_t thread_pointer;                    /* Only without. */
-    uint64_t memory_map;                     /* The address of its mm_struct. */
+    uint64_t memory_map;                        /* The address of its mm_struct. */
     uint32_t tid;
     char comm[SR_STACK_COMM_BYTES];
 };

@@ -20,7 +20,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     memory_bytes = size;
     jvm = runtime.state;
     for (size_t i = 0; i < FACTS; i++)
-        facts[i] = data[HEAD_BYTES + i] < 250 ? data[HEAD_BYTES + i] : data[HEAD_BYTES + i] - 256ULL;
+        facts[i] =
+            data[HEAD_BYTES + i] < 250 ? data[HEAD_BYTES + i] : data[HEAD_BYTES + i] - 256ULL;
     memcpy(&jvm->layout, facts, sizeof(facts));
     jvm->version = versions[data[4] % 4];
     /* Otherwise it finds its code cache by those offsets. */

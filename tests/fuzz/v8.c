@@ -10,14 +10,29 @@ bool sr_v8_survey(struct sr_v8 *v8)
 {
     bool is_new = memory[4] & 1;
 
-    v8->layout = (struct sr_v8_layout){
-        .first_other_type = 32, .map_type = 12, .type_of_function = 40, .type_of_shared = 39,
-        .type_of_scope = 32, .type_of_script = 33, .type_of_bytecode = 34, .type_of_feedback = 35,
-        .type_of_code = 36, .type_of_stream = 37, .function_shared = 32, .shared_name = 24,
-        .shared_script = 40, .scope_locals = 2, .scope_variables = 5, .script_name = 16,
-        .script_source = 8, .stream_head_bytes = 32, .data_literals = 3, .data_id = 6,
-        .data_shared = 7, .data_inlinings = 8,
-        .release = {13, 6, 8, 16, 56, 1, is_new, is_new, is_new}};
+    v8->layout = (struct sr_v8_layout){.first_other_type = 32,
+                                       .map_type = 12,
+                                       .type_of_function = 40,
+                                       .type_of_shared = 39,
+                                       .type_of_scope = 32,
+                                       .type_of_script = 33,
+                                       .type_of_bytecode = 34,
+                                       .type_of_feedback = 35,
+                                       .type_of_code = 36,
+                                       .type_of_stream = 37,
+                                       .function_shared = 32,
+                                       .shared_name = 24,
+                                       .shared_script = 40,
+                                       .scope_locals = 2,
+                                       .scope_variables = 5,
+                                       .script_name = 16,
+                                       .script_source = 8,
+                                       .stream_head_bytes = 32,
+                                       .data_literals = 3,
+                                       .data_id = 6,
+                                       .data_shared = 7,
+                                       .data_inlinings = 8,
+                                       .release = {13, 6, 8, 16, 56, 1, is_new, is_new, is_new}};
     return true;
 }
 

@@ -30,7 +30,8 @@ bool sr_runtime_read(const struct sr_runtime *runtime, uint64_t address, void *b
     return (address || size > 512) && address < UNMAPPED;
 }
 
-bool sr_runtime_holds(const struct sr_runtime *runtime, const struct sr_stack_word *words, size_t count)
+bool sr_runtime_holds(const struct sr_runtime *runtime, const struct sr_stack_word *words,
+                      size_t count)
 {
     uint64_t value;
 
@@ -102,7 +103,8 @@ void sr_walk_guess(struct sr_walk *walk) { (void)walk; }
 void sr_walk_use_once(struct sr_walk *walk) { (void)walk; }
 /* clang-format on */
 
-/* Twice, so that the second time finds what the first has kept. The input's first bytes say where. */
+/* Twice, so that the second time finds what the first has kept. The input's first bytes say where.
+ */
 static void walk_input(struct sr_runtime *runtime, struct sr_mapped_file *file)
 {
     struct sr_stack_copy copy = {.time_ns = INT64_MAX / 2, .comm = "aaaaaaaaaaaaaaa"};

@@ -10,7 +10,7 @@ import pytest
 
 from guest.packages import conda_prefix
 from support.binaries import tool
-from support.live import Recorder, background, need_program, need_root, process_status
+from support.live import Recorder, background, need_program, need_root, process_status, record
 from support.programs import rep, rep_json
 from support.scenes import CONTAINER, PROGRAMS, judge, judge_levels, play, strings_of
 
@@ -55,7 +55,7 @@ def assert_true(scene, least_share):
 @pytest.fixture(scope="module")
 def wandered(tmp_path_factory, classes):
     path = tmp_path_factory.mktemp("java") / "trace.sched"
-    return play_java(path, [need_program("java")], classes, "wander", 0.7)
+    return play_java(path, [need_program("java")], classes, "wander", 0.5)
 
 
 def test_frames_are_those_of_stack_traces(wandered):
@@ -83,7 +83,7 @@ def test_no_name_holds_an_address(wandered):
 def test_unloaded_classes_leave_no_name_behind_in_a_container(path, classes):
     need_root()
     java = [need_program("unshare"), *CONTAINER, need_program("java")]
-    assert_true(play_java(path, java, classes, "churn", 0.7, "-Xbatch"), 0.8)
+    assert_true(play_java(path, java, classes, "churn", 0.3, "-Xbatch"), 0.8)
 
 
 @pytest.mark.slow
@@ -161,3 +161,39 @@ def test_a_hundred_thousand_methods_take_bounded_memory(path, tmp_path):
             grown_kib = int(process_status(recorder.pid)["VmRSS"].split()[0]) - before_kib
     assert len(set(re.findall(r"Part\d+\.aMethod\w+", strings_of(path)))) > 20_000
     assert grown_kib < 64 << 10
+
+
+WAITS = {
+    "at-a-monitor": ("monitor", "lock"),
+    "at-a-lock": ("futex (mutex)", "lock"),
+    "at-a-read-lock": ("futex (rwlock)", "lock"),
+    "at-a-full-queue": ("full queue", "write"),
+    "at-an-empty-queue": ("empty queue", "work"),
+    "at-a-future": ("future", "reply"),
+    "at-a-join": ("thread join", "work"),
+    "at-a-sleep": ("sleep", "pause"),
+    "in-an-idle-pool": ("idle in the runtime", "work"),
+}
+
+
+def assert_frames_decide_roles(path, java, classes):
+    """Every thread is asleep before the recording starts, and all but one stay so."""
+    with background(java, "-cp", classes, "Waits", stdin=PIPE, stdout=PIPE) as program:
+        program.stdout.readline()
+        record(path, "-p", program.pid, "-d", "500ms")
+    found = {}
+    for name in WAITS:
+        wait = rep_json("waits", path, "--name", name)["waits"][0]
+        found[name] = (wait["mechanism"], wait["role"])
+        assert not any(frame.startswith("java.") for frame in wait["site"])
+    assert found == WAITS
+
+
+def test_frames_decide_roles(path, classes):
+    assert_frames_decide_roles(path, need_program("java"), classes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", VERSIONS)
+def test_frames_decide_roles_in_each_version(path, classes, version):
+    assert_frames_decide_roles(path, java_of(version), classes)

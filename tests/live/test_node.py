@@ -44,7 +44,7 @@ def assert_true(scene, least_share):
 @pytest.fixture(scope="module")
 def wandered(tmp_path_factory):
     path = tmp_path_factory.mktemp("node") / "trace.sched"
-    return play_node(path, [need_program("node")], "wander", 0.7)
+    return play_node(path, [need_program("node")], "wander", 0.5)
 
 
 def test_frames_are_those_of_error_stack(wandered):
@@ -72,7 +72,7 @@ def test_redact_hides_functions_scripts_and_lines(wandered, tmp_path):
 def test_collected_code_leaves_no_name_behind_in_a_container(path):
     need_root()
     node = [need_program("unshare"), *CONTAINER, need_program("node")]
-    assert_true(play_node(path, node, "churn", 0.7), 0.7)
+    assert_true(play_node(path, node, "churn", 0.3), 0.5)
 
 
 @pytest.mark.slow

@@ -124,6 +124,8 @@ JAVA_MONITOR = {
     "proof": over("wait", "worst", 250),
     "victim": "server",
     "culprit": "server/reloader",
+    "stack": "Shop.reloadInventory",
+    "site": "Shop.checkStock",
     "cause": "sleeping",
     "worst": "wait",
 }
@@ -213,6 +215,7 @@ def python_asyncio(stage):
     over("request", "worst", 50),
     victim="server",
     culprit="@turn",
+    stack="renderReport",
     cause="running",
     worst="turn",
 )
