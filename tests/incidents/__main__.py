@@ -87,6 +87,8 @@ def judge_run(incident, folder, options):
     if result.returncode != 0:
         return "FAIL", [f"rep exited with {result.returncode}: {result.stderr.strip()}"]
     faults = judge(json.loads(result.stdout)["findings"], incident.answer, truth, options.ignore)
+    if incident.answer.check:
+        faults += incident.answer.check(options.rep, folder / "trace.sched", truth)
     return "FAIL" if faults else "ok", faults
 
 

@@ -30,6 +30,8 @@ class Answer:
     alone: bool = False  # No other finding has these victims
     innocent: str = ""  # Actors that no finding blames for what the victim suffered
     healthy: str = ""  # Actors that are neither victim nor culprit of any finding
+    # Of rep's command, the trace and the truth: yields what other reports have wrong.
+    check: Callable | None = None
 
 
 @dataclass(frozen=True)

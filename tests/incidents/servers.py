@@ -91,7 +91,7 @@ def nginx(stage, location):
 class Postgres:
     """A new cluster with pgbench's tables."""
 
-    def __init__(self, stage, scale):
+    def __init__(self, stage, scale, command=()):
         self._stage = stage
         data = stage.folder / "data"
         data.mkdir()
@@ -103,7 +103,7 @@ class Postgres:
             "PGDATABASE": "postgres",
         }
         stage.run(find("initdb"), "--no-sync", "-A", "trust", "-D", data, user="postgres")
-        command = [find("postgres"), "-D", data, "-k", data, "-h", "127.0.0.1"]
+        command = [*(command or [find("postgres")]), "-D", data, "-k", data, "-h", "127.0.0.1"]
         stage.serve("server", *command, user="postgres", stop=signal.SIGQUIT)
         wait_until(lambda: "accepting" in stage.run(find("pg_isready"), status=None), "PostgreSQL")
         stage.run(find("pgbench"), "-i", "-q", "-s", scale)

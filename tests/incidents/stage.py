@@ -60,7 +60,8 @@ class Stage(ExitStack):
         self._sources = Path(inspect.getfile(incident.stage)).parent
         self._processes, self._actors = [], defaultdict(set)
         self._figures = {}
-        self._after_recording = []
+        self._before_recording, self._after_recording = [], []
+        self.facts = {}  # For an answer's own check
         self.port = free_port()
         self.resource = {}  # The disk or the limit that is staged, as a finding must give it
 
@@ -187,11 +188,17 @@ class Stage(ExitStack):
         """Keeps figures of a tool that logs no spans, and so cannot be cut to the window."""
         self._figures[label] = figures
 
+    def before_recording(self, function):
+        self._before_recording.append(function)
+
     def after_recording(self, function):
         self._after_recording.append(function)
 
-    def record(self, settle=1.0, drain=0.0):
-        """`drain` is how long the spans that are open when the recording ends may need to close."""
+    def record(self, settle=1.0, drain=0.0, options=(), command=()):
+        """`drain` is how long the spans that are open when the recording ends may need to close.
+        With a command, the recording lasts as long as that does."""
+        for function in self._before_recording:
+            function()
         if self._beside_compile:
             build = f'while :; do g++ -O2 -c -o /dev/null "{PROGRAMS}/compile.cc"; done'
             for _ in os.sched_getaffinity(0):
@@ -199,7 +206,8 @@ class Stage(ExitStack):
         time.sleep(settle)
         self._find_actors()
         trace = self.output / "trace.sched"
-        result = run(*self._rec, "-o", trace, "-d", f"{self.seconds}s")
+        until = ["--", *command] if command else ["-d", f"{self.seconds}s"]
+        result = run(*self._rec, "-o", trace, *options, *until, env=self.environment)
         (self.output / "rec.log").write_text(result.stderr)
         self._find_actors()
         time.sleep(drain)
@@ -235,6 +243,7 @@ class Stage(ExitStack):
             "incident": self._incident.name,
             "beside_compile": self._beside_compile,
             "resource": self.resource,
+            "facts": self.facts,
             "actors": {name: sorted(ids - {0}) for name, ids in self._actors.items()},
             "figures": self._figures
             | figures_within(spans, start_ns, start_ns + info["duration_ns"]),
