@@ -117,10 +117,13 @@ static bool choose_functions(struct sr_tree *tree)
 struct sr_site sr_tree_site(struct sr_tree *tree, const struct sr_node_key *key)
 {
     bool asleep = key->kind == SR_STEP_ASLEEP || key->kind == SR_STEP_IO;
+    struct sr_site site = sr_site_of(
+        &tree->classifier, (struct sr_stacks){key->kernel_stack, key->user_stack},
+        asleep ? (enum sr_task_state)key->detail : SR_TASK_SLEEPING, key->kind == SR_STEP_IO);
 
-    return sr_site_of(&tree->classifier, (struct sr_stacks){key->kernel_stack, key->user_stack},
-                      asleep ? (enum sr_task_state)key->detail : SR_TASK_SLEEPING,
-                      key->kind == SR_STEP_IO);
+    if (key->has_owner)
+        sr_site_see_owner(&site);
+    return site;
 }
 
 bool sr_tree_finish(struct sr_tree *tree)

@@ -34,6 +34,7 @@ struct sr_node_key {
     uint32_t detail, number, label;
     struct sr_object_key object; /* Of a sleep, if it has a name. */
     uint32_t inferred;
+    uint32_t has_owner; /* Of a sleep on a futex, which makes it a lock. */
     uint32_t in_convoy; /* The thread had itself queued for the lock that its parent waits for. */
     uint32_t brief;     /* Only for sr_tree_visit: no node's key has it. */
 };

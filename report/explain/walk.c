@@ -109,6 +109,7 @@ static struct sr_node_key wait_key(const struct sr_charge *charge, const struct 
         key.detail = sleep->task_state;
         key.label = sleep->source_class == SR_WORK_ITEM ? sleep->source_name : 0;
     }
+    key.has_owner = !lock && sleep->holder && sleep->object.kind == SR_OBJECT_FUTEX;
     if (!lock && (sleep->object.name || sleep->object.port)) {
         key.object = sleep->object;
         key.object.serial = 0;

@@ -58,7 +58,7 @@ static enum suspicion suspect(const struct sr_request_kind *kind, int64_t limit_
                : UNSUSPECTED;
 }
 
-/* The mean of the tail's slow members. One that never ended while its thread waited for work has
+/* The mean of the tail's members. One that never ended while its thread waited for work has
  * only missed its mark. */
 static bool sum_slow(const struct sr_tail *tail, struct sr_reasons *out)
 {
@@ -70,9 +70,8 @@ static bool sum_slow(const struct sr_tail *tail, struct sr_reasons *out)
         const struct sr_tail_member *member = &tail->members.items[i];
         const struct sr_request *request = &member->studied->route.request;
 
-        if (sr_request_ns(request) < tail->slow_ns ||
-            (request->outcome == SR_OUTCOME_UNFINISHED &&
-             2 * member->studied->reasons.idle_ns > (double)sr_request_ns(request)))
+        if (request->outcome == SR_OUTCOME_UNFINISHED &&
+            2 * member->studied->reasons.idle_ns > (double)sr_request_ns(request))
             continue;
         ok = sr_reasons_add(&sum, &member->studied->reasons, member->weight);
         weight += member->weight;
@@ -109,8 +108,6 @@ static bool list_victims(const struct sr_tail *tail, const struct sr_dict *dict,
         struct sr_victim *victim;
         size_t place = 0, first = 0;
 
-        if (sr_request_ns(request) < tail->slow_ns)
-            break;
         while (place < finding->victims.count &&
                finding->victims.items[place].tgid != studied->tgid)
             place++;
@@ -189,9 +186,9 @@ static bool publish(const struct sr_input *input, const struct sr_tail *tail,
         .window = {worst->start_ns, worst->end_ns},
         .name = tail->explanation->name,
         .cpu = SR_NO_CPU,
-        .count = tail->slow,
+        .count = tail->count,
         .worst_ns = sr_request_ns(worst),
-        .total_ns = tail->slow_total_ns,
+        .total_ns = tail->total_ns,
         .usual_ns = tail->kind->lengths.count ? tail->median_ns : -1,
         .explanation = *tail->explanation,
     };
@@ -224,8 +221,8 @@ static bool join(const struct sr_dict *dict, const struct sr_tail *tail, struct 
     sr_say_slow_too(&text, dict, tail);
     free(finding->text);
     finding->text = NULL;
-    finding->count += tail->slow;
-    finding->total_ns = sr_add_ns(finding->total_ns, tail->slow_total_ns);
+    finding->count += tail->count;
+    finding->total_ns = sr_add_ns(finding->total_ns, tail->total_ns);
     return sr_phrase_take(&text, &finding->text) && list_victims(tail, dict, finding);
 }
 

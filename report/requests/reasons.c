@@ -107,8 +107,8 @@ static void name_site(struct sr_tree *tree, uint32_t id, struct sr_share *share)
         return;
     site = sr_tree_site(tree, sr_tree_key(tree, id));
     share->site = node->frame ? (struct sr_own_frames){1, {node->frame}, NULL} : site.own;
-    share->what =
-        share->party.reason == SR_REASON_LOCK ? sr_mechanisms[site.mechanism].object : site.what;
+    share->what = site.what;
+    share->object = sr_tree_key(tree, id)->object;
 }
 
 static struct sr_share share_of(struct sr_tree *tree, const struct sr_replay *replay, uint32_t leaf,

@@ -33,9 +33,10 @@ struct sr_share {
     double ns;
     /* Of its longest part. */
     double longest_ns;
-    struct sr_stacks stacks;   /* The party's. */
-    struct sr_own_frames site; /* Where the wait was; or where it ran. */
-    const char *what;          /* The kind of wait; or NULL. */
+    struct sr_stacks stacks;     /* The party's. */
+    struct sr_own_frames site;   /* Where the wait was; or where it ran. */
+    const char *what;            /* The kind of wait; or NULL. */
+    struct sr_object_key object; /* What it was on, if that has a name. */
     bool inferred;
 };
 

@@ -22,11 +22,16 @@ static void plan(struct sr_tail *tail)
 {
     const struct sr_histogram *lengths = &tail->kind->lengths;
 
-    tail->count = (lengths->count + tail->kind->unfinished + TAIL_RATIO - 1) / TAIL_RATIO;
     tail->median_ns = sr_histogram_percentile(lengths, 500);
-    tail->slowest.most = (size_t)SR_MIN(tail->count, SLOWEST_WALKS);
     tail->middle.most = (size_t)SR_MIN((lengths->count + 9) / 10, MIDDLE_WALKS);
     tail->worst_number = 1;
+    if (tail->slow_ns) {
+        tail->slowest.most = SLOWEST_WALKS;
+        tail->sampled.most = SAMPLED_WALKS;
+        return;
+    }
+    tail->count = (lengths->count + tail->kind->unfinished + TAIL_RATIO - 1) / TAIL_RATIO;
+    tail->slowest.most = (size_t)SR_MIN(tail->count, SLOWEST_WALKS);
     if (tail->count <= SLOWEST_WALKS)
         return;
     /* The slowest 1% of a random part of all requests are a random part of the slowest 1%. */
@@ -37,17 +42,20 @@ static void plan(struct sr_tail *tail)
 static bool offer(struct sr_tail *tail, const struct sr_request *request)
 {
     int64_t ns = sr_request_ns(request);
-    uint64_t off_median_ns = (uint64_t)llabs(ns - tail->median_ns);
 
-    if (tail->slow_ns && ns >= tail->slow_ns) {
-        tail->slow++;
-        tail->slow_total_ns = sr_add_ns(tail->slow_total_ns, ns);
-    }
-    return sr_shortlist_offer(&tail->slowest, 0, request) &&
-           (draw(request) >= tail->highest_draw ||
-            sr_shortlist_offer(&tail->sampled, 0, request)) &&
-           (request->outcome != SR_OUTCOME_FINISHED ||
-            sr_shortlist_offer(&tail->middle, off_median_ns, request));
+    if (request->outcome == SR_OUTCOME_FINISHED &&
+        !sr_shortlist_offer(&tail->middle, (uint64_t)llabs(ns - tail->median_ns), request))
+        return false;
+    if (ns < tail->slow_ns)
+        return true;
+    if (!sr_shortlist_offer(&tail->slowest, 0, request))
+        return false;
+    if (!tail->slow_ns)
+        return draw(request) >= tail->highest_draw ||
+               sr_shortlist_offer(&tail->sampled, 0, request);
+    tail->count++;
+    tail->total_ns = sr_add_ns(tail->total_ns, ns);
+    return sr_shortlist_offer(&tail->sampled, draw(request), request);
 }
 
 static bool on_request(void *context, const struct sr_request *request)

@@ -17,16 +17,15 @@ struct sr_tail_member {
 struct sr_tail {
     /* Set by the caller. */
     const struct sr_request_kind *kind;
-    int64_t slow_ns;                    /* What `slow` counts from; or 0. */
+    int64_t slow_ns; /* If set, the tail is all that took this long, not the slowest 1%. */
     struct sr_explanation *explanation; /* Of the worst, if it is wanted. */
 
     uint64_t count;                          /* Of the tail. */
-    SR_ARRAY(struct sr_tail_member) members; /* Slowest first. */
+    SR_ARRAY(struct sr_tail_member) members; /* The very slowest, in order; then the sample. */
     struct sr_reasons mean, median;
     struct sr_reasons excess; /* The first less the second. */
     uint64_t worst_number;
-    uint64_t slow;
-    int64_t slow_total_ns;
+    int64_t total_ns; /* With `slow_ns`. */
     /* Private. */
     struct sr_shortlist slowest, sampled, middle;
     int64_t median_ns;

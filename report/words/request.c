@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "report/findings/thresholds.h"
 #include "report/print/frames.h"
+#include "report/words/object.h"
 
 #include <inttypes.h>
 
@@ -30,6 +31,17 @@ static void say_function(struct sr_phrase *phrase, const struct sr_dict *dict,
 
     if (share && share->site.count)
         sr_say(phrase, " in %s", sr_frame_name(dict, share->site.frames[0], &label));
+}
+
+static void say_object(struct sr_phrase *phrase, const struct sr_dict *dict,
+                       const struct sr_share *share, const char *joint, const char *otherwise)
+{
+    if (!share || !sr_object_key_is_set(&share->object)) {
+        sr_say(phrase, "%s", otherwise);
+        return;
+    }
+    sr_say(phrase, "%s", joint);
+    sr_say_object_key(phrase, dict, &share->object);
 }
 
 static void say_party(struct sr_phrase *phrase, const struct sr_dict *dict,
@@ -65,7 +77,7 @@ void sr_say_lead(struct sr_phrase *phrase, const struct sr_dict *dict, const str
     case SR_REASON_LOCK:
         sr_say(phrase, "waiting");
         say_function(phrase, dict, share);
-        sr_say(phrase, " for a lock");
+        say_object(phrase, dict, share, " for ", " for a lock");
         say_party(phrase, dict, share, " held by", is_partly);
         break;
     case SR_REASON_CPU:
@@ -98,6 +110,7 @@ void sr_say_lead(struct sr_phrase *phrase, const struct sr_dict *dict, const str
     case SR_REASON_WAIT:
         sr_say(phrase, lead->reason == SR_REASON_IO ? "waiting for I/O" : "waiting");
         say_function(phrase, dict, site);
+        say_object(phrase, dict, site, " on ", "");
         if (what)
             sr_say(phrase, " (%s)", what);
         break;
@@ -166,10 +179,10 @@ void sr_say_slow_requests(struct sr_phrase *phrase, const struct sr_dict *dict,
     const struct sr_studied *worst = tail->members.items->studied;
     const char *process = sr_dict_string(dict, worst->process_name);
     uint64_t all = kind->lengths.count + kind->unfinished;
-    bool is_one = tail->slow == 1;
+    bool is_one = tail->count == 1;
 
-    sr_say(phrase, "%s of %s %s request%s", sr_show_count(tail->slow).text, sr_show_count(all).text,
-           sr_request_name(dict, kind->name), sr_plural(all));
+    sr_say(phrase, "%s of %s %s request%s", sr_show_count(tail->count).text,
+           sr_show_count(all).text, sr_request_name(dict, kind->name), sr_plural(all));
     if (process)
         sr_say(phrase, " in %s", process);
     if (is_one)
@@ -190,8 +203,8 @@ void sr_say_slow_too(struct sr_phrase *phrase, const struct sr_dict *dict,
                      const struct sr_tail *tail)
 {
     sr_say(phrase, " The same held up %s %s request%s, for up to %s.",
-           sr_show_count(tail->slow).text, sr_request_name(dict, tail->kind->name),
-           sr_plural(tail->slow), sr_show_time(sr_request_ns(&tail->kind->worst)).text);
+           sr_show_count(tail->count).text, sr_request_name(dict, tail->kind->name),
+           sr_plural(tail->count), sr_show_time(sr_request_ns(&tail->kind->worst)).text);
 }
 
 void sr_say_request(struct sr_phrase *phrase, const struct sr_dict *dict, uint64_t number,

@@ -24,7 +24,7 @@ CALLS = [
     *("summary", "why 1", "why 2", "why -t 101", "diff", "info", "check", "dump --stacks"),
     *("threads", "threads --by cgroup", "latency", "latency --by name", "cpus", "wakeups", "map"),
     *("stacks", "stacks --waker", "stacks --on-cpu", "kwork", "locks", "locks --by stack"),
-    *("locks --by lock", "timehist --stacks"),
+    *("locks --by lock", "timehist --stacks", "requests", "why --request 1"),
 ]
 NAMES = ["", " ", "a b", "a\nb", "a;b", '"', "\x1b[31m", "=1+1", " @x", "-x", "<i>", "\udcff", "é"]
 NAMES += ["x prev_pid=1", "a-1 [0] 1.0: x:", "# a", "&gt;", "a:1 [1] S ==> b", "n" * 30000]
@@ -38,6 +38,9 @@ def hostile_incident(path, prefix):
     trace.event(7 * MS, 1, "irq_exit", irq=9)
     trace.event(8 * MS, 1, "lock_begin", name=prefix, kernel_stack=[prefix], **lock)
     trace.event(9 * MS, 1, "lock_end", **lock)
+    for serial in 1, 2:
+        trace.event(serial * MS, 1, "request_begin", tid=104, serial=serial, name=prefix)
+        trace.event(serial * (MS + 1000), 1, "request_end", tid=104, serial=serial)
     return add_incident(trace, prefix).write(2 * SECOND)
 
 

@@ -15,6 +15,7 @@ from support.incident import (
     generate,
 )
 from support.programs import rep, rep_json
+from support.server import SECRET_ID, WORKER, Server, queue_one
 from support.trace import MS, SECOND, US, Trace
 
 STATES = ["running", "runnable", "throttled", "sleeping", "blocked", "unknown"]
@@ -340,3 +341,23 @@ def test_the_page_does_not_name_the_traces_folder(incident):
 def test_a_size_out_of_range_is_refused(incident, tmp_path):
     error = rep("html", incident, "--max-size", "1k", "-o", tmp_path / "x", status=2).stderr
     assert "512k" in error
+
+
+def test_slow_requests_are_listed_and_drawn(show, tmp_path):
+    server = Server(tmp_path / "trace.sched")
+    server.serve(20, name=HOSTILE[1])
+    queue_one(server)
+    page = show(server.finish())
+    first = page.evaluate(
+        '[...byId("table").querySelector("tbody tr").cells].map(c => c.innerText)'
+    )
+    assert first[:5] == ["1", "checkout", str(SECRET_ID), str(WORKER), "37.0 ms"]
+    assert "lock held by gc" in first[5]
+    on_it, before_it = (
+        pixel(page, point(page, f"findThread({WORKER}, 0)", server.now - ms * MS, down=1))
+        for ms in (2, 20)
+    )
+    accent = bytes.fromhex(page.evaluate('colour("accent")')[1:])
+    assert [*bytes.fromhex(on_it[1:])] == pytest.approx([*accent], abs=2)
+    assert on_it != before_it
+    assert not page.evaluate("window.ran")

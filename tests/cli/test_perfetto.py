@@ -7,6 +7,7 @@ import pytest
 
 from support.programs import SOURCE, rep, rep_json, rep_lines
 from support.schedule import Schedule
+from support.server import SECRET_ID, WORKER, Server, queue_one
 from support.storm import storm
 from support.tables import STATES, table, window
 from support.trace import MS, US, Trace
@@ -197,3 +198,26 @@ def test_a_thread_that_takes_the_leaders_tid_stays_one(load, trace):
         (6 + 2**22, "child"),
     ]
     assert dict(export.states(with_waits=False))[6] == {"running": 50, "blocked": 50}
+
+
+def test_requests_are_slices_even_where_they_overlap(processor, tmp_path):
+    server = Server(tmp_path / "trace.sched")
+    server.serve(2)
+    server.begin("outer")
+    queue_one(server)
+    server.begin("late")
+    server.run(MS)
+    server.mark("done", serial=3)
+    export = Export(processor, tmp_path, server.finish())
+    tables = "slice JOIN track t ON t.id = track_id WHERE t.name = 'Requests' ORDER BY ts"
+    shown = f"slice.name, ts - {export.zero}, dur, extract_arg(arg_set_id, 'debug.id')"
+    rows = rep_json("requests", server.path, "--sort", "start")["requests"]
+    assert [tuple(row) for row in export.select(shown, tables)] == [
+        (row["name"], row["start_ns"], row["duration_ns"], row["id"] and str(SECRET_ID))
+        for row in rows
+    ]
+    on_thread = "slice JOIN thread_track t ON t.id = track_id JOIN thread USING (utid)"
+    assert (
+        len(export.select("dur", f"{on_thread} WHERE t.name = 'Requests' AND tid = {WORKER}")) == 3
+    )
+    assert export.errors() == []

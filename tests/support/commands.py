@@ -15,6 +15,7 @@ CALLS = [
         ),
         *("threads", "threads --csv", "latency", "latency --json", "cpus", "wakeups", "timehist"),
         *("map", "stacks", "stacks --waker --folded", "kwork", "kwork --latency", "locks"),
+        *("requests", "requests --json"),
         *("why --name *", "why --name * --json", "cut -o -", "redact -o -", "html -o -"),
         *(f"export --format {name} -o -" for name in ("perfetto", "pprof", "ftrace")),
     )
