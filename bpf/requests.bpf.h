@@ -124,7 +124,7 @@ static __always_inline void take_step(const struct sr_hook *hook, const struct s
     }
     if (role->pairs_by_id)
         key = (struct sr_request_key){id, ids >> 32, role->group, true};
-    if (action == SR_PROBE_CALL || action == SR_PROBE_RETURN) {
+    if (action == SR_PROBE_CALL || action == SR_PROBE_RETURN || action == SR_PROBE_EXIT) {
         here.stack = saved_register(registers, role->stack);
         here.at = saved_register(registers, role->at);
     }
@@ -141,7 +141,8 @@ static __always_inline void take_step(const struct sr_hook *hook, const struct s
         open->tid = here.tid;
         emit_pair(hook, SR_RAW_CLASS_REQUEST, SR_EVENT_REQUEST_MOVE, here.tid, open->serial,
                   action == SR_PROBE_LEAVE ? SR_REQUEST_LEAVES : SR_REQUEST_RESUMES);
-    } else if (open && (action != SR_PROBE_RETURN || here.stack >= open->stack)) {
+    } else if (open && (action != SR_PROBE_RETURN || here.stack >= open->stack) &&
+               (action != SR_PROBE_EXIT || here.stack == open->stack)) {
         end_request(hook, &key, open, here.tid,
                     action == SR_PROBE_CANCEL ? SR_REQUEST_CANCELLED : SR_REQUEST_DONE);
     }

@@ -15,7 +15,8 @@ enum sr_probe_action {
     SR_PROBE_LEAVE,
     SR_PROBE_RESUME,
     SR_PROBE_END,
-    SR_PROBE_RETURN,
+    SR_PROBE_RETURN, /* The kernel's return probe. */
+    SR_PROBE_EXIT,   /* A return instruction, which other functions may share. */
     SR_PROBE_CANCEL,
 };
 

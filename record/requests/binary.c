@@ -114,6 +114,28 @@ bool sr_probed_binary_symbols(const struct sr_probed_binary *binary, sr_symbol_v
            visit_table(binary->handles[1], ".symtab", visit, context);
 }
 
+const char *sr_probed_binary_import(const struct sr_probed_binary *binary, uint64_t slot)
+{
+    static const char *const tables[] = {".rela.plt", ".rela.dyn"};
+    Elf *handle = binary->handles[0];
+    GElf_Shdr dynamic, header;
+    Elf_Data *symbols = data_of(find_section(handle, ".dynsym", &dynamic));
+    GElf_Rela relocation;
+    GElf_Sym symbol;
+
+    if (!symbols || !data_of(elf_getscn(handle, dynamic.sh_link)))
+        return NULL;
+    for (size_t table = 0; table < SR_COUNT(tables); table++) {
+        Elf_Data *relocations = data_of(find_section(handle, tables[table], &header));
+
+        for (int i = 0; relocations && gelf_getrela(relocations, i, &relocation); i++)
+            if (relocation.r_offset == slot &&
+                gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))
+                return elf_strptr(handle, dynamic.sh_link, symbol.st_name);
+    }
+    return NULL;
+}
+
 /* Three addresses and three strings. `base` is where the file's base section is now, or 0: a tool
  * that moves a linked file's sections does not change its notes. */
 static bool read_note(const struct sr_probed_binary *binary, const char *body, size_t size,

@@ -36,6 +36,8 @@ bool sr_probed_binary_symbols(const struct sr_probed_binary *binary, sr_symbol_v
 bool sr_probed_binary_notes(const struct sr_probed_binary *binary, sr_note_visitor *visit,
                             void *context);
 
+/* The symbol whose address the loader puts in that slot; or NULL. */
+const char *sr_probed_binary_import(const struct sr_probed_binary *binary, uint64_t slot);
 bool sr_probed_binary_has_section(const struct sr_probed_binary *binary, const char *name);
 /* False unless that linked address is code. */
 bool sr_probed_binary_code_offset(const struct sr_probed_binary *binary, uint64_t address,

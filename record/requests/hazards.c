@@ -4,19 +4,18 @@
 #include <fnmatch.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define OTHER_WAYS "give two functions (func:BINARY:BEGIN,END), USDT probes or marks"
-
 static const char throws[] = "an exception or a panic may unwind through it";
 static const char switches[] = "the program switches between stacks";
 static const char inspects[] = "the program's runtime reads return addresses from its stacks";
 
-/* Symbols, defined or imported. A * can only end one. */
+/* Symbols, defined or imported, the gravest first. A * can only end one. */
 static const struct sign {
     const char *symbol, *danger;
 } signs[] = {
@@ -74,9 +73,8 @@ static bool look_at(void *context, const char *name, const GElf_Sym *symbol)
     (void)symbol;
     for (const struct sign *sign = signs; sign < signs + SR_COUNT(signs); sign++)
         if (shows(name, sign->symbol) && !(sign->danger == throws && search->nothrow))
-            search->found = sign;
-    /* Any other danger is told first, since nothrow would not help. */
-    return !search->found || search->found->danger == throws;
+            search->found = !search->found || sign < search->found ? sign : search->found;
+    return true;
 }
 
 static bool is_go(const struct sr_probed_binary *binary)
@@ -91,10 +89,11 @@ static bool is_go(const struct sr_probed_binary *binary)
 }
 
 bool sr_hazards_check(const struct sr_probed_binary *binary, const struct sr_request_spec *spec,
-                      struct sr_error *err)
+                      struct sr_hazard *out, struct sr_error *err)
 {
     struct search search = {.nothrow = spec->nothrow || spec->preset};
 
+    *out = (struct sr_hazard){0};
     if (is_go(binary))
         return sr_fail(err, SR_USAGE,
                        "%.200s is a Go program. Go moves its stacks, so a return probe can crash "
@@ -109,15 +108,16 @@ bool sr_hazards_check(const struct sr_probed_binary *binary, const struct sr_req
                            "crash the program",
                            spec->begin);
     sr_probed_binary_symbols(binary, look_at, &search);
-    if (!search.found)
-        return true;
-    return sr_fail(err, SR_USAGE,
-                   "a return probe on %.100s can crash %.200s, since %s (it has %s); " OTHER_WAYS
-                   "%s",
-                   spec->begin, binary->path, search.found->danger, search.found->symbol,
-                   search.found->danger == throws
-                       ? ", or add :nothrow if no exception ever leaves this function"
-                       : "");
+    if (search.found && search.found->danger == switches)
+        return sr_fail(err, SR_USAGE,
+                       "%.200s switches between stacks (it has %s), so a return probe can crash "
+                       "it, and calls overlap on a thread; give USDT probes with an id, or marks",
+                       binary->path, search.found->symbol);
+    if (sr_kernel_breaks_returns())
+        out->danger = "a seccomp filter can deny the system call that this kernel makes for it";
+    else if (search.found)
+        *out = (struct sr_hazard){search.found->danger, search.found->danger == throws};
+    return true;
 }
 
 #ifdef __x86_64__
@@ -125,7 +125,6 @@ bool sr_hazards_check(const struct sr_probed_binary *binary, const struct sr_req
 /* Since Linux 6.11 a return probe makes this system call, which raises SIGILL from anywhere else.
  * At first a seccomp filter could deny it, as those of Docker and systemd did. */
 #define URETPROBE_CALL 335
-#define DENIED 9
 
 static volatile sig_atomic_t was_reached;
 
@@ -160,27 +159,32 @@ static bool can_be_denied(void)
            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0 && !reaches_the_call();
 }
 
-bool sr_hazards_check_kernel(struct sr_error *err)
+static bool breaks_returns;
+
+/* A test that cannot be made counts as failed. */
+static void test_returns(void)
 {
     pid_t child = fork();
     int status = 0;
 
     if (child == 0)
-        _exit(can_be_denied() ? DENIED : 0);
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-        return sr_fail_errno(err, "cannot test this kernel's return probes");
-    return !WIFEXITED(status) || WEXITSTATUS(status) != DENIED ||
-           sr_fail(err, SR_UNSUPPORTED,
-                   "this kernel's return probes crash programs that run under a seccomp filter, "
-                   "as in Docker or a systemd service; update the kernel, or " OTHER_WAYS);
+        _exit(can_be_denied());
+    breaks_returns = child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || status;
+}
+
+bool sr_kernel_breaks_returns(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, test_returns);
+    return breaks_returns;
 }
 
 #else
 
-bool sr_hazards_check_kernel(struct sr_error *err)
+bool sr_kernel_breaks_returns(void)
 {
-    (void)err;
-    return true;
+    return false;
 }
 
 #endif

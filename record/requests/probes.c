@@ -64,7 +64,7 @@ static bool needs_returns(const struct sr_probes *probes)
 {
     for (size_t i = 0; i < probes->options.spec_count; i++)
         if (probes->options.specs[i].kind == SR_SPEC_FUNCTION && !probes->options.specs[i].end)
-            return true;
+            return !sr_kernel_breaks_returns();
     return false;
 }
 
@@ -136,8 +136,7 @@ bool sr_probes_open(const struct sr_probes_options *options, struct sr_probes **
     if (access("/sys/bus/event_source/devices/uprobe", F_OK) != 0)
         return sr_fail(err, SR_UNSUPPORTED,
                        "--request needs a kernel built with CONFIG_UPROBE_EVENTS=y, and /sys");
-    return !needs_returns(probes) || sr_hazards_check_kernel(err) ||
-           sr_fail_within(err, "--request");
+    return true;
 }
 
 static bool fail_to_attach(const char *path, struct sr_error *err)
@@ -181,7 +180,7 @@ static bool attach_site(const struct round *round, const struct sr_found_file *f
         .action = (uint8_t)site->action,
         .pairs_by_id = site->pairs_by_id};
     LIBBPF_OPTS(bpf_uprobe_opts, uprobe, .ref_ctr_offset = site->semaphore_offset,
-                .retprobe = site->action == SR_PROBE_RETURN);
+                .retprobe = site->trap == SR_TRAP_RETURN);
     struct bpf_link *link;
     uint32_t index;
     char path[32];

@@ -1,5 +1,6 @@
 #include "record/requests/sites.h"
 
+#include "record/requests/exits.h"
 #include "record/requests/hazards.h"
 #include "record/requests/near.h"
 #include "record/requests/operand.h"
@@ -17,6 +18,7 @@ struct search {
     const struct sr_probed_binary *binary;
     const struct sr_request_spec *spec;
     sr_probe_sites *sites;
+    struct sr_hazard hazard;
     const char *wanted;
     enum sr_probe_action action;
     size_t first; /* Of its sites. */
@@ -168,6 +170,30 @@ static bool is_named(const char *symbol, const char *wanted)
     return matches;
 }
 
+static bool add_exits(struct search *search, uint64_t function)
+{
+    const struct sr_probed_binary *binary = search->binary;
+    sr_addresses exits = {0};
+    struct sr_error why;
+    bool ok = sr_exits_find(binary, function, &exits, &why) ||
+              sr_fail(search->err, SR_USAGE,
+                      "a return probe on %.100s can crash %.200s, since %s. Nor can its own return "
+                      "instructions be probed: %.100s. Instead " SR_OTHER_WAYS "%s",
+                      search->wanted, binary->path, search->hazard.danger, why.message,
+                      search->hazard.is_exception
+                          ? "; or add :nothrow if no exception ever leaves this function"
+                          : "");
+
+    for (size_t i = 0; ok && i < exits.count; i++) {
+        struct sr_probe_site site = {.trap = SR_TRAP_STEPPED};
+
+        ok = !sr_probed_binary_code_offset(binary, exits.items[i], &site.offset) ||
+             add_site(search, site, NULL);
+    }
+    sr_array_free(&exits);
+    return ok;
+}
+
 static bool visit_function(void *context, const char *name, const GElf_Sym *symbol)
 {
     struct search *search = context;
@@ -181,6 +207,8 @@ static bool visit_function(void *context, const char *name, const GElf_Sym *symb
         return sr_fail(search->err, SR_USAGE,
                        "%.100s only chooses a function when the program starts; name that one",
                        name);
+    if (search->action == SR_PROBE_EXIT)
+        return add_exits(search, symbol->st_value);
     site.trap =
         search->action == SR_PROBE_RETURN ? SR_TRAP_RETURN : trap_at(search->binary, site.offset);
     if (argument == SR_NO_ARGUMENT || search->action == SR_PROBE_RETURN)
@@ -210,7 +238,8 @@ static bool find_function(struct search *search)
 
     if (!sr_probed_binary_symbols(binary, visit_function, search))
         return false;
-    if (search->sites->count > search->first || search->action == SR_PROBE_CANCEL)
+    if (search->sites->count > search->first || search->action == SR_PROBE_CANCEL ||
+        search->action == SR_PROBE_EXIT)
         return true;
     search->near = (struct sr_near){.wanted = search->wanted};
     sr_probed_binary_symbols(binary, offer_function, &search->near);
@@ -235,7 +264,7 @@ static bool find_all(struct search *search)
         return find(search, "end", SR_PROBE_END) && find(search, "leave", SR_PROBE_LEAVE) &&
                find(search, "resume", SR_PROBE_RESUME) && find(search, BEGIN_MARK, SR_PROBE_BEGIN);
     if (!spec->end)
-        return find(search, spec->begin, SR_PROBE_RETURN) &&
+        return find(search, spec->begin, search->hazard.danger ? SR_PROBE_EXIT : SR_PROBE_RETURN) &&
                find(search, spec->begin, SR_PROBE_CALL);
     for (size_t i = 0; spec->preset && i < SR_COUNT(spec->preset->cancel); i++)
         if (!find(search, spec->preset->cancel[i], SR_PROBE_CANCEL))
@@ -251,7 +280,7 @@ bool sr_probe_sites_find(const struct sr_probed_binary *binary, const struct sr_
     struct search search = {.binary = binary, .spec = spec, .sites = sites, .err = err};
     bool all_have_ids = true;
 
-    if ((spec->kind == SR_SPEC_FUNCTION && !sr_hazards_check(binary, spec, err)) ||
+    if ((spec->kind == SR_SPEC_FUNCTION && !sr_hazards_check(binary, spec, &search.hazard, err)) ||
         !find_all(&search))
         return false;
     if (!sites->count)

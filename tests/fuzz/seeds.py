@@ -216,6 +216,11 @@ def elf(folder):
     return [(folder / "tiny").read_bytes()]
 
 
+def probed(folder):
+    run("strip", "--strip-debug", "-o", folder / "probed", BUILD / "tests/workloads/requests")
+    return [(folder / "probed").read_bytes()]
+
+
 def pseudonyms(folder):
     _small_trace(folder)
     names = folder / "names"
@@ -237,6 +242,7 @@ SEEDS = {
     "v8": v8,
     "elf": elf,
     "pseudonyms": pseudonyms,
+    "probed": probed,
 }
 
 

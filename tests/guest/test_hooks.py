@@ -9,6 +9,7 @@ from guest.cross import build_variant
 from guest.kernels import KERNELS
 from guest.machine import run_guest
 from guest.packages import conda_prefix
+from support.live import WORKLOADS
 from support.programs import REC, rep, rep_json
 
 X86_KERNELS = [name for name, kernel in KERNELS.items() if kernel.architecture == "amd64"]
@@ -20,6 +21,11 @@ unshare --pid --fork --mount-proc rec -o full.sched --sample 99 --verify-stacks 
     -e sched,wakeup,irq,softirq,workqueue -- sleep 0.3
 rec -o filtered.sched -C 0 -p 1 --cgroup / --work TIMER --trigger 'delay>9s' \
     --trigger 'blocked>9s' --trigger 'wait>9s' --trigger 'lag>9s' --name 's*' --name rec -d 0.1
+r=$(command -v requests)
+rec -o requests.sched -e sched --no-stacks --request "marks:$r" --request "func:$r:handle" \
+    --request "usdt:$r:shop:order__start,order__done:id=arg1" --name 'r*' \
+    --trigger 'request>1us' --after 9s \
+    -- sh -c 'for each in calls probes pool; do requests $each 10; done >/dev/null'
 """
 
 
@@ -41,7 +47,9 @@ def recorder(request):
 @pytest.mark.parametrize("kernel", X86_KERNELS)
 def test_hooks_load_and_record(kernel, recorder, tmp_path):
     settings = {"kernel": kernel, "cpus": 1, "instruction_ns": 1}
-    result = run_guest(SCRIPT, tmp_path, programs=[recorder], timeout=900, **settings)
+    result = run_guest(
+        SCRIPT, tmp_path, programs=[recorder, WORKLOADS / "requests"], timeout=900, **settings
+    )
     assert result.kernel_warnings == []
     assert "refused" not in result.stderr
     for trace in (tmp_path / "plain.sched", tmp_path / "full.sched"):
@@ -51,3 +59,6 @@ def test_hooks_load_and_record(kernel, recorder, tmp_path):
         assert longest["total_ns"] >= 290_000_000
         assert "do_nanosleep" in longest["kernel"]
         assert "clock_nanosleep" in " ".join(longest["user"])
+    names = rep_json("requests", tmp_path / "requests.1.sched")["names"]
+    counts = {row["name"]: row["count"] for row in names}
+    assert counts == {"handle": 9, "order__start": 10, "checkout": 5, "search": 5}

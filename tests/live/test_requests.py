@@ -126,9 +126,9 @@ def test_containers_are_covered_once_whenever_they_start(path, program, tmp_path
     assert rep_json("info", path)["recorder"]["probe_hits"] <= 2 * len(report["requests"]) + 1
 
 
-def compiled(tmp_path, source, *flags):
+def compiled(tmp_path, source):
     (tmp_path / "a.c").write_text(source)
-    run("cc", f"-I{SOURCE}/include", "-o", tmp_path / "a", tmp_path / "a.c", *flags)
+    run("cc", "-O2", "-o", tmp_path / "a", tmp_path / "a.c")
     return tmp_path / "a"
 
 
@@ -154,11 +154,52 @@ def test_what_is_missing_is_named_before_anything_is_recorded(path, program, spe
     ("sign", "message"),
     [
         ('__attribute__((section(".gopclntab"), used)) char table[1];', "Go moves its stacks"),
-        ("void __gxx_personality_v0(void) {}", "an exception .* add :nothrow"),
+        ("void __gxx_personality_v0(void) {}", "an exception .* a pointer.* add :nothrow"),
         ("void jump_fcontext(void) {}", "switches between stacks"),
     ],
 )
 def test_a_return_probe_is_refused_where_it_can_crash(path, tmp_path, sign, message):
-    binary = compiled(tmp_path, f"{sign}\nint main(void) {{ return 0; }}\n")
+    binary = compiled(tmp_path, f"{sign}\nint (*next)(void); int main(void) {{ return next(); }}")
     result = record(path, *QUICK, "--request", f"func:{binary}:main", "-d", "1ms", status=2)
     assert re.search(message, result.stderr)
+
+
+THROWING = """
+#include <schedrec.h>
+extern "C" int usleep(unsigned), pthread_mutex_unlock(void *);
+long mutex[8];
+namespace shop {
+__attribute__((noinline)) int settle(int id) { usleep(2000); return id; }
+__attribute__((noinline)) int handle(int id)
+{
+    SCHEDREC_BEGIN(order, &id);
+    if (id % 5 == 1)
+        throw id;
+    SCHEDREC_END(&id);
+    if (id % 2)
+        return settle(id);
+    usleep(2000);
+    return id == 8 ? settle(0), pthread_mutex_unlock(mutex) : settle(0) + 1;
+}
+}
+int main(int count, char **)
+{
+    for (int id = 0; id < 10; id++)
+        try { count += shop::handle(id); } catch (int) { count = 0; }
+    return count != 7 + 0 + 9;
+}
+"""
+
+
+def test_exceptions_pass_through_a_probed_function(path, tmp_path):
+    """It also ends by jumping: to a function that it calls too, and to a library's."""
+    (tmp_path / "a.cc").write_text(THROWING)
+    flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-pedantic", f"-I{SOURCE}/include"]
+    run("clang++", *flags, "-o", tmp_path / "a", tmp_path / "a.cc")
+    options = ["--request", f"func:{tmp_path}/a:shop::handle", "--request", f"marks:{tmp_path}/a"]
+    record(path, *QUICK, *options, command=[tmp_path / "a"])
+    report = rep_json("requests", path, "--sort", "start")
+    assert {(row["count"], row["abandoned"]) for row in report["names"]} == {(8, 2)}
+    rows = [row for row in report["requests"] if row["name"] == "shop::handle"]
+    least_ms = [4, 4, 2, 4, 2, 2, 4, 2]
+    assert all(row["duration_ns"] > ms * 1e6 for row, ms in zip(rows, least_ms, strict=True))
