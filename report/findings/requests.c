@@ -30,7 +30,7 @@ static const enum sr_doing doings[SR_REASONS] = {
     [SR_REASON_RUNNING] = SR_DOING_RUNNING, [SR_REASON_CPU] = SR_DOING_CPU,
     [SR_REASON_QUOTA] = SR_DOING_QUOTA,     [SR_REASON_IO] = SR_DOING_IO,
     [SR_REASON_SLEEP] = SR_DOING_SLEEPING,  [SR_REASON_INTERRUPT] = SR_DOING_INTERRUPT,
-    [SR_REASON_WAIT] = SR_DOING_BLOCKED,
+    [SR_REASON_STEAL] = SR_DOING_STEAL,     [SR_REASON_WAIT] = SR_DOING_BLOCKED,
 };
 
 static enum suspicion suspect(const struct sr_request_kind *kind, int64_t limit_ns,
@@ -58,8 +58,20 @@ static enum suspicion suspect(const struct sr_request_kind *kind, int64_t limit_
                : UNSUSPECTED;
 }
 
-/* The mean of the tail's members. One that never ended while its thread waited for work has
- * only missed its mark. */
+/* One that never ended has only missed its mark if its thread waited for work; or, where others
+ * have missed theirs, if it waited for anything that can be work. */
+static bool has_missed_its_end(const struct sr_tail *tail, const struct sr_studied *studied)
+{
+    const double *ns = studied->reasons.ns;
+    double idle_ns =
+        tail->kind->abandoned ? ns[SR_REASON_WAIT] + ns[SR_REASON_THREAD] + ns[SR_REASON_SLEEP] : 0;
+
+    return studied->route.request.outcome == SR_OUTCOME_UNFINISHED &&
+           2 * SR_MAX(idle_ns, studied->reasons.idle_ns) >
+               (double)sr_request_ns(&studied->route.request);
+}
+
+/* The mean of the tail's members. */
 static bool sum_slow(const struct sr_tail *tail, struct sr_reasons *out)
 {
     struct sr_reasons sum = {0};
@@ -68,10 +80,8 @@ static bool sum_slow(const struct sr_tail *tail, struct sr_reasons *out)
 
     for (size_t i = 0; ok && i < tail->members.count; i++) {
         const struct sr_tail_member *member = &tail->members.items[i];
-        const struct sr_request *request = &member->studied->route.request;
 
-        if (request->outcome == SR_OUTCOME_UNFINISHED &&
-            2 * member->studied->reasons.idle_ns > (double)sr_request_ns(request))
+        if (has_missed_its_end(tail, member->studied))
             continue;
         ok = sr_reasons_add(&sum, &member->studied->reasons, member->weight);
         weight += member->weight;
@@ -85,15 +95,15 @@ static bool is_trouble(const struct sr_tail *tail, enum suspicion suspicion,
                        const struct sr_reasons *reasons)
 {
     double total_ns = sr_reasons_total_ns(reasons);
-    double contended_ns =
-        reasons->ns[SR_REASON_LOCK] + reasons->ns[SR_REASON_CPU] + reasons->ns[SR_REASON_QUOTA];
+    double contended_ns = reasons->ns[SR_REASON_LOCK] + reasons->ns[SR_REASON_CPU] +
+                          reasons->ns[SR_REASON_QUOTA] + reasons->ns[SR_REASON_STEAL];
 
     if (total_ns <= 0)
         return false;
     if (suspicion == OUTLIERS || (!tail->kind->lengths.count && total_ns >= SR_SILENT_NS))
         return true;
     if (suspicion == STEADY)
-        contended_ns += reasons->ns[SR_REASON_IO];
+        contended_ns += reasons->ns[SR_REASON_IO] + reasons->ns[SR_REASON_MEMORY];
     return 2 * contended_ns > total_ns;
 }
 

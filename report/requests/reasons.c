@@ -5,9 +5,9 @@
 #define SHARES_OF_ONE 8
 #define SHARES_OF_MANY 512
 
-const char *const sr_reason_names[] = {"running", "lock",      "cpu",     "quota",
-                                       "io",      "interrupt", "queued",  "thread",
-                                       "sleep",   "wait",      "unknown", NULL};
+const char *const sr_reason_names[] = {"running", "lock", "cpu",       "quota",  "steal",
+                                       "memory",  "io",   "interrupt", "queued", "thread",
+                                       "sleep",   "wait", "unknown",   NULL};
 
 /* The nodes that matter on the way to a leaf. Each may be SR_NO_NODE. */
 struct path {
@@ -67,6 +67,10 @@ static enum sr_reason reason_of(const struct sr_node_key *leaf, const struct pat
         return SR_REASON_LOCK;
     if (leaf->cause == SR_CAUSE_CPU_TAKEN || leaf->cause == SR_CAUSE_CPU_IDLE)
         return SR_REASON_CPU;
+    if (leaf->cause == SR_CAUSE_STEAL)
+        return SR_REASON_STEAL;
+    if (leaf->cause == SR_CAUSE_MEMORY)
+        return SR_REASON_MEMORY;
     if (path->io != SR_NO_NODE)
         return SR_REASON_IO;
     if (leaf->cause == SR_CAUSE_IRQ || leaf->cause == SR_CAUSE_SOFTIRQ)
@@ -134,7 +138,8 @@ static struct sr_share share_of(struct sr_tree *tree, const struct sr_replay *re
     } else if (reason == SR_REASON_THREAD) {
         name_party(tree, replay, path->last, &share);
         name_site(tree, path->first, &share);
-    } else if (reason != SR_REASON_INTERRUPT && reason != SR_REASON_UNKNOWN) {
+    } else if (reason == SR_REASON_RUNNING || reason == SR_REASON_SLEEP ||
+               reason == SR_REASON_WAIT) {
         name_site(tree, path->first, &share);
     }
     return share;

@@ -9,6 +9,8 @@ enum sr_reason {
     SR_REASON_LOCK,
     SR_REASON_CPU,
     SR_REASON_QUOTA,
+    SR_REASON_STEAL,
+    SR_REASON_MEMORY,
     SR_REASON_IO,
     SR_REASON_INTERRUPT,
     SR_REASON_QUEUED, /* Between threads, with none of the above behind that. */

@@ -88,6 +88,12 @@ void sr_say_lead(struct sr_phrase *phrase, const struct sr_dict *dict, const str
         sr_say(phrase, "throttled by the CPU quota of %s%s", cgroup ? "cgroup " : "its cgroup",
                cgroup ? cgroup : "");
         break;
+    case SR_REASON_STEAL:
+        sr_say(phrase, "on a CPU that the hypervisor had taken");
+        break;
+    case SR_REASON_MEMORY:
+        sr_say(phrase, "reclaiming memory");
+        break;
     case SR_REASON_INTERRUPT:
         sr_say(phrase, "interrupted");
         break;

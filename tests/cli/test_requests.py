@@ -167,6 +167,19 @@ def test_requests_without_an_end_are_told_apart(server, tmp_path):
     assert "lost" not in [row["name"] for row in rep_json("requests", tmp_path / "cut")["requests"]]
 
 
+@pytest.mark.parametrize("others_miss_theirs", [False, True])
+def test_a_missed_end_is_no_finding(server, others_miss_theirs):
+    server.serve(20)
+    if others_miss_theirs:
+        server.begin()
+        server.mark("abandoned")
+    server.begin()
+    server.switch(server.now, 0, WORKER, 0, kernel_stack=["schedule", "ep_poll", "do_epoll_wait"])
+    server.run(SECOND)
+    kinds = [finding["kind"] for finding in rep_json("summary", server.finish())["findings"]]
+    assert ("slow_request" in kinds) != others_miss_theirs
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_causes_sum_to_the_length_of_any_route(tmp_path, seed):
     """Requests hop at random between the threads of a random schedule, born or not."""

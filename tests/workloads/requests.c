@@ -7,6 +7,7 @@
  *   pool    One thread marks their begins, and a worker takes them from a pipe.
  *   loop    They overlap on one thread.
  *   stuck   One never ends.
+ *   empty   Prints how long empty requests take, by marks and by calls.
  *   guard   Prints its semaphore and its code whenever it reads a line. */
 #include "include/schedrec.h"
 
@@ -163,6 +164,28 @@ static void run_stuck(void)
     pause();
 }
 
+PROBED void nothing(void);
+PROBED void nothing(void)
+{
+    __asm__ volatile("nop");
+}
+
+static void run_empty(void)
+{
+    const int repeats = 20000;
+    int64_t start_ns = now_ns(), marked_ns;
+
+    for (int i = 0; i < repeats; i++) {
+        SCHEDREC_BEGIN(checkout, i);
+        SCHEDREC_END(i);
+    }
+    marked_ns = now_ns();
+    for (int i = 0; i < repeats; i++)
+        nothing();
+    printf("{\"count\": %d, \"marks\": %" PRId64 ", \"func\": %" PRId64 "}\n", repeats,
+           marked_ns - start_ns, now_ns() - marked_ns);
+}
+
 static void run_guard(void)
 {
     do {
@@ -181,7 +204,8 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } scenarios[] = {{"calls", run_calls}, {"probes", run_probes}, {"pool", run_pool},
-                     {"loop", run_loop},   {"stuck", run_stuck},   {"guard", run_guard}};
+                     {"loop", run_loop},   {"stuck", run_stuck},   {"guard", run_guard},
+                     {"empty", run_empty}};
 
     if (argc > 2)
         count = (int)strtol(argv[2], NULL, 10);
