@@ -9,6 +9,7 @@
 #include "bpf/io_limit.bpf.h"
 #include "bpf/lifecycle.bpf.h"
 #include "bpf/objects/objects.bpf.h"
+#include "bpf/replies.bpf.h"
 #include "bpf/steal.bpf.h"
 #include "bpf/throttle.bpf.h"
 
@@ -32,6 +33,8 @@ static __always_inline void emit_switch(void *ctx, const struct sr_hook *hook,
         if (!(flags & SR_SWITCH_PREEMPT)) {
             watch_sleep(hook, prev, state, stacks);
             flags |= object_flags_of_switch(ctx, hook, prev, state);
+            if (settings.trigger_ns[SR_TRIGGER_WAIT] && flags & SR_SWITCH_OBJECT)
+                watch_reply(2 * hook->cpu_id, prev_tid, false);
         }
     }
     record =

@@ -192,7 +192,9 @@ __noinline int begin_sleep(uint32_t tid, uint64_t registers, uint32_t state, uin
         watch->since_ns = now_ns;
     watch->place = place;
     watch->ran_from_ns = 0;
-    watch->sleep = (struct sr_sleep){now_ns, 0, {stacks, stacks >> 32}, state & 0xff, state >> 8};
+    watch->sleep =
+        (struct sr_sleep){now_ns, 0, {stacks, stacks >> 32}, state & 0xff, state >> 8, false};
+    watch->reply = 0;
     watch->is_polling =
         settings.trigger_ns[SR_TRIGGER_LAG] && watch->polls && is_in_poll(registers);
     if (watch->is_polling) {
@@ -242,8 +244,11 @@ __noinline int watch_waking(uint32_t tid, uint32_t by_timer)
     sleep = &watch->sleep;
     sleep->to_ns = now_ns = bpf_ktime_get_ns();
     watch->ran_from_ns = by_timer ? now_ns : 0;
-    if (is_past(SR_TRIGGER_WAIT, watch->since_ns, now_ns) && !is_restful(sleep->stacks))
+    if (is_past(SR_TRIGGER_WAIT, watch->since_ns, now_ns) &&
+        (sleep->is_for_reply || !is_restful(sleep->stacks)))
         suspect(SR_TRIGGER_WAIT, tid, watch->since_ns, now_ns, watch);
+    if (watch->reply && (!by_timer || is_past(SR_TRIGGER_WAIT, watch->since_ns, now_ns)))
+        watch->slow_reply = is_past(SR_TRIGGER_WAIT, watch->since_ns, now_ns) ? watch->reply : 0;
     watch->slept_ns += now_ns - sleep->from_ns;
     if (watch->is_polling)
         begin_turn(watch, now_ns);

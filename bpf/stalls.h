@@ -14,7 +14,8 @@
 struct sr_sleep {
     uint64_t from_ns, to_ns; /* The end is 0 while it lasts. */
     struct sr_raw_stacks stacks;
-    uint32_t state, iowait;
+    uint32_t state;
+    uint16_t iowait, is_for_reply;
 };
 
 /* One thread. */
@@ -27,6 +28,7 @@ struct sr_watch {
     struct sr_sleep longest; /* Of the turn's sleeps that have ended. */
     uint64_t slept_ns;       /* In all of them. */
     uint64_t epoll;          /* The tgid, and below it the descriptor. */
+    uint64_t reply, slow_reply; /* Connections: of this sleep, and of the last long one. */
     uint32_t polls;
     uint32_t is_polling;
 };

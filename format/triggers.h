@@ -8,7 +8,7 @@
 #define SR_TRIGGERS(X)                                                                \
     X(DELAY, "delay", "a delay", "kept from a CPU", "a thread waits for a CPU")       \
     X(BLOCKED, "blocked", "a block", "blocked", "it stays in state D")                \
-    X(WAIT, "wait", "a wait", "held up", "it waits for a lock, a write or I/O")       \
+    X(WAIT, "wait", "a wait", "held up", "it waits on a lock, write, I/O or reply")   \
     X(LAG, "lag", "a lag", "away from its event loop", "an event loop does not poll") \
     X(REQUEST, "request", "a request", "in one request", "a request of --request lasts")
 

@@ -3,6 +3,7 @@
 #define SR_BPF_OBJECTS_ITERATORS_H
 
 #include "bpf/objects/objects.bpf.h"
+#include "bpf/replies.bpf.h"
 #include "bpf/snapshot.bpf.h"
 
 struct bpf_iter__task_file {
@@ -68,6 +69,8 @@ int list_waits(struct bpf_iter__task *ctx)
             found.record_bytes = 0;
         else
             waiter->sleep = scratch->sleep;
+        if (settings.trigger_ns[SR_TRIGGER_WAIT] && found.record_bytes)
+            watch_reply(slot_of_iterator(), found.tid, true);
     }
     bpf_seq_write(out, &found, sizeof(found));
     write_bounded(out, &scratch->record, (found.record_bytes + 7ULL) & ~7ULL, longest_record());

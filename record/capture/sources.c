@@ -8,7 +8,7 @@
 #define MIB (UINT64_C(1) << 20)
 #define LARGEST_RING_BYTES (1024 * MIB)
 #define BYTES_PER_MAP_ENTRY 96 /* With the kernel's element header and a bucket. */
-#define BYTES_PER_WATCH UINT64_C(192)
+#define BYTES_PER_WATCH UINT64_C(208)
 #define CPUS_PER_LANE 16
 
 static uint64_t round_ring_size(uint64_t bytes)

@@ -178,7 +178,7 @@ static bool judge(struct sr_capture *capture, const struct sr_suspect *suspect, 
 
     if (stall->wait.kind == SR_TRIGGER_WAIT) {
         judgement = judge_sleep(capture, (uint32_t)stall->tid, sleep);
-        trips = judgement & SR_HOLDS_UP;
+        trips = judgement & SR_HOLDS_UP || (sleep->is_for_reply && !(judgement & SR_ENDS_TURN));
         if (!is_going && !(judgement & (SR_HOLDS_UP | SR_UNSETTLED)))
             mark_restful(capture->stalls, sleep->stacks);
     } else {

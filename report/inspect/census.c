@@ -148,6 +148,8 @@ static bool on_event(void *context, const struct sr_event *event)
         count_stacks(context, event->lock.kernel_stack, event->lock.user_stack);
     else if (event->type == SR_EVENT_UNREAD_RUNTIME)
         return note_unread_runtime(context, event->unread_runtime);
+    else if (event->type == SR_EVENT_BLOCK)
+        return note_object(context, SR_OBJECT_FILE, 0, event->block.device);
     else if (event->type == SR_EVENT_WAIT || event->type == SR_EVENT_READY)
         return note_object(context, event->waited.kind, event->waited.name, event->waited.device);
     return true;

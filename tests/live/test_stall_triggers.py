@@ -35,6 +35,12 @@ while time.time() < end:
 time.sleep(60)
 """
 FULL_PIPE = "told(); os.write(os.pipe()[1], bytes(1 << 20))"
+CONNECTION = """
+listener = socket.create_server(("127.0.0.1", 0))
+client = socket.create_connection(listener.getsockname())
+server = listener.accept()[0]
+"""
+NO_REPLY = CONNECTION + "told(); client.send(b'?'); client.recv(1)"
 LOOP = """
 def spin(seconds):
     end = time.monotonic() + seconds
@@ -45,7 +51,21 @@ loop.add_reader(0, lambda: (os.read(0, 1), %s))
 ready()
 loop.run_forever()
 """
-AT_REST = """
+AT_REST = (
+    CONNECTION
+    + """
+def long_poll():
+    while client.send(b"?"):
+        client.recv(1)
+def answer_late():
+    while server.recv(1):
+        go.wait()
+        time.sleep(0.6)
+        server.send(b"!")
+go = threading.Event()
+start(long_poll)
+start(answer_late)
+time.sleep(0.05)
 def poll_then_rest():
     poller = select.epoll()
     poller.poll(0.01)
@@ -66,6 +86,7 @@ def time_out(seconds):
     while True:
         threading.Event().wait(seconds)
 told()
+go.set()
 shared, pair = select.epoll(), socket.socketpair()
 for job in [(poll_then_rest,), (poll_then_close,), (take_turns, shared), (take_turns, shared),
             (never_idle,), (time_out, 0.05), (time_out, 0.6), (pair[0].recv, 1),
@@ -73,6 +94,7 @@ for job in [(poll_then_rest,), (poll_then_close,), (take_turns, shared), (take_t
     start(*job)
 time.sleep(60)
 """
+)
 
 
 @contextmanager
@@ -85,7 +107,9 @@ def subject(script):
 
 def watching(folder, *triggers):
     options = [word for trigger in triggers for word in ("--trigger", trigger)]
-    return Recorder(folder / "a.sched", "-e", "sched", "--after", "0", "--name", NAME, *options)
+    return Recorder(
+        folder / "a.sched", "-e", "sched,object", "--after", "0", "--name", NAME, *options
+    )
 
 
 @pytest.mark.parametrize(
@@ -94,6 +118,7 @@ def watching(folder, *triggers):
         pytest.param("wait", DEADLOCK, id="old deadlock"),
         pytest.param("wait", TIMED_LOCK, id="retried timeout", marks=pytest.mark.slow),
         pytest.param("wait", FULL_PIPE, id="full pipe", marks=pytest.mark.slow),
+        pytest.param("wait", NO_REPLY, id="no reply", marks=pytest.mark.slow),
         pytest.param("lag", LOOP % "time.sleep(0.6)", id="sleeping loop"),
         pytest.param("lag", LOOP % "spin(60)", id="loop that never ends", marks=pytest.mark.slow),
     ],
