@@ -52,6 +52,9 @@ static __always_inline struct sr_raw_stacks stacks_in_haste(void *ctx, const str
 {
     struct sr_raw_stacks stacks;
 
+    /* Where a thread was preempted can be read later; a timer's own stack says nothing. */
+    if (settings.stacks && haste == HASTE_SKIP && site != SR_SITE_SWITCH)
+        return (struct sr_raw_stacks){0};
     if (settings.stacks && haste == HASTE_SKIP)
         return skip_stacks(site, context, SR_REF_RATE_LIMITED);
     hook->slot->is_hurried = haste;

@@ -95,6 +95,7 @@ enum sr_wait_kind {
 struct sr_wait {
     uint64_t since_ns;
     uint64_t kind;
+    uint64_t due_ns; /* Of a delay that a timer began; or 0. */
 };
 
 /* A wait that was found too long. */
@@ -127,6 +128,15 @@ struct sr_stage {
     uint64_t words[SR_STAGE_WORDS];
 };
 
+#define SR_URGENT_TIMERS 4
+
+/* One that lately woke a real-time thread, and is likely to be set again at the same address. */
+struct sr_urgent_timer {
+    uint64_t address;
+    int64_t clock_offset_ns, due_ns;
+    uint64_t period_ns;
+};
+
 /* Mapped by rec. Hooks write only their own CPU's, unless it says otherwise. */
 struct sr_cpu_slot {
     /* Events attempted with interrupts off, and by hooks that can be interrupted. */
@@ -156,7 +166,8 @@ struct sr_cpu_slot {
     uint16_t rt_throttled;
     uint16_t is_hurried; /* A real-time thread is waiting for this hook to end. */
     uint64_t steal_ns;   /* One more than the total that has been reported; 0 at first. */
-    uint64_t padding[11];
+    uint64_t padding[10];
+    struct sr_urgent_timer urgent_timers[SR_URGENT_TIMERS];
     struct sr_stage stage;
     uint64_t irq_keys[SR_IRQ_SLOTS];
     struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];

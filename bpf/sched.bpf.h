@@ -127,17 +127,21 @@ static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, u
     uint64_t due_ns = 0;
     uint8_t flags;
 
-    if (has_triggers())
-        time_waking(hook, task);
-    if (type == SR_EVENT_WAKING && !is_recorded_here(hook) && !is_recorded(target_cpu))
+    if (type == SR_EVENT_WAKING && !is_recorded_here(hook) && !is_recorded(target_cpu)) {
+        if (has_triggers())
+            time_waking(hook, task, 0);
         return;
+    }
 
     context = type == SR_EVENT_WAKING ? find_wakers_context(hook, task) : find_context(hook);
     flags = is_timer_expiring(hook, context, waker_tid) ? SR_WAKING_TIMER : 0;
     if (watches_stalls())
         watch_waking(task->pid, flags & SR_WAKING_TIMER);
     if (type == SR_EVENT_WAKING && flags)
-        due_ns = report_timer(hook->cpu_id, address_of(task), context);
+        due_ns = report_timer(hook->cpu_id, address_of(task), context,
+                              settings.stacks && is_urgent(task));
+    if (has_triggers())
+        time_waking(hook, task, due_ns);
     flags |= is_throttled(task) ? SR_WAKING_THROTTLED : 0;
     mark_queue(task);
     stacks = stacks_in_haste(ctx, hook, site, context,

@@ -121,7 +121,9 @@ static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site 
     scratch->site = site;
     store_address(&scratch->arguments, ctx);
     kernel = stack_match_kernel(slot);
-    if (stack_settings.kernel && (stack_settings.verify || !kernel))
+    if (stack_settings.kernel && !kernel && is_urgent_timer_near(URGENT_STACK_NS))
+        kernel = SR_REF_RATE_LIMITED;
+    else if (stack_settings.kernel && (stack_settings.verify || !kernel))
         kernel = stack_ask_kernel(
             slot, kernel, bpf_get_stack(ctx, scratch->kernel.chain, SR_KERNEL_MAX_FRAMES * 8, 0));
     return unpack_stacks(stack_finish(slot, kernel));

@@ -9,8 +9,8 @@
 #define SR_BPF_STACKS_SCRATCH_H
 
 #include "bpf/account.bpf.h"
-#include "bpf/context.bpf.h"
 #include "bpf/stacks_tables.h"
+#include "bpf/urgent.bpf.h"
 #include "format/event.h"
 
 /* Each question uses up some of its scratch space's time, which refills as the clock runs. */

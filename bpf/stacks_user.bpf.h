@@ -425,7 +425,8 @@ __noinline uint32_t stack_ask_user(uint32_t slot)
     if (!scratch->user.local_tgid)
         return SR_REF_UNREADABLE;
     now_ns = scratch->user.head.time_ns;
-    if (now_ns < limit_of(scratch, tables)->paused_until_ns)
+    if (now_ns < limit_of(scratch, tables)->paused_until_ns ||
+        is_urgent_timer_near(URGENT_STACK_NS + scratch->user.page_count * (uint64_t)URGENT_PAGE_NS))
         return SR_REF_RATE_LIMITED;
     fingerprint = stack_fingerprint(slot);
     ref = recall_recent(tables, fingerprint, now_ns,

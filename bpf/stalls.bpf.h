@@ -97,7 +97,7 @@ static __always_inline void unwatch(uint32_t tid)
 static __always_inline void suspect(enum sr_trigger_kind kind, uint32_t tid, uint64_t since_ns,
                                     uint64_t now_ns, const struct sr_watch *watch)
 {
-    struct sr_suspect found = {{now_ns, {since_ns, kind}, tid},
+    struct sr_suspect found = {{now_ns, {.since_ns = since_ns, .kind = kind}, tid},
                                kind == SR_TRIGGER_LAG ? watch->longest : watch->sleep,
                                watch->slept_ns};
 

@@ -4,6 +4,7 @@
 #define SR_BPF_TIMERS_H
 
 #include "bpf/describe.bpf.h"
+#include "bpf/urgent.bpf.h"
 
 #define LEAST_KERNEL_STACK_BYTES 16384
 #define LEAVING_IDLE 0xffffffff
@@ -57,7 +58,8 @@ static __always_inline bool is_period_timer(struct hrtimer *timer)
 
 /* For a waking by the timer that is expiring. Returns when that was due, or 0 if it is one of the
  * coarse kind. */
-__noinline uint64_t report_timer(uint32_t cpu, uint64_t address, uint32_t context)
+__noinline uint64_t report_timer(uint32_t cpu, uint64_t address, uint32_t context,
+                                 uint32_t is_urgent)
 {
     struct sr_hook hook = {.slot = slot_of(cpu), .cpu_id = cpu};
     struct task_struct *task = (struct task_struct *)address;
@@ -76,6 +78,8 @@ __noinline uint64_t report_timer(uint32_t cpu, uint64_t address, uint32_t contex
         flags |= SR_TIMER_OWN;
     asked_ns = BPF_CORE_READ(timer, _softexpires);
     due_ns = asked_ns - BPF_CORE_READ(timer, base, offset);
+    if (is_urgent)
+        note_urgent_timer(hook.slot, BPF_CORE_READ(task, pid), timer, asked_ns, due_ns);
     record = reserve_event(&hook, SR_RAW_CLASS_SCHED, SR_EVENT_TIMER, sizeof(*record));
     if (!record)
         return due_ns;

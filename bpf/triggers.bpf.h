@@ -1,4 +1,4 @@
-/* Tells rec of a stall; and times each wait, for `--trigger delay>...` and `blocked>...`. */
+/* Tells rec of a stall; and times each wait, for the triggers `delay`, `blocked` and `late`. */
 #ifndef SR_BPF_TRIGGERS_H
 #define SR_BPF_TRIGGERS_H
 
@@ -16,7 +16,8 @@ struct {
 
 static __always_inline bool has_triggers(void)
 {
-    return settings.trigger_ns[SR_TRIGGER_DELAY] || settings.trigger_ns[SR_TRIGGER_BLOCKED];
+    return settings.trigger_ns[SR_TRIGGER_DELAY] || settings.trigger_ns[SR_TRIGGER_BLOCKED] ||
+           settings.trigger_ns[SR_TRIGGER_LATE];
 }
 
 /* Reports a stall that has just ended, if it passes the threshold of `kind`, a constant. Until rec
@@ -85,6 +86,9 @@ static __always_inline void time_switch(const struct sr_hook *hook, struct task_
         /* No waking since it left: that came early, and the whole wait was a delay. */
         if (wait->kind != SR_WAIT_NONE)
             wait->kind = SR_WAIT_DELAY;
+        if (wait->due_ns)
+            trip(hook, SR_TRIGGER_LATE, next_tid, wait->due_ns, now_ns);
+        wait->due_ns = 0;
         end_wait(hook, wait, next_tid, SR_WAIT_NONE, now_ns);
     }
     if (!is_final(state) && is_watched(prev, prev_tid))
@@ -93,7 +97,18 @@ static __always_inline void time_switch(const struct sr_hook *hook, struct task_
         bpf_map_delete_elem(&sr_waits, &prev_tid);
 }
 
-static __always_inline void time_waking(const struct sr_hook *hook, struct task_struct *task)
+/* A long poll has a slack of up to a 200th of its length, which nobody would call late. */
+static __always_inline void note_due(struct sr_wait *wait, struct task_struct *task,
+                                     uint64_t due_ns)
+{
+    if ((int64_t)due_ns < (int64_t)wait->since_ns)
+        due_ns = wait->since_ns;
+    wait->due_ns = due_ns + (task->prio < FIRST_FAIR_PRIO ? 0 : (due_ns - wait->since_ns) / 200);
+}
+
+/* `due_ns` is 0 unless a timer wakes it. */
+static __always_inline void time_waking(const struct sr_hook *hook, struct task_struct *task,
+                                        uint64_t due_ns)
 {
     uint32_t tid = task->pid;
     struct sr_wait *wait = bpf_map_lookup_elem(&sr_waits, &tid);
@@ -102,6 +117,8 @@ static __always_inline void time_waking(const struct sr_hook *hook, struct task_
         if (!is_on_cpu(task) && is_watched(task, tid))
             begin_wait(hook, tid, SR_WAIT_DELAY, bpf_ktime_get_ns());
     } else if (wait->kind == SR_WAIT_SLEEP || wait->kind == SR_WAIT_BLOCKED) {
+        if (due_ns)
+            note_due(wait, task, due_ns);
         end_wait(hook, wait, tid, SR_WAIT_DELAY, bpf_ktime_get_ns());
     }
 }

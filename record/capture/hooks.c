@@ -273,7 +273,8 @@ static void size_maps(struct sr_bpf *bpf, uint32_t map_entries)
     }
     if (bpf->settings->focus_threads)
         bpf_map__set_max_entries(skeleton->maps.sr_focus, map_entries);
-    if (trigger_ns[SR_TRIGGER_DELAY] || trigger_ns[SR_TRIGGER_BLOCKED])
+    if (trigger_ns[SR_TRIGGER_DELAY] || trigger_ns[SR_TRIGGER_BLOCKED] ||
+        trigger_ns[SR_TRIGGER_LATE])
         bpf_map__set_max_entries(skeleton->maps.sr_waits, map_entries);
     if (trigger_ns[SR_TRIGGER_WAIT] || trigger_ns[SR_TRIGGER_LAG]) {
         bpf_map__set_max_entries(skeleton->maps.sr_watched, map_entries);

@@ -53,7 +53,8 @@ static uint64_t thread_map_bytes(const struct sr_settings *settings, uint32_t en
 {
     const uint64_t *trigger_ns = settings->trigger_ns;
     uint64_t maps =
-        settings->focus_threads + (trigger_ns[SR_TRIGGER_DELAY] || trigger_ns[SR_TRIGGER_BLOCKED]);
+        settings->focus_threads + (trigger_ns[SR_TRIGGER_DELAY] || trigger_ns[SR_TRIGGER_BLOCKED] ||
+                                   trigger_ns[SR_TRIGGER_LATE]);
     bool watches = trigger_ns[SR_TRIGGER_WAIT] || trigger_ns[SR_TRIGGER_LAG];
 
     return entries * (maps * BYTES_PER_MAP_ENTRY + watches * BYTES_PER_WATCH);

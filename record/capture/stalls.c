@@ -232,7 +232,9 @@ static void judge_going(struct sr_capture *capture, uint32_t tid, const struct s
                         int64_t now_ns)
 {
     struct sr_suspect suspect = {
-        {(uint64_t)now_ns, {watch->since_ns, SR_TRIGGER_WAIT}, tid}, watch->sleep, watch->slept_ns};
+        {(uint64_t)now_ns, {.since_ns = watch->since_ns, .kind = SR_TRIGGER_WAIT}, tid},
+        watch->sleep,
+        watch->slept_ns};
     bool is_asleep = watch->sleep.from_ns && !watch->sleep.to_ns;
     uint64_t asleep_ns =
         is_asleep ? (uint64_t)SR_MAX(now_ns - (int64_t)watch->sleep.from_ns, 0) : 0;
@@ -245,7 +247,7 @@ static void judge_going(struct sr_capture *capture, uint32_t tid, const struct s
     if (!is_past(capture, SR_TRIGGER_LAG, watch->turn_ns, now_ns) ||
         !polls_alone(capture->stalls, tid, watch->epoll))
         return;
-    suspect.stall.wait = (struct sr_wait){watch->turn_ns, SR_TRIGGER_LAG};
+    suspect.stall.wait = (struct sr_wait){.since_ns = watch->turn_ns, .kind = SR_TRIGGER_LAG};
     suspect.slept_ns += asleep_ns;
     if (asleep_ns < watch->longest.to_ns - watch->longest.from_ns)
         suspect.sleep = watch->longest;

@@ -4,8 +4,9 @@
 #include <string.h>
 
 const char *const sr_cause_names[] = {
-    "running", "cpu_taken", "cpu_idle", "throttled", "irq",   "softirq", "lock", "io",
-    "timer",   "sleep",     "unknown",  "queued",    "steal", "memory",  NULL,
+    "running", "cpu_taken", "cpu_idle",    "throttled",      "irq",         "softirq",
+    "lock",    "io",        "timer",       "sleep",          "unknown",     "queued",
+    "steal",   "memory",    "timer_slack", "late_interrupt", "unpreempted", NULL,
 };
 
 struct cause_key {

@@ -1,7 +1,7 @@
 #include "report/explain/charge.h"
 
 #include "base/units.h"
-#include "report/cli/filter.h"
+#include "report/timing/barrier.h"
 
 #include <string.h>
 
@@ -17,6 +17,7 @@ static struct sr_node_key thread_key(const struct sr_charge *charge, uint32_t pa
                                 .cause = cause,
                                 .tid = thread ? thread->tid : SR_NO_TID,
                                 .name = thread ? thread->name : 0,
+                                .recorder = thread && thread->flags & SR_THREAD_RECORDER,
                                 .brief =
                                     thread && thread->forked && thread->exited &&
                                     thread->end_ns - thread->start_ns < charge->tree->brief_ns};
@@ -27,6 +28,7 @@ struct sr_node_key sr_charge_key(const struct sr_charge *charge, enum sr_step_ki
 {
     struct sr_node_key key = thread_key(charge, charge->parent, charge->thread, kind, cause);
 
+    key.name = charge->stay ? charge->stay->name : key.name;
     key.inferred = charge->inferred;
     key.in_convoy = charge->in_convoy;
     return key;
@@ -63,10 +65,15 @@ uint32_t sr_charge_visit_work(const struct sr_charge *charge, struct sr_node_key
     key.detail = work->work_class;
     key.number = work->work_class == SR_WORK_ITEM ? 0 : work->number;
     key.label = work->name;
+    key.recorder = work->for_recorder;
     id = sr_tree_visit(charge->tree, &key, work->span);
     if (id == SR_NO_NODE || work->work_class == SR_WORK_NONE)
         return id;
     node = sr_tree_node(charge->tree, id);
+    if (!node->work_name)
+        node->sender = work->sender;
+    else if (node->sender.tid != work->sender.tid)
+        node->sender = (struct sr_who){0};
     if (!node->work_name)
         node->work_name = strdup(sr_replay_work_name(charge->history->replay, &named));
     return node->work_name ? id : SR_NO_NODE;
@@ -153,6 +160,7 @@ static bool spend_running(const struct sr_charge *charge, struct sr_span span)
 
     if (!spend(charge, node, span))
         return false;
+    sr_tree_node(charge->tree, node)->rank = charge->stay->rank;
     if (charge->holds_lock && !saw(charge, node, SR_SEEN_RELEASING, charge->release_kernel_stack,
                                    charge->release_user_stack, span.end_ns - span.start_ns))
         return false;
@@ -177,9 +185,9 @@ static bool spend_reclaiming(const struct sr_charge *charge, const struct sr_rec
     return spend(charge, sr_tree_visit(charge->tree, &key, reclaim->span), span);
 }
 
-static struct sr_cpu_past *cpu_past(const struct sr_charge *charge)
+static struct sr_cpu_past *cpu_past(const struct sr_charge *charge, uint32_t id)
 {
-    const struct sr_cpu *cpu = sr_replay_find_cpu(charge->history->replay, charge->stay->cpu);
+    const struct sr_cpu *cpu = sr_replay_find_cpu(charge->history->replay, id);
 
     return cpu ? cpu->data : NULL;
 }
@@ -187,7 +195,7 @@ static struct sr_cpu_past *cpu_past(const struct sr_charge *charge)
 bool sr_charge_running(const struct sr_charge *charge)
 {
     struct sr_thread_past *past = charge->thread->data;
-    struct sr_cpu_past *cpu = cpu_past(charge);
+    struct sr_cpu_past *cpu = cpu_past(charge, charge->stay->cpu);
     bool ok = true;
 
     for (int64_t to_ns = charge->span.end_ns; ok && to_ns > charge->span.start_ns;) {
@@ -217,28 +225,131 @@ bool sr_charge_running(const struct sr_charge *charge)
     return ok;
 }
 
-static bool spend_behind(const struct sr_charge *charge, uint32_t wait,
-                         const struct sr_occupancy *occupant, struct sr_span span)
+/* A wait on one CPU. */
+struct queue {
+    const struct sr_charge *charge;
+    uint32_t node, cpu;
+    const struct sr_cpu_past *past; /* May be NULL. */
+    bool awaits_interrupt;
+};
+
+static enum sr_obstacle obstacle_of(const struct queue *queue, const struct sr_occupancy *occupant)
 {
-    struct sr_node_key key = thread_key(charge, wait, NULL, SR_STEP_UNKNOWN, SR_CAUSE_UNKNOWN);
+    const struct sr_charge *charge = queue->charge;
+    enum sr_obstacle obstacle;
+
     /* Contradictory events can leave a thread waiting for the CPU that it holds. */
-    bool rival = occupant && occupant->thread && occupant->thread != charge->thread;
+    if (!occupant || occupant->thread == charge->thread)
+        return SR_OBSTACLE_UNKNOWN;
+    /* A soft timer waits for a softirq, whatever its thread's priority. */
+    obstacle = sr_obstacle_of(sr_stay_is_asleep(charge->stay) ? sr_rank_of_run(NULL, 0)
+                                                              : charge->stay->rank,
+                              occupant->hold, occupant->rank,
+                              sr_reader_header(sr_replay_reader(charge->history->replay))->facts);
+    return queue->awaits_interrupt && obstacle != SR_OBSTACLE_UNKNOWN ? SR_OBSTACLE_LATE_INTERRUPT
+                                                                      : obstacle;
+}
+
+static bool spend_reserved(const struct queue *queue, enum sr_obstacle obstacle,
+                           const struct sr_occupancy *occupant, struct sr_span span)
+{
+    const struct sr_actor *spender = &queue->past->rt_spender;
+    const struct sr_node_key key = {.parent = queue->node,
+                                    .kind = SR_STEP_RIVAL,
+                                    .cause = SR_CAUSE_THROTTLED,
+                                    .tid = spender->who.tid ? spender->who.tid : SR_NO_TID,
+                                    .name = spender->who.name,
+                                    .obstacle = obstacle};
+    uint32_t id = sr_tree_visit(queue->charge->tree, &key, occupant->span);
+    struct sr_node *node;
+
+    if (!spend(queue->charge, id, span))
+        return false;
+    node = sr_tree_node(queue->charge->tree, id);
+    node->rank = spender->who.tid ? spender->rank : node->rank;
+    node->quota_ns = queue->past->reserved.runtime_ns;
+    node->period_ns = queue->past->reserved.period_ns;
+    return true;
+}
+
+static struct sr_node_key rival_key(const struct queue *queue, enum sr_obstacle obstacle,
+                                    const struct sr_occupancy *occupant)
+{
+    const struct sr_stay *stay = queue->charge->stay;
+    struct sr_node_key key =
+        thread_key(queue->charge, queue->node, occupant->thread, SR_STEP_RIVAL, SR_CAUSE_CPU_TAKEN);
+    int64_t woken_ns = queue->awaits_interrupt ? stay->span.end_ns : stay->span.start_ns;
+
+    key.name = occupant->name;
+    key.detail = (uint32_t)occupant->rank.priority;
+    key.number = (uint32_t)occupant->rank.own_priority;
+    key.label = occupant->cgroup;
+    if (obstacle == SR_OBSTACLE_THREAD)
+        return key;
+    key.obstacle = obstacle;
+    key.cause = queue->awaits_interrupt ? SR_CAUSE_LATE_INTERRUPT : SR_CAUSE_UNPREEMPTED;
+    /* The interrupt that did the waking cut into the very section that would not give way. */
+    if (occupant->span.start_ns <= woken_ns && woken_ns < occupant->span.end_ns && !stay->waker)
+        key.kernel_stack = stay->waker_kernel_stack;
+    return key;
+}
+
+static bool spend_behind(const struct queue *queue, const struct sr_occupancy *occupant,
+                         struct sr_span span)
+{
+    const struct sr_charge *charge = queue->charge;
+    struct sr_node_key key =
+        thread_key(charge, queue->node, NULL, SR_STEP_UNKNOWN, SR_CAUSE_UNKNOWN);
+    enum sr_obstacle obstacle = obstacle_of(queue, occupant);
+    bool rival = obstacle != SR_OBSTACLE_UNKNOWN && occupant->thread;
     uint32_t node;
 
+    if (obstacle == SR_OBSTACLE_RT_THROTTLING || obstacle == SR_OBSTACLE_FAIR_SERVER)
+        return spend_reserved(queue, obstacle, occupant, span);
     if (rival) {
-        key = thread_key(charge, wait, occupant->thread, SR_STEP_RIVAL, SR_CAUSE_CPU_TAKEN);
-    } else if (occupant && occupant->use == SR_USE_IDLE) {
-        key = thread_key(charge, wait, NULL, SR_STEP_IDLE, SR_CAUSE_CPU_IDLE);
-        key.detail = charge->stay->cpu;
+        key = rival_key(queue, obstacle, occupant);
+    } else if (obstacle != SR_OBSTACLE_UNKNOWN) {
+        key.kind = SR_STEP_IDLE;
+        key.cause = queue->awaits_interrupt ? SR_CAUSE_LATE_INTERRUPT : SR_CAUSE_CPU_IDLE;
+        key.detail = queue->cpu;
+        key.label = queue->awaits_interrupt ? charge->stay->idle_state : 0;
+        key.obstacle = obstacle;
     }
     node = sr_tree_visit(charge->tree, &key, occupant ? occupant->span : span);
     if (!spend(charge, node, span))
         return false;
     if (!rival)
         return true;
-    sr_tree_node(charge->tree, node)->priority = occupant->priority;
-    sr_tree_node(charge->tree, node)->policy = occupant->policy;
-    return gather_evidence(charge, node, occupant->thread, span);
+    sr_tree_node(charge->tree, node)->rank = occupant->rank;
+    return key.obstacle || gather_evidence(charge, node, occupant->thread, span);
+}
+
+static bool spend_queued(const struct queue *queue, struct sr_span span)
+{
+    const struct sr_charge *charge = queue->charge;
+    const struct sr_cpu_past *cpu = queue->past;
+    bool ok = queue->node != SR_NO_NODE;
+
+    for (int64_t to_ns = span.end_ns; ok && to_ns > span.start_ns;) {
+        struct sr_span piece = {span.start_ns, to_ns};
+        const struct sr_span *steal =
+            cpu ? sr_track_look(&cpu->steals, &piece.start_ns, to_ns) : NULL;
+        const struct sr_interruption *work =
+            cpu && !steal ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
+        const struct sr_occupancy *occupant =
+            cpu && !work && !steal ? sr_track_look(&cpu->occupants, &piece.start_ns, to_ns) : NULL;
+
+        if (steal)
+            ok = spend_stolen(charge, queue->node, NULL, steal, piece);
+        else if (work)
+            ok = spend_interrupted(charge,
+                                   thread_key(charge, queue->node, NULL, SR_STEP_IRQ, SR_CAUSE_IRQ),
+                                   work, piece);
+        else
+            ok = spend_behind(queue, occupant, piece);
+        to_ns = piece.start_ns;
+    }
+    return ok;
 }
 
 static int64_t idle_time(const struct sr_cpu_past *past, struct sr_span span)
@@ -251,7 +362,7 @@ static int64_t idle_time(const struct sr_cpu_past *past, struct sr_span span)
 
         if (occupant->span.end_ns <= span.start_ns)
             break;
-        if (occupant->use == SR_USE_IDLE)
+        if (occupant->hold.use == SR_USE_IDLE)
             idle_ns += sr_window_overlap(window, occupant->span.start_ns, occupant->span.end_ns);
     }
     return idle_ns;
@@ -259,68 +370,82 @@ static int64_t idle_time(const struct sr_cpu_past *past, struct sr_span span)
 
 static void add_idle(struct sr_idle_beside *total, struct sr_idle_beside best)
 {
-    total->ns += best.ns;
-    if (best.ns > total->longest_ns) {
-        total->longest_ns = best.ns;
-        total->cpu = best.cpu;
-    }
+    int64_t ns = total->ns + best.ns;
+
+    best.longest_ns = best.ns;
+    if (best.ns > total->longest_ns)
+        *total = best;
+    total->ns = ns;
 }
 
 /* Notes the idlest CPU that the thread may use, and the idlest that it may not. */
 static void look_for_idle_cpus(const struct sr_charge *charge, struct sr_node *wait)
 {
     const struct sr_replay *replay = charge->history->replay;
-    const char *affinity =
-        sr_dict_string(sr_reader_dict(sr_replay_reader(replay)), charge->stay->affinity);
+    const struct sr_stay *stay = charge->stay;
+    const struct sr_cpu *queue = sr_replay_find_cpu(replay, stay->cpu);
     struct sr_idle_beside allowed = {0}, barred = {0};
 
     for (size_t i = 0; i < sr_replay_cpu_count(replay); i++) {
         const struct sr_cpu *cpu = sr_replay_cpu_at(replay, i);
-        int64_t ns = cpu->id == charge->stay->cpu ? 0 : idle_time(cpu->data, charge->span);
+        int64_t ns = cpu == queue ? 0 : idle_time(cpu->data, charge->span);
         struct sr_idle_beside *best;
+        enum sr_barrier barrier;
 
         if (ns <= SR_MIN(allowed.ns, barred.ns))
             continue;
-        best = sr_affinity_allows(affinity, cpu->id) ? &allowed : &barred;
-        if (ns > best->ns)
-            *best = (struct sr_idle_beside){.ns = ns, .cpu = cpu->id};
+        barrier =
+            sr_barrier_to(charge->tree->classifier.dict, stay->affinity, stay->cpuset, queue, cpu);
+        best = barrier <= SR_BARRIER_ISOLATED ? &allowed : &barred;
+        if (ns > best->ns && barrier != SR_BARRIER_SET_ASIDE)
+            *best = (struct sr_idle_beside){.ns = ns,
+                                            .cpu = cpu->id,
+                                            .barrier = barrier,
+                                            .list = barrier == SR_BARRIER_CPUSET ? stay->cpuset
+                                                                                 : stay->affinity};
     }
     add_idle(&wait->allowed, allowed);
     add_idle(&wait->barred, barred);
-    wait->affinity = charge->stay->affinity;
 }
 
 bool sr_charge_runnable(const struct sr_charge *charge)
 {
+    const struct sr_stay *stay = charge->stay;
     struct sr_node_key key = sr_charge_key(charge, SR_STEP_RUNNABLE, SR_CAUSE_UNKNOWN);
-    struct sr_cpu_past *cpu = cpu_past(charge);
-    uint32_t wait;
-    bool ok;
+    struct queue queue = {.charge = charge, .cpu = stay->cpu, .past = cpu_past(charge, stay->cpu)};
+    struct sr_node *wait;
 
-    key.detail = charge->stay->cpu;
-    wait = sr_tree_visit(charge->tree, &key, charge->stay->span);
-    ok = wait != SR_NO_NODE;
-    if (ok && charge->stay->span.end_ns - charge->stay->span.start_ns >= MIN_WAIT_BESIDE_IDLE_NS)
-        look_for_idle_cpus(charge, sr_tree_node(charge->tree, wait));
-    for (int64_t to_ns = charge->span.end_ns; ok && to_ns > charge->span.start_ns;) {
-        struct sr_span piece = {charge->span.start_ns, to_ns};
-        const struct sr_span *steal =
-            cpu ? sr_track_look(&cpu->steals, &piece.start_ns, to_ns) : NULL;
-        const struct sr_interruption *work =
-            cpu && !steal ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
-        const struct sr_occupancy *occupant =
-            cpu && !work && !steal ? sr_track_look(&cpu->occupants, &piece.start_ns, to_ns) : NULL;
+    key.detail = stay->cpu;
+    queue.node = sr_tree_visit(charge->tree, &key, stay->span);
+    if (queue.node == SR_NO_NODE)
+        return false;
+    wait = sr_tree_node(charge->tree, queue.node);
+    wait->rank = stay->rank;
+    wait->cgroup = stay->cgroup ? stay->cgroup->path : 0;
+    if (stay->span.end_ns - stay->span.start_ns >= MIN_WAIT_BESIDE_IDLE_NS)
+        look_for_idle_cpus(charge, wait);
+    return spend_queued(&queue, charge->span);
+}
 
-        if (steal)
-            ok = spend_stolen(charge, wait, NULL, steal, piece);
-        else if (work)
-            ok = spend_interrupted(
-                charge, thread_key(charge, wait, NULL, SR_STEP_IRQ, SR_CAUSE_IRQ), work, piece);
-        else
-            ok = spend_behind(charge, wait, occupant, piece);
-        to_ns = piece.start_ns;
-    }
-    return ok;
+bool sr_charge_late(const struct sr_charge *charge)
+{
+    const struct sr_stay *stay = charge->stay;
+    struct sr_node_key key = sr_charge_key(charge, SR_STEP_LATE, SR_CAUSE_UNKNOWN);
+    struct sr_span slack = {charge->span.start_ns, SR_MIN(stay->expiry_ns, charge->span.end_ns)};
+    struct queue queue = {.charge = charge,
+                          .node = sr_tree_visit(charge->tree, &key, stay->span),
+                          .cpu = stay->timer_cpu,
+                          .past = cpu_past(charge, stay->timer_cpu),
+                          .awaits_interrupt = !stay->soft_timer};
+
+    if (!spend_queued(&queue,
+                      (struct sr_span){SR_MAX(slack.start_ns, slack.end_ns), charge->span.end_ns}))
+        return false;
+    sr_tree_node(charge->tree, queue.node)->rank = stay->rank;
+    key = thread_key(charge, queue.node, NULL, SR_STEP_TIMER, SR_CAUSE_SLACK);
+    key.obstacle = SR_OBSTACLE_SLACK;
+    return slack.end_ns <= slack.start_ns ||
+           spend(charge, sr_tree_visit(charge->tree, &key, stay->span), slack);
 }
 
 bool sr_charge_throttled(const struct sr_charge *charge)
@@ -331,6 +456,7 @@ bool sr_charge_throttled(const struct sr_charge *charge)
     uint32_t id;
 
     key.detail = stay->cgroup ? stay->cgroup->path : 0;
+    key.obstacle = stay->flags & SR_INTERVAL_DEPLETED ? SR_OBSTACLE_RUNTIME : SR_OBSTACLE_UNKNOWN;
     key.inferred |= (stay->flags & SR_INTERVAL_INFERRED) != 0;
     key.kernel_stack = stay->kernel_stack;
     key.user_stack = stay->user_stack;
@@ -342,6 +468,11 @@ bool sr_charge_throttled(const struct sr_charge *charge)
         node->longest = stay->span;
         node->quota_ns = stay->cgroup ? stay->cgroup->quota_ns : 0;
         node->period_ns = stay->cgroup ? stay->cgroup->period_ns : 0;
+    }
+    if (key.obstacle) {
+        node->rank = stay->rank;
+        node->quota_ns = (uint64_t)charge->thread->runtime_ns;
+        node->period_ns = (uint64_t)charge->thread->period_ns;
     }
     return true;
 }

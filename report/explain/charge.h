@@ -20,6 +20,8 @@ struct sr_charge {
 
 SR_MUST_CHECK bool sr_charge_running(const struct sr_charge *charge);
 SR_MUST_CHECK bool sr_charge_runnable(const struct sr_charge *charge);
+/* The part of a sleep that came after its timer was due. */
+SR_MUST_CHECK bool sr_charge_late(const struct sr_charge *charge);
 SR_MUST_CHECK bool sr_charge_throttled(const struct sr_charge *charge);
 /* Needs neither a thread nor a stay. */
 SR_MUST_CHECK bool sr_charge_unknown(const struct sr_charge *charge);

@@ -6,6 +6,7 @@
 #include "report/explain/outcome.h"
 #include "report/explain/resources.h"
 #include "report/explain/spenders.h"
+#include "report/words/cgroups.h"
 #include "report/words/resource.h"
 #include "report/words/sentence.h"
 
@@ -65,6 +66,14 @@ static bool see_sleep_out(struct inquiry *inquiry, const struct sr_thread *threa
     return true;
 }
 
+static uint32_t name_at(const struct sr_thread *thread, int64_t to_ns)
+{
+    struct sr_thread_past *past = thread->data;
+    const struct sr_stay *stay = sr_track_look(&past->stays, &(int64_t){0}, to_ns);
+
+    return stay && stay->name ? stay->name : thread->name;
+}
+
 static bool no_such_thread(const struct sr_explanation *out, struct sr_error *err)
 {
     int64_t start_ns = sr_reader_header(out->reader)->start_ns;
@@ -93,7 +102,7 @@ static bool load_last_stretch(struct inquiry *inquiry, struct sr_explanation *ou
                            sr_replay_totals(inquiry->history.replay)->start_ns);
             length_ns = SR_MIN(length_ns, INT64_MAX / 4) * 2;
         } else {
-            out->name = sr_dict_string(sr_reader_dict(inquiry->reader), thread->name);
+            out->name = sr_dict_string(sr_reader_dict(inquiry->reader), name_at(thread, to_ns));
             inquiry->window.to_ns = to_ns;
             return see_sleep_out(inquiry, thread, err);
         }
@@ -139,6 +148,8 @@ bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struc
         return sr_fail_memory(err);
     if (!sr_tree_list_steps(tree, out, err) || !sr_explain_resource(out, err))
         return false;
+    if (!sr_note_cgroups(&tree->cgroups, out))
+        return sr_fail_memory(err);
     sr_say_explanation(&sentence, out, out->window.to_ns - out->window.from_ns);
     sr_say(&sentence, ".");
     sr_say_resource_cause(&sentence, sr_reader_dict(out->reader), &out->resource);
@@ -182,6 +193,6 @@ bool sr_inquiry_can_share(const struct sr_history *history, uint32_t tid, struct
         return false;
     *out = (struct sr_explanation){
         .reader = sr_replay_reader(history->replay), .tid = tid, .window = window};
-    out->name = sr_dict_string(sr_reader_dict(out->reader), thread->name);
+    out->name = sr_dict_string(sr_reader_dict(out->reader), name_at(thread, window.to_ns));
     return true;
 }

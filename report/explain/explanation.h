@@ -9,7 +9,7 @@
 #include "report/findings/resource.h"
 #include "report/print/console.h"
 #include "report/print/json.h"
-#include "report/replay/replay.h"
+#include "report/timing/obstacle.h"
 #include "report/waits/mechanism.h"
 #include "report/waits/objects.h"
 
@@ -28,6 +28,9 @@ enum sr_cause_kind {
     SR_CAUSE_QUEUED, /* A request between two threads. */
     SR_CAUSE_STEAL,
     SR_CAUSE_MEMORY,
+    SR_CAUSE_SLACK,
+    SR_CAUSE_LATE_INTERRUPT,
+    SR_CAUSE_UNPREEMPTED,
     SR_CAUSE_KINDS
 };
 
@@ -51,6 +54,7 @@ enum sr_step_kind {
     SR_STEP_IO,
     SR_STEP_LOCK,
     SR_STEP_UNBORN,
+    SR_STEP_LATE, /* Its timer was due, and had yet to wake it. */
     /* What held it there. */
     SR_STEP_RIVAL,  /* Ran in its place. */
     SR_STEP_HOLDER, /* Owned the lock on which it spun. */
@@ -90,6 +94,10 @@ struct sr_step {
     char *note;   /* Idle CPUs, who spent a quota...; or NULL. */
     /* For wording it. */
     enum sr_mechanism mechanism; /* Of a sleep. */
+    enum sr_obstacle obstacle;   /* Of what kept a thread from running; unknown if it is plain. */
+    struct sr_rank rank;
+    const char *cgroup; /* Of a thread that waited for a CPU, or ran instead; or NULL. */
+    bool recorder;
     uint32_t cpu;
     uint32_t hops;   /* How many a fold hides, at most. */
     bool unfinished; /* The trace ends before the wait does. */

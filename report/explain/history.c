@@ -189,6 +189,11 @@ void sr_stay_set_ending(struct sr_stay *stay, const struct sr_wake *wake)
     stay->source_name = wake->source.name;
     if (wake->timer) {
         stay->ending = SR_ENDED_BY_TIMER;
+        stay->due_ns = wake->due.time_ns;
+        stay->expiry_ns = SR_MIN(wake->due.time_ns + wake->due.slack_ns, wake->time_ns);
+        stay->timer_cpu = wake->cpu;
+        stay->idle_state = wake->due.idle_state;
+        stay->soft_timer = wake->due.soft;
         return;
     }
     stay->ending = wake->waker ? SR_ENDED_BY_THREAD : SR_ENDED_BY_INTERRUPT;
@@ -231,10 +236,15 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         return true;
     stay = (struct sr_stay){
         .span = span,
-        .cgroup = interval->cgroup,
+        .cgroup = interval->state == SR_THROTTLED ? interval->cgroup : thread->cgroup,
         .cpu = interval->cpu,
         .flags = interval->flags,
-        .affinity = interval->thread->affinity,
+        .affinity = thread->affinity,
+        .cpuset = thread->cpuset,
+        .name = thread->name,
+        .rank = interval->state == SR_RUNNING
+                    ? sr_rank_of_run(thread, interval->since_ns)
+                    : sr_rank_of_wait(thread, sr_thread_open_interval(thread)->since_ns),
         .kernel_stack = interval->kernel_stack,
         .user_stack = interval->user_stack,
         .state = (uint8_t)interval->state,
@@ -247,6 +257,9 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         stay.released_ns = sr_object_released_ns(interval->object);
     }
     need(history, stay.holder, span);
+    if (interval->wake && interval->wake->context == SR_CONTEXT_HARDIRQ &&
+        (stay.due_ns || interval->wake->cpu == interval->cpu))
+        stay.waker_kernel_stack = interval->wake->kernel_stack;
     need(history, thread, span);
     need(history, stay.waker, span);
     need(history, stay.queuer, span);
@@ -257,19 +270,25 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
 {
     struct sr_cpu_past *past = interval->cpu->data;
     const struct sr_thread *thread = interval->thread;
+    struct sr_actor actor = sr_actor_of(thread, sr_rank_of_run(thread, interval->start_ns));
     struct sr_occupancy occupancy = {
         .span = {interval->start_ns, interval->end_ns},
         .thread = thread,
-        .use = interval->use,
-        .priority = SR_NO_PRIORITY,
+        .name = actor.who.name,
+        .cgroup = actor.cgroup,
+        .rank = actor.rank,
+        .hold = sr_cpu_hold_of(interval),
     };
 
+    if (sr_rank_is_urgent(actor.rank) && !occupancy.hold.reserved)
+        sr_rt_users_add(&past->rt_users, &actor,
+                        (struct sr_window){interval->start_ns, interval->end_ns});
     if (!admit(context, occupancy.span, sizeof(occupancy)))
         return true;
     need(context, thread, occupancy.span);
-    if (thread && thread->has_attributes && thread->priority >= -1 && thread->priority < 140) {
-        occupancy.priority = (int16_t)thread->priority;
-        occupancy.policy = (uint8_t)thread->policy;
+    if (occupancy.hold.reserved) {
+        past->reserved = *sr_cpu_reserved(interval->cpu);
+        past->rt_spender = sr_rt_users_leader(&past->rt_users);
     }
     return sr_array_push(&past->occupants, occupancy);
 }
@@ -277,11 +296,14 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
 static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
 {
     struct sr_cpu_past *past = slice->cpu->data;
+    const struct sr_thread *sender = slice->work->queuer;
     struct sr_interruption interruption = {
         .span = {slice->start_ns, slice->end_ns},
         .work_class = slice->work->work_class,
         .number = slice->work->number,
         .name = slice->work->name,
+        .sender = sender ? (struct sr_who){sender->tid, sender->name} : (struct sr_who){0},
+        .for_recorder = slice->work->for_recorder || (sender && sender->flags & SR_THREAD_RECORDER),
     };
 
     return !admit(context, interruption.span, sizeof(interruption)) ||

@@ -5,6 +5,7 @@
 #define SR_REPORT_EXPLAIN_HISTORY_H
 
 #include "report/explain/shelf.h"
+#include "report/timing/obstacle.h"
 #include "report/waits/objects.h"
 
 /* How far a pass reads on either side of its stretch. Later events settle what a wait was, and
@@ -37,11 +38,18 @@ struct sr_stay {
     const struct sr_thread *holder;
     int64_t released_ns;
     struct sr_object_key object;
-    uint32_t cpu, flags, affinity;
+    /* Of a sleep that a timer ended: when that was due, and when its slack ran out; or 0. */
+    int64_t due_ns, expiry_ns;
+    uint32_t timer_cpu, idle_state;
+    uint32_t cpu, flags, affinity, cpuset;
+    uint32_t name; /* The thread's, at the time. */
     uint32_t kernel_stack, user_stack;
+    /* Without a waker, the first shows what the interrupt that woke it cut into. */
     uint32_t waker_kernel_stack, waker_user_stack;
+    struct sr_rank rank;
     uint32_t source_number, source_name;
     uint8_t source_class, state, task_state, ending;
+    bool soft_timer;
     bool followed; /* The walk is inside it. */
 };
 
@@ -60,9 +68,9 @@ struct sr_sighting {
 struct sr_occupancy {
     struct sr_span span;
     const struct sr_thread *thread;
-    enum sr_cpu_use use;
-    int16_t priority;
-    uint8_t policy;
+    uint32_t name, cgroup; /* The thread's, at the time. */
+    struct sr_rank rank;
+    struct sr_cpu_hold hold;
 };
 
 /* Where interrupts nest, the innermost. */
@@ -70,6 +78,8 @@ struct sr_interruption {
     struct sr_span span;
     enum sr_work_class work_class;
     uint32_t number, name;
+    struct sr_who sender; /* Who raised a softirq, if one thread did. */
+    bool for_recorder;
 };
 
 struct sr_reclaim_stay {
@@ -91,6 +101,10 @@ struct sr_cpu_past {
     SR_ARRAY(struct sr_occupancy) occupants;
     SR_ARRAY(struct sr_interruption) interruptions;
     SR_ARRAY(struct sr_span) steals;
+    struct sr_rt_users rt_users;
+    /* The last time in the wanted stretches that it was kept from real-time threads. */
+    struct sr_reserved reserved;
+    struct sr_actor rt_spender;
 };
 
 /* A zeroed history is empty. */

@@ -6,9 +6,9 @@
 #include <string.h>
 
 const char *const sr_step_names[] = {
-    "running", "runnable", "throttled", "asleep", "io",      "lock",    "unborn",
-    "rival",   "holder",   "idle",      "irq",    "softirq", "timer",   "device",
-    "unwoken", "unknown",  "fold",      "queued", "steal",   "reclaim", NULL,
+    "running", "runnable", "throttled", "asleep", "io",      "lock",  "unborn", "late",
+    "rival",   "holder",   "idle",      "irq",    "softirq", "timer", "device", "unwoken",
+    "unknown", "fold",     "queued",    "steal",  "reclaim", NULL,
 };
 
 struct row_key {
@@ -16,6 +16,7 @@ struct row_key {
     uint32_t parent, kind;
     uint32_t cgroup, inferred;
     struct sr_object_key object;
+    uint32_t priority, recorder; /* The first is a rival's. */
 };
 
 struct row {
@@ -80,6 +81,8 @@ static void merge_node(struct row *row, const struct sr_node *node, struct sr_st
     row->total.count = sum.count + node->count;
     row->total.hops = SR_MAX(sum.hops, node->hops);
     row->total.spenders = sum.spenders ? sum.spenders : node->spenders;
+    if (sum.ns && sum.sender.tid != node->sender.tid)
+        row->total.sender = (struct sr_who){0};
     add_idle(&sum.allowed, node->allowed);
     add_idle(&sum.barred, node->barred);
     row->total.allowed = sum.allowed;
@@ -115,7 +118,11 @@ static bool add_node(struct rows *rows, uint32_t id)
             .function = node->frame ? 0 : hash_text(words.function),
             .parent = key->parent == SR_NO_NODE ? SR_NO_NODE : rows->row_of_node[key->parent],
             .kind = key->kind,
-            .cgroup = key->kind == SR_STEP_THROTTLED ? key->detail : 0,
+            .cgroup = key->kind == SR_STEP_THROTTLED ? key->detail
+                      : key->kind == SR_STEP_RIVAL   ? key->label
+                                                     : 0,
+            .priority = key->kind == SR_STEP_RIVAL ? key->detail : 0,
+            .recorder = key->recorder,
             .inferred = key->inferred,
             .object = key->object,
         };
@@ -187,6 +194,11 @@ static bool finish_row(const struct rows *rows, struct row *row)
     step->inferred = key->inferred;
     step->unfinished = key->kind == SR_STEP_UNWOKEN && key->number == SR_UNWOKEN_AT_END;
     step->signalled = key->kind == SR_STEP_UNWOKEN && key->number == SR_UNWOKEN_SIGNALLED;
+    step->obstacle = (enum sr_obstacle)key->obstacle;
+    step->rank = row->total.rank;
+    step->recorder = key->recorder;
+    step->cgroup =
+        sr_dict_string(rows->dict, key->kind == SR_STEP_RIVAL ? key->label : row->total.cgroup);
     step->in_convoy = key->in_convoy;
     step->mechanism = sr_tree_site(rows->tree, key).mechanism;
     step->hops = row->total.hops;

@@ -21,6 +21,7 @@ void sr_tree_free(struct sr_tree *tree)
     }
     sr_map_free(&tree->nodes);
     sr_map_free(&tree->evidence);
+    sr_array_free(&tree->cgroups.list);
     sr_classifier_free(&tree->classifier);
     sr_store_free(&tree->pool_members);
 }
@@ -56,6 +57,7 @@ uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key, stru
     if (!node)
         return SR_NO_NODE;
     if (!node->count) {
+        node->rank = sr_rank_of_run(NULL, 0);
         node->id = (uint32_t)tree->nodes.count - 1;
         node->inferred = key->inferred ||
                          (key->parent != SR_NO_NODE && sr_tree_node(tree, key->parent)->inferred);
@@ -104,7 +106,7 @@ static bool choose_functions(struct sr_tree *tree)
         struct sr_choice choice = sr_vote_choice(&vote, id);
         struct sr_node *node = sr_tree_node(tree, id);
 
-        if (choice.frame) {
+        if (choice.frame && !node->kernel_stack) {
             node->frame = choice.frame;
             node->kernel_stack = choice.stacks.kernel;
             node->user_stack = choice.stacks.user;

@@ -7,7 +7,7 @@
 #include "report/explain/explanation.h"
 #include "report/explain/history.h"
 #include "report/spill/store.h"
-#include "report/waits/site.h"
+#include "report/timing/rivals.h"
 
 #define SR_NO_NODE UINT32_MAX
 /* A thread is brief if it lived for under a thousandth of the window. Once they have many nodes,
@@ -30,9 +30,11 @@ struct sr_node_key {
     /* Runnable, idle: the CPU. Throttled: the cgroup's path. Asleep: the task state. Lock: its
      * flags and name. Interrupts, devices, and waits that a work item ended: the work's class,
      * number and name. Unknown: the interval's flags. Unwoken: its number is of enum
-     * sr_unwoken. */
+     * sr_unwoken. Rival: its priority, its own priority and its cgroup's path. */
     uint32_t detail, number, label;
     struct sr_object_key object; /* Of a sleep, if it has a name. */
+    uint32_t obstacle;           /* Of enum sr_obstacle. */
+    uint32_t recorder;           /* The thread, or the interrupt, is rec's own. */
     uint32_t inferred;
     uint32_t has_owner; /* Of a sleep on a futex, which makes it a lock. */
     uint32_t in_convoy; /* The thread had itself queued for the lock that its parent waits for. */
@@ -42,22 +44,24 @@ struct sr_node_key {
 /* Time for which another CPU was idle during a wait. */
 struct sr_idle_beside {
     int64_t ns, longest_ns;
-    uint32_t cpu; /* That of the longest stretch. */
+    uint32_t cpu;           /* That of the longest stretch. */
+    uint32_t barrier, list; /* To that CPU: an sr_barrier, and the affinity or the cpuset. */
 };
 
 struct sr_node {
     int64_t own_ns, ns; /* Without and with its children, once the tree is summed. */
     uint64_t count;
-    int64_t reached_ns;     /* The start of the stretch that was last counted. */
-    struct sr_span longest; /* Throttled: the longest stretch. */
-    uint64_t quota_ns, period_ns;
+    int64_t reached_ns;           /* The start of the stretch that was last counted. */
+    struct sr_span longest;       /* Throttled: the longest stretch. */
+    uint64_t quota_ns, period_ns; /* Also a runtime, a real-time budget or a slack. */
     struct sr_idle_beside allowed, barred;
-    uint32_t id, affinity;
+    uint32_t id;
+    uint32_t cgroup;          /* Runnable: its path. */
     uint32_t tid;             /* The key's; of a pool, that of its latest visit. */
     uint32_t first_hop, hops; /* Fold: the depth where it starts, and the most that it hides. */
-    int32_t priority;
-    uint32_t policy;
-    bool inferred; /* It, or a node on the way to it. */
+    struct sr_rank rank;
+    struct sr_who sender; /* Of a softirq, if it was always the same. */
+    bool inferred;        /* It, or a node on the way to it. */
     char *work_name;
     char *spenders;                    /* Throttled: who used the quota; or NULL. */
     uint32_t kernel_stack, user_stack; /* The key's; on a CPU, one that shows `frame`. */
@@ -83,6 +87,7 @@ struct sr_tree {
     struct sr_classifier classifier;
     struct sr_map nodes;    /* A node's id is its index here. */
     struct sr_map evidence; /* To nanoseconds. */
+    struct sr_cgroup_settings cgroups;
     int64_t brief_ns;
     size_t brief_nodes;
     struct sr_store pool_members; /* Of struct sr_pool_member, with repeats. */

@@ -126,7 +126,7 @@ static bool push_end(struct sr_walk *walk, const struct wait *wait, enum sr_step
 {
     const struct sr_stay *sleep = wait->sleep;
     struct sr_node_key key = {.kind = kind, .cause = wait->key.cause, .tid = SR_NO_TID};
-    struct sr_interruption source = {sleep->span, SR_WORK_NONE, 0, 0};
+    struct sr_interruption source = {.span = sleep->span, .work_class = SR_WORK_NONE};
     struct sr_hop hop = wait->next;
 
     if (kind == SR_STEP_SOFTIRQ) {
@@ -148,8 +148,10 @@ static bool push_end(struct sr_walk *walk, const struct wait *wait, enum sr_step
                  sr_reader_status(sr_replay_reader(walk->history->replay))->end_ns)
         source.number = SR_UNWOKEN_AT_END;
     else if (kind == SR_STEP_DEVICE || kind == SR_STEP_SOFTIRQ)
-        source = (struct sr_interruption){sleep->span, (enum sr_work_class)sleep->source_class,
-                                          sleep->source_number, sleep->source_name};
+        source = (struct sr_interruption){.span = sleep->span,
+                                          .work_class = (enum sr_work_class)sleep->source_class,
+                                          .number = sleep->source_number,
+                                          .name = sleep->source_name};
     key.parent = sr_tree_visit(&walk->tree, &wait->key, wait->span);
     if (key.parent == SR_NO_NODE)
         return false;
@@ -415,6 +417,12 @@ static bool step_back(struct sr_walk *walk)
         stay = sr_track_look(&past->stays, &charge.span.start_ns, walk->cursor_ns);
     }
     charge.stay = stay;
+    /* A timeout that is only one try of a longer wait goes with that wait. */
+    if (stay && stay->due_ns && stay->due_ns < walk->cursor_ns && !stay->followed &&
+        !(hop->retry.site && hop->retry.site == site_of(walk, stay).identity)) {
+        walk->cursor_ns = charge.span.start_ns = SR_MAX(charge.span.start_ns, stay->due_ns);
+        return sr_charge_late(&charge);
+    }
     /* Only contradictory events lead back into a sleep; it is then unknown. */
     if (stay && sr_stay_is_asleep(stay) && !stay->followed)
         return follow_sleep(walk, &charge, stay);
@@ -479,6 +487,8 @@ void sr_walk_turn(struct sr_walk *walk, uint32_t tid, int64_t from_ns, uint32_t 
 bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history)
 {
     walk->history = history;
+    if (!sr_cgroup_settings_read(&walk->tree.cgroups, history->replay))
+        return false;
     resume(walk);
     while (walk->cursor_ns > SR_MAX(walk->window.from_ns, history->held.from_ns)) {
         if (walk->cursor_ns <= top(walk)->from_ns)

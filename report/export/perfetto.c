@@ -140,6 +140,7 @@ bool sr_export_perfetto(struct sr_input *input, FILE *file, struct sr_error *err
         .cpu_data_bytes = sizeof(struct sr_perfetto_cpu),
         .releases_threads = true,
         .interval = sr_perfetto_on_interval,
+        .delay = sr_perfetto_on_delay,
         .cpu_interval = sr_perfetto_on_cpu_interval,
         .lock = sr_perfetto_on_lock,
         .sample = sr_perfetto_on_sample,

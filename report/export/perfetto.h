@@ -41,6 +41,7 @@ struct sr_perfetto_thread {
     int64_t last_ns, out_ns; /* Of its latest event and switch-out, as written on those CPUs. */
     int64_t born_ns;         /* If `was_forked`. */
     int64_t request_end_ns;  /* Of the last on its own track. */
+    int64_t late_end_ns;     /* Likewise. */
     int64_t others_end_ns;   /* A leader: how far the rest of its process has come. */
 };
 
@@ -100,6 +101,7 @@ bool sr_perfetto_on_gone(void *context, const struct sr_thread *thread);
 void sr_perfetto_describe(struct sr_perfetto *perfetto, const struct sr_thread *thread,
                           const struct sr_thread *parent);
 bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval);
+bool sr_perfetto_on_delay(void *context, const struct sr_delay *delay);
 bool sr_perfetto_on_cpu_interval(void *context, const struct sr_cpu_interval *interval);
 bool sr_perfetto_on_lock(void *context, const struct sr_lock_wait *wait);
 bool sr_perfetto_on_request(void *context, const struct sr_request *request);

@@ -32,11 +32,12 @@ enum track {
     CPU_LOCKS,
     THREAD_REQUESTS,
     SHARED_REQUESTS,
+    THREAD_LATENESS,
 };
 
 static const char *const track_names[] = {
     [THREAD_WAITS] = "Waits", [THREAD_LOCKS] = "Locks",         [THREAD_REQUESTS] = "Requests",
-    [CPU_NOTES] = "notes",    [CPU_LOCKS] = "locks while idle",
+    [CPU_NOTES] = "notes",    [CPU_LOCKS] = "locks while idle", [THREAD_LATENESS] = "Lateness",
 };
 
 struct slice {
@@ -203,6 +204,22 @@ bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval)
     return !is_shown(perfetto, slice.start_ns, slice.end_ns) ||
            !adds_to_states(perfetto, interval) ||
            put_slice(perfetto, thread_track(perfetto, interval->thread, THREAD_WAITS), &slice);
+}
+
+/* From when its timer was due until it ran. Slices on a track must not overlap. */
+bool sr_perfetto_on_delay(void *context, const struct sr_delay *delay)
+{
+    struct sr_perfetto *perfetto = context;
+    struct sr_perfetto_thread *marks = delay->thread->data;
+    int64_t late_ns = sr_lateness_ns(delay);
+    const struct slice slice = {.start_ns = SR_MAX(delay->end_ns - late_ns, marks->late_end_ns),
+                                .end_ns = delay->end_ns,
+                                .name = "late"};
+
+    if (late_ns < 0 || !is_shown(perfetto, slice.start_ns, slice.end_ns))
+        return true;
+    marks->late_end_ns = slice.end_ns;
+    return put_slice(perfetto, thread_track(perfetto, delay->thread, THREAD_LATENESS), &slice);
 }
 
 bool sr_perfetto_on_cpu_interval(void *context, const struct sr_cpu_interval *interval)

@@ -2,6 +2,7 @@
 #include "report/findings/diagnosis.h"
 #include "report/findings/requests.h"
 #include "report/findings/resource_groups.h"
+#include "report/findings/scheduling.h"
 #include "report/words/finding.h"
 #include "report/words/overview.h"
 
@@ -12,9 +13,9 @@
 #define NEAR_REACH_NS (5 * SR_SECOND)
 
 const char *const sr_finding_names[] = {
-    "trigger",    "starvation", "idle_cpu",     "throttling", "lock", "io",    "interrupt",
-    "steal",      "storm",      "stuck",        "deadlock",   "lag",  "pause", "backpressure",
-    "slow_reply", "long_wait",  "slow_request", "idle_loop",  NULL,
+    "trigger",    "starvation", "idle_cpu",     "throttling", "lock",      "io",    "interrupt",
+    "steal",      "storm",      "stuck",        "deadlock",   "lag",       "pause", "backpressure",
+    "slow_reply", "long_wait",  "slow_request", "late",       "idle_loop", NULL,
 };
 
 struct ranked {
@@ -182,7 +183,6 @@ static bool publish(struct sr_ledger *ledger, const struct sr_diagnosis *diagnos
         return false;
     finding = &out->list.items[out->list.count++];
     *finding = (struct sr_finding){
-        .number = (uint32_t)out->list.count,
         .kind = diagnosis->kind,
         .tid = example->victim.tid,
         .window = example->window,
@@ -200,8 +200,19 @@ static bool publish(struct sr_ledger *ledger, const struct sr_diagnosis *diagnos
     };
     finding->fingerprint = sr_fingerprint_of(ledger, diagnosis);
     return list_details(ledger, diagnosis, finding) &&
-           sr_word_finding(ledger, diagnosis, &finding->text) &&
-           sr_word_next_command(ledger->input, finding, &finding->command);
+           sr_word_finding(ledger, diagnosis, &finding->text);
+}
+
+static bool number(const struct sr_ledger *ledger, struct sr_findings *out)
+{
+    for (size_t i = 0; i < out->list.count; i++) {
+        struct sr_finding *finding = &out->list.items[i];
+
+        finding->number = (uint32_t)i + 1;
+        if (!finding->command && !sr_word_next_command(ledger->input, finding, &finding->command))
+            return false;
+    }
+    return true;
 }
 
 static bool conclude(struct sr_ledger *ledger, bool with_idle_loops, struct sr_findings *out,
@@ -226,6 +237,8 @@ static bool conclude(struct sr_ledger *ledger, bool with_idle_loops, struct sr_f
         sr_array_free(&ranks.items[i].diagnosis.victims);
     }
     sr_array_free(&ranks);
+    ok = ok && sr_findings_join_cgroups(ledger, out) && sr_findings_add_late(ledger, out) &&
+         number(ledger, out);
     return found && ((ok && sr_word_overview(ledger, out)) || sr_fail_memory(err));
 }
 
@@ -256,17 +269,19 @@ bool sr_find_near(struct sr_input *input, struct sr_window window, struct sr_fin
     return find(input, window, NEAR_REACH_NS, false, out, err);
 }
 
+void sr_finding_free(struct sr_finding *finding)
+{
+    free(finding->text);
+    free(finding->command);
+    sr_array_free(&finding->victims);
+    sr_array_free(&finding->site);
+    sr_explanation_free(&finding->explanation);
+}
+
 void sr_findings_free(struct sr_findings *findings)
 {
-    for (size_t i = 0; i < findings->list.count; i++) {
-        struct sr_finding *finding = &findings->list.items[i];
-
-        free(finding->text);
-        free(finding->command);
-        sr_array_free(&finding->victims);
-        sr_array_free(&finding->site);
-        sr_explanation_free(&finding->explanation);
-    }
+    for (size_t i = 0; i < findings->list.count; i++)
+        sr_finding_free(&findings->list.items[i]);
     sr_array_free(&findings->list);
     free(findings->overview);
     free(findings->trust);

@@ -27,6 +27,7 @@ enum sr_finding_kind {
     SR_FINDING_SLOW_REPLY,
     SR_FINDING_LONG_WAIT,
     SR_FINDING_SLOW_REQUEST,
+    SR_FINDING_LATE,
     SR_FINDING_IDLE_LOOP, /* Only with `rep summary --idle`, after all others. */
     SR_FINDING_KINDS
 };
@@ -89,6 +90,13 @@ struct sr_findings {
     uint64_t unexamined; /* Lesser stalls that were seen, but left out. */
 };
 
+/* For a command that finds. */
+#define SR_MIN_DELAY_OPTION                                                      \
+    {                                                                            \
+        .name = "min-delay", .kind = SR_OPTION_TIME,                             \
+        .help = "Count any thread that runs this late, and none that is less so" \
+    }
+
 /* Reads the input's window, for the threads and CPUs that its call's filters select, and seeks
  * the reader. The same file and filters give the same numbers. Free the findings after a failure
  * too. */
@@ -97,6 +105,7 @@ SR_MUST_CHECK bool sr_find(struct sr_input *input, bool with_idle_loops, struct 
 /* The same for what touches another window. */
 SR_MUST_CHECK bool sr_find_near(struct sr_input *input, struct sr_window window,
                                 struct sr_findings *out, struct sr_error *err);
+void sr_finding_free(struct sr_finding *finding);
 void sr_findings_free(struct sr_findings *findings);
 
 /* Fails with SR_USAGE if there is no finding of that number. */

@@ -246,3 +246,16 @@ struct sr_fingerprint sr_fingerprint_of_parts(const struct sr_input *input, cons
     seal(&out, cause);
     return out;
 }
+
+struct sr_fingerprint sr_fingerprint_by_name(const struct sr_ledger *ledger, const char *cause,
+                                             uint32_t process, const char *name)
+{
+    bool is_redacted = sr_header_get(ledger->input->header, "redacted") != NULL;
+    struct sr_fingerprint out = {0};
+
+    append_program(&(struct part){out.program, sizeof(out.program), is_redacted}, ledger, process);
+    if (name)
+        append_name(&(struct part){out.place, sizeof(out.place), is_redacted}, name, strlen(name));
+    seal(&out, cause);
+    return out;
+}

@@ -23,5 +23,8 @@ struct sr_fingerprint sr_fingerprint_of(const struct sr_ledger *ledger,
 /* For a finding that is not from the ledger. `program` is a string id. */
 struct sr_fingerprint sr_fingerprint_of_parts(const struct sr_input *input, const char *cause,
                                               uint32_t program, const struct sr_own_frames *place);
+/* For a cause that has no diagnosis. `name`, of an interrupt or a cgroup, may be NULL. */
+struct sr_fingerprint sr_fingerprint_by_name(const struct sr_ledger *ledger, const char *cause,
+                                             uint32_t process, const char *name);
 
 #endif

@@ -62,7 +62,8 @@ static const struct sr_tally_of_waits *harm_beside(const struct sr_ledger *ledge
     const struct sr_edge *edge = sr_edge_at(ledger, symptom->hold.key.edge);
 
     return sr_site_of_edge(ledger, symptom->hold.key.edge)->mechanism == SR_BY_RUN_QUEUE &&
-                   edge->key.from == SR_URGENCY_ANSWERING
+                   edge->key.from == SR_URGENCY_ANSWERING &&
+                   !(symptom->hold.key.flags & (SR_HOLD_BESIDE_IDLE | SR_HOLD_CONFINED))
                ? &edge->tally
                : &sr_place_at(ledger, edge->key.place)->harm;
 }
@@ -231,6 +232,26 @@ static bool join_siblings(struct grouping *grouping, const struct sr_member *mem
     return true;
 }
 
+/* Threads that take turns on a CPU beside an idle one have one cause: what keeps them there. */
+static bool join_beside_idle(struct grouping *grouping, const struct sr_member *member)
+{
+    const struct sr_symptom *symptom = &member->symptom;
+    const struct sr_example *example = &symptom->hold.held.worst;
+    size_t *first;
+
+    if (!symptom->steady || symptom->blame.cause.doing != SR_DOING_CPU || symptom->blame.through ||
+        !(symptom->hold.key.flags & (SR_HOLD_BESIDE_IDLE | SR_HOLD_CONFINED)))
+        return true;
+    first = sr_map_put(&grouping->sites, &(struct sr_cause_key){.doing = SR_DOING_CPU,
+                                                                .site = example->barrier,
+                                                                .detail = example->affinity});
+    if (first && !*first)
+        *first = member->order + 1;
+    if (first)
+        unite(grouping, member->group, grouping->members->items[*first - 1].group);
+    return first != NULL;
+}
+
 static int compare_members(const void *a, const void *b)
 {
     const struct sr_member *left = a, *right = b;
@@ -267,7 +288,8 @@ static bool group(struct grouping *grouping, const struct sr_symptoms *symptoms)
         if (members->items[i].symptom.steady)
             take_exact_sums(grouping->ledger, &members->items[i].symptom);
         ok = join_at_site(grouping, &members->items[i]) &&
-             join_siblings(grouping, &members->items[i]);
+             join_siblings(grouping, &members->items[i]) &&
+             join_beside_idle(grouping, &members->items[i]);
     }
     for (size_t i = 0; ok && i < members->count; i++)
         members->items[i].group = root_of(grouping, members->items[i].group);

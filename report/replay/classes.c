@@ -115,7 +115,9 @@ static void apply_depletion(struct sr_replay *replay, const struct sr_depleted *
 void sr_class_apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct sr_event *event)
 {
     if (event->type == SR_EVENT_SCHEDULER) {
-        replay->scheduler = event->scheduler.name ? event->scheduler.name : replay->scheduler;
+        replay->scheduler = sr_dict_string(sr_reader_dict(replay->reader), event->scheduler.name)
+                                ? event->scheduler.name
+                                : replay->scheduler;
     } else if (event->type == SR_EVENT_DEPLETED) {
         apply_depletion(replay, &event->depleted);
     } else if (cpu && event->type == SR_EVENT_TIMER) {

@@ -85,6 +85,10 @@ struct sr_thread {
     const struct sr_replay_cgroup *cgroup; /* NULL if not known. */
 };
 
+struct sr_who {
+    uint32_t tid, name;
+};
+
 struct sr_cpu {
     uint32_t index; /* Dense, in order of appearance. */
     uint32_t id;
@@ -350,6 +354,11 @@ struct sr_window {
 };
 
 #define SR_WHOLE_TRACE ((struct sr_window){0, INT64_MAX})
+
+static inline int64_t sr_window_ns(struct sr_window window)
+{
+    return window.to_ns - window.from_ns;
+}
 
 /* How much of an interval lies in the window. */
 static inline int64_t sr_window_overlap(struct sr_window window, int64_t start_ns, int64_t end_ns)

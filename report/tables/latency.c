@@ -1,19 +1,39 @@
 /* rep latency: how long threads waited for a CPU. */
 #include "report/tables/commands.h"
+#include "report/tables/lateness.h"
 #include "report/tables/survey.h"
 
 #include <string.h>
 
 #define BAR_WIDTH 40
 #define FIRST_POWER 10 /* The histogram's first row ends at about a microsecond. */
+#define NAME_COLUMN 2
 #define UNFINISHED_TEXT_ROWS 5
 
+/* A row has both. With --late, the first is lateness too. */
+enum measure {
+    MAIN,
+    LATE,
+    MEASURES
+};
+
+struct figures {
+    struct sr_tally tally;
+    struct sr_late_parts worst; /* With --late. */
+};
+
+struct row_key {
+    struct sr_group group;
+    uint32_t measure;
+};
+
 struct account {
-    struct sr_tally delays;
+    struct figures figures[MEASURES];
+    struct sr_late_parts parts;
     bool waiting;
     uint32_t waiting_cpu;
     int64_t waiting_since_ns, waited_ns;
-    uint64_t cells_offset; /* Once its thread is gone. */
+    uint64_t cells_offsets[MEASURES]; /* Once its thread is gone. */
 };
 
 struct unfinished {
@@ -30,6 +50,9 @@ struct report {
     struct sr_histogram all;
     SR_ARRAY(struct unfinished) unfinished;
     struct sr_json json;
+    bool by_lateness;
+    struct sr_cpu_log cpu_log;
+    struct sr_cell row[32]; /* Until its lateness comes. */
 };
 
 static const struct sr_column columns[] = {
@@ -47,8 +70,21 @@ static const struct sr_column columns[] = {
     {"max_start_ns", "AT", SR_COLUMN_INSTANT, 0, 0},
     {"max_end_ns", NULL, SR_COLUMN_INSTANT, 0, 0},
     {"max_file", "IN", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
+    {"late_count", NULL, SR_COLUMN_COUNT, 0, 0},
+    {"late_max_ns", "LATE MAX", SR_COLUMN_TIME, SR_COLUMN_IF_ANY | SR_COLUMN_OPTIONAL, 0},
+    {"late_p99_ns", NULL, SR_COLUMN_TIME, 0, 0},
+    {"slack_ns", "SLACK", SR_COLUMN_TIME, SR_COLUMN_IF_ANY, 0},
+    {"timer_ns", "TIMER", SR_COLUMN_TIME, SR_COLUMN_IF_ANY, 0},
+    {"interrupts_ns", "IRQS", SR_COLUMN_TIME, SR_COLUMN_IF_ANY, 0},
+    {"unpreempted_ns", "NO PREEMPT", SR_COLUMN_TIME, SR_COLUMN_IF_ANY, 0},
+    {"threads_ns", "THREADS", SR_COLUMN_TIME, SR_COLUMN_IF_ANY, 0},
+    {"throttled_ns", "THROTTLED", SR_COLUMN_TIME, SR_COLUMN_IF_ANY, 0},
+    {"other_ns", "OTHER", SR_COLUMN_TIME, SR_COLUMN_IF_ANY | SR_COLUMN_OPTIONAL, 0},
     {0},
 };
+
+#define FIRST_PART (SR_COUNT(columns) - 1 - SR_LATE_PARTS)
+#define FIRST_LATE (FIRST_PART - 3)
 
 static const struct sr_column unfinished_columns[] = {
     {"tid", "TID", SR_COLUMN_ID, 0, 0},
@@ -70,8 +106,11 @@ static const struct sr_column histogram_columns[] = {
 
 static bool on_delay(void *context, const struct sr_delay *delay)
 {
-    const struct sr_survey *survey = context;
+    const struct report *report = context;
+    const struct sr_survey *survey = &report->survey;
     struct account *account = delay->thread->data;
+    struct figures *late = &account->figures[report->by_lateness ? MAIN : LATE];
+    int64_t late_ns = sr_lateness_ns(delay);
 
     if (!sr_survey_has_cpu(survey, delay->cpu) || delay->start_ns >= survey->window.to_ns)
         return true;
@@ -82,9 +121,42 @@ static bool on_delay(void *context, const struct sr_delay *delay)
         account->waited_ns = delay->delay_ns;
         return true;
     }
-    return delay->found || delay->start_ns < survey->window.from_ns ||
-           sr_tally_add(&account->delays, survey, delay->delay_ns,
-                        (struct sr_window){delay->start_ns, delay->end_ns});
+    if (delay->found || delay->start_ns < survey->window.from_ns)
+        return true;
+    if (late_ns >= 0 && sr_tally_would_lead(&late->tally, late_ns))
+        late->worst = account->parts;
+    return (late_ns < 0 ||
+            sr_tally_add(&late->tally, survey, late_ns,
+                         (struct sr_window){delay->end_ns - late_ns, delay->end_ns})) &&
+           (report->by_lateness ||
+            sr_tally_add(&account->figures[MAIN].tally, survey, delay->delay_ns,
+                         (struct sr_window){delay->start_ns, delay->end_ns}));
+}
+
+static bool on_interval(void *context, const struct sr_interval *interval)
+{
+    struct report *report = context;
+
+    report->cpu_log.replay = report->survey.replay;
+    sr_late_parts_see(&((struct account *)interval->thread->data)->parts, &report->cpu_log,
+                      interval);
+    return true;
+}
+
+static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interval)
+{
+    struct sr_cpu_log *cpu_log = &((struct report *)context)->cpu_log;
+
+    sr_cpu_log_see_use(cpu_log, interval);
+    return !cpu_log->failed;
+}
+
+static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
+{
+    struct sr_cpu_log *cpu_log = &((struct report *)context)->cpu_log;
+
+    sr_cpu_log_see_interrupt(cpu_log, slice);
+    return !cpu_log->failed;
 }
 
 static bool on_gone(void *context, const struct sr_thread *thread)
@@ -92,25 +164,37 @@ static bool on_gone(void *context, const struct sr_thread *thread)
     struct report *report = context;
     struct account *account = thread->data;
 
-    if (account->delays.durations.count || account->waiting) {
-        account->cells_offset = report->cells.size;
-        sr_histogram_save(&account->delays.durations, &report->cells);
+    if (account->figures[MAIN].tally.durations.count || account->waiting) {
+        for (size_t i = 0; i < MEASURES; i++) {
+            account->cells_offsets[i] = report->cells.size;
+            sr_histogram_save(&account->figures[i].tally.durations, &report->cells);
+        }
         sr_store_write(&report->accounts, (uint64_t)thread->index * sizeof(*account), account,
                        sizeof(*account));
     }
-    sr_histogram_free(&account->delays.durations);
+    for (size_t i = 0; i < MEASURES; i++)
+        sr_histogram_free(&account->figures[i].tally.durations);
     return sr_survey_log_thread(&report->survey, thread);
 }
 
-static bool add_row(void *context, const void *key, const void *tally, struct sr_error *err)
+static void fill_lateness(struct report *report, const struct sr_histogram *late)
 {
-    const struct sr_survey *survey = context;
-    const struct sr_group *group = key;
-    const struct sr_tally *row = tally;
-    const struct sr_cell cells[] = {
+    struct sr_cell *cells = &report->row[FIRST_LATE];
+
+    cells[0] = sr_cell_int_if(report->survey.facts & SR_FACT_LATENESS, late->count);
+    cells[1] = sr_cell_int_if(late->count, late->max_ns);
+    cells[2] = sr_cell_int_if(late->count, sr_histogram_percentile(late, 990));
+}
+
+static void fill_row(struct report *report, const struct sr_group *group,
+                     const struct figures *figures)
+{
+    const struct sr_survey *survey = &report->survey;
+    const struct sr_tally *row = &figures->tally;
+    const struct sr_cell cells[FIRST_LATE] = {
         sr_cell_id(group->tid),
         sr_cell_id(group->tgid),
-        sr_cell_text(sr_group_name(survey, group)),
+        sr_cell_null(), /* The name may be in the key, which does not last. */
         sr_cell_int(row->durations.count),
         sr_cell_int(row->durations.total_ns),
         sr_cell_int(sr_tally_mean_ns(row)),
@@ -124,30 +208,68 @@ static bool add_row(void *context, const void *key, const void *tally, struct sr
         sr_cell_text(sr_survey_merges(survey) ? row->max_file : NULL),
     };
 
-    return sr_table_add(survey->table, cells, err);
+    memcpy(report->row, cells, sizeof(cells));
+    for (size_t part = 0; part < SR_LATE_PARTS; part++)
+        report->row[FIRST_PART + part] = sr_cell_int(figures->worst.ns[part]);
+    if (report->by_lateness)
+        fill_lateness(report, &row->durations);
 }
 
-static bool collect_delays(struct report *report, uint32_t index, const struct sr_tally *delays,
-                           struct sr_error *err)
+/* A group's two measures come one after the other. */
+static bool add_measure(void *context, const void *row_key, const void *figures,
+                        struct sr_error *err)
+{
+    struct report *report = context;
+    const struct row_key *key = row_key;
+
+    if (key->measure == MAIN) {
+        fill_row(report, &key->group, figures);
+        return true;
+    }
+    if (!report->by_lateness)
+        fill_lateness(report, &((const struct figures *)figures)->tally.durations);
+    report->row[NAME_COLUMN] = sr_cell_text(sr_group_name(&report->survey, &key->group));
+    return sr_table_add(report->survey.table, report->row, err);
+}
+
+static void keep_worst(void *into, const void *from, bool leads)
+{
+    if (leads)
+        ((struct figures *)into)->worst = ((const struct figures *)from)->worst;
+}
+
+static bool collect_figures(struct report *report, uint32_t index, struct account *account,
+                            struct sr_error *err)
 {
     struct sr_survey *survey = &report->survey;
-    struct sr_group group = sr_survey_group(survey, index, survey->grouping);
+    struct row_key key = {.group = sr_survey_group(survey, index, survey->grouping)};
+    bool done = true;
 
-    if (!sr_histogram_merge(&report->all, &delays->durations))
-        return sr_fail_memory(err);
-    return survey->grouping == SR_BY_THREAD ? add_row(survey, &group, delays, err)
-                                            : sr_tallies_add(&report->rows, &group, delays, err);
+    for (; done && key.measure < MEASURES; key.measure++) {
+        struct figures *figures = &account->figures[key.measure];
+        struct sr_histogram *durations = &figures->tally.durations;
+
+        done =
+            sr_histogram_load(durations, &report->cells, account->cells_offsets[key.measure],
+                              err) &&
+            (key.measure != MAIN || sr_histogram_merge(&report->all, durations) ||
+             sr_fail_memory(err)) &&
+            (survey->grouping == SR_BY_THREAD ? add_measure(report, &key, figures, err)
+                                              : sr_tallies_add(&report->rows, &key, figures, err));
+        sr_histogram_free(durations);
+    }
+    return done;
 }
 
 static bool collect_thread(struct report *report, uint32_t index, struct sr_error *err)
 {
     struct sr_survey *survey = &report->survey;
     struct account account;
-    struct sr_histogram *durations = &account.delays.durations;
-    bool done;
+    bool has_figures;
 
     sr_store_read(&report->accounts, (uint64_t)index * sizeof(account), &account, sizeof(account));
-    if (!(durations->count || account.waiting) || !sr_survey_selects_index(survey, index))
+    has_figures = account.figures[MAIN].tally.durations.count;
+    if (!(has_figures || account.waiting) || !sr_survey_selects_index(survey, index))
         return true;
     if (account.waiting) {
         struct unfinished wait = {sr_survey_group(survey, index, SR_BY_THREAD), account.waiting_cpu,
@@ -155,10 +277,7 @@ static bool collect_thread(struct report *report, uint32_t index, struct sr_erro
 
         survey->out_of_memory |= !sr_array_push(&report->unfinished, wait);
     }
-    done = sr_histogram_load(durations, &report->cells, account.cells_offset, err) &&
-           (!durations->count || collect_delays(report, index, &account.delays, err));
-    sr_histogram_free(durations);
-    return done;
+    return !has_figures || collect_figures(report, index, &account, err);
 }
 
 static bool collect(void *context, struct sr_error *err)
@@ -171,6 +290,7 @@ static bool collect(void *context, struct sr_error *err)
     done = done && sr_store_check(&report->accounts, err);
     sr_store_free(&report->accounts);
     sr_store_free(&report->cells);
+    sr_cpu_log_free(&report->cpu_log);
     return done;
 }
 
@@ -256,6 +376,8 @@ static bool print(struct report *report, struct sr_error *err)
 
     if (!(report->survey.facts & SR_FACT_WAKINGS))
         sr_call_warn(call, "wakings were not recorded: only delays after a preemption are counted");
+    if (report->by_lateness && !(report->survey.facts & SR_FACT_LATENESS))
+        sr_call_warn(call, "timers' due times were not recorded");
     if (call->out.format == SR_FORMAT_JSON) {
         sr_json_object(&report->json, NULL);
         if (!sr_table_finish(report->survey.table, err) ||
@@ -275,23 +397,44 @@ static bool print(struct report *report, struct sr_error *err)
     return print_other(report, unfinished, add_unfinished, err);
 }
 
+static void choose_columns(struct sr_column *chosen, bool by_lateness)
+{
+    memcpy(chosen, columns, sizeof(columns));
+    for (size_t i = 0; i < SR_COUNT(columns) - 1; i++) {
+        if (i >= FIRST_PART && !by_lateness)
+            chosen[i].flags = SR_COLUMN_LEFT_OUT;
+        if (by_lateness && i < FIRST_PART &&
+            (chosen[i].flags & SR_COLUMN_OPTIONAL || strcmp(chosen[i].key, "total_ns") == 0))
+            chosen[i].title = NULL;
+    }
+}
+
 static bool run(struct sr_call *call, struct sr_error *err)
 {
-    struct report report = {.rows = SR_TALLIES(struct sr_group, struct sr_tally, NULL),
+    bool late = sr_call_has(call, "late");
+    struct sr_column chosen[SR_COUNT(columns)];
+    struct report report = {.rows = SR_TALLIES(struct row_key, struct figures, keep_worst),
+                            .by_lateness = late,
                             .json.file = call->out.file};
     const struct sr_table_spec spec = {.key = "threads",
-                                       .columns = columns,
+                                       .columns = chosen,
                                        .sort = "max,tid,name",
                                        .empty = "No delays.",
                                        .json = &report.json};
     const struct sr_observer observer = {.context = &report,
                                          .thread_data_bytes = sizeof(struct account),
+                                         .interval = late ? on_interval : NULL,
                                          .delay = on_delay,
+                                         .cpu_interval = late ? on_cpu_interval : NULL,
+                                         .interrupt = late ? on_interrupt : NULL,
                                          .gone = on_gone};
-    bool done = sr_survey_open(&report.survey, call, &spec, err) &&
-                sr_survey_choose_grouping(&report.survey, err) &&
-                sr_survey_run(&report.survey, &observer, collect, err) &&
-                sr_tallies_drain(&report.rows, add_row, &report.survey, err) && print(&report, err);
+    bool done;
+
+    choose_columns(chosen, late);
+    done = sr_survey_open(&report.survey, call, &spec, err) &&
+           sr_survey_choose_grouping(&report.survey, err) &&
+           sr_survey_run(&report.survey, &observer, collect, err) &&
+           sr_tallies_drain(&report.rows, add_measure, &report, err) && print(&report, err);
 
     sr_tallies_free(&report.rows);
     sr_histogram_free(&report.all);
@@ -302,6 +445,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
 
 static const struct sr_option options[] = {
     SR_GROUPING_OPTION,
+    {.name = "late", .help = "Measure from when each thread's timer was due, and split the worst"},
     {.name = "histogram", .help = "Show the spread of all the selected delays instead"},
     {0},
 };
@@ -311,8 +455,10 @@ const struct sr_command sr_latency_command = {
     .summary = "Rank threads by how long they waited for a CPU",
     .details = "A delay lasts from a waking, or a preemption, to the switch-in, less any time "
                "throttled by a quota. It counts whole in the window where it starts, and under "
-               "-C on the CPU where it ends. AT is the start of the longest.",
-    .example = "latency --sort p99\nlatency --name 'nginx*' --histogram\nlatency hosts/*.sched",
+               "-C on the CPU where it ends. AT is the start of the longest. "
+               "Lateness lasts from when a timer was asked to expire until its thread ran.",
+    .example = "latency --sort p99\nlatency --late --name audio\nlatency --name 'nginx*' "
+               "--histogram\nlatency hosts/*.sched",
     .takes = SR_TAKES_REPORT | SR_TAKES_FILES,
     .options = options,
     .run = run,

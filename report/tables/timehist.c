@@ -8,14 +8,14 @@
 
 /* What a thread has been through since it last left a CPU. Zeroed, nothing is known. */
 struct turn {
-    bool has_wait, has_delay, has_run, has_wake;
+    bool has_wait, has_delay, has_run, has_wake, has_late;
     bool doubtful; /* Part of the wait was not seen. */
     bool timer;
     enum sr_state wait_state;
     enum sr_context context;
     const struct sr_thread *waker; /* Held. */
     uint32_t kernel_stack, user_stack;
-    int64_t wait_ns, delay_ns, run_ns;
+    int64_t wait_ns, delay_ns, run_ns, late_ns;
 };
 
 static const struct sr_column columns[] = {
@@ -34,10 +34,9 @@ static const struct sr_column columns[] = {
     {NULL, "WOKEN BY", SR_COLUMN_TEXT, SR_COLUMN_OPTIONAL, 15},
     {"kernel", "KERNEL", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
     {"user", "USER", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
+    {"late_ns", NULL, SR_COLUMN_TIME, 0, 0},
     {0},
 };
-
-#define STACK_COLUMNS 2
 
 struct report {
     struct sr_survey survey;
@@ -101,6 +100,8 @@ static bool on_delay(void *context, const struct sr_delay *delay)
     (void)context;
     turn->has_delay = !delay->found;
     turn->delay_ns = delay->delay_ns;
+    turn->late_ns = sr_lateness_ns(delay);
+    turn->has_late = turn->late_ns >= 0;
     return true;
 }
 
@@ -146,6 +147,7 @@ static bool emit(struct sr_survey *survey, const struct sr_handover *handover,
         sr_cell_text(woken_by(survey, turn)),
         sr_cell_stack(survey->input->dict, turn->kernel_stack),
         sr_cell_stack(survey->input->dict, turn->user_stack),
+        sr_cell_int_if(turn->has_late, turn->late_ns),
     };
 
     return sr_survey_emit(survey, cells);
@@ -209,8 +211,9 @@ static bool run(struct sr_call *call, struct sr_error *err)
     bool done;
 
     memcpy(report.columns, columns, sizeof(columns));
-    for (size_t i = 1; !with_stacks && i <= STACK_COLUMNS; i++)
-        report.columns[SR_COUNT(columns) - 1 - i].flags = SR_COLUMN_LEFT_OUT;
+    for (size_t i = 0; !with_stacks && i < SR_COUNT(columns); i++)
+        if (columns[i].kind == SR_COLUMN_STACK)
+            report.columns[i].flags = SR_COLUMN_LEFT_OUT;
     done = sr_survey_open(survey, call, &spec, err) && sr_survey_prepare(survey, err) &&
            sr_survey_list(survey, &observer, survey->window.to_ns, err) &&
            sr_table_finish(survey->table, err);

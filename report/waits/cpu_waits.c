@@ -1,4 +1,6 @@
 /* Waits for a CPU, and what had it meanwhile. */
+#include "report/timing/barrier.h"
+#include "report/timing/rivals.h"
 #include "report/waits/tracker.h"
 
 /* A thread that has run this long without rest is computing, not answering. */
@@ -8,6 +10,13 @@
 #define MIN_SOFTIRQ_NS (10 * SR_MS)
 /* On a larger host, each search for an idle CPU goes on from where the last one ended. */
 #define MAX_SEARCHED_CPUS 64
+
+static uint32_t detail_of(const struct sr_thread *rival, int64_t start_ns)
+{
+    int priority = sr_rank_of_run(rival, start_ns).priority;
+
+    return priority == SR_NO_PRIORITY ? 0 : (uint32_t)(priority + 2);
+}
 
 void sr_cpu_see_use(struct sr_tracker *tracker, const struct sr_cpu_interval *interval)
 {
@@ -23,7 +32,7 @@ void sr_cpu_see_use(struct sr_tracker *tracker, const struct sr_cpu_interval *in
         trail = (struct sr_trail){
             .path = {.end = SR_END_RIVAL, .at = sr_track(tracker, thread)->process},
             .end = sr_who_is(thread),
-            .detail = thread->has_attributes ? (uint32_t)thread->priority + 2 : 0};
+            .detail = detail_of(thread, interval->start_ns)};
     sr_recent_add(&cpu->recent, (struct sr_window){interval->start_ns, interval->end_ns}, &trail);
 }
 
@@ -72,7 +81,8 @@ static struct sr_stretch open_use(struct sr_tracker *tracker, const struct sr_cp
     if (thread)
         open.trail = (struct sr_trail){
             .path = {.end = SR_END_RIVAL, .at = sr_track(tracker, thread)->process},
-            .end = sr_who_is(thread)};
+            .end = sr_who_is(thread),
+            .detail = detail_of(thread, open.span.from_ns)};
     else if (sr_replay_is_idle(tracker->ledger->replay, cpu))
         open.trail.path.end = SR_END_IDLE_CPU;
     return open;
@@ -92,24 +102,33 @@ static bool was_mostly_idle(struct sr_tracker *tracker, const struct sr_cpu *cpu
 static void look_for_idle_cpu(struct sr_tracker *tracker, const struct sr_thread *thread,
                               struct sr_hold *hold)
 {
+    static const uint16_t flags[] = {[SR_BARRIER_NONE] = SR_HOLD_BESIDE_IDLE,
+                                     [SR_BARRIER_ISOLATED] = SR_HOLD_BESIDE_IDLE,
+                                     [SR_BARRIER_AFFINITY] = SR_HOLD_CONFINED,
+                                     [SR_BARRIER_CPUSET] = SR_HOLD_CONFINED};
     const struct sr_ledger *ledger = tracker->ledger;
-    const char *affinity = sr_dict_string(ledger->input->dict, thread->affinity);
     struct sr_example *example = &hold->held.worst;
+    const struct sr_cpu *queue = sr_replay_find_cpu(ledger->replay, example->cpu);
     size_t count = sr_replay_cpu_count(ledger->replay);
 
     for (size_t i = 0; i < SR_MIN(count, MAX_SEARCHED_CPUS); i++, tracker->next_idle_cpu++) {
         const struct sr_cpu *cpu = sr_replay_cpu_at(ledger->replay, tracker->next_idle_cpu % count);
+        enum sr_barrier barrier;
 
-        if (cpu->id == example->cpu || !was_mostly_idle(tracker, cpu, example->window))
+        if (cpu == queue || !was_mostly_idle(tracker, cpu, example->window))
+            continue;
+        barrier = sr_barrier_to(ledger->input->dict, thread->affinity, thread->cpuset, queue, cpu);
+        if (barrier == SR_BARRIER_SET_ASIDE ||
+            (example->idle_cpu != SR_NO_CPU && barrier > example->barrier))
             continue;
         example->idle_cpu = cpu->id;
-        example->affinity = thread->affinity;
-        if (sr_affinity_allows(affinity, cpu->id)) {
-            example->affinity = 0;
-            hold->key.flags |= SR_HOLD_BESIDE_IDLE;
-            return;
-        }
+        example->barrier = barrier;
+        example->affinity = barrier == SR_BARRIER_CPUSET ? thread->cpuset : thread->affinity;
+        if (barrier == SR_BARRIER_NONE)
+            break;
     }
+    if (example->idle_cpu != SR_NO_CPU)
+        hold->key.flags |= flags[example->barrier];
 }
 
 static struct sr_trail find_rivals(struct sr_tracker *tracker, const struct sr_delay *delay,
@@ -156,6 +175,9 @@ static enum sr_urgency urgency_of(const struct sr_ledger *ledger, const struct s
     const struct sr_tracked *tracked = thread->data;
     bool computes = tracked->in_batch || tracked->computed_ns > COMPUTING_NS;
 
+    if (thread->has_attributes && !thread->flags &&
+        sr_rank_is_urgent(sr_rank_of_wait(thread, sr_thread_open_interval(thread)->since_ns)))
+        return SR_URGENCY_REAL_TIME;
     if (is_humble(ledger, thread, computes))
         return SR_URGENCY_HUMBLE;
     /* One that a lock's holder has just woken is queueing for that lock more than for a CPU. */
@@ -224,6 +246,8 @@ void sr_cpu_see_delay(struct sr_tracker *tracker, const struct sr_delay *delay)
         hold.held.total_ns = weight_ns;
         hold.held.worst.runner_up = runner_up;
         hold_delay(tracker, delay, &hold);
+        tracker->failed |=
+            !sr_rivalries_add(&ledger->rivalries, &ledger->cycles->cpu_log, delay, span, weight_ns);
     }
     trail = sr_trail_behind(ledger, edge, sr_who_is(thread), &trail);
     sr_thread_remember(tracker, thread, span, &trail);

@@ -93,7 +93,8 @@ static void match_trigger(struct sr_ledger *ledger, const struct sr_hold *hold)
 
     if (trigger->kind != SR_TRIGGER_REQUEST &&
         hold->key.kind == (trigger->kind == SR_TRIGGER_LAG ? SR_HOLD_TURN : SR_HOLD_WAIT) &&
-        example->victim.tid == trigger->tid && is_delay == (trigger->kind == SR_TRIGGER_DELAY) &&
+        trigger->kind != SR_TRIGGER_LATE && example->victim.tid == trigger->tid &&
+        is_delay == (trigger->kind == SR_TRIGGER_DELAY) &&
         sr_window_overlap(stall, example->window.from_ns, example->window.to_ns) >
             sr_window_overlap(stall, known.from_ns, known.to_ns))
         ledger->triggering = *hold;

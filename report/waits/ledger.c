@@ -1,5 +1,8 @@
 #include "report/waits/tables.h"
 
+#include "report/timing/cycles.h"
+#include "report/timing/rivals.h"
+
 #include <string.h>
 
 #define MAX_REMEMBERED_STACKS 65536
@@ -64,6 +67,8 @@ bool sr_tables_start(struct sr_ledger *ledger)
     ledger->process_ids = ledger->place_ids = ledger->connections = SR_MAP(struct pair, uint32_t);
     ledger->edge_ids = SR_MAP(struct sr_edge_key, uint32_t);
     ledger->object_ids = SR_MAP(struct sr_object_key, uint32_t);
+    ledger->rivalries = SR_MAP(struct sr_rivalry_key, struct sr_rivalry);
+    ledger->cycles = sr_cycles_new(ledger);
     ledger->holds = SR_TOTALS(struct sr_hold_key, struct sr_held, sr_held_add);
     ledger->holds.max_bytes = HOLDS_BYTES;
     for (enum sr_mechanism mechanism = 0; ok && mechanism < SR_MECHANISMS; mechanism++)
@@ -71,7 +76,7 @@ bool sr_tables_start(struct sr_ledger *ledger)
                                                .what = sr_mechanisms[mechanism].label});
     while (ok && ledger->processes.count < SR_FIRST_PROCESS)
         ok = sr_array_push(&ledger->processes, (struct sr_process){.tgid = SR_NO_TID});
-    return ok;
+    return ok && ledger->cycles;
 }
 
 static uint32_t find_site(struct sr_ledger *ledger, struct sr_site site)
@@ -337,8 +342,18 @@ uint32_t sr_count_threads(const struct sr_process *process, uint64_t bits, uint3
     return process->threads <= 64 || count < 16 ? count : SR_MAX(count, at_most);
 }
 
+uint32_t sr_process_with_tgid(const struct sr_ledger *ledger, uint32_t tgid)
+{
+    for (size_t id = ledger->processes.count; tgid != SR_NO_TID && id-- > SR_FIRST_PROCESS;)
+        if (ledger->processes.items[id].tgid == tgid)
+            return (uint32_t)id;
+    return SR_NOBODY;
+}
+
 void sr_ledger_free(struct sr_ledger *ledger)
 {
+    sr_cycles_free(ledger->cycles);
+    sr_map_free(&ledger->rivalries);
     for (size_t i = 0; i < ledger->places.count; i++)
         sr_histogram_free(&ledger->places.items[i].lengths);
     for (size_t i = 0; i < ledger->processes.count; i++)

@@ -19,10 +19,6 @@
 #define SR_PATH_HOPS 3
 #define SR_GLIMPSES 8
 
-struct sr_who {
-    uint32_t tid, name;
-};
-
 /* The first ids of processes stand for what else can end a wait. */
 enum {
     SR_NOBODY,
@@ -114,6 +110,7 @@ enum sr_urgency {
     SR_URGENCY_ANSWERING, /* It was woken, or was serving. */
     SR_URGENCY_COMPUTING, /* It is one step of a batch. */
     SR_URGENCY_HUMBLE,    /* It asked to run last, or is still in a wait for a lock. */
+    SR_URGENCY_REAL_TIME, /* It is judged by its cycles: see report/timing. */
 };
 
 /* The `from` of waits that fill the trace, at a site that an interpreter's threads all share. What
@@ -184,6 +181,7 @@ enum sr_hold_flags {
     SR_HOLD_PREEMPTED = 1 << 4,
     SR_HOLD_BESIDE_IDLE = 1 << 5, /* A CPU that the thread may use was idle for most of it. */
     SR_HOLD_KERNEL_LOCK = 1 << 6,
+    SR_HOLD_CONFINED = 1 << 12, /* One that its affinity or its cpuset bars was idle. */
 };
 
 struct sr_hold_key {
@@ -199,7 +197,8 @@ struct sr_example {
     struct sr_trail trail;
     struct sr_stacks release; /* The waker's. */
     uint32_t cpu, idle_cpu;   /* Each may be SR_NO_CPU. */
-    uint32_t affinity;        /* If that kept it from the idle CPU. */
+    uint32_t barrier;         /* To the idle CPU: an sr_barrier. */
+    uint32_t affinity;        /* The thread's; or its cpuset's CPUs, if that was the barrier. */
     uint32_t lock_name;
     struct sr_who runner_up; /* A second rival. */
 };
@@ -268,6 +267,8 @@ struct sr_ledger {
     /* The flight recorder's reason for saving, whose type is 0 if there is none, and that stall. */
     struct sr_event trigger;
     struct sr_hold triggering;
+    struct sr_cycles *cycles; /* See report/timing/cycles.h, */
+    struct sr_map rivalries;  /* and rivals.h there. */
     /* Private. */
     struct sr_recent_place *recent_places;
     struct sr_map site_of_stacks, site_ids, process_ids, place_ids, edge_ids, object_ids;
@@ -326,10 +327,8 @@ static inline const struct sr_object_key *sr_object_of_edge(const struct sr_ledg
     return &ledger->objects.items[sr_edge_at(ledger, edge)->key.object];
 }
 
-static inline int64_t sr_window_ns(struct sr_window window)
-{
-    return window.to_ns - window.from_ns;
-}
+/* The last process to have that tgid, or SR_NOBODY. */
+uint32_t sr_process_with_tgid(const struct sr_ledger *ledger, uint32_t tgid);
 
 /* Whether its threads usually go round without it. */
 bool sr_place_is_rare(const struct sr_ledger *ledger, const struct sr_place *place);

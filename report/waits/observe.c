@@ -106,6 +106,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     default:
         see_unknown(tracker, interval);
     }
+    sr_cycles_see_interval(tracker->ledger->cycles, &tracked->rhythm, interval);
     tracked->seen_until_ns = interval->end_ns;
     if (interval->state != SR_RUNNING)
         sr_trust_interval(&tracker->ledger->trust, interval);
@@ -117,6 +118,7 @@ static bool on_delay(void *context, const struct sr_delay *delay)
     struct sr_tracker *tracker = context;
 
     sr_cpu_see_delay(tracker, delay);
+    sr_cycles_see_delay(tracker->ledger->cycles, sr_track(tracker, delay->thread)->rhythm, delay);
     return !tracker->failed;
 }
 
@@ -126,7 +128,17 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
 
     sr_trust_cpu_interval(&tracker->ledger->trust, interval);
     sr_cpu_see_use(tracker, interval);
+    sr_cpu_log_see_use(&tracker->ledger->cycles->cpu_log, interval);
     return !tracker->failed;
+}
+
+static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
+{
+    const struct sr_tracked *tracked = slice->thread ? slice->thread->data : NULL;
+
+    sr_cycles_see_interrupt(((struct sr_tracker *)context)->ledger->cycles,
+                            tracked ? tracked->rhythm : NULL, slice);
+    return true;
 }
 
 static bool on_work(void *context, const struct sr_work_run *run)
@@ -199,12 +211,14 @@ static bool on_event(void *context, const struct sr_event *event)
     struct sr_tracker *tracker = context;
 
     sr_trust_event(&tracker->ledger->trust, event);
-    if (event->type == SR_EVENT_TRIGGER)
+    if (event->type == SR_EVENT_TRIGGER) {
         sr_holds_see_trigger(tracker, event);
-    else if (event->type == SR_EVENT_RECLAIM)
+        sr_cycles_see_trigger(tracker->ledger->cycles, event);
+    } else if (event->type == SR_EVENT_RECLAIM) {
         sr_lost_time_see_reclaim(tracker, event);
-    else if (event->type == SR_EVENT_STEAL)
+    } else if (event->type == SR_EVENT_STEAL) {
         sr_lost_time_see_steal(tracker, event);
+    }
     return true;
 }
 
@@ -212,7 +226,7 @@ static bool on_gone(void *context, const struct sr_thread *thread)
 {
     struct sr_tracker *tracker = context;
 
-    sr_track(tracker, thread);
+    sr_cycles_see_gone(tracker->ledger->cycles, sr_track(tracker, thread)->rhythm, thread);
     sr_wait_outlast(tracker, thread);
     if (!thread->exited)
         sr_turn_end(tracker, thread, thread->end_ns, SR_HOLD_UNFINISHED);
@@ -233,6 +247,7 @@ static bool run(struct sr_tracker *tracker, struct sr_window span, struct sr_err
         .delay = on_delay,
         .cpu_interval = on_cpu_interval,
         .work = on_work,
+        .interrupt = on_interrupt,
         .lock = on_lock,
         .sample = on_sample,
         .loss = on_loss,
@@ -266,6 +281,7 @@ bool sr_ledger_read(struct sr_ledger *ledger, const struct sr_input *input, stru
         run(&tracker,
             (struct sr_window){SR_MAX(window.from_ns - reach_ns, 0), window.to_ns + reach_ns}, err);
     sr_holds_finish(&tracker);
+    tracker.failed |= ok && (ledger->cycles->failed || ledger->cycles->cpu_log.failed);
     sr_map_free(&tracker.waking_traits);
     if (ledger->holds.error.kind) {
         *err = ledger->holds.error;

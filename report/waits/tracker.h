@@ -2,6 +2,7 @@
 #ifndef SR_REPORT_WAITS_TRACKER_H
 #define SR_REPORT_WAITS_TRACKER_H
 
+#include "report/timing/cycles.h"
 #include "report/waits/recent.h"
 #include "report/waits/tables.h"
 
@@ -86,6 +87,7 @@ struct sr_tracked {
     uint32_t visit_count;
     struct sr_visit visits[SR_VISITS];
     struct sr_activity *activity;
+    struct sr_rhythm *rhythm;
     struct sr_who ancestor; /* The nearest that lasts. */
     uint32_t ancestor_process, children;
     uint64_t selected_as; /* The facts that `selected` was judged by. */

@@ -8,7 +8,8 @@
 
 struct stalls {
     struct sr_window open, longest, longest_sleep;
-    uint32_t tid; /* That it had during the longest. */
+    bool is_urgent; /* Then what it met while it was an ordinary thread is not the question. */
+    uint32_t tid;   /* That it had during the longest. */
 };
 
 struct search {
@@ -39,6 +40,10 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     if (interval->state == SR_RUNNING || interval->state == SR_UNKNOWN ||
         !sr_filter_has_cpu(&search->input->call->filter, interval->cpu))
         return true;
+    if (!stalls->is_urgent && sr_rank_is_urgent(sr_rank_of_wait(interval->thread, span.from_ns)))
+        *stalls = (struct stalls){.is_urgent = true};
+    else if (stalls->is_urgent && interval->thread->priority >= SR_FIRST_FAIR_PRIORITY)
+        return true;
     if (interval->state == SR_SLEEPING || interval->state == SR_BLOCKED) {
         bool cut = interval->flags & SR_INTERVAL_FOUND ||
                    interval->since_ns < search->input->start_ns ||
@@ -46,7 +51,9 @@ static bool on_interval(void *context, const struct sr_interval *interval)
 
         if (beats(search, span, stalls->longest_sleep))
             stalls->longest_sleep = span;
-        if (cut || (interval->wake && interval->wake->timer))
+        if (stalls->is_urgent && interval->wake && interval->wake->due.time_ns)
+            span.from_ns = SR_MAX(span.from_ns, interval->wake->due.time_ns);
+        else if (cut || (interval->wake && interval->wake->timer))
             return true;
     }
     if (span.from_ns != stalls->open.to_ns)

@@ -4,6 +4,7 @@
 #include "report/replay/frames.h"
 #include "report/replay/select.h"
 #include "report/waits/ledger.h"
+#include "report/why/placement.h"
 #include "report/words/overview.h"
 
 #include <stdio.h>
@@ -25,6 +26,7 @@ struct coverage {
 struct thread_totals {
     int64_t state_ns[SR_STATES];
     struct sr_histogram delays;
+    struct sr_placements placements;
 };
 
 /* Sums go by ids first, since names can come late. */
@@ -106,10 +108,26 @@ static bool on_delay(void *context, const struct sr_delay *delay)
 {
     const struct pass *pass = context;
     struct thread_totals *totals = delay->thread->data;
+    bool counts = sr_input_covers(pass->input, delay->start_ns) &&
+                  sr_filter_has_cpu(&pass->input->call->filter, delay->cpu);
 
-    return !delay->finished || !sr_input_covers(pass->input, delay->start_ns) ||
-           !sr_filter_has_cpu(&pass->input->call->filter, delay->cpu) ||
-           sr_histogram_add(&totals->delays, delay->delay_ns);
+    if (!delay->finished)
+        return true;
+    sr_placements_see_delay(&totals->placements, pass->replay, delay, counts);
+    return !counts || sr_histogram_add(&totals->delays, delay->delay_ns);
+}
+
+static struct sr_placements *placements_of(const struct sr_thread *thread)
+{
+    return &((struct thread_totals *)thread->data)->placements;
+}
+
+static bool on_migration(void *context, const struct sr_thread *thread,
+                         const struct sr_event *event)
+{
+    sr_placements_see_migration(((const struct pass *)context)->replay, thread, event,
+                                placements_of);
+    return true;
 }
 
 static bool on_lock(void *context, const struct sr_lock_wait *wait)
@@ -131,11 +149,24 @@ static bool on_work(void *context, const struct sr_work_run *run)
                    SR_MIN(ns, run->self_ns));
 }
 
+static struct figure_key key_of(enum sr_topic topic, const char *name, const char *what)
+{
+    return (struct figure_key){topic, sr_hash_bytes(name, strlen(name)),
+                               sr_hash_bytes(what, strlen(what))};
+}
+
+struct sr_figure *sr_profile_state(const struct sr_profile *profile, const char *name,
+                                   enum sr_state state)
+{
+    struct figure_key key = key_of(SR_TOPIC_STATE, name, sr_state_names[state]);
+
+    return sr_map_find(&profile->figures, &key);
+}
+
 static struct sr_figure *figure_for(struct sr_profile *profile, enum sr_topic topic,
                                     const char *name, const char *what)
 {
-    struct figure_key key = {topic, sr_hash_bytes(name, strlen(name)),
-                             sr_hash_bytes(what, strlen(what))};
+    struct figure_key key = key_of(topic, name, what);
     struct sr_figure *figure = sr_map_put(&profile->figures, &key);
 
     if (figure && !figure->name)
@@ -161,18 +192,65 @@ static const char *matching_name(const struct pass *pass, uint32_t id, bool of_k
 {
     const char *name = sr_dict_string(pass->input->dict, id);
 
-    if (!name || !of_kernel)
+    if (!name || !of_kernel || pass->profile->matching == SR_MATCH_CGROUP)
         return name ? name : "";
     (void)snprintf(buffer, size, "%.*s", (int)strcspn(name, "/"), name);
     return buffer;
+}
+
+static uint32_t matching_id(const struct pass *pass, const struct sr_thread *thread)
+{
+    if (pass->profile->matching == SR_MATCH_CGROUP)
+        return thread->cgroup ? thread->cgroup->path : 0;
+    return pass->profile->matching == SR_MATCH_PROCESS && thread->leader ? thread->leader->name
+                                                                         : thread->name;
+}
+
+static bool add_placements(const struct pass *pass, const char *name,
+                           const struct sr_placements *placements)
+{
+    static const char *const words[SR_PLACINGS] = {
+        [SR_LANDED_SAME_CPU] = "wakeups on the waker's CPU",
+        [SR_LANDED_SHARED_CACHE] = "wakeups that share the waker's cache",
+        [SR_LANDED_OTHER_CACHE] = "wakeups beyond the waker's cache",
+        [SR_LANDED_OTHER_NODE] = "wakeups on another node",
+        [SR_LANDED_ELSEWHERE] = "wakeups on another CPU",
+        [SR_MOVED_AT_WAKEUP] = "migrations at wakeup",
+        [SR_MOVED_BY_BALANCER] = "migrations by the load balancer",
+        [SR_MOVED_BY_AFFINITY] = "migrations forced by affinity",
+    };
+    const char *mover = sr_dict_string(pass->input->dict, placements->mover);
+    uint64_t wakeups = 0;
+
+    for (size_t i = 0; i < SR_LANDINGS; i++)
+        wakeups += placements->counts[i];
+    for (size_t i = 0; i < SR_PLACINGS; i++) {
+        bool is_of_cache = i == SR_LANDED_SHARED_CACHE || i == SR_LANDED_OTHER_CACHE;
+        const char *what =
+            words[is_of_cache && !pass->profile->knows_caches ? SR_LANDED_ELSEWHERE : i];
+        struct sr_figure *figure;
+
+        if (!(i < SR_LANDINGS ? wakeups : placements->counts[i]))
+            continue;
+        figure = figure_for(pass->profile, i < SR_LANDINGS ? SR_TOPIC_WAKEUP : SR_TOPIC_MIGRATION,
+                            name, what);
+        if (!figure || (i == SR_MOVED_BY_AFFINITY && mover && !figure->mover &&
+                        !(figure->mover = strdup(mover))))
+            return false;
+        figure->bearing = SR_BEARING_CAUSE;
+        figure->ns[pass->side] = sr_add_ns(figure->ns[pass->side], placements->delays_ns[i]);
+        figure->counts[pass->side] += placements->counts[i];
+        figure->wakeups[pass->side] += what == words[i] ? wakeups : 0;
+    }
+    return true;
 }
 
 static bool add_thread(struct pass *pass, const struct sr_thread *thread)
 {
     const struct thread_totals *totals = thread->data;
     char buffer[64];
-    const char *name =
-        matching_name(pass, thread->name, thread->flags & SR_THREAD_KERNEL, buffer, sizeof(buffer));
+    const char *name = matching_name(pass, matching_id(pass, thread),
+                                     thread->flags & SR_THREAD_KERNEL, buffer, sizeof(buffer));
     struct sr_figure *figure;
     int64_t known_ns = 0;
 
@@ -190,6 +268,8 @@ static bool add_thread(struct pass *pass, const struct sr_thread *thread)
         return false;
     if (!totals->delays.count)
         return true;
+    if (!add_placements(pass, name, &totals->placements))
+        return false;
     figure = figure_for(pass->profile, SR_TOPIC_DELAY, name, "");
     if (!figure)
         return false;
@@ -233,6 +313,7 @@ static bool add_states(struct pass *pass, struct sr_error *err)
                                          .releases_threads = true,
                                          .interval = on_interval,
                                          .delay = on_delay,
+                                         .migration = on_migration,
                                          .work = on_work,
                                          .lock = on_lock,
                                          .cpu_interval = on_cpu_interval,
@@ -263,6 +344,10 @@ static bool add_edge(const struct pass *pass, const struct sr_ledger *ledger,
         harms && place->object
             ? sr_dict_string(pass->input->dict, ledger->objects.items[place->object].name)
             : NULL;
+    enum sr_matching matching = pass->profile->matching;
+    uint32_t id = matching == SR_MATCH_CGROUP                ? process->cgroup
+                  : matching == SR_MATCH_NAME && place->name ? place->name
+                                                             : process->name;
     char name[64], what[MAX_WHAT_BYTES];
     struct sr_frame_label label;
 
@@ -275,9 +360,8 @@ static bool add_edge(const struct pass *pass, const struct sr_ledger *ledger,
                    site->own.count ? sr_frame_name(pass->input->dict, *site->own.frames, &label)
                                    : "");
     return add_time(pass, SR_TOPIC_STACK,
-                    matching_name(pass, place->name ? place->name : process->name, process->kernel,
-                                  name, sizeof(name)),
-                    what, edge->tally.total_ns,
+                    matching_name(pass, id, process->kernel, name, sizeof(name)), what,
+                    edge->tally.total_ns,
                     !harms                        ? SR_BEARING_IDLE
                     : edge->role == SR_ROLE_REPLY ? SR_BEARING_SYMPTOM
                                                   : SR_BEARING_CAUSE);
@@ -346,6 +430,7 @@ void sr_profile_free(struct sr_profile *profile)
 
         free(figure->name);
         free(figure->what);
+        free(figure->mover);
         for (size_t side = 0; figure->delays && side < SR_SIDES; side++)
             sr_histogram_free(&figure->delays[side]);
         free(figure->delays);

@@ -5,11 +5,14 @@
 #include "base/map.h"
 #include "report/input/input.h"
 #include "report/replay/histogram.h"
+#include "report/replay/replay.h"
 
 enum sr_topic {
     SR_TOPIC_STATE,
     SR_TOPIC_DELAY,
     SR_TOPIC_STACK,
+    SR_TOPIC_WAKEUP,
+    SR_TOPIC_MIGRATION,
     SR_TOPIC_LOCK,
     SR_TOPIC_WORK,
     SR_TOPICS
@@ -35,9 +38,21 @@ struct sr_figure {
     enum sr_bearing bearing;
     int64_t ns[SR_SIDES];
     struct sr_histogram *delays; /* One for each side; NULL for other topics. */
+    /* Wakeups or migrations, whose delays are in `ns`; and all those threads' wakeups. */
+    uint64_t counts[SR_SIDES], wakeups[SR_SIDES];
+    char *mover; /* Who last changed the threads' affinity; or NULL. */
+};
+
+/* What threads are matched by. */
+enum sr_matching {
+    SR_MATCH_NAME,
+    SR_MATCH_PROCESS,
+    SR_MATCH_CGROUP,
 };
 
 struct sr_profile {
+    enum sr_matching matching;
+    bool knows_caches; /* In both traces. */
     struct sr_map figures;
     struct sr_map coverage;   /* From the hash of a thread's name; 0 stands for the CPUs. */
     bool compared[SR_TOPICS]; /* Set before adding: both traces recorded it. */
@@ -50,6 +65,10 @@ void sr_profile_free(struct sr_profile *profile);
 /* Reads the input's window, for the threads and CPUs that its call's filters select. */
 SR_MUST_CHECK bool sr_profile_add(struct sr_profile *profile, enum sr_side side,
                                   const struct sr_input *input, struct sr_error *err);
+
+/* The time that the threads of a name spent in a state; or NULL. */
+struct sr_figure *sr_profile_state(const struct sr_profile *profile, const char *name,
+                                   enum sr_state state);
 
 /* For how long the trace shows what a figure measures: its duration, less the share in which those
  * threads, or the CPUs, are unknown. */

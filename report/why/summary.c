@@ -290,6 +290,7 @@ static bool run_summary(struct sr_call *call, struct sr_error *err)
 
 static const struct sr_option options[] = {
     {.name = "markdown", .help = "Write for a bug report, with the first findings' trees"},
+    SR_MIN_DELAY_OPTION,
     {.name = "idle", .help = "Also list long waits that look like waiting for work"},
     {0},
 };

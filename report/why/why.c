@@ -260,6 +260,7 @@ static const struct sr_option options[] = {
      .kind = SR_OPTION_NUMBER,
      .min = 1,
      .help = "Explain the request with this number in '" SR_REP_NAME " requests'"},
+    SR_MIN_DELAY_OPTION,
     {.name = "stacks", .help = "Also print the whole stacks of the longest path"},
     {.name = "memory",
      .kind = SR_OPTION_SIZE,

@@ -1,5 +1,6 @@
 /* A finding's first sentence: who did what. */
 #include "report/words/finding.h"
+#include "report/words/late.h"
 
 static const char *string_of(const struct sr_telling *telling, uint32_t id)
 {
@@ -154,8 +155,8 @@ static void tell_rival(struct sr_telling *telling)
     if (worst->idle_cpu == SR_NO_CPU || telling->blame->through)
         return;
     sr_say(text, ". CPU %lu was idle", (unsigned long)worst->idle_cpu);
-    if (worst->affinity)
-        sr_say(text, ", but the affinity %s bars it", string_of(telling, worst->affinity));
+    sr_say_barrier(text, (enum sr_barrier)worst->barrier, string_of(telling, worst->affinity),
+                   string_of(telling, sr_replay_scheduler(telling->ledger->replay)));
 }
 
 static void tell_quota(struct sr_telling *telling)

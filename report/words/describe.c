@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "report/print/frames.h"
 #include "report/replay/frames.h"
+#include "report/words/late.h"
 #include "report/words/object.h"
 
 #include <string.h>
@@ -47,6 +48,33 @@ static void say_device(struct sr_phrase *what, const struct sr_node_key *key,
         sr_say(what, key->cause == SR_CAUSE_IO ? "device" : "an interrupt");
 }
 
+static void say_limit(struct sr_phrase *phrase, const struct sr_node *node)
+{
+    sr_say_limit(phrase, (int64_t)SR_MIN(node->quota_ns, INT64_MAX),
+                 (int64_t)SR_MIN(node->period_ns, INT64_MAX));
+}
+
+static void say_obstacle(struct sr_phrase *what, const struct sr_dict *dict,
+                         const struct sr_node_key *key, const struct sr_node *node)
+{
+    const char *state = sr_dict_string(dict, key->label);
+
+    if (key->kind == SR_STEP_IDLE) {
+        sr_say(what, "CPU %lu was idle%s%s", (unsigned long)key->detail, state ? ", in state " : "",
+               state ? state : "");
+    } else if (key->obstacle == SR_OBSTACLE_SLACK) {
+        sr_say(what, "timer slack");
+    } else if (key->obstacle == SR_OBSTACLE_LATE_INTERRUPT) {
+        sr_say(what, "was on the CPU");
+    } else if (key->obstacle == SR_OBSTACLE_UNPREEMPTED) {
+        sr_say(what, "could not be preempted");
+    } else {
+        sr_say(what, "used up the real-time budget, and so met %s",
+               key->obstacle == SR_OBSTACLE_FAIR_SERVER ? "the fair server" : "RT throttling");
+        say_limit(what, node);
+    }
+}
+
 static void say_what(struct sr_phrase *what, const struct sr_dict *dict, const struct sr_site *site,
                      const struct sr_node_key *key, const struct sr_node *node)
 {
@@ -60,8 +88,13 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict, const s
         [SR_STEP_QUEUED] = "left it queued",
         [SR_STEP_FOLD] = "more threads",
         [SR_STEP_RUNNABLE] = "waiting for a CPU",
+        [SR_STEP_LATE] = "due, but not yet woken",
     };
 
+    if (key->kind == SR_STEP_IDLE || (key->obstacle && key->kind != SR_STEP_THROTTLED)) {
+        say_obstacle(what, dict, key, node);
+        return;
+    }
     switch (key->kind) {
     case SR_STEP_ASLEEP:
     case SR_STEP_IO:
@@ -75,9 +108,6 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict, const s
         break;
     case SR_STEP_RECLAIM:
         sr_say(what, key->detail ? "compacting memory" : "reclaiming memory");
-        break;
-    case SR_STEP_IDLE:
-        sr_say(what, "CPU %lu was idle", (unsigned long)key->detail);
         break;
     case SR_STEP_IRQ:
     case SR_STEP_SOFTIRQ:
@@ -109,7 +139,12 @@ bool sr_describe_node(struct sr_tree *tree, const struct sr_node_key *key,
     struct sr_frame_label label;
     const char *function = NULL;
 
-    if (node->frame)
+    if (key->kind == SR_STEP_RIVAL && key->obstacle) {
+        struct sr_phrase section = {0};
+
+        sr_say_section(&section, dict, "", key->kernel_stack);
+        what.failed = !sr_phrase_take(&section, &step->function);
+    } else if (node->frame)
         function = sr_frame_name(dict, node->frame, &label);
     else if (key->kind != SR_STEP_THROTTLED && site.own.count)
         function = sr_frame_name(dict, site.own.frames[0], &label);
@@ -122,14 +157,20 @@ bool sr_describe_node(struct sr_tree *tree, const struct sr_node_key *key,
 static void say_idle_cpus(struct sr_phrase *note, const struct sr_dict *dict,
                           const struct sr_node *wait)
 {
-    const char *affinity = sr_dict_string(dict, wait->affinity);
+    const struct sr_idle_beside *idle =
+        wait->allowed.ns > wait->ns / 4 ? &wait->allowed : &wait->barred;
+    const char *list = sr_dict_string(dict, idle->list);
 
-    if (wait->allowed.ns > wait->ns / 4)
-        sr_say(note, "CPU %lu%s was idle for %s of that", (unsigned long)wait->allowed.cpu,
-               affinity ? ", which it may use," : "", sr_show_time(wait->allowed.ns).text);
-    else if (wait->barred.ns > wait->ns / 4 && affinity)
-        sr_say(note, "CPU %lu was idle for %s of that, but its affinity (%s) kept it off",
-               (unsigned long)wait->barred.cpu, sr_show_time(wait->barred.ns).text, affinity);
+    if (idle->ns <= wait->ns / 4)
+        return;
+    sr_say(note, "CPU %lu%s was idle for %s of that", (unsigned long)idle->cpu,
+           list && idle->barrier == SR_BARRIER_NONE ? ", which it may use," : "",
+           sr_show_time(idle->ns).text);
+    if (idle->barrier == SR_BARRIER_ISOLATED)
+        sr_say_barrier(note, SR_BARRIER_ISOLATED, list, NULL);
+    else if (idle->barrier != SR_BARRIER_NONE)
+        sr_say(note, ", but its %s (%s) kept it off",
+               idle->barrier == SR_BARRIER_CPUSET ? "cpuset" : "affinity", list);
 }
 
 static void say_quota(struct sr_phrase *note, const struct sr_dict *dict,
@@ -137,6 +178,11 @@ static void say_quota(struct sr_phrase *note, const struct sr_dict *dict,
 {
     const char *path = sr_dict_string(dict, key->detail);
 
+    if (key->obstacle == SR_OBSTACLE_RUNTIME) {
+        sr_say(note, "it had used up its deadline runtime");
+        say_limit(note, node);
+        return;
+    }
     sr_say(note, "%s%s had used up its CPU quota", path ? "cgroup " : "its cgroup",
            path ? path : "");
     if (node->quota_ns)
@@ -151,6 +197,7 @@ static bool name_queue(struct sr_step *wait, uint32_t cpu_count, struct sr_phras
     struct sr_phrase what = {0};
 
     if (cpu_count > 1) {
+        sr_say_next(detail, ", ");
         sr_say(detail, "queued on %s CPUs in turn", sr_show_count(cpu_count).text);
         wait->cpu = SR_NO_CPU;
     }
@@ -170,16 +217,23 @@ bool sr_describe_total(const struct sr_dict *dict, const struct sr_node_key *key
     struct sr_frame_label label;
     bool ok;
 
-    if (key->kind == SR_STEP_RIVAL && total->priority != SR_NO_PRIORITY)
-        sr_say_priority(&detail, total->priority, total->policy);
-    else if (key->kind == SR_STEP_RUNNABLE)
+    if (key->recorder)
+        sr_say(&detail, "the recorder's own");
+    else if (key->kind == SR_STEP_RIVAL ? total->rank.priority != SR_NO_PRIORITY
+                                        : sr_rank_is_urgent(total->rank))
+        sr_say_rank(&detail, total->rank);
+    if (key->kind == SR_STEP_SOFTIRQ && total->sender.tid && !key->recorder) {
+        sr_say(&detail, "raised by ");
+        sr_say_thread(&detail, sr_dict_string(dict, total->sender.name), total->sender.tid);
+    } else if (key->kind == SR_STEP_RUNNABLE)
         say_idle_cpus(&note, dict, total);
     else if (key->kind == SR_STEP_THROTTLED)
         say_quota(&note, dict, key, total);
     else if (caller)
-        sr_say(&detail, "taken in %s", sr_frame_name(dict, caller, &label));
+        sr_say(&detail, "%staken in %s", key->recorder ? ", " : "",
+               sr_frame_name(dict, caller, &label));
     else if (work && (key->kind == SR_STEP_ASLEEP || key->kind == SR_STEP_IO))
-        sr_say(&detail, "woken by work item %s", work);
+        sr_say(&detail, "%swoken by work item %s", key->recorder ? ", " : "", work);
     if (key->kind == SR_STEP_RUNNABLE && !name_queue(step, cpu_count, &detail))
         detail.failed = true;
     if (sr_object_key_is_set(&key->object))

@@ -186,6 +186,9 @@ static void put_sum(const struct sr_explanation *explanation, const struct sr_co
         "queued",
         "stolen by the hypervisor",
         "making room in memory",
+        "of timer slack",
+        "waiting for a late interrupt",
+        "behind a section that could not be preempted",
     };
     int64_t totals_ns[SR_CAUSE_KINDS] = {0};
     char text[SR_CAUSE_KINDS * 64];

@@ -373,7 +373,8 @@ bool sr_word_next_command(const struct sr_input *input, const struct sr_finding 
     const struct sr_filter *filter = &input->call->filter;
     bool by_number = !sr_filter_picks_threads(filter) && !filter->cpus.count &&
                      !filter->from.clock && !filter->to.clock && finding->tid != SR_NO_TID &&
-                     finding->kind != SR_FINDING_IDLE_LOOP;
+                     finding->kind != SR_FINDING_IDLE_LOOP &&
+                     !sr_call_has(input->call, "min-delay");
     struct sr_phrase command = {0};
     char word[4200];
 

@@ -1,6 +1,7 @@
 #include "report/words/sentence.h"
 
 #include "base/units.h"
+#include "report/words/late.h"
 
 #include <string.h>
 
@@ -17,9 +18,31 @@ static const struct sr_step *next_hop(const struct sr_step *step)
     return child && child->tid != SR_NO_TID && child->kind != SR_STEP_RIVAL ? child : NULL;
 }
 
+static bool is_lost_time(const struct sr_step *step)
+{
+    const struct sr_step *ending = sr_step_main_child(step);
+
+    return step->kind != SR_STEP_RUNNING && step->kind != SR_STEP_UNKNOWN &&
+           !(step->kind == SR_STEP_ASLEEP && ending && ending->kind == SR_STEP_TIMER);
+}
+
+/* The longest; but of a real-time thread the question is where its lost time went. */
+static const struct sr_step *first_hop(const struct sr_explanation *explanation)
+{
+    const struct sr_step *steps = explanation->steps.items, *lost = NULL;
+    bool is_urgent = false;
+
+    for (const struct sr_step *step = steps; step < steps + explanation->steps.count;
+         step += step->size) {
+        is_urgent |= sr_rank_is_urgent(step->rank);
+        lost = !lost && is_lost_time(step) ? step : lost;
+    }
+    return is_urgent && lost ? lost : steps;
+}
+
 const struct sr_step *sr_explanation_last_hop(const struct sr_explanation *explanation)
 {
-    const struct sr_step *step = explanation->steps.items;
+    const struct sr_step *step = first_hop(explanation);
 
     while (next_hop(step))
         step = next_hop(step);
@@ -57,21 +80,31 @@ static void say_who(struct sr_phrase *phrase, const struct sr_step *step)
 static void say_rival(struct sr_phrase *phrase, const struct sr_step *rival, int64_t wait_ns)
 {
     bool whole = rival->ns > wait_ns / 20 * 19;
-    bool ranked = rival->detail && strcmp(rival->detail, "nice 0") != 0;
+    bool ranked = rival->detail && (rival->rank.priority != SR_NICE_0_PRIORITY ||
+                                    rival->rank.policy || rival->obstacle || rival->recorder);
 
-    if (rival->kind == SR_STEP_RIVAL)
+    if (rival->kind == SR_STEP_RIVAL && rival->name)
         say_who(phrase, rival);
+    else if (rival->kind == SR_STEP_RIVAL)
+        sr_say(phrase, "threads that %s", rival->what);
     else if (rival->kind == SR_STEP_UNKNOWN)
         sr_say(phrase, "something unknown");
     else
         sr_say(phrase, "%s", rival->what);
-    say_function(phrase, rival);
-    if (whole && !ranked)
-        return;
-    sr_say(phrase, " (%s%s", ranked ? rival->detail : "", ranked && !whole ? ", " : "");
-    if (!whole)
-        sr_say(phrase, "%d%%", sr_percent(rival->ns, wait_ns));
-    sr_say(phrase, ")");
+    if (!rival->obstacle)
+        say_function(phrase, rival);
+    if (!whole || ranked) {
+        sr_say(phrase, " (%s%s", ranked ? rival->detail : "", ranked && !whole ? ", " : "");
+        if (!whole)
+            sr_say(phrase, "%d%%", sr_percent(rival->ns, wait_ns));
+        sr_say(phrase, ")");
+    }
+    if (rival->obstacle && rival->name) {
+        sr_say(phrase, ", which %s", rival->what);
+        if (rival->function && rival->obstacle == SR_OBSTACLE_LATE_INTERRUPT)
+            sr_say(phrase, " with interrupts off");
+        say_function(phrase, rival);
+    }
 }
 
 static void say_rivals(struct sr_phrase *phrase, const struct sr_step *wait)
@@ -117,6 +150,21 @@ static void say_runnable(struct sr_phrase *phrase, const struct sr_step *wait, c
     say_rivals(phrase, wait);
     if (wait->note)
         sr_say(phrase, "; %s", wait->note);
+}
+
+static void say_late(struct sr_phrase *phrase, const struct sr_step *wait, const char *time)
+{
+    const struct sr_step *first = wait + 1;
+
+    sr_say(phrase, "was woken%s late", time);
+    if (first->obstacle == SR_OBSTACLE_SLACK) {
+        sr_say(phrase, ", as its timer slack allowed");
+    } else if (first->kind == SR_STEP_IDLE) {
+        sr_say(phrase, ": the timer fired late while %s", first->what);
+    } else {
+        sr_say(phrase, first->obstacle ? ": the timer fired late, behind " : ", behind ");
+        say_rivals(phrase, wait);
+    }
 }
 
 static void say_lock(struct sr_phrase *phrase, const struct sr_step *wait, const char *time)
@@ -179,6 +227,9 @@ static void say_deed(struct sr_phrase *phrase, const struct sr_step *step, const
     case SR_STEP_RUNNABLE:
         say_runnable(phrase, step, time);
         break;
+    case SR_STEP_LATE:
+        say_late(phrase, step, time);
+        break;
     case SR_STEP_THROTTLED:
         sr_say(phrase, "was throttled%s%s: %s", lasting, time, step->note);
         break;
@@ -215,27 +266,53 @@ static void say_deed(struct sr_phrase *phrase, const struct sr_step *step, const
         break;
     default:
         sr_say(phrase, "lost%s to %s", *time ? time : " its CPU", step->what);
+        if (step->detail)
+            sr_say(phrase, " (%s)", step->detail);
     }
 }
 
 /* The part of a step's time that its deed covers. */
 static int64_t deed_ns(const struct sr_step *step)
 {
-    return step->size > 1 && step->kind != SR_STEP_RUNNABLE && !next_hop(step) ? step[1].ns
-                                                                               : step->ns;
+    return step->size > 1 && step->kind != SR_STEP_RUNNABLE && step->kind != SR_STEP_LATE &&
+                   !next_hop(step)
+               ? step[1].ns
+               : step->ns;
+}
+
+/* The first thread waited, through a lock, for one that it outranks. */
+static void say_inversion(struct sr_phrase *phrase, const struct sr_explanation *explanation,
+                          const struct sr_step *first, const struct sr_step *last)
+{
+    const struct sr_step *steps = explanation->steps.items, *rival = sr_step_main_child(last);
+    struct sr_rank rank = first->rank;
+
+    for (const struct sr_step *step = steps; step < steps + explanation->steps.count;
+         step += step->size)
+        rank = step->rank.priority < rank.priority ? step->rank : rank;
+    if (!sr_rank_is_urgent(rank) || last == first || last->kind != SR_STEP_RUNNABLE ||
+        (first->kind != SR_STEP_LOCK && sr_mechanisms[first->mechanism].role != SR_ROLE_LOCK) ||
+        rival->kind != SR_STEP_RIVAL || rival->obstacle || rival->rank.priority <= rank.priority ||
+        rival->rank.priority == SR_NO_PRIORITY || last->rank.priority == SR_NO_PRIORITY)
+        return;
+    sr_say(phrase, ". That is a priority inversion: the waiter has ");
+    sr_say_rank(phrase, rank);
+    sr_say(phrase, ", and the holder ");
+    sr_say_rank(phrase, last->rank);
 }
 
 void sr_say_explanation(struct sr_phrase *phrase, const struct sr_explanation *explanation,
                         int64_t length_ns)
 {
-    const struct sr_step *step = explanation->steps.items;
+    const struct sr_step *first = first_hop(explanation), *step = first;
     const struct sr_step *last = sr_explanation_last_hop(explanation);
     int64_t window_ns = explanation->window.to_ns - explanation->window.from_ns;
     int64_t spoken_ns = deed_ns(step);
     char time[96];
 
     if (spoken_ns > window_ns / 10 * 9)
-        (void)snprintf(time, sizeof(time), " %s", sr_show_time(length_ns).text);
+        (void)snprintf(time, sizeof(time), " %s",
+                       sr_show_time(spoken_ns + length_ns - window_ns).text);
     else
         (void)snprintf(time, sizeof(time), " %s of %s%s", sr_show_time(spoken_ns).text,
                        length_ns > window_ns ? "the last " : "", sr_show_time(window_ns).text);
@@ -251,6 +328,8 @@ void sr_say_explanation(struct sr_phrase *phrase, const struct sr_explanation *e
         if (next->thread_count == 1 && step->name && *step->name &&
             strcmp(step->name, next->name) == 0)
             sr_say(phrase, " (%lu)", (unsigned long)next->tid);
+        if (next->detail && (next->rank.own_priority != next->rank.priority || next->recorder))
+            sr_say(phrase, " (%s)", next->detail);
         sr_say(phrase, ", which ");
         *time = '\0';
         /* A hop that explains only part of the wait says how much. */
@@ -261,6 +340,7 @@ void sr_say_explanation(struct sr_phrase *phrase, const struct sr_explanation *e
         say_deed(phrase, next, time);
         step = next;
     }
-    if (deed_ns(last) < window_ns / 3)
+    if (deed_ns(last) < (first == explanation->steps.items ? window_ns : first->ns) / 3)
         sr_say(phrase, "; no one cause dominates");
+    say_inversion(phrase, explanation, first, last);
 }

@@ -220,4 +220,17 @@ def test_requests_are_slices_even_where_they_overlap(processor, tmp_path):
     assert (
         len(export.select("dur", f"{on_thread} WHERE t.name = 'Requests' AND tid = {WORKER}")) == 3
     )
+
+
+def test_lateness_is_a_slice_from_when_the_timer_was_due(load, tmp_path):
+    trace = Trace(tmp_path / "t")
+    trace.cpus(0, idle=True)
+    trace.thread(5, "audio")
+    trace.event(4 * MS, 0, "timer", tid=5, overdue_ns=3 * MS, flags="own")
+    trace.waking(4 * MS + US, 0, 5, context="hardirq", flags="timer")
+    trace.switch(5 * MS, 0, 0, 5, "R")
+    export = load(trace.write(6 * MS))
+    late = "slice JOIN thread_track t ON t.id = track_id JOIN thread USING (utid)"
+    rows = export.select(f"tid, t.name, ts - {export.zero}, dur", f"{late} WHERE slice.name='late'")
+    assert [tuple(row) for row in rows] == [(5, "Lateness", MS, 4 * MS)]
     assert export.errors() == []

@@ -1,10 +1,12 @@
-"""The one guest that every commit boots: more CPUs than the host has."""
+"""The guests that every commit boots: one with more CPUs than the host has, and one for real-time
+work."""
 
 import json
 
 import pytest
 
 from guest.machine import STEADY_CLOCK, run_guest
+from guest.scheduling import ONE_CPU, check_late, stage
 from support.programs import BUILD, REC, rep, rep_json
 
 CPUS = 8
@@ -53,3 +55,9 @@ def test_stacks_are_named_and_verify(out):
     assert stacks["mismatched"] == 0
     rows = rep_json("stacks", out / "trace.sched", "--name", "janitor")["stacks"]
     assert any("compact_index" in row["user"] and "schedule" in row["kernel"] for row in rows)
+
+
+def test_a_real_time_threads_misses_are_explained(tmp_path):
+    names = ("higher_priority", "interrupts_off", "inversion", "deadline")
+    for name, scene in stage(tmp_path, {name: ONE_CPU[name] for name in names}, "6.12").items():
+        check_late(scene, name)

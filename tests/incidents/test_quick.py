@@ -1,6 +1,5 @@
 """A few incidents that need little, recorded briefly. `make check-incidents` has them all."""
 
-
 import pytest
 
 from incidents.catalog import all_incidents

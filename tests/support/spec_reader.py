@@ -46,7 +46,7 @@ NAMES = {
     "reserved.kind": "rt_throttling fair_server",
     "step": "done abandoned cancelled leaves resumes",
     "request_begin.flags": "has_id",
-    "trigger.kind": "signal delay blocked wait lag request",
+    "trigger.kind": "signal delay blocked wait lag request late",
     "counter.kind": "recorder_cpu_ns recorder_max_rss_bytes hook_ns steal_ns attempted "
     "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines probe_hits probe_ns",
     "op": "read write flush other",

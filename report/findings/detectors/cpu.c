@@ -20,7 +20,8 @@ static enum sr_verdict judge(const struct sr_suspect *suspect)
     int64_t limit_ns = SR_BATCH_DELAY_NS;
     unsigned verdict = SR_HEALTHY;
 
-    if (suspect->hold->key.kind != SR_HOLD_WAIT || suspect->site->mechanism != SR_BY_RUN_QUEUE)
+    if (suspect->hold->key.kind != SR_HOLD_WAIT || suspect->site->mechanism != SR_BY_RUN_QUEUE ||
+        urgency == SR_URGENCY_REAL_TIME)
         return SR_HEALTHY;
     if (answers && !sr_suspect_has(suspect, SR_HOLD_PREEMPTED))
         limit_ns = SR_WOKEN_DELAY_NS;
@@ -28,9 +29,9 @@ static enum sr_verdict judge(const struct sr_suspect *suspect)
         limit_ns = SR_PREEMPTED_DELAY_NS;
     if (suspect->worst_ns >= limit_ns)
         verdict |= SR_EPISODE;
-    /* Even a batch should not queue while a CPU that it may use is idle. */
-    if ((answers ||
-         (urgency != SR_URGENCY_HUMBLE && sr_suspect_has(suspect, SR_HOLD_BESIDE_IDLE))) &&
+    /* Even a batch should not queue while a CPU is idle, unless that CPU was set aside. */
+    if ((answers || (urgency != SR_URGENCY_HUMBLE &&
+                     suspect->hold->key.flags & (SR_HOLD_BESIDE_IDLE | SR_HOLD_CONFINED))) &&
         sr_place_loses(suspect->place, SR_STEADY_PERCENT) &&
         tally->total_ns >= sr_window_ns(suspect->ledger->window) / 10 &&
         (uint64_t)(tally->total_ns / SR_STEADY_DELAY_NS) >= tally->count)
