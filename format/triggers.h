@@ -5,22 +5,13 @@
 #define SR_FORMAT_TRIGGERS_H
 
 /* The constant; the name; a noun for such a stall; what its thread was; the text of --help. */
-<<<<<<< HEAD
-#define SR_TRIGGERS(X)                                                                \
-    X(DELAY, "delay", "a delay", "kept from a CPU", "a thread waits for a CPU")       \
-    X(BLOCKED, "blocked", "a block", "blocked", "it stays in state D")                \
-    X(WAIT, "wait", "a wait", "held up", "it waits on a lock, write, I/O or reply")   \
-    X(LAG, "lag", "a lag", "away from its event loop", "an event loop does not poll") \
-    X(REQUEST, "request", "a request", "in one request", "a request of --request lasts")
-=======
 #define SR_TRIGGERS(X)                                                                   \
     X(DELAY, "delay", "a delay", "kept from a CPU", "a thread waits for a CPU")          \
     X(BLOCKED, "blocked", "a block", "blocked", "it stays in state D")                   \
-    X(WAIT, "wait", "a wait", "held up", "it waits for a lock, a write or I/O")          \
+    X(WAIT, "wait", "a wait", "held up", "it waits on a lock, write, I/O or reply")      \
     X(LAG, "lag", "a lag", "away from its event loop", "an event loop does not poll")    \
     X(REQUEST, "request", "a request", "in one request", "a request of --request lasts") \
     X(LATE, "late", "a late wakeup", "late", "a thread runs after its timer was due")
->>>>>>> 5c9e10f (Judge real-time threads by their pace, and explain placement)
 
 enum sr_trigger_kind {
     SR_TRIGGER_SIGNAL,
