@@ -124,8 +124,15 @@ SR_SHARED int32_t sr_heap_anchor(const struct sr_heap_walk *walk, uint64_t addre
     return address - walk->sp - 1 < 0x7fffffff ? (int32_t)(address - walk->sp) : 0x7fffffff;
 }
 
-/* True if this is the thread's own state, and has a frame. Otherwise it moves to the next state. A
- * pthread_t is the thread pointer, or on arm64 a little below it. */
+/* A pthread_t is the thread pointer, or on arm64 less than this below it. */
+#define SR_PTHREAD_BYTES 4096
+#if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
+#define SR_PTHREAD_TID 720 /* In glibc. */
+#else
+#define SR_PTHREAD_TID 208
+#endif
+
+/* True if this is the thread's own state, and has a frame. Otherwise it moves to the next state. */
 SR_SHARED bool sr_python_try_thread(struct sr_heap_walk *walk)
 {
     const struct sr_python_layout *layout = &walk->layouts.python;
@@ -137,7 +144,7 @@ SR_SHARED bool sr_python_try_thread(struct sr_heap_walk *walk)
     }
     next = sr_heap_field(walk, layout->thread_next);
     frame = sr_heap_field(walk, layout->thread_frame);
-    if (walk->thread_pointer - sr_heap_field(walk, layout->thread_id) >= 4096)
+    if (walk->thread_pointer - sr_heap_field(walk, layout->thread_id) >= SR_PTHREAD_BYTES)
         frame = 0;
     walk->bound = frame;
     if (frame && (layout->minor == 11 || layout->minor == 12))
@@ -177,6 +184,23 @@ SR_SHARED uint64_t sr_python_gil_at(struct sr_heap_walk *walk, uint64_t futex)
     if (layout->minor >= 12)
         gil = sr_heap_word(walk, sr_heap_word(walk, layout->interpreters) + layout->gil);
     return futex - gil - SR_GIL_CONDITION * 8 < SR_GIL_CONDITION_BYTES ? gil : 0;
+}
+
+/* The holder's id in its own namespace, or 0. Before 3.11 that is a guess, so the caller checks it
+ * against the holder's pthread_t. */
+SR_SHARED uint32_t sr_python_gil_holder(struct sr_heap_walk *walk, uint64_t futex,
+                                        uint64_t *pthread)
+{
+    const struct sr_python_layout *layout = &walk->layouts.python;
+    uint64_t gil = sr_python_gil_at(walk, futex);
+
+    if (!gil || !sr_heap_load(walk, gil, SR_GIL_CONDITION * 8) ||
+        (uint32_t)walk->words[SR_GIL_LOCKED] != 1 ||
+        !sr_heap_load(walk, walk->words[SR_GIL_HOLDER] + layout->thread_id, 16))
+        return 0;
+    *pthread = walk->words[0];
+    return (uint32_t)(layout->minor >= 11 ? walk->words[1]
+                                          : sr_heap_word(walk, *pthread + SR_PTHREAD_TID));
 }
 
 #define SR_PYTHON_OWNED_BY_C 3 /* And above. */

@@ -109,7 +109,7 @@ static __always_inline bool send_code(struct heap_scratch *heap, struct sr_stack
 
     if (*sent == note)
         return true;
-    if (!ring_is_below(5))
+    if (!ring_is_below(7))
         return false;
     heap->question.head = (struct sr_question){
         .time_ns = bpf_ktime_get_ns(), .key = identity, .kind = SR_QUESTION_CODE};

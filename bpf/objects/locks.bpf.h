@@ -32,6 +32,30 @@ static __always_inline uint64_t sibling_called(uint64_t task, uint32_t number, b
     return may_be_other || GET(found, task_leader) == GET(task, task_leader) ? found : 0;
 }
 
+/* False unless the running task's futex is CPython's GIL, and some thread holds that. */
+__noinline int read_gil_holder(uint32_t slot)
+{
+    struct object_scratch *scratch;
+    const struct sr_heap_layouts *layouts;
+    struct sr_stack_tables *tables;
+    struct heap_scratch *heap;
+    uint64_t pthread, holder;
+    uint32_t number;
+
+    if (!stack_settings.user || !READS(FUTEX) || !(tables = get_stack_tables()) ||
+        !tables->has_runtimes || !(layouts = layouts_of(tables, process_of(stack_owner()))) ||
+        !layouts->python.interpreters || !(heap = get_heap(SR_SITE_SWITCH)) ||
+        !(scratch = scratch_at(slot)))
+        return false;
+    heap->walk.layouts = *layouts;
+    number = sr_python_gil_holder(&heap->walk, scratch->record.futex.address, &pthread);
+    if (!number || !(holder = sibling_called(scratch->task, number, false)) ||
+        thread_pointer_of((struct task_struct *)holder) - pthread >= SR_PTHREAD_BYTES)
+        return false;
+    scratch->record.holder_tid = GET(holder, task_tid);
+    return true;
+}
+
 /* Only for the running task, whose memory this is. */
 __noinline int read_futex_owner(uint32_t slot)
 {

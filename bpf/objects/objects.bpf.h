@@ -128,7 +128,9 @@ __noinline int identify_by_call(uint32_t slot, uint32_t call, uint64_t first, ui
         return state & IS_IN_IOWAIT && identify_page(slot, 0);
     if ((call == SR_CALL_FUTEX || call == SR_CALL_RESTART) &&
         identify_futex(slot, first, argument_of(scratch->registers, scratch->is_32_bit, 2))) {
-        if (scratch->record.kind != SR_OBJECT_FUTEX || !sr_lock_words_at(&scratch->record.futex))
+        if (scratch->record.kind != SR_OBJECT_FUTEX ||
+            (state & IS_CURRENT && read_gil_holder(slot)) ||
+            !sr_lock_words_at(&scratch->record.futex))
             return true;
         if (state & IS_CURRENT)
             read_futex_owner(slot);

@@ -3,6 +3,7 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "record/host/clock.h"
+#include "record/stacks/mapped_id.h"
 #include "record/stacks/proc_maps.h"
 
 #include <elf.h>
@@ -69,24 +70,19 @@ bool sr_image_is_intact(const struct sr_image *image)
            (fstat(image->source.fd, &status) == 0 && version_of(&status) == image->version);
 }
 
-/* On overlayfs and btrfs, stat and a mapping name different devices for one file. */
-static bool is_on_device(int fd, const struct stat *status, uint64_t device)
-{
-    struct statfs system;
-
-    if (status->st_dev == device)
-        return true;
-    return fstatfs(fd, &system) == 0 &&
-           (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC);
-}
-
 /* Inode numbers are used again at once, and the generation tells the new file from the old. */
 static bool is_mapped_file(int fd, const struct sr_file_id *id, struct stat *status)
 {
+    struct statfs system;
     long generation = 0;
 
-    if (fstat(fd, status) != 0 || status->st_ino != id->inode ||
-        !is_on_device(fd, status, id->device))
+    if (fstat(fd, status) != 0 || fstatfs(fd, &system) != 0)
+        return false;
+    if (status->st_ino != id->inode)
+        return system.f_type == OVERLAYFS_SUPER_MAGIC && sr_is_mapped_as(fd, id);
+    /* On these, stat and a mapping name different devices for one file. */
+    if (status->st_dev != id->device && system.f_type != OVERLAYFS_SUPER_MAGIC &&
+        system.f_type != BTRFS_SUPER_MAGIC)
         return false;
     return !id->generation || ioctl(fd, FS_IOC_GETVERSION, &generation) != 0 ||
            (uint32_t)generation == (uint32_t)id->generation;

@@ -27,7 +27,7 @@ void sr_mapping_set_path(struct sr_new_mapping *mapping, char *text)
 }
 
 /* "start-end r-xp offset major:minor inode   path" */
-static bool parse_line(char *line, struct sr_new_mapping *mapping, bool *is_code)
+bool sr_mapping_parse(char *line, struct sr_new_mapping *mapping, bool *is_code)
 {
     unsigned long major, minor;
     char *at = line;
@@ -83,7 +83,7 @@ static void read_file(uint32_t tgid, const char *path, struct sr_proc_maps *maps
 
     while (file && maps->mappings.count < MAX_LISTED && held_bytes < MAX_LISTED_BYTES &&
            getline(&line, &size, file) > 0) {
-        if (!parse_line(line, &mapping, &is_code))
+        if (!sr_mapping_parse(line, &mapping, &is_code))
             continue;
         if (mapping.id.inode && !mapping.offset) {
             free(last.line);

@@ -18,5 +18,7 @@ void sr_proc_maps_free(struct sr_proc_maps *maps);
 
 /* Sets the path from the kernel's text, which it may shorten, once the other fields are set. */
 void sr_mapping_set_path(struct sr_new_mapping *mapping, char *text);
+/* One line of a list of mappings, which keeps the path. */
+bool sr_mapping_parse(char *line, struct sr_new_mapping *mapping, bool *is_code);
 
 #endif

@@ -180,7 +180,7 @@ static bool step_out(const struct sr_go_table *table, const struct sr_source *so
         return false;
     *name = node.name;
     *inside = node.call;
-    return node.name && READ(source, table->names + node.name - 1, &before) && !before &&
+    return (!node.name || (READ(source, table->names + node.name - 1, &before) && !before)) &&
            value_at(table, source, inlining.indexes, node.call, index) && *index < inner;
 }
 
@@ -371,7 +371,8 @@ static bool has_sound_trees(const struct sr_go_table *table, const struct sr_sou
             continue;
         if (!step_out(table, source, inlining, &index, &name, &inside))
             return false;
-        if (++sound == TREES_CHECKED)
+        sound += name != 0; /* Zeros would pass anywhere. */
+        if (sound == TREES_CHECKED)
             return true;
     }
     return false;

@@ -15,6 +15,7 @@ import traceback
 from pathlib import Path
 
 from bench import reading, real, recording
+from bench.python import python
 from bench.requests import requests
 from bench.rings import rings
 from guest.packages import UnavailableError
@@ -23,7 +24,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(recording.pipe, recording.peers, recording.size, real.redis, real.build, recording.start),
-        *(recording.idle, recording.churn, recording.ftrace, rings, requests),
+        *(recording.idle, recording.churn, recording.ftrace, rings, requests, python),
         *(reading.read, reading.memory, reading.growth, reading.cpus),
     )
 }

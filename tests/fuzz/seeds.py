@@ -9,6 +9,7 @@ import struct
 import zipfile
 from pathlib import Path
 
+from fuzz.runtime_seeds import heap_frames, runtime_files
 from support.programs import BUILD, SOURCE, rep, run
 from support.trace import MS, Trace
 
@@ -213,7 +214,10 @@ def v8(_folder):
 def elf(folder):
     flags = ["-nostdlib", "-static", "-Wl,--build-id,--eh-frame-hdr,-z,noseparate-code"]
     run("g++", *flags, "-xc++", "-", "-o", folder / "tiny", input=TINY_PROGRAM)
-    return [(folder / "tiny").read_bytes()]
+    seeds = [(folder / "tiny").read_bytes()]
+    flags += ["-g", "-fno-asynchronous-unwind-tables", "-fno-exceptions"]
+    run("g++", *flags, "-xc++", "-", "-o", folder / "tiny", input=TINY_PROGRAM)
+    return [*seeds, (folder / "tiny").read_bytes(), *runtime_files(folder)]
 
 
 def probed(folder):
@@ -241,6 +245,7 @@ SEEDS = {
     "hotspot": hotspot,
     "v8": v8,
     "elf": elf,
+    "heap_frames": heap_frames,
     "pseudonyms": pseudonyms,
     "probed": probed,
 }

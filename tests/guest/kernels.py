@@ -10,7 +10,7 @@ from pathlib import Path
 from guest.packages import UnavailableError, cache_folder, cached, open_archive, version_order
 
 # Shared folders and a disk. Whichever of these a kernel has built in has no file.
-MODULES = ["virtio_pci", "9pnet_virtio", "9p", "virtio_blk", "crc32c_generic", "ext4"]
+MODULES = ["virtio_pci", "9pnet_virtio", "9p", "virtio_blk", "crc32c_generic", "ext4", "overlay"]
 
 
 @dataclass(frozen=True)
@@ -77,4 +77,4 @@ def fetch_kernel(name):
             shutil.copy(next(images), folder / "vmlinuz")
             _copy_modules(root / "usr", folder)
 
-    return cached(f"linux-{name}", fill)
+    return cached(f"linux-{name}-{MODULES[-1]}", fill)

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from guest.machine import run_guest
+from support.binaries import CHAIN, build, contains, sleeps_of
 from support.captured import LIVES, events, threads_by_tid
 from support.programs import REC
 
@@ -60,3 +61,25 @@ def test_a_new_kernel_thread_has_its_whole_name(tmp_path, kernel):
     threads = threads_by_tid(path)
     names = [threads[fork["tid"]]["name"] for fork in events(path, "fork")]
     assert any(name.endswith("ext4-rsv-conversion") for name in names), names
+
+
+OVERLAYS = """
+mount -t tmpfs none /tmp; cd /tmp; mkdir lower upper work other copied numbered
+cp /opt/bin/chain lower/copied; cp /opt/bin/chain lower/numbered
+mount -t overlay none -o lowerdir=lower,upperdir=upper,workdir=work copied
+chmod 750 copied/copied
+mount -t tmpfs none other; mkdir other/upper other/work
+mount -t overlay none -o lowerdir=lower,upperdir=other/upper,workdir=other/work,xino=on numbered
+rec -o /out/trace.sched -- sh -c 'copied/copied 500000; numbered/numbered 500000'
+"""
+
+
+@pytest.mark.parametrize("kernel", ["5.10", "6.1", "6.12"])
+def test_programs_on_overlayfs_are_named(tmp_path, kernel):
+    """One has been copied up, and the other's inode number has its layer's in it."""
+    programs = [REC, build(tmp_path / "chain")]
+    run_guest(OVERLAYS, tmp_path, kernel=kernel, cpus=1, programs=programs, instruction_ns=1)
+    for name in ("copied", "numbered"):
+        (event,) = sleeps_of(tmp_path / "trace.sched", name)
+        assert contains(event["user_stack"], CHAIN), event["user_stack"]
+        assert event["user_stack_status"] == "complete"

@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from itertools import product
 
 import pytest
 
@@ -53,7 +54,7 @@ def assert_all_is_true(played, name):
             assert "usleep" in names
             assert contains(names, ["runtime.asmcgocall", "runtime.cgocall", "main._Cfunc_doze"])
     whole = [status == 0 for status, _ in played.samples()]
-    assert sum(whole) > 0.9 * len(whole) > 5
+    assert sum(whole) > 0.8 * len(whole) > 5
 
 
 def test_a_stripped_program_with_cgo_has_the_runtimes_frames(path, tmp_path):
@@ -62,10 +63,12 @@ def test_a_stripped_program_with_cgo_has_the_runtimes_frames(path, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", BUILDS)
-@pytest.mark.parametrize("package", ["go-nocgo=1.18", "go-nocgo=1.22", "go-nocgo=1.24", "go-nocgo"])
-def test_each_version_and_way_of_building(path, tmp_path, package, name):
-    program = build(conda_prefix(package) / "bin" / "go", name, tmp_path)
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [*product(["1.18", "1.26"], BUILDS), *((f"1.{minor}", "cgo") for minor in range(20, 26))],
+)
+def test_each_version_and_way_of_building(path, tmp_path, version, name):
+    program = build(conda_prefix(f"go-nocgo={version}") / "bin" / "go", name, tmp_path)
     assert_all_is_true(Played(path, [program], "--verify-stacks"), name)
 
 

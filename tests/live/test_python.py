@@ -1,17 +1,20 @@
 """CPython's frames are those of its own tracebacks, in their places among the native ones."""
 
+import os
 import re
 import sys
 import time
+from itertools import permutations
 from subprocess import PIPE
 
 import pytest
 
 from guest.packages import conda_prefix
-from support.live import Recorder, background, need_program, need_root
-from support.programs import rep, rep_json
+from support.binaries import contains, events_of
+from support.live import Recorder, background, need_program, need_root, process_status, record
+from support.programs import rep, rep_json, rep_lines, run
 from support.spec_reader import Reader
-from support.views import VIEWS, Played, own_frames
+from support.views import VIEWS, Played, own_frames, with_version
 
 pytestmark = pytest.mark.native
 
@@ -60,6 +63,55 @@ def test_redact_hides_functions_and_files(played, tmp_path):
         assert [secret for secret in secrets if secret.encode() in strings] == shown
 
 
+SLEEPER = "import os, time\ndef first(): time.sleep(0.5)\nfirst(); print(os.getpid())"
+
+
+def longest_wait(path, result):
+    rows = rep_json("stacks", path, "-p", result.stdout.split()[0])["stacks"]
+    return max(rows, key=lambda row: row["total_ns"])["user"]
+
+
+def test_a_program_that_waits_at_once_gets_its_frames_late(path):
+    with Recorder(path, "-p", os.getpid()):
+        result = run(sys.executable, "-IS", "-c", SLEEPER)
+    assert contains(longest_wait(path, result), ["first", "<module>"])
+
+
+def test_an_unknown_version_gets_native_frames_and_one_warning(path, tmp_path):
+    python = with_version(sys.executable, tmp_path, 0x036300F0)
+    twice = 'for _ in 1 2; do "$0" -IS -c "$1" & done; wait'
+    result = record(path, command=["sh", "-c", twice, python, SLEEPER])
+    assert result.stderr.count("CPython 3.99") == 1
+    assert contains(longest_wait(path, result), ["_PyEval_EvalFrameDefault", "PyEval_EvalCode"])
+
+
+ENDLESS_CODE = """
+import time
+for number in range(60_000):
+    names = {"time": time}
+    name = f"made_{number}_" + "x" * 900
+    exec(compile(f"def {name}(): time.sleep(0.00001)", name, "exec"), names)
+    names[name]()
+    names.clear()
+print(flush=True)
+input()
+"""
+
+
+@pytest.mark.slow
+def test_endless_new_functions_take_bounded_memory(path):
+    """Their text alone is 110 MB."""
+    with Recorder(path) as recorder:
+        before = int(process_status(recorder.pid)["VmHWM"].split()[0])
+        with background(sys.executable, "-c", ENDLESS_CODE, stdin=PIPE, stdout=PIPE) as process:
+            process.stdout.readline()
+            assert int(process_status(recorder.pid)["VmHWM"].split()[0]) - before < 80 * 1024
+    stacks = (event["user_stack"] or [] for event in events_of(path, "switch", "python*"))
+    numbers = [int(f.split("_")[1]) for stack in stacks for f in stack if f.startswith("made_")]
+    assert numbers == sorted(numbers)
+    assert len(set(numbers)) > 1000
+
+
 WAITS = {
     "at_a_lock": ("futex (lock)", "lock"),
     "at_a_condition": ("futex (condition)", "work"),
@@ -88,6 +140,14 @@ def assert_frames_decide_roles(path, python):
         if row["site"] and row["role"] != "cpu":
             found[row["site"][0]] = row["mechanism"], row["role"]
     assert {name: found.get(name) for name in WAITS} == WAITS
+    at_the_gil = {
+        event["prev_tid"]
+        for event in events_of(path, "switch", "*")
+        if "at_the_gil" in (event["user_stack"] or [])
+    }
+    holders = {(e["tid"], e["holder_tid"]) for e in rep_lines("dump", path, "--type", "wait")}
+    assert len(at_the_gil) == 2
+    assert holders >= set(permutations(at_the_gil))
     assert [(r["mechanism"], r["role"], r["total_ns"]) for r in redacted] == [
         (r["mechanism"], r["role"], r["total_ns"]) for r in plain
     ]

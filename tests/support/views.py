@@ -6,14 +6,17 @@ for a line of input, which comes once the recording has begun.
 """
 
 import json
+import re
+import struct
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from pathlib import Path
 from subprocess import PIPE
 
 from support import spec_reader
 from support.live import Recorder, background, process_status, wait_until
-from support.programs import SOURCE, rep_json
+from support.programs import SOURCE, rep_json, run
 
 VIEWS = SOURCE / "tests" / "workloads" / "views"
 SOURCE_FILE = 4
@@ -32,6 +35,22 @@ class Frames(spec_reader.Reader):
     def frame(self, module, _, name, offset):
         path, kind, _ = self.defined[1][module]
         return self.string(name), self.string(path), offset % 2**24 if kind == SOURCE_FILE else None
+
+
+def with_version(python, folder, version):
+    """A copy of an interpreter that has libpython inside, whose Py_Version is another."""
+    image = bytearray(Path(python).read_bytes())
+    listing = run("objdump", "-sF", *symbol_range(python, "Py_Version"), python).stdout
+    struct.pack_into("<I", image, int(re.search(r"offset: (0x\w+)", listing)[1], 16), version)
+    copy = folder / "python3"
+    copy.write_bytes(image)
+    copy.chmod(0o755)
+    return copy
+
+
+def symbol_range(program, name):
+    address = int(re.search(rf"(\w+) . {name}\n", run("nm", "-D", program).stdout)[1], 16)
+    return f"--start-address={address}", f"--stop-address={address + 4}"
 
 
 def own_frames(frames):
