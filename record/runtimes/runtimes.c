@@ -17,8 +17,11 @@
 #define MAX_BYTES (24U << 20)
 #define MAX_CANDIDATES 16
 #define MAX_NOTES 32
-#define LOCK_PAUSES 10
-#define LOCK_PAUSE_NS SR_MS
+/* Most holders of an mmap_lock are done in a moment. Waiting for them takes a hundredth of the time
+ * at most, after a first few pauses. */
+#define LOCK_PAUSE_NS 200000
+#define LOCK_PAUSE_COST 100
+#define LOCK_CREDIT_NS (500 * SR_MS)
 #define IDLE_NS (10 * SR_SECOND)
 
 static const struct sr_name_source *const sources[] = {
@@ -29,7 +32,6 @@ struct process {
     struct sr_process process;
     uint64_t hook_key;
     int64_t used_ns;
-    bool was_locked;
     uint32_t tried; /* A bit for each source. */
     struct sr_runtime_slot *slot;
     struct sr_runtime *runtimes[SR_COUNT(sources)];
@@ -44,6 +46,7 @@ struct sr_runtimes {
     SR_ARRAY(struct sr_runtime *) polled;
     uint64_t memory_map; /* The current process's, until its lock has been looked at. */
     bool is_locked;
+    int64_t paused_until_ns;   /* Runs ahead of the clock by what pauses have cost. */
     uint64_t notes[MAX_NOTES]; /* Hashes of those given. */
     size_t note_count;
     struct sr_runtime_slot spare_slot; /* For a process that the hooks have no room for. */
@@ -295,6 +298,8 @@ void sr_runtimes_tend(struct sr_runtimes *runtimes)
     int64_t now_ns = sr_clock_now_ns();
 
     runtimes->current = NULL;
+    runtimes->memory_map = 0;
+    runtimes->is_locked = false;
     for (size_t i = runtimes->processes.count; i-- > 0;) {
         struct process *process = sr_map_value_at(&runtimes->processes, i);
         bool has_runtime = false;
@@ -327,18 +332,17 @@ static bool is_lock_contended(const struct sr_runtimes *runtimes)
 static bool may_read(const struct sr_runtime *runtime)
 {
     struct sr_runtimes *runtimes = runtime->owner;
-    struct process *process = runtimes->current;
 
-    if (!process || !runtimes->memory_map)
-        return !process || !runtimes->is_locked;
-    for (int pauses = process->was_locked ? 0 : LOCK_PAUSES;; pauses--) {
-        runtimes->is_locked = is_lock_contended(runtimes);
-        if (!runtimes->is_locked || !pauses)
+    while (runtimes->memory_map && (runtimes->is_locked = is_lock_contended(runtimes))) {
+        int64_t now_ns = sr_clock_now_ns();
+
+        if (runtimes->paused_until_ns > now_ns + LOCK_CREDIT_NS)
             break;
         nanosleep(&(struct timespec){.tv_nsec = LOCK_PAUSE_NS}, NULL);
+        runtimes->paused_until_ns = SR_MAX(runtimes->paused_until_ns, now_ns) +
+                                    (sr_clock_now_ns() - now_ns) * LOCK_PAUSE_COST;
     }
     runtimes->memory_map = 0;
-    process->was_locked = runtimes->is_locked;
     return !runtimes->is_locked;
 }
 

@@ -72,7 +72,7 @@ def test_redact_hides_functions_scripts_and_lines(wandered, tmp_path):
 def test_collected_code_leaves_no_name_behind_in_a_container(path):
     need_root()
     node = [need_program("unshare"), *CONTAINER, need_program("node")]
-    assert_true(play_node(path, node, "churn", 0.3), 0.5)
+    assert_true(play_node(path, node, "churn", 0.3), 0.7)
 
 
 @pytest.mark.slow

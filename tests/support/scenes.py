@@ -30,8 +30,8 @@ class Scene:
 
     def assert_cache_is_true(self):
         stacks = rep_json("info", self.path)["stacks"]
-        assert stacks["verified"] > 0
-        assert stacks["mismatched"] == 0
+        assert stacks["verified"] > 0, stacks
+        assert stacks["mismatched"] == 0, (stacks, self.stderr)
 
 
 @functools.cache

@@ -305,6 +305,8 @@ static enum sr_step step_builtin(struct sr_v8 *v8, struct sr_walk *walk, uint64_
     sr_walk_guess(walk);
     if (owner == OWNED_BY_BUILTIN)
         return sr_leave_linked_frame(walk);
+    if (owner == OWNER_IS_GONE)
+        sr_walk_doubt(walk);
     /* Which frame this runs in can differ from one time to the next. */
     sr_walk_use_once(walk);
     slot = find_return_address(walk, fp,
@@ -323,6 +325,7 @@ static enum sr_step step_baseline(struct sr_v8 *v8, struct sr_walk *walk, uint64
 
     /* A builtin has yet to make its frame. */
     if (!sr_walk_read_stack(walk, fp - BYTECODE, &held) || held != bytecode) {
+        sr_walk_doubt(walk);
         sr_walk_use_once(walk);
         sr_walk_guess(walk);
         return sr_leave_empty_frame(walk, false);
