@@ -14,7 +14,7 @@ import time
 import traceback
 from pathlib import Path
 
-from bench import reading, real, recording
+from bench import compilers, reading, real, recording
 from bench.python import python
 from bench.requests import requests
 from bench.rings import rings
@@ -25,6 +25,7 @@ SECTIONS = {
     for section in (
         *(recording.pipe, recording.peers, recording.size, real.redis, real.build, recording.start),
         *(recording.idle, recording.churn, recording.ftrace, rings, requests, python),
+        *(compilers.java, compilers.node),
         *(reading.read, reading.memory, reading.growth, reading.cpus),
     )
 }

@@ -84,6 +84,7 @@ def test_collected_code_leaves_no_name_behind_in_a_container(path):
         ("wander", "--no-turbofan"),
         ("wander", "--no-turbofan --no-maglev --always-sparkplug"),
         ("wander", "--jitless"),
+        ("wander", "--use-largepages=silent"),
         ("spin", "--no-maglev"),
         ("churn", ""),
         ("churn", "--compact-on-every-full-gc"),

@@ -94,10 +94,10 @@ class Recorder:
     Events are being recorded when the block starts. When it ends, a recorder that is still
     running is stopped with SIGINT and must exit with 0."""
 
-    def __init__(self, path, *options, prefix=(), **popen_options):
+    def __init__(self, path, *options, prefix=(), program=REC, **popen_options):
         self.path = path
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (read after the block too)
-        words = [str(word) for word in (*prefix, REC, "-o", path, *options)]
+        words = [str(word) for word in (*prefix, program, "-o", path, *options)]
         self.process = subprocess.Popen(words, stderr=self._log, **popen_options)
         self.pid = self.process.pid
 

@@ -403,7 +403,7 @@ static enum sr_step step(struct sr_runtime *runtime, struct sr_walk *walk)
     uint64_t fp;
 
     /* The builtins are the part of the binary that has no unwind table. */
-    if ((*path && (strcmp(path, runtime->image->path) != 0 || sr_walk_has_rule(walk))) ||
+    if ((*path && strcmp(path, runtime->image->path) != 0) || sr_walk_has_rule(walk) ||
         !sr_walk_read_register(walk, SR_X86_FP, &fp) || fp < walk->sp)
         return SR_STEP_NATIVE;
     if (v8->held_bytes > MAX_HELD_BYTES)
