@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from guest.machine import run_guest
+from guest.machine import STEADY_CLOCK, run_guest
 from support.live import CAP_SYS_ADMIN, PLANTED, WORKLOADS, need_program, parse_truth
 from support.programs import REC, SOURCE, rep, rep_json
 
@@ -35,6 +35,7 @@ SCRIPT = """
 saves=/var/lib/schedrec
 count() { grep -c "$1" log || true; }
 await() {
+    echo "awaiting $1" >&2
     until [ "$(count "$1")" -gt "$2" ]; do
         pidof rec >/dev/null || { cat log >&2; exit 1; }
         sleep 0.2
@@ -112,7 +113,7 @@ def test_the_service_has_stacks_as_installed_and_goes_on_saving_within_its_bound
         programs=[REC, PLANTED, WORKLOADS / "never_woken"],
         files=[tmp_path / "boot", tmp_path / "job", SOURCE / "packaging/schedrec.service"],
         kernel_arguments="rdinit=/in/boot",
-        timeout=1200,
+        **STEADY_CLOCK | {"timeout": 3000},
     )
 
     status, log = (out / "status").read_text(), (out / "log").read_text()
