@@ -325,6 +325,8 @@ static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
 
     wait.span = wait.lock ? wait.lock->span : sleep->span;
     wait.key = wait_key(charge, wait.lock);
+    if (on_lock && !sr_object_is_lock((enum sr_object_kind)sleep->object.kind))
+        wait.key.object = (struct sr_object_key){0};
     if (wait.lock)
         return follow_lock(walk, &wait);
     signalled = sleep->waker &&

@@ -31,7 +31,8 @@ struct sr_symptom {
     struct sr_blame blame;
     enum sr_finding_kind kind;
     bool steady;
-    bool found;                  /* It began before it was seen. */
+    bool crowded; /* The rival that is named had under half of these waits for a CPU. */
+    bool found;   /* It began before it was seen. */
     struct sr_resource resource; /* Once it is grouped, if it ends at I/O. */
 };
 

@@ -54,6 +54,10 @@ static const struct sr_symptom *choose_lead(const struct sr_ledger *ledger,
 static bool waits_alike(const struct sr_ledger *ledger, const struct sr_symptom *a,
                         const struct sr_symptom *b)
 {
+    /* A client behind a proxy waits just as the proxy does, but for the proxy. */
+    if (sr_site_is(site_of(ledger, a), SR_FAMILY_POLL | SR_FAMILY_SOCKET) &&
+        a->blame.hops != b->blame.hops)
+        return false;
     return a->hold.key.kind == b->hold.key.kind &&
            (site_of(ledger, a)->mechanism == site_of(ledger, b)->mechanism ||
             a->kind == SR_FINDING_DEADLOCK);
@@ -163,8 +167,11 @@ static void add_to_lead(const struct sr_ledger *ledger, const struct sr_symptom 
     struct sr_held *held = &out->lead.hold.held;
     const struct sr_held *more = &symptom->hold.held;
 
-    out->several_objects |=
-        place_of(ledger, symptom)->object != place_of(ledger, &out->lead)->object;
+    out->several_objects |= !sr_objects_are_alike(ledger, place_of(ledger, symptom)->object,
+                                                  place_of(ledger, &out->lead)->object);
+    out->crowded |=
+        symptom->crowded || sr_process_at(ledger, symptom->blame.cause.process)->name !=
+                                sr_process_at(ledger, out->lead.blame.cause.process)->name;
     if (!memcmp(&symptom->blame.cause, &out->lead.blame.cause, sizeof(symptom->blame.cause))) {
         sr_symptom_merge(&out->lead, symptom);
     } else {
@@ -350,7 +357,7 @@ bool sr_diagnose(struct sr_ledger *ledger, const struct sr_member *members, size
 {
     const struct sr_symptom *lead = choose_lead(ledger, members, count);
 
-    *out = (struct sr_diagnosis){.kind = lead->kind, .lead = *lead};
+    *out = (struct sr_diagnosis){.kind = lead->kind, .lead = *lead, .crowded = lead->crowded};
     out->sites[0] = site_of(ledger, lead)->own;
     for (size_t i = 0; i < count; i++)
         if (&members[i].symptom != lead && waits_alike(ledger, &members[i].symptom, lead))
@@ -361,8 +368,9 @@ bool sr_diagnose(struct sr_ledger *ledger, const struct sr_member *members, size
         out->lead.hold.key.kind == SR_HOLD_TURN
             ? *sr_object_of_edge(ledger, sr_trail_first_edge(&out->lead.hold.held.worst.trail))
             : *sr_object_of_edge(ledger, out->lead.hold.key.edge);
-    out->several_objects |= place_of(ledger, &out->lead)->object !=
-                            sr_edge_at(ledger, out->lead.hold.key.edge)->key.object;
+    out->several_objects |=
+        !sr_objects_are_alike(ledger, place_of(ledger, &out->lead)->object,
+                              sr_edge_at(ledger, out->lead.hold.key.edge)->key.object);
     out->several_objects &= out->lead.hold.held.count > 1;
     blame_blocking_call(ledger, &out->lead);
     if (out->lead.hold.key.kind == SR_HOLD_TURN && out->lead.blame.through)

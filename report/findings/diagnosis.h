@@ -34,6 +34,7 @@ struct sr_diagnosis {
     struct sr_own_frames sites[SR_TOLD_SITES]; /* The second only of a deadlock. */
     struct sr_object_key object;               /* Of the worst of those waits. */
     bool several_objects;
+    bool crowded; /* Of a rival for a CPU: it is only the largest of many. */
     struct sr_stacks culprit_stacks;
     struct sr_own_frames culprit_frames;
     bool collecting;                    /* The culprit was running a garbage collector. */

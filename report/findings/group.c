@@ -124,7 +124,9 @@ static bool add_member(struct grouping *grouping, const struct sr_symptom *sympt
 
     return node != UINT32_MAX &&
            sr_array_push(grouping->members,
-                         (struct sr_member){*symptom, node, (uint32_t)grouping->members->count});
+                         (struct sr_member){.symptom = *symptom,
+                                            .group = node,
+                                            .order = (uint32_t)grouping->members->count});
 }
 
 static bool add_lead(struct grouping *grouping, struct spot *spot)
@@ -135,6 +137,25 @@ static bool add_lead(struct grouping *grouping, struct spot *spot)
         return true;
     spot->member = grouping->members->count + 1;
     return add_member(grouping, spot->lead[steady]);
+}
+
+/* A few long stalls with a cause of their own must not vanish among many short waits. */
+static bool stands_out(const struct sr_symptom *symptom, const struct sr_symptom *lead)
+{
+    enum sr_doing doing = symptom->blame.cause.doing;
+
+    return doing != SR_DOING_UNKNOWN && doing != SR_DOING_CPU &&
+           sr_symptom_worst_ns(symptom) / SR_APART_RATIO >=
+               SR_MAX(sr_symptom_worst_ns(lead), SR_LONG_WAIT_NS) &&
+           symptom->hold.held.total_ns >= lead->hold.held.total_ns / SR_MINOR_RATIO / 2;
+}
+
+static bool add_apart(struct grouping *grouping, struct sr_member *lead, struct sr_symptom symptom)
+{
+    lead->apart_ns = sr_add_ns(lead->apart_ns, symptom.hold.held.total_ns);
+    lead->apart_count += symptom.hold.held.count;
+    symptom.steady = false;
+    return add_member(grouping, &symptom);
 }
 
 static bool add_other(struct grouping *grouping, const struct spot *spot,
@@ -156,6 +177,8 @@ static bool add_other(struct grouping *grouping, const struct spot *spot,
         sr_symptom_merge(&member->symptom, symptom);
         return true;
     }
+    if (symptom->steady && stands_out(symptom, lead))
+        return add_apart(grouping, member, *symptom);
     if (!sr_symptom_place(grouping->ledger, symptom) ||
         symptom->hold.key.kind == SR_HOLD_INTERRUPT ||
         (!spot->lead[true] && doing != SR_DOING_UNKNOWN &&
@@ -168,6 +191,7 @@ static bool add_other(struct grouping *grouping, const struct spot *spot,
         held->worst.window = more->worst.window;
         held->worst.victim = more->worst.victim;
     }
+    member->folded_ns = sr_add_ns(member->folded_ns, more->total_ns);
     held->count += more->count;
     held->total_ns = sr_add_ns(held->total_ns, more->total_ns);
     held->thread_bits |= more->thread_bits;
@@ -175,13 +199,38 @@ static bool add_other(struct grouping *grouping, const struct spot *spot,
 }
 
 /* Of short waits only a sample was followed, so the place's own sums are the exact ones. */
-static void take_exact_sums(const struct sr_ledger *ledger, struct sr_symptom *symptom)
+static void take_exact_sums(const struct sr_ledger *ledger, struct sr_member *member)
 {
-    const struct sr_tally_of_waits *harm = harm_beside(ledger, symptom);
+    const struct sr_tally_of_waits *harm = harm_beside(ledger, &member->symptom);
+    struct sr_held *held = &member->symptom.hold.held;
 
-    symptom->hold.held.count = harm->count;
-    symptom->hold.held.total_ns = harm->total_ns;
-    symptom->hold.held.thread_bits = harm->thread_bits;
+    if (harm->count <= member->apart_count || harm->total_ns <= member->apart_ns)
+        return;
+    held->count = harm->count - member->apart_count;
+    held->total_ns = harm->total_ns - member->apart_ns;
+    held->thread_bits = harm->thread_bits;
+}
+
+/* Where no one rival has most of it, the cause is that too many want the CPUs. */
+static bool join_crowd(struct grouping *grouping, struct sr_member *member)
+{
+    struct sr_symptom *symptom = &member->symptom;
+    uint32_t node;
+
+    symptom->crowded =
+        symptom->kind == SR_FINDING_STARVATION && !(symptom->hold.key.flags & SR_HOLD_CONFINED) &&
+        symptom->blame.culprit.process && member->folded_ns > symptom->hold.held.total_ns / 2;
+    if (!symptom->crowded)
+        return true;
+    node = node_of(
+        grouping,
+        &(struct sr_cause_key){
+            .doing = SR_DOING_CPU,
+            .site = UINT32_MAX,
+            .detail = sr_process_at(grouping->ledger, symptom->blame.culprit.process)->cgroup});
+    if (node != UINT32_MAX)
+        unite(grouping, member->group, node);
+    return node != UINT32_MAX;
 }
 
 /* Waits at one site that differ only in what their holder was at, or in that it is not known, are
@@ -285,9 +334,10 @@ static bool group(struct grouping *grouping, const struct sr_symptoms *symptoms)
             ok = add_other(grouping, spot, symptom);
     }
     for (size_t i = 0; ok && i < members->count; i++) {
+        ok = join_crowd(grouping, &members->items[i]);
         if (members->items[i].symptom.steady)
-            take_exact_sums(grouping->ledger, &members->items[i].symptom);
-        ok = join_at_site(grouping, &members->items[i]) &&
+            take_exact_sums(grouping->ledger, &members->items[i]);
+        ok = ok && join_at_site(grouping, &members->items[i]) &&
              join_siblings(grouping, &members->items[i]) &&
              join_beside_idle(grouping, &members->items[i]);
     }

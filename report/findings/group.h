@@ -9,6 +9,9 @@ struct sr_member {
     struct sr_symptom symptom;
     uint32_t group; /* The same for members that share a cause. */
     uint32_t order;
+    /* Private: the time of other causes at its place that it counts, and that it does not. */
+    int64_t folded_ns, apart_ns;
+    uint64_t apart_count;
 };
 
 typedef SR_ARRAY(struct sr_member) sr_members;

@@ -1,6 +1,6 @@
 #include "report/findings/symptoms.h"
 
-#define MAX_SYMPTOMS 8192
+#define MAX_SYMPTOMS 4096
 
 static const struct sr_detector *const detectors[] = {
     &sr_steady_detector, &sr_outlier_detector,   &sr_reply_detector, &sr_retry_detector,

@@ -70,6 +70,8 @@
 
 /* A cause under a third of the main one at its place is told as part of that. */
 #define SR_MINOR_RATIO 3
+/* But one whose waits are this many times as long needs only half of that. */
+#define SR_APART_RATIO 4
 
 /* Others fill a disk if they put this many times the victims' load on it, and at least so much. A
  * request is as much work as moving some bytes more. */

@@ -117,17 +117,20 @@ static void infer_from_process(const struct sr_tracker *tracker, uint32_t proces
 }
 
 /* Nobody wakes a thread that retries. Its cause began shortly before it, and ended during its last
- * sleep; if several stretches did, none is named. */
+ * sleep; if several stretches did, none is named. On a busy host some stretch of another process
+ * always fits, so such a one counts only if it was alone. */
 void sr_follow_retries(struct sr_tracker *tracker, struct sr_whole_wait *wait)
 {
     const struct sr_notable *found = NULL;
-    size_t matches = 0;
+    uint32_t process = sr_place_at(tracker->ledger, wait->place)->process;
+    size_t matches = 0, strangers = 0;
 
     wait->flags |= SR_HOLD_RETRIED;
     for (uint32_t i = 0; i < SR_MIN(tracker->notable_count, SR_NOTABLES); i++) {
         const struct sr_notable *notable = &tracker->notables[i];
         int64_t lead_ns = wait->span.from_ns - notable->span.from_ns;
 
+        strangers += notable->process != process && notable->span.to_ns > wait->span.from_ns;
         if (notable->span.to_ns > wait->last_sleep_ns - SR_MS &&
             notable->span.to_ns < wait->span.to_ns && lead_ns > -SR_MS &&
             lead_ns < sr_window_ns(wait->span) / 2) {
@@ -135,7 +138,8 @@ void sr_follow_retries(struct sr_tracker *tracker, struct sr_whole_wait *wait)
             matches++;
         }
     }
-    if (matches == 1 && wait->trail.path.end == SR_END_UNKNOWN) {
+    if (matches == 1 && (found->process == process || strangers == 1) &&
+        wait->trail.path.end == SR_END_UNKNOWN) {
         wait->trail = found->trail;
         wait->flags |= SR_HOLD_INFERRED;
     }
@@ -326,7 +330,7 @@ static struct sr_edge_key edge_key(struct sr_ledger *ledger, const struct sr_int
 
         key.from = waker->last_place;
         key.by_peer = sr_thread_has_visited(waker, sr_place_at(ledger, wait->place)->site);
-    } else if (wait->found && wait->cut && !site->depth) {
+    } else if (wait->found && wait->cut) {
         key.from = SR_NEVER_STIRRED;
     }
     return key;

@@ -9,14 +9,14 @@
 #define MAX_SITES 32768
 #define MAX_YOUNG_PROCESSES 4096
 #define MAX_PROCESSES 32768
-#define MAX_PLACES 24576
-#define MAX_PLACES_OF_LONG_WAITS 32768
+#define MAX_PLACES 10240
+#define MAX_PLACES_OF_LONG_WAITS 16384
 #define MAX_EDGES_OF_SHORT_WAITS 12288
-#define MAX_EDGES 49152
+#define MAX_EDGES 28672
 #define MAX_OBJECTS_OF_SHORT_WAITS 2048
 #define MAX_OBJECTS 16384
 #define MAX_CONNECTIONS 32768
-#define HOLDS_BYTES (4U << 20)
+#define HOLDS_BYTES (3U << 20)
 
 /* Past this many places, the usual wait at a new one is known only to an eighth. */
 #define MAX_FINE_PLACES 4096
@@ -174,6 +174,14 @@ uint32_t sr_object_id(struct sr_ledger *ledger, const struct sr_interval *sleep,
                                                                 : MAX_OBJECTS_OF_SHORT_WAITS);
 }
 
+bool sr_objects_are_alike(const struct sr_ledger *ledger, uint32_t first, uint32_t second)
+{
+    struct sr_object_key a = ledger->objects.items[first], b = ledger->objects.items[second];
+
+    a.flags = b.flags;
+    return !memcmp(&a, &b, sizeof(a));
+}
+
 static struct pair process_key(const struct sr_thread *thread)
 {
     if (thread->leader_index != SR_NO_THREAD)
@@ -243,7 +251,7 @@ static uint32_t find_edge(struct sr_ledger *ledger, struct sr_edge_key key, size
         return *id;
     if (ledger->edges.count >= limit)
         key = (struct sr_edge_key){.place = key.place,
-                                   .waker = key.waker < SR_FIRST_PROCESS ? key.waker : SR_NOBODY,
+                                   .waker = key.waker == SR_TIMER ? SR_TIMER : SR_NOBODY,
                                    .from = key.waker ? 0 : key.from};
     id = sr_map_put(&ledger->edge_ids, &key);
     if (!id || *id)
@@ -350,6 +358,17 @@ uint32_t sr_process_with_tgid(const struct sr_ledger *ledger, uint32_t tgid)
     return SR_NOBODY;
 }
 
+void sr_tables_close(struct sr_ledger *ledger)
+{
+    free(ledger->recent_places);
+    ledger->recent_places = NULL;
+    sr_map_free(&ledger->object_ids);
+    sr_map_free(&ledger->site_of_stacks);
+    sr_map_free(&ledger->site_ids);
+    sr_map_free(&ledger->place_ids);
+    sr_map_free(&ledger->edge_ids);
+}
+
 void sr_ledger_free(struct sr_ledger *ledger)
 {
     sr_cycles_free(ledger->cycles);
@@ -358,20 +377,14 @@ void sr_ledger_free(struct sr_ledger *ledger)
         sr_histogram_free(&ledger->places.items[i].lengths);
     for (size_t i = 0; i < ledger->processes.count; i++)
         free(ledger->processes.items[i].births);
-    free(ledger->recent_places);
     sr_array_free(&ledger->sites);
     sr_array_free(&ledger->processes);
     sr_array_free(&ledger->places);
     sr_array_free(&ledger->edges);
     sr_array_free(&ledger->objects);
-    sr_map_free(&ledger->object_ids);
     sr_array_free(&ledger->open_waits);
     sr_map_free(&ledger->connections);
-    sr_map_free(&ledger->site_of_stacks);
-    sr_map_free(&ledger->site_ids);
     sr_map_free(&ledger->process_ids);
-    sr_map_free(&ledger->place_ids);
-    sr_map_free(&ledger->edge_ids);
     sr_totals_free(&ledger->holds);
     sr_classifier_free(&ledger->classifier);
     sr_replay_free(ledger->replay);

@@ -113,8 +113,8 @@ enum sr_urgency {
     SR_URGENCY_REAL_TIME, /* It is judged by its cycles: see report/timing. */
 };
 
-/* The `from` of waits that fill the trace, at a site that an interpreter's threads all share. What
- * the other threads do there says nothing about these. */
+/* The `from` of waits that fill the trace, at a futex. What other threads do there says nothing
+ * about these. */
 #define SR_NEVER_STIRRED 1
 
 struct sr_edge_key {
@@ -330,6 +330,8 @@ static inline const struct sr_object_key *sr_object_of_edge(const struct sr_ledg
 /* The last process to have that tgid, or SR_NOBODY. */
 uint32_t sr_process_with_tgid(const struct sr_ledger *ledger, uint32_t tgid);
 
+/* Whether two of its objects read alike. */
+bool sr_objects_are_alike(const struct sr_ledger *ledger, uint32_t first, uint32_t second);
 /* Whether its threads usually go round without it. */
 bool sr_place_is_rare(const struct sr_ledger *ledger, const struct sr_place *place);
 

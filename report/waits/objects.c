@@ -8,7 +8,9 @@ struct sr_object_key sr_object_key_of(const struct sr_object *object, bool on_lo
 {
     struct sr_object_key key = {0};
 
-    if (!object || (object->kind == SR_OBJECT_FUTEX && !on_lock && !object->name))
+    /* A lock that is built on a poll is not the descriptor that ends the poll. */
+    if (!object || (on_lock && !sr_object_is_lock(object->kind)) ||
+        (object->kind == SR_OBJECT_FUTEX && !on_lock && !object->name))
         return key;
     key.kind = object->kind;
     key.name = object->name;

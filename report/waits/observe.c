@@ -281,6 +281,7 @@ bool sr_ledger_read(struct sr_ledger *ledger, const struct sr_input *input, stru
         run(&tracker,
             (struct sr_window){SR_MAX(window.from_ns - reach_ns, 0), window.to_ns + reach_ns}, err);
     sr_holds_finish(&tracker);
+    sr_tables_close(ledger);
     tracker.failed |= ok && (ledger->cycles->failed || ledger->cycles->cpu_log.failed);
     sr_map_free(&tracker.waking_traits);
     if (ledger->holds.error.kind) {

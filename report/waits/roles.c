@@ -253,6 +253,18 @@ static void assign(struct sr_ledger *ledger)
     }
 }
 
+/* A futex whose role only behaviour told may also be where other threads are idle for good. */
+static bool takes_role_of_place(const struct sr_ledger *ledger, const struct sr_edge *edge)
+{
+    const struct sr_place *place = sr_place_at(ledger, edge->key.place);
+    const struct sr_site *site = sr_site_at(ledger, place->site);
+
+    if (sr_site_is(site, SR_FAMILY_FUTEX) && sr_site_role(site) == SR_ROLE_UNKNOWN &&
+        sr_role_is_harm(place->role))
+        return edge->key.from != SR_NEVER_STIRRED && edge->waited_ns <= place->waited_ns;
+    return role_by_socket(ledger, edge) == SR_ROLES && !sr_site_is(site, SR_FAMILY_POLL);
+}
+
 /* By majority vote of the edges' time; then a count, to see that it has four fifths. */
 static bool find_main_objects(struct sr_ledger *ledger)
 {
@@ -266,7 +278,7 @@ static bool find_main_objects(struct sr_ledger *ledger)
 
         if (!sr_role_is_harm(edge->role))
             continue;
-        if (edge->key.object == place->object) {
+        if (sr_objects_are_alike(ledger, edge->key.object, place->object)) {
             *lead_ns = sr_add_ns(*lead_ns, edge->tally.total_ns);
         } else if (voting && (*lead_ns -= edge->tally.total_ns) < 0) {
             *lead_ns = -*lead_ns;
@@ -294,9 +306,7 @@ bool sr_assign_roles(struct sr_ledger *ledger)
         struct sr_edge *edge = sr_edge_at(ledger, (uint32_t)i);
         struct sr_place *place = sr_place_at(ledger, edge->key.place);
 
-        if (edge->key.waker == SR_NOBODY && edge->key.from != SR_NEVER_STIRRED &&
-            role_by_socket(ledger, edge) == SR_ROLES &&
-            !sr_site_is(sr_site_at(ledger, place->site), SR_FAMILY_POLL))
+        if (edge->key.waker == SR_NOBODY && takes_role_of_place(ledger, edge))
             edge->role = place->role;
         if (sr_role_is_harm(edge->role))
             sr_tally_of_waits_add(&place->harm, &edge->tally);

@@ -6,6 +6,8 @@
 #include "report/waits/ledger.h"
 
 SR_MUST_CHECK bool sr_tables_start(struct sr_ledger *ledger);
+/* Frees what only adding needs. */
+void sr_tables_close(struct sr_ledger *ledger);
 
 /* `lasting` says that the thread has lived long enough to deserve an entry of its own. */
 uint32_t sr_process_id(struct sr_ledger *ledger, const struct sr_thread *thread, uint32_t parent,

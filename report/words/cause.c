@@ -140,6 +140,8 @@ static void tell_rival(struct sr_telling *telling)
     int priority = (int)worst->trail.detail - 2;
     struct sr_phrase *text = &telling->text;
 
+    if (telling->diagnosis->crowded)
+        sr_say(text, "Too many wanted the CPUs. Among them, ");
     tell_culprit(telling);
     if (worst->trail.detail && priority != SR_NICE_0_PRIORITY) {
         sr_say(text, ", at ");

@@ -88,7 +88,9 @@ static void tell_named(struct sr_telling *telling, const char *joint,
     if (!name_of(telling->ledger, object->name) && !object->port)
         return;
     sr_say(&telling->text, " %s %s", joint,
-           is_one_of_several(telling, object) ? "several, such as " : "");
+           !is_one_of_several(telling, object) ? ""
+           : object->kind == SR_OBJECT_FILE    ? "files such as "
+                                               : "peers such as ");
     sr_say_object_key(&telling->text, telling->ledger->input->dict, object);
 }
 
@@ -227,8 +229,9 @@ static void tell_cost(struct sr_telling *telling)
             sr_say(text, " (%d%% of %s time)", percent, is_plural(diagnosis) ? "their" : "its");
         sr_say(text, ", %s times, at worst ", sr_show_count(held->count).text);
     }
-    sr_say(text, "%s%s", unfinished ? "at least " : "",
-           sr_show_time(sr_window_ns(telling->worst->window)).text);
+    sr_say(text, "%s%s%s", unfinished && held->count <= 1 ? "at least " : "",
+           sr_show_time(sr_window_ns(telling->worst->window)).text,
+           unfinished && held->count > 1 ? " or more" : "");
     if (is_plural(diagnosis) && has_own_name(telling, telling->worst->victim))
         sr_say(text, " for %s", name_of(telling->ledger, telling->worst->victim.name));
     if (diagnosis->usual_ns >= 0)

@@ -132,7 +132,7 @@ def serve(stage, stall, loop=None, rest=None):
     loop = loop or at(EPOLL, "event_loop")
     now = MS
     for turn in range(40):
-        stage.run(now, "server", context="softirq")
+        stage.run(now, "server", context="softirq", kernel_stack=["sock_def_readable"])
         if rest:
             stage.sleep(now + 10 * US, "server", **loop)
             stage.run(now + 50 * US, "server", context="softirq")
@@ -236,3 +236,54 @@ def test_bystanders_gain_no_rank_by_their_number(trace):
     trace.cpus(0)
     stories.client_and_server(stage, slow_ns=60 * MS)
     assert [f["kind"] for f in findings(trace.write(SECOND))] == ["lag", "stuck"]
+
+
+def test_a_few_long_stalls_stand_apart_from_a_convoy_on_their_lock(trace):
+    stage, names = Stage(trace), ["first", "second", "third"]
+    stage.process("reloader", *names)
+    for name in stage.tids:
+        stage.alarm(0, name)
+    for name in names[1:]:
+        stage.sleep(US, name, **mutex("update"))
+    now = 0
+    for turn in range(600):
+        holder, heir = names[turn % 3], names[(turn + 1) % 3]
+        if turn == 300:
+            stage.nap(now + 2 * US, now + 400 * MS, holder, "reload", "update")
+            now += 400 * MS
+        now += 2 * MS
+        stage.run(now, heir, by=holder)
+        stage.sleep(now + US, holder, **mutex("update"))
+    found = findings(write(stage, now + MS))
+    assert [f["cause"] for f in found] == ["running", "sleeping"]
+    assert sum(f["total_ns"] for f in found) == pytest.approx(2 * now, rel=0.01)
+
+
+@pytest.mark.parametrize("rivals", [["cc1", "cc1", "cc1"], ["cc1", "java", "gzip"]])
+def test_one_of_many_rivals_is_not_blamed_alone(trace, rivals):
+    stage = Stage(trace, "service")
+    for index, name in enumerate(rivals):
+        trace.thread(200 + index, name, state="R")
+    packet = {"context": "softirq", "kernel_stack": ["sock_def_readable"]}
+    trace.switch(0, 0, 0, 200)
+    for turn, now in enumerate(range(MS, SECOND, 10 * MS)):
+        rival, heir = 200 + turn % 3, 200 + (turn + 1) % 3
+        trace.waking(now, 0, 100, rival, **packet)
+        trace.switch(now + 6 * MS, 0, rival, 100, state="R", flags="preempt")
+        trace.switch(now + 6100 * US, 0, 100, heir, **at(EPOLL, "event_loop"))
+    finding = only(write(stage, 1001 * MS), "starvation")
+    assert finding["text"].startswith("Too many wanted the CPUs.") == ("java" in rivals)
+
+
+def test_threads_that_are_idle_for_good_do_not_share_the_role_of_one_short_wait(trace):
+    stage = Stage(trace)
+    stage.process("app", "helper")
+    for index in range(6):
+        stage.add(f"pool-{index}", tgid=100, stacks=condition("base_wait"))
+    stage.alarm(0, "app")
+    stage.alarm(0, "helper")
+    for now in range(MS, 900 * MS, 10 * MS):
+        stage.nap(now, now + 8 * MS, "app")
+    stage.sleep(900 * MS, "app", **condition("base_wait"))
+    stage.run(901 * MS, "app", by="helper")
+    assert findings(write(stage, 2 * SECOND)) == []

@@ -52,8 +52,12 @@ static bool is_serving(const struct sr_suspect *suspect)
         return suspect->process->networked || suspect->worst_ns >= SR_SILENT_NS;
     if (place->chores > place->inputs)
         return false;
+    /* A script polls its children's pipes for a while, and then goes on to other things. */
     if (rare && place->turns >= SR_LOOP_INPUTS)
-        return true;
+        return suspect->process->listens || (suspect->site->hints & SR_TRAIT_LOOP) ||
+               (!sr_suspect_has(suspect, SR_HOLD_UNFINISHED) &&
+                (suspect->process->networked || mechanism == SR_BY_EPOLL)) ||
+               (suspect->process->networked && mechanism == SR_BY_EPOLL);
     return place->inputs && suspect->process->networked &&
            (suspect->process->listens || (suspect->site->hints & SR_TRAIT_LOOP) ||
             (mechanism == SR_BY_EPOLL && place->inputs >= SR_LOOP_INPUTS));
