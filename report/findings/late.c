@@ -240,14 +240,15 @@ static bool only_batch_waits(const struct sr_ledger *ledger, const struct sr_fin
     return true;
 }
 
-/* A missed period comes before all but a trigger, and any lateness before batch work. */
+/* A missed period comes before all but what the user asked about, and any lateness before batch
+ * work. */
 static bool goes_before(const struct sr_ledger *ledger, const struct group *group,
                         const struct sr_finding *other)
 {
     if (group->triggered || other->kind == SR_FINDING_IDLE_LOOP)
         return true;
-    return other->kind != SR_FINDING_TRIGGER && other->kind != SR_FINDING_LATE &&
-           (group->missed || only_batch_waits(ledger, other));
+    return other->kind != SR_FINDING_TRIGGER && other->kind != SR_FINDING_SLOW_REQUEST &&
+           other->kind != SR_FINDING_LATE && (group->missed || only_batch_waits(ledger, other));
 }
 
 static bool insert(const struct lateness *lateness, const struct group *group,

@@ -2,6 +2,7 @@
 
 #include "report/replay/select.h"
 #include "report/timing/period.h"
+#include "report/waits/tracker.h"
 
 /* Cycles are judged this many at a time, by their own period and their usual delay. */
 #define BATCH SR_MAX_BEATS
@@ -188,6 +189,18 @@ static void judge_batch(struct sr_cycles *cycles, struct sr_rhythm *rhythm,
     rhythm->batch.count = 0;
 }
 
+/* Whatever was on a CPU while the hypervisor had it is a bystander. */
+static bool allow_for_steal(const struct sr_cycles *cycles, uint32_t cpu, struct sr_window window,
+                            struct sr_hindrance *cause)
+{
+    int64_t ns = sr_stolen_lately(cycles->tracker, cpu, window);
+
+    if (ns <= sr_window_ns(window) / 2)
+        return false;
+    *cause = (struct sr_hindrance){.obstacle = SR_OBSTACLE_STEAL, .cpu = cpu, .ns = ns};
+    return true;
+}
+
 static void close_cycle(struct sr_cycles *cycles, struct sr_rhythm *rhythm,
                         const struct sr_thread *thread, int64_t end_ns, bool finished)
 {
@@ -197,6 +210,9 @@ static void close_cycle(struct sr_cycles *cycles, struct sr_rhythm *rhythm,
         cycle->span.to_ns = SR_MAX(end_ns, cycle->wait.to_ns);
         cycle->finished = finished;
         cycle->cause = sr_split_leader(&rhythm->split);
+        allow_for_steal(cycles, cycle->cpu, cycle->wait, &cycle->wait_cause);
+        if (allow_for_steal(cycles, cycle->cpu, cycle->span, &cycle->cause))
+            cycle->own_ns = 0;
         rhythm->cycles += sr_window_holds(cycles->ledger->window, cycle->span.from_ns);
         cycles->failed |= !sr_array_push(&rhythm->batch, *cycle);
         if (rhythm->batch.count == BATCH)
@@ -330,10 +346,12 @@ void sr_cycles_see_delay(struct sr_cycles *cycles, struct sr_rhythm *rhythm,
         cycle->cpu = delay->cpu;
         cycle->victim = sr_actor_of(delay->thread, sr_rank_of_wait(delay->thread, delay->start_ns));
     }
-    if (cycle == &lone)
+    if (cycle == &lone) {
+        allow_for_steal(cycles, lone.cpu, lone.wait, &lone.wait_cause);
         judge(cycles, rhythm, delay->thread, &lone, (struct sr_pace){0});
-    else
+    } else {
         sr_split_merge(&rhythm->split, &rhythm->wait_split);
+    }
     sr_split_clear(&rhythm->wait_split);
     rhythm->wait_from_ns = 0;
 }
@@ -390,6 +408,7 @@ void sr_cycles_see_trigger(struct sr_cycles *cycles, const struct sr_event *even
                           .usual_ns = -1,
                           .cpu = wait.cpu,
                           .timed = true};
+    allow_for_steal(cycles, wait.cpu, cycles->triggering.window, &cycles->triggering.cause);
 }
 
 void sr_cycles_see_gone(struct sr_cycles *cycles, struct sr_rhythm *rhythm,

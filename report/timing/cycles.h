@@ -29,6 +29,7 @@ struct sr_lapses {
 
 struct sr_cycles {
     const struct sr_ledger *ledger;
+    const struct sr_tracker *tracker; /* While the trace is read. */
     struct sr_classifier *classifier;
     struct sr_cpu_log cpu_log;
     int64_t min_delay_ns; /* If set, it alone says what is late, for every thread. */

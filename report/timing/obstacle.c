@@ -7,10 +7,11 @@
 #define HALF_LIFE_NS (500 * SR_MS)
 
 const char *const sr_obstacle_names[] = {
-    "unknown",          "timer_slack", "late_interrupt", "irq",           "softirq",
-    "unpreempted",      "thread",      "idle_cpu",       "rt_throttling", "fair_server",
-    "deadline_runtime", "quota",       "lock",           "inversion",     "blocked",
-    "overrun",          NULL,
+    "unknown",       "timer_slack", "late_interrupt",   "irq",
+    "softirq",       "unpreempted", "thread",           "idle_cpu",
+    "rt_throttling", "fair_server", "deadline_runtime", "quota",
+    "lock",          "inversion",   "blocked",          "overrun",
+    "steal",         NULL,
 };
 
 struct sr_actor sr_actor_of(const struct sr_thread *thread, struct sr_rank rank)

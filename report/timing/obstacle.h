@@ -27,6 +27,7 @@ enum sr_obstacle {
     SR_OBSTACLE_INVERSION, /* A thread that it outranks kept that holder from a CPU. */
     SR_OBSTACLE_BLOCKED,
     SR_OBSTACLE_OWN_WORK,
+    SR_OBSTACLE_STEAL, /* At any point. */
     SR_OBSTACLES
 };
 

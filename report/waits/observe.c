@@ -260,6 +260,7 @@ static bool run(struct sr_tracker *tracker, struct sr_window span, struct sr_err
     ledger->replay = sr_replay_new(ledger->input->reader, &observer);
     if (!ledger->replay || !sr_tables_start(ledger))
         return sr_fail_memory(err);
+    ledger->cycles->tracker = tracker;
     /* A wait is classified as it ends, and its frames may be named only later in the file. */
     sr_reader_seek(ledger->input->reader, span.from_ns);
     return sr_reader_read_names(ledger->input->reader, span.to_ns, err) &&

@@ -190,6 +190,9 @@ static void tell_cause(struct sr_telling *telling, const struct sr_cycles *cycle
         tell_place(telling, cycles, cause->stacks);
         sr_say(text, ", and was throttled until its next period");
         break;
+    case SR_OBSTACLE_STEAL:
+        sr_say(text, "The hypervisor took CPU %lu away (steal)", cpu);
+        break;
     case SR_OBSTACLE_QUOTA:
         sr_say(text, "A cgroup used up its CPU quota");
         break;

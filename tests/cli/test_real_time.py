@@ -312,3 +312,27 @@ def test_each_turn_has_its_lateness_beside_its_delay(loop):
     rows = rep_lines("timehist", loop.path, "--name", "audio")
     assert [row["late_ns"] for row in rows[39:42]] == [5 * US, 3 * MS + 5 * US, 5 * US]
     assert {row["delay_ns"] for row in rows} == {3 * US}
+
+
+@pytest.mark.parametrize(("late", "work"), [(3 * MS, 200 * US), (0, 3200 * US)])
+def test_a_stolen_cpu_is_not_blamed_on_what_it_was_running(loop, late, work):
+    def incident(due):
+        at = loop.wake(due, late) + 2 * US
+        loop.trace.event(at - US + (0 if late else work), 0, "steal", duration_ns=3 * MS)
+        return loop.run(at, work)
+
+    first = loop.play(incident).findings()[0]
+    assert (first["kind"], first["cause"], first["name"]) == ("late", "steal", "audio")
+
+
+@pytest.mark.parametrize(("waited", "found"), [(30 * MS, False), (150 * MS, True)])
+def test_a_kernel_thread_gives_way_to_real_time_work_for_a_while(tmp_path, waited, found):
+    trace = Trace(tmp_path / "t")
+    trace.cpus(0, idle=False)
+    trace.thread(AUDIO, "audio", running=True)
+    trace.thread(OTHER, "kworker/0:1", flags="kernel")
+    trace.event(-1, None, "attributes", tid=AUDIO, **fifo(80))
+    trace.event(-1, None, "attributes", tid=OTHER, priority=120)
+    trace.waking(MS, 0, OTHER, AUDIO, context="hardirq")
+    trace.switch(MS + waited, 0, AUDIO, OTHER)
+    assert bool(rep_json("summary", trace.write(2 * MS + waited))["findings"]) == found

@@ -23,6 +23,9 @@ PRELUDE = """
 G=/sys/fs/cgroup
 within() { sh -c 'echo $$ >/sys/fs/cgroup/$0/cgroup.procs; exec "$@"' "$@"; }
 mkdir $G/web $G/batch $G/api $G/noisy $G/set
+# khugepaged would add misses of its own. PREEMPT_RT has none.
+HUGE=/sys/kernel/mm/transparent_hugepage/enabled
+[ ! -e $HUGE ] || echo never >$HUGE
 echo 1 >$G/web/cpu.weight
 echo 1000 >$G/noisy/cpu.weight
 periodic 1 name=warm >/dev/null

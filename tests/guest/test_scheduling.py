@@ -4,16 +4,19 @@ import json
 
 import pytest
 
+from guest.machine import run_guest
 from guest.scheduling import (
+    AUDIO,
     FOUR_CPU_GUEST,
     FOUR_CPUS,
     LATE,
     ONE_CPU,
+    PERIODIC,
     PREEMPTIBLE,
     check_late,
     stage,
 )
-from support.programs import rep_json
+from support.programs import REC, rep_json
 from support.trace import US
 
 KERNELS = ["6.1", "6.1-rt", "6.12"]
@@ -99,7 +102,7 @@ def test_a_queue_beside_idle_cpus_has_its_reason(four, name, reason):
 
 def test_noise_names_the_work_and_its_sender(four):
     rows = four["noise"].report("noise", "--cpu", "3")["noise"]
-    work = next(row for row in rows if row["kind"] not in ("irq", "softirq"))
+    work = max((row for row in rows if row["kind"] == "workqueue"), key=lambda row: row["count"])
     assert (work["victim"], work["name"], work["sender"]) == ("poller", "refresh_vm_stats", "sh")
 
 
@@ -119,3 +122,15 @@ def test_the_recorder_keeps_off_isolated_cpus(four):
     whole = four["noise"].trace.with_name("all.sched")
     assert rep_json("threads", whole, "--name", "rec*", "--cpu", "0,1")["threads"]
     assert rep_json("threads", whole, "--name", "rec*", "--cpu", "2,3")["threads"] == []
+
+
+@pytest.mark.parametrize(("release", "arguments"), [("6.1-rt", ""), ("6.12", "preempt=full")])
+def test_a_recording_makes_a_loop_miss_nothing_on_a_preemptible_kernel(release, arguments):
+    script = (
+        f"rec -q -o /tmp/warm -d 100ms; periodic 6000 {AUDIO} & /busybox/usleep 100000;"
+        " rec -q -o /tmp/trace -d 1s; kill -0 $!; wait"
+    )
+    guest = {"kernel": release, "kernel_arguments": arguments, "programs": [REC, PERIODIC]}
+    result = run_guest(script, cpus=1, instruction_ns=1, skip_idle=True, timeout=1800, **guest)
+    truth = json.loads(result.stdout)
+    assert (truth["missed"], truth["jobs"]) == (0, 6000)

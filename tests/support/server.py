@@ -18,7 +18,7 @@ class Server(Trace):
             self.thread(tid, name, cpu=cpu, running=True, tgid=ACCEPTOR)
         self.thread(HOG, "hog")
         self.event(-2, None, "cgroup", path="/shop", quota_ns=MS, period_ns=100 * MS)
-        self.event(-1, None, "attributes", tid=WORKER, cgroup="/shop")
+        self.event(-1, None, "attributes", tid=WORKER, priority=120, cgroup="/shop")
         self.serial = self.now = 0
 
     def mark(self, step, tid=WORKER, serial=None):

@@ -1,12 +1,11 @@
 /* Waiting for a CPU: once for long, or briefly so often that it adds up. */
 #include "report/findings/detector.h"
 
-static bool is_outranked(const struct sr_suspect *suspect)
+static bool is_behind_priority(const struct sr_suspect *suspect, uint32_t above)
 {
     uint32_t priority = suspect->hold->held.worst.trail.detail;
 
-    return suspect->hold->key.path.end == SR_END_RIVAL && priority &&
-           priority - 2 < SR_NICE_0_PRIORITY;
+    return suspect->hold->key.path.end == SR_END_RIVAL && priority && priority < above + 2;
 }
 
 static enum sr_verdict judge(const struct sr_suspect *suspect)
@@ -15,8 +14,11 @@ static enum sr_verdict judge(const struct sr_suspect *suspect)
     enum sr_urgency urgency = (enum sr_urgency)suspect->edge->key.from;
     bool beside_idle = sr_suspect_has(suspect, SR_HOLD_BESIDE_IDLE) ||
                        suspect->hold->key.path.end == SR_END_IDLE_CPU;
-    bool answers =
-        urgency == SR_URGENCY_ANSWERING && !sr_process_is_batch(suspect->ledger, suspect->process);
+    /* The kernel's chores are meant to give way to real-time work, for a while. */
+    bool gives_way =
+        suspect->process->kernel && is_behind_priority(suspect, SR_FIRST_FAIR_PRIORITY);
+    bool answers = urgency == SR_URGENCY_ANSWERING && !gives_way &&
+                   !sr_process_is_batch(suspect->ledger, suspect->process);
     int64_t limit_ns = SR_BATCH_DELAY_NS;
     unsigned verdict = SR_HEALTHY;
 
@@ -25,7 +27,8 @@ static enum sr_verdict judge(const struct sr_suspect *suspect)
         return SR_HEALTHY;
     if (answers && !sr_suspect_has(suspect, SR_HOLD_PREEMPTED))
         limit_ns = SR_WOKEN_DELAY_NS;
-    else if (answers || (urgency != SR_URGENCY_HUMBLE && (beside_idle || is_outranked(suspect))))
+    else if (answers || (urgency != SR_URGENCY_HUMBLE &&
+                         (beside_idle || is_behind_priority(suspect, SR_NICE_0_PRIORITY))))
         limit_ns = SR_PREEMPTED_DELAY_NS;
     if (suspect->worst_ns >= limit_ns)
         verdict |= SR_EPISODE;
