@@ -134,6 +134,11 @@ void sr_hold_add(struct sr_tracker *tracker, struct sr_hold *hold)
     enter(tracker, hold);
 }
 
+void sr_hold_offer_to_trigger(struct sr_tracker *tracker, struct sr_hold *hold)
+{
+    complete(tracker, hold);
+}
+
 static void settle_doubts(struct sr_tracker *tracker, int64_t before_ns)
 {
     size_t kept = 0;

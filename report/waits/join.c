@@ -39,8 +39,17 @@ static bool may_be_harm(const struct sr_site *site, const struct sr_object_key *
            (wait->asked || !sr_site_is(site, SR_FAMILY_POLL | SR_FAMILY_SOCKET));
 }
 
+/* The recorder trips on state D, which a parent in vfork is in although it waits by choice. */
+static bool may_have_tripped(const struct sr_ledger *ledger, const struct sr_thread *thread,
+                             const struct sr_site *site)
+{
+    return site->mechanism == SR_BY_VFORK ||
+           (ledger->trigger.type && ledger->trigger.trigger.tid == thread->tid);
+}
+
 static void hold(struct sr_tracker *tracker, const struct sr_thread *thread,
-                 const struct sr_whole_wait *wait)
+                 const struct sr_whole_wait *wait,
+                 void (*add)(struct sr_tracker *, struct sr_hold *))
 {
     int64_t weight_ns = sr_hold_weight(tracker, thread->data, wait->edge, sr_window_ns(wait->span));
     struct sr_hold hold;
@@ -53,7 +62,7 @@ static void hold(struct sr_tracker *tracker, const struct sr_thread *thread,
     hold.held.worst.release = wait->release;
     hold.held.worst.cpu = wait->cpu;
     hold.held.worst.lock_name = wait->lock_name;
-    sr_hold_add(tracker, &hold);
+    add(tracker, &hold);
 }
 
 static void count_evidence(struct sr_tracker *tracker, const struct sr_thread *thread,
@@ -99,7 +108,9 @@ static void finish(struct sr_tracker *tracker, const struct sr_thread *thread, b
     if (selected && sr_site_role(site) == SR_ROLE_STOPPED)
         note_pause(&sr_process_at(ledger, tracked->process)->stops, wait->span);
     if (selected && is_held && may_be_harm(site, sr_object_of_edge(ledger, wait->edge), wait))
-        hold(tracker, thread, wait);
+        hold(tracker, thread, wait, sr_hold_add);
+    else if (selected && may_have_tripped(ledger, thread, site))
+        hold(tracker, thread, wait, sr_hold_offer_to_trigger);
     if (sr_window_ns(wait->span) >= SR_MIN_STRETCH_NS && (!wait->cut || tracked->loop)) {
         struct sr_trail trail =
             sr_trail_behind(ledger, wait->edge, sr_who_is(thread), &wait->trail);

@@ -202,6 +202,8 @@ struct sr_hold sr_hold_of(const struct sr_thread *victim, uint32_t edge, enum sr
 int64_t sr_hold_weight(struct sr_tracker *tracker, struct sr_tracked *tracked, uint32_t edge,
                        int64_t ns);
 void sr_hold_add(struct sr_tracker *tracker, struct sr_hold *hold);
+/* For a wait that is no harm in itself, and counts only if the file was saved for it. */
+void sr_hold_offer_to_trigger(struct sr_tracker *tracker, struct sr_hold *hold);
 void sr_hold_add_unless_stolen(struct sr_tracker *tracker, struct sr_hold *hold, int64_t least_ns);
 void sr_holds_see_steal(struct sr_tracker *tracker, const struct sr_event *event, uint64_t ns);
 void sr_holds_take_out_steal(struct sr_tracker *tracker, uint32_t cpu, struct sr_window steal);

@@ -201,6 +201,22 @@ def test_a_saved_file_opens_on_its_last_trigger(trace, fired_ns):
     assert rep_json("why", path)["name"] == "victim"
 
 
+@pytest.mark.parametrize("woken_ns", [None, 700 * MS, 950 * MS])
+def test_a_saved_file_opens_on_its_trigger_even_if_that_wait_looks_like_rest(trace, woken_ns):
+    stage = Stage(trace, "shell", "child")
+    stage.alarm(MS, "shell")
+    stage.alarm(MS, "child")
+    stage.sleep(2 * MS, "shell", state="D", **at(["wait_for_completion", "kernel_clone"], "spawn"))
+    if woken_ns:
+        stage.run(woken_ns, "shell", by="child")
+        stage.sleep(woken_ns + MS, "shell", **at(PIPE_READ, "prompt"))
+    trigger = {"kind": "blocked", "tid": 100, "threshold_ns": 500 * MS, "waited_ns": 798 * MS}
+    trace.event(800 * MS, None, "trigger", **trigger)
+    finding = only(trace.write(SECOND), "trigger")
+    assert (finding["name"], finding["start_ns"]) == ("shell", 2 * MS)
+    assert finding["end_ns"] == (woken_ns or SECOND)
+
+
 def test_a_gap_is_reported_and_is_no_delay(trace):
     Stage(trace, "late").wake(MS, "late")
     trace.lost(2 * MS, 0, 898 * MS, count=1234)
