@@ -57,6 +57,7 @@ include record/runtimes/local.am
 include record/stacks/local.am
 include record/requests/local.am
 include report/local.am
+include report/import/local.am
 include report/replay/local.am
 include report/spill/local.am
 include report/tables/local.am

@@ -42,6 +42,11 @@ const char *sr_temporary_folder(void);
 /* A file there that vanishes when it is closed; or NULL, with errno set. */
 FILE *sr_open_spool(void);
 
+/* `text` has room for twice `size`. Units that are no character are left out. False, with errno
+ * set, if the system cannot. */
+SR_MUST_CHECK bool sr_utf16_to_utf8(const void *units, size_t size, bool is_big_endian, char *text,
+                                    size_t *text_size);
+
 /* Collects what is printed to `file`. It must stay in place while open. */
 struct sr_text_stream {
     FILE *file;

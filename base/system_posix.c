@@ -6,7 +6,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -136,6 +138,24 @@ FILE *sr_open_spool(void)
     if (!spool)
         close(descriptor);
     return spool;
+}
+
+bool sr_utf16_to_utf8(const void *units, size_t size, bool is_big_endian, char *text,
+                      size_t *text_size)
+{
+    iconv_t converter = iconv_open("UTF-8", is_big_endian ? "UTF-16BE" : "UTF-16LE");
+    char *from = (char *)units, *to = text;
+    size_t room = 2 * size;
+
+    if ((intptr_t)converter == -1)
+        return false;
+    while (iconv(converter, &from, &size, &to, &room) == (size_t)-1 && size >= 2) {
+        from += 2;
+        size -= 2;
+    }
+    iconv_close(converter);
+    *text_size = (size_t)(to - text);
+    return true;
 }
 
 bool sr_text_stream_open(struct sr_text_stream *stream)

@@ -107,6 +107,23 @@ FILE *sr_open_spool(void)
     return descriptor < 0 ? NULL : _fdopen(descriptor, "w+b");
 }
 
+bool sr_utf16_to_utf8(const void *units, size_t size, bool is_big_endian, char *text,
+                      size_t *text_size)
+{
+    wchar_t *wide = malloc(size + 1);
+
+    if (!wide)
+        return false;
+    if (is_big_endian)
+        _swab((char *)units, (char *)wide, (int)size);
+    else
+        memcpy(wide, units, size);
+    *text_size = (size_t)WideCharToMultiByte(CP_UTF8, 0, wide, (int)size / 2, text, 2 * (int)size,
+                                             NULL, NULL);
+    free(wide);
+    return true;
+}
+
 bool sr_text_stream_open(struct sr_text_stream *stream)
 {
     *stream = (struct sr_text_stream){.file = sr_open_spool()};

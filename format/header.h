@@ -30,8 +30,8 @@ enum sr_fact {
 
 extern const char *const sr_fact_names[]; /* Indexed by bit; ends with NULL. */
 
-/* Known keys: host, kernel (the release), machine, writer, source (rec, ftrace, trace-cmd or
- * perf), sample_hz, work and focus (rec's filters, as typed), missing (what the kernel or the
+/* Known keys: host, kernel (the release), machine, writer, source (rec, or what was
+ * imported), sample_hz, work and focus (rec's filters, as typed), missing (what the kernel or the
  * privileges lacked, in words), redacted and made_by. */
 struct sr_property {
     char key[SR_MAX_PROPERTY_KEY_BYTES + 1];

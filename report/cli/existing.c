@@ -27,6 +27,7 @@ static bool may_be_trace(const unsigned char *head, size_t size)
     switch (sr_file_kind_of(head, size)) {
     case SR_FILE_EMPTY:
     case SR_FILE_PROGRAM:
+    case SR_FILE_OWN_PERFETTO:
     case SR_FILE_PAGE:
     case SR_FILE_JSON:
     case SR_FILE_EVENT_TEXT:

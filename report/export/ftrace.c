@@ -3,8 +3,8 @@
 #include "base/units.h"
 #include "format/schema.h"
 #include "report/export/export.h"
-#include "report/import/bodies.h"
-#include "report/import/notes.h"
+#include "report/import/text/bodies.h"
+#include "report/import/text/notes.h"
 #include "report/print/text.h"
 
 #include <inttypes.h>

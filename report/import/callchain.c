@@ -1,78 +1,12 @@
 #include "report/import/callchain.h"
 
 #include "base/array.h"
-#include "format/schema.h"
 
 #include <string.h>
 
-#define HEX_DIGITS "0123456789abcdef"
 /* Text gives no offset that can be trusted to tell functions apart, and a kernel address must not
  * be stored. So a named frame's offset is its name's id, above any real offset. */
 #define NAMED_OFFSET (UINT64_C(1) << 48)
-
-/* trace-cmd prints a frame that it cannot name as bare digits. */
-static bool is_address(const char *text, size_t size)
-{
-    return sr_is_digit(*text) || (size >= 8 && strspn(text, HEX_DIGITS) >= size);
-}
-
-static struct sr_slice function_of(const char *text, size_t size)
-{
-    struct sr_slice name = {text, size};
-
-    for (size_t i = 0; i + 2 < size; i++)
-        if (strncmp(text + i, "+0x", 3) == 0 || strncmp(text + i, "@@", 2) == 0)
-            return (struct sr_slice){text, i};
-    if (size == 0 || sr_slice_is(name, "[unknown]") || *text == '<' || is_address(text, size))
-        return (struct sr_slice){0};
-    return name;
-}
-
-/* A C++ name holds parentheses too, and a path may end in " (deleted)". */
-static const char *find_module(const char *text)
-{
-    const char *found = strstr(text, " (/");
-
-    if (text[0] && text[strlen(text) - 1] != ')')
-        return NULL;
-    if (found)
-        return found;
-    for (const char *next = text; (next = strstr(next, " (")); next++)
-        found = next;
-    return found;
-}
-
-/* "ffffffff823e9cec schedule+0x5c ([kernel.kallsyms])" */
-static bool parse_perf_frame(const char *line, struct sr_frame_text *frame)
-{
-    size_t digits = strspn(line, HEX_DIGITS);
-    const char *rest = line + digits;
-
-    if (digits == 0 || digits > 16 || *rest != ' ')
-        return false;
-
-    const char *module = find_module(rest), *end = module ? module : rest + strlen(rest);
-
-    if (!module && digits < 4)
-        return false;
-    rest += rest < end;
-    frame->address = strtoull(line, NULL, 16);
-    frame->name = function_of(rest, (size_t)(end - rest));
-    if (module && strcmp(module, " ([unknown])") != 0)
-        frame->module = (struct sr_slice){module + 2, strlen(module) - 3};
-    frame->is_kernel = frame->address >> 63 || sr_slice_has(frame->module, "[kernel");
-    return true;
-}
-
-bool sr_frame_text_parse(const char *line, bool is_perf, struct sr_frame_text *frame)
-{
-    *frame = (struct sr_frame_text){0};
-    if (strncmp(line, "=> ", 3) != 0)
-        return is_perf && parse_perf_frame(line, frame);
-    frame->name = function_of(line + 3, strcspn(line + 3, " "));
-    frame->is_kernel = true;
-    return true;
-}
 
 void sr_callchain_clear(struct sr_callchain *chain)
 {
@@ -118,7 +52,7 @@ static void read_context(struct sr_callchain *chain, struct sr_slice name)
 static bool is_the_tracer(struct sr_slice name)
 {
     return sr_slice_starts(name, "trace_event_") || sr_slice_starts(name, "__traceiter_") ||
-           sr_slice_starts(name, "perf_trace_");
+           sr_slice_starts(name, "perf_trace_") || sr_slice_starts(name, "ftrace_raw_event_");
 }
 
 static bool add_slice(struct sr_dict *dict, struct sr_slice slice, uint32_t *id)
@@ -127,52 +61,65 @@ static bool add_slice(struct sr_dict *dict, struct sr_slice slice, uint32_t *id)
 }
 
 bool sr_callchain_add(struct sr_callchain *chain, struct sr_dict *dict,
-                      const struct sr_frame_text *text)
+                      const struct sr_call_site *site)
 {
     static const struct sr_slice kernel_path = {"[kernel]", sizeof("[kernel]") - 1};
-    struct sr_callchain_part *part = text->is_kernel ? &chain->kernel : &chain->user;
-    struct sr_module module = {.kind = text->is_kernel ? SR_MODULE_KERNEL : SR_MODULE_USER};
+    struct sr_callchain_part *part = site->is_kernel ? &chain->kernel : &chain->user;
+    struct sr_module module = {.kind = site->is_kernel ? SR_MODULE_KERNEL : SR_MODULE_USER};
     struct sr_frame frame = {0};
 
-    if (part->depth == SR_COUNT(part->frames) || (text->is_kernel && is_the_tracer(text->name)))
+    if (part->depth == SR_COUNT(part->frames) || (site->is_kernel && is_the_tracer(site->name)))
         return true;
-    if (text->is_kernel) {
-        read_context(chain, text->name);
-        frame.flags = sr_slice_has(text->name, "schedule") ? SR_FRAME_SCHEDULER : 0;
+    if (site->is_kernel) {
+        read_context(chain, site->name);
+        frame.flags = sr_slice_has(site->name, "schedule") ? SR_FRAME_SCHEDULER : 0;
     }
-    if (!add_slice(dict, text->is_kernel ? kernel_path : text->module, &module.path) ||
-        !add_slice(dict, text->name, &frame.name) ||
+    if (!add_slice(dict, site->is_kernel ? kernel_path : site->module, &module.path) ||
+        !add_slice(dict, site->name, &frame.name) ||
         !(frame.module = sr_dict_add_module(dict, &module)))
         return false;
     if (frame.name)
         frame.offset = NAMED_OFFSET + frame.name;
-    else if (!text->is_kernel && module.path)
-        frame.offset = text->address % NAMED_OFFSET;
+    else
+        frame.offset = site->offset % NAMED_OFFSET;
     return (part->frames[part->depth++] = sr_dict_add_frame(dict, &frame)) != 0;
 }
 
-bool sr_callchain_attach(const struct sr_callchain *chain, struct sr_dict *dict,
-                         struct sr_event *event)
+void sr_callchain_add_user_frame(struct sr_callchain *chain, uint32_t frame)
 {
-    for (const struct sr_field *field = sr_schema[event->type].fields; field->name; field++) {
-        bool is_kernel = field->kind == SR_FIELD_STACK && strcmp(field->name, "kernel_stack") == 0;
-        const struct sr_callchain_part *part = is_kernel ? &chain->kernel : &chain->user;
+    if (chain->user.depth < SR_COUNT(chain->user.frames))
+        chain->user.frames[chain->user.depth++] = frame;
+}
 
-        if (field->kind != SR_FIELD_STACK || part->depth == 0)
-            continue;
+static bool add_stack(struct sr_dict *dict, const struct sr_callchain_part *part,
+                      enum sr_stack_status status, uint32_t *id)
+{
+    return !part->depth || (*id = sr_dict_add_stack(dict, status, part->frames, part->depth));
+}
 
-        /* The text does not say how perf unwound, or whether it got to the end. */
-        uint32_t stack = sr_dict_add_stack(dict, is_kernel ? SR_STACK_COMPLETE : SR_STACK_GUESSED,
-                                           part->frames, part->depth);
+bool sr_callchain_finish(const struct sr_callchain *chain, struct sr_dict *dict,
+                         struct sr_stack_pair *stacks)
+{
+    *stacks = (struct sr_stack_pair){.context = chain->context, .in_timer = chain->in_timer};
+    /* perf does not say whether frame pointers took it to the end. */
+    return add_stack(dict, &chain->kernel, SR_STACK_COMPLETE, &stacks->kernel) &&
+           add_stack(dict, &chain->user, SR_STACK_GUESSED, &stacks->user);
+}
 
-        if (!stack)
-            return false;
-        sr_field_set(field, event, stack);
-    }
-    if (event->type == SR_EVENT_WAKING || event->type == SR_EVENT_WAKEUP_NEW) {
-        if (event->waking.context == SR_CONTEXT_UNKNOWN)
-            event->waking.context = chain->context;
-        event->waking.flags |= chain->in_timer ? SR_WAKING_TIMER : 0;
-    }
-    return true;
+void sr_stack_pair_attach(const struct sr_stack_pair *stacks, struct sr_record *record)
+{
+    record->kernel_stack = stacks->kernel;
+    record->user_stack = stacks->user;
+    if (record->type != SR_EVENT_WAKING && record->type != SR_EVENT_WAKEUP_NEW &&
+        record->type != SR_EVENT_WAKEUP)
+        return;
+    if (record->context == SR_CONTEXT_UNKNOWN)
+        record->context = (uint8_t)stacks->context;
+    record->flags |= stacks->in_timer ? SR_WAKING_TIMER : 0;
+}
+
+bool sr_record_takes_stacks(uint32_t type)
+{
+    return (type >= SR_EVENT_SWITCH && type <= SR_EVENT_WAKEUP) || type == SR_EVENT_SAMPLE ||
+           type == SR_EVENT_LOCK_BEGIN;
 }

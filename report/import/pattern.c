@@ -1,6 +1,7 @@
 #include "report/import/pattern.h"
 
 #include "base/units.h"
+#include "format/event.h"
 #include "format/limits.h"
 
 #include <string.h>
@@ -27,6 +28,16 @@ bool sr_slice_has(struct sr_slice slice, const char *text)
         if (memcmp(slice.text + offset, text, size) == 0)
             return true;
     return false;
+}
+
+bool sr_slice_drop_suffix(struct sr_slice *slice, const char *suffix)
+{
+    size_t size = strlen(suffix);
+
+    if (slice->size <= size || memcmp(slice->text + slice->size - size, suffix, size) != 0)
+        return false;
+    slice->size -= size;
+    return true;
 }
 
 bool sr_take_decimal(const char **text, uint64_t max, uint64_t *number)
@@ -92,10 +103,30 @@ static bool take_field(const char *pattern, const char **text, struct sr_capture
     }
 }
 
-/* Matches up to the pattern's next name or its end, and moves both past what matched. */
-static bool take_fixed(const char **pattern, const char **text, struct sr_captures *captures)
+/* Vendors and later kernels add fields. One that the pattern has elsewhere may be part of a name.
+ */
+static void skip_unknown_fields(const char *whole, const char **text)
 {
-    for (; **pattern; ++*pattern) {
+    for (char key[32];;) {
+        size_t size = strspn(*text, "abcdefghijklmnopqrstuvwxyz0123456789_");
+
+        if (size == 0 || size >= sizeof(key) - 1 || (*text)[size] != '=')
+            return;
+        memcpy(key, *text, size + 1);
+        key[size + 1] = '\0';
+        for (const char *at = whole; (at = strstr(at, key)); at++)
+            if (at == whole || at[-1] == ' ')
+                return;
+        *text += strcspn(*text, " ");
+        *text += strspn(*text, " ");
+    }
+}
+
+/* Matches up to the pattern's next name or its end, and moves both past what matched. */
+static bool take_fixed(const char *whole, const char **pattern, const char **text,
+                       struct sr_captures *captures)
+{
+    for (const char *start = *pattern; **pattern; ++*pattern) {
         const char *next = *pattern;
 
         if (next[0] == '%' && (next[1] == 'n' || next[1] == 'N'))
@@ -107,8 +138,12 @@ static bool take_fixed(const char **pattern, const char **text, struct sr_captur
             return **text == '\0';
         } else if (**text != *next) {
             return false;
+        } else if (*next != ' ') {
+            ++*text;
         } else {
-            *text += *next == ' ' ? strspn(*text, " ") : 1;
+            *text += strspn(*text, " ");
+            if (next > start && strncmp(*text, next + 1, strcspn(next + 1, " %$")) != 0)
+                skip_unknown_fields(whole, text);
         }
     }
     return **text == '\0' || **text == ' ';
@@ -117,9 +152,10 @@ static bool take_fixed(const char **pattern, const char **text, struct sr_captur
 bool sr_pattern_match(const char *pattern, const char *text, struct sr_captures *captures)
 {
     size_t max_bytes = strstr(pattern, "%N") ? MAX_NAME_BYTES : MAX_PATH_BYTES;
+    const char *whole = pattern;
 
-    *captures = (struct sr_captures){0};
-    if (!take_fixed(&pattern, &text, captures))
+    *captures = (struct sr_captures){.tids = {SR_NO_TID, SR_NO_TID}};
+    if (!take_fixed(whole, &pattern, &text, captures))
         return false;
     while (*pattern == '%') {
         struct sr_slice *name = &captures->names[pattern[1] == 'N'];
@@ -130,7 +166,7 @@ bool sr_pattern_match(const char *pattern, const char *text, struct sr_captures 
             text = name->text + name->size;
             /* Within a run of spaces, a pattern that failed at its start fails again. */
             if (!(name->size && text[-1] == ' ' && *pattern == ' ') &&
-                take_fixed(&pattern, &text, captures))
+                take_fixed(whole, &pattern, &text, captures))
                 break;
             if (!name->text[name->size] || name->size == max_bytes)
                 return false;

@@ -1,6 +1,7 @@
 #include "report/input/input.h"
 
 #include "base/units.h"
+#include "report/import/convert.h"
 #include "report/input/file.h"
 #include "report/input/progress.h"
 #include "report/print/text.h"
@@ -56,8 +57,12 @@ static void watch(void *context, const struct sr_event *events, size_t count)
 
 static bool open_reader(struct opened *opened, struct sr_error *err)
 {
-    const struct sr_input_file *source = &opened->source;
+    struct sr_input *input = &opened->input;
+    struct sr_input_file *source = &opened->source;
 
+    input->is_converted = sr_file_is_foreign(source->kind);
+    if (input->is_converted && !sr_convert_in_place(input->call, source, &input->was_damaged, err))
+        return false;
     if (source->kind != SR_FILE_TRACE && source->kind != SR_FILE_UNKNOWN)
         return sr_fail(err, SR_BAD_INPUT, "%s %s", source->name, sr_file_kind_advice(source->kind));
     return sr_reader_open_recording(source->file,

@@ -17,7 +17,8 @@ struct sr_input {
      * clipped to the trace; without them it is the trace. */
     int64_t start_ns, end_ns;
     int64_t from_ns, to_ns;
-    bool quiet; /* Set it if the command reports damage and loss itself. */
+    bool is_converted, was_damaged; /* From another tracer's file, and whether that was. */
+    bool quiet;                     /* Set it if the command reports damage and loss itself. */
 };
 
 /* Opens call->files.items[index]. A window that misses the trace fails with SR_USAGE. */

@@ -19,7 +19,9 @@ struct unpacker {
 
 static bool begin(struct unpacker *unpacker)
 {
-    int bits = unpacker->packing == SR_PACKED_GZIP ? GZIP_WINDOW_BITS : -MAX_WBITS;
+    int bits = unpacker->packing == SR_PACKED_GZIP   ? GZIP_WINDOW_BITS
+               : unpacker->packing == SR_PACKED_ZLIB ? MAX_WBITS
+                                                     : -MAX_WBITS;
 
     return inflateInit2(&unpacker->stream, bits) == Z_OK;
 }

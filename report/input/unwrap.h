@@ -25,6 +25,7 @@ struct sr_unwrap {
 
 enum sr_packing {
     SR_PACKED_GZIP,
+    SR_PACKED_ZLIB,
     SR_PACKED_DEFLATE,
     SR_PACKED_STORED,
 };

@@ -149,15 +149,23 @@ static enum sr_packing packing_of(const struct entry *entry)
     return entry->method == METHOD_STORED ? SR_PACKED_STORED : SR_PACKED_DEFLATE;
 }
 
-static bool is_of_kind(const struct sr_unwrap *job, const struct entry *entry,
-                       enum sr_file_kind kind)
+/* How well an entry fits, from 0. An archive may have a trace and the file that it was made of. */
+static int rank_of(const struct sr_unwrap *job, const struct entry *entry, enum sr_file_kind wanted)
 {
     unsigned char head[PEEK_BYTES];
     struct sr_error ignored;
 
-    return seek_to_data(job, entry, &ignored) &&
-           sr_file_kind_of(head, sr_unwrap_peek(job->from, packing_of(entry), entry->packed_size,
-                                                head, sizeof(head))) == kind;
+    if (!seek_to_data(job, entry, &ignored))
+        return 0;
+
+    enum sr_file_kind kind = sr_file_kind_of(
+        head, sr_unwrap_peek(job->from, packing_of(entry), entry->packed_size, head, sizeof(head)));
+
+    if (kind == SR_FILE_TRACE)
+        return wanted == SR_FILE_TRACE ? 3 : 0;
+    if (!sr_file_is_foreign(kind) || kind > SR_FILE_EVENT_TEXT)
+        return 0;
+    return kind == SR_FILE_EVENT_TEXT ? 1 : 2;
 }
 
 static bool choose_entry(const struct sr_unwrap *job, enum sr_file_kind wanted,
@@ -165,7 +173,8 @@ static bool choose_entry(const struct sr_unwrap *job, enum sr_file_kind wanted,
 {
     uint64_t offset, count;
     size_t files = 0;
-    bool found = false;
+    struct entry rival = {0};
+    int best = 0;
 
     if (!find_directory(job, &offset, &count))
         return fail_as_damaged(err);
@@ -178,19 +187,21 @@ static bool choose_entry(const struct sr_unwrap *job, enum sr_file_kind wanted,
         if (!entry.is_file)
             continue;
 
-        bool fits = is_of_kind(job, &entry, wanted);
+        int rank = rank_of(job, &entry, wanted);
 
-        if (fits && found)
-            return sr_fail(err, SR_BAD_INPUT,
-                           "the zip archive holds several traces, such as %s and %s; unzip it "
-                           "and name one",
-                           chosen->name, entry.name);
-        if (fits || files == 0)
+        if (rank > best || files == 0)
             *chosen = entry;
-        found = found || fits;
+        if (rank >= best)
+            rival = rank == best && rank ? entry : (struct entry){0};
+        best = SR_MAX(best, rank);
         files++;
     }
-    return found || files == 1 ||
+    if (rival.is_file)
+        return sr_fail(err, SR_BAD_INPUT,
+                       "the zip archive holds several traces, such as %s and %s; unzip it and name "
+                       "one",
+                       chosen->name, rival.name);
+    return best || files == 1 ||
            sr_fail(err, SR_BAD_INPUT, "the zip archive holds no trace that can be read in place");
 }
 

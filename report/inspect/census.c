@@ -311,5 +311,6 @@ uint64_t sr_census_ownership_violations(const struct sr_census *census)
 bool sr_census_is_sound(const struct sr_census *census)
 {
     return census->status->finished && census->status->damage_count == 0 &&
-           census->status->recording_count == 1 && sr_census_ownership_violations(census) == 0;
+           !census->input->was_damaged && census->status->recording_count == 1 &&
+           sr_census_ownership_violations(census) == 0;
 }

@@ -32,7 +32,7 @@ static void put_text(const struct sr_census *census)
                        sr_show_count(census->status->recording_count).text);
     if (!census->status->finished)
         sr_phrases_add(&faults, "unfinished");
-    if (census->status->damage_count)
+    if (census->status->damage_count || input->was_damaged)
         sr_phrases_add(&faults, "damaged");
     if (sr_census_ownership_violations(census))
         sr_phrases_add(&faults, "ownership violated");

@@ -1,6 +1,7 @@
 /* rep info, for people. */
 #include "base/units.h"
 #include "format/schema.h"
+#include "report/input/kind.h"
 #include "report/inspect/info.h"
 #include "report/inspect/labelled.h"
 #include "report/print/frames.h"
@@ -37,12 +38,12 @@ static void put_origin(const struct sr_census *census)
     struct sr_phrases file = {""}, host = {""}, start = {""};
     int64_t wall_ns;
 
-    sr_phrases_add(&file, "%s, format %" PRIu32 ", %s", sr_show_size(census->status->size).text,
-                   census->status->format_version,
+    sr_phrases_add(&file, "%s%s, format %" PRIu32 ", %s", sr_show_size(census->status->size).text,
+                   input->is_converted ? " once converted" : "", census->status->format_version,
                    census->status->finished ? "complete" : "unfinished");
     add_property(&file, input->header, "written by ", "writer");
     if (source && strcmp(source, "rec") != 0)
-        sr_phrases_add(&file, "imported from %s text", source);
+        sr_phrases_add(&file, "imported from %s", sr_source_in_words(source));
     sr_census_put_row(census, "File", "%s: %s", input->name, file.text);
     add_property(&host, input->header, "", "host");
     add_property(&host, input->header, "Linux ", "kernel");

@@ -15,6 +15,7 @@ import traceback
 from pathlib import Path
 
 from bench import compilers, reading, real, recording
+from bench.importing import opening
 from bench.python import python
 from bench.requests import requests
 from bench.rings import rings
@@ -26,7 +27,7 @@ SECTIONS = {
         *(recording.pipe, recording.peers, recording.size, real.redis, real.build, recording.start),
         *(recording.idle, recording.churn, recording.ftrace, rings, requests, python),
         *(compilers.java, compilers.node),
-        *(reading.read, reading.memory, reading.growth, reading.cpus),
+        *(reading.read, reading.memory, reading.growth, reading.cpus, opening),
     )
 }
 

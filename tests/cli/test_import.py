@@ -2,8 +2,10 @@
 
 import gzip
 import html
+import json
 import re
 import textwrap
+import zlib
 
 import pytest
 
@@ -44,6 +46,19 @@ def plugin_body(tid, what):
     return f"{NAMES[tid]}:{tid} [120] {letter} ==> {NAMES[what[1]]}:{what[1]} [120]"
 
 
+def lttng_body(tid, what):
+    context = f'{{ procname = "x", tid = {tid} }}, '
+    if len(what) == 1:
+        return (
+            f'{context}{{ comm = "{NAMES[what[0]]}", tid = {what[0]}, prio = 20, target_cpu = 1 }}'
+        )
+    state = {"R": 0, "R+": 256, "I": '( "TASK_IDLE" : container = 128 )', "Z": 32}[what[0]]
+    return (
+        f'{context}{{ prev_comm = "{NAMES[tid]}", prev_tid = {tid}, prev_prio = 20, prev_state = '
+        f'{state}, next_comm = "{NAMES[what[1]]}", next_tid = {what[1]}, next_prio = 20 }}'
+    )
+
+
 FTRACE = "{name:>16}-{tid:<7} [001] {flags}  5.{us:06}: {event}: "
 PERF = "{name:>16} {tid:5} [001]  5.{us:06}: sched:{event}: "
 LAYOUTS = {
@@ -57,6 +72,21 @@ LAYOUTS = {
     "trace-cmd": ("{name:>16}-{tid:<5} [001]  5.{us:06}: {event}:       ", plugin_body),
     "trace-cmd, -t -l": ("{name:>8.8}-{tid:<5}   1{flags}  5.{us:06}000: {event}: ", plugin_body),
     "perf": (PERF, kernel_body),
+    "trace-cmd, --ts-diff": (
+        "{name:>16}-{tid:<5} [001]  5.{us:06}: (+15)    {event}: ",
+        plugin_body,
+    ),
+    "trace-cmd, instance": ("loom: {name:>16}-{tid:<5} [001]  5.{us:06}: {event}: ", plugin_body),
+    "trace-cmd, no success": (
+        "{name:>16}-{tid:<5} [001]  5.{us:06}: {event}: ",
+        lambda *event: plugin_body(*event).replace(" CPU:", "<CANT FIND FIELD success> CPU:"),
+    ),
+    "ftrace, a vendor's fields": (
+        FTRACE,
+        lambda *event: re.sub("(prio=120|state=\\S+)", r"\1 load=17 cpus=0-3", kernel_body(*event)),
+    ),
+    "perf, time of day": (PERF.replace("  5.", " 2025-03-01 09:34:41.613000  5."), kernel_body),
+    "ctf": ("[5.{us:06}000] (+0.000001000) web-3 {event}: {{ cpu_id = 1 }}, ", lttng_body),
     "perf, plugin": (PERF, plugin_body),
     "perf, --ns, pid, period": (
         "{name} 7/{tid} [001] 5.{us:06}000:  1 sched:{event}: ",
@@ -114,6 +144,13 @@ def wrapped(text, breaker):
     return "".join(f"{piece}\n" for line in text.splitlines() for piece in breaker(line))
 
 
+SYSTRACE = r"""<!DOCTYPE html><script>
+match(/^  var linuxPerfData = "\\$/); match(/<script class="trace-data" type="application\/text">/);
+</script><script class="trace-data" type="application/text">
+PROCESS DUMP
+</script>
+  <script class="trace-data" type="application/text">
+{}  </script><script class="trace-data" type="application/text">{{"traceEvents": []}}</script>"""
 PASTES = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
@@ -132,6 +169,14 @@ PASTES = {
     "wrapped by mail": lambda text: text.replace(" next_comm", "\nnext_comm"),
     "no final newline": str.rstrip,
     "gzip": lambda text: gzip.compress(text.encode()),
+    "atrace -z": lambda text: b"capturing trace... done\nTRACE:\n" + zlib.compress(text.encode()),
+    "systrace's JSON": lambda text: json.dumps(
+        {"traceEvents": [{"name": "sched_switch: a"}], "systemTraceEvents": text}, indent=1
+    ).replace(">", "\\u003e"),
+    "systrace's page": lambda text: SYSTRACE.format(text),
+    "systrace's old page": lambda text: '<html><script>\n  var linuxPerfData = "\\\n{}";'.format(
+        text.replace("\n", "\\n\\\n")
+    ),
 }
 
 
@@ -141,6 +186,44 @@ def test_pasted_text_reads_like_clean_text(imported, paste):
         text = "\n".join(lines_of(layout)) + "\n"
         clean = rep("dump", imported(text)).stdout
         assert rep("dump", imported(PASTES[paste](text))).stdout == clean != ""
+        assert "Skipped" not in imported.log
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [lambda text: text.encode("utf-16"), lambda text: json.dumps({"systemTraceEvents": text})],
+)
+def test_names_beyond_ascii_survive(imported, pack):
+    text = "\n".join(lines_of("ftrace")).replace(NAMES[7], "caf\xe9 \U0001f35e")
+    assert "caf\xe9 \U0001f35e" in delays(imported(pack(text)))
+
+
+def test_text_opens_without_an_import(imported, tmp_path):
+    imported(lines_of("trace-cmd"))
+    assert delays(tmp_path / "in") == DELAYS
+
+
+def test_a_forgotten_name_is_no_name(imported):
+    lines = lines_of("ftrace")
+    lines[4:] = [line.replace(NAMES[7], "<...>") for line in lines[4:]]
+    assert delays(imported(lines)) == DELAYS
+
+
+def test_the_frames_of_an_event_that_is_left_out_are_not_skipped_lines(imported):
+    lines = lines_of("perf")
+    lines[2:2] = [
+        "a 7 [001] 5.000050:  250000 cpu-clock: ",
+        "\t401200 knead+0x20 (/opt/bakery)",
+        "",
+    ]
+    assert rep_json("info", imported(lines))["skipped_lines"] == 0
+
+
+def test_the_plugins_x_is_dead_on_an_old_kernel_and_parked_on_a_new_one(imported):
+    events = [(0, 0, "", ("R", 7)), (10, 7, "", ("x", 8)), (30, 8, "", ("S", 0))]
+    assert states(imported(lines_of("trace-cmd", events)))[NAMES[7]] == {"running": 10 * US}
+    events[2] = (30, 8, "", ("I", 0))
+    assert states(imported(lines_of("trace-cmd", events)))[NAMES[7]]["sleeping"] == 20 * US
 
 
 def test_other_lines_are_counted(imported):
@@ -215,6 +298,7 @@ def test_an_ftrace_stack_belongs_to_its_own_cpus_event(imported):
         ("ftrace", 2, "CPU:1 [LOST 12 EVENTS]", 12),
         ("ftrace", 2, "CPU:1 [LOST EVENTS]", 0),
         ("trace-cmd", 2, "CPU:1 [12 EVENTS DROPPED]", 12),
+        ("trace-cmd, instance", 2, "loom: CPU:1 [12 EVENTS DROPPED]", 12),
         ("perf", 2, "a 7 [001] 5.900000: PERF_RECORD_LOST lost 12", 12),
         ("perf", 3, "a 7 [001] 5.900000: PERF_RECORD_LOST lost 12", 12),
     ],
@@ -324,8 +408,8 @@ def test_perfs_header_gives_the_host_and_the_wall_clock(imported):
 @pytest.mark.parametrize(
     ("text", "advice"),
     [
-        (b"PERFILE2" + bytes(100), "perf script"),
-        (b"\x17\x08Dtracing6" + bytes(100), "trace-cmd report"),
+        (b"PERFILE2" + bytes(100), "header is damaged"),
+        (b"\x17\x08Dtracing5" + bytes(100), "trace-cmd report"),
         (b"", "is empty"),
         (bytes(100), "is not text"),
         ("Dear all,\nit was slow.\n", "no scheduler events"),

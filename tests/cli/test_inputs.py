@@ -4,6 +4,7 @@ import base64
 import gzip
 import io
 import json
+import lzma
 import os
 import resource
 import subprocess
@@ -89,8 +90,10 @@ WRONG_KINDS = {
     "not deflate": lambda content: zipped({"a": content}, zipfile.ZIP_BZIP2),
     "cut short or damaged": lambda content: zipped({"a": content})[:-100],
     "too many times": lambda content: gzip.compress(gzip.compress(gzip.compress(content))),
-    "perf script": lambda _: b"PERFILE2" + bytes(200),
-    "rep import FILE": lambda _: b"# tracer: nop\n",
+    "perf script": lambda _: b"PERFFILE" + bytes(200),
+    "xz -d": lzma.compress,
+    "babeltrace2": lambda _: b"\xc1\x1f\xfc\xc1" + bytes(200),
+    "no scheduler events": lambda _: b"# tracer: nop\n",
     "web page": lambda _: b"<!DOCTYPE html><title>Sign in</title>",
     "is empty": lambda _: b"",
 }
@@ -153,6 +156,7 @@ def test_a_slow_read_shows_progress_and_erases_it(tmp_path):
         ("import", "yes"),
         ("import", "echo sched_switch:; cat /dev/zero"),
         ("info", "cat /dev/zero"),
+        ("info", "printf PERFILE2; yes"),
         ("info", 'head -c 5000 "$1"; cat /dev/zero'),
     ],
 )

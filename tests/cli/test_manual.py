@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from support.foreign import perf_data, trace_dat_6
 from support.manual import PAGES, commands_in, run_line
 from support.programs import SOURCE, rep, rep_json, rep_lines
+from support.tracepoints import Machine
 
 SAMPLE = SOURCE / "samples/chain.sched"
 TRACES = ["trace", "web-1", "hosts/a", "api.1", "slow", "hog", "quota", "good", "samples/chain"]
@@ -53,6 +55,9 @@ def test_every_rep_command_runs(page, tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(SAMPLE, tmp_path / f"{name}.sched")
     rep("export", "--format", "ftrace", SAMPLE, "-o", tmp_path / "ftrace.txt")
+    rep("export", "--format", "perfetto", SAMPLE, "-o", tmp_path / "trace.perfetto-trace")
+    (tmp_path / "perf.data").write_bytes(perf_data(Machine(1).events))
+    (tmp_path / "trace.dat").write_bytes(trace_dat_6(Machine(1).events))
     story = story_in_the_sample()
     for line in commands_in(page, "rep"):
         if "symbolize" in line and "symbolize" not in rep("--help").stdout:

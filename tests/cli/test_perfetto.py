@@ -1,17 +1,19 @@
-"""Perfetto's own trace processor finds in an export the threads and states that rep prints."""
+"""Perfetto's own trace processor finds the threads and states that rep prints."""
 
 from collections import Counter, defaultdict
 from itertools import pairwise
 
 import pytest
 
+from support.foreign import perfetto
 from support.programs import SOURCE, rep, rep_json, rep_lines
 from support.schedule import Schedule
 from support.server import SECRET_ID, WORKER, Server, queue_one
 from support.storm import storm
-from support.tables import STATES, table, window
+from support.tables import STATES, states, table, window
 from support.trace import MS, US, Trace
 from support.trace_processor import TraceProcessor
+from support.tracepoints import START_NS, Machine, switch
 
 STATE_OF = {"Running": "running", "R": "runnable", "R+": "runnable", "D": "blocked"}
 STATE_OF |= dict.fromkeys("SITtP", "sleeping") | dict.fromkeys("XZ", "dead")
@@ -234,3 +236,27 @@ def test_lateness_is_a_slice_from_when_the_timer_was_due(load, tmp_path):
     rows = export.select(f"tid, t.name, ts - {export.zero}, dur", f"{late} WHERE slice.name='late'")
     assert [tuple(row) for row in rows] == [(5, "Lateness", MS, 4 * MS)]
     assert export.errors() == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"compact": True, "packing": "zlib"}, {"compact": True, "is_old": True}],
+    ids=str,
+)
+def test_an_imported_trace_has_perfettos_time_by_state(processor, tmp_path, options):
+    machine, path = Machine(3), tmp_path / "theirs"
+    # Perfetto drops each CPU's first compact switch, so those are of threads that do not count.
+    events = [switch(START_NS - 9, cpu, 0, "R", 100 + cpu) for cpu in machine.cpus]
+    events += [switch(START_NS, cpu, 100 + cpu, "S", 0) for cpu in machine.cpus] + machine.events
+    path.write_bytes(perfetto(events, **options))
+    processor.load(path)
+    theirs = defaultdict(Counter)
+    length = f"iif(dur < 0, {events[-1].ns} - ts, dur)"
+    for name, state, ns in processor.select(
+        f"name, state, {length}", "thread_state JOIN thread USING (utid) WHERE tid BETWEEN 1 AND 99"
+    ):
+        theirs[name][STATE_OF[state.replace("DN", "I")]] += ns
+    ours = {name: Counter(times) for name, times in states(path, "--name", "job ??").items()}
+    for times in ours.values():
+        del times["unknown"]
+    assert ours == {name: +times for name, times in theirs.items()}

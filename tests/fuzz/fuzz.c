@@ -100,6 +100,16 @@ int sr_fuzz_rep(const char *command, const char *argument, const void *data, siz
     return status;
 }
 
+void sr_fuzz_import(const void *data, size_t size)
+{
+    struct sr_fuzz_bytes trace;
+
+    if (sr_fuzz_rep("import -o -", NULL, data, size, &trace) == 0 &&
+        sr_fuzz_rep("check", NULL, trace.bytes, trace.size, NULL) != 0)
+        abort();
+    free(trace.bytes);
+}
+
 void sr_fuzz_reports(const void *trace, size_t size)
 {
     size_t first = crc32(0, trace, (uInt)size);

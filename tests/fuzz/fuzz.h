@@ -26,6 +26,9 @@ FILE *sr_fuzz_open(const void *data, size_t size);
 int sr_fuzz_rep(const char *command, const char *argument, const void *data, size_t size,
                 struct sr_fuzz_bytes *output);
 
+/* Whatever is imported must be a trace that reads without an error. */
+void sr_fuzz_import(const void *data, size_t size);
+
 /* Runs a few of rep's reports on a trace, chosen by its hash, since all at once would leave a
  * search few tries a second. With SCHEDREC_FUZZ_ALL set it runs them all. */
 void sr_fuzz_reports(const void *trace, size_t size);

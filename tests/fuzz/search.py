@@ -18,6 +18,7 @@ CONFIGURATION = [
     "--enable-sanitizers=address,undefined,fuzzer-no-link",
 ]
 LIMITS = ["-timeout=30", "-rss_limit_mb=2048", "-malloc_limit_mb=256"]
+LONGER = {"trace_dat": 32768}  # Each ring starts on a page of its own.
 
 
 def search(build, target, seconds):
@@ -26,7 +27,14 @@ def search(build, target, seconds):
     corpus = write_seeds(target, folder)
     command = [build / f"tests/fuzz/fuzz-{target}", *LIMITS, f"-artifact_prefix={folder}/"]
     passes = (
-        ([f"-max_total_time={seconds}", "-max_len=8192", "-len_control=0"], {}),
+        (
+            [
+                f"-max_total_time={seconds}",
+                f"-max_len={LONGER.get(target, 8192)}",
+                "-len_control=0",
+            ],
+            {},
+        ),
         # What the search kept has met only a few of the reports so far.
         (["-runs=0"], {"SCHEDREC_FUZZ_ALL": "1"}),
     )

@@ -3,15 +3,20 @@ the past findings in corpus/."""
 
 import gzip
 import io
+import json
 import random
 import re
 import struct
 import zipfile
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
 from fuzz.runtime_seeds import heap_frames, runtime_files
+from support import foreign
 from support.programs import BUILD, SOURCE, rep, run
 from support.trace import MS, Trace
+from support.tracepoints import Machine
 
 SWITCH = (
     "prev_comm=a b prev_pid=7 prev_prio=120 prev_state=S ==> next_comm=c next_pid=8 next_prio=9"
@@ -43,6 +48,9 @@ CPU:1 [5 EVENTS DROPPED]\r
 
   c 8 [000] 10.000002: PERF_RECORD_LOST lost 3
 ```
+""",
+    """[10.000000001] (+?) h sched_switch: { cpu_id = 0 }, { prev_comm = "a", prev_tid = 7, \
+prev_prio = 1, prev_state = ( "S" : container = 1 ), next_comm = "c", next_tid = 8, next_prio = 1 }
 """,
 ]
 TINY_PROGRAM = """
@@ -81,7 +89,46 @@ def events(_folder):
 
 
 def texts(_folder):
-    return [text.encode() for text in TEXTS] + [TEXTS[0].encode("utf-16")]
+    wrapped = [
+        TEXTS[0].encode("utf-16"),
+        b"TRACE:\n" + zlib.compress(TEXTS[0].encode()),
+        json.dumps({"systemTraceEvents": TEXTS[1]}).encode(),
+        f'<script class="trace-data" type="application/text">{TEXTS[0]}</script>'.encode(),
+    ]
+    return [text.encode() for text in TEXTS] + wrapped
+
+
+def _foreign_events():
+    events = Machine(2, steps=20).events
+    return [*events[:9], foreign.Loss(events[9].cpu, 3), *events[9:]]
+
+
+def perf_data(_folder):
+    events, other = _foreign_events(), foreign.KERNELS["big-endian, 32 bits, old"]
+    options = [{}, {"kernel": other}, {"packing": 81}, {"packing": 83}, {"pipe": True}]
+    files = [foreign.perf_data(events, **one) for one in options]
+    return [*files, files[0][:2000], foreign.perf_data(events, callchains=True)]
+
+
+def trace_dat(_folder):
+    events, other = _foreign_events(), foreign.KERNELS["big-endian, 32 bits, old"]
+    stack = {"size": 2, "caller": foreign.FUNCTIONS[1:3]}
+    events.insert(1, replace(events[0], name="kernel_stack", fields=stack))
+    instances = {"": events, "a": events[:4]}
+    files = [foreign.trace_dat_7(instances, packing=x) for x in ("none", "zlib", "zstd")]
+    return [
+        *files,
+        files[0][:9000],
+        foreign.trace_dat_6(events),
+        foreign.trace_dat_6(events, other),
+    ]
+
+
+def perfetto(folder):
+    _small_trace(folder)
+    own = rep("export", folder / "seed.sched", "--format", "perfetto", "-o", "-", binary=True)
+    options = [{}, {"compact": True}, {"packing": "zlib"}, {"packing": "zstd"}]
+    return [own.stdout, *(foreign.perfetto(_foreign_events(), **one) for one in options)]
 
 
 def _zipped(members, method):
@@ -237,6 +284,9 @@ SEEDS = {
     "trace": trace,
     "events": events,
     "import": texts,
+    "perf_data": perf_data,
+    "trace_dat": trace_dat,
+    "perfetto": perfetto,
     "wrappers": wrappers,
     "rep_options": rep_options,
     "rec_options": rec_options,

@@ -25,7 +25,7 @@ def perf(tmp_path_factory):
     def script(*words):
         return run("perf", "script", "-i", data, *words).stdout
 
-    script.truth, script.data = parse_truth(recorded.stdout), data
+    script.truth = parse_truth(recorded.stdout)
     return script
 
 
@@ -53,12 +53,6 @@ def test_perfs_stacks_name_the_wait_and_the_waker(perf, path):
     assert any("pipe_read" in frame for frame in stacks[0]["kernel"])
     wakeups = table("wakeups", path, "-t", f"{one},{other}", "--sort", "count")
     assert pick(wakeups, "tid", "waker_tid")[0] in [(one, other), (other, one)]
-
-
-@pytest.mark.native
-def test_perf_data_gets_the_command_that_converts_it(perf, path):
-    advice = rep("import", perf.data, "-o", path, status=1).stderr
-    assert "perf script --ns --show-lost-events -i FILE | rep import - -o" in advice
 
 
 def test_a_recording_has_the_same_delays_after_ftrace_text(path, tmp_path):

@@ -6,8 +6,8 @@
  *   perf         my app 124/124 [000] 8.957393: sched:sched_waking: ...
  *
  * A name may hold anything, so the columns are read leftwards from the time. */
-#ifndef SR_REPORT_IMPORT_PREFIX_H
-#define SR_REPORT_IMPORT_PREFIX_H
+#ifndef SR_REPORT_IMPORT_TEXT_PREFIX_H
+#define SR_REPORT_IMPORT_TEXT_PREFIX_H
 
 #include "format/event.h"
 #include "report/import/pattern.h"

@@ -1,9 +1,9 @@
 /* Reads lines, and joins those that a terminal broke at its edge. Such a break can fall inside an
  * event's last field, and both halves then look like something else. */
-#ifndef SR_REPORT_IMPORT_UNFOLD_H
-#define SR_REPORT_IMPORT_UNFOLD_H
+#ifndef SR_REPORT_IMPORT_TEXT_UNFOLD_H
+#define SR_REPORT_IMPORT_TEXT_UNFOLD_H
 
-#include "report/import/lines.h"
+#include "report/import/text/lines.h"
 
 struct sr_unfolder {
     /* Of the latest line's first piece, as in struct sr_lines. */

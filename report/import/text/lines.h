@@ -1,7 +1,7 @@
-/* Reads text as lines, undoing what editors, terminals and mail do to it: UTF-16, byte order
- * marks, CR and CRLF, tabs and no-break spaces, colours, HTML's entities, quoting, indentation. */
-#ifndef SR_REPORT_IMPORT_LINES_H
-#define SR_REPORT_IMPORT_LINES_H
+/* Reads text as lines, undoing what editors, terminals and mail do to it: byte order marks,
+ * CR and CRLF, tabs and no-break spaces, colours, HTML's entities, quoting, indentation. */
+#ifndef SR_REPORT_IMPORT_TEXT_LINES_H
+#define SR_REPORT_IMPORT_TEXT_LINES_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,11 +16,6 @@ struct sr_lines {
     char text[SR_MAX_LINE_BYTES + 4];
     /* Private. */
     FILE *file;
-    enum {
-        SR_LINES_BYTES,
-        SR_LINES_UTF16_LITTLE,
-        SR_LINES_UTF16_BIG
-    } encoding;
     bool after_return, ends_in_space;
 };
 

@@ -1,6 +1,6 @@
-#include "report/import/unfold.h"
+#include "report/import/text/unfold.h"
 
-#include "report/import/prefix.h"
+#include "report/import/text/prefix.h"
 
 #include <string.h>
 

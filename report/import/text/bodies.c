@@ -1,7 +1,8 @@
-#include "report/import/bodies.h"
+#include "report/import/text/bodies.h"
 
 #include "base/array.h"
-#include "format/schema.h"
+#include "base/map.h"
+#include "report/import/letters.h"
 
 #include <string.h>
 
@@ -18,9 +19,8 @@ struct form {
 /* clang-format off */
 #define WAKING_PATTERNS {                                \
     "comm=%n pid=%t prio=%_ target_cpu=%c",              \
-    "comm=%n pid=%t prio=%_ success=%_ target_cpu=%c",   \
     "%n:%t [%_] CPU:%c",                                 \
-    "%n:%t [%_] success=%_ CPU:%c"}
+    "%n:%t [%_]<CANT FIND FIELD %w> CPU:%c"}
 #define WORK_PATTERNS {                                  \
     "work struct %w: function %W", "work struct=%w function=%W", "work=%w function=%W"}
 
@@ -48,30 +48,22 @@ static const struct form forms[] = {
     {"softirq_entry", SR_EVENT_SOFTIRQ_ENTRY, {"vec=%u"}},
     {"softirq_exit", SR_EVENT_SOFTIRQ_EXIT, {"vec=%u"}},
     {"workqueue_queue_work", SR_EVENT_WORK_QUEUE, WORK_PATTERNS},
+    {"workqueue_activate_work", SR_RECORD_WORK_ACTIVATE, {
+        "work struct %w function=%W", "work=%w function=%W", "work struct %w", "work=%w"}},
     {"workqueue_execute_start", SR_EVENT_WORK_START, WORK_PATTERNS},
     {"workqueue_execute_end", SR_EVENT_WORK_END, {
         "work struct %w: function %W", "work=%w function=%W", "work struct %w", "work=%w"}},
     {"contention_begin", SR_EVENT_LOCK_BEGIN, {"%w (flags=%W)", "lock_addr=%w flags=%W"}},
     {"contention_end", SR_EVENT_LOCK_END, {"%w (ret=%_)", "lock_addr=%w ret=%_"}},
-    {"hrtimer_expire_entry", SR_LINE_TIMER_ENTRY, {"%w"}},
-    {"hrtimer_expire_exit", SR_LINE_TIMER_EXIT, {"%w"}},
-    {"timer_expire_entry", SR_LINE_TIMER_ENTRY, {"%w"}},
-    {"timer_expire_exit", SR_LINE_TIMER_EXIT, {"%w"}},
+    {"hrtimer_expire_entry", SR_RECORD_TIMER_ENTRY, {"%w"}},
+    {"hrtimer_expire_exit", SR_RECORD_TIMER_EXIT, {"%w"}},
+    {"timer_expire_entry", SR_RECORD_TIMER_ENTRY, {"%w"}},
+    {"timer_expire_exit", SR_RECORD_TIMER_EXIT, {"%w"}},
     {"<stack", SR_LINE_STACK, {"%w"}},
     {"kernel_stack", SR_LINE_STACK, {"%w"}},
     {"PERF_RECORD_LOST", SR_LINE_PERF_LOST, {"lost %u"}},
 };
 /* clang-format on */
-
-static bool drop_suffix(struct sr_slice *slice, const char *suffix)
-{
-    size_t size = strlen(suffix);
-
-    if (slice->size <= size || memcmp(slice->text + slice->size - size, suffix, size) != 0)
-        return false;
-    slice->size -= size;
-    return true;
-}
 
 /* x86 has a pair of events for each vector, such as local_timer_entry and local_timer_exit. */
 static void parse_vector(struct sr_event_text *text)
@@ -80,12 +72,17 @@ static void parse_vector(struct sr_event_text *text)
 
     if (!sr_pattern_match("vector=%u$", text->prefix.body, &text->fields))
         return;
-    if (drop_suffix(&name, "_entry"))
+    if (sr_slice_drop_suffix(&name, "_entry"))
         text->type = SR_EVENT_IRQ_ENTRY;
-    else if (drop_suffix(&name, "_exit"))
+    else if (sr_slice_drop_suffix(&name, "_exit"))
         text->type = SR_EVENT_IRQ_EXIT;
     text->fields.names[0] = name;
     text->fields.number += SR_IRQ_VECTOR_BASE;
+}
+
+bool sr_body_is_plugins(const struct sr_event_text *text)
+{
+    return text->type == SR_EVENT_SWITCH && strncmp(text->prefix.body, "prev_comm=", 10) != 0;
 }
 
 bool sr_body_parse(struct sr_event_text *text)
@@ -98,58 +95,83 @@ bool sr_body_parse(struct sr_event_text *text)
         for (size_t i = 0; i < MAX_PATTERNS && form->patterns[i]; i++)
             if (sr_pattern_match(form->patterns[i], text->prefix.body, &text->fields))
                 return form->type != SR_EVENT_SWITCH ||
-                       sr_state_parse(text->fields.words[0], false, &(struct sr_switch){0});
+                       sr_letters_parse(text->fields.words[0], sr_body_is_plugins(text),
+                                        &text->letters);
         return false;
     }
     parse_vector(text);
     return true;
 }
 
-/* Since Linux 4.14 there is one bit for each of the letters, and the next one marks preemption. */
-static void read_state_bits(uint64_t bits, struct sr_switch *switched)
-{
-    const uint64_t preempted = 1 << SR_TASK_IDLE, old_idle = 0x402;
-
-    switched->state = SR_TASK_RUNNABLE;
-    for (uint32_t state = SR_TASK_IDLE; state > SR_TASK_RUNNABLE; state--)
-        if (bits >> (state - 1) & 1)
-            switched->state = state;
-    if (bits == old_idle)
-        switched->state = SR_TASK_IDLE;
-    else if (bits >= preempted && switched->state == SR_TASK_RUNNABLE)
-        switched->flags = SR_SWITCH_PREEMPT;
-}
-
-bool sr_state_parse(struct sr_slice word, bool exiting, struct sr_switch *switched)
-{
-    const char letter[] = {*word.text, '\0'};
-    int state = sr_name_find(sr_task_state_names, letter);
-
-    if (sr_is_digit(*letter)) {
-        read_state_bits(strtoull(word.text, NULL, 0), switched);
-        return true;
-    }
-    /* trace-cmd's plugin has an old kernel's letters: it prints I as W, and P as x. */
-    if (*letter == 'W' || sr_slice_has(word, "|N"))
-        state = SR_TASK_IDLE;
-    else if (*letter == 'x')
-        state = exiting ? SR_TASK_DEAD : SR_TASK_PARKED;
-    else if (*letter == 'K')
-        state = SR_TASK_BLOCKED;
-    switched->state = (uint32_t)state;
-    switched->flags = sr_slice_has(word, "+") ? SR_SWITCH_PREEMPT : 0;
-    return state >= 0 && (word.size == 1 || strchr("+|KW", word.text[1]));
-}
-
 const char *const sr_lock_flag_words[] = {"SPIN", "READ", "WRITE", "RT", "PERCPU", "MUTEX", NULL};
 
-uint32_t sr_lock_flags_parse(struct sr_slice word)
+static uint32_t parse_lock_flags(struct sr_slice word)
 {
     uint32_t flags = 0;
 
     if (word.size && sr_is_digit(*word.text))
-        return (uint32_t)strtoull(word.text, NULL, 0) & (2 * SR_LOCK_MUTEX - 1);
+        return (uint32_t)strtoull(word.text, NULL, 0);
     for (size_t bit = 0; sr_lock_flag_words[bit]; bit++)
         flags |= (uint32_t)sr_slice_has(word, sr_lock_flag_words[bit]) << bit;
     return flags;
+}
+
+static uint32_t object_of(struct sr_builder *builder, struct sr_slice address)
+{
+    return sr_builder_object(builder, sr_hash_bytes(address.text, address.size));
+}
+
+static void fill_work(struct sr_builder *builder, const struct sr_captures *fields,
+                      struct sr_record *record)
+{
+    /* Early in boot every address prints the same, so a queueing cannot be matched to its run. */
+    if (record->type != SR_EVENT_WORK_START && record->type != SR_EVENT_WORK_END &&
+        sr_slice_has(fields->words[0], "ptrval"))
+        record->type = SR_RECORD_OTHER;
+    record->values[0] = object_of(builder, fields->words[0]);
+    /* An address is no name, and must not be stored. */
+    if (fields->words[1].size && !sr_slice_starts(fields->words[1], "0x"))
+        record->names[0] = sr_builder_name(builder, fields->words[1]);
+}
+
+void sr_body_fill(const struct sr_event_text *text, struct sr_builder *builder,
+                  struct sr_record *record)
+{
+    const struct sr_captures *fields = &text->fields;
+
+    for (size_t i = 0; i < 2 && text->type != SR_RECORD_OTHER; i++) {
+        record->tids[i] = fields->tids[i];
+        record->values[i] = fields->cpus[i];
+        if (text->type != SR_EVENT_EXEC)
+            record->names[i] = sr_builder_name(builder, fields->names[i]);
+    }
+    switch (text->type) {
+    case SR_EVENT_SWITCH:
+        record->values[0] = text->letters;
+        break;
+    case SR_EVENT_FORK:
+        if (fields->words[0].text)
+            record->values[0] = sr_birth_of(strtoull(fields->words[0].text, NULL, 16));
+        break;
+    case SR_EVENT_IRQ_ENTRY:
+    case SR_EVENT_IRQ_EXIT:
+    case SR_EVENT_SOFTIRQ_RAISE:
+    case SR_EVENT_SOFTIRQ_ENTRY:
+    case SR_EVENT_SOFTIRQ_EXIT:
+        record->values[0] = (uint32_t)fields->number;
+        break;
+    case SR_EVENT_WORK_QUEUE:
+    case SR_EVENT_WORK_START:
+    case SR_EVENT_WORK_END:
+    case SR_RECORD_WORK_ACTIVATE:
+        fill_work(builder, fields, record);
+        break;
+    case SR_EVENT_LOCK_BEGIN:
+    case SR_EVENT_LOCK_END:
+        record->values[0] = object_of(builder, fields->words[0]);
+        record->values[1] = parse_lock_flags(fields->words[1]);
+        break;
+    default:
+        break;
+    }
 }

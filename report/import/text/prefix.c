@@ -1,4 +1,4 @@
-#include "report/import/prefix.h"
+#include "report/import/text/prefix.h"
 
 #include "base/array.h"
 #include "base/units.h"
@@ -8,6 +8,7 @@
 
 #define MAX_PREFIX_BYTES 400
 #define MAX_FLAGS 8
+#define MAX_OTHER_COLUMNS 3
 #define LATENCY_NAME_BYTES 8
 #define DIGITS "0123456789"
 
@@ -115,6 +116,21 @@ static bool drop_bracketed_cpu(struct rest *rest, uint32_t *cpu)
     return true;
 }
 
+/* Such as perf's date and time of day. The word after them has gone already. */
+static bool drop_other_columns(struct rest *rest, uint32_t *cpu)
+{
+    struct rest tried = *rest;
+
+    for (int i = 0; i < MAX_OTHER_COLUMNS; i++) {
+        drop_word(&tried);
+        if (drop_bracketed_cpu(&tried, cpu)) {
+            *rest = tried;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool drop_cpu_and_flags(struct rest *rest, struct sr_prefix *prefix, bool *is_latency)
 {
     if (drop_bracketed_cpu(rest, &prefix->cpu))
@@ -126,10 +142,10 @@ static bool drop_cpu_and_flags(struct rest *rest, struct sr_prefix *prefix, bool
 
     if (strspn(word.text, DIGITS) >= word.size)
         return false;
-    *is_latency = !drop_bracketed_cpu(rest, &prefix->cpu);
-    if (*is_latency) {
-        if (!sr_take_decimal(&flags, SR_MAX_CPUS - 1, &cpu) || !strchr("dDbX.", *flags))
-            return false;
+    if (!drop_bracketed_cpu(rest, &prefix->cpu)) {
+        *is_latency = sr_take_decimal(&flags, SR_MAX_CPUS - 1, &cpu) && strchr("dDbX.", *flags);
+        if (!*is_latency)
+            return drop_other_columns(rest, &prefix->cpu);
         prefix->cpu = (uint32_t)cpu;
     }
     prefix->context = context_of((struct sr_slice){flags, word.size - (size_t)(flags - word.text)});
@@ -166,6 +182,8 @@ static void read_task(struct rest rest, struct sr_prefix *prefix, bool is_latenc
         prefix->tid = prefix->tgid = SR_NO_TID;
         return;
     }
+    /* Its events that are no tracepoints have no subsystem to tell by. */
+    prefix->is_perf |= !has_dash;
     drop_spaces(&rest);
 
     struct sr_slice name = {rest.start, (size_t)(rest.end - rest.start)};
@@ -175,12 +193,21 @@ static void read_task(struct rest rest, struct sr_prefix *prefix, bool is_latenc
         prefix->name = name;
 }
 
+/* Such as perf's period, or the "(+1500)" of trace-cmd's --ts-diff. */
+static const char *skip_columns(const char *text)
+{
+    for (size_t size;; text += size) {
+        text += strspn(text, " ");
+        size = strcspn(text, *text == '(' ? ")" : *text == '[' ? "]" : " ");
+        size += text[size] == ')' || text[size] == ']';
+        if (!*text || !strchr("([+-" DIGITS, *text) || text[size] != ' ' || text[size - 1] == ':')
+            return text;
+    }
+}
+
 static void read_event(const char *text, struct sr_prefix *prefix)
 {
-    size_t period = strspn(text += strspn(text, " "), DIGITS);
-
-    if (period && text[period] == ' ')
-        text += period + strspn(text + period, " ");
+    text = skip_columns(text);
 
     size_t size = strcspn(text, ": ");
 
@@ -234,5 +261,6 @@ const char *sr_prefix_advice(const char *line)
     if (drop_all(&rest, DIGITS).size && drop(&rest, ' '))
         return "its times are not in seconds. Record with ftrace's trace_clock set to mono or "
                "local";
-    return "its events have no time in seconds, to six decimals or more, after the CPU column";
+    return "its events have no time in seconds, to six decimals or more, after the CPU column. For "
+           "babeltrace2, add --clock-seconds";
 }

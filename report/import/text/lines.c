@@ -1,4 +1,4 @@
-#include "report/import/lines.h"
+#include "report/import/text/lines.h"
 
 #include "base/array.h"
 #include "base/system.h"
@@ -7,67 +7,25 @@
 
 void sr_lines_rewind(struct sr_lines *lines, FILE *file)
 {
-    unsigned char mark[2] = {0};
-
     lines->file = file;
     lines->number = 0;
     lines->after_return = false;
-    lines->encoding = SR_LINES_BYTES;
     fseeko(file, 0, SEEK_SET);
-    if (fread(mark, 1, 2, file) == 2 && mark[0] + mark[1] == 0xff + 0xfe)
-        lines->encoding = mark[0] == 0xff ? SR_LINES_UTF16_LITTLE : SR_LINES_UTF16_BIG;
-    else
-        fseeko(file, 0, SEEK_SET);
-}
-
-static long take_unit(struct sr_lines *lines)
-{
-    long first = getc_unlocked(lines->file);
-
-    if (lines->encoding == SR_LINES_BYTES)
-        return first;
-
-    long second = getc_unlocked(lines->file);
-
-    if (first == EOF || second == EOF)
-        return EOF;
-    return lines->encoding == SR_LINES_UTF16_LITTLE ? second << 8 | first : first << 8 | second;
-}
-
-/* Stores a character beyond ASCII as UTF-8, and returns its size. */
-static size_t store_wide(struct sr_lines *lines, long unit, char *text)
-{
-    uint32_t code = (uint32_t)unit;
-
-    if (code >= 0xd800 && code < 0xdc00)
-        code = 0x10000 + ((code & 0x3ff) << 10 | ((uint32_t)take_unit(lines) & 0x3ff));
-
-    size_t size = 2 + (code >= 0x800) + (code >= 0x10000);
-
-    for (size_t i = size - 1; i > 0; i--, code >>= 6)
-        text[i] = (char)(0x80 | (code & 0x3f));
-    text[0] = (char)((0xff00U >> size & 0xff) | code);
-    return size;
 }
 
 static bool read_line(struct sr_lines *lines)
 {
-    long unit = take_unit(lines);
+    int byte = getc_unlocked(lines->file);
     size_t size = 0;
 
-    if (unit == '\n' && lines->after_return)
-        unit = take_unit(lines);
-    if (unit == EOF)
+    if (byte == '\n' && lines->after_return)
+        byte = getc_unlocked(lines->file);
+    if (byte == EOF)
         return false;
-    for (; unit != EOF && unit != '\n' && unit != '\r'; unit = take_unit(lines)) {
-        if (size >= SR_MAX_LINE_BYTES || unit == 0)
-            continue;
-        if (unit >= 0x80 && lines->encoding != SR_LINES_BYTES)
-            size += store_wide(lines, unit, lines->text + size);
-        else
-            lines->text[size++] = (char)(unit == '\t' ? ' ' : unit);
-    }
-    lines->after_return = unit == '\r';
+    for (; byte != EOF && byte != '\n' && byte != '\r'; byte = getc_unlocked(lines->file))
+        if (size < SR_MAX_LINE_BYTES && byte != 0)
+            lines->text[size++] = (char)(byte == '\t' ? ' ' : byte);
+    lines->after_return = byte == '\r';
     lines->text[size] = '\0';
     return true;
 }
