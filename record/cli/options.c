@@ -50,7 +50,8 @@ static const struct row rows[] = {
 
     {.help = "What to record"},
     {'e', "events", "LIST", SETS(classes, classes), 0, 0,
-     "Of sched, irq, softirq, workqueue, lock, block and\nmemory (default: all that the kernel "
+     "Of sched, irq, softirq, workqueue, lock, object, block\nand memory (default: all that the "
+     "kernel "
      "has), and\nwakeup"},
     {'C', "cpus", "LIST", SETS(ids, cpus), 0, SR_MAX_CPUS - 1,
      "Only these CPUs; time elsewhere is unknown"},

@@ -93,7 +93,8 @@ bool sr_objects_recall(struct sr_objects *objects, const struct sr_query *query,
     const struct sr_object_note *note =
         sr_objects_note(objects, table_of(query), query->key, false);
 
-    if (!note || note->good_until_ns < query->time_ns)
+    if (!note || note->good_until_ns < query->time_ns ||
+        (query->raw_flags & SR_RAW_UNREAD && !query->is_answered))
         return false;
     if (query->kind == SR_OBJECT_FUTEX) {
         waited->name = note->name;
@@ -101,20 +102,22 @@ bool sr_objects_recall(struct sr_objects *objects, const struct sr_query *query,
         waited->holder_tid = note->holder;
         waited->flags = note->flags;
     }
-    return !(query->raw_flags & SR_RAW_UNREAD);
+    return true;
+}
+
+static void add_pending(struct sr_objects *objects, const struct sr_query *query)
+{
+    sr_queries *pending =
+        &objects->pending[query->kind == SR_OBJECT_FUTEX ? SR_INQUIRY_FUTEXES : SR_INQUIRY_PEERS];
+
+    if (pending->count < MAX_PENDING)
+        (void)sr_array_push(pending, *query);
 }
 
 void sr_objects_take_queries(struct sr_objects *objects, struct sr_object_lane *lane)
 {
-    for (size_t i = 0; i < lane->queries.count; i++) {
-        const struct sr_query *query = &lane->queries.items[i];
-        sr_queries *pending =
-            &objects
-                 ->pending[query->kind == SR_OBJECT_FUTEX ? SR_INQUIRY_FUTEXES : SR_INQUIRY_PEERS];
-
-        if (pending->count < MAX_PENDING)
-            (void)sr_array_push(pending, *query);
-    }
+    for (size_t i = 0; i < lane->queries.count; i++)
+        add_pending(objects, &lane->queries.items[i]);
     lane->queries.count = 0;
 }
 
@@ -166,10 +169,9 @@ static bool store_known(struct sr_objects *objects, sr_queries *queries, int64_t
         if (query->raw_flags & SR_RAW_UNREAD && query->holder) {
             event.waited.holder_tid = owner_of(objects, query);
             event.waited.flags = SR_OBJECT_FOUND;
-        } else if (!is_known && !query->is_answered) {
-            queries->items[kept++] = *query;
-            continue;
         }
+        if (!is_known && !query->is_answered)
+            queries->items[kept++] = *query;
         if ((event.waited.name || event.waited.holder_tid != SR_NO_TID) &&
             !sr_writer_add(writer, &event, 1, err))
             return false;
@@ -196,6 +198,12 @@ static bool collect(struct sr_objects *objects, enum sr_inquiry inquiry, int64_t
     }
     pthread_mutex_unlock(&objects->names->lock);
     is_stored = store_known(objects, &answered, end_ns, writer, err);
+    /* There was no time for these. */
+    for (size_t i = 0; is_stored && i < answered.count; i++) {
+        answered.items[i].raw_flags &= (uint8_t)~SR_RAW_UNREAD;
+        if (answered.items[i].raw_flags)
+            add_pending(objects, &answered.items[i]);
+    }
     sr_array_free(&answered);
     return is_stored;
 }

@@ -2,6 +2,7 @@
  * and unknown time. Also processes and samples. */
 #include "report/export/perfetto.h"
 
+#include "report/words/object.h"
 #include "report/words/request.h"
 
 #include <inttypes.h>
@@ -45,6 +46,7 @@ struct slice {
     const char *name;
     uint32_t kernel_stack, user_stack;
     const char *detail_name, *detail; /* No detail is NULL. */
+    const struct sr_object *object;
 };
 
 static bool is_shown(const struct sr_perfetto *perfetto, int64_t start_ns, int64_t end_ns)
@@ -146,6 +148,34 @@ static struct sr_proto *begin_event(struct sr_perfetto *perfetto, uint64_t track
     return packet;
 }
 
+static void annotate(struct sr_proto *packet, const char *name, const char *text)
+{
+    size_t mark = sr_proto_begin(packet, EVENT_ANNOTATION);
+
+    sr_proto_text(packet, ANNOTATION_NAME, name);
+    sr_proto_text(packet, ANNOTATION_TEXT, text);
+    sr_proto_end(packet, mark);
+}
+
+static void annotate_object(const struct sr_perfetto *perfetto, struct sr_proto *packet,
+                            const struct sr_object *object)
+{
+    struct sr_phrase phrase = {0};
+    char *words = NULL, tid[16];
+
+    sr_say_object(&phrase, perfetto->input->dict, object, true);
+    if (sr_phrase_take(&phrase, &words))
+        annotate(packet, "object", words);
+    else
+        packet->failed = true;
+    free(words);
+    if (!object->holder)
+        return;
+    snprintf(tid, sizeof(tid), "%" PRIu32, object->holder->tid);
+    annotate(packet, "holder", sr_replay_thread_name(perfetto->replay, object->holder));
+    annotate(packet, "holder_tid", tid);
+}
+
 static bool put_slice(struct sr_perfetto *perfetto, uint64_t track, const struct slice *slice)
 {
     const struct sr_input *input = perfetto->input;
@@ -156,13 +186,10 @@ static bool put_slice(struct sr_perfetto *perfetto, uint64_t track, const struct
     sr_proto_text(packet, EVENT_NAME, slice->name);
     if (callstack)
         sr_proto_uint(packet, EVENT_CALLSTACK, callstack);
-    if (slice->detail) {
-        size_t mark = sr_proto_begin(packet, EVENT_ANNOTATION);
-
-        sr_proto_text(packet, ANNOTATION_NAME, slice->detail_name);
-        sr_proto_text(packet, ANNOTATION_TEXT, slice->detail);
-        sr_proto_end(packet, mark);
-    }
+    if (slice->detail)
+        annotate(packet, slice->detail_name, slice->detail);
+    if (slice->object)
+        annotate_object(perfetto, packet, slice->object);
     sr_perfetto_end(perfetto);
     begin_event(perfetto, track, SLICE_END, SR_MIN(slice->end_ns, input->to_ns));
     sr_perfetto_end(perfetto);
@@ -182,7 +209,7 @@ static bool adds_to_states(const struct sr_perfetto *perfetto, const struct sr_i
         return true;
     if (interval->state == SR_RUNNABLE && !(interval->flags & SR_INTERVAL_PREEMPTED))
         return false;
-    return interval->kernel_stack || interval->user_stack;
+    return interval->kernel_stack || interval->user_stack || interval->object;
 }
 
 bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval)
@@ -197,6 +224,7 @@ bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval)
         .user_stack = interval->user_stack,
         .detail_name = "cgroup",
         .detail = cgroup ? sr_dict_string(perfetto->input->dict, cgroup->path) : NULL,
+        .object = interval->object,
     };
 
     sr_perfetto_follow(perfetto, interval);

@@ -3,6 +3,7 @@
 #include "report/export/proto.h"
 #include "report/print/frames.h"
 #include "report/tables/survey.h"
+#include "report/words/object.h"
 
 #include <zlib.h>
 
@@ -29,6 +30,7 @@ enum {
 
 struct path {
     uint32_t thread, kernel_stack, user_stack, state;
+    struct sr_object_key object;
 };
 
 struct figures {
@@ -79,7 +81,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     bool *counted = interval->thread->data;
     int64_t ns = sr_window_overlap(exporter->survey.window, interval->start_ns, interval->end_ns);
     const struct path path = {interval->thread->index, interval->kernel_stack, interval->user_stack,
-                              interval->state};
+                              interval->state, sr_object_key_of(interval->object, false)};
 
     if (interval->state == SR_RUNNING || interval->state == SR_UNKNOWN) {
         *counted = false;
@@ -98,8 +100,11 @@ static bool on_interval(void *context, const struct sr_interval *interval)
 static bool on_sample(void *context, const struct sr_thread *thread, const struct sr_event *event)
 {
     struct exporter *exporter = context;
-    const struct path path = {thread ? thread->index : 0, event->sample.kernel_stack,
-                              event->sample.user_stack, SR_RUNNING};
+    const struct path path = {thread ? thread->index : 0,
+                              event->sample.kernel_stack,
+                              event->sample.user_stack,
+                              SR_RUNNING,
+                              {0}};
 
     return !thread || !sr_window_holds(exporter->survey.window, event->time_ns) ||
            !sr_survey_has_cpu(&exporter->survey, event->cpu) || charge(exporter, &path, true, 0);
@@ -193,6 +198,19 @@ static void add_label(struct exporter *exporter, const char *key, unsigned field
     sr_proto_end(&exporter->sample, mark);
 }
 
+static void add_object(struct exporter *exporter, const struct sr_object_key *object)
+{
+    struct sr_phrase phrase = {0};
+    char *words = NULL;
+
+    sr_say_object_key(&phrase, exporter->survey.input->dict, object);
+    if (sr_phrase_take(&phrase, &words))
+        add_label(exporter, "object", LABEL_TEXT, index_of(exporter, words));
+    else
+        exporter->proto.failed = true;
+    free(words);
+}
+
 static void put_sample(struct exporter *exporter, const struct sr_thread_record *thread,
                        const struct path *path, struct figures figures)
 {
@@ -217,6 +235,8 @@ static void put_sample(struct exporter *exporter, const struct sr_thread_record 
     add_label(exporter, "thread", LABEL_TEXT, index_of_name(exporter, thread->name));
     add_label(exporter, "tid", LABEL_NUMBER, thread->tid);
     add_label(exporter, "state", LABEL_TEXT, index_of(exporter, sr_state_names[path->state]));
+    if (sr_object_key_is_set(&path->object))
+        add_object(exporter, &path->object);
     if (host)
         add_label(exporter, "host", LABEL_TEXT, index_of(exporter, host));
     sr_proto_end(sample, mark);

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from bench import compilers, reading, real, recording
 from bench.importing import opening
+from bench.objects import objects
 from bench.python import python
 from bench.requests import requests
 from bench.rings import rings
@@ -25,7 +26,7 @@ SECTIONS = {
     section.__name__: section
     for section in (
         *(recording.pipe, recording.peers, recording.size, real.redis, real.build, recording.start),
-        *(recording.idle, recording.churn, recording.ftrace, rings, requests, python),
+        *(recording.idle, recording.churn, recording.ftrace, rings, requests, python, objects),
         *(compilers.java, compilers.node),
         *(reading.read, reading.memory, reading.growth, reading.cpus, opening),
     )

@@ -58,7 +58,7 @@ def _rows(name, alone, runs):
 
 
 @contextmanager
-def _redis_workload(folder):
+def redis_workload(folder):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     server = [require("redis-server", "redis-server"), "--bind", "127.0.0.1", "--port", port]
@@ -89,7 +89,7 @@ def _table(name, folder, rounds, workload):
 
 def redis(folder, rounds):
     """redis-benchmark on loopback, beside perf."""
-    with _redis_workload(folder) as workload:
+    with redis_workload(folder) as workload:
         _table("redis", folder, rounds, workload)
 
 

@@ -16,7 +16,7 @@ from support.incident import (
 )
 from support.programs import rep, rep_json
 from support.server import SECRET_ID, WORKER, Server, queue_one
-from support.trace import MS, SECOND, US, Trace
+from support.trace import MS, SECOND, US, Trace, an_object
 
 STATES = ["running", "runnable", "throttled", "sleeping", "blocked", "unknown"]
 HOSTILE = [
@@ -300,6 +300,19 @@ def test_lost_stretches_and_interrupts_are_shown(show, trace):
     assert "1,234 events (ring full)" in page.texts("#tooltip")[0]
     page.mouse("Moved", *point(page, "trace.cpus[0]", SECOND, down=22))
     assert "handled irq eth0-rx for 4.00 µs" in page.texts("#tooltip")[0]
+
+
+def test_a_sleep_shows_its_object_and_holder(show, trace):
+    trace.cpus(0, 1, idle=False)
+    trace.thread(5, "owner", cpu=1, running=True)
+    trace.thread(6, "app", on=an_object("flock", 1, holder=5, name="/<b>x.lock"))
+    trace.thread(7, "proxy")
+    trace.waking(4 * MS, 1, 7, 5, ready=an_object("tcp", 2, holder=5, name="[::1]:80"))
+    page = show(trace.write(5 * MS))
+    spans = "trace.threads.map((thread) => describeSpan(thread.track.spanNear(2e6)).textContent)"
+    text = " ".join(page.evaluate(spans))
+    assert "It waited on a lock on /<b>x.lock, held by owner (5)." in text
+    assert "Then TCP [::1]:80 was ready, with owner (5) at the other end. Woken by" in text
 
 
 def test_hostile_names_stay_text(show, tmp_path):

@@ -8,6 +8,7 @@ from support import spec_reader
 from support.incident import unpacked
 from support.objects import sleeps
 from support.programs import rep, rep_json, rep_lines
+from support.readers import pprof_rows
 from support.trace import MS, an_object
 
 MUTEX = an_object("futex", 1, holder=3)
@@ -161,3 +162,11 @@ def test_no_name_survives_redaction_and_each_translates_back(three, tmp_path):
     words = "\n".join(s.words for s in sleeps(public))
     revealed = rep("redact", "--reveal", names, input=words).stdout
     assert revealed == "\n".join(s.words for s in sleeps(path))
+
+
+def test_pprof_labels_samples_with_their_objects(three, tmp_path):
+    three.switch(MS, 0, 1, 0, on=an_object("flock", 1, holder=3, name="/run/x.lock"))
+    three.switch(5 * MS, 1, 2, 0)
+    path, out = three.write(9 * MS), tmp_path / "out"
+    rep("export", path, "--format", "pprof", "-o", out)
+    assert pprof_rows(out, "-tagfocus=object=x.lock")["[no stack]"][0] == 8 * MS

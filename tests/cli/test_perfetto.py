@@ -11,7 +11,7 @@ from support.schedule import Schedule
 from support.server import SECRET_ID, WORKER, Server, queue_one
 from support.storm import storm
 from support.tables import STATES, states, table, window
-from support.trace import MS, US, Trace
+from support.trace import MS, US, Trace, an_object
 from support.trace_processor import TraceProcessor
 from support.tracepoints import START_NS, Machine, switch
 
@@ -260,3 +260,15 @@ def test_an_imported_trace_has_perfettos_time_by_state(processor, tmp_path, opti
     for times in ours.values():
         del times["unknown"]
     assert ours == {name: +times for name, times in theirs.items()}
+
+
+def test_a_wait_has_its_object_and_holder(load, trace):
+    trace.cpus(0, 1, idle=False)
+    trace.thread(5, "owner", cpu=1, running=True)
+    trace.thread(6, "app", running=True)
+    trace.switch(MS, 0, 6, 0, on=an_object("flock", 1, holder=5, name="/run/x.lock"))
+    rows = load(trace.write(9 * MS)).select(
+        "key, string_value", "slice JOIN args USING (arg_set_id)"
+    )
+    expected = {"object": "a lock on /run/x.lock", "holder": "owner", "holder_tid": "5"}
+    assert {(f"debug.{key}", text) for key, text in expected.items()} <= set(map(tuple, rows))

@@ -14,6 +14,9 @@ from support.live import WORKLOADS, Recorder, background, need_program, need_roo
 from support.objects import sleeps
 from support.programs import rep, run
 
+# rec looks for holders within a share of a CPU, which an emulator uses up at once.
+pytestmark = pytest.mark.timed
+
 CLIENT_ADDRESS = "127.93.82.71"
 HELD, NOBODY = True, False
 CALLED = r"TCP 127\.0\.0\.1:\d+"

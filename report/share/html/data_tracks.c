@@ -3,7 +3,7 @@
  * A number is base-64 digits, lowest first: five bits of it, and a sixth if more follow. A span is
  * its head, its gap from the last one if HEAD_GAP, its length and `who`. A mixed one goes on with
  * its count and each kind's thousandths. With HEAD_MORE come notes and a place, and if the notes
- * say so, the wakeup's context, CPU and waker. */
+ * say so, the object and its holder, and the wakeup's context, CPU and waker. */
 #include "report/share/html/data.h"
 
 #define HEAD_GAP 8
@@ -47,6 +47,8 @@ static char *put_wait(char *out, const struct sr_track_span *span, const uint32_
 {
     out = put_number(out, span->wait.notes | (place ? 0U : SR_SPAN_STACK_LEFT_OUT));
     out = put_number(out, place ? *place : 0);
+    if (span->wait.notes & SR_SPAN_OBJECT)
+        out = put_number(put_number(out, span->wait.object), span->wait.holder);
     if (!(span->wait.notes & SR_SPAN_WOKEN))
         return out;
     out = put_number(put_number(out, span->wait.context), span->wait.wake_cpu);

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "report/explain/batch.h"
 #include "report/share/html/page.h"
+#include "report/words/object.h"
 
 /* Roughly what a span takes in the page, and a thread outside the timeline; data.c measures them in
  * the end. */
@@ -9,6 +10,11 @@
 #define THREAD_BYTES 300
 #define WAITS_BYTES (3U << 20)
 #define MOST_WORK_NAMES 1000
+/* Objects' names get one part in so many of the page; those of short sleeps, less. */
+#define OBJECTS_SHARE 25
+#define SHORT_OBJECTS_SHARE 100
+#define SHORT_SLEEP_NS (10 * SR_MS)
+#define OBJECT_KEY_BYTES 8
 /* Past this, losses that share a CPU and a column of the heat map are shown as one. */
 #define MOST_EXACT_LOSSES 1000
 
@@ -140,6 +146,45 @@ static void note_wake(struct sr_page *page, const struct sr_wake *wake, struct s
         span->wait.waker = work_name(page, &wake->source);
 }
 
+/* The name is as from sr_page_add_name, or 0 if there is no room. False if memory ran out. */
+static bool name_object(struct sr_page *page, const struct sr_object *object, int64_t ns,
+                        uint32_t *name)
+{
+    struct sr_object_key key = sr_object_key_of(object, object->holder != NULL);
+    uint32_t *known = sr_map_find(&page->object_names, &key);
+    uint64_t room = page->most_bytes / (ns < SHORT_SLEEP_NS ? SHORT_OBJECTS_SHARE : OBJECTS_SHARE);
+    size_t before = page->names.bytes;
+    struct sr_phrase phrase = {0};
+    char *words = NULL;
+
+    *name = known ? *known : 0;
+    if (known || !sr_object_key_is_set(&key) || page->object_bytes > room)
+        return true;
+    sr_say_object_key(&phrase, page->input->dict, &key);
+    if (sr_phrase_take(&phrase, &words) && (known = sr_map_put(&page->object_names, &key)))
+        *name = *known = sr_page_add_name(page, words);
+    free(words);
+    page->object_bytes += page->names.bytes - before + OBJECT_KEY_BYTES;
+    return *name != 0;
+}
+
+static bool note_object(struct sr_page *page, const struct sr_object *object, int64_t ns,
+                        struct sr_track_span *span)
+{
+    bool is_end = object->kind == SR_OBJECT_THREAD || object->kind == SR_OBJECT_CHILD;
+
+    if (!name_object(page, object, ns, &span->wait.object))
+        return false;
+    if (!span->wait.object)
+        return true;
+    span->wait.holder = thread_number(object->holder);
+    span->wait.notes |= SR_SPAN_OBJECT | (object->is_ready ? SR_SPAN_READY : 0) |
+                        (sr_object_is_lock(object->kind) ? SR_SPAN_LOCK
+                         : is_end                        ? 0
+                                                         : SR_SPAN_PEER);
+    return true;
+}
+
 static bool add_wait(struct sr_page *page, const struct sr_interval *interval, int64_t ns)
 {
     const uint32_t both_ends = SR_INTERVAL_CUT_START | SR_INTERVAL_CUT_END;
@@ -173,7 +218,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
                  .notes = notes_of(interval)},
     };
 
-    if (!thread)
+    if (!thread || (interval->object && ns && !note_object(page, interval->object, ns, &span)))
         return false;
     thread->state_ns[interval->state] += ns;
     if (interval->wake && interval->state >= SR_SLEEPING &&
@@ -378,6 +423,7 @@ bool sr_page_gather(struct sr_page *page, struct sr_error *err)
     leave_room_for_threads(page, 0);
     page->column_ns = (window.to_ns - window.from_ns) / SR_HEAT_COLUMNS + 1;
     page->names.indexes = SR_MAP(uint32_t, uint32_t);
+    page->object_names = SR_MAP(struct sr_object_key, uint32_t);
     page->work_names = SR_MAP(uint32_t[3], uint32_t);
     page->waits = SR_TOTALS(struct sr_wait_key, int64_t, sr_totals_add_ns);
     page->waits.max_bytes = WAITS_BYTES;

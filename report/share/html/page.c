@@ -58,6 +58,7 @@ void sr_page_free(struct sr_page *page)
     sr_dict_free(page->names.dict);
     sr_map_free(&page->names.indexes);
     sr_map_free(&page->work_names);
+    sr_map_free(&page->object_names);
     sr_totals_free(&page->waits);
     sr_map_free(&page->heat);
     sr_map_free(&page->work);

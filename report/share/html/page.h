@@ -96,7 +96,9 @@ struct sr_page {
     struct sr_page_names names;
     uint64_t events;
     int64_t column_ns;
-    struct sr_map work_names;                /* The index of each name met so far. */
+    struct sr_map work_names;   /* The index of each name met so far. */
+    struct sr_map object_names; /* The same, by sr_object_key. */
+    size_t object_bytes;
     struct sr_totals waits;                  /* Nanoseconds, by sr_wait_key. */
     struct sr_map heat, work, locks, losses; /* Of sr_cases. */
 };

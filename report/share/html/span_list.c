@@ -9,7 +9,7 @@
 #define MORE_NUMBERS (2 + SR_STATES)
 #define MOST_PACKED_BYTES (4 + (3 + MORE_NUMBERS) * SR_MAX_VARINT_BYTES)
 
-_Static_assert(MORE_NUMBERS <= 8, "one byte says which numbers follow");
+_Static_assert(MORE_NUMBERS == 8, "one byte says which numbers follow");
 
 static void get_more(const struct sr_track_span *span, uint64_t *more)
 {
@@ -26,6 +26,8 @@ static void get_more(const struct sr_track_span *span, uint64_t *more)
     more[3] = span->wait.context;
     more[4] = span->wait.wake_cpu;
     more[5] = span->wait.waker;
+    more[6] = span->wait.object;
+    more[7] = span->wait.holder;
 }
 
 static void set_more(struct sr_track_span *span, const uint64_t *more)
@@ -42,6 +44,8 @@ static void set_more(struct sr_track_span *span, const uint64_t *more)
     span->wait.context = (uint32_t)more[3];
     span->wait.wake_cpu = (uint32_t)more[4];
     span->wait.waker = (uint32_t)more[5];
+    span->wait.object = (uint32_t)more[6];
+    span->wait.holder = (uint32_t)more[7];
 }
 
 static bool pack_last(struct sr_span_list *list)

@@ -18,6 +18,10 @@ enum sr_span_notes {
     SR_SPAN_WOKEN = 1 << 5,
     SR_SPAN_TIMER = 1 << 6,
     SR_SPAN_STACK_LEFT_OUT = 1 << 7,
+    SR_SPAN_OBJECT = 1 << 8,
+    SR_SPAN_READY = 1 << 9,
+    SR_SPAN_LOCK = 1 << 10,
+    SR_SPAN_PEER = 1 << 11, /* The holder has the other end. */
 };
 
 /* Where a thread waited. */
@@ -25,7 +29,8 @@ struct sr_place {
     uint32_t kernel_stack, user_stack;
 };
 
-/* `who`, `waker` and `wake_cpu` are one more than the index or id, so that 0 is none. */
+/* `who`, `waker`, `wake_cpu`, `object` and `holder` are one more than the index or id, so that 0 is
+ * none. */
 struct sr_track_span {
     int64_t start_ns, end_ns;
     uint32_t who; /* A thread's CPU, a CPU's thread or an interrupt's name. Mixed: the longest's. */
@@ -36,7 +41,8 @@ struct sr_track_span {
             struct sr_place place;
             uint32_t notes;
             uint32_t context, wake_cpu;
-            uint32_t waker; /* A thread in task context, else an interrupt's name. */
+            uint32_t waker;          /* A thread in task context, else an interrupt's name. */
+            uint32_t object, holder; /* A name, and a thread. */
         } wait;
         struct {
             uint64_t count;

@@ -42,6 +42,16 @@ function describeWake({ wake, notes, end }) {
   return ` Woken by ${source.trim()}${wake.cpu < 0 ? "" : ` on CPU ${wake.cpu}`}.`;
 }
 
+function describeObject({ object: { name, holder }, notes, start }) {
+  const words = trace.names[name];
+  const what = notes & NOTE.ready ? ` Then ${words} was ready` : ` It waited on ${words}`;
+  if (holder < 0) return `${what}.`;
+  const who = threadLink(holder, start);
+  if (notes & NOTE.lock) return [`${what}, held by `, who, "."];
+  if (notes & NOTE.peer) return [`${what}, with `, who, " at the other end."];
+  return [`${what}: `, who, "."];
+}
+
 function describeSummary(span) {
   const { kinds } = span.track;
   const shares = kinds.map(
@@ -79,6 +89,7 @@ function describeSpan(span) {
         length,
         place && ` (${place})`,
         ".",
+        span.object && describeObject(span),
         span.wake && describeWake(span),
       ];
   return el("p", {}, el("b", {}, span.track.owner.label), what, describeLosses(span), when);

@@ -17,6 +17,10 @@ const NOTE = {
   woken: 32,
   timer: 64,
   leftOut: 128,
+  object: 256,
+  ready: 512,
+  lock: 1024,
+  peer: 2048,
 };
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 const DIGIT_VALUES = new Uint8Array(128);
@@ -93,6 +97,7 @@ class Track {
         shares: null,
         notes: 0,
         place: 0,
+        object: null,
         wake: null,
       };
       if ((head & HEAD.kind) === MIXED) {
@@ -109,6 +114,8 @@ class Track {
   #decodeWait(span) {
     span.notes = this.#number();
     span.place = this.#number();
+    if (span.notes & NOTE.object)
+      span.object = { name: this.#number() - 1, holder: this.#number() - 1 };
     if (!(span.notes & NOTE.woken)) return;
     const context = CONTEXTS[this.#number()];
     span.wake = { context, cpu: this.#number() - 1, who: this.#number() - 1 };
