@@ -181,6 +181,7 @@ enum sr_raw_type {
     SR_RAW_DEATH,            /* sr_raw_head: a thread whose last switch is not recorded has gone */
     SR_RAW_STAGED,           /* sr_raw_staged */
     SR_RAW_CGROUP_PATH,      /* sr_raw_cgroup_path */
+    SR_RAW_RELEASE,          /* sr_raw_release, in bpf/objects/records.h */
     SR_RAW_TYPES
 };
 

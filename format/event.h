@@ -101,6 +101,7 @@ struct sr_waking {
     uint32_t context, flags;
     uint32_t target_cpu;               /* Where the thread last was; a migration may follow. */
     uint32_t kernel_stack, user_stack; /* Of the waker. */
+    uint32_t object;                   /* With SR_WAKING_RELEASED: that lock, if it had a holder. */
 };
 
 struct sr_wakeup {

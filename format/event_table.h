@@ -71,7 +71,8 @@
       SR_F_TID(switched, prev_tid, RUNNING) SR_F_TID(switched, next_tid, WOKEN)                    \
       SR_F_NAMED(switched, state, CHOICE, sr_task_state_names)                                     \
       SR_F_NAMED(switched, flags, FLAGS, switch_flags) SR_F_STACKS(switched))                      \
-    X(WAKING, 2, "waking", SCHED, waking, LATEST(THREAD, waking.tid, RUNS), SR_WAKING_FIELDS)      \
+    X(WAKING, 2, "waking", SCHED, waking, LATEST_BY(THREAD, keys_of_waking, RUNS),                 \
+      SR_WAKING_FIELDS SR_F(waking, object, NUMBER))                                               \
     X(WAKEUP_NEW, 3, "wakeup_new", SCHED, waking, LATEST(THREAD, waking.tid, RUNS),                \
       SR_WAKING_FIELDS)                                                                            \
     X(WAKEUP, 4, "wakeup", WAKEUP, wakeup, LATEST(THREAD, wakeup.tid, RUNS),                       \

@@ -68,7 +68,7 @@ int list_waits(struct bpf_iter__task *ctx)
         if (is_on_cpu(task) || switches != switches_of(task))
             found.record_bytes = 0;
         else
-            waiter->sleep = scratch->sleep;
+            note_sleep(waiter, scratch);
         if (settings.trigger_ns[SR_TRIGGER_WAIT] && found.record_bytes)
             watch_reply(slot_of_iterator(), found.tid, true);
     }

@@ -21,7 +21,7 @@ enum sleep_state {
 struct waiter {
     uint64_t told[2]; /* Hashes of its last `wait` and `ready`. */
     uint64_t sleep;
-    uint64_t padding;
+    uint64_t lock; /* Its identity, if it may have a holder. */
 };
 
 struct {
@@ -271,6 +271,16 @@ static __always_inline bool tell(uint32_t slot, const struct object_scratch *scr
     return true;
 }
 
+static __always_inline void note_sleep(struct waiter *waiter, const struct object_scratch *scratch)
+{
+    const struct sr_raw_object *record = &scratch->record;
+    bool is_held = record->kind == SR_OBJECT_FUTEX ? sr_lock_words_at(&record->futex) != 0
+                                                   : (scratch->sleep & SLEEP_MASK) == SLEEP_IN_LOCK;
+
+    waiter->sleep = scratch->sleep;
+    waiter->lock = is_held ? record->identity : 0;
+}
+
 /* Returns the switch's flag. */
 __noinline int see_sleep(uint32_t cpu, uint32_t tid, uint64_t task, uint64_t bottom, uint32_t state)
 {
@@ -281,7 +291,7 @@ __noinline int see_sleep(uint32_t cpu, uint32_t tid, uint64_t task, uint64_t bot
     if (!scratch || !waiter)
         return 0;
     is_found = identify_wait(2 * cpu, scratch, task, bottom, state);
-    waiter->sleep = scratch->sleep;
+    note_sleep(waiter, scratch);
     return is_found && tell(2 * cpu, scratch, &waiter->told[0], task, SR_EVENT_WAIT)
                ? SR_SWITCH_OBJECT
                : 0;
@@ -300,6 +310,25 @@ static __always_inline bool is_futex_released(uint64_t waiter, uint64_t task, bo
             call_of(registers_of(waker), is_in_32_bit_call(waker)) == SR_CALL_FUTEX);
 }
 
+static __always_inline bool is_lock_released(uint64_t request, uint64_t task)
+{
+    return search_queue(request + AT(lock_queue), task) &&
+           GET(request, lock_queued) == request + AT(lock_queued);
+}
+
+__noinline int tell_release(uint32_t cpu, uint32_t tid, uint64_t lock)
+{
+    const struct sr_hook hook = {.cpu_id = cpu};
+    struct sr_raw_release *record = reserve(&hook, sizeof(*record));
+
+    if (record) {
+        stamp(&hook, &record->head, SR_RAW_RELEASE, tid, 0);
+        record->identity = lock;
+        submit(record);
+    }
+    return 0;
+}
+
 /* Returns the waking's flags. */
 __noinline int see_waking(uint32_t cpu, uint32_t tid, uint64_t task, uint64_t sleep,
                           uint32_t by_task)
@@ -311,13 +340,14 @@ __noinline int see_waking(uint32_t cpu, uint32_t tid, uint64_t task, uint64_t sl
 
     if (!scratch || !waiter)
         return 0;
-    if (kind == SLEEP_IN_FUTEX)
-        return is_futex_released(place, task, by_task) ? SR_WAKING_RELEASED : 0;
-    if (kind == SLEEP_IN_LOCK)
-        return search_queue(place + AT(lock_queue), task) &&
-                       GET(place, lock_queued) == place + AT(lock_queued)
-                   ? SR_WAKING_RELEASED
-                   : 0;
+    if (kind == SLEEP_IN_FUTEX || kind == SLEEP_IN_LOCK) {
+        if (kind == SLEEP_IN_FUTEX ? !is_futex_released(place, task, by_task)
+                                   : !is_lock_released(place, task))
+            return 0;
+        if (waiter->lock)
+            tell_release(cpu, tid, waiter->lock);
+        return SR_WAKING_RELEASED;
+    }
     begin_record(scratch);
     if (kind == SLEEP_IN_EPOLL ? !identify_ready_in_epoll(slot, place, task)
                                : !identify_ready_in_poll(slot, place, task))

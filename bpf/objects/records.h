@@ -59,6 +59,12 @@ struct sr_raw_object {
     uint16_t port, remote_port;
 };
 
+/* Comes just before the waking of its subject, and tells which lock that releases. */
+struct sr_raw_release {
+    struct sr_raw_head head;
+    uint64_t identity;
+};
+
 /* What the task iterator writes for each user thread. A record follows, padded to 8 bytes. */
 struct sr_raw_found_wait {
     uint32_t tid, tgid;

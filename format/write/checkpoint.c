@@ -59,6 +59,11 @@ static bool keep(struct sr_checkpoint *checkpoint, uint64_t key, const struct sr
                                    .next_tid = half->next_tid,
                                    .flags = half->flags & SR_SWITCH_NEXT_THROTTLED};
     }
+    if (slot_of(key) == SLOT_RELEASE)
+        fresh.event.waking = (struct sr_waking){.tid = SR_NO_TID,
+                                                .waker_tid = SR_NO_TID,
+                                                .flags = SR_WAKING_RELEASED,
+                                                .object = event->waking.object};
     if (slot_of(key) == SLOT_LOST ? end_of_loss(old) <= end_of_loss(&fresh)
                                   : !old->update || precedes(old, &fresh))
         *old = fresh;
@@ -187,6 +192,20 @@ static int64_t end_of_request_loss(const struct sr_checkpoint *checkpoint)
     return end_ns;
 }
 
+/* A waiter saw its lock's holder when it went to sleep, and a release since then outdates that. */
+static void spare_awaited_releases(struct sr_checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->kept.count; i++) {
+        const struct kept *kept = sr_map_value_at(&checkpoint->kept, i);
+        struct kept *release = slot_of(key_at(checkpoint, i)) == SLOT_WAIT && !kept->stale
+                                   ? find(checkpoint, SLOT_RELEASE, kept->event.waited.object, 0)
+                                   : NULL;
+
+        if (release)
+            release->stale = false;
+    }
+}
+
 static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
 {
     size_t cgroups = 0, counts[SLOTS] = {0};
@@ -204,6 +223,7 @@ static void prune(struct sr_checkpoint *checkpoint, int64_t now_ns)
                       (scope == SCOPE_CGROUP && ++cgroups > MAX_UNUSED_CGROUPS) ||
                       (scope == SCOPE_MANY && ++counts[slot_of(key)] > MAX_OF_MANY);
     }
+    spare_awaited_releases(checkpoint);
     if (cgroups > MAX_UNUSED_CGROUPS)
         spare_used_cgroups(checkpoint);
     for (size_t i = checkpoint->kept.count; i--;) {

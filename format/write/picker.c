@@ -25,6 +25,14 @@ static size_t keys_of_switch(const struct sr_event *event, uint64_t *keys)
     return count + thread_key(keys + count, SLOT_RUNS, event->switched.next_tid);
 }
 
+static size_t keys_of_waking(const struct sr_event *event, uint64_t *keys)
+{
+    size_t count = thread_key(keys, SLOT_WAKING, event->waking.tid);
+
+    return count +
+           (event->waking.object && other_key(keys + count, SLOT_RELEASE, event->waking.object, 0));
+}
+
 static size_t keys_of_exec(const struct sr_event *event, uint64_t *keys)
 {
     if (event->exec.tid == event->exec.old_tid)
@@ -80,6 +88,7 @@ const struct sr_slot_rule sr_slot_rules[SLOTS] = {
     [SLOT_CPU_IDLE] = LATEST_BY(FEW, NULL, CPU_RUNS),
     [SLOT_OLD_TID] = LATEST_BY(THREAD, NULL, ALWAYS),
     [SLOT_ITEM_STARTED] = LATEST_BY(MANY, NULL, AT_ONCE),
+    [SLOT_RELEASE] = LATEST_BY(MANY, NULL, AT_ONCE), /* But see checkpoint.c. */
 };
 /* clang-format on */
 
@@ -164,7 +173,7 @@ bool sr_picker_add(struct sr_picker *picker, struct sr_span span)
             added = offer_busy(picker, 0, SLOT_SWITCH, event->switched.prev_tid, event) &&
                     offer_busy(picker, 1, SLOT_RUNS, event->switched.next_tid, event);
             last_in = event->switched.next_tid != SR_NO_TID ? event : last_in;
-        } else if (event->type == SR_EVENT_WAKING) {
+        } else if (event->type == SR_EVENT_WAKING && !event->waking.object) {
             added = offer_busy(picker, 2, SLOT_WAKING, event->waking.tid, event);
         } else if (event->type == SR_EVENT_MIGRATE) {
             added = offer_busy(picker, 3, SLOT_MIGRATE, event->migrate.tid, event);

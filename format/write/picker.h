@@ -19,6 +19,7 @@ enum slot {
     SLOT_CPU_IDLE,     /* A snapshot of tid 0. */
     SLOT_OLD_TID,      /* An exec, by the tid that it gave up. */
     SLOT_ITEM_STARTED, /* A work_start, by its item. */
+    SLOT_RELEASE, /* A waking, by the lock that it released. */
     SLOTS,
     SLOT_AT_ONCE = SLOTS, /* No slot: the event only ends another. */
 };

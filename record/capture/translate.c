@@ -49,6 +49,11 @@ size_t sr_translate_waking(const struct sr_record *record, struct sr_event *even
                                         .target_cpu = raw->target_cpu,
                                         .kernel_stack = stacks.kernel,
                                         .user_stack = stacks.user};
+    if (record->head->flags & SR_WAKING_RELEASED &&
+        record->ring->released_tid == record->head->subject) {
+        events->waking.object = record->ring->released_object;
+        record->ring->released_tid = 0;
+    }
     return 1;
 }
 
@@ -226,6 +231,7 @@ static const struct {
     [SR_RAW_DESCRIPTION] = {sr_translate_description, SR_CLASS_SCHED},
     [SR_RAW_DEATH] = {translate_death, SR_CLASS_SCHED},
     [SR_RAW_CGROUP_PATH] = {sr_translate_cgroup_path, SR_CLASS_BLOCK | SR_CLASS_MEMORY},
+    [SR_RAW_RELEASE] = {sr_translate_release, SR_CLASS_OBJECT},
     [SR_RAW_STAGED] = {sr_translate_nothing, SR_CLASS_SOFTIRQ},
 };
 /* clang-format on */

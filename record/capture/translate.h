@@ -20,6 +20,7 @@ struct sr_keyed_cgroup {
 /* What one ring's records say once, and later ones rely on. */
 struct sr_ring_memory {
     uint32_t irq_names[SR_IRQ_SLOTS];
+    uint32_t released_tid, released_object;               /* For the next waking. */
     char idle_states[SR_IDLE_STATES][SR_IDLE_NAME_BYTES]; /* Each is read at first need. */
     struct sr_keyed_cgroup cgroups[SR_CGROUP_SLOTS];
 };
@@ -50,6 +51,8 @@ sr_translate_fn sr_translate_cgroup_path;
     sr_translate_fn sr_translate_##translator;
 SR_EVENTS(SR_DECLARE_TRANSLATOR)
 /* NOLINTEND(readability-redundant-declaration) */
+
+sr_translate_fn sr_translate_release;
 
 /* Learns what later records need from one that is not kept. */
 void sr_translate_discarded(const struct sr_record *record);

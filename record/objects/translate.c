@@ -79,11 +79,11 @@ static void add_names(struct sr_objects *objects, const struct sr_raw_object *re
     waited->name = sr_objects_string(objects, record->account, name);
 }
 
-static uint32_t serial_of(struct sr_objects *objects, const struct sr_raw_object *record)
+static uint32_t serial_of(struct sr_objects *objects, uint32_t kind, uint64_t identity)
 {
-    bool is_socket = is_inet(record->kind) || record->kind == SR_OBJECT_UNIX;
-    struct sr_object_note *note = sr_objects_note(
-        objects, is_socket ? SR_TABLE_SOCKETS : SR_TABLE_OTHERS, record->identity, true);
+    bool is_socket = is_inet(kind) || kind == SR_OBJECT_UNIX;
+    struct sr_object_note *note =
+        sr_objects_note(objects, is_socket ? SR_TABLE_SOCKETS : SR_TABLE_OTHERS, identity, true);
 
     if (note && !note->serial)
         note->serial = objects->last_serial = objects->last_serial % UINT32_MAX + 1;
@@ -126,8 +126,8 @@ static void look_up(struct sr_objects *objects, const struct sr_raw_object *reco
     struct sr_query query = query_of(record, time_ns, 0);
 
     pthread_mutex_lock(&objects->names->lock);
-    cached->known =
-        (struct sr_waited){.object = serial_of(objects, record), .holder_tid = SR_NO_TID};
+    cached->known = (struct sr_waited){.object = serial_of(objects, record->kind, record->identity),
+                                       .holder_tid = SR_NO_TID};
     add_names(objects, record, text_bytes, &cached->known);
     cached->is_unasked = has_query(record) && !sr_objects_recall(objects, &query, &cached->known);
     pthread_mutex_unlock(&objects->names->lock);
@@ -171,6 +171,25 @@ size_t sr_translate_object(const struct sr_record *record, struct sr_event *even
     translate(record->describer->objects, record->objects, (const void *)record->head, record->size,
               events);
     return 1;
+}
+
+size_t sr_translate_release(const struct sr_record *record, struct sr_event *events)
+{
+    const struct sr_raw_release *raw = (const void *)record->head;
+    struct sr_objects *objects = record->describer->objects;
+    uint64_t key = sr_mix(raw->identity, objects->round);
+    struct sr_cached_object *cached = &record->objects->cache[key % SR_OBJECT_CACHE_SLOTS];
+
+    (void)events;
+    if (cached->key != key) {
+        pthread_mutex_lock(&objects->names->lock);
+        *cached = (struct sr_cached_object){
+            .key = key, .known.object = serial_of(objects, SR_OBJECT_FUTEX, raw->identity)};
+        pthread_mutex_unlock(&objects->names->lock);
+    }
+    record->ring->released_tid = raw->head.subject;
+    record->ring->released_object = cached->known.object;
+    return 0;
 }
 
 bool sr_objects_store_found(struct sr_objects *objects, const uint8_t *bytes, size_t size,

@@ -67,6 +67,7 @@ struct sr_standing {
 struct sr_thread_objects {
     struct sr_standing wait, ready;
     struct sr_object current; /* Or the last. */
+    int64_t held_ns;          /* When its holder was seen. */
 };
 
 /* What showed that a quota holds a waiting thread. */
@@ -171,7 +172,7 @@ struct sr_replay {
     SR_ARRAY(struct sr_live_cgroup *) cgroups;      /* Those that the trace names. */
     SR_ARRAY(struct sr_live_cgroup *) cgroup_nodes; /* With their ancestors. */
     struct sr_map cgroup_by_path, cgroup_by_parent, throttled_queues;
-    struct sr_map tenures;
+    struct sr_map tenures, earlier_releases;
     int64_t objects_from_ns; /* The end of the latest gap that may have taken one. */
     struct sr_map queued_work, counters, held_names;
 
@@ -374,6 +375,9 @@ void sr_objects_apply(struct sr_replay *replay, const struct sr_event *event);
 void sr_objects_sleep(struct sr_replay *replay, struct sr_live_thread *thread);
 /* Before its sleep is reported. `flags` are the waking's. */
 void sr_objects_woken(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t flags);
+/* A checkpoint has only a lock's last release, so whom its waiters saw before that is forgotten. */
+void sr_objects_released_earlier(struct sr_replay *replay, uint32_t object);
+void sr_objects_begin_pass(struct sr_replay *replay);
 void sr_objects_forget(struct sr_replay *replay, struct sr_live_thread *thread);
 /* classes.c */
 void sr_class_apply(struct sr_replay *replay, struct sr_live_cpu *cpu,

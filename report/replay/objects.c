@@ -17,6 +17,7 @@ struct sr_tenure {
 void sr_objects_init(struct sr_replay *replay)
 {
     replay->tenures = SR_MAP(struct tenure_key, struct sr_tenure *);
+    replay->earlier_releases = SR_MAP(uint32_t, int64_t);
 }
 
 static void end_tenure(struct sr_replay *replay, struct sr_tenure *tenure)
@@ -67,11 +68,13 @@ static void join_tenure(struct sr_replay *replay, struct sr_object *object)
 }
 
 /* A thread that has exited holds nothing, and its tid may be about to be another's. */
-static void set_holder(struct sr_replay *replay, struct sr_object *object, uint32_t tid)
+static void set_holder(struct sr_replay *replay, struct sr_thread_objects *objects, uint32_t tid)
 {
+    struct sr_object *object = &objects->current;
     const struct sr_live_thread *holder = sr_thread_find(replay, tid);
 
     leave_tenure(replay, object);
+    objects->held_ns = replay->now_ns;
     object->holder = holder && !holder->seen.exited ? &holder->seen : NULL;
     if (object->holder && sr_object_is_lock(object->kind))
         join_tenure(replay, object);
@@ -94,7 +97,7 @@ static void attach(struct sr_replay *replay, struct sr_live_thread *thread,
                                  .port = waited->port,
                                  .is_ready = is_ready,
                                  .tenure = object->tenure};
-    set_holder(replay, object, waited->holder_tid);
+    set_holder(replay, thread->objects, waited->holder_tid);
     thread->open.object = object;
 }
 
@@ -126,6 +129,28 @@ void sr_objects_woken(struct sr_replay *replay, struct sr_live_thread *thread, u
         end_tenure(replay, current_tenure(replay, (struct tenure_key){object->id, 0}));
 }
 
+void sr_objects_released_earlier(struct sr_replay *replay, uint32_t object)
+{
+    int64_t *time_ns = sr_map_put(&replay->earlier_releases, &object);
+
+    if (sr_machine_check(replay, time_ns))
+        *time_ns = replay->now_ns;
+}
+
+void sr_objects_begin_pass(struct sr_replay *replay)
+{
+    for (size_t i = 0; replay->earlier_releases.count && i < replay->current_threads.count; i++) {
+        struct sr_live_thread *thread = replay->current_threads.items[i];
+        const struct sr_object *object = thread->open.object;
+        const int64_t *released_ns =
+            object && object->tenure ? sr_map_find(&replay->earlier_releases, &object->id) : NULL;
+
+        if (released_ns && *released_ns > thread->objects->held_ns)
+            set_holder(replay, thread->objects, SR_NO_TID);
+    }
+    sr_map_free(&replay->earlier_releases);
+}
+
 static void amend_standing(struct sr_waited *waited, const struct sr_waited *news)
 {
     if (waited->object != news->object)
@@ -150,7 +175,7 @@ static void amend(struct sr_replay *replay, struct sr_live_thread *thread,
     if (news->holder_tid == SR_NO_TID || news->flags & ~object->flags & SR_OBJECT_FOUND)
         return;
     object->flags = (object->flags & ~(uint32_t)SR_OBJECT_HOLDER_FLAGS) | news->flags;
-    set_holder(replay, object, news->holder_tid);
+    set_holder(replay, thread->objects, news->holder_tid);
 }
 
 void sr_objects_apply(struct sr_replay *replay, const struct sr_event *event)

@@ -46,6 +46,7 @@ void sr_replay_free(struct sr_replay *replay)
     sr_array_free(&replay->postponed);
     sr_map_free(&replay->queued_work);
     sr_map_free(&replay->tenures);
+    sr_map_free(&replay->earlier_releases);
     sr_map_free(&replay->counters);
     free(replay);
 }
@@ -252,6 +253,7 @@ static void begin_pass(struct sr_replay *replay)
 {
     finish_instant(replay);
     sr_identity_find_parents(replay);
+    sr_objects_begin_pass(replay);
     replay->observer = replay->callers;
     replay->in_pass = true;
     memset(replay->totals.events_by_type, 0, sizeof(replay->totals.events_by_type));

@@ -385,6 +385,8 @@ void sr_state_waking(struct sr_replay *replay, struct sr_live_cpu *cpu,
 {
     struct sr_live_thread *thread = sr_thread_find(replay, event->waking.tid);
 
+    if (event->waking.object && !replay->in_pass)
+        sr_objects_released_earlier(replay, event->waking.object);
     if (!thread || thread->seen.exited)
         thread = event->type == SR_EVENT_WAKEUP_NEW ? sr_thread_live(replay, event->waking.tid)
                                                     : sr_thread_named(replay, event->waking.tid);

@@ -107,6 +107,20 @@ def test_objects_survive_a_seek_and_a_cut(three, tmp_path):
     assert sleeps(cut)[2].words == "a lock on /run/x.lock"
 
 
+@pytest.mark.parametrize("released, holder", [(1, 0), (2, 3)])
+def test_a_checkpoint_does_not_keep_a_holder_that_let_go(three, tmp_path, released, holder):
+    three.switch(1 * MS, 0, 1, 0, on=MUTEX)
+    three.switch(2 * MS, 1, 2, 0, on={**MUTEX, "object": released})
+    wake(three, 3, 2, flags="released", object=released)
+    three.switch(4 * MS, 1, 2, 0, on=an_object("futex", 9, holder=3))
+    for ms in (10, 20):
+        three.end_round(ms * MS, new_segment=True)
+    path, cut = three.write(30 * MS), tmp_path / "cut.sched"
+    rep("cut", path, "--from", "25ms", "-o", cut)
+    assert spans(path, 25 * MS) == [(20, 30, 1, holder), (20, 30, 2, 3)]
+    assert spans(cut) == [(0, 5, 1, holder), (0, 5, 2, 3)]
+
+
 @pytest.mark.parametrize(
     "kind, fields, words",
     [

@@ -12,7 +12,7 @@ import pytest
 from support.incident import unpacked
 from support.live import WORKLOADS, Recorder, background, need_program, need_root, wait_until
 from support.objects import sleeps
-from support.programs import rep, run
+from support.programs import rep, rep_lines, run
 
 # rec looks for holders within a share of a CPU, which an emulator uses up at once.
 pytestmark = pytest.mark.timed
@@ -154,6 +154,10 @@ def test_only_a_release_counts_as_one(staged):
         name: [each for each in staged.by_name[name] if each.kind != "pipe"][-1] for name in locks
     }
     assert {name for name, sleep in last.items() if sleep.released} == RELEASED
+    wakings = rep_lines("dump", staged.path, "--type", "waking")
+    assert {staged.names.get(each["tid"]) for each in wakings if each["object"]} - {
+        None
+    } == RELEASED
     assert all(last[name].released_ns == last[name].end_ns for name in RELEASED)
     assert len([each for each in staged.by_name["restarted"] if each.kind == "futex"]) >= 2
 
