@@ -141,7 +141,8 @@ def test_a_size_limit_is_met_and_mostly_used(large, limit, edge):
 
 def test_a_size_limit_keeps_the_worst_finding(incident):
     worst = rep_json("summary", incident)["findings"][0]
-    words = rep("cut", incident, "--max-size", "2900", "-o", "/dev/null").stderr.split()
+    limit = cut(incident, "1").stat().st_size + 100
+    words = rep("cut", incident, "--max-size", limit, "-o", "/dev/null").stderr.split()
     from_s, to_s = (float(words[words.index(edge) + 1][:-1]) for edge in ("--from", "--to"))
     assert from_s * SECOND <= worst["start_ns"] < worst["end_ns"] <= to_s * SECOND
     assert to_s - from_s < 2
