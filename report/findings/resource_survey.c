@@ -362,7 +362,9 @@ static void charge_sleep(struct survey *survey, size_t question, const struct sr
         if (sr_kernel_mechanism(&survey->classifier, sleep->kernel_stack) == SR_BY_PAGE_FAULT)
             tally->faulting_ns = sr_add_ns(tally->faulting_ns, ns);
     }
-    if (awaited)
+    /* One that only happened to complete beside the waking shows the disk, and no more. */
+    if (awaited && (awaited->tid == sleep->thread->tid ||
+                    latency_ns(awaited) < sleep->end_ns - sleep->since_ns + AT_ONCE_NS))
         add_request(&tally->awaited, awaited);
 }
 

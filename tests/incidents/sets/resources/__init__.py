@@ -32,7 +32,6 @@ def flood(stage, disk, group):
     site="commit_entry",
     cause="io",
     resource="device",
-    alone=True,
 )
 def commits_behind_a_backup(stage):
     """A backup keeps the disk's queue full, so each of a ledger's small commits waits behind it."""
@@ -67,7 +66,6 @@ def reads_at_an_io_limit(stage):
     victim="catalog",
     culprit="none",
     resource="memory_limit",
-    alone=True,
 )
 def lookups_at_a_memory_limit(stage):
     """A service maps 96 MiB in a cgroup that allows it 16, so its pages are read many times."""
