@@ -26,7 +26,7 @@ static struct sr_candidate_key shortage_of(const struct sr_resource_tallies *tal
 
 static bool is_much_of_reading(const struct sr_resource_tallies *tallies, uint64_t bytes)
 {
-    return tallies->read_near_bytes && bytes >= tallies->read_near_bytes / SR_REREAD_RATIO;
+    return bytes && bytes >= tallies->read_near_bytes / SR_REREAD_RATIO;
 }
 
 /* A file that is read once would have been waited for with any amount of memory. But a map whose

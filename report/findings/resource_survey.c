@@ -337,6 +337,9 @@ static void charge_sleep(struct survey *survey, size_t question, const struct sr
     const struct sr_io_limit *limit = limit_on(sleep, awaited, stage);
     struct sr_reclaim high = ((const struct thread_state *)sleep->thread->data)->high;
     struct sr_candidate_key key = {SR_RESOURCE_DEVICE, .device = awaited ? awaited->device : 0};
+    /* A network file system's fault has no request. */
+    bool faults = (!awaited || awaited->op == SR_BLOCK_READ) &&
+                  sr_kernel_mechanism(&survey->classifier, sleep->kernel_stack) == SR_BY_PAGE_FAULT;
     struct sr_candidate_tally *tally;
 
     if (stage == SR_IN_MEMORY_HIGH) {
@@ -357,10 +360,9 @@ static void charge_sleep(struct survey *survey, size_t question, const struct sr
         tally->limit_ops = limit->ops_per_s;
     } else if (stage == SR_IN_SWAP) {
         tally->swapping_ns = sr_add_ns(tally->swapping_ns, ns);
-    } else if (stage == SR_IN_REQUEST && awaited && awaited->op == SR_BLOCK_READ) {
+    } else if (stage == SR_IN_REQUEST && (faults || (awaited && awaited->op == SR_BLOCK_READ))) {
         tally->reading_ns = sr_add_ns(tally->reading_ns, ns);
-        if (sr_kernel_mechanism(&survey->classifier, sleep->kernel_stack) == SR_BY_PAGE_FAULT)
-            tally->faulting_ns = sr_add_ns(tally->faulting_ns, ns);
+        tally->faulting_ns = sr_add_ns(tally->faulting_ns, faults ? ns : 0);
     }
     /* One that only happened to complete beside the waking shows the disk, and no more. */
     if (awaited && (awaited->tid == sleep->thread->tid ||

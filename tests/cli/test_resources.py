@@ -230,6 +230,16 @@ def test_faults_are_put_down_to_memory_only_for_evicted_pages(trace, stack, recl
         assert finding["text"].startswith("Cgroup /tight was at its memory limit of 32.0 MiB, so")
 
 
+def test_faults_that_make_no_block_request_are_put_down_to_the_limit_too(trace):
+    stage = Stage(trace, "app")
+    stage.alarm(0, "app")
+    for now in TURNS:
+        reclaim(stage, now - US, "app")
+        stage.sleep(now, "app", state="D", flags="iowait", **at(FAULT, "lookup"))
+        stage.run(now + 8 * MS, "app")
+    assert only(trace.write(SECOND), "io")["resource"]["kind"] == "memory_limit"
+
+
 @pytest.mark.parametrize(
     ("kind", "resource"), [("limit", "memory_limit"), ("compaction", "compaction")]
 )
