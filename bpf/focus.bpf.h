@@ -43,9 +43,11 @@ __noinline int is_in_named_process(uint64_t address)
 __noinline int matches_glob(uint32_t index, uint64_t first_bytes, uint64_t last_bytes)
 {
     const uint64_t name[] = {first_bytes, last_bytes};
+    const struct sr_glob *glob = (const struct sr_glob *)&settings.globs[index % SR_MAX_GLOBS];
 
-    return sr_glob_takes((const struct sr_glob *)&settings.globs[index % SR_MAX_GLOBS],
-                         (const char *)name);
+    /* Without `volatile`, a new clang would take the settings for the zeros that they start as. */
+    barrier_var(glob);
+    return sr_glob_takes(glob, (const char *)name);
 }
 
 /* A global function takes no typed pointer, and a cast does not make the verifier forget one. */
