@@ -50,6 +50,7 @@
 #define SR_PATH_MAX_BUCKETS 8192
 #define SR_PATH_SPANS 16
 #define SR_PATH_SLOTS 180
+#define SR_PATH_PARTS 8
 #define SR_SLOTS_PER_GROUP 12 /* A path has whole groups, one at least. */
 #define SR_SPAN_MAX_WORDS 512 /* Bounds a span's length, and where in the window it starts. */
 
@@ -142,7 +143,11 @@ struct sr_memo {
 #define SR_SPAN_FIRST(span) ((span) >> 16 & (SR_SPAN_MAX_WORDS - 1))
 #define SR_SPAN_WORDS(span) ((((span)-1) & (SR_SPAN_MAX_WORDS - 1)) + 1)
 
-/* All that one user unwind depended on. */
+/* In the reference of a path that is not the last part of a long one. The next part's key is a hash
+ * of this one's key and reference. */
+#define SR_REF_GOES_ON 0x80000000U
+
+/* All that one user unwind depended on, or a part of that. */
 struct sr_path {
     uint64_t check; /* Over the key, the reference, the guards, the spans, and the slots with their
                        words. */

@@ -143,8 +143,8 @@ __noinline uint32_t stack_match_path(uint32_t slot, uint32_t index, uint64_t has
     return hash == path->check && (!guards || stack_check_guards(guards)) ? ref : 0;
 }
 
-static __always_inline uint32_t match_paths(const struct sr_stack_tables *tables, uint32_t slot,
-                                            uint64_t key)
+static __always_inline uint32_t match_part(const struct sr_stack_tables *tables, uint32_t slot,
+                                           uint64_t key)
 {
     uint64_t bucket = key & stack_settings.bucket_mask;
     uint32_t ref = 0;
@@ -155,6 +155,27 @@ static __always_inline uint32_t match_paths(const struct sr_stack_tables *tables
         if (tables->tags[bucket % SR_PATH_MAX_BUCKETS][way] == sr_path_tag(key))
             ref = stack_match_path(slot, bucket * SR_PATH_WAYS + way, key);
     return ref;
+}
+
+__noinline uint32_t stack_match_part(uint32_t slot, uint64_t key)
+{
+    const struct sr_stack_tables *tables;
+
+    return stack_settings.user && (tables = get_stack_tables()) ? match_part(tables, slot, key) : 0;
+}
+
+/* Most paths have one part, and are spared a call. */
+static __always_inline uint32_t match_paths(const struct sr_stack_tables *tables, uint32_t slot,
+                                            uint64_t key)
+{
+    uint32_t ref = match_part(tables, slot, key);
+
+#pragma nounroll
+    for (int part = 1; part < SR_PATH_PARTS && ref & SR_REF_GOES_ON; part++) {
+        key = sr_mix(key, ref);
+        ref = stack_match_part(slot, key);
+    }
+    return ref & SR_REF_GOES_ON ? 0 : ref;
 }
 
 static __always_inline uint64_t add_to_fingerprint(const struct sr_user_question *question,

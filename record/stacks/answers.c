@@ -266,10 +266,10 @@ static uint64_t add_guards(struct sr_answers *answers, const struct sr_draft_pat
     return SR_GUARDS(hash, position, draft->guard_count);
 }
 
-/* The way that has this stack with other guards, or a free one, or else the oldest; or -1 if the
- * bucket has this path already. */
+/* The way that has this stack with other guards, or a free one, or else the oldest. If the bucket
+ * has this very part, it sets `known_ref`. */
 static int choose_way(const struct sr_answers *answers, uint32_t first, uint64_t key,
-                      struct sr_draft_path *draft)
+                      struct sr_draft_path *draft, uint32_t *known_ref)
 {
     uint64_t guards = draft->path.guards;
     uint32_t best_age = 0;
@@ -284,8 +284,12 @@ static int choose_way(const struct sr_answers *answers, uint32_t first, uint64_t
             draft->path.guards = path->guards;
             sr_path_seal(draft, key, path->ref);
             draft->path.guards = guards;
-            if (draft->path.check == path->check)
-                return guards == path->guards ? -1 : way;
+            if (draft->path.check == path->check) {
+                if (guards == path->guards &&
+                    !(path->ref & SR_REF_GOES_ON) == (draft->rest == draft->end))
+                    *known_ref = path->ref;
+                return way;
+            }
         }
         if (age > best_age) {
             best_age = age;
@@ -295,22 +299,35 @@ static int choose_way(const struct sr_answers *answers, uint32_t first, uint64_t
     return best;
 }
 
+/* Returns its reference. */
+static uint32_t add_part(struct sr_answers *answers, uint64_t key, struct sr_draft_path *draft,
+                         const struct sr_answer *answer)
+{
+    uint32_t position = (uint32_t)(key & answers->hook.bucket_mask) * SR_PATH_WAYS, ref = 0;
+    bool is_last = draft->rest == draft->end;
+
+    draft->path.guards = is_last ? add_guards(answers, draft) : 0;
+    position += (uint32_t)choose_way(answers, position, key, draft, &ref);
+    if (ref)
+        return ref;
+    if (*tag_at(answers, position))
+        withdraw(answers, entry_of(answers, answers->hook.paths[position].ref));
+    ref = add_entry(answers, answer, position) | (is_last ? 0 : SR_REF_GOES_ON);
+    sr_path_seal(draft, key, ref);
+    answers->hook.paths[position] = draft->path;
+    __atomic_store_n(tag_at(answers, position), sr_path_tag(key), __ATOMIC_RELEASE);
+    return ref;
+}
+
 void sr_answers_add_path(struct sr_answers *answers, uint64_t key, struct sr_draft_path *draft,
                          const struct sr_answer *answer)
 {
-    uint32_t position = (uint32_t)(key & answers->hook.bucket_mask) * SR_PATH_WAYS;
-    int way;
-
     pthread_mutex_lock(&answers->lock);
-    draft->path.guards = add_guards(answers, draft);
-    way = choose_way(answers, position, key, draft);
-    if (way >= 0 && answer->stack && validity_of(answers, answer) == SR_NEVER) {
-        position += (uint32_t)way;
-        if (*tag_at(answers, position))
-            withdraw(answers, entry_of(answers, answers->hook.paths[position].ref));
-        sr_path_seal(draft, key, add_entry(answers, answer, position));
-        answers->hook.paths[position] = draft->path;
-        __atomic_store_n(tag_at(answers, position), sr_path_tag(key), __ATOMIC_RELEASE);
+    if (answer->stack && validity_of(answers, answer) == SR_NEVER) {
+        for (uint32_t ref; (ref = add_part(answers, key, draft, answer)) & SR_REF_GOES_ON;) {
+            key = sr_mix(key, ref);
+            sr_path_draft_next(draft);
+        }
     }
     pthread_mutex_unlock(&answers->lock);
 }

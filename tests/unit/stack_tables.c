@@ -157,6 +157,11 @@ static void each_slot_of_a_path_is_where_its_word_gets_read(void)
             CU_ASSERT_EQUAL(window[draft.path.slots[i]], i * strides[s]);
     }
     depend_on(SR_PATH_SPANS + 1, 100000);
+    CU_ASSERT_FATAL(sr_path_draft(&unwound, registers, &draft));
+    sr_path_draft_next(&draft);
+    CU_ASSERT_EQUAL(SR_SPAN_OFFSET(draft.path.spans[0]), SR_PATH_SPANS * 100000);
+    CU_ASSERT_PTR_EQUAL(draft.rest, draft.end);
+    depend_on(SR_PATH_PARTS * SR_PATH_SPANS + 1, 100000);
     CU_ASSERT_FALSE(sr_path_draft(&unwound, registers, &draft));
 }
 

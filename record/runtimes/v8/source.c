@@ -386,6 +386,8 @@ static enum sr_step step_from_interrupt(struct sr_v8 *v8, struct sr_walk *walk, 
         else
             add_unknown(walk);
         free(names);
+    } else if (has_code && (is_empty || owner_of(v8, walk, fp) == OWNED_BY_BUILTIN)) {
+        sr_walk_add(walk, "(regular expression)", BUILTIN_FILE, 0);
     } else if (is_empty) {
         sr_walk_add_native(walk);
     } else {

@@ -138,10 +138,33 @@ public class Paths {
         }
     }
 
+    // Two long paths that differ only in their outermost frames.
+    static void descend(int depth) {
+        if (depth == 0) {
+            rest();
+        } else {
+            descend(depth - 1);
+        }
+    }
+
+    static void descendLeft() { descend(100); }
+    static void descendRight() { descend(100); }
+
+    static void dive() {
+        for (int round = 0; round < 200 || goesOn(); round++) {
+            if (random.nextBoolean()) {
+                descendLeft();
+            } else {
+                descendRight();
+            }
+        }
+    }
+
     static void play(String scene) throws Exception {
         spins = scene.equals("spin");
         switch (scene) {
             case "churn": churn(); break;
+            case "dive": dive(); break;
             case "calls": level0(); break;
             default: wander();
         }
