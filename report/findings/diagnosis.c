@@ -27,10 +27,20 @@ static unsigned distance(const struct sr_ledger *ledger, const struct sr_symptom
     if (symptom->hold.key.kind == SR_HOLD_INTERRUPT)
         return UINT16_MAX;
     if (blame->cause.doing == SR_DOING_UNKNOWN)
-        return 32 + blame->hops;
+        return 64 + blame->hops;
     if (symptom->hold.key.kind == SR_HOLD_TURN)
-        return symptom->kind == SR_FINDING_LAG && !blame->through ? 0 : 6 + 2 * blame->hops;
-    return is_own ? 1 : 2 + 2 * blame->hops + (symptom->kind != SR_FINDING_LOCK);
+        return symptom->kind == SR_FINDING_LAG && !blame->through ? 0 : 8 + 3 * blame->hops;
+    return is_own ? 1 : 2 + 3 * blame->hops + (symptom->kind != SR_FINDING_LOCK);
+}
+
+/* A loop's poll ends at any event, so it may be only a part of its wait for an answer. */
+static bool says_more(const struct sr_ledger *ledger, const struct sr_symptom *a,
+                      const struct sr_symptom *b)
+{
+    if (distance(ledger, a) != distance(ledger, b))
+        return distance(ledger, a) < distance(ledger, b);
+    return a->hold.key.kind != b->hold.key.kind &&
+           sr_symptom_worst_ns(a) / 5 > sr_symptom_worst_ns(b) / 4;
 }
 
 static const struct sr_symptom *choose_lead(const struct sr_ledger *ledger,
@@ -43,7 +53,7 @@ static const struct sr_symptom *choose_lead(const struct sr_ledger *ledger,
 
         /* A trifle does not speak for the rest, unless it is the turn of the loop that they await.
          */
-        if (distance(ledger, symptom) < distance(ledger, lead) &&
+        if (says_more(ledger, symptom, lead) &&
             (symptom->hold.held.total_ns >= members->symptom.hold.held.total_ns / 16 ||
              !distance(ledger, symptom)))
             lead = symptom;
@@ -102,13 +112,18 @@ static int compare_harmed(const void *a, const void *b)
 /* One thread that neither serves nor paces itself is a command, such as flock in a cron job. */
 static bool is_bystander(const struct sr_ledger *ledger, const struct sr_process *process)
 {
+    bool is_worker =
+        process->parent && sr_process_at(ledger, process->parent)->name == process->name;
+
     return process->kernel || sr_process_is_batch(ledger, process) ||
-           (process->threads == 1 && !process->networked && !process->pauses && !process->loops);
+           (process->threads == 1 && !is_worker && !process->networked && !process->pauses &&
+            !process->loops);
 }
 
 /* Bystanders gain nothing by their number. */
 static int64_t weigh(const struct sr_ledger *ledger, const struct sr_diagnosis *diagnosis)
 {
+    const struct sr_symptom *lead = &diagnosis->lead;
     int64_t served = 0, standing_by = 0;
 
     for (size_t i = 0; i < diagnosis->victims.count; i++) {
@@ -125,6 +140,13 @@ static int64_t weigh(const struct sr_ledger *ledger, const struct sr_diagnosis *
     }
     if (!diagnosis->victims.count)
         standing_by = diagnosis->total_ns / SR_US;
+    /* Scripts queue on a file's lock by design, and brief waits for a CPU hardly show in latency.
+     */
+    if (lead->found && site_of(ledger, lead)->mechanism == SR_BY_FILE_LOCK)
+        standing_by /= SR_WEIGHT_OTHER;
+    if (lead->blame.cause.doing == SR_DOING_CPU &&
+        (uint64_t)(lead->hold.held.total_ns / SR_BRIEF_DELAY_NS) < lead->hold.held.count)
+        served /= 2;
     return sr_add_ns(served, standing_by * SR_WEIGHT_BATCH);
 }
 
@@ -257,7 +279,8 @@ static bool find_running_frames(struct sr_classifier *classifier, bool released_
         struct sr_stacks glimpse = held->glimpses[i];
 
         collecting += (sr_stack_traits(classifier, glimpse.user, false) & SR_TRAIT_COLLECTOR) != 0;
-        in_kernel += sr_syscall_of(classifier, glimpse.kernel) != NULL;
+        in_kernel += sr_syscall_of(classifier, glimpse.kernel) ||
+                     sr_kernel_mechanism(classifier, glimpse.kernel) == SR_BY_PAGE_FAULT;
         if (!releaser.count || forked ||
             has_frame(classifier, glimpse.user, releaser.frames[releaser.count - 1]) ||
             has_frame(classifier, glimpse.user, releaser.frames[0]))
@@ -339,7 +362,9 @@ static bool describe_culprit(struct sr_ledger *ledger, struct sr_diagnosis *out)
             keep_glimpses_of(&out->lead.hold.held, blame->culprit.who.tid);
         }
     }
-    out->convoy = is_lock && out->many && blame->culprit.process == place->process;
+    out->convoy = place->role == SR_ROLE_LOCK &&
+                  place == sr_place_of_edge(ledger, blame->through) && out->many &&
+                  blame->culprit.process == place->process;
     out->culprit_stacks = blame->stacks;
     if (blame->cause.doing != SR_DOING_RUNNING && blame->cause.doing != SR_DOING_CPU) {
         out->culprit_frames = sr_own_frames_of(&ledger->classifier, blame->stacks, 0);

@@ -177,7 +177,7 @@ static bool add_other(struct grouping *grouping, const struct spot *spot,
         sr_symptom_merge(&member->symptom, symptom);
         return true;
     }
-    if (symptom->steady && stands_out(symptom, lead))
+    if (spot->lead[true] && stands_out(symptom, lead))
         return add_apart(grouping, member, *symptom);
     if (!sr_symptom_place(grouping->ledger, symptom) ||
         symptom->hold.key.kind == SR_HOLD_INTERRUPT ||
@@ -185,8 +185,11 @@ static bool add_other(struct grouping *grouping, const struct spot *spot,
          !(doing == SR_DOING_CPU && lead->blame.cause.doing == SR_DOING_CPU) &&
          more->total_ns >= lead->hold.held.total_ns / SR_MINOR_RATIO))
         return add_member(grouping, symptom);
-    /* Its time counts, but the example must show the cause that is named. */
-    if (doing == SR_DOING_UNKNOWN && lead->blame.inferred &&
+    /* Its time counts, but the example must show the cause that is named, as a wait of much the
+     * same length at a crowded place does too. */
+    if (((doing == SR_DOING_UNKNOWN && lead->blame.inferred) ||
+         (spot->lead[true] && doing != lead->blame.cause.doing &&
+          sr_symptom_worst_ns(symptom) / 2 < sr_symptom_worst_ns(lead))) &&
         sr_symptom_worst_ns(symptom) > sr_symptom_worst_ns(&member->symptom)) {
         held->worst.window = more->worst.window;
         held->worst.victim = more->worst.victim;

@@ -89,5 +89,7 @@
 #define SR_WEIGHT_OTHER 8
 #define SR_WEIGHT_BATCH 1
 #define SR_WEIGHT_TURN 4
+/* Waits for a CPU that are shorter than this on average count half. */
+#define SR_BRIEF_DELAY_NS (5 * SR_MS)
 
 #endif

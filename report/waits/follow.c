@@ -433,5 +433,5 @@ void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
     waker->spoke = true;
     waker->spoke_for = waker->woken_by;
     if (ending.by_message)
-        sr_turn_see_send(tracker, ending.waker, sleep->end_ns, tracked->process);
+        sr_turn_see_send(tracker, ending.waker, sleep->end_ns, tracked->process, key.object);
 }

@@ -59,6 +59,7 @@ bool sr_follow_holder(struct sr_tracker *tracker, const struct sr_interval *slee
     const struct sr_object *object = sleep->object;
     enum sr_role role = sr_site_role(sr_site_of_place(tracker->ledger, wait->place));
     struct sr_window part = {wait->part_from_ns, sleep->end_ns}, held = part;
+    struct sr_trail trail;
 
     if (!object || !object->holder || object->holder == sleep->thread ||
         (role != SR_ROLE_LOCK && (role != SR_ROLE_WRITE || waker)) ||
@@ -67,7 +68,12 @@ bool sr_follow_holder(struct sr_tracker *tracker, const struct sr_interval *slee
     held.to_ns = SR_MIN(sr_object_released_ns(object), part.to_ns);
     if (sr_window_ns(held) < sr_window_ns(part) / 2)
         return false;
-    wait->trail = trail_of(tracker, object, held);
+    trail = trail_of(tracker, object, held);
+    /* It let go unseen, if it has been waiting for the lock itself. */
+    if (sr_trail_first_edge(&trail) &&
+        sr_object_of_edge(tracker->ledger, sr_trail_first_edge(&trail))->serial == object->id)
+        return false;
+    wait->trail = trail;
     wait->release = (struct sr_stacks){0};
     wait->followed_ns = sr_window_ns(part);
     if (waker)

@@ -148,7 +148,7 @@ static bool on_work(void *context, const struct sr_work_run *run)
 
     if (sender && sender == run->thread &&
         sr_track(tracker, sender)->last_send_ns < run->work.start_ns)
-        sr_turn_see_send(tracker, sender, run->work.start_ns, SR_NOBODY);
+        sr_turn_see_send(tracker, sender, run->work.start_ns, SR_NOBODY, 0);
     if (run->self_ns >= MIN_INTERRUPT_NS && run->work.work_class != SR_WORK_ITEM)
         sr_cpu_see_interrupt(tracker, run);
     return !tracker->failed;

@@ -54,7 +54,10 @@ static enum sr_role role_by_conversation(const struct sr_ledger *ledger, const s
     bool prompt = most(edge->answered, edge->waits), driven = most(edge->driven, edge->waits);
     bool answered = most((uint64_t)edge->answered + edge->answered_late, edge->waits);
 
-    if (own == peer && site->mechanism == SR_BY_RUNTIME_POLL)
+    /* A loop's own threads wake it to give it work. */
+    if (own == peer && sr_site_is(site, SR_FAMILY_POLL) &&
+        (site->mechanism == SR_BY_RUNTIME_POLL ||
+         !sr_object_is_socket(ledger->objects.items[edge->key.object].kind)))
         return SR_ROLE_WORK;
     if (on_socket) {
         bool called = (ledger->objects.items[edge->key.object].flags & SR_OBJECT_OPENED) ||
@@ -116,8 +119,13 @@ static bool queues_for_pool(const struct sr_ledger *ledger, const struct sr_edge
 /* A background thread may poll a few times after each job, and then wait for the next. */
 static bool is_home(const struct sr_ledger *ledger, const struct sr_place *place)
 {
+    const struct sr_site *site = sr_site_at(ledger, place->site);
+    const struct sr_site *other = sr_site_of_place(ledger, place->other);
+    bool polls_first = site->mechanism == SR_BY_FUTEX && sr_site_role(other) == SR_ROLE_PAUSE &&
+                       site->depth <= other->depth;
+
     return place->visitors == 1 && !most(place->on_request, place->waits) &&
-           place->waited_ns > sr_window_ns(ledger->window) / 3 * 2;
+           (polls_first || place->waited_ns > sr_window_ns(ledger->window) / 3 * 2);
 }
 
 static bool is_far_slower(const struct sr_edge *edge, const struct sr_place *place)

@@ -238,9 +238,10 @@ void sr_turn_see_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
 /* The thread showed at that time that it was still going round. */
 void sr_turn_end(struct sr_tracker *tracker, const struct sr_thread *thread, int64_t time_ns,
                  uint32_t flags);
-/* It sent on a socket: to that process, or to SR_NOBODY if it woke none. */
+/* It sent on a socket: to that process, or to SR_NOBODY if it woke none. `object` is the
+ * socket as the receiver has it, or 0. */
 void sr_turn_see_send(struct sr_tracker *tracker, const struct sr_thread *thread, int64_t time_ns,
-                      uint32_t to);
+                      uint32_t to, uint32_t object);
 
 /* cpu_waits.c */
 void sr_cpu_see_use(struct sr_tracker *tracker, const struct sr_cpu_interval *interval);

@@ -128,14 +128,15 @@ void sr_turn_see_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
 }
 
 static void hold_answer(struct sr_tracker *tracker, const struct sr_thread *thread,
-                        struct sr_window window)
+                        struct sr_window window, uint32_t object)
 {
     const struct sr_tracked *tracked = thread->data;
     const struct sr_errand *errand = &tracked->errand;
     const struct sr_thread *asker =
         sr_replay_find_thread(tracker->ledger->replay, errand->sender.tid);
     uint32_t edge = sr_edge_id(
-        tracker->ledger, (struct sr_edge_key){.place = errand->loop, .waker = tracked->process});
+        tracker->ledger,
+        (struct sr_edge_key){.place = errand->loop, .waker = tracked->process, .object = object});
     struct sr_trail trail;
     struct sr_hold hold;
 
@@ -148,7 +149,7 @@ static void hold_answer(struct sr_tracker *tracker, const struct sr_thread *thre
 }
 
 void sr_turn_see_send(struct sr_tracker *tracker, const struct sr_thread *thread, int64_t time_ns,
-                      uint32_t to)
+                      uint32_t to, uint32_t object)
 {
     struct sr_tracked *tracked = thread->data;
     struct sr_errand *errand = &tracked->errand;
@@ -164,6 +165,6 @@ void sr_turn_see_send(struct sr_tracker *tracker, const struct sr_thread *thread
     if (!errand->since_ns || (to != SR_NOBODY && to != errand->origin))
         return;
     if (errand->loop && time_ns - errand->since_ns >= SR_LONG_WAIT_NS)
-        hold_answer(tracker, thread, (struct sr_window){errand->since_ns, time_ns});
+        hold_answer(tracker, thread, (struct sr_window){errand->since_ns, time_ns}, object);
     errand->since_ns = 0;
 }

@@ -105,7 +105,7 @@ void sr_tell_lock(struct sr_telling *telling, const char *plain, const struct sr
         sr_say(&telling->text, "%s, such as %s%s,", plain,
                object->kind == SR_OBJECT_FUTEX ? "" : "that on ", name);
     else if (object->kind == SR_OBJECT_FUTEX)
-        sr_say(&telling->text, "the %s %s", plain + 2, name);
+        sr_say(&telling->text, "the %s '%s'", plain + 2, name);
     else
         sr_say(&telling->text, "a lock on %s", name);
 }
@@ -288,7 +288,8 @@ static void tell_stuck(struct sr_telling *telling)
     bool plural = is_plural(diagnosis);
 
     sr_say(text, plural ? " are stuck, waiting" : " is stuck, waiting");
-    sr_tell_object(telling, telling->site, &diagnosis->object);
+    sr_tell_object(telling, telling->site,
+                   diagnosis->several_objects ? &(struct sr_object_key){0} : &diagnosis->object);
     sr_tell_frames(telling, &diagnosis->sites[0]);
     if (diagnosis->sites[1].count) {
         sr_say(text, " and");

@@ -80,7 +80,7 @@ def test_only_the_time_while_it_held_the_lock_is_a_holders(trace):
     path = trace.write(310 * MS)
     finding = only(path, "lock")
     assert (finding["culprit"]["name"], finding["count"]) == ("holder", 2)
-    assert "while holding the mutex table_lock" in finding["text"]
+    assert "while holding the mutex 'table_lock'" in finding["text"]
     causes = rep_json("why", path, "-t", 100)["causes"]
     assert sum(cause["ns"] for cause in causes if cause["name"] == "holder") == 298 * MS - 1
     assert sum(cause["ns"] for cause in causes if cause["name"] == "barger") == 2 * MS
