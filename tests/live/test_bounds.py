@@ -23,7 +23,7 @@ from support.live import (
     process_status,
     truth_rows,
 )
-from support.programs import REP, SOURCE, rep, rep_json
+from support.programs import REP, SOURCE, rep, rep_json, run
 
 NOBODY = 65534
 STORMS = ["renames", "others", "cgroups", "stacks", "mappings", "threads", "processes"]
@@ -150,3 +150,12 @@ def test_two_minutes_of_storm_stay_within_the_manuals_figure(path, storms):
         assert "names were not kept" in plain.stderr
     if "stacks" in storms:
         assert "stacks were shed" in plain.stderr
+
+
+@pytest.mark.slow
+def test_a_million_short_connections_stay_within_the_manual(path):
+    with Recorder(path) as recorder:
+        run(WORKLOADS / "connections", 1_000_000, timeout=1200)
+        peak_kib = int(process_status(recorder.pid)["VmHWM"].split()[0])
+    assert rep_json("info", path)["events_by_type"]["wait"] > 500_000
+    assert peak_kib < manuals_mib() * 1024 or IS_SANITIZED
