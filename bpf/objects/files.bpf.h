@@ -38,18 +38,18 @@ static __always_inline uint64_t magic_of(uint64_t inode)
 /* Pipes and sockets are numbered from one counter. */
 static __always_inline uint64_t identity_of_endpoint(uint64_t inode)
 {
-    return sr_mix(inode, GET_INLINE(inode, inode_number));
+    return hash_pair(inode, GET_INLINE(inode, inode_number));
 }
 
 static __always_inline uint64_t identity_of_inode(uint64_t inode)
 {
-    return sr_mix(sr_mix(GET(inode, inode_system), GET(inode, inode_number)),
+    return sr_mix(hash_pair(GET(inode, inode_system), GET(inode, inode_number)),
                   (uint32_t)GET(inode, inode_generation));
 }
 
 static __always_inline uint64_t identity_of_eventfd(uint64_t context)
 {
-    return sr_mix(context, (uint32_t)GET_INLINE(context, eventfd_id));
+    return hash_pair(context, (uint32_t)GET_INLINE(context, eventfd_id));
 }
 
 /* The first bytes of what a file without an inode of its own is called, or 0. */
@@ -102,7 +102,7 @@ __noinline int identify_other_file(uint32_t slot, uint64_t file, uint32_t flags,
         return false;
     if (name)
         return found_object(scratch, name == TIMERFD_NAME ? SR_OBJECT_TIMER : SR_OBJECT_OTHER,
-                            sr_mix(sr_mix(file, name), GET(file, file_private)), flags);
+                            sr_mix(hash_pair(file, name), GET(file, file_private)), flags);
     type = GET(inode, inode_mode) & MODE_TYPE;
     return found_object(scratch,
                         type == MODE_REGULAR || type == MODE_BLOCK || flags & SR_OBJECT_SYNC

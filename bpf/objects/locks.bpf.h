@@ -92,7 +92,7 @@ __noinline int identify_futex(uint32_t slot, uint64_t argument, uint32_t value)
            (scratch->is_32_bit ? SR_FUTEX_32_BIT : 0);
     address = page + (offset & ~FUTEX_KEY_FLAGS);
     if (offset & FUTEX_IN_FILE) {
-        identity = sr_mix(sr_mix(GET(waiter, futex_space), page), offset);
+        identity = sr_mix(hash_pair(GET(waiter, futex_space), page), offset);
         address = (address ^ argument) % SMALLEST_PAGE_BYTES ? 0 : argument;
         form |= SR_FUTEX_SHARED;
     } else {
@@ -139,7 +139,7 @@ static __always_inline uint64_t key_of_lock(uint64_t lock)
 {
     uint64_t file = GET(lock, lock_file);
 
-    return sr_mix(sr_mix(file, GET(file, file_inode)), (uint32_t)GET(lock, lock_tgid));
+    return sr_mix(hash_pair(file, GET(file, file_inode)), (uint32_t)GET(lock, lock_tgid));
 }
 
 __noinline uint64_t follow_blockers(uint64_t lock)
@@ -228,7 +228,7 @@ static __always_inline int found_child(struct object_scratch *scratch, uint64_t 
     if (!child)
         return found_object(scratch, SR_OBJECT_CHILD, run_of(scratch->task), 0);
     scratch->record.holder_tid = GET(child, task_tid);
-    return found_object(scratch, SR_OBJECT_CHILD, sr_mix(child, GET(child, task_start)), 0);
+    return found_object(scratch, SR_OBJECT_CHILD, hash_pair(child, GET(child, task_start)), 0);
 }
 
 /* A wait for any child is a wait for the only one. */

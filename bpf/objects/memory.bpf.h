@@ -69,6 +69,12 @@ __noinline uint64_t fetch_word(uint64_t address)
     return load_word(address);
 }
 
+/* With sr_mix alone, an address and a counter could cancel each other out. */
+static __always_inline uint64_t hash_pair(uint64_t first, uint64_t second)
+{
+    return sr_mix(sr_mix(0, first), second);
+}
+
 static __always_inline bool is_linked(uint64_t node)
 {
     uint64_t next = load_word(node);
@@ -207,7 +213,7 @@ static __always_inline uint64_t run_of(uint64_t task)
 {
     uint64_t leader = GET_INLINE(task, task_leader);
 
-    return sr_mix(sr_mix(leader, GET_INLINE(leader, task_start)), GET_INLINE(task, task_execs));
+    return sr_mix(hash_pair(leader, GET_INLINE(leader, task_start)), GET_INLINE(task, task_execs));
 }
 
 static __always_inline uint64_t file_at(uint64_t task, uint32_t fd)

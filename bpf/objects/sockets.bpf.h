@@ -35,7 +35,7 @@ static __always_inline uint64_t inode_of_sock(uint64_t sock)
 /* A Unix socket is known by its inode; one that has yet to be accepted, by its peer's. */
 static __always_inline uint64_t unix_key(uint64_t inode, bool of_its_peer)
 {
-    return inode ? sr_mix(sr_mix(SR_OBJECT_UNIX, inode), of_its_peer) : 0;
+    return inode ? sr_mix(hash_pair(SR_OBJECT_UNIX, inode), of_its_peer) : 0;
 }
 
 /* The clock is coarse. Within a tick, a send came last if it is unacknowledged, or if what
@@ -101,7 +101,7 @@ static __always_inline uint64_t end_key(uint32_t kind, uint64_t net, const struc
 {
     bool is_private = !(end->high | end->low) || is_loopback(end);
 
-    return sr_mix(sr_mix(sr_mix(kind << 16 | end->port, end->high), end->low),
+    return sr_mix(sr_mix(hash_pair(kind << 16 | end->port, end->high), end->low),
                   is_private ? net : 0);
 }
 
@@ -141,7 +141,7 @@ __noinline int identify_socket(uint32_t slot, uint64_t socket, uint64_t identity
         return found_object(scratch, kind, identity, SR_OBJECT_ACCEPT);
     if (kind == SR_OBJECT_UDP) /* It can connect again. */
         identity =
-            sr_mix(identity + (uint32_t)GET(sock, sock_ports),
+            sr_mix(sr_mix(identity, (uint32_t)GET(sock, sock_ports)),
                    GET(sock, sock_addresses) + (READS(INET6) ? GET(sock + 8, sock_remote6) : 0));
     else if (kind == SR_OBJECT_TCP && state == STATE_SYN_SENT)
         flags = SR_OBJECT_CONNECT;
@@ -199,7 +199,7 @@ __noinline int describe_inet(uint32_t slot)
     net = GET_INLINE(sock, sock_net);
     record->peers[SR_PEER_BOUND] = end_key(record->kind, net, &remote);
     record->peers[SR_PEER_EXACT] =
-        sr_mix(sr_mix(0, record->peers[SR_PEER_BOUND]), end_key(record->kind, net, &local));
+        hash_pair(record->peers[SR_PEER_BOUND], end_key(record->kind, net, &local));
     if (!(record->flags & SR_OBJECT_OPENED)) {
         record->peers[SR_PEER_BOUND] = 0;
         return 0;
@@ -224,7 +224,7 @@ __noinline uint64_t key_of_inet(uint64_t sock, uint32_t kind)
     net = GET(sock, sock_net);
     key = end_key(kind, net, &local);
     if (remote.port)
-        return sr_mix(sr_mix(0, key), end_key(kind, net, &remote));
+        return hash_pair(key, end_key(kind, net, &remote));
     return kind == SR_OBJECT_UDP || (uint8_t)GET(sock, sock_state) == STATE_LISTEN ? key : 0;
 }
 

@@ -10,7 +10,15 @@ from types import SimpleNamespace
 import pytest
 
 from support.incident import unpacked
-from support.live import WORKLOADS, Recorder, background, need_program, need_root, wait_until
+from support.live import (
+    WORKLOADS,
+    Recorder,
+    background,
+    need_program,
+    need_root,
+    record,
+    wait_until,
+)
 from support.objects import sleeps
 from support.programs import rep, rep_lines, run
 
@@ -200,3 +208,10 @@ def test_holders_agree_with_proc_locks_and_ss(staged):
         called = re.escape(sleep.words.split()[1])
         port = re.search(rf":(\d+) +{called} .*pid={sleep.tid},", staged.sockets)[1]
         assert re.search(rf"{called} +\S+:{port} .*pid={sleep.holder},", staged.sockets)
+
+
+def test_connections_that_reuse_addresses_have_numbers_of_their_own(path):
+    record(path, "-e", "sched,object", "--no-stacks", command=[WORKLOADS / "connections", 10_000])
+    rows = rep_lines("dump", path, "--type", "wait", "--name", "connections")
+    numbers = [row["object"] for row in rows if {"opened", "read"} <= set(row["flags"])]
+    assert len(set(numbers)) == len(numbers) > 100
