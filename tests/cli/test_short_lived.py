@@ -19,7 +19,7 @@ REPORTS = [
     *("latency", "latency --json --histogram", "cpus", "cpus --name Thread-1*"),
     *("wakeups", "wakeups --csv", "stacks", "stacks --waker --csv", "stacks --folded"),
     *("kwork", "kwork --events", "locks", "locks --by thread --csv"),
-    *("io", "requests"),
+    *("io", "noise", "requests"),
     *("timehist --stacks", "map", "map --name Thread-1*", "info", "check", "dump --stacks"),
     *("html -o OUT", "cut -o OUT", "redact -o OUT"),
     *(f"export --format {name} -o OUT" for name in ("perfetto", "pprof", "ftrace", "tables")),

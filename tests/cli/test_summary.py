@@ -171,13 +171,13 @@ def test_threads_that_are_stuck_throughout(trace):
     assert [(f["kind"], f["text"]) for f in findings(trace.write(2 * SECOND))] == [
         (
             "stuck",
-            "ls (pid 100) and df (pid 101) are stuck, waiting uninterruptibly (statx): since before "
-            "the trace began, so for at least 2.00 s (4.00 s in all).",
+            "ls (pid 100) and df (pid 101) are stuck, waiting uninterruptibly (statx): since "
+            "before the trace began, so for at least 2.00 s (4.00 s in all).",
         ),
         (
             "stuck",
-            "deadlocked (pid 102) is stuck, waiting for a mutex in transfer: since before the trace "
-            "began, so for at least 2.00 s.",
+            "deadlocked (pid 102) is stuck, waiting for a mutex in transfer: since before the "
+            "trace began, so for at least 2.00 s.",
         ),
     ]
 
