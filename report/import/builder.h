@@ -18,6 +18,7 @@
 enum sr_starts {
     SR_STARTS_UNPROVEN, /* Nothing says that each CPU's first event is here. */
     SR_STARTS_WHOLE,    /* It is, or else a gap says so. */
+    SR_STARTS_IN_TURN,  /* Likewise, but the tracer started on one CPU after another. */
     SR_STARTS_OVERWRITTEN,
 };
 

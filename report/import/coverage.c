@@ -10,6 +10,8 @@
 #define UNANSWERED_NS (10 * SR_MS)
 /* With holes before more of its switches than this, a file was filtered by thread. */
 #define FILTERED_PERCENT 10
+/* perf starts on one CPU after another, which on a busy machine takes up to this long. */
+#define STARTUP_NS (100 * SR_MS)
 #define ROAMING_PERCENT 25
 #define MIN_SHIFT_WITNESSES 8
 
@@ -21,6 +23,7 @@ enum mark {
     WOKEN = 1 << 3,           /* A waking ended it. */
     RESUMED = 1 << 4,         /* A switch did. */
     IRREGULAR = 1 << 5,       /* The event does not show that it began one. */
+    SPANS_STARTUP = 1 << 6,
 };
 
 enum place {
@@ -56,6 +59,8 @@ struct sr_coverage {
     struct sr_store marks; /* A byte for each event. */
     int64_t now_ns;
     int64_t blind_until_ns; /* Until the last CPU's first record, if the starts are unproven. */
+    int64_t started_ns; /* The first CPU's first record, plus the time that starting may take. */
+    bool has_late_start;
     int64_t gap_end_ns, first_waking_ns;
     uint32_t cpu_count;
     bool has_silent_cpu, is_partial, is_filtered;
@@ -96,7 +101,7 @@ struct sr_coverage *sr_coverage_new(const struct sr_intake *intake)
     coverage->intake = intake;
     coverage->threads.value_bytes = sizeof(struct thread);
     coverage->gap_end_ns = -1;
-    coverage->first_waking_ns = coverage->first_unwoken_ns = INT64_MAX;
+    coverage->started_ns = coverage->first_waking_ns = coverage->first_unwoken_ns = INT64_MAX;
     coverage->cpu_count = SR_MIN(intake->origin.cpu_count, SR_MAX_CPUS);
     for (uint32_t cpu = 0; cpu < SR_MAX_CPUS; cpu++) {
         coverage->cpus[cpu] = (struct cpu){SR_NO_TID, -1, -1, false};
@@ -104,9 +109,13 @@ struct sr_coverage *sr_coverage_new(const struct sr_intake *intake)
             continue;
         heard++;
         coverage->cpu_count = SR_MAX(coverage->cpu_count, cpu + 1);
-        if (intake->origin.starts == SR_STARTS_UNPROVEN)
-            coverage->blind_until_ns = SR_MAX(coverage->blind_until_ns, intake->first_ns[cpu]);
+        coverage->started_ns = SR_MIN(coverage->started_ns, intake->first_ns[cpu] + STARTUP_NS);
+        coverage->blind_until_ns = SR_MAX(coverage->blind_until_ns, intake->first_ns[cpu]);
     }
+    if (intake->origin.starts == SR_STARTS_IN_TURN)
+        coverage->blind_until_ns = SR_MIN(coverage->blind_until_ns, coverage->started_ns);
+    else if (intake->origin.starts != SR_STARTS_UNPROVEN)
+        coverage->blind_until_ns = 0;
     /* Few machines have one CPU. */
     if (!intake->origin.cpu_count)
         coverage->cpu_count = SR_MAX(coverage->cpu_count, 2);
@@ -184,9 +193,14 @@ static void leave_queue(struct sr_coverage *coverage, struct thread *thread, uin
 {
     int64_t queued_ns = thread->on_cpu_since_ns, waited_ns = coverage->now_ns - queued_ns;
     uint32_t cpu = thread->cpu;
+    /* A CPU that perf has not reached yet is rare, and one that was idle is not. */
+    int64_t believed_ns =
+        coverage->intake->origin.starts == SR_STARTS_IN_TURN && !is_silent(coverage, cpu)
+            ? SR_MS
+            : BRIEF_NS;
 
     check_holes(coverage, thread, cpu);
-    if (is_hidden(coverage, cpu, queued_ns) && waited_ns > BRIEF_NS) {
+    if (is_hidden(coverage, cpu, queued_ns) && waited_ns > believed_ns) {
         thread->marks |= DOUBTED;
         if (is_silent(coverage, cpu) ? waited_ns > UNANSWERED_NS
                                      : coverage->intake->first_ns[cpu] - queued_ns > UNANSWERED_NS)
@@ -195,6 +209,8 @@ static void leave_queue(struct sr_coverage *coverage, struct thread *thread, uin
     if (!is_blind(coverage, thread->since_ns) || coverage->now_ns - thread->since_ns <= BRIEF_NS)
         return;
     thread->marks |= SPANS_BLINDNESS;
+    if (thread->since_ns < SR_MIN(coverage->started_ns, coverage->blind_until_ns))
+        thread->marks |= SPANS_STARTUP;
     /* A CPU does not idle while a thread waits for it, so that thread had been taken away. */
     if (cpu < SR_MAX_CPUS && (for_cpu == cpu || for_cpu == SR_NO_CPU) &&
         (coverage->cpus[cpu].idled_ns > queued_ns + (thread->place == QUEUED ? BRIEF_NS : 0) ||
@@ -407,6 +423,13 @@ bool sr_coverage_see(struct sr_coverage *coverage, const struct sr_event *event,
     return true;
 }
 
+static bool missed_its_start(const struct sr_coverage *coverage, uint32_t cpu)
+{
+    return !is_silent(coverage, cpu) && coverage->switches && !coverage->is_filtered &&
+           (coverage->cpus[cpu].ran_unseen ||
+            (!coverage->is_partial && is_hidden(coverage, cpu, coverage->first_unwoken_ns)));
+}
+
 bool sr_coverage_finish(struct sr_coverage *coverage, int64_t end_ns, struct sr_error *err)
 {
     uint64_t followed = 0, roaming = 0;
@@ -433,7 +456,14 @@ bool sr_coverage_finish(struct sr_coverage *coverage, int64_t end_ns, struct sr_
         coverage->first_unwoken_ns = INT64_MAX;
     else if (coverage->has_silent_cpu && coverage->unwoken_blind * 100 > coverage->switches)
         coverage->is_partial = true;
+    for (uint32_t cpu = 0; cpu < coverage->cpu_count; cpu++)
+        coverage->has_late_start |= missed_its_start(coverage, cpu);
     return sr_coverage_check(coverage, err);
+}
+
+uint32_t sr_coverage_cpu_count(const struct sr_coverage *coverage)
+{
+    return coverage->cpu_count;
 }
 
 bool sr_coverage_is_left_out(const struct sr_coverage *coverage, uint32_t cpu)
@@ -456,9 +486,9 @@ uint32_t sr_coverage_example_left_out(const struct sr_coverage *coverage)
 
 bool sr_coverage_starts_late(const struct sr_coverage *coverage, uint32_t cpu)
 {
-    return !is_silent(coverage, cpu) && coverage->switches && !coverage->is_filtered &&
-           (coverage->cpus[cpu].ran_unseen ||
-            (!coverage->is_partial && is_hidden(coverage, cpu, coverage->first_unwoken_ns)));
+    return coverage->intake->origin.starts == SR_STARTS_UNPROVEN &&
+           coverage->intake->first_ns[cpu] > coverage->started_ns &&
+           missed_its_start(coverage, cpu);
 }
 
 static bool is_nearly_always(const uint64_t counts[2], bool outcome)
@@ -481,7 +511,7 @@ static bool is_doubted(const struct sr_coverage *coverage, uint32_t tid, uint8_t
 {
     const struct thread *thread = sr_tid_table_find(&coverage->threads, tid);
 
-    if (!thread || marks & DOUBTED)
+    if (!thread || marks & DOUBTED || (marks & SPANS_STARTUP && coverage->has_late_start))
         return true;
     if (marks & SPANS_BLINDNESS && coverage->is_partial && (thread->roams || coverage->is_mixed))
         return true;

@@ -18,10 +18,11 @@ SR_MUST_CHECK bool sr_coverage_finish(struct sr_coverage *coverage, int64_t end_
                                       struct sr_error *err);
 
 /* Its results. */
+uint32_t sr_coverage_cpu_count(const struct sr_coverage *coverage);
 bool sr_coverage_is_left_out(const struct sr_coverage *coverage, uint32_t cpu);
 /* One of those, and one that threads ran on if possible; or SR_NO_CPU. */
 uint32_t sr_coverage_example_left_out(const struct sr_coverage *coverage);
-/* Whether threads ran on the CPU before its first record. */
+/* Whether threads ran on the CPU before its first record, long after the others' first. */
 bool sr_coverage_starts_late(const struct sr_coverage *coverage, uint32_t cpu);
 /* Whether threads act as if their letters were shifted, where no idle task shows it. */
 bool sr_coverage_finds_shift(const struct sr_coverage *coverage);

@@ -114,7 +114,7 @@ static bool is_tracked(const struct step *step, uint32_t tid)
     return tid != 0 && tid != SR_NO_TID && !step->events->intake->origin.has_notes;
 }
 
-static struct thread *thread_of(const struct step *step, uint32_t tid, bool is_born)
+static inline struct thread *thread_of(const struct step *step, uint32_t tid, bool is_born)
 {
     struct thread *thread = sr_tid_table_find(&step->events->threads, tid);
 

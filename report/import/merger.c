@@ -18,7 +18,7 @@ struct stretch {
 
 struct sr_merger {
     struct sr_record *held;
-    size_t count;
+    size_t count, capacity;
     SR_ARRAY(struct stretch) heap;
     FILE *file; /* Of runs, each all that was held, in order. */
     uint64_t spilled;
@@ -29,12 +29,7 @@ struct sr_merger {
 
 struct sr_merger *sr_merger_new(void)
 {
-    struct sr_merger *merger = calloc(1, sizeof(*merger));
-
-    if (merger && (merger->held = malloc(HELD_RECORDS * sizeof(*merger->held))))
-        return merger;
-    free(merger);
-    return NULL;
+    return calloc(1, sizeof(struct sr_merger));
 }
 
 void sr_merger_free(struct sr_merger *merger)
@@ -152,6 +147,11 @@ bool sr_merger_put(struct sr_merger *merger, const struct sr_record *record, str
 {
     if (merger->count == HELD_RECORDS && !spill(merger, err))
         return false;
+    if (merger->count == merger->capacity &&
+        !sr_array_grow(&merger->held, &merger->capacity,
+                       merger->count < BLOCK_RECORDS ? BLOCK_RECORDS : HELD_RECORDS,
+                       sizeof(*record)))
+        return sr_fail_memory(err);
     merger->held[merger->count++] = *record;
     return true;
 }
@@ -181,7 +181,7 @@ bool sr_merger_visit(struct sr_merger *merger, sr_merger_visitor *visit, void *c
                      struct sr_error *err)
 {
     if (!merger->file)
-        return merge_held(merger, visit, context, err);
+        return !merger->count || merge_held(merger, visit, context, err);
     return (!merger->count || spill(merger, err)) && open_runs(merger, err) &&
            merge(merger, visit, context, err);
 }

@@ -204,7 +204,7 @@ bool sr_passes_survey(struct sr_passes *passes, struct sr_error *err)
     outcome->is_shifted = dialect->is_shifted;
     outcome->unchained_switches = sr_coverage_unchained_switches(passes->coverage);
     outcome->cpu_left_out = sr_coverage_example_left_out(passes->coverage);
-    for (uint32_t cpu = 0; cpu < SR_MAX_CPUS; cpu++)
+    for (uint32_t cpu = 0; cpu < sr_coverage_cpu_count(passes->coverage); cpu++)
         outcome->gaps += sr_coverage_starts_late(passes->coverage, cpu);
     settle_header(passes);
     return true;
@@ -238,7 +238,7 @@ static bool write_opening(const struct sr_passes *passes, struct sr_error *err)
     for (size_t i = 0; sr_events_first_holder(passes->events, i, &event.thread); i++)
         if (event.thread.tid != SR_NO_TID && !sr_writer_add(passes->writer, &event, 1, err))
             return false;
-    for (uint32_t cpu = 0; cpu < SR_MAX_CPUS; cpu++)
+    for (uint32_t cpu = 0; cpu < sr_coverage_cpu_count(passes->coverage); cpu++)
         if (!write_coverage(passes, event, cpu, err))
             return false;
     event.type = SR_EVENT_COUNTER;

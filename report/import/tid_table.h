@@ -37,11 +37,11 @@ static inline void *sr_tid_table_add(struct sr_tid_table *table, uint32_t tid)
 {
     uint32_t **page = &table->pages[tid / SR_TID_PAGE];
 
-    if (!*page)
-        *page = calloc(SR_TID_PAGE, sizeof(**page));
-    if (!*page || !sr_array_reserve(&table->values, table->value_bytes) ||
-        !sr_array_push(&table->tids, tid))
+    if (!sr_array_reserve(&table->values, table->value_bytes) ||
+        !sr_array_reserve(&table->tids, 1) ||
+        (!*page && !(*page = calloc(SR_TID_PAGE, sizeof(**page)))))
         return NULL;
+    table->tids.items[table->tids.count++] = tid;
     (*page)[tid % SR_TID_PAGE] = (uint32_t)table->tids.count;
     table->values.count += table->value_bytes;
     return memset(sr_tid_table_at(table, table->tids.count - 1), 0, table->value_bytes);
@@ -49,8 +49,10 @@ static inline void *sr_tid_table_add(struct sr_tid_table *table, uint32_t tid)
 
 static inline void sr_tid_table_free(struct sr_tid_table *table)
 {
-    for (size_t i = 0; i < SR_COUNT(table->pages); i++)
-        free(table->pages[i]);
+    for (size_t i = 0; i < table->tids.count; i++) {
+        free(table->pages[table->tids.items[i] / SR_TID_PAGE]);
+        table->pages[table->tids.items[i] / SR_TID_PAGE] = NULL;
+    }
     sr_array_free(&table->tids);
     sr_array_free(&table->values);
 }

@@ -110,6 +110,18 @@ def test_a_cpu_is_unknown_before_its_first_event(imported, header):
     assert not rep_json(path)["trusted"]
 
 
+@pytest.mark.parametrize("form", [perf_data, as_ftrace])
+def test_a_cpu_that_perf_reached_late_hides_waits_and_is_no_loss(imported, form):
+    events = [
+        switch(MS, 0, 0, "R", 10),
+        waking(2 * MS, 0, 10, 11, 1),
+        switch(40 * MS, 1, 12, "R", 11),
+    ]
+    path = imported(form([*events, switch(42 * MS, 1, 11, "S", 12)]))
+    assert delays(path) == {"job 12": (1, 2 * MS)}
+    assert rep_json("info", path)["gaps"] == []
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_filter_by_thread_keeps_that_threads_delays_and_invents_none(imported, seed):
     machine = Machine(seed)

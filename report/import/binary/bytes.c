@@ -31,18 +31,16 @@ static bool load(struct sr_view *view, uint64_t offset, size_t size)
                             : sr_fail_errno(&view->error, "cannot read");
 }
 
-struct sr_bytes sr_view_at(struct sr_view *view, uint64_t offset, uint64_t size)
+struct sr_bytes sr_view_move(struct sr_view *view, uint64_t offset, uint64_t size)
 {
     struct sr_bytes bytes = {.is_big_endian = view->is_big_endian, .failed = true};
 
     if (offset > view->size || size > view->size - offset || size > SR_MAX_BLOCK_BYTES ||
         view->error.kind)
         return bytes;
-    if ((!view->held.bytes || offset < view->offset ||
-         offset + size > view->offset + view->held.size) &&
-        !load(view, offset, (size_t)size))
+    if (!load(view, offset, (size_t)size))
         return bytes;
-    bytes.at = view->held.bytes + (offset - view->offset);
+    bytes.at = view->held.bytes;
     bytes.size = (size_t)size;
     bytes.failed = false;
     return bytes;

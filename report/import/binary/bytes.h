@@ -83,8 +83,19 @@ struct sr_view {
     struct sr_buffer held;
 };
 
+/* For the next function. */
+struct sr_bytes sr_view_move(struct sr_view *view, uint64_t offset, uint64_t size);
+
 /* Valid until the view's next use. They have failed unless they are all in the file. */
-struct sr_bytes sr_view_at(struct sr_view *view, uint64_t offset, uint64_t size);
+static inline struct sr_bytes sr_view_at(struct sr_view *view, uint64_t offset, uint64_t size)
+{
+    uint64_t start = offset - view->offset;
+
+    if (!view->held.size || start > view->held.size || size > view->held.size - start)
+        return sr_view_move(view, offset, size);
+    return (struct sr_bytes){view->held.bytes + start, (size_t)size, view->is_big_endian, false};
+}
+
 /* Passes on a failure to read. */
 SR_MUST_CHECK bool sr_view_check(const struct sr_view *view, struct sr_error *err);
 void sr_view_free(struct sr_view *view);

@@ -124,6 +124,8 @@ static void look_at_events(struct reading *reading)
             origin->cpu_count = event->id_count;
     }
     origin->is_unordered = reading->is_backward;
+    if (reading->is_backward)
+        origin->starts = SR_STARTS_WHOLE; /* Each dump has its gaps. */
 }
 
 static bool take_damage(struct reading *reading, uint64_t offset)
@@ -367,7 +369,7 @@ bool sr_read_perf_data(const struct sr_input_file *input, struct sr_builder *bui
     if (!reading)
         return sr_fail_memory(err);
     sr_builder_origin(builder)->source = "perf.data";
-    sr_builder_origin(builder)->starts = SR_STARTS_WHOLE;
+    sr_builder_origin(builder)->starts = SR_STARTS_IN_TURN;
     reading->builder = reading->file.builder = builder;
     reading->file.view = (struct sr_view){.file = input->file, .size = input->size};
     reading->stacks = sr_perf_stacks_new(&reading->file, input->written_at);

@@ -11,7 +11,11 @@ static const struct sr_perf_sample empty_sample = {
 /* Of fields that take a word each. */
 static size_t bytes_of(uint64_t fields)
 {
-    return 8 * (size_t)__builtin_popcountll(fields);
+    size_t size = 0;
+
+    for (; fields; fields &= fields - 1)
+        size += 8;
+    return size;
 }
 
 static void skip_counts(struct sr_bytes *body, uint64_t format)
@@ -24,7 +28,8 @@ static void skip_counts(struct sr_bytes *body, uint64_t format)
 }
 
 /* A sample and a stamp have these in the same order. */
-static void read_shared(struct sr_bytes *body, uint64_t fields, struct sr_perf_sample *sample)
+static inline void read_shared(struct sr_bytes *body, uint64_t fields,
+                               struct sr_perf_sample *sample)
 {
     if (fields & SR_PERF_TID) {
         sample->tgid = (uint32_t)sr_bytes_number(body, 4);
