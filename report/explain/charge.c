@@ -483,5 +483,7 @@ bool sr_charge_unknown(const struct sr_charge *charge)
 
     if (charge->stay)
         key.detail = charge->stay->flags & (SR_INTERVAL_LOST | SR_INTERVAL_ANOMALY);
+    if (charge->stay && charge->stay->holder && !charge->stay->waker)
+        key = sr_charge_key(charge, SR_STEP_CYCLE, SR_CAUSE_SLEEP);
     return spend(charge, sr_tree_visit(charge->tree, &key, charge->span), charge->span);
 }

@@ -69,6 +69,7 @@ enum sr_step_kind {
     SR_STEP_QUEUED, /* A request that this thread left. Below it is the thread that took it up. */
     SR_STEP_STEAL,
     SR_STEP_RECLAIM,
+    SR_STEP_CYCLE, /* The holders lead back to this thread, which is on the path already. */
     SR_STEP_KINDS
 };
 

@@ -8,7 +8,7 @@
 const char *const sr_step_names[] = {
     "running", "runnable", "throttled", "asleep", "io",      "lock",  "unborn", "late",
     "rival",   "holder",   "idle",      "irq",    "softirq", "timer", "device", "unwoken",
-    "unknown", "fold",     "queued",    "steal",  "reclaim", NULL,
+    "unknown", "fold",     "queued",    "steal",  "reclaim", "cycle", NULL,
 };
 
 struct row_key {
@@ -124,7 +124,8 @@ static bool add_node(struct rows *rows, uint32_t id)
             .priority = key->kind == SR_STEP_RIVAL ? key->detail : 0,
             .recorder = key->recorder,
             .inferred = key->inferred,
-            .object = key->object,
+            /* A futex's name can come late. */
+            .object = key->object.kind == SR_OBJECT_FUTEX ? (struct sr_object_key){0} : key->object,
         };
 
         row = sr_map_put(&rows->map, &row_key);

@@ -303,6 +303,14 @@ static bool follow_holder(struct sr_walk *walk, struct wait *wait, const struct 
                  : push_end(walk, wait, SR_STEP_UNWOKEN, sleep->released_ns);
 }
 
+/* A runtime's or a server's own wait is not the futex or the descriptor that it is built on. */
+static bool names_wait(const struct sr_site *site, enum sr_object_kind kind)
+{
+    if (site->mechanism == SR_BY_GIL || site->mechanism == SR_BY_DATABASE_LOCK)
+        return false;
+    return site->mechanism != SR_BY_CLIENT || sr_object_is_socket(kind);
+}
+
 static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
                          struct sr_stay *sleep)
 {
@@ -325,7 +333,7 @@ static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
 
     wait.span = wait.lock ? wait.lock->span : sleep->span;
     wait.key = wait_key(charge, wait.lock);
-    if (on_lock && !sr_object_is_lock((enum sr_object_kind)sleep->object.kind))
+    if (!names_wait(&site, (enum sr_object_kind)sleep->object.kind))
         wait.key.object = (struct sr_object_key){0};
     if (wait.lock)
         return follow_lock(walk, &wait);
@@ -425,7 +433,7 @@ static bool step_back(struct sr_walk *walk)
         walk->cursor_ns = charge.span.start_ns = SR_MAX(charge.span.start_ns, stay->due_ns);
         return sr_charge_late(&charge);
     }
-    /* Only contradictory events lead back into a sleep; it is then unknown. */
+    /* Only a deadlock, or contradictory events, lead back into a sleep. */
     if (stay && sr_stay_is_asleep(stay) && !stay->followed)
         return follow_sleep(walk, &charge, stay);
     if (!stay || stay->state != SR_RUNNABLE)

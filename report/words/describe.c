@@ -79,6 +79,7 @@ static void say_what(struct sr_phrase *what, const struct sr_dict *dict, const s
                      const struct sr_node_key *key, const struct sr_node *node)
 {
     static const char *const plain[SR_STEP_KINDS] = {
+        [SR_STEP_CYCLE] = "deadlock",
         [SR_STEP_RUNNING] = "running",
         [SR_STEP_THROTTLED] = "throttled",
         [SR_STEP_RIVAL] = "ran instead",

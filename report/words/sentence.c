@@ -192,9 +192,9 @@ static void say_asleep(struct sr_phrase *phrase, const struct sr_step *wait, con
     say_function(phrase, wait);
     if (on_lock)
         sr_say(phrase, " for %s",
-               wait->mechanism == SR_BY_GIL ? "the GIL"
-               : wait->on                   ? wait->on
-                                            : "a lock");
+               wait->mechanism == SR_BY_GIL                       ? "the GIL"
+               : wait->on && wait->object.kind != SR_OBJECT_FUTEX ? wait->on
+                                                                  : "a lock");
     else if (wait->on)
         sr_say(phrase, " on %s", wait->on);
     else if (wait->mechanism != SR_BY_UNKNOWN && !next_hop(wait))
@@ -260,6 +260,9 @@ static void say_deed(struct sr_phrase *phrase, const struct sr_step *step, const
         break;
     case SR_STEP_UNBORN:
         sr_say(phrase, "had yet to be forked by ");
+        break;
+    case SR_STEP_CYCLE:
+        sr_say(phrase, "closes the cycle: a deadlock");
         break;
     case SR_STEP_UNKNOWN:
         sr_say(phrase, "spent%s in a state that is %s", *time ? time : " it", step->what);

@@ -95,7 +95,9 @@ def test_a_cycle_of_owners_is_a_proven_deadlock(trace, stacks):
         stage.alarm(0, f"teller-{index}")
     for index, owner in enumerate([102, 103, 101, 101]):
         stage.sleep(MS, f"teller-{index}", **stacks, on=an_object("futex", owner, holder=owner))
-    finding = only(trace.write(5 * SECOND), "deadlock")
+    path = trace.write(5 * SECOND)
+    finding = only(path, "deadlock")
+    assert rep_json("why", 1, path)["text"].endswith("closes the cycle: a deadlock.")
     assert finding["text"].startswith("A deadlock, in which thread teller-")
     assert "through 1 more" in finding["text"]
     assert (finding["culprit"]["inferred"], finding["victims"][0]["threads"]) == (False, 4)
