@@ -20,6 +20,7 @@ HOLD = ["--", "sh", "-c", "echo ready; read -r _ || true"]
 class Recording:
     pid: int = 0
     cpu_seconds: float = 0  # The tracer's own, from when it was ready until it exited.
+    hook_seconds: float = 0  # Only rec's.
     size: int = 0
     events: int = 0
     faults: list = field(default_factory=list)  # Why the run does not count.
@@ -82,6 +83,7 @@ class Rec(Tracer):
     def inspect(self, path, recording):
         info = rep_json("info", path)
         recording.events = info["events"]
+        recording.hook_seconds = info["recorder"]["hook_ns"] / 1e9
         if info["lost"]:
             recording.faults.append(f"lost {info['lost']:,} events")
         stacks = info["stacks"] or {}
