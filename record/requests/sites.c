@@ -31,15 +31,15 @@ static bool begins(enum sr_probe_action action)
     return action <= SR_PROBE_CALL;
 }
 
-/* The kernel emulates a nop and, on x86, a push. It single-steps most else. */
+/* On x86 the kernel emulates a push, a nop, a call and a jump. It single-steps most else. */
 static enum sr_trap trap_at(const struct sr_probed_binary *binary, uint64_t offset)
 {
     uint8_t code[2] = {0};
+    bool is_emulated;
 
     sr_source_read(&binary->source, offset, code, sizeof(code));
-    return binary->layout.machine == EM_X86_64 && (code[code[0] == 0x41] & 0xf8) == 0x50
-               ? SR_TRAP_EMULATED
-               : SR_TRAP_STEPPED;
+    is_emulated = (code[code[0] == 0x41] & 0xf8) == 0x50 || memchr("\x90\xe8\xe9\xeb", code[0], 4);
+    return binary->layout.machine == EM_X86_64 && is_emulated ? SR_TRAP_EMULATED : SR_TRAP_STEPPED;
 }
 
 static bool add_site(struct search *search, struct sr_probe_site site, const char *name)

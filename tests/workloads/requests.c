@@ -7,7 +7,7 @@
  *   pool    One thread marks their begins, and a worker takes them from a pipe.
  *   loop    They overlap on one thread.
  *   stuck   One never ends.
- *   empty   Prints how long empty requests take, by marks and by calls.
+ *   empty   Prints the CPU time of empty requests, by marks and by calls.
  *   guard   Prints its semaphore and its code whenever it reads a line. */
 #include "include/schedrec.h"
 
@@ -44,12 +44,17 @@ static struct {
 static jmp_buf failure;
 static int queue[2], count = 100;
 
-static int64_t now_ns(void)
+static int64_t read_ns(clockid_t clock)
 {
     struct timespec now;
 
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static int64_t now_ns(void)
+{
+    return read_ns(CLOCK_MONOTONIC);
 }
 
 static void report(void)
@@ -173,17 +178,17 @@ PROBED void nothing(void)
 static void run_empty(void)
 {
     const int repeats = 20000;
-    int64_t start_ns = now_ns(), marked_ns;
+    int64_t start_ns = read_ns(CLOCK_THREAD_CPUTIME_ID), marked_ns;
 
     for (int i = 0; i < repeats; i++) {
         SCHEDREC_BEGIN(checkout, i);
         SCHEDREC_END(i);
     }
-    marked_ns = now_ns();
+    marked_ns = read_ns(CLOCK_THREAD_CPUTIME_ID);
     for (int i = 0; i < repeats; i++)
         nothing();
     printf("{\"count\": %d, \"marks\": %" PRId64 ", \"func\": %" PRId64 "}\n", repeats,
-           marked_ns - start_ns, now_ns() - marked_ns);
+           marked_ns - start_ns, read_ns(CLOCK_THREAD_CPUTIME_ID) - marked_ns);
 }
 
 static void run_guard(void)
