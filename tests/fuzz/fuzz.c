@@ -33,6 +33,8 @@ static const char *const reports[] = {
     "locks",
     "locks --by stack --json",
     "why 1",
+    "requests --json",
+    "why --request 1",
     "why -t 2",
     "why --name * --json",
     "cut -o -",
