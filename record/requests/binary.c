@@ -88,6 +88,19 @@ bool sr_probed_binary_code_offset(const struct sr_probed_binary *binary, uint64_
            sr_elf_address_of(&binary->layout, *offset, &same) && same == address;
 }
 
+bool sr_probed_binary_maps_twice(const struct sr_probed_binary *binary, uint64_t offset)
+{
+    uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE), page = offset / page_bytes;
+    GElf_Phdr segment;
+    int count = 0;
+
+    for (int i = 0; gelf_getphdr(binary->handles[0], i, &segment); i++)
+        count += segment.p_type == PT_LOAD && segment.p_flags & PF_W && segment.p_filesz &&
+                 segment.p_offset / page_bytes <= page &&
+                 page <= (segment.p_offset + segment.p_filesz - 1) / page_bytes;
+    return count > 1;
+}
+
 static bool visit_table(Elf *handle, const char *table, sr_symbol_visitor *visit, void *context)
 {
     GElf_Shdr header;

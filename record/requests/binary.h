@@ -38,6 +38,9 @@ bool sr_probed_binary_notes(const struct sr_probed_binary *binary, sr_note_visit
 
 /* The symbol whose address the loader puts in that slot; or NULL. */
 const char *sr_probed_binary_import(const struct sr_probed_binary *binary, uint64_t slot);
+/* Whether two writable segments map the page with that offset, as lld often has them do. The kernel
+ * then raises a new process's semaphore in the wrong one. */
+bool sr_probed_binary_maps_twice(const struct sr_probed_binary *binary, uint64_t offset);
 bool sr_probed_binary_has_section(const struct sr_probed_binary *binary, const char *name);
 /* False unless that linked address is code. */
 bool sr_probed_binary_code_offset(const struct sr_probed_binary *binary, uint64_t address,

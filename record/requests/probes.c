@@ -216,6 +216,28 @@ static bool is_stopping(struct sr_probes *probes)
     return answer;
 }
 
+static void gather_warning(struct sr_probes *probes, const char *opening, const char *text)
+{
+    char *warning;
+
+    if (asprintf(&warning, "%s%s", opening, text) < 0)
+        return;
+    pthread_mutex_lock(&probes->lock);
+    if (!sr_array_push(&probes->warnings, warning))
+        free(warning);
+    pthread_mutex_unlock(&probes->lock);
+}
+
+static bool has_doubtful_semaphore(const struct sr_probed_binary *binary,
+                                   const sr_probe_sites *sites)
+{
+    for (size_t i = 0; i < sites->count; i++)
+        if (sites->items[i].semaphore_offset &&
+            sr_probed_binary_maps_twice(binary, sites->items[i].semaphore_offset))
+            return true;
+    return false;
+}
+
 static bool probe_file(const struct round *round, const struct sr_found_file *file,
                        struct sr_error *err)
 {
@@ -230,6 +252,11 @@ static bool probe_file(const struct round *round, const struct sr_found_file *fi
         ok = attach_site(round, file, &sites.items[i], err);
     if (!ok)
         detach_down_to(probes, before);
+    else if (has_doubtful_semaphore(&binary, &sites))
+        gather_warning(probes,
+                       "the kernel can turn on these probes only in processes that are running "
+                       "already, unless the file is linked with -z separate-loadable-segments: ",
+                       file->path);
     pthread_mutex_lock(&probes->lock);
     probes->totals.files += ok;
     probes->totals.places = (uint32_t)probes->links.count;
@@ -237,18 +264,6 @@ static bool probe_file(const struct round *round, const struct sr_found_file *fi
     sr_probed_binary_close(&binary);
     sr_array_free(&sites);
     return ok;
-}
-
-static void gather_warning(struct sr_probes *probes, const char *opening, const char *text)
-{
-    char *warning;
-
-    if (asprintf(&warning, "%s%s", opening, text) < 0)
-        return;
-    pthread_mutex_lock(&probes->lock);
-    if (!sr_array_push(&probes->warnings, warning))
-        free(warning);
-    pthread_mutex_unlock(&probes->lock);
 }
 
 static bool on_file(void *context, const struct sr_found_file *file)

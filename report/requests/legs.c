@@ -41,7 +41,8 @@ static bool follow_move(struct tracing *tracing, struct sr_route *route,
     bool leaves = event->request.step == SR_REQUEST_LEAVES;
     struct sr_leg next;
 
-    if (event->time_ns < leg->start_ns || event->time_ns > route->request.end_ns)
+    if (tid == SR_NO_TID || event->time_ns < leg->start_ns ||
+        event->time_ns > route->request.end_ns)
         return true;
     /* A thread that marks a leave after it has queued the request can be overtaken. */
     if (leaves && leg->kind == SR_LEG_HELD && leg->tid != tid && leg->from_tid == tid)

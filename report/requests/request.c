@@ -129,6 +129,9 @@ static bool end(struct sr_request_tracker *tracker, const struct sr_event *event
 
 bool sr_request_tracker_add(struct sr_request_tracker *tracker, const struct sr_event *event)
 {
+    if (event->type >= SR_EVENT_REQUEST_BEGIN && event->type <= SR_EVENT_REQUEST_END &&
+        event->request.tid == SR_NO_TID)
+        return true;
     switch (event->type) {
     case SR_EVENT_REQUEST_BEGIN:
         return begin(tracker, event);

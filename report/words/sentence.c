@@ -74,7 +74,10 @@ static void say_who(struct sr_phrase *phrase, const struct sr_step *step)
     if (step->thread_count > 1)
         sr_say(phrase, "%s%s threads %s ", step->kind == SR_STEP_RIVAL ? "" : "each of ",
                sr_show_count(step->thread_count).text, step->in_convoy ? "like" : "named");
-    sr_say_thread(phrase, step->name, step->tid);
+    if (step->tid == SR_NO_TID)
+        sr_say(phrase, "its thread");
+    else
+        sr_say_thread(phrase, step->name, step->tid);
 }
 
 static void say_rival(struct sr_phrase *phrase, const struct sr_step *rival, int64_t wait_ns)

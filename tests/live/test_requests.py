@@ -150,6 +150,7 @@ def test_what_is_missing_is_named_before_anything_is_recorded(path, program, spe
     assert path.read_text() == "earlier"
 
 
+@pytest.mark.native
 @pytest.mark.parametrize(
     ("sign", "message"),
     [
@@ -191,6 +192,7 @@ int main(int count, char **)
 """
 
 
+@pytest.mark.native
 def test_exceptions_pass_through_a_probed_function(path, tmp_path):
     """It also ends by jumping: to a function that it calls too, and to a library's."""
     (tmp_path / "a.cc").write_text(THROWING)

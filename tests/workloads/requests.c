@@ -36,7 +36,8 @@
                      "3: .balign 4\n"                                     \
                      ".popsection" ::__VA_ARGS__)
 
-__attribute__((used, section(".probes"))) volatile unsigned short semaphore;
+/* On a page of its own, or under lld the kernel would raise it in another segment. */
+__attribute__((used, section(".probes"), aligned(4096))) volatile unsigned short semaphore;
 
 static struct {
     int64_t before_ns, begun_ns, ending_ns, ended_ns;
