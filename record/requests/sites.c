@@ -34,11 +34,12 @@ static bool begins(enum sr_probe_action action)
 /* On x86 the kernel emulates a push, a nop, a call and a jump. It single-steps most else. */
 static enum sr_trap trap_at(const struct sr_probed_binary *binary, uint64_t offset)
 {
+    static const uint8_t others[] = {0x90, 0xe8, 0xe9, 0xeb};
     uint8_t code[2] = {0};
     bool is_emulated;
 
     sr_source_read(&binary->source, offset, code, sizeof(code));
-    is_emulated = (code[code[0] == 0x41] & 0xf8) == 0x50 || memchr("\x90\xe8\xe9\xeb", code[0], 4);
+    is_emulated = (code[code[0] == 0x41] & 0xf8) == 0x50 || memchr(others, code[0], sizeof(others));
     return binary->layout.machine == EM_X86_64 && is_emulated ? SR_TRAP_EMULATED : SR_TRAP_STEPPED;
 }
 

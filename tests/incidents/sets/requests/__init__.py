@@ -46,7 +46,7 @@ def agrees_with_the_server(rep, trace, truth):
         "cgroup" in facts or first["tid"] in truth["actors"][facts["culprit"]]
     )
     if first["cause"] != facts["cause"] or not named:
-        yield f"the tail is set apart by {first['text']}, not by the {facts['cause']}"
+        yield f"the tail spends its time {first['text']}, not on the {facts['cause']}"
 
 
 def slow_requests(needs, **answer):
@@ -64,6 +64,12 @@ def keep_lengths(stage, lengths_ns, count=COUNT):
 # What is planted. Each returns the words that go before the server's command.
 
 
+def own_cgroup(stage):
+    group = stage.cgroup("cpu")
+    stage.facts["cgroup_folder"] = str(group.directory)
+    return group
+
+
 def with_lock(stage):
     stage.environment["SHOP_CHECKPOINTS"] = "1"
     stage.facts |= {"cause": "lock", "culprit": "@hold"}
@@ -72,14 +78,15 @@ def with_lock(stage):
 
 def with_quota(stage):
     """The quota comes with the client, so that the server starts in good time."""
-    group = stage.cgroup("cpu")
+    group = own_cgroup(stage)
     stage.before_recording(lambda: group.set_quota(12_000))
     stage.facts |= {"cause": "quota", "cgroup": group.name}
     return group.prefix
 
 
 def with_hog(stage):
-    pinned = ["taskset", "-c", max(os.sched_getaffinity(0))]
+    """In one cgroup, since each backend has a session, and nice counts only within an autogroup."""
+    pinned = [*own_cgroup(stage).prefix, "taskset", "-c", max(os.sched_getaffinity(0))]
     hog = stage.named("hog", stage.compile("shop.c", INCLUDE))
     stage.before_recording(lambda: stage.start("hog", *pinned, "nice", "-n-20", hog, "hog"))
     stage.facts |= {"cause": "cpu", "culprit": "hog"}
@@ -114,6 +121,8 @@ def redis(stage, prefix):
 
 def start_postgres(stage, prefix=(), private=True):
     server = shutil.copy(find("postgres"), stage.folder) if private else find("postgres")
+    if prefix:
+        stage.run("chown", "-R", "postgres", stage.facts["cgroup_folder"])
     options = ["-c", "log_duration=on", "-c", "log_line_prefix=%a %p ", "-c", "jit=off"]
     database = Postgres(stage, scale=1, command=[*prefix, server, *options])
     return database, f"postgres:{server}" if private else "postgres"
@@ -189,9 +198,7 @@ def postgres_tail_lock(stage):
 @slow_requests("initdb", culprit="none", cause="quota")
 def postgres_tail_quota(stage):
     """PostgreSQL needs more CPU than its quota."""
-    prefix = with_quota(stage)
-    stage.run("chown", "-R", "postgres", prefix[-1].parent)
-    ask_postgres(stage, start_postgres(stage, prefix)[1], "simple")
+    ask_postgres(stage, start_postgres(stage, with_quota(stage))[1], "simple")
 
 
 @slow_requests("initdb", culprit="hog", cause="cpu")
