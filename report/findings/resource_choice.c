@@ -14,12 +14,12 @@ static struct sr_candidate_key shortage_of(const struct sr_resource_tallies *tal
 {
     const struct sr_paging *paging = &tallies->paging_near;
     const struct sr_reclaim *reclaim = &tallies->reclaim_near;
+    bool is_low = paging->available_bytes < paging->total_bytes / SR_SHORT_OF_MEMORY_RATIO;
 
     if (reclaim->tid)
         return (struct sr_candidate_key){sr_resource_of_reclaim(reclaim->kind),
                                          .cgroup = reclaim->cgroup};
-    if (paging->evicted_bytes &&
-        (swaps || paging->available_bytes < paging->total_bytes / SR_SHORT_OF_MEMORY_RATIO))
+    if ((paging->evicted_bytes != 0) + swaps + is_low >= 2)
         return (struct sr_candidate_key){.kind = SR_RESOURCE_HOST_MEMORY};
     return (struct sr_candidate_key){.kind = swaps ? SR_RESOURCE_SWAP : SR_RESOURCE_NONE};
 }

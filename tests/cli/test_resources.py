@@ -216,6 +216,7 @@ def test_a_limit_is_blamed_only_if_it_can_have_held_the_request(
         (FAULT, None, {"reread": MIB, "evicted": MIB}, "device"),
         (SWAP_IN, "limit", {}, "memory_limit"),
         (SWAP_IN, None, {"evicted": MIB}, "host_memory"),
+        (SWAP_IN, None, {"available": 20 * MIB}, "host_memory"),
         (SWAP_IN, None, {}, "swap"),
     ],
 )
