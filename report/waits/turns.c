@@ -101,6 +101,14 @@ static void see_loop_frames(struct sr_tracker *tracker, const struct sr_interval
     tracked->turn_from_ns = sleep->start_ns;
 }
 
+/* A loop that woke before its stack was read seems to have polled at another place. */
+static bool is_found_loop(const struct sr_ledger *ledger, uint32_t loop, const struct sr_site *site)
+{
+    const struct sr_site *known = sr_site_of_place(ledger, loop);
+
+    return !known->has_user_stack && known->mechanism == site->mechanism;
+}
+
 void sr_turn_see_sleep(struct sr_tracker *tracker, const struct sr_interval *sleep, uint32_t place)
 {
     struct sr_ledger *ledger = tracker->ledger;
@@ -114,8 +122,8 @@ void sr_turn_see_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
             see_loop_frames(tracker, sleep);
         return;
     }
-    if (place == tracked->loop || (timed && strength(ledger, tracked->loop) < 2) ||
-        !strength(ledger, tracked->loop)) {
+    if (place == tracked->loop || is_found_loop(ledger, tracked->loop, site) ||
+        (timed && strength(ledger, tracked->loop) < 2) || !strength(ledger, tracked->loop)) {
         sr_turn_end(tracker, sleep->thread, sleep->start_ns, 0);
         tracked->turn_from_ns = tracked->turn_from_ns ? sleep->end_ns : 0;
     }

@@ -567,3 +567,14 @@ def test_exclude_leaves_out_a_threads_kernel_work(trace):
         trace.event(2 * MS, stage.cpus[name], "irq_exit", irq=9)
     rows = rep_json("kwork", trace.write(3 * MS), "--exclude", "hog")["work"]
     assert [row["name"] for row in rows] == ["eth-service"]
+
+
+def test_a_save_opens_on_the_first_turn_of_a_loop_that_was_found_without_its_stack(trace):
+    stage = Stage(trace)
+    stage.add("loop", stacks={"kernel_stack": EPOLL})
+    stage.run(5 * MS, "loop")
+    stage.nap(6 * MS, 606 * MS, "loop", "handle")
+    lag = {"threshold_ns": 500 * MS, "waited_ns": 602 * MS}
+    trace.event(607 * MS, None, "trigger", kind="lag", tid=100, **lag)
+    stage.sleep(607 * MS + US, "loop", **at(EPOLL, "run_loop"))
+    assert only(trace.write(608 * MS), "trigger")["text"].startswith("Saved by lag>500 ms")
