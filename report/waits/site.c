@@ -153,13 +153,15 @@ static void add_frames(struct sr_classifier *classifier, const struct sr_stack *
                        bool in_kernel, struct sr_own_frames *own)
 {
     uint32_t last_resort = 0, foreign = foreign_trait(classifier, stack, in_kernel);
+    bool has_names = false; /* Of a runtime's own frames. */
 
     for (size_t i = first; i < stack->depth && own->count < SR_SITE_FRAMES; i++) {
         struct sr_traits traits = sr_traits_of(classifier, stack->frames[i], in_kernel);
 
         if (traits.language && !own->count && !own->language)
             own->language = traits.language->name;
-        if (traits.flags & SR_TRAIT_JIT && traits.flags & SR_TRAIT_NAMED && !own->count)
+        has_names |= traits.flags & SR_TRAIT_JIT && traits.flags & SR_TRAIT_NAMED;
+        if (has_names && !own->count)
             own->language = NULL;
         if (!sr_traits_tell(traits) || traits.flags & foreign)
             continue;
