@@ -40,12 +40,18 @@ VECTOR_BASE = 1 << 20
 
 def printed_events(text):
     """Counts (nanoseconds, CPU, type, fields...)."""
-    found = Counter()
+    found, births = Counter(), {}
     for cpu, seconds, ns, event, body in LINE.findall(text):
+        # Two events tell of a birth, and rep keeps the first.
+        place = int(seconds + ns), int(cpu)
+        if event == "task_newtask":
+            births[body.split()[0]] = place
+        elif event == "sched_process_fork":
+            place = births.pop(body.split("child_")[-1].strip(), place)
         if event in FORMS:
             kind, pattern, *_ = FORMS[event]
             fields = (int(x) if x.isdigit() else x for x in re.search(pattern, body).groups())
-            found[int(seconds + ns), int(cpu), kind, *fields] += 1
+            found[*place, kind, *fields] += 1
     return found
 
 

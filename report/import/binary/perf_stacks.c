@@ -338,8 +338,9 @@ static bool read_chain(struct sr_perf_stacks *stacks, const struct sr_perf_sampl
             context = address;
         else if (address && !add_frame(stacks, context, sample->tgid, changes, address - step_back))
             return false;
-        /* A return address may be past the end of the function that made the call. */
-        step_back = address < FIRST_CONTEXT;
+        /* A return address may be past the end of the function that made the call. But any of the
+         * kernel's frames may have been interrupted, at its first byte too. */
+        step_back = address < FIRST_CONTEXT && context == CONTEXT_USER;
     }
     return true;
 }

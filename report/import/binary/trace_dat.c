@@ -89,8 +89,7 @@ static bool take_stack(struct ring_reader *reader, const struct sr_tracepoint *t
     sr_bytes_take(&raw, tracepoint->slots[SR_SLOT_NAME].offset);
     for (uint64_t address; (address = sr_bytes_number(&raw, long_bytes)) &&
                            address != UINT64_MAX >> (64 - 8 * long_bytes);) {
-        const struct sr_call_site site = {.name = name_in_kernel(dat, address - 1),
-                                          .is_kernel = true};
+        const struct sr_call_site site = {.name = name_in_kernel(dat, address), .is_kernel = true};
 
         if (!sr_callchain_add(&reader->chain, sr_builder_dict(dat->builder), &site))
             return sr_fail_memory(reader->err);
