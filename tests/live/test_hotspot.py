@@ -104,7 +104,7 @@ def test_unloaded_classes_leave_no_name_behind_in_a_container(path, classes):
         ("wander", "-XX:+PreserveFramePointer -Xshare:off -XX:-UseCompressedOops"),
         ("spin", ""),
         ("churn", "-Xbatch"),
-        ("churn", "-Xbatch -XX:-UsePerfData -XX:+UnlockExperimentalVMOptions -XX:+UseZGC"),
+        ("churn", "-Xbatch -XX:-UsePerfData -XX:+UnlockExperimentalVMOptions -XX:+UseZGC -Xmx256m"),
     ],
 )
 def test_each_version_in_a_container(path, classes, version, scene, flags):
