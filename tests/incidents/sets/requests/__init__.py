@@ -65,7 +65,9 @@ def keep_lengths(stage, lengths_ns, count=COUNT):
 
 
 def own_cgroup(stage):
+    """With a high weight, so that the machine's other work does not make the tail."""
     group = stage.cgroup("cpu")
+    (group.directory / ("cpu.weight" if group.version == 2 else "cpu.shares")).write_text("10000")
     stage.facts["cgroup_folder"] = str(group.directory)
     return group
 
@@ -129,8 +131,10 @@ def start_postgres(stage, prefix=(), private=True):
 
 
 def ask_postgres(stage, request, mode):
-    query = "SELECT count(*) FROM pgbench_branches, pgbench_accounts WHERE abalance = 0;"
-    client = [find("pgbench"), "-n", "-c2", "-R50", f"-t{COUNT // 2}", f"-M{mode}"]
+    query = (
+        "SELECT count(*) FROM pgbench_branches JOIN pgbench_accounts USING (bid) WHERE aid < 20000;"
+    )
+    client = [find("pgbench"), "-n", "-c2", "-R60", f"-t{COUNT // 2}", f"-M{mode}"]
     stage.record(options=["--request", request], command=[*client, "-f", stage.write("q", query)])
 
     logged = defaultdict(list)
@@ -210,7 +214,9 @@ def postgres_tail_hog(stage):
 @incident("initdb", under("request", "worst", 19), healthy="server", check=agrees_with_the_server)
 def postgres_requests_healthy(stage):
     """Nothing is wrong. The preset finds the packaged server by itself."""
-    ask_postgres(stage, start_postgres(stage, private=False)[1], "prepared")
+    ask_postgres(
+        stage, start_postgres(stage, own_cgroup(stage).prefix, private=False)[1], "prepared"
+    )
 
 
 def reads_in_64_mib(rep, trace, truth):
