@@ -128,11 +128,11 @@ void sr_class_apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const str
     }
 }
 
-const struct sr_reserved *sr_cpu_reserved(const struct sr_cpu *seen)
+const struct sr_reserved *sr_cpu_reserved(const struct sr_cpu *cpu)
 {
-    const struct sr_live_cpu *cpu = (const struct sr_live_cpu *)seen;
+    const struct sr_live_cpu *live = (const struct sr_live_cpu *)cpu;
 
-    return cpu->reserved_since_ns == cpu->since_ns + 1 ? &cpu->reserved : NULL;
+    return live->reserved_since_ns == live->since_ns + 1 ? &live->reserved : NULL;
 }
 
 const struct sr_cpu_interval *sr_cpu_open_interval(const struct sr_cpu *cpu)

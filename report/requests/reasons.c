@@ -65,7 +65,8 @@ static enum sr_reason reason_of(const struct sr_node_key *leaf, const struct pat
         return SR_REASON_QUOTA;
     if (path->lock != SR_NO_NODE)
         return SR_REASON_LOCK;
-    if (leaf->cause == SR_CAUSE_CPU_TAKEN || leaf->cause == SR_CAUSE_CPU_IDLE)
+    if (leaf->cause == SR_CAUSE_CPU_TAKEN || leaf->cause == SR_CAUSE_CPU_IDLE ||
+        leaf->cause == SR_CAUSE_UNPREEMPTED)
         return SR_REASON_CPU;
     if (leaf->cause == SR_CAUSE_STEAL)
         return SR_REASON_STEAL;
@@ -73,7 +74,8 @@ static enum sr_reason reason_of(const struct sr_node_key *leaf, const struct pat
         return SR_REASON_MEMORY;
     if (path->io != SR_NO_NODE)
         return SR_REASON_IO;
-    if (leaf->cause == SR_CAUSE_IRQ || leaf->cause == SR_CAUSE_SOFTIRQ)
+    if (leaf->cause == SR_CAUSE_IRQ || leaf->cause == SR_CAUSE_SOFTIRQ ||
+        leaf->cause == SR_CAUSE_LATE_INTERRUPT)
         return SR_REASON_INTERRUPT;
     if (path->is_queued)
         return SR_REASON_QUEUED;
@@ -83,7 +85,8 @@ static enum sr_reason reason_of(const struct sr_node_key *leaf, const struct pat
         return SR_REASON_THREAD;
     if (leaf->cause == SR_CAUSE_RUNNING)
         return SR_REASON_RUNNING;
-    return leaf->cause == SR_CAUSE_TIMER ? SR_REASON_SLEEP : SR_REASON_WAIT;
+    return leaf->cause == SR_CAUSE_TIMER || leaf->cause == SR_CAUSE_SLACK ? SR_REASON_SLEEP
+                                                                          : SR_REASON_WAIT;
 }
 
 static void name_party(const struct sr_tree *tree, const struct sr_replay *replay, uint32_t id,

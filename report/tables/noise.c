@@ -195,7 +195,7 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
 static void offer_victim(const struct report *report, const struct sr_thread *thread)
 {
     uint32_t cpu = thread ? sr_thread_open_interval(thread)->cpu : SR_NO_CPU;
-    struct cpu_data *data = data_of(report, cpu);
+    struct cpu_data *data = thread ? data_of(report, cpu) : NULL;
 
     if (data && sr_thread_set_has(&report->survey.selected, thread->index) &&
         (wanted_since(data, cpu) == INT64_MAX || thread->priority < data->victim->priority))

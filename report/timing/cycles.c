@@ -285,30 +285,30 @@ static bool is_worth_watching(const struct sr_cycles *cycles, const struct sr_in
                           wake->due.time_ns - interval->since_ns));
 }
 
-void sr_cycles_see_interval(struct sr_cycles *cycles, struct sr_rhythm **slot,
+void sr_cycles_see_interval(struct sr_cycles *cycles, struct sr_rhythm **rhythm,
                             const struct sr_interval *interval)
 {
-    struct sr_rhythm *rhythm = *slot;
+    struct sr_rhythm *own = *rhythm;
 
-    if (!rhythm && is_worth_watching(cycles, interval)) {
-        rhythm = *slot = calloc(1, sizeof(*rhythm));
-        cycles->failed |= !rhythm;
+    if (!own && is_worth_watching(cycles, interval)) {
+        own = *rhythm = calloc(1, sizeof(*own));
+        cycles->failed |= !own;
     }
-    if (!rhythm)
+    if (!own)
         return;
     switch (interval->state) {
     case SR_RUNNING:
-        rhythm->open.own_ns += interval->end_ns - interval->start_ns;
+        own->open.own_ns += interval->end_ns - interval->start_ns;
         break;
     case SR_RUNNABLE:
     case SR_THROTTLED:
-        sr_cpu_log_split_wait(&cycles->cpu_log, interval, &rhythm->wait_split);
+        sr_cpu_log_split_wait(&cycles->cpu_log, interval, &own->wait_split);
         break;
     case SR_UNKNOWN:
-        close_cycle(cycles, rhythm, interval->thread, interval->start_ns, false);
+        close_cycle(cycles, own, interval->thread, interval->start_ns, false);
         break;
     default:
-        see_sleep(cycles, rhythm, interval);
+        see_sleep(cycles, own, interval);
     }
 }
 

@@ -33,6 +33,6 @@ void sr_tell_object(struct sr_telling *telling, const struct sr_site *site,
 /* "the mutex table_lock", "a lock on /run/orders", or `plain` if the object has no name. */
 void sr_tell_lock(struct sr_telling *telling, const char *plain,
                   const struct sr_object_key *object);
-void sr_say_process(struct sr_phrase *phrase, const struct sr_ledger *ledger, uint32_t process);
+void sr_say_process(struct sr_phrase *phrase, const struct sr_ledger *ledger, uint32_t id);
 
 #endif

@@ -7,7 +7,7 @@ import pytest
 
 from support.programs import rep, rep_json, rep_lines
 from support.schedule import Schedule
-from support.server import ACCEPTOR, HOLDER, ON_MUTEX, SECRET_ID, WORKER, Server, queue_one
+from support.server import ACCEPTOR, HOG, HOLDER, ON_MUTEX, SECRET_ID, WORKER, Server, queue_one
 from support.spec_reader import Reader
 from support.trace import MS, SECOND, US, Trace
 
@@ -59,6 +59,15 @@ def test_a_large_tail_is_sampled_without_bias(server):
     assert tail["count"] == 400 > tail["walked"]
     assert excess["lock"] == pytest.approx(30 * MS / 20, rel=0.001)
     assert excess["cpu"] == pytest.approx(1200 * US * 19 / 20, rel=0.05)
+
+
+def test_a_real_time_servers_wait_behind_a_lower_priority_is_for_the_cpu(server):
+    server.event(-1, None, "attributes", tid=WORKER, priority=19, policy=1)
+    server.event(-1, None, "attributes", tid=HOG, priority=120)
+    server.serve(99)
+    server.serve(1, "cpu", 41 * MS)
+    assert rep_json("requests", server.finish())["requests"][0]["cause"] == "cpu"
+    assert rep_json("summary", server.path)["findings"][0]["kind"] == "slow_request"
 
 
 def test_a_finding_speaks_for_all_the_requests_that_it_counts(server):

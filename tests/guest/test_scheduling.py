@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from guest.machine import run_guest
+from guest.machine import STEADY_CLOCK, run_guest
 from guest.scheduling import (
     AUDIO,
     FOUR_CPU_GUEST,
@@ -134,3 +134,10 @@ def test_a_recording_makes_a_loop_miss_nothing_on_a_preemptible_kernel(release, 
     result = run_guest(script, cpus=1, instruction_ns=1, skip_idle=True, timeout=1800, **guest)
     truth = json.loads(result.stdout)
     assert (truth["missed"], truth["jobs"]) == (0, 6000)
+
+
+def test_a_recording_keeps_cyclictest_within_20_us(tmp_path):
+    test = "cyclictest -q -m -p 80 -i 1000 -D"
+    script = f"{test} 1; rec -q -o /tmp/trace -- sh -c 'sleep 0.5; {test} 4 --json=result'"
+    run_guest(script, tmp_path, cpus=1, programs=[REC], skip_idle=True, **STEADY_CLOCK)
+    assert json.loads((tmp_path / "result").read_text())["thread"]["0"]["max"] <= 20

@@ -6,6 +6,7 @@ const STEP_COLOURS = {
   rival: "running",
   holder: "running",
   runnable: "runnable",
+  late: "runnable",
   throttled: "throttled",
   io: "blocked",
   lock: "blocked",
