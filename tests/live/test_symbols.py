@@ -297,6 +297,7 @@ def test_code_moved_to_anonymous_pages_keeps_its_names(path, tmp_path, case):
     assert contains(user, ["read", "baked", "main"]) == (case != "changed"), user
 
 
+@pytest.mark.load_sensitive
 def test_reused_jit_code_has_the_name_that_it_had_at_the_time(path, tmp_path):
     source = r"""
         #include <string.h>
