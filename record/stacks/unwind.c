@@ -456,6 +456,9 @@ bool sr_walk_read_stack(struct sr_walk *walk, uint64_t address, uint64_t *word)
 
 bool sr_walk_read_register(struct sr_walk *walk, unsigned dwarf_number, uint64_t *word)
 {
+    /* On arm64, libunwind would give the instruction for the link register. */
+    if (!walk->depth)
+        return access_register(NULL, (unw_regnum_t)dwarf_number, word, false, walk) == 0;
     return unw_get_reg(&((struct walk *)walk)->cursor, (unw_regnum_t)dwarf_number, word) == 0;
 }
 

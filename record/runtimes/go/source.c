@@ -265,7 +265,7 @@ static enum sr_step leave(struct sr_walk *walk, const struct place *place)
     else if (SR_CALL_PUSHES || place->frame_bytes)
         is_read = sr_walk_read_stack(walk, SR_CALL_PUSHES ? top : walk->sp, &ip);
     else
-        is_read = sr_walk_read_register(walk, DWARF_LINK, &ip);
+        is_read = !walk->depth && sr_walk_read_register(walk, DWARF_LINK, &ip);
     if (!is_read)
         return SR_STEP_STUCK;
     outcome = sr_walk_leave(walk, ip, top + PUSHED_BYTES, place->frame_bytes > 0 ? fp_address : 0);
