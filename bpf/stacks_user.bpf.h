@@ -150,7 +150,8 @@ static __always_inline uint32_t match_part(const struct sr_stack_tables *tables,
     uint32_t ref = 0;
 
     barrier_var(bucket);
-#pragma nounroll
+    /* As a loop, new clangs close it without a jump, which Linux 5.10 refuses. */
+#pragma unroll
     for (uint64_t way = 0; way < SR_PATH_WAYS && !ref; way++)
         if (tables->tags[bucket % SR_PATH_MAX_BUCKETS][way] == sr_path_tag(key))
             ref = stack_match_path(slot, bucket * SR_PATH_WAYS + way, key);
