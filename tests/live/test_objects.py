@@ -187,11 +187,13 @@ def test_no_clients_address_is_stored(staged):
 def test_a_files_waits_name_it_and_its_disk(staged):
     device = os.stat(staged.folder).st_dev
     block = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve()
-    if not block.exists():
-        pytest.skip("the temporary folder is on no disk")
+    files = [each for each in staged.by_name["on_disk"] if each.kind == "file"]
+    if not block.exists():  # On tmpfs nothing waits, and an overlay hides its disk from us.
+        own = [each.words for each in files if "page" not in each.flags]
+        assert all(words.startswith(f"{staged.folder}/on_disk on ") for words in own)
+        return
     disk = block.parent.name if (block / "partition").exists() else block.name
     words = f"{staged.folder}/on_disk on {disk}"
-    files = [each for each in staged.by_name["on_disk"] if each.kind == "file"]
     assert {each.words for each in files if "page" not in each.flags} == {words}
     assert {"sync", "read", "page"} <= {
         f for each in files if each.words == words for f in each.flags
