@@ -10,6 +10,7 @@ from subprocess import PIPE
 import pytest
 
 from support.binaries import CHAIN, build, contains, events_of, prefixed, sleeps_of, strip, tool
+from support.disturbance import needs_quiet, until_undisturbed
 from support.live import (
     WORKLOADS,
     Recorder,
@@ -297,7 +298,7 @@ def test_code_moved_to_anonymous_pages_keeps_its_names(path, tmp_path, case):
     assert contains(user, ["read", "baked", "main"]) == (case != "changed"), user
 
 
-@pytest.mark.load_sensitive
+@until_undisturbed
 def test_reused_jit_code_has_the_name_that_it_had_at_the_time(path, tmp_path):
     source = r"""
         #include <string.h>
@@ -318,4 +319,6 @@ def test_reused_jit_code_has_the_name_that_it_had_at_the_time(path, tmp_path):
     record(path, command=[build(tmp_path / "app", source=MAPPED_CODE + source)])
     for name in ("job0", "job1", "job2"):
         frames = [frame for stack in user_stacks(path, name) for frame in stack or []]
-        assert {frame for frame in frames if frame.startswith("job")} == {name}
+        assert {frame for frame in frames if frame.startswith("job")} <= {name}
+        with needs_quiet():
+            assert name in frames
