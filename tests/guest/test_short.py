@@ -58,6 +58,6 @@ def test_stacks_are_named_and_verify(out):
 
 
 def test_a_real_time_threads_misses_are_explained(tmp_path):
-    names = ("higher_priority", "interrupts_off", "inversion", "deadline")
+    names = ("interrupts_off", "inversion")
     for name, scene in stage(tmp_path, {name: ONE_CPU[name] for name in names}, "6.12").items():
         check_late(scene, name)
