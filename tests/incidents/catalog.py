@@ -24,6 +24,7 @@ class Answer:
     site: str = ""  # The same, for where the victims waited
     kind: str = ""
     cause: str = ""
+    object: str = ""  # Kinds, or parts of its name. {key} stands for that one of the stage's facts
     resource: str = ""  # Its kind. Its other fields must be as in the stage's `resource`
     worst: str = ""  # The label of the spans whose longest is worst_ns
     total: str = ""  # The label of the spans whose sum is total_ns

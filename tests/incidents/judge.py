@@ -74,6 +74,14 @@ def _wrong_resource(finding, answer, truth):
             yield f"resource.{field} is {found}, not {true}"
 
 
+def _wrong_object(finding, answer, truth):
+    allowed = answer.object.format_map(truth.get("facts", {}))
+    found = finding.get("object") or {}
+    kind, name = found.get("kind"), found.get("name") or ""
+    if allowed and not any(word == kind or word in name for word in allowed.split()):
+        yield f"object is {found or None}, not {allowed}"
+
+
 def _missed_cause(findings, answer, actors, truth, ignored):
     def is_ignored(finding):
         names = [victim["name"] for victim in finding["victims"]] or [""]
@@ -85,6 +93,7 @@ def _missed_cause(findings, answer, actors, truth, ignored):
         (
             [
                 *_wrong_fields(finding, answer, actors, truth["figures"]),
+                *_wrong_object(finding, answer, truth),
                 *_wrong_resource(finding, answer, truth),
             ],
             rank,

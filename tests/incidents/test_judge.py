@@ -69,6 +69,24 @@ def test_a_wrong_field_is_named(change, field):
     assert field in fault
 
 
+@pytest.mark.parametrize(
+    ("allowed", "found", "passes"),
+    [
+        ("orders.lock", {"kind": "flock", "name": "/run/orders.lock"}, True),
+        ("orders.lock", {"kind": "flock", "name": "/run/other.lock"}, False),
+        ("orders.lock", None, False),
+        ("unix pipe", {"kind": "pipe", "name": None}, True),
+        ("lock", {"kind": "flock", "name": None}, False),
+        (":{port}", {"kind": "tcp", "name": "127.0.0.1:5432"}, True),
+        (":{port}", {"kind": "tcp", "name": "127.0.0.1:6379"}, False),
+    ],
+)
+def test_an_object_is_known_by_its_kind_or_a_part_of_its_name(allowed, found, passes):
+    answer, truth = Answer(victim="server", object=allowed), TRUTH | {"facts": {"port": 5432}}
+    faults = judge([RIGHT | {"object": found}], answer, truth)
+    assert ["object is" in fault for fault in faults] == ([] if passes else [True])
+
+
 def test_a_culprit_may_be_missing_only_where_the_answer_says_so():
     findings = [RIGHT | {"culprit": None}]
     assert judge(findings, Answer(victim="server", culprit="server"), TRUTH)

@@ -90,6 +90,7 @@ def pg_row_lock_throughout(stage):
     site="fdatasync XLogFlush XLogWrite issue_xlog_fsync",
     cause="io",
     culprit="writer",
+    object="pg_wal",
     resource="device",
 )
 def pg_fsync_behind_writer(stage):
@@ -358,7 +359,14 @@ def deadlock(stage):
     stage.record()
 
 
-@incident("", over("wait", "worst", 600), victim="orders", culprit="@backup", worst="wait")
+@incident(
+    "",
+    over("wait", "worst", 600),
+    victim="orders",
+    culprit="@backup",
+    object="orders.lock",
+    worst="wait",
+)
 def file_lock(stage):
     """A backup job locks a file for 700 ms at a time. A service locks it for each request."""
     stage.named("backup", "flock")
@@ -368,7 +376,15 @@ def file_lock(stage):
     stage.record()
 
 
-@incident("", over("second", "worst", 2000), beyond="objects", innocent="timeout @first")
+@incident(
+    "",
+    over("second", "worst", 2000),
+    beyond="objects",
+    victim="second timeout",
+    culprit="backup",
+    object="orders.lock",
+    innocent="timeout @first",
+)
 def file_lock_waiter_killed(stage):
     """A backup job locks a file throughout. timeout kills one waiter, and another that queued
     behind it gives up. None of the three ever holds the lock."""
