@@ -140,4 +140,4 @@ def test_every_incident_has_a_truth_and_something_to_judge():
     for incident in all_incidents().values():
         answer = incident.answer
         assert incident.stage.__doc__, incident.name
-        assert answer.victim or answer.innocent or answer.healthy, incident.name
+        assert answer.victim or answer.innocent or answer.healthy or answer.check, incident.name
