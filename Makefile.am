@@ -48,6 +48,7 @@ endif
 
 include base/local.am
 include format/local.am
+include sites/local.am
 include symbols/local.am
 include bpf/local.am
 include record/local.am

@@ -347,3 +347,17 @@ void sr_dict_sweep(struct sr_dict *dict)
     }
     dict->sweep++;
 }
+
+const char *sr_frame_module_name(const struct sr_dict *dict, uint32_t frame_id)
+{
+    const struct sr_frame *frame = sr_dict_frame(dict, frame_id);
+    const struct sr_module *module = frame ? sr_dict_module(dict, frame->module) : NULL;
+    const char *path = module ? sr_dict_string(dict, module->path) : NULL;
+
+    if (!path || !*path)
+        return NULL;
+
+    const char *slash = strrchr(path, '/');
+
+    return slash && slash[1] ? slash + 1 : path;
+}

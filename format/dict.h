@@ -123,6 +123,8 @@ const char *sr_dict_string(const struct sr_dict *dict, uint32_t id);
 const struct sr_module *sr_dict_module(const struct sr_dict *dict, uint32_t id);
 const struct sr_frame *sr_dict_frame(const struct sr_dict *dict, uint32_t id);
 const struct sr_stack *sr_dict_stack(const struct sr_dict *dict, uint32_t id);
+/* The last part of the path of the frame's module, or NULL. */
+const char *sr_frame_module_name(const struct sr_dict *dict, uint32_t frame_id);
 
 struct sr_shed_stacks sr_dict_shed_stacks(const struct sr_dict *dict);
 

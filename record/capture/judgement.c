@@ -1,6 +1,6 @@
 #include "record/capture/judgement.h"
 
-#include "report/waits/site.h"
+#include "sites/site.h"
 
 static uint32_t judge_site(const struct sr_site *site)
 {

@@ -10,8 +10,8 @@
 #include "report/print/console.h"
 #include "report/print/json.h"
 #include "report/timing/obstacle.h"
-#include "report/waits/mechanism.h"
 #include "report/waits/objects.h"
+#include "sites/mechanism.h"
 
 enum sr_cause_kind {
     SR_CAUSE_RUNNING,

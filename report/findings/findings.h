@@ -7,7 +7,7 @@
 #include "report/findings/fingerprint.h"
 #include "report/input/input.h"
 #include "report/waits/objects.h"
-#include "report/waits/site.h"
+#include "sites/site.h"
 
 enum sr_finding_kind {
     SR_FINDING_TRIGGER,

@@ -15,8 +15,16 @@ struct graph {
 static bool is_held_up(const struct sr_ledger *ledger, const struct sr_open_wait *wait)
 {
     enum sr_role role = sr_edge_at(ledger, wait->edge)->role;
+    const struct sr_path *peer = &wait->trail.path;
+    enum sr_role peers = sr_edge_at(ledger, peer->end == SR_END_ASLEEP ? peer->at : 0)->role;
 
-    return wait->owner_process && wait->overdue && (role == SR_ROLE_LOCK || role == SR_ROLE_WRITE);
+    if (!wait->owner_process || !wait->overdue)
+        return false;
+    /* A peer that is waiting for work may have been asked for a long poll. */
+    if (role == SR_ROLE_REPLY)
+        return peer->end == SR_END_RUNNING ||
+               (peer->end == SR_END_ASLEEP && (peers == SR_ROLE_PAUSE || sr_role_is_harm(peers)));
+    return role == SR_ROLE_LOCK || role == SR_ROLE_WRITE;
 }
 
 /* Nothing but that one thread can end the wait. */

@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "report/findings/resource_tallies.h"
 #include "report/replay/histogram.h"
-#include "report/waits/site.h"
+#include "sites/site.h"
 
 #include <string.h>
 

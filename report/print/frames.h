@@ -11,8 +11,6 @@ struct sr_frame_label {
 
 /* The function, else "libc.so.6+0x1a2b" (made in `label`), else "[unknown]". Never NULL. */
 const char *sr_frame_name(const struct sr_dict *dict, uint32_t frame, struct sr_frame_label *label);
-/* The last part of the path of the frame's module, or NULL. */
-const char *sr_frame_module_name(const struct sr_dict *dict, uint32_t frame);
 
 /* 0 if the stack is undefined or was not taken. */
 size_t sr_stack_depth(const struct sr_dict *dict, uint32_t stack);

@@ -4,7 +4,7 @@
 #include "report/print/text.h"
 #include "report/tables/commands.h"
 #include "report/tables/survey.h"
-#include "report/waits/site.h"
+#include "sites/site.h"
 
 #include <inttypes.h>
 

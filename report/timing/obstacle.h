@@ -4,7 +4,7 @@
 #define SR_REPORT_TIMING_OBSTACLE_H
 
 #include "report/replay/replay.h"
-#include "report/waits/site.h"
+#include "sites/site.h"
 
 enum sr_obstacle {
     SR_OBSTACLE_UNKNOWN,

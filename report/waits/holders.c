@@ -53,6 +53,13 @@ static bool is_holder(const struct sr_object *object, const struct sr_thread *th
                                                         : thread->tgid == object->holder->tgid);
 }
 
+static bool is_unanswered(const struct sr_interval *sleep)
+{
+    const uint32_t asked = SR_OBJECT_OPENED | SR_OBJECT_SENT_LAST;
+
+    return (sleep->flags & SR_INTERVAL_CUT_END) && (sleep->object->flags & asked) == asked;
+}
+
 bool sr_follow_holder(struct sr_tracker *tracker, const struct sr_interval *sleep,
                       const struct sr_thread *waker, struct sr_whole_wait *wait)
 {
@@ -62,7 +69,7 @@ bool sr_follow_holder(struct sr_tracker *tracker, const struct sr_interval *slee
     struct sr_trail trail;
 
     if (!object || !object->holder || object->holder == sleep->thread ||
-        (role != SR_ROLE_LOCK && (role != SR_ROLE_WRITE || waker)) ||
+        (role != SR_ROLE_LOCK && (waker || (role != SR_ROLE_WRITE && !is_unanswered(sleep)))) ||
         sr_window_ns(part) < SR_MAX(wait->followed_ns, SR_FOLLOWED_NS) || is_holder(object, waker))
         return false;
     held.to_ns = SR_MIN(sr_object_released_ns(object), part.to_ns);

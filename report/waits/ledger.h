@@ -12,7 +12,7 @@
 #include "report/replay/histogram.h"
 #include "report/spill/totals.h"
 #include "report/waits/objects.h"
-#include "report/waits/site.h"
+#include "sites/site.h"
 
 /* Each wait this long is followed to its cause. Of shorter ones a sample is, and all are summed. */
 #define SR_LONG_WAIT_NS (20 * SR_MS)

@@ -3,7 +3,7 @@
 #ifndef SR_REPORT_WAITS_VOTE_H
 #define SR_REPORT_WAITS_VOTE_H
 
-#include "report/waits/site.h"
+#include "sites/site.h"
 
 struct sr_choice {
     struct sr_stacks stacks; /* A glimpse that shows the function. */

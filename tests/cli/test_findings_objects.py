@@ -166,3 +166,12 @@ def test_a_proxys_wait_for_its_upstream_differs_from_that_for_clients(trace):
     rows = rep_json("waits", trace.write(SECOND + MS), "-p", 100)["waits"]
     roles = {row["object"]["name"]: row["role"] for row in rows if row["object"]}
     assert roles == {":80": "work", "127.0.0.1:81": "reply"}
+
+
+@pytest.mark.parametrize(("peer_in", "culprits"), [(NANOSLEEP, ["db"]), (EPOLL, [])])
+def test_a_reply_that_never_comes_is_harm_unless_the_peer_waits_for_work(trace, peer_in, culprits):
+    stage = Stage(trace)
+    stage.add("db", stacks=at(peer_in, "serve"))
+    call = an_object("tcp", 2, 100, name="127.0.0.1:5432", flags="read|opened|sent_last|loopback")
+    stage.add("api", stacks=at(SOCKET_READ, "query"), on=call)
+    assert [f["culprit"]["name"] for f in findings(trace.write(5 * SECOND))] == culprits

@@ -3,7 +3,7 @@
 #include "report/print/frames.h"
 #include "report/share/html/data.h"
 #include "report/spill/sorter.h"
-#include "report/waits/site.h"
+#include "sites/site.h"
 
 /* Roughly. */
 #define WAIT_ROW_BYTES 24

@@ -1,6 +1,6 @@
 #include "report/share/redact/mixing.h"
 
-#include "report/waits/traits.h"
+#include "sites/traits.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "format/limits.h"
 #include "report/spill/store_map.h"
-#include "report/waits/traits.h"
+#include "sites/traits.h"
 
 #include <inttypes.h>
 #include <string.h>

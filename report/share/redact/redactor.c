@@ -7,7 +7,7 @@
 #include "report/share/redact/kernel_names.h"
 #include "report/share/redact/kernel_words.h"
 #include "report/share/redact/mixing.h"
-#include "report/waits/traits.h"
+#include "sites/traits.h"
 
 #include <inttypes.h>
 #include <string.h>

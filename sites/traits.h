@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "format/dict.h"
-#include "report/waits/known.h"
+#include "sites/known.h"
 
 enum sr_trait {
     /* Those with a tag. */

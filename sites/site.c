@@ -1,7 +1,7 @@
-#include "report/waits/site.h"
+#include "sites/site.h"
 
 #include "base/array.h"
-#include "report/cli/filter.h"
+#include "base/glob.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Linux's functions, from 5.10 on. Of a stack's frames, the match nearest the leaf counts. */
-#include "report/waits/known.h"
+#include "sites/known.h"
 
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-#include "report/waits/mechanism.h"
+#include "sites/mechanism.h"
 
 #include <stddef.h>
 

@@ -1,8 +1,7 @@
-#include "report/waits/traits.h"
+#include "sites/traits.h"
 
 #include "base/array.h"
-#include "report/cli/filter.h"
-#include "report/print/frames.h"
+#include "base/glob.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The functions of runtimes and servers. To teach `rep` one more wait, add its row. */
-#include "report/waits/known.h"
+#include "sites/known.h"
 
 #include <stddef.h>
 

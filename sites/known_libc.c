@@ -1,5 +1,5 @@
 /* The functions of C and C++ libraries: glibc, musl, libstdc++, libc++ and libgomp. */
-#include "report/waits/known.h"
+#include "sites/known.h"
 
 #include <stddef.h>
 

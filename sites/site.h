@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "format/event.h"
-#include "report/waits/traits.h"
+#include "sites/traits.h"
 
 #define SR_SITE_FRAMES 3
 /* Two sleeps at one site are one wait, unless the thread ran longer than this between them. */

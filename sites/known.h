@@ -3,7 +3,7 @@
 #ifndef SR_REPORT_WAITS_KNOWN_H
 #define SR_REPORT_WAITS_KNOWN_H
 
-#include "report/waits/mechanism.h"
+#include "sites/mechanism.h"
 
 struct sr_known_wait {
     const char *function;
