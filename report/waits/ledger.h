@@ -61,7 +61,8 @@ struct sr_process {
     bool networked; /* It sent or received on a socket. */
     bool listens;   /* It was seen to take connections. */
     bool loops, pauses, pipes; /* It has an event loop; sleeps by choice; waits on pipes. */
-    struct sr_who signaller;   /* The last other process's thread to send it a signal. */
+    bool shares_poller; /* A runtime has its threads poll in turn, so none of them is a loop. */
+    struct sr_who signaller; /* The last other process's thread to send it a signal. */
     uint32_t signaller_process;
     int64_t signalled_ns;
     struct sr_pauses stops;

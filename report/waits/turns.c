@@ -127,6 +127,7 @@ void sr_turn_see_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
         sr_turn_end(tracker, sleep->thread, sleep->start_ns, 0);
         tracked->turn_from_ns = tracked->turn_from_ns ? sleep->end_ns : 0;
     }
+    sr_process_at(ledger, tracked->process)->shares_poller |= site->mechanism == SR_BY_RUNTIME_POLL;
     vote(ledger, tracked, place);
     if (place != tracked->loop)
         return;

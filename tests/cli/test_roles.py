@@ -287,3 +287,11 @@ def test_threads_that_are_idle_for_good_do_not_share_the_role_of_one_short_wait(
     stage.sleep(900 * MS, "app", **condition("base_wait"))
     stage.run(901 * MS, "app", by="helper")
     assert findings(write(stage, 2 * SECOND)) == []
+
+
+def test_a_thread_of_a_runtime_that_shares_its_poller_is_no_loop(trace):
+    stage = Stage(trace)
+    stage.process("server", "other")
+    stage.alarm(0, "other")
+    stage.sleep(US, "other", **at(EPOLL, "runtime.netpoll"))
+    assert findings(serve(stage, lambda *_: None, loop={"kernel_stack": EPOLL})) == []

@@ -37,6 +37,9 @@ static bool is_serving(const struct sr_suspect *suspect)
         (place->rounds > place->waits && sr_place_at(suspect->ledger, place->other)->visitors > 1);
     bool rare = suspect->hold->held.count * SR_LOOP_RARE_RATIO <= place->turns;
 
+    if (suspect->process->shares_poller &&
+        (mechanism == SR_BY_RUNTIME_POLL || !suspect->site->depth))
+        return false;
     /* A program that is starting up has no clients yet. */
     if (suspect->process->forked &&
         suspect->hold->held.worst.window.from_ns - suspect->process->life.from_ns < SR_STARTUP_NS)
