@@ -16,14 +16,16 @@ static bool is_held_up(const struct sr_ledger *ledger, const struct sr_open_wait
 {
     enum sr_role role = sr_edge_at(ledger, wait->edge)->role;
     const struct sr_path *peer = &wait->trail.path;
-    enum sr_role peers = sr_edge_at(ledger, peer->end == SR_END_ASLEEP ? peer->at : 0)->role;
+    const unsigned listening = SR_FAMILY_POLL | SR_FAMILY_SOCKET | SR_FAMILY_PIPE | SR_FAMILY_FUTEX;
 
     if (!wait->owner_process || !wait->overdue)
         return false;
-    /* A peer that is waiting for work may have been asked for a long poll. */
+    /* A peer that is waiting for news may have been asked for a long poll. */
     if (role == SR_ROLE_REPLY)
         return peer->end == SR_END_RUNNING ||
-               (peer->end == SR_END_ASLEEP && (peers == SR_ROLE_PAUSE || sr_role_is_harm(peers)));
+               (peer->end == SR_END_ASLEEP &&
+                (sr_role_is_harm(sr_edge_at(ledger, peer->at)->role) ||
+                 !sr_site_is(sr_site_of_edge(ledger, peer->at), listening)));
     return role == SR_ROLE_LOCK || role == SR_ROLE_WRITE;
 }
 
