@@ -81,9 +81,8 @@ static void append_program(struct part *part, const struct sr_ledger *ledger, ui
  * class's number, or a script's path and line. */
 static size_t stem_length(const char *function)
 {
-    static const char *const tails[] = {".isra.",     ".constprop.", ".part.",   ".llvm.",
-                                        ".lto_priv.", ".cold.",      " [clone ", "$$Lambda",
-                                        "/0x",        " /",          " file:"};
+    static const char *const tails[] = {".isra.", ".constprop.", ".part.", ".llvm.", ".lto_priv.",
+                                        ".cold.", " [clone ",    "/0x",    " /",     " file:"};
     size_t length = strlen(function), cold = strlen(".cold");
 
     if (length > cold && strcmp(function + length - cold, ".cold") == 0)

@@ -66,7 +66,7 @@ def test_numbers_leave_a_programs_name(stage_one, name, program):
     [
         ("compact.isra.0", "compact"),
         ("compact.constprop.3.cold", "compact"),
-        ("Shop$$Lambda$17/0x00007f31c4001208.run", "Shop"),
+        ("Shop$Proxy/0x00007f31c4001208.run", "Shop$Proxy"),
         ("compact /srv/release-12/app.js:40:9", "compact"),
         ("main.coldStart", "main.coldStart"),
         ("sha256_block", "sha256_block"),
