@@ -1,11 +1,16 @@
 /* The verifier works for milliseconds at a stretch, which only a fully preemptible kernel cuts
  * into. A real-time thread that wakes on that CPU waits, even while others are idle. */
 #include "record/capture/state.h"
+#include "record/host/privilege.h"
 
+#include <errno.h>
 #include <glob.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define STAT_FLAGS 9
 #define STAT_CPU 39
@@ -44,7 +49,7 @@ static void add_last_cpu(const char *folder, struct sr_cpu_set *cpus)
     }
 }
 
-static struct sr_cpu_set find_real_time_cpus(void)
+static struct sr_cpu_set list_real_time_cpus(void)
 {
     struct sr_cpu_set cpus = {0};
     glob_t threads;
@@ -59,6 +64,30 @@ static struct sr_cpu_set find_real_time_cpus(void)
             add_last_cpu(threads.gl_pathv[i], &cpus);
     }
     globfree(&threads);
+    return cpus;
+}
+
+/* No process is read with a capability that we are going to give up, so a child does it. */
+static struct sr_cpu_set find_real_time_cpus(void)
+{
+    struct sr_cpu_set cpus = {0}, *shared;
+    struct sr_error ignored;
+    pid_t child;
+
+    if (!sr_privilege_has_spare_admin())
+        return list_real_time_cpus();
+    shared = mmap(NULL, sizeof(cpus), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return cpus;
+    child = fork();
+    if (child == 0) {
+        if (sr_privilege_drop_admin(&ignored))
+            *shared = list_real_time_cpus();
+        _exit(0);
+    }
+    if (child > 0 && TEMP_FAILURE_RETRY(waitpid(child, NULL, 0)) == child)
+        cpus = *shared;
+    munmap(shared, sizeof(cpus));
     return cpus;
 }
 

@@ -112,7 +112,12 @@ def test_sys_admin_is_gone_from_every_thread_before_any_process_is_read(public):
     assert len(held) >= 4 * 4
     assert {int(mask, 16) & (1 << CAP_SYS_ADMIN | 1 << CAP_BPF) for mask in held} == {1 << CAP_BPF}
     own_calls = (public / "calls").read_text().partition('execve("./rec"')[2]
-    before, _, after = own_calls.partition("capset(")
+    own_pid = re.search(r'(?m)^(\d+) +execve\("./rec"', (public / "calls").read_text())[1]
+    before, after = re.split(rf"(?m)^{own_pid} +capset\(", own_calls, maxsplit=1)
+    # What a child does after it has given the capability up is not done with it.
+    for child in re.findall(r"(?m)^(\d+) +capset\(", before):
+        held, _, rest = before.partition(re.search(rf"(?m)^{child} +capset\(", before)[0])
+        before = held + re.sub(rf"(?m)^{child} .*", "", rest)
     reads = re.compile(r'"/proc/\d+/|process_vm_readv')
     assert "perf_event_open(" in before
     assert not reads.search(before)
