@@ -99,7 +99,7 @@ def test_throttle(path, group):
 def test_fsync(path, group):
     truth, findings = plant(path, "fsync", group)
     if truth["committer"]["stall_total_ns"] < 150 * MS:
-        pytest.skip("fsync hardly waits on this file system")
+        pytest.skip("this file system hardly makes fsync wait")
     # Each wait is a few milliseconds, so the thread's very longest is often other load's doing.
     number = findings.index(find(findings, ["io"], "committer", "fsync", "commit_log")) + 1
     assert_blames(rep_json("why", number, path, "--cgroup", group.name), ["io"])

@@ -84,8 +84,9 @@ def test_the_hooks_recognise_deep_stacks_and_tell_them_apart(path, classes):
     scene = play_java(path, [need_program("java")], classes, "dive", 0.3, "-Xint")
     assert_true(scene, 0.9)
     sleeps = sum(event.get("state") == "S" for event in scene.events_of(PLAYER))
-    # Each sleep has a kernel stack too.
-    assert rep_json("info", path)["stacks"]["cache_hits"] - len(scene.events) > sleeps / 2
+    # Kernel stacks count as hits too.
+    in_kernel = sum(bool(event.get("kernel_stack")) for event in scene.events)
+    assert rep_json("info", path)["stacks"]["cache_hits"] - in_kernel > sleeps / 2
 
 
 def test_unloaded_classes_leave_no_name_behind_in_a_container(path, classes):

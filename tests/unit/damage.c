@@ -169,11 +169,15 @@ static void a_flipped_byte_costs_at_most_its_chunk(void)
 static void a_stretch_taken_out_is_a_gap(void)
 {
     struct original original;
+    struct sr_chunk header;
     uint64_t seed = 7;
+    size_t body;
 
     make_original(&original);
+    CU_ASSERT_FATAL(sr_chunk_load_header(original.bytes, &header));
+    body = SR_CHUNK_HEADER_BYTES + header.packed_bytes;
     for (int attempt = 0; attempt < 500; attempt++) {
-        size_t first = 1000 + next_random(&seed) % (original.size - 1200);
+        size_t first = body + next_random(&seed) % (original.size - body - 200);
         size_t taken = 1 + next_random(&seed) % (original.size - 150 - first);
         unsigned char *bytes = malloc(original.size);
         struct trace copy;
