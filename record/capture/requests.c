@@ -80,9 +80,10 @@ static bool check_request(struct sr_capture *capture, const struct scan *scan,
     int64_t limit_ns = capture->options.trigger_ns[SR_TRIGGER_REQUEST];
     int64_t age_ns = scan->now_ns - (int64_t)open->since_ns;
     bool is_orphan = !is_alive(capture, key->owner) && !is_alive(capture, open->tid);
-    const struct sr_raw_trigger stall = {.time_ns = (uint64_t)scan->now_ns,
-                                         .wait = {open->since_ns, SR_TRIGGER_REQUEST},
-                                         .tid = open->tid};
+    const struct sr_raw_trigger stall = {
+        .time_ns = (uint64_t)scan->now_ns,
+        .wait = {.since_ns = open->since_ns, .kind = SR_TRIGGER_REQUEST},
+        .tid = open->tid};
 
     if (age_ns > (is_orphan ? SETTLED_NS : scan->is_crowded ? FORGOTTEN_NS : INT64_MAX))
         return bpf_map_delete_elem(scan->fd, key) != 0 ||

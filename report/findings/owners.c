@@ -79,13 +79,15 @@ static void close_cycle(struct graph *graph, const uint32_t *members, uint32_t c
 static void extend(struct graph *graph, uint32_t at)
 {
     const struct sr_open_wait *wait = &graph->ledger->open_waits.items[at];
-    const struct sr_chain *next = graph->next[at] == NONE ? NULL : &graph->chains[graph->next[at]];
+    struct sr_chain next = {0};
 
     if (!is_held_up(graph->ledger, wait))
         return;
-    graph->chains[at] = next && next->last ? (struct sr_chain){next->last, next->hops + 1,
-                                                               next->cycle_length, false}
-                                           : (struct sr_chain){.last = wait};
+    if (graph->next[at] != NONE)
+        next = graph->chains[graph->next[at]];
+    graph->chains[at] = next.last
+                            ? (struct sr_chain){next.last, next.hops + 1, next.cycle_length, false}
+                            : (struct sr_chain){.last = wait};
 }
 
 static void walk_from(struct graph *graph, uint32_t start)

@@ -276,12 +276,13 @@ static bool takes_role_of_place(const struct sr_ledger *ledger, const struct sr_
 /* By majority vote of the edges' time; then a count, to see that it has four fifths. */
 static bool find_main_objects(struct sr_ledger *ledger)
 {
-    int64_t *ns = calloc(ledger->places.count, 2 * sizeof(*ns));
+    int64_t *ns = calloc(ledger->places.count + 1, 2 * sizeof(*ns));
+    size_t count = ledger->edges.count;
 
-    for (size_t i = 0; ns && i < 2 * ledger->edges.count; i++) {
-        const struct sr_edge *edge = &ledger->edges.items[i % ledger->edges.count];
+    for (size_t i = 0; ns && i < 2 * count; i++) {
+        bool voting = i < count;
+        const struct sr_edge *edge = &ledger->edges.items[voting ? i : i - count];
         struct sr_place *place = sr_place_at(ledger, edge->key.place);
-        bool voting = i < ledger->edges.count;
         int64_t *lead_ns = &ns[2 * edge->key.place + voting];
 
         if (!sr_role_is_harm(edge->role))
