@@ -173,7 +173,7 @@ def test_many_findings_among_many_threads_fit(show, tmp_path):
     # Other findings overlap the first, and have no detail left in rows that are not theirs.
     spans = "[...layout.involved[0].track.between(view.from, view.to)]"
     lengths = page.evaluate(f"{spans}.map((s) => (s.shares ? s.end - s.start : 0))")
-    assert max(lengths) < 5 * MS
+    assert max(lengths) < page.evaluate("view.to - view.from") / 20
 
 
 def test_a_pipe_gets_the_same_page(incident, tmp_path):

@@ -150,7 +150,8 @@ static void note_wake(struct sr_page *page, const struct sr_wake *wake, struct s
 static bool name_object(struct sr_page *page, const struct sr_object *object, int64_t ns,
                         uint32_t *name)
 {
-    struct sr_object_key key = sr_object_key_of(object, object->holder != NULL);
+    bool is_held = object->holder && sr_object_is_lock(object->kind);
+    struct sr_object_key key = sr_object_key_of(object, is_held);
     uint32_t *known = sr_map_find(&page->object_names, &key);
     uint64_t room = page->most_bytes / (ns < SHORT_SLEEP_NS ? SHORT_OBJECTS_SHARE : OBJECTS_SHARE);
     size_t before = page->names.bytes;
