@@ -9,6 +9,7 @@ import pytest
 
 from support.live import PLANTED, Recorder, background, parse_truth, wait_until
 from support.programs import rep_json, rep_lines, run
+from support.views import with_version
 
 NAME = "stall-subject"
 PRELUDE = f"""
@@ -98,9 +99,9 @@ time.sleep(60)
 
 
 @contextmanager
-def subject(script):
+def subject(script, python=sys.executable):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with background(sys.executable, "-S", "-c", PRELUDE + script, **pipes) as process:
+    with background(python, "-S", "-c", PRELUDE + script, **pipes) as process:
         process.stdout.readline()
         yield process
 
@@ -145,6 +146,15 @@ def test_threads_at_rest_trip_nothing(tmp_path):
         time.sleep(1.6)
         assert process.poll() is None
     assert not list(tmp_path.iterdir()), recorder.stderr
+
+
+def test_without_pythons_frames_an_event_is_not_taken_for_a_lock(tmp_path):
+    python = with_version(sys.executable, tmp_path, 0x036300F0)
+    script = "told(); threading.Event().wait()"
+    with subject(script, python) as process, watching(tmp_path, "wait>100ms") as recorder:
+        process.stdin.write(b"\n")
+        time.sleep(1.2)
+    assert not list(tmp_path.glob("*.sched")), recorder.stderr
 
 
 def test_a_name_brings_processes_and_threads_into_the_focus_when_they_take_it(tmp_path):
