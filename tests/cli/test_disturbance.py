@@ -106,3 +106,29 @@ def test_the_result_counts_retries_and_can_refuse_skips(tmp_path, options, statu
         sys.executable, "-m", "pytest", *plugins, cwd=tmp_path, env=variables, status=status
     )
     assert f" {counts} in " in result.stdout.splitlines()[-1]
+
+
+ROBBED_TEST = """
+import itertools, pytest
+from support import disturbance
+
+disturbance.stolen_seconds = itertools.count(step=%d).__next__
+outcomes = [False, True]
+
+@pytest.mark.%s
+def test_second_time(tmp_path):
+    assert outcomes.pop(0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("stolen", "mark", "counts"),
+    [(1000, "timed", "1 passed"), (0, "timed", "1 failed"), (1000, "other", "1 failed")],
+)
+def test_only_steal_repeats_a_whole_timed_test(tmp_path, stolen, mark, counts):
+    (tmp_path / "test_robbed.py").write_text(ROBBED_TEST % (stolen, mark))
+    variables = {"PYTHONPATH": str(SOURCE / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = (sys.executable, "-m", "pytest", "-p", "support.disturbance")
+    result = run(*command, cwd=tmp_path, env=variables, status=int("failed" in counts))
+    assert f" {counts}" in result.stdout.splitlines()[-1]
+    assert ("1 retried" in result.stdout) == ("passed" in counts)

@@ -77,7 +77,7 @@ def test_what_went_through_a_pipe_reads_like_a_file(data):
 
 CALLS = """
 #include <unistd.h>
-void knead(void) { for (volatile int i = 0; i < 3000000; i++); }
+void knead(void) { for (volatile int i = 0; i < 30000000; i++); }
 void bake(void) { knead(); usleep(1000); }
 int main(void) { if (fork()) return bake(), usleep(50000); bake(); bake(); }
 """

@@ -5,6 +5,7 @@ or a fault that blames outsiders would excuse itself. No check is loosened.
 This is also a pytest plugin, which counts the retries in the result."""
 
 import functools
+import inspect
 import os
 import resource
 import time
@@ -16,6 +17,8 @@ import pytest
 ATTEMPTS = 4
 # Of one CPU. An idle machine stays well below this, with the kernel's work for the test.
 DISTURBING_SHARE = 0.1
+# Of one CPU, too. A hypervisor's pauses are long, and no priority or affinity keeps them out.
+STOLEN_SHARE = 0.04
 
 retries = []
 
@@ -44,6 +47,10 @@ def others_cpu_seconds():
     return len(cpus) * time.monotonic() - idle - ours
 
 
+def stolen_seconds():
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def until_undisturbed(test):
     @functools.wraps(test)
     def repeated(**fixtures):
@@ -59,6 +66,27 @@ def until_undisturbed(test):
                 retries.append(f"{test.__name__}: {load}: {failure}".splitlines()[0])
 
     return pytest.mark.load_sensitive(repeated)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Steal can fail any check of a test that needs steady timing."""
+    if not (pyfuncitem.get_closest_marker("timed") or pyfuncitem.get_closest_marker("native")):
+        return None
+    wanted = inspect.signature(pyfuncitem.obj).parameters
+    fixtures = {name: value for name, value in pyfuncitem.funcargs.items() if name in wanted}
+    for attempt in range(1, ATTEMPTS + 1):
+        start, before = time.monotonic(), stolen_seconds()
+        try:
+            pyfuncitem.obj(**fixtures)
+            break
+        except AssertionError as failure:
+            share = (stolen_seconds() - before) / (time.monotonic() - start)
+            if share < STOLEN_SHARE or attempt == ATTEMPTS:
+                raise
+            load = f"the hypervisor took {share:.0%} of a CPU in attempt {attempt}"
+            retries.append(f"{pyfuncitem.name}: {load}: {failure}".splitlines()[0])
+    return True
 
 
 def pytest_configure(config):
