@@ -33,10 +33,21 @@ static unsigned distance(const struct sr_ledger *ledger, const struct sr_symptom
     return is_own ? 1 : 2 + 3 * blame->hops + (symptom->kind != SR_FINDING_LOCK);
 }
 
+/* Of a stop whose sender is not known, the news is the lock that the stopped one holds. */
+static bool is_lock_behind_stop(const struct sr_ledger *ledger, const struct sr_symptom *lock,
+                                const struct sr_symptom *stop)
+{
+    return sr_edge_at(ledger, stop->hold.key.edge)->role == SR_ROLE_STOPPED &&
+           !stop->blame.culprit.process &&
+           sr_edge_at(ledger, lock->hold.key.edge)->role == SR_ROLE_LOCK;
+}
+
 /* A loop's poll ends at any event, so it may be only a part of its wait for an answer. */
 static bool says_more(const struct sr_ledger *ledger, const struct sr_symptom *a,
                       const struct sr_symptom *b)
 {
+    if (is_lock_behind_stop(ledger, a, b) || is_lock_behind_stop(ledger, b, a))
+        return is_lock_behind_stop(ledger, a, b);
     if (distance(ledger, a) != distance(ledger, b))
         return distance(ledger, a) < distance(ledger, b);
     return a->hold.key.kind != b->hold.key.kind &&

@@ -126,7 +126,12 @@ static struct sr_culprit culprit_of(const struct sr_ledger *ledger,
                                     const struct sr_diagnosis *diagnosis)
 {
     const struct sr_blame *blame = &diagnosis->lead.blame;
-    const struct sr_process *process = sr_process_at(ledger, blame->culprit.process);
+    /* To one who waits for its lock, a stopped process will do where the sender is not known. */
+    bool is_stopped_holder =
+        blame->cause.doing == SR_DOING_STOPPED && !blame->culprit.process &&
+        sr_edge_at(ledger, diagnosis->lead.hold.key.edge)->role == SR_ROLE_LOCK;
+    const struct sr_party *party = is_stopped_holder ? &blame->other : &blame->culprit;
+    const struct sr_process *process = sr_process_at(ledger, party->process);
     const struct sr_disk_user *rival = &diagnosis->lead.resource.rival;
     const struct sr_dict *dict = ledger->input->dict;
 
@@ -136,12 +141,12 @@ static struct sr_culprit culprit_of(const struct sr_ledger *ledger,
                                    .name = sr_dict_string(dict, rival->name),
                                    .cgroup = sr_dict_string(dict, rival->cgroup)};
     /* A thread that waits for its own I/O is a victim. */
-    if (!blame->culprit.process || (blame->cause.doing == SR_DOING_IO && !blame->through &&
-                                    diagnosis->lead.hold.key.kind == SR_HOLD_WAIT))
+    if (!party->process || (blame->cause.doing == SR_DOING_IO && !blame->through &&
+                            diagnosis->lead.hold.key.kind == SR_HOLD_WAIT))
         return (struct sr_culprit){.tgid = SR_NO_TID, .tid = SR_NO_TID};
     return (struct sr_culprit){process->tgid,
-                               blame->culprit.who.tid,
-                               sr_dict_string(dict, blame->culprit.who.name),
+                               party->who.tid,
+                               sr_dict_string(dict, party->who.name),
                                sr_dict_string(dict, process->cgroup),
                                diagnosis->culprit_stacks,
                                blame->inferred};

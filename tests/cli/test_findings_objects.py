@@ -45,6 +45,15 @@ def test_a_holder_that_never_runs_is_named_with_its_file(trace):
     assert "for a lock on /srv/orders.lock held by backup" in answer["text"]
 
 
+def test_a_stopped_holder_is_told_with_its_lock(trace):
+    stage = Stage(trace)
+    stage.add("backup", state="T")
+    stage.add("orders", stacks=at(FLOCK, "lock_orders"), on=orders_lock(100))
+    (finding,) = findings(trace.write(5 * SECOND))
+    assert (finding["culprit"]["name"], finding["cause"]) == ("backup", "stopped")
+    assert (finding["object"]["name"], finding["site"]) == ("/srv/orders.lock", ["lock_orders"])
+
+
 def test_waits_and_diff_name_the_object(trace, tmp_path):
     path = killed_waiter(trace)
     (row,) = (row for row in rep_json("waits", path)["waits"] if row["role"] == "lock")
