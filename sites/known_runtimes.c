@@ -74,6 +74,7 @@ const struct sr_known_wait sr_runtime_waits[] = {
     {"node::*DelayedTaskScheduler*", SR_BY_RUNTIME_IDLE},
     {"node::inspector::*", SR_BY_RUNTIME_IDLE},
     {"v8::internal::*Safepoint*::*Wait*", SR_BY_SAFEPOINT},
+    {"v8::internal::FutexEmulation::Wait*", SR_BY_ATOMICS},
     /* Rust */
     {"*Mutex*lock*", SR_BY_MUTEX},
     {"*RwLock*contended*", SR_BY_RWLOCK},

@@ -96,5 +96,7 @@ const struct sr_mechanism_facts sr_mechanisms[SR_MECHANISMS] = {
                                    FUTEX_ONLY, "empty"),
     [SR_BY_PYTHON_LOCK] = USER_ROW("futex (lock)", "a lock", LOCK, FUTEX, FUTEX_ONLY, "lock"),
     [SR_BY_SUBPROCESS] = USER_ROW("wait for child", "a child", WORK, CHILD, ANY_READ, "subprocess"),
+    [SR_BY_ATOMICS] = USER_ROW("futex (Atomics.wait)", "another thread", UNKNOWN, FUTEX,
+                               FUTEX_ONLY, "atomics"),
 };
 // clang-format on

@@ -106,6 +106,7 @@ enum sr_mechanism {
     SR_BY_EMPTY_QUEUE,
     SR_BY_PYTHON_LOCK, /* Conditions and queues are made of these, so a caller may say otherwise. */
     SR_BY_SUBPROCESS,
+    SR_BY_ATOMICS,
     SR_MECHANISMS
 };
 

@@ -116,6 +116,12 @@ void sr_turn_see_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
     const struct sr_site *site = sr_site_of_place(ledger, place);
     bool timed = sleep->wake && sleep->wake->timer;
 
+    /* A JavaScript worker takes its jobs this way, from inside a turn of its own loop. */
+    if (site->mechanism == SR_BY_ATOMICS && sleep->thread->tid != sleep->thread->tgid) {
+        sr_turn_end(tracker, sleep->thread, sleep->start_ns, 0);
+        tracked->turn_from_ns = 0;
+        return;
+    }
     if (!sr_site_is(site, SR_FAMILY_POLL)) {
         if (!tracked->loop && (site->hints & SR_TRAIT_LOOP) && !sleep->thread->forked &&
             !sr_site_is(site, SR_FAMILY_CHILD))

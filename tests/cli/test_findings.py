@@ -309,6 +309,16 @@ def test_a_loop_that_stays_away_is_seen_from_the_server_alone(trace, cause):
     assert "slow_call" in finding["text"]
 
 
+@pytest.mark.parametrize(("waiter", "kinds"), [("node", ["lag"]), ("worker", [])])
+def test_atomics_wait_stalls_a_main_thread_and_is_a_workers_rest(trace, waiter, kinds):
+    stage = Stage(trace)
+    stage.process("node", "worker")
+    stage.alarm(0, waiter)
+    wait = ("v8::internal::FutexEmulation::WaitJs32", "take_job", "uv_run")
+    stage.sleep(MS, waiter, **condition(*wait))
+    assert [finding["kind"] for finding in findings(trace.write(5 * SECOND))] == kinds
+
+
 def test_a_loop_that_keeps_answering_is_saturated_not_stalled(trace):
     def answer(start_ns, end_ns):
         for now in range(start_ns, end_ns, MS):
