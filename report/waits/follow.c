@@ -359,7 +359,7 @@ static void note_locking(const struct sr_ledger *ledger, struct sr_tracked *trac
     enum sr_role role = sr_site_role(site);
     bool at_once = tracked->last_lock.to_ns > tracked->last_rest_ns &&
                    wait->span.from_ns - tracked->last_lock.to_ns < SR_LONG_WAIT_NS &&
-                   tracked->computed_ns < SR_FOLLOWED_NS;
+                   tracked->running_ns - tracked->ran_before_lock_ns < SR_FOLLOWED_NS;
 
     if (role == SR_ROLE_WORK || role == SR_ROLE_UNKNOWN) {
         if (tracked->last_rest_ns != wait->span.from_ns)
@@ -370,6 +370,7 @@ static void note_locking(const struct sr_ledger *ledger, struct sr_tracked *trac
     }
     if (role == SR_ROLE_LOCK) {
         tracked->last_lock = wait->span;
+        tracked->ran_before_lock_ns = tracked->running_ns;
         tracked->last_lock_site = sr_place_at(ledger, wait->place)->site;
     }
     if (sr_site_is(site, SR_FAMILY_FUTEX))

@@ -67,8 +67,9 @@ struct sr_tracked {
     int64_t computed_ns; /* Running since it last rested or sent. */
     int64_t last_send_ns, last_glimpse_ns;
     struct sr_window last_lock; /* Its last wait for one. */
-    int64_t last_rest_ns;       /* When its last wait that may be for work began. */
-    int64_t last_futex_ns;      /* When its last wait on one ended. */
+    int64_t ran_before_lock_ns;
+    int64_t last_rest_ns;  /* When its last wait that may be for work began. */
+    int64_t last_futex_ns; /* When its last wait on one ended. */
     uint32_t last_lock_site;
     uint32_t rests_under;         /* The site of a lock that it took only to begin its last rest. */
     uint32_t last_place;          /* Of a wait that was not surely harm. */

@@ -406,6 +406,41 @@ def test_threads_behind_a_holder_that_hangs_are_no_deadlock(trace):
     assert (finding["culprit"]["name"], finding["culprit"]["inferred"]) == ("holder", True)
 
 
+def test_a_heartbeat_is_not_taken_for_the_holder_in_a_deadlock(trace):
+    stage = Stage(trace)
+    stage.process("ledger", "janitor")
+    stage.add("heart", tgid=100, stacks=at(stories.NANOSLEEP, "beat", "supervise"))
+    for name, function in ("ledger", "debit"), ("janitor", "credit"):
+        stage.alarm(0, name)
+        stage.sleep(1200 * MS, name, **mutex(function))
+    for now in range(100 * MS, 5 * SECOND, 500 * MS):
+        stage.alarm(now, "heart")
+        stage.sleep(now + 50 * US, "heart", **at(stories.NANOSLEEP, "beat", "supervise"))
+    trace.lines.sort(key=lambda line: int(line.split()[0]))
+    assert only(trace.write(5 * SECOND), "deadlock")["count"] == 2
+
+
+@pytest.mark.parametrize("job_ns", [100 * US, 5 * MS])
+def test_workers_that_queue_for_the_right_to_wait_for_a_job_are_idle(trace, job_ns):
+    stage = Stage(trace)
+    workers = [f"worker-{index}" for index in range(4)]
+    stage.process("producer", *workers)
+    for name in stage.tids:
+        stage.alarm(0, name)
+    stage.sleep(MS, workers[0], **at(FUTEX, "next_job"))
+    for name in workers[1:]:
+        stage.sleep(MS, name, **mutex("next_job"))
+    for job in range(40):
+        now, leader, follower = (job + 1) * 120 * MS, workers[job % 4], workers[(job + 1) % 4]
+        stage.nap(now - 118 * MS, now, "producer")
+        stage.run(now + 10 * US, leader, by="producer")
+        stage.run(now + 20 * US, follower, by=leader)
+        stage.sleep(now + 30 * US, follower, **at(FUTEX, "next_job"))
+        stage.sleep(now + job_ns, leader, **mutex("next_job"))
+    trace.lines.sort(key=lambda line: int(line.split()[0]))
+    assert findings(trace.write(4810 * MS)) == []
+
+
 def test_an_idle_pool_is_not_stuck(trace):
     assert findings(locked_up(trace, stacks=condition)) == []
 

@@ -186,8 +186,8 @@ def haproxy_frozen(stage):
     "ip",
     over("request", "worst", 200),
     victim="gateway",
-    culprit="gateway",
-    stack="resolve_host",
+    culprit="resolver",
+    site="resolve_host",
     worst="turn",
 )
 def loop_blocks_on_resolver(stage):
