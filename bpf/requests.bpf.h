@@ -163,9 +163,18 @@ __noinline int hit_probe(uint32_t index, uint64_t registers)
     return end_hook(&hook);
 }
 
+/* From Linux 6.13 a probe's stack is its CPU's, so one that preempts another would overwrite that
+ * one's variables. A program that contains a tail call keeps the thread's. This one never runs. */
+static __always_inline void keep_own_stack(void *registers)
+{
+    if (!settings.cpu_count)
+        bpf_tail_call(registers, NULL, 0);
+}
+
 SEC("uprobe")
 int on_probe(void *registers)
 {
+    keep_own_stack(registers);
     hit_probe(bpf_get_attach_cookie(registers), address_of(registers));
     return 0;
 }
@@ -174,6 +183,7 @@ int on_probe(void *registers)
     SEC("uprobe")                                 \
     int on_probe_##number(void *registers)        \
     {                                             \
+        keep_own_stack(registers);                \
         hit_probe(number, address_of(registers)); \
         return 0;                                 \
     }

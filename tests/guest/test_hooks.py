@@ -62,3 +62,16 @@ def test_hooks_load_and_record(kernel, recorder, tmp_path):
     names = rep_json("requests", tmp_path / "requests.1.sched")["names"]
     counts = {row["name"]: row["count"] for row in names}
     assert counts == {"handle": 9, "order__start": 10, "checkout": 5, "search": 5}
+
+
+def test_a_probe_that_preempts_another_leaves_its_request_whole(tmp_path):
+    """On the newest kernel, the worker's probe cuts into the producer's at any instruction."""
+    script = """
+    mount -t debugfs none /sys/kernel/debug; echo full >/sys/kernel/debug/sched/preempt
+    rec -o a.sched -e sched --no-stacks --request marks:$(command -v requests) -- sh -c \
+        'for each in $(seq 20); do requests pool 200; done >/dev/null'
+    """
+    programs = [REC, WORKLOADS / "requests"]
+    run_guest(script, tmp_path, kernel="newest", cpus=1, programs=programs, timeout=300)
+    names = rep_json("requests", tmp_path / "a.sched")["names"]
+    assert {row["name"]: row["count"] for row in names} == {"checkout": 2000, "search": 2000}
