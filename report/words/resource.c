@@ -97,8 +97,9 @@ void sr_say_resource_cause(struct sr_phrase *phrase, const struct sr_dict *dict,
     else if (resource->kind == SR_RESOURCE_IO_LIMIT)
         say_io_limit(phrase, dict, resource);
     else if (resource->kind == SR_RESOURCE_COMPACTION)
-        sr_say(phrase, "The host's free memory was fragmented, so it had to be compacted, as for "
-                       "a huge page");
+        sr_say(
+            phrase,
+            "The host's memory was compacted, for a large block such as a huge page or on request");
     else if (resource->kind == SR_RESOURCE_SWAP)
         sr_say(phrase, "Pages had been swapped out earlier");
     else
