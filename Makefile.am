@@ -69,6 +69,7 @@ include report/explain/local.am
 include report/words/local.am
 include report/why/local.am
 include report/requests/local.am
+include report/page/local.am
 include report/share/local.am
 include packaging/local.am
 include tests/local.am

@@ -5,7 +5,7 @@
  *   replay/   turns its events into the states of threads and CPUs
  *   print/    shows what the command made of them
  *
- * The commands are in why/, tables/, inspect/, share/, export/ and import/. */
+ * The commands are in why/, tables/, inspect/, page/, share/, export/ and import/. */
 #include "base/system.h"
 #include "report/cli/command.h"
 #include "report/cli/output.h"

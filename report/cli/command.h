@@ -64,6 +64,7 @@ struct sr_command {
 extern const struct sr_command *const sr_why_commands[];
 extern const struct sr_command *const sr_table_commands[];
 extern const struct sr_command *const sr_inspect_commands[];
+extern const struct sr_command *const sr_page_commands[];
 extern const struct sr_command *const sr_share_commands[];
 extern const struct sr_command *const sr_export_commands[];
 extern const struct sr_command *const sr_import_commands[];

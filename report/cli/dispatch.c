@@ -15,7 +15,8 @@ static const struct sr_area areas[] = {
     {"Answers", sr_why_commands},
     {"Tables", sr_table_commands},
     {"The file itself", sr_inspect_commands},
-    {"Making other files", sr_share_commands},
+    {"Making other files", sr_page_commands},
+    {NULL, sr_share_commands},
     {NULL, sr_export_commands},
     {NULL, sr_import_commands},
 #ifdef HAVE_SYMBOLS

@@ -1,6 +1,7 @@
 #include "report/cli/output.h"
 
 #include "base/system.h"
+#include "base/units.h"
 #include "report/cli/existing.h"
 
 #include <string.h>
@@ -256,4 +257,13 @@ void sr_output_close(struct sr_output *output)
     free(output->target);
     output->file = NULL;
     output->temporary = output->target = NULL;
+}
+
+void sr_output_note_written(const struct sr_output *output, const char *remark)
+{
+    if (output->size)
+        sr_call_note(output->call, "Wrote %s (%s). %s", output->path,
+                     sr_show_size(output->size).text, remark);
+    else
+        sr_call_note(output->call, "%s", remark);
 }

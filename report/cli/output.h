@@ -31,6 +31,8 @@ SR_MUST_CHECK bool sr_output_open(const struct sr_call *call, const char *path,
                                   struct sr_error *err);
 /* Reports any earlier failed write, and puts the file in place. */
 SR_MUST_CHECK bool sr_output_commit(struct sr_output *output, struct sr_error *err);
+/* After the commit: says on the log what was written, followed by `remark`. */
+void sr_output_note_written(const struct sr_output *output, const char *remark);
 /* Always call it. Without a commit, what was at the path stays as it was. */
 void sr_output_close(struct sr_output *output);
 

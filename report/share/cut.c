@@ -196,7 +196,7 @@ static bool write_cut(const struct cut *cut, struct sr_output *output, struct sr
              sr_show_count(totals.events).text,
              sr_show_instant_exactly(cut->window.from_ns - start_ns).text,
              sr_show_instant_exactly(cut->window.to_ns - start_ns).text);
-    sr_share_note_written(cut->call, output, remark);
+    sr_output_note_written(output, remark);
     return true;
 }
 

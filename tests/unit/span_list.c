@@ -1,4 +1,4 @@
-#include "report/share/html/span_list.h"
+#include "report/page/span_list.h"
 #include "tests/unit/unit.h"
 
 #include <string.h>

@@ -124,7 +124,7 @@ static void note_result(const struct sr_call *call, const struct sr_output *outp
     snprintf(remark, sizeof(remark),
              "Names replaced: %s. `" SR_REP_NAME " info` lists what is left.",
              sr_show_count(names).text);
-    sr_share_note_written(call, output, remark);
+    sr_output_note_written(output, remark);
     if (sr_call_has(call, "map"))
         sr_call_note(call, "Keep %s private: it has the real names.",
                      sr_call_text(call, "map", ""));

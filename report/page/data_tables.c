@@ -1,8 +1,8 @@
 /* Threads, CPUs, the heat map, losses, kernel work and locks. */
 #include "format/schema.h"
+#include "report/page/data.h"
 #include "report/print/frames.h"
 #include "report/replay/frames.h"
-#include "report/share/html/data.h"
 
 #define MOST_CASES_ROWS 300
 

@@ -1,7 +1,7 @@
 /* What a row of the timeline shows, packed to a fifth of its size: a page has over half a million
  * spans. */
-#ifndef SR_REPORT_SHARE_HTML_SPAN_LIST_H
-#define SR_REPORT_SHARE_HTML_SPAN_LIST_H
+#ifndef SR_REPORT_PAGE_SPAN_LIST_H
+#define SR_REPORT_PAGE_SPAN_LIST_H
 
 #include "format/codec/bytes.h"
 #include "report/replay/replay.h"

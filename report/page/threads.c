@@ -1,7 +1,7 @@
 /* The threads that may get a row in the page. A trace can have a million, so only the most active
  * are kept once they are gone. */
+#include "report/page/page.h"
 #include "report/replay/select.h"
-#include "report/share/html/page.h"
 
 #define MOST_THREADS 20000
 #define SPARE_THREADS 2000

@@ -1,7 +1,7 @@
 /* Explains the findings, then replays the trace once for all else on the page. */
 #include "base/units.h"
 #include "report/explain/batch.h"
-#include "report/share/html/page.h"
+#include "report/page/page.h"
 #include "report/words/object.h"
 
 /* Roughly what a span takes in the page, and a thread outside the timeline; data.c measures them in

@@ -1,10 +1,10 @@
 /* The parts of a page's JSON, which data.c puts together and page/trace.js reads. A table is
  * [[keys], [row], [row]...], and instants count from the start of the trace. Each part stays within
  * a share of the page's size. Those that take no `err` fail only if memory ran out. */
-#ifndef SR_REPORT_SHARE_HTML_DATA_H
-#define SR_REPORT_SHARE_HTML_DATA_H
+#ifndef SR_REPORT_PAGE_DATA_H
+#define SR_REPORT_PAGE_DATA_H
 
-#include "report/share/html/page.h"
+#include "report/page/page.h"
 
 struct sr_page_data {
     struct sr_page *page;

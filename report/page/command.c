@@ -1,9 +1,8 @@
 /* rep html */
 #include "base/system.h"
 #include "report/cli/output.h"
-#include "report/share/commands.h"
-#include "report/share/html/assets.h"
-#include "report/share/html/page.h"
+#include "report/page/assets.h"
+#include "report/page/page.h"
 
 #include <string.h>
 
@@ -66,14 +65,14 @@ static bool run_html(struct sr_call *call, struct sr_error *err)
          sr_page_gather(&page, err) && write_page(&page, &output, err) &&
          sr_output_commit(&output, err);
     if (ok)
-        sr_share_note_written(call, &output, "It needs only a browser.");
+        sr_output_note_written(&output, "It needs only a browser.");
     sr_output_close(&output);
     sr_page_free(&page);
     sr_input_close(page.input);
     return ok;
 }
 
-const struct sr_command sr_html_command = {
+static const struct sr_command html_command = {
     .name = "html",
     .summary = "Write one page to explore in a browser, offline",
     .details =
@@ -89,3 +88,5 @@ const struct sr_command sr_html_command = {
         },
     .run = run_html,
 };
+
+const struct sr_command *const sr_page_commands[] = {&html_command, NULL};

@@ -6,10 +6,10 @@
  * has two zones, one for its own threads and one for other rows, and the rest of the trace is one
  * more. The zone that gives way is the fullest, so a short focus keeps all its detail. A
  * zone with none left dissolves into the rest, as its edges still cost each row two spans. */
-#ifndef SR_REPORT_SHARE_HTML_TRACK_H
-#define SR_REPORT_SHARE_HTML_TRACK_H
+#ifndef SR_REPORT_PAGE_TRACK_H
+#define SR_REPORT_PAGE_TRACK_H
 
-#include "report/share/html/span_list.h"
+#include "report/page/span_list.h"
 
 #define SR_MAX_FOCUSES 20
 

@@ -1,4 +1,4 @@
-#include "report/share/html/page.h"
+#include "report/page/page.h"
 
 #include <string.h>
 

@@ -1,13 +1,13 @@
 /* All that a page shows. gather.c fills it in one replay, and data.c writes it as JSON. */
-#ifndef SR_REPORT_SHARE_HTML_PAGE_H
-#define SR_REPORT_SHARE_HTML_PAGE_H
+#ifndef SR_REPORT_PAGE_PAGE_H
+#define SR_REPORT_PAGE_PAGE_H
 
 #include "base/map.h"
 #include "report/findings/findings.h"
+#include "report/page/track.h"
 #include "report/replay/histogram.h"
 #include "report/replay/select.h"
 #include "report/replay/thread_log.h"
-#include "report/share/html/track.h"
 #include "report/spill/totals.h"
 
 /* Bin n holds the delays from 2^(n + 10) ns to twice that, and bin 0 the shorter ones too. */

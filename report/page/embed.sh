@@ -31,6 +31,6 @@ array() {
     echo '0};'
 }
 
-echo '#include "report/share/html/assets.h"'
+echo '#include "report/page/assets.h"'
 array sr_page_head '/^@DATA@$/,$d'
 array sr_page_tail '1,/^@DATA@$/d'

@@ -4,7 +4,7 @@
  * its head, its gap from the last one if HEAD_GAP, its length and `who`. A mixed one goes on with
  * its count and each kind's thousandths. With HEAD_MORE come notes and a place, and if the notes
  * say so, the object and its holder, and the wakeup's context, CPU and waker. */
-#include "report/share/html/data.h"
+#include "report/page/data.h"
 
 #define HEAD_GAP 8
 #define HEAD_MORE 16

@@ -1,6 +1,6 @@
 /* The findings, each with the main branches of its tree of causes. */
+#include "report/page/data.h"
 #include "report/print/frames.h"
-#include "report/share/html/data.h"
 
 #define MOST_BRANCHES 5
 #define MOST_ROWS 40

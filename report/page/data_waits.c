@@ -1,7 +1,7 @@
 /* The stacks where threads waited, and the time spent at each: the flame graph. When there are too
  * many, the time of the least is kept without its stack. */
+#include "report/page/data.h"
 #include "report/print/frames.h"
-#include "report/share/html/data.h"
 #include "report/spill/sorter.h"
 #include "sites/site.h"
 

@@ -1,4 +1,4 @@
-#include "report/share/html/data.h"
+#include "report/page/data.h"
 
 #include "base/system.h"
 #include "base/units.h"

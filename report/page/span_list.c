@@ -1,6 +1,6 @@
 /* A packed span is its size, zone, gap from the one before, length, kind and `who`. Then comes a
  * byte with a bit for each further number that is not zero, and those numbers. */
-#include "report/share/html/span_list.h"
+#include "report/page/span_list.h"
 
 #include <string.h>
 

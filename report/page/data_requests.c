@@ -1,5 +1,5 @@
 /* The slowest requests, each with its main cause and its stretches on threads. */
-#include "report/share/html/data.h"
+#include "report/page/data.h"
 #include "report/words/request.h"
 
 #include <inttypes.h>

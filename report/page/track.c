@@ -1,4 +1,4 @@
-#include "report/share/html/track.h"
+#include "report/page/track.h"
 
 #define FINEST_RESOLUTION_NS 1000
 

@@ -5,7 +5,7 @@ const STATES = ["running", "runnable", "throttled", "sleeping", "blocked", "unkn
 const CPU_USES = ["busy", "idle", "unknown", "offline"];
 const CONTEXTS = ["task", "softirq", "hardirq", "NMI", "unknown"];
 
-// These mirror report/share/html/track.h.
+// These mirror report/page/track.h.
 const MIXED = 7;
 const HEAD = { kind: 7, gap: 8, more: 16 };
 const NOTE = {
