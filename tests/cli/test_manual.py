@@ -73,3 +73,14 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors_of(target), anchor
+
+
+def test_the_spec_lists_what_a_checkpoint_holds():
+    table = (SOURCE / "format/event_table.h").read_text().split("#define SR_EVENTS")[1]
+    rules = dict(re.findall(r'X\(\w+, \d+, "(\w+)", \w+, \w+,[\s\\]+(NEVER|\w+\(.*?\))', table))
+    assert len(rules) == table.count("    X(")
+    never = {name for name, rule in rules.items() if re.search("NEVER|AT_ONCE", rule)}
+    section = (SOURCE / "spec/format.md").read_text().split("## Checkpoints")[1]
+    held, rest = section.split("It never holds")
+    assert set(re.findall(r"`(\w+)`", held)) == rules.keys() - never
+    assert set(re.findall(r"`(\w+)`", rest.split("\n\n")[0])) == never
