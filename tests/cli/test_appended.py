@@ -4,7 +4,7 @@ import pytest
 
 from support.programs import SOURCE, rep, rep_json
 
-FIRST, SECOND = SOURCE / "samples/chain.sched", SOURCE / "tests/golden/v1-x86_64.sched"
+FIRST, SECOND = SOURCE / "tests/golden/v1-chain.sched", SOURCE / "tests/golden/v1-x86_64.sched"
 
 
 def dump(path):

@@ -184,7 +184,7 @@ def test_colour_needs_a_terminal_that_wants_it(path):
 
 @pytest.mark.parametrize("name", ["-x.sched", "--top 1.sched"])
 def test_a_hint_can_be_pasted_even_if_the_files_name_looks_like_an_option(tmp_path, name):
-    (tmp_path / name).write_bytes((SOURCE / "samples" / "chain.sched").read_bytes())
+    (tmp_path / name).write_bytes((SOURCE / "tests/golden/v1-chain.sched").read_bytes())
     hint = re.search(r"\$ rep (why .*)", rep("--", name, cwd=tmp_path).stdout)[1]
     assert "janitor" in rep(*shlex.split(hint), cwd=tmp_path).stdout
 

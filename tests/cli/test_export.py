@@ -292,7 +292,9 @@ def test_a_wrong_export_says_what_is_valid(incident, options, advice):
 
 
 def test_an_ftrace_rename_has_the_old_name():
-    text = rep("export", "--format", "ftrace", SOURCE / "samples/chain.sched", "-o", "-").stdout
+    text = rep(
+        "export", "--format", "ftrace", SOURCE / "tests/golden/v1-chain.sched", "-o", "-"
+    ).stdout
     assert "oldcomm=planted newcomm=janitor" in text
 
 

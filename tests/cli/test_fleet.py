@@ -21,7 +21,7 @@ from support.programs import REP, SOURCE, rep, run
 from support.stories import Stage
 from support.trace import MS, START_NS, US, Trace
 
-SAMPLE = SOURCE / "samples/chain.sched"
+SAMPLE = SOURCE / "tests/golden/v1-chain.sched"
 REPORTS = ["waits", "threads", "io", "requests"]
 TABLES = ["traces", "findings", *REPORTS]
 LEADING = ["host", "trace", "wall_time", "wall_ns"]

@@ -8,6 +8,7 @@ import pytest
 from support.programs import SOURCE, rep, rep_json, run
 
 SAMPLE = SOURCE / "samples" / "chain.sched"
+CHAIN = SOURCE / "tests" / "golden" / "v1-chain.sched"
 GOLDEN = [SOURCE / "tests" / "golden" / f"v1-{name}.sched" for name in ("x86_64", "arm64")]
 TYPES = {
     *("switch", "waking", "wakeup_new", "wakeup", "migrate", "fork", "exec", "exit", "rename"),
@@ -17,7 +18,7 @@ TYPES = {
 STATES = ("running", "runnable", "throttled", "sleeping", "blocked", "unknown")
 
 
-@pytest.mark.parametrize("path", [SAMPLE, *GOLDEN], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [SAMPLE, CHAIN, *GOLDEN], ids=lambda path: path.name)
 def test_opens_whole_and_its_time_adds_up(path):
     rep("check", path)
     info = rep_json("info", path)
@@ -40,14 +41,16 @@ def test_released_traces_are_never_recorded_again():
         sys.executable, "-m", "guest.samples", "--golden=v1", cwd=SOURCE / "tests", status=2
     )
     assert "choose a new name" in refusal.stderr
-    assert [hashlib.sha256(path.read_bytes()).hexdigest() for path in GOLDEN] == [
+    assert [hashlib.sha256(path.read_bytes()).hexdigest() for path in (CHAIN, *GOLDEN)] == [
+        "cf9a43f026877a211c9027006bbdcc009549a011fe048c156b29b15471f70334",
         "87b90d6c5a10f208335608807becc4d787b97f15a7965bc1f4edb2a36fbfc1cb",
         "64793624663be5bb718eef805a21cacdbfdb1a503241d04393a0f9ff97ed4a55",
     ]
 
 
-def test_sample_shows_its_planted_cause():
-    causes = rep_json("why", SAMPLE, "--name", "frontend")["causes"]
+@pytest.mark.parametrize("path", [SAMPLE, CHAIN], ids=lambda path: path.name)
+def test_it_shows_its_planted_cause(path):
+    causes = rep_json("why", path, "--name", "frontend")["causes"]
     worst = max(causes, key=lambda cause: cause["ns"])
     assert worst["name"] == "janitor"
     assert "compact_index" in worst["stack"]

@@ -432,7 +432,7 @@ def test_a_trace_needs_no_import(imported, trace):
 
 @pytest.mark.parametrize("width", [64, 80, 100, 110, 120, 132])
 def test_a_terminals_edge_may_fall_in_any_field(imported, width):
-    sample = SOURCE / "samples/chain.sched"
+    sample = SOURCE / "tests/golden/v1-chain.sched"
     text = rep("export", "--format", "ftrace", sample, "--from", "1ms", "-o", "-").stdout
     text = re.sub(r"(?m)^#.*\n", "", text)
     clean = rep("dump", imported(text)).stdout

@@ -244,7 +244,7 @@ def test_a_perfetto_ring_that_wrapped_or_dropped_packets_has_gaps(saved):
 
 
 def test_our_own_perfetto_export_reads_back(tmp_path):
-    sample, export = SOURCE / "samples/chain.sched", tmp_path / "export"
+    sample, export = SOURCE / "tests/golden/v1-chain.sched", tmp_path / "export"
     for _ in range(2):
         rep("export", sample, "--format", "perfetto", "-o", export)
     keys = ("tid", "tgid", "name", "running_ns", "runnable_ns", "blocked_ns")
@@ -257,7 +257,15 @@ def test_our_own_perfetto_export_reads_back(tmp_path):
 
 def test_an_export_does_not_replace_another_tracers_perfetto_file(saved):
     path = saved(perfetto(EVENTS))
-    rep("export", SOURCE / "samples/chain.sched", "--format", "perfetto", "-o", path, status=2)
+    rep(
+        "export",
+        SOURCE / "tests/golden/v1-chain.sched",
+        "--format",
+        "perfetto",
+        "-o",
+        path,
+        status=2,
+    )
     assert path.read_bytes() == perfetto(EVENTS)
 
 

@@ -151,7 +151,7 @@ def test_dump_filters_on_any_name_and_prints_the_name_of_the_time(trace):
     ]
 
 
-SAMPLE = SOURCE / "samples/chain.sched"
+SAMPLE = SOURCE / "tests/golden/v1-chain.sched"
 
 
 @pytest.mark.parametrize("command", ["check", "info"])

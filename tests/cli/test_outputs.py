@@ -14,7 +14,7 @@ from support.programs import REP, SOURCE, rep, run
 from support.terminal import on_terminal
 from support.trace import MS
 
-RECORDING = (SOURCE / "samples/chain.sched").read_bytes()
+RECORDING = (SOURCE / "tests/golden/v1-chain.sched").read_bytes()
 OTHER = SOURCE / "tests/golden/v1-arm64.sched"
 WRITES_A_TRACE = ["cut in --to 10ms -o", "redact in -o", "import text -o"]
 WRITES_ELSE = [

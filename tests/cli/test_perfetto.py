@@ -18,7 +18,11 @@ from support.tracepoints import START_NS, Machine, switch
 STATE_OF = {"Running": "running", "R": "runnable", "R+": "runnable", "D": "blocked"}
 STATE_OF |= dict.fromkeys("SITtP", "sleeping") | dict.fromkeys("XZ", "dead")
 WHOLE_QUEUE_THROTTLING = "context|iowait|throttling|snapshot|attributes|migrations|wakings"
-RECORDINGS = ["samples/chain.sched", "tests/golden/v1-x86_64.sched", "tests/golden/v1-arm64.sched"]
+RECORDINGS = [
+    "tests/golden/v1-chain.sched",
+    "tests/golden/v1-x86_64.sched",
+    "tests/golden/v1-arm64.sched",
+]
 
 
 @pytest.fixture(scope="module")

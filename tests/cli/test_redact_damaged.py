@@ -135,7 +135,7 @@ def test_a_mixed_file_that_the_first_release_made_sound_leaks_nothing(trace, tmp
     assert MARK not in text and (b"do_poll" in text) == ("/" not in stray)
 
 
-@pytest.mark.parametrize("path", [SOURCE / "samples/chain.sched", *SOURCE.glob("tests/golden/*")])
+@pytest.mark.parametrize("path", [*SOURCE.glob("samples/*.sched"), *SOURCE.glob("tests/golden/*")])
 def test_a_sound_file_of_the_first_release_keeps_the_kernels_names(path, tmp_path):
     def kernel_functions(file):
         return {name for row in rep_json("stacks", file)["stacks"] for name in row["kernel"]}

@@ -134,7 +134,7 @@ def test_an_exec_that_changes_a_tid_is_no_withheld_switch(trace):
 
 
 def test_the_warning_places_damage_where_the_check_does(tmp_path):
-    content = (SOURCE / "samples/chain.sched").read_bytes()
+    content = (SOURCE / "tests/golden/v1-chain.sched").read_bytes()
     middle = len(content) // 2
     (path := tmp_path / "hole.sched").write_bytes(content[:middle] + content[middle + 1000 :])
     gaps = rep_json("check", path, status=3)["gaps"]

@@ -111,7 +111,7 @@ def test_same_bytes(build, calls):
 
 
 def test_files_are_unwrapped_replaced_and_spared_on_windows(tmp_path):
-    other, sample = under_wine(), SOURCE / "samples/chain.sched"
+    other, sample = under_wine(), SOURCE / "tests/golden/v1-chain.sched"
     wrapped, copy, spools = tmp_path / "a.gz", tmp_path / "copy.sched", tmp_path / "spools"
     wrapped.write_bytes(gzip.compress(sample.read_bytes()))
     spools.mkdir()
