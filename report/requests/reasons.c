@@ -114,6 +114,8 @@ static void name_site(struct sr_tree *tree, uint32_t id, struct sr_share *share)
         return;
     site = sr_tree_site(tree, sr_tree_key(tree, id));
     share->site = node->frame ? (struct sr_own_frames){1, {node->frame}, NULL} : site.own;
+    if (share->site.count)
+        share->function = sr_traits_of(&tree->classifier, share->site.frames[0], false).identity;
     share->what = site.what;
     share->object = sr_tree_key(tree, id)->object;
 }
@@ -169,7 +171,7 @@ static void keep_largest(sr_shares *shares, size_t count)
 static bool is_same_share(const struct sr_share *a, const struct sr_share *b)
 {
     return memcmp(&a->party, &b->party, sizeof(a->party)) == 0 &&
-           (a->party.tid != SR_NO_TID || a->site.frames[0] == b->site.frames[0]);
+           (a->party.tid != SR_NO_TID || a->function == b->function);
 }
 
 static bool add_share(sr_shares *shares, struct sr_share share)

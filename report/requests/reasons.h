@@ -37,6 +37,7 @@ struct sr_share {
     double longest_ns;
     struct sr_stacks stacks;     /* The party's. */
     struct sr_own_frames site;   /* Where the wait was; or where it ran. */
+    uint64_t function;           /* The identity of the site's first frame; or 0. */
     const char *what;            /* The kind of wait; or NULL. */
     struct sr_object_key object; /* What it was on, if that has a name. */
     bool inferred;

@@ -24,6 +24,17 @@ def sums(explanation):
     return totals
 
 
+def test_places_in_one_function_are_one_cause(server):
+    for function in ("scan_keys", "scan_keys!elsewhere"):
+        server.serve(99)
+        server.begin()
+        server.run(20 * MS)
+        server.event(server.now, 0, "sample", tid=WORKER, user_stack=[function, "main"])
+        server.run(20 * MS)
+        server.mark("done")
+    assert "more running in scan_keys." in " ".join(rep("requests", server.finish()).stdout.split())
+
+
 @pytest.mark.parametrize(
     ("stall", "party"), [("lock", "gc"), ("cpu", "hog"), ("quota", "/shop"), ("run", None)]
 )

@@ -4,8 +4,8 @@ Times are nanoseconds from the trace's start; a negative one goes into the openi
 Types and fields are those of format/event_table.h. A choice is given by name (state="S"), flags as
 "preempt|iowait", None is "no thread" or "no CPU", and a stack is a list of function names, leaf
 first. A name may be "function@module", or "0x1a2b@module#BUILD_ID" for a frame without one; a
-kernel one may end in "!scheduler" or "!locking". A first item such as
-"#truncated" sets the stack's status.
+kernel one may end in "!scheduler" or "!locking", and any in "!elsewhere", for another place in
+that function. A first item such as "#truncated" sets the stack's status.
 """
 
 from urllib.parse import quote

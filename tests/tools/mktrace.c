@@ -79,8 +79,11 @@ static uint32_t flags(const char *const *names, char *text)
 {
     uint32_t bits = 0;
 
-    for (const char *name; (name = take(&text, '|'));)
-        bits |= sr_name_find(names, name) >= 0 ? 1U << choice(names, name) : (uint32_t)number(name);
+    for (const char *name; (name = take(&text, '|'));) {
+        int index = sr_name_find(names, name);
+
+        bits |= index >= 0 ? 1U << index : (uint32_t)number(name);
+    }
     return bits;
 }
 
@@ -106,6 +109,7 @@ static uint32_t frame(char *text, bool kernel)
     char *path;
 
     made.flags |= cut_suffix(text, "!locking") ? SR_FRAME_LOCKING : 0;
+    made.offset = cut_suffix(text, "!elsewhere") ? UINT64_C(1) << 32 : 0;
     path = strrchr(text, '@');
     if (path) {
         char *build_id = ++path;
@@ -119,7 +123,7 @@ static uint32_t frame(char *text, bool kernel)
     module.path = string(path ? path : kernel ? "[kernel]" : "/bin/app");
     made.module = sr_dict_add_module(dict, &module);
     made.name = strncmp(text, "0x", 2) == 0 ? 0 : string(text);
-    made.offset = made.name ? made.name : strtoull(text, NULL, 16);
+    made.offset += made.name ? made.name : strtoull(text, NULL, 16);
     return sr_dict_add_frame(dict, &made);
 }
 
