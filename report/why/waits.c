@@ -112,24 +112,36 @@ static bool add_row(const struct sr_ledger *ledger, const struct row *row, struc
     return ok;
 }
 
+/* The ledger keeps a socket apart by who sent last, which a row does not show. So the first id that
+ * is met of each object stands for both. */
+static bool add_edge(const struct sr_ledger *ledger, const struct sr_edge *edge,
+                     struct sr_map *object_ids, struct sr_map *sums)
+{
+    struct sr_object_key object = ledger->objects.items[edge->key.object];
+    struct sr_tally_of_waits *sum;
+    uint32_t *id;
+
+    object.flags &= ~(uint32_t)SR_OBJECT_SENT_LAST;
+    if (!(id = sr_map_put(object_ids, &object)))
+        return false;
+    *id = *id ? *id : edge->key.object;
+    sum = sr_map_put(sums, &(struct row_key){edge->key.place, edge->key.waker, edge->role, *id});
+    if (sum)
+        sr_tally_of_waits_add(sum, &edge->tally);
+    return sum != NULL;
+}
+
 static bool list_rows(const struct sr_ledger *ledger, struct sr_table *table, struct sr_error *err)
 {
     struct sr_map sums = SR_MAP(struct row_key, struct sr_tally_of_waits);
+    struct sr_map object_ids = SR_MAP(struct sr_object_key, uint32_t);
     SR_ARRAY(struct row) rows = {0};
     bool ok = true;
 
-    for (size_t i = 1; ok && i < ledger->edges.count; i++) {
-        const struct sr_edge *edge = &ledger->edges.items[i];
-        struct sr_tally_of_waits *sum =
-            edge->tally.count
-                ? sr_map_put(&sums, &(struct row_key){edge->key.place, edge->key.waker, edge->role,
-                                                      edge->key.object})
-                : NULL;
-
-        if (sum)
-            sr_tally_of_waits_add(sum, &edge->tally);
-        ok = sum || !edge->tally.count;
-    }
+    for (size_t i = 1; ok && i < ledger->edges.count; i++)
+        ok = !ledger->edges.items[i].tally.count ||
+             add_edge(ledger, &ledger->edges.items[i], &object_ids, &sums);
+    sr_map_free(&object_ids);
     for (size_t i = 0; ok && i < sums.count; i++) {
         struct row row = {*(const struct row_key *)sr_map_key_at(&sums, i),
                           *(const struct sr_tally_of_waits *)sr_map_value_at(&sums, i), false};

@@ -10,6 +10,7 @@ from support.trace import MS, SECOND, US, Trace, an_object
 FLOCK = ["locks_lock_inode_wait", "__x64_sys_flock"]
 KILL = ["try_to_wake_up", "complete_signal", "__x64_sys_kill"]
 PIPE_WRITE = ["pipe_write", "__x64_sys_write"]
+SOCKET_WRITE = ["sock_alloc_send_pskb", "unix_stream_sendmsg", "__x64_sys_sendto"]
 SOCKET_READ = ["sk_wait_data", "tcp_recvmsg", "__x64_sys_recvfrom"]
 
 
@@ -158,6 +159,19 @@ def test_a_slow_peer_on_another_host_ends_the_path(trace):
 )
 def test_a_subscription_or_a_long_poll_of_another_host_is_healthy(trace, flags, has_clients):
     assert findings(calls_remote_database(trace, flags, has_clients)) == []
+
+
+def test_waits_on_one_socket_share_a_row_whoever_sent_last(trace):
+    stage = Stage(trace, "client", "server")
+    stage.alarm(0, "client")
+    stage.alarm(0, "server")
+    for number in range(20):
+        flags = "write|opened" + "|sent_last" * (number % 2)
+        socket = an_object("unix", 1, name="/run/db.sock", flags=flags)
+        stage.sleep((1 + 5 * number) * MS, "client", **at(SOCKET_WRITE, "query"), on=socket)
+        stage.run((4 + 5 * number) * MS, "client", by="server")
+    rows = rep_json("waits", trace.write(SECOND), "-p", 100)["waits"]
+    assert [(row["count"], row["total_ns"]) for row in rows if row["object"]] == [(20, 60 * MS)]
 
 
 def test_a_proxys_wait_for_its_upstream_differs_from_that_for_clients(trace):
