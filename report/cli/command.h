@@ -48,6 +48,7 @@ enum sr_takes {
 
 struct sr_call;
 struct sr_input;
+struct sr_shared_pass;
 
 struct sr_command {
     const char *name;
@@ -92,7 +93,8 @@ struct sr_call {
     /* For a command that runs others on a file that it has open. They get this from sr_input_open.
      */
     struct sr_input *lent_input;
-    bool is_muted; /* Warnings are dropped. */
+    struct sr_shared_pass *shared_pass; /* If they are to share one replay of it. */
+    bool is_muted;                      /* Warnings are dropped. */
 };
 
 /* The command's own options, by name. The last use of an option counts. */

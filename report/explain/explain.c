@@ -134,7 +134,8 @@ static bool walk_window(struct inquiry *inquiry, struct sr_error *err)
     }
 }
 
-bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struct sr_error *err)
+static bool conclude(struct sr_walk *walk, bool may_seek, struct sr_explanation *out,
+                     struct sr_error *err)
 {
     struct sr_tree *tree = &walk->tree;
     struct sr_phrase sentence = {0};
@@ -142,11 +143,12 @@ bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struc
     if (walk->window.from_ns >= walk->window.to_ns)
         return no_such_thread(out, err);
     out->window = walk->window;
-    if (!sr_find_spenders(out->reader, tree, (out->window.to_ns - out->window.from_ns) / 100, err))
+    if (may_seek &&
+        !sr_find_spenders(out->reader, tree, (out->window.to_ns - out->window.from_ns) / 100, err))
         return false;
     if (!sr_tree_finish(tree) || !sr_tree_list_causes(tree, out))
         return sr_fail_memory(err);
-    if (!sr_tree_list_steps(tree, out, err) || !sr_explain_resource(out, err))
+    if (!sr_tree_list_steps(tree, out, err) || (may_seek && !sr_explain_resource(out, err)))
         return false;
     if (!sr_note_cgroups(&tree->cgroups, out))
         return sr_fail_memory(err);
@@ -155,6 +157,17 @@ bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struc
     sr_say_resource_cause(&sentence, sr_reader_dict(out->reader), &out->resource);
     sr_say_resource_time(&sentence, sr_reader_dict(out->reader), &out->resource);
     return sr_phrase_take(&sentence, &out->sentence) || sr_fail_memory(err);
+}
+
+bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struct sr_error *err)
+{
+    return conclude(walk, true, out, err);
+}
+
+bool sr_inquiry_conclude_briefly(struct sr_walk *walk, struct sr_explanation *out,
+                                 struct sr_error *err)
+{
+    return conclude(walk, false, out, err);
 }
 
 struct sr_window sr_inquiry_window(const struct sr_reader *reader,

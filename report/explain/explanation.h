@@ -81,10 +81,11 @@ struct sr_step {
     uint32_t depth;
     size_t size; /* Rows in its subtree, itself included. */
     int64_t ns;
-    uint64_t count;        /* Separate stretches. */
-    uint32_t tid;          /* Of the thread with most of the time; or SR_NO_TID. */
-    uint32_t thread_count; /* Threads of one name share a row. */
-    const char *name;      /* The thread's; or NULL. */
+    uint64_t count;           /* Separate stretches. */
+    struct sr_window example; /* The one of `tid` that has most of the window. */
+    uint32_t tid;             /* Of the thread with most of the time; or SR_NO_TID. */
+    uint32_t thread_count;    /* Threads of one name share a row. */
+    const char *name;         /* The thread's; or NULL. */
     uint32_t kernel_stack, user_stack;
     bool inferred;
     char *what;     /* "pipe read", "waiting for CPU 0", "softirq NET_RX" */

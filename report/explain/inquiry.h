@@ -14,5 +14,8 @@ bool sr_inquiry_can_share(const struct sr_history *history, uint32_t tid, struct
 /* Completes `out` from a finished walk. It may seek the reader. */
 SR_MUST_CHECK bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out,
                                        struct sr_error *err);
+/* The same without what needs the reader: who used up a quota, and who filled a disk. */
+SR_MUST_CHECK bool sr_inquiry_conclude_briefly(struct sr_walk *walk, struct sr_explanation *out,
+                                               struct sr_error *err);
 
 #endif

@@ -188,6 +188,7 @@ static bool finish_row(const struct rows *rows, struct row *row)
     step->size++;
     step->ns = row->total.ns;
     step->count = row->total.count;
+    step->example = (struct sr_window){row->total.example.start_ns, row->total.example.end_ns};
     step->tid = row->total.tid;
     step->kernel_stack = row->total.kernel_stack;
     step->user_stack = row->total.user_stack;

@@ -10,6 +10,7 @@ struct sr_tree sr_tree_new(const struct sr_dict *dict, struct sr_window window)
     return (struct sr_tree){.classifier = sr_classifier_new(dict),
                             .nodes = SR_MAP(struct sr_node_key, struct sr_node),
                             .evidence = SR_MAP(struct sr_evidence_key, int64_t),
+                            .window = window,
                             .brief_ns = (window.to_ns - window.from_ns) / 1000};
 }
 
@@ -70,6 +71,9 @@ uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key, stru
     if (!node->count || node->reached_ns != span.start_ns)
         node->count++;
     node->reached_ns = span.start_ns;
+    if (sr_window_overlap(tree->window, span.start_ns, span.end_ns) >
+        sr_window_overlap(tree->window, node->example.start_ns, node->example.end_ns))
+        node->example = span;
     return node->id;
 }
 

@@ -52,6 +52,7 @@ struct sr_node {
     int64_t own_ns, ns; /* Without and with its children, once the tree is summed. */
     uint64_t count;
     int64_t reached_ns;           /* The start of the stretch that was last counted. */
+    struct sr_span example;       /* The stretch that has most of the window. */
     struct sr_span longest;       /* Throttled: the longest stretch. */
     uint64_t quota_ns, period_ns; /* Also a runtime, a real-time budget or a slack. */
     struct sr_idle_beside allowed, barred;
@@ -88,6 +89,7 @@ struct sr_tree {
     struct sr_map nodes;    /* A node's id is its index here. */
     struct sr_map evidence; /* To nanoseconds. */
     struct sr_cgroup_settings cgroups;
+    struct sr_window window;
     int64_t brief_ns;
     size_t brief_nodes;
     struct sr_store pool_members; /* Of struct sr_pool_member, with repeats. */

@@ -500,7 +500,8 @@ bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history)
     if (!sr_cgroup_settings_read(&walk->tree.cgroups, history->replay))
         return false;
     resume(walk);
-    while (walk->cursor_ns > SR_MAX(walk->window.from_ns, history->held.from_ns)) {
+    while (walk->cursor_ns > SR_MAX(walk->window.from_ns, history->held.from_ns) &&
+           ++walk->steps != walk->most_steps) {
         if (walk->cursor_ns <= top(walk)->from_ns)
             pop(walk);
         else if (!step_back(walk))

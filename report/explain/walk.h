@@ -12,7 +12,8 @@ struct sr_hop;
 struct sr_walk {
     struct sr_tree tree;
     struct sr_window window;
-    int64_t cursor_ns; /* The window is explained from here on. */
+    int64_t cursor_ns;          /* The window is explained from here on. */
+    uint64_t steps, most_steps; /* It stops short at the second, unless that is 0. */
     /* Private. */
     const struct sr_history *history;
     SR_ARRAY(struct sr_hop) hops;

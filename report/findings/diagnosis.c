@@ -252,6 +252,26 @@ static void choose_example(const struct sr_ledger *ledger, const struct sr_membe
     }
 }
 
+static bool list_cases(const struct sr_ledger *ledger, const struct sr_member *members,
+                       size_t count, struct sr_diagnosis *out)
+{
+    const struct sr_symptom *like = &out->lead;
+
+    for (size_t i = 0; i < count; i++) {
+        const struct sr_example *worst = &members[i].symptom.hold.held.worst;
+
+        if (worst->victim.tid == out->example.victim.tid &&
+            worst->window.from_ns == out->example.window.from_ns &&
+            members[i].symptom.hold.key.kind == out->lead.hold.key.kind)
+            like = &members[i].symptom;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (waits_alike(ledger, &members[i].symptom, like) &&
+            !sr_array_push(&out->cases, sr_case_key_of_symptom(ledger, &members[i].symptom)))
+            return false;
+    return true;
+}
+
 static bool has_frame(struct sr_classifier *classifier, uint32_t stack_id, uint32_t frame)
 {
     const struct sr_stack *stack = sr_dict_stack(classifier->dict, stack_id);
@@ -415,7 +435,7 @@ bool sr_diagnose(struct sr_ledger *ledger, const struct sr_member *members, size
                      ? sr_process_at(ledger, out->lead.blame.cause.process)->stops.count
                      : out->lead.hold.held.count;
     choose_example(ledger, members, count, out);
-    if (!list_victims(ledger, members, count, out))
+    if (!list_cases(ledger, members, count, out) || !list_victims(ledger, members, count, out))
         return false;
     out->thread_ns = lifetimes_of(ledger, out);
     return describe_culprit(ledger, out);

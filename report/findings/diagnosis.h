@@ -42,12 +42,13 @@ struct sr_diagnosis {
     bool many;                          /* No one thread of its process is the culprit. */
     bool convoy;                        /* Those threads are themselves the victims, in turn. */
     SR_ARRAY(struct sr_harmed) victims; /* The direct ones first; then the worst. */
+    sr_case_keys cases;                 /* Of the waits that are like the example. */
     uint64_t count;                     /* Of waits; of pauses, if the process stood still. */
     int64_t total_ns;
     int64_t weight;
 };
 
-/* Of the members of one group. False if memory ran out; free its victims either way. */
+/* Of the members of one group. False if memory ran out; free its victims and cases either way. */
 SR_MUST_CHECK bool sr_diagnose(struct sr_ledger *ledger, const struct sr_member *members,
                                size_t count, struct sr_diagnosis *out);
 

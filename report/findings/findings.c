@@ -8,8 +8,6 @@
 
 #include <string.h>
 
-/* Lets a stall that touches the window be seen whole. */
-#define REACH_NS SR_SECOND
 #define NEAR_REACH_NS (5 * SR_SECOND)
 
 const char *const sr_finding_names[] = {
@@ -169,6 +167,8 @@ static bool list_details(const struct sr_ledger *ledger, const struct sr_diagnos
                                               sr_dict_string(ledger->input->dict, process->name),
                                               harmed->total_ns});
     }
+    for (size_t i = 0; ok && i < diagnosis->cases.count; i++)
+        ok = sr_array_push(&finding->cases, diagnosis->cases.items[i]);
     for (size_t i = 0; i < SR_TOLD_SITES; i++)
         for (size_t frame = 0; ok && frame < diagnosis->sites[i].count; frame++)
             ok = sr_array_push(&finding->site, diagnosis->sites[i].frames[frame]);
@@ -240,11 +240,20 @@ static bool conclude(struct sr_ledger *ledger, bool with_idle_loops, struct sr_f
     for (size_t i = 0; i < ranks.count; i++) {
         ok = ok && publish(ledger, &ranks.items[i].diagnosis, out);
         sr_array_free(&ranks.items[i].diagnosis.victims);
+        sr_array_free(&ranks.items[i].diagnosis.cases);
     }
     sr_array_free(&ranks);
     ok = ok && sr_findings_join_cgroups(ledger, out) && sr_findings_add_late(ledger, out) &&
          number(ledger, out);
     return found && ((ok && sr_word_overview(ledger, out)) || sr_fail_memory(err));
+}
+
+bool sr_find_in(struct sr_ledger *ledger, struct sr_input *input, bool with_idle_loops,
+                struct sr_findings *out, struct sr_error *err)
+{
+    *out = (struct sr_findings){0};
+    return sr_find_slow_requests(input, ledger->window, &ledger->trigger, out, err) &&
+           conclude(ledger, with_idle_loops, out, err);
 }
 
 static bool find(struct sr_input *input, struct sr_window window, int64_t reach_ns,
@@ -255,8 +264,7 @@ static bool find(struct sr_input *input, struct sr_window window, int64_t reach_
 
     *out = (struct sr_findings){0};
     ok = sr_ledger_read(&ledger, input, window, reach_ns, err) &&
-         sr_find_slow_requests(input, window, &ledger.trigger, out, err) &&
-         conclude(&ledger, with_idle_loops, out, err);
+         sr_find_in(&ledger, input, with_idle_loops, out, err);
     sr_ledger_free(&ledger);
     return ok;
 }
@@ -264,8 +272,8 @@ static bool find(struct sr_input *input, struct sr_window window, int64_t reach_
 bool sr_find(struct sr_input *input, bool with_idle_loops, struct sr_findings *out,
              struct sr_error *err)
 {
-    return find(input, (struct sr_window){input->from_ns, input->to_ns}, REACH_NS, with_idle_loops,
-                out, err);
+    return find(input, (struct sr_window){input->from_ns, input->to_ns}, SR_FINDING_REACH_NS,
+                with_idle_loops, out, err);
 }
 
 bool sr_find_near(struct sr_input *input, struct sr_window window, struct sr_findings *out,
@@ -280,6 +288,7 @@ void sr_finding_free(struct sr_finding *finding)
     free(finding->command);
     sr_array_free(&finding->victims);
     sr_array_free(&finding->site);
+    sr_array_free(&finding->cases);
     sr_explanation_free(&finding->explanation);
 }
 

@@ -48,6 +48,16 @@ struct sr_culprit {
     bool inferred;
 };
 
+/* Where some of a finding's cases are in the ledger: the holds of one kind at one place with one
+ * struct sr_cause_key; or, if the kind is SR_HOLD_KINDS, the lapses of the thread with that index
+ * and one struct sr_lapse_cause. */
+struct sr_case_key {
+    uint32_t kind, place;
+    uint32_t cause[4];
+};
+
+typedef SR_ARRAY(struct sr_case_key) sr_case_keys;
+
 struct sr_finding {
     uint32_t number; /* From 1. */
     enum sr_finding_kind kind;
@@ -70,6 +80,7 @@ struct sr_finding {
     SR_ARRAY(struct sr_victim) victims;
     struct sr_object_key object; /* What the worst of their waits was on. */
     SR_ARRAY(uint32_t) site;     /* Frames where they waited. */
+    sr_case_keys cases;          /* Those that are like its worst. */
 
     /* For a caller that explains the worst case; it is freed with the finding. That of a request is
      * there already. */
@@ -90,6 +101,11 @@ struct sr_findings {
     uint64_t unexamined; /* Lesser stalls that were seen, but left out. */
 };
 
+/* Lets a stall that touches the window be seen whole. */
+#define SR_FINDING_REACH_NS SR_SECOND
+
+struct sr_ledger;
+
 /* For a command that finds. */
 #define SR_MIN_DELAY_OPTION                                                      \
     {                                                                            \
@@ -102,6 +118,9 @@ struct sr_findings {
  * too. */
 SR_MUST_CHECK bool sr_find(struct sr_input *input, bool with_idle_loops, struct sr_findings *out,
                            struct sr_error *err);
+/* The same from a ledger of the input's window, read with SR_FINDING_REACH_NS. */
+SR_MUST_CHECK bool sr_find_in(struct sr_ledger *ledger, struct sr_input *input,
+                              bool with_idle_loops, struct sr_findings *out, struct sr_error *err);
 /* The same for what touches another window. */
 SR_MUST_CHECK bool sr_find_near(struct sr_input *input, struct sr_window window,
                                 struct sr_findings *out, struct sr_error *err);

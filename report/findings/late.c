@@ -2,6 +2,7 @@
 #include "report/words/late.h"
 #include "report/findings/detector.h"
 #include "report/findings/scheduling.h"
+#include "report/findings/symptoms.h"
 #include "report/timing/period.h"
 
 #include <string.h>
@@ -187,7 +188,9 @@ static bool make_finding(const struct lateness *lateness, const struct group *gr
     name_cause(ledger, lapse, finding);
     for (size_t i = 0; ok && i < group->count; i++) {
         finding->count += group->lapses[i].count;
-        ok = add_victim(ledger, &group->lapses[i], finding);
+        ok = add_victim(ledger, &group->lapses[i], finding) &&
+             sr_array_push(&finding->cases,
+                           sr_case_key_of_lapse(group->lapses[i].thread, &group->lapses[i].worst));
     }
     if (group->triggered)
         sr_say(&text, "Saved by late>%s: ",

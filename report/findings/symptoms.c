@@ -1,5 +1,7 @@
 #include "report/findings/symptoms.h"
 
+#include "report/timing/cycles.h"
+
 #define MAX_SYMPTOMS 4096
 
 static const struct sr_detector *const detectors[] = {
@@ -19,6 +21,24 @@ static struct symptom_key key_of(const struct sr_ledger *ledger, const struct sr
         sr_symptom_place(ledger, symptom), symptom->hold.key.kind, symptom->steady,
         symptom->kind == SR_FINDING_STUCK || symptom->kind == SR_FINDING_DEADLOCK,
         symptom->blame.cause};
+}
+
+struct sr_case_key sr_case_key_of_symptom(const struct sr_ledger *ledger,
+                                          const struct sr_symptom *symptom)
+{
+    struct sr_cause_key cause = symptom->blame.cause;
+
+    return (struct sr_case_key){symptom->hold.key.kind,
+                                sr_symptom_place(ledger, symptom),
+                                {cause.doing, cause.process, cause.site, cause.detail}};
+}
+
+struct sr_case_key sr_case_key_of_lapse(uint32_t thread_index, const struct sr_lapse *lapse)
+{
+    struct sr_lapse_cause cause = sr_lapse_cause_of(lapse);
+
+    return (struct sr_case_key){
+        SR_HOLD_KINDS, thread_index, {cause.obstacle, cause.tgid, cause.name, cause.number}};
 }
 
 void sr_symptom_merge(struct sr_symptom *sum, const struct sr_symptom *more)

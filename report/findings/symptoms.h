@@ -29,6 +29,10 @@ static inline uint32_t sr_symptom_place(const struct sr_ledger *ledger,
     return sr_edge_at(ledger, symptom->hold.key.edge)->key.place;
 }
 
+struct sr_case_key sr_case_key_of_symptom(const struct sr_ledger *ledger,
+                                          const struct sr_symptom *symptom);
+struct sr_case_key sr_case_key_of_lapse(uint32_t thread_index, const struct sr_lapse *lapse);
+
 static inline int64_t sr_symptom_worst_ns(const struct sr_symptom *symptom)
 {
     return sr_window_ns(symptom->hold.held.worst.window);

@@ -40,7 +40,7 @@ enum sr_column_flags {
     SR_COLUMN_OPTIONAL = 1 << 0, /* Text drops these, last first, to fit the terminal. */
     SR_COLUMN_IF_ANY = 1 << 1,   /* Text drops it if each row shown is null, zero or empty. */
     SR_COLUMN_BELOW = 1 << 2,    /* Text prints a stack under its row, one frame a line. */
-    SR_COLUMN_LEFT_OUT = 1 << 3, /* In no format: its cell is ignored. */
+    SR_COLUMN_LEFT_OUT = 1 << 3, /* In no format: only a sink sees its cell. */
 };
 
 struct sr_column {

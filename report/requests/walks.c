@@ -176,7 +176,8 @@ static bool conclude(struct study *study, struct job *job, struct sr_error *err)
             .reader = study->reader,
             .tid = request->end_tid,
             .name = sr_dict_string(sr_reader_dict(study->reader), studied->thread_name)};
-        ok = sr_inquiry_conclude(walk, studied->explanation, err);
+        ok = studied->is_brief ? sr_inquiry_conclude_briefly(walk, studied->explanation, err)
+                               : sr_inquiry_conclude(walk, studied->explanation, err);
     } else {
         ok = sr_tree_finish(&walk->tree) || sr_fail_memory(err);
     }

@@ -30,7 +30,7 @@ static const struct sr_column columns[] = {
 static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interval)
 {
     const struct sr_survey *survey = context;
-    struct account *account = interval->cpu->data;
+    struct account *account = sr_survey_cpu_data(survey, interval->cpu);
     int64_t ns = sr_window_overlap(survey->window, interval->start_ns, interval->end_ns);
 
     account->use_ns[interval->use] += ns;
@@ -44,7 +44,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     const struct sr_survey *survey = context;
     const struct sr_cpu *cpu =
         interval->state == SR_RUNNABLE ? sr_replay_find_cpu(survey->replay, interval->cpu) : NULL;
-    struct account *account = cpu ? cpu->data : NULL;
+    struct account *account = cpu ? sr_survey_cpu_data(survey, cpu) : NULL;
 
     if (account)
         account->queued_ns =
@@ -56,7 +56,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
 static bool on_handover(void *context, const struct sr_handover *handover)
 {
     const struct sr_survey *survey = context;
-    struct account *account = handover->cpu->data;
+    struct account *account = sr_survey_cpu_data(survey, handover->cpu);
 
     account->switches += sr_window_holds(survey->window, handover->event->time_ns);
     return true;
@@ -65,7 +65,7 @@ static bool on_handover(void *context, const struct sr_handover *handover)
 static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
 {
     const struct sr_survey *survey = context;
-    struct account *account = slice->cpu->data;
+    struct account *account = sr_survey_cpu_data(survey, slice->cpu);
 
     *(slice->hard ? &account->irq_ns : &account->softirq_ns) +=
         sr_window_overlap(survey->window, slice->start_ns, slice->end_ns);
@@ -76,7 +76,7 @@ static bool on_counter(void *context, const struct sr_event *event, uint64_t inc
 {
     const struct sr_survey *survey = context;
     const struct sr_cpu *cpu = sr_replay_find_cpu(survey->replay, event->counter.of_cpu);
-    struct account *account = cpu ? cpu->data : NULL;
+    struct account *account = cpu ? sr_survey_cpu_data(survey, cpu) : NULL;
 
     if (account && event->counter.kind == SR_COUNTER_STEAL_NS &&
         sr_window_holds(survey->window, event->time_ns))
@@ -86,7 +86,7 @@ static bool on_counter(void *context, const struct sr_event *event, uint64_t inc
 
 static bool add_row(const struct sr_survey *survey, const struct sr_cpu *cpu, struct sr_error *err)
 {
-    const struct account *account = cpu->data;
+    const struct account *account = sr_survey_cpu_data(survey, cpu);
     const int64_t *use_ns = account->use_ns;
     int64_t known_ns = use_ns[SR_USE_BUSY] + use_ns[SR_USE_IDLE];
     bool seen = !cpu->unrecorded;

@@ -70,6 +70,7 @@ static const struct sr_column columns[] = {
     {"max_start_ns", "AT", SR_COLUMN_INSTANT, 0, 0},
     {"max_end_ns", NULL, SR_COLUMN_INSTANT, 0, 0},
     {"max_file", "IN", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
+    {"index", NULL, SR_COLUMN_ID, SR_COLUMN_LEFT_OUT, 0},
     {"late_count", NULL, SR_COLUMN_COUNT, 0, 0},
     {"late_max_ns", "LATE MAX", SR_COLUMN_TIME, SR_COLUMN_IF_ANY | SR_COLUMN_OPTIONAL, 0},
     {"late_p99_ns", NULL, SR_COLUMN_TIME, 0, 0},
@@ -108,7 +109,7 @@ static bool on_delay(void *context, const struct sr_delay *delay)
 {
     const struct report *report = context;
     const struct sr_survey *survey = &report->survey;
-    struct account *account = delay->thread->data;
+    struct account *account = sr_survey_thread_data(survey, delay->thread);
     struct figures *late = &account->figures[report->by_lateness ? MAIN : LATE];
     int64_t late_ns = sr_lateness_ns(delay);
 
@@ -136,10 +137,10 @@ static bool on_delay(void *context, const struct sr_delay *delay)
 static bool on_interval(void *context, const struct sr_interval *interval)
 {
     struct report *report = context;
+    struct account *account = sr_survey_thread_data(&report->survey, interval->thread);
 
     report->cpu_log.replay = report->survey.replay;
-    sr_late_parts_see(&((struct account *)interval->thread->data)->parts, &report->cpu_log,
-                      interval);
+    sr_late_parts_see(&account->parts, &report->cpu_log, interval);
     return true;
 }
 
@@ -162,7 +163,7 @@ static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
 static bool on_gone(void *context, const struct sr_thread *thread)
 {
     struct report *report = context;
-    struct account *account = thread->data;
+    struct account *account = sr_survey_thread_data(&report->survey, thread);
 
     if (account->figures[MAIN].tally.durations.count || account->waiting) {
         for (size_t i = 0; i < MEASURES; i++) {
@@ -206,6 +207,7 @@ static void fill_row(struct report *report, const struct sr_group *group,
         sr_cell_int(row->max_start_ns),
         sr_cell_int(row->max_end_ns),
         sr_cell_text(sr_survey_merges(survey) ? row->max_file : NULL),
+        sr_cell_int(group->serial),
     };
 
     memcpy(report->row, cells, sizeof(cells));

@@ -1,6 +1,7 @@
 #include "report/tables/survey.h"
 
 #include "report/print/frames.h"
+#include "report/tables/shared_pass.h"
 
 #include <string.h>
 
@@ -23,7 +24,8 @@ bool sr_survey_open(struct sr_survey *survey, struct sr_call *call,
 
 static void close_file(struct sr_survey *survey)
 {
-    sr_replay_free(survey->replay);
+    if (!survey->call->shared_pass)
+        sr_replay_free(survey->replay);
     sr_input_close(survey->input);
     survey->replay = NULL;
     survey->input = NULL;
@@ -74,6 +76,8 @@ bool sr_survey_replay(struct sr_survey *survey, const struct sr_observer *observ
 {
     struct sr_observer releasing = *observer;
 
+    if (survey->call->shared_pass)
+        return sr_shared_pass_join(survey, observer, err);
     releasing.releases_threads = true;
     sr_replay_free(survey->replay);
     survey->replay = sr_replay_new(survey->input->reader, &releasing);

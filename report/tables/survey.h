@@ -48,6 +48,7 @@ struct sr_survey {
     /* Of the file being read. */
     struct sr_input *input;
     struct sr_replay *replay;
+    size_t thread_data_offset, cpu_data_offset; /* Of the observer's own, in a shared pass. */
     struct sr_window window;
     struct sr_map merged_frames, merged_stacks;
     struct sr_thread_log threads; /* For `collect`. */
@@ -105,6 +106,18 @@ const char *sr_group_name(const struct sr_survey *survey, const struct sr_group 
 
 /* sr_map_put, which notes when memory runs out. */
 void *sr_survey_put(struct sr_survey *survey, struct sr_map *map, const void *key);
+
+/* For a report that can share its pass, in place of `data`. */
+static inline void *sr_survey_thread_data(const struct sr_survey *survey,
+                                          const struct sr_thread *thread)
+{
+    return (char *)thread->data + survey->thread_data_offset;
+}
+
+static inline void *sr_survey_cpu_data(const struct sr_survey *survey, const struct sr_cpu *cpu)
+{
+    return (char *)cpu->data + survey->cpu_data_offset;
+}
 
 static inline bool sr_survey_merges(const struct sr_survey *survey)
 {

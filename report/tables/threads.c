@@ -52,18 +52,19 @@ static const struct sr_column columns[] = {
     {"policy", NULL, SR_COLUMN_TEXT, 0, 0},
     {"affinity", NULL, SR_COLUMN_TEXT, 0, 0},
     {"cgroup", NULL, SR_COLUMN_TEXT, 0, 0},
+    {"index", NULL, SR_COLUMN_ID, SR_COLUMN_LEFT_OUT, 0},
     {0},
 };
 
-static int64_t *figures_of(const struct sr_thread *thread)
+static int64_t *figures_of(const struct sr_survey *survey, const struct sr_thread *thread)
 {
-    return ((struct account *)thread->data)->figures;
+    return ((struct account *)sr_survey_thread_data(survey, thread))->figures;
 }
 
 static bool on_interval(void *context, const struct sr_interval *interval)
 {
     const struct sr_survey *survey = context;
-    struct account *account = interval->thread->data;
+    struct account *account = sr_survey_thread_data(survey, interval->thread);
     int64_t ns = sr_window_overlap(survey->window, interval->start_ns, interval->end_ns);
 
     account->figures[interval->state] += ns;
@@ -81,7 +82,7 @@ static bool on_handover(void *context, const struct sr_handover *handover)
     const struct sr_survey *survey = context;
 
     if (handover->prev && sr_window_holds(survey->window, handover->event->time_ns))
-        figures_of(handover->prev)[handover->voluntary ? VOLUNTARY : INVOLUNTARY]++;
+        figures_of(survey, handover->prev)[handover->voluntary ? VOLUNTARY : INVOLUNTARY]++;
     return true;
 }
 
@@ -90,7 +91,7 @@ static bool on_migration(void *context, const struct sr_thread *thread,
 {
     const struct sr_survey *survey = context;
 
-    figures_of(thread)[MIGRATIONS] += sr_window_holds(survey->window, event->time_ns);
+    figures_of(survey, thread)[MIGRATIONS] += sr_window_holds(survey->window, event->time_ns);
     return true;
 }
 
@@ -99,7 +100,7 @@ static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
     const struct sr_survey *survey = context;
 
     if (slice->thread)
-        figures_of(slice->thread)[slice->hard ? IRQ : SOFTIRQ] +=
+        figures_of(survey, slice->thread)[slice->hard ? IRQ : SOFTIRQ] +=
             sr_window_overlap(survey->window, slice->start_ns, slice->end_ns);
     return true;
 }
@@ -108,7 +109,7 @@ static bool on_gone(void *context, const struct sr_thread *thread)
 {
     struct report *report = context;
     struct sr_survey *survey = &report->survey;
-    struct account *account = thread->data;
+    struct account *account = sr_survey_thread_data(survey, thread);
     int64_t *figures = account->figures;
 
     figures[LIFETIME] = sr_window_overlap(survey->window, thread->start_ns, thread->end_ns);
@@ -166,6 +167,7 @@ static bool add_row(const struct sr_survey *survey, const struct sr_group *group
         sr_cell_text(has_attributes ? policy_name(thread->policy) : NULL),
         sr_cell_text(thread ? sr_dict_string(dict, thread->affinity) : NULL),
         sr_cell_text(thread ? sr_dict_string(dict, thread->cgroup) : NULL),
+        sr_cell_int(group->serial),
     };
 
     return sr_table_add(survey->table, cells, err);

@@ -106,6 +106,8 @@ static void add_lapse(struct sr_cycles *cycles, struct sr_rhythm *rhythm,
     lapses->missed += lapse->missed;
     lapses->total_ns = sr_add_ns(lapses->total_ns, sr_window_ns(lapse->window));
     rhythm->has_lapses = true;
+    if (ledger->listener)
+        cycles->failed |= !ledger->listener->lapse(ledger->listener->context, thread, lapse);
 }
 
 static bool slack_matters(int64_t slack_ns, int64_t asked_ns)

@@ -102,11 +102,12 @@ static void match_trigger(struct sr_ledger *ledger, const struct sr_hold *hold)
 
 static void enter(struct sr_tracker *tracker, const struct sr_hold *hold)
 {
+    const struct sr_ledger_listener *listener = tracker->ledger->listener;
     struct sr_held *held = sr_totals_put(&tracker->ledger->holds, &hold->key);
 
     if (held)
         sr_held_add(held, &hold->held);
-    tracker->failed |= !held;
+    tracker->failed |= !held || (listener && !listener->hold(listener->context, hold));
 }
 
 static void complete(struct sr_tracker *tracker, struct sr_hold *hold)

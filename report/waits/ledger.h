@@ -251,7 +251,21 @@ struct sr_known_site {
     int64_t longest_ns; /* Of the waits that ended there, in any process. */
 };
 
+struct sr_lapse;
+
+/* For one who wants the single cases that a ledger only sums. Each returns false if memory ran out.
+ */
+struct sr_ledger_listener {
+    void *context;
+    /* A wait that touches the window. If the call selects it, it is in its edge's tally. */
+    bool (*wait)(void *context, const struct sr_thread *thread, uint32_t edge,
+                 struct sr_window span, bool selected);
+    bool (*hold)(void *context, const struct sr_hold *hold);
+    bool (*lapse)(void *context, const struct sr_thread *thread, const struct sr_lapse *lapse);
+};
+
 struct sr_ledger {
+    const struct sr_ledger_listener *listener; /* Or NULL. */
     const struct sr_input *input;
     struct sr_window window;
     struct sr_replay *replay;
@@ -279,6 +293,11 @@ struct sr_ledger {
  * a failure too. It must stay in place. */
 SR_MUST_CHECK bool sr_ledger_read(struct sr_ledger *ledger, const struct sr_input *input,
                                   struct sr_window window, int64_t reach_ns, struct sr_error *err);
+SR_MUST_CHECK bool sr_ledger_read_with_listener(struct sr_ledger *ledger,
+                                                const struct sr_input *input,
+                                                struct sr_window window, int64_t reach_ns,
+                                                const struct sr_ledger_listener *listener,
+                                                struct sr_error *err);
 void sr_ledger_free(struct sr_ledger *ledger);
 
 /* A site that has no stacks. Those come first, in the order of their mechanisms. */

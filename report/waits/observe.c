@@ -270,13 +270,20 @@ static bool run(struct sr_tracker *tracker, struct sr_window span, struct sr_err
 bool sr_ledger_read(struct sr_ledger *ledger, const struct sr_input *input, struct sr_window window,
                     int64_t reach_ns, struct sr_error *err)
 {
+    return sr_ledger_read_with_listener(ledger, input, window, reach_ns, NULL, err);
+}
+
+bool sr_ledger_read_with_listener(struct sr_ledger *ledger, const struct sr_input *input,
+                                  struct sr_window window, int64_t reach_ns,
+                                  const struct sr_ledger_listener *listener, struct sr_error *err)
+{
     struct sr_tracker tracker = {.ledger = ledger,
                                  .filter = &input->call->filter,
                                  .filtered = sr_filter_picks_threads(&input->call->filter),
                                  .waking_traits = SR_MAP(uint32_t, uint32_t)};
     bool ok;
 
-    *ledger = (struct sr_ledger){.input = input, .window = window};
+    *ledger = (struct sr_ledger){.listener = listener, .input = input, .window = window};
     sr_trust_start(&ledger->trust, input);
     ok =
         run(&tracker,

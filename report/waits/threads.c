@@ -89,12 +89,17 @@ bool sr_thread_count_wait(struct sr_tracker *tracker, const struct sr_thread *th
     int64_t whole_ns = sr_window_ns(span);
     int64_t ns = sr_window_overlap(ledger->window, span.from_ns, span.to_ns);
     struct sr_visit *visit = visit_for(ledger, tracked, edge->key.place, whole_ns);
+    bool selected;
 
     edge->waited_ns = sr_add_ns(edge->waited_ns, whole_ns);
     if (visit)
         visit->waits += visit->waits < UINT32_MAX;
-    if (!ns || !sr_thread_is_selected(tracker, thread) ||
-        (tracker->filter->cpus.count && !sr_filter_has_cpu(tracker->filter, cpu)))
+    selected = ns && sr_thread_is_selected(tracker, thread) &&
+               (!tracker->filter->cpus.count || sr_filter_has_cpu(tracker->filter, cpu));
+    if (ns && ledger->listener)
+        tracker->failed |=
+            !ledger->listener->wait(ledger->listener->context, thread, id, span, selected);
+    if (!selected)
         return false;
     if (visit)
         visit->selected_ns += ns;

@@ -1,15 +1,15 @@
 /* rep waits: what each process waits on, as the ledger has it. */
+#include "report/why/waits.h"
+
+#include "report/findings/findings.h"
 #include "report/print/frames.h"
-#include "report/print/table.h"
-#include "report/waits/ledger.h"
 #include "report/why/commands.h"
 #include "report/words/object.h"
 #include "report/words/overview.h"
 
 #define TEXT_ROWS 12
-#define REACH_NS SR_SECOND
 
-static const struct sr_column columns[] = {
+const struct sr_column sr_waits_columns[] = {
     {.key = "tgid", .title = "PID", .kind = SR_COLUMN_ID},
     {.key = "name", .title = "NAME", .kind = SR_COLUMN_TEXT},
     {.key = "role", .title = "ROLE", .kind = SR_COLUMN_TEXT},
@@ -25,6 +25,7 @@ static const struct sr_column columns[] = {
     {.key = "object", .kind = SR_COLUMN_OBJECT},
     {.title = "OBJECT", .kind = SR_COLUMN_TEXT, .flags = SR_COLUMN_IF_ANY},
     {.key = "site", .title = "IN", .kind = SR_COLUMN_STACK},
+    {.key = "id", .kind = SR_COLUMN_ID, .flags = SR_COLUMN_LEFT_OUT},
     {0},
 };
 
@@ -35,7 +36,8 @@ struct row_key {
 struct row {
     struct row_key key;
     struct sr_tally_of_waits tally;
-    bool leads; /* It is harm, and no trifle. */
+    uint32_t id; /* That of its first edge. */
+    bool leads;  /* It is harm, and no trifle. */
 };
 
 static int compare_rows(const void *a, const void *b)
@@ -106,6 +108,7 @@ static bool add_row(const struct sr_ledger *ledger, const struct row *row, struc
             on ? sr_cell_names(kind_and_name, 2) : sr_cell_null(),
             sr_cell_text(on),
             sr_cell_names(frames, site->own.count),
+            sr_cell_int(row->id),
         },
         err);
     free(on);
@@ -114,37 +117,48 @@ static bool add_row(const struct sr_ledger *ledger, const struct row *row, struc
 
 /* The ledger keeps a socket apart by who sent last, which a row does not show. So the first id that
  * is met of each object stands for both. */
-static bool add_edge(const struct sr_ledger *ledger, const struct sr_edge *edge,
-                     struct sr_map *object_ids, struct sr_map *sums)
+static struct row *add_edge(const struct sr_ledger *ledger, uint32_t edge_id,
+                            struct sr_map *object_ids, struct sr_map *sums)
 {
+    const struct sr_edge *edge = sr_edge_at(ledger, edge_id);
     struct sr_object_key object = ledger->objects.items[edge->key.object];
-    struct sr_tally_of_waits *sum;
+    struct row_key key = {edge->key.place, edge->key.waker, edge->role, 0};
+    struct row *row;
     uint32_t *id;
 
     object.flags &= ~(uint32_t)SR_OBJECT_SENT_LAST;
     if (!(id = sr_map_put(object_ids, &object)))
-        return false;
-    *id = *id ? *id : edge->key.object;
-    sum = sr_map_put(sums, &(struct row_key){edge->key.place, edge->key.waker, edge->role, *id});
-    if (sum)
-        sr_tally_of_waits_add(sum, &edge->tally);
-    return sum != NULL;
+        return NULL;
+    key.object = *id = *id ? *id : edge->key.object;
+    row = sr_map_put(sums, &key);
+    if (row && !row->id)
+        *row = (struct row){.key = key, .id = edge_id};
+    if (row)
+        sr_tally_of_waits_add(&row->tally, &edge->tally);
+    return row;
 }
 
-static bool list_rows(const struct sr_ledger *ledger, struct sr_table *table, struct sr_error *err)
+bool sr_waits_list(const struct sr_ledger *ledger, struct sr_table *table, uint32_t *row_ids,
+                   struct sr_error *err)
 {
-    struct sr_map sums = SR_MAP(struct row_key, struct sr_tally_of_waits);
+    struct sr_map sums = SR_MAP(struct row_key, struct row);
     struct sr_map object_ids = SR_MAP(struct sr_object_key, uint32_t);
     SR_ARRAY(struct row) rows = {0};
     bool ok = true;
 
-    for (size_t i = 1; ok && i < ledger->edges.count; i++)
-        ok = !ledger->edges.items[i].tally.count ||
-             add_edge(ledger, &ledger->edges.items[i], &object_ids, &sums);
+    for (uint32_t i = 1; ok && i < ledger->edges.count; i++) {
+        const struct row *row;
+
+        if (!ledger->edges.items[i].tally.count)
+            continue;
+        row = add_edge(ledger, i, &object_ids, &sums);
+        if (row && row_ids)
+            row_ids[i] = row->id;
+        ok = row != NULL;
+    }
     sr_map_free(&object_ids);
     for (size_t i = 0; ok && i < sums.count; i++) {
-        struct row row = {*(const struct row_key *)sr_map_key_at(&sums, i),
-                          *(const struct sr_tally_of_waits *)sr_map_value_at(&sums, i), false};
+        struct row row = *(const struct row *)sr_map_value_at(&sums, i);
         const struct sr_process *process =
             sr_process_at(ledger, sr_place_at(ledger, row.key.place)->process);
 
@@ -166,9 +180,9 @@ static bool report(const struct sr_input *input, struct sr_table *table, struct 
     struct sr_ledger ledger;
     char *no_match = NULL;
     bool ok = sr_ledger_read(&ledger, input, (struct sr_window){input->from_ns, input->to_ns},
-                             REACH_NS, err) &&
+                             SR_FINDING_REACH_NS, err) &&
               (sr_word_no_match(&ledger, &no_match) || sr_fail_memory(err)) &&
-              list_rows(&ledger, table, err);
+              sr_waits_list(&ledger, table, NULL, err);
 
     if (no_match)
         sr_call_warn(input->call, "%s", no_match);
@@ -180,7 +194,7 @@ static bool report(const struct sr_input *input, struct sr_table *table, struct 
 static bool run_waits(struct sr_call *call, struct sr_error *err)
 {
     const struct sr_table_spec spec = {
-        .key = "waits", .columns = columns, .text_rows = TEXT_ROWS, .empty = "No waits."};
+        .key = "waits", .columns = sr_waits_columns, .text_rows = TEXT_ROWS, .empty = "No waits."};
     struct sr_input *input = NULL;
     struct sr_table *table = NULL;
     bool ok = sr_table_open(&call->out, &spec, &table, err) &&
