@@ -7,7 +7,7 @@ import pytest
 
 from support.programs import SOURCE, rep, rep_json, run
 
-SAMPLE = SOURCE / "samples" / "chain.sched"
+SAMPLE = SOURCE / "samples" / "shop.sched"
 CHAIN = SOURCE / "tests" / "golden" / "v1-chain.sched"
 GOLDEN = [SOURCE / "tests" / "golden" / f"v1-{name}.sched" for name in ("x86_64", "arm64")]
 TYPES = {
@@ -54,3 +54,15 @@ def test_it_shows_its_planted_cause(path):
     worst = max(causes, key=lambda cause: cause["ns"])
     assert worst["name"] == "janitor"
     assert "compact_index" in worst["stack"]
+
+
+def test_the_sample_has_a_finding_for_each_planted_fault_and_no_other():
+    findings = rep_json("summary", SAMPLE)["findings"]
+    assert sorted((each["kind"], each["name"]) for each in findings) == [
+        ("deadlock", "sender"),
+        ("io", "ledger"),
+        ("late", "audio"),
+        ("lock", "backend"),
+        ("slow_request", "frontend"),
+        ("throttling", "thumbnails"),
+    ]

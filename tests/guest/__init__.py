@@ -1,1 +1,1 @@
-"""Runs programs under other kernels, in QEMU. See docs/building.md."""
+"""Runs programs under other kernels, in QEMU. See docs/testing.md."""

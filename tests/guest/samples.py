@@ -8,13 +8,35 @@ from pathlib import Path
 from guest.cross import programs_for
 from guest.kernels import KERNELS
 from guest.machine import run_guest
+from support.live import WORKLOADS
+from support.manual import update_examples
 from support.programs import SOURCE, rep_json
 
 # Each guest reads its libraries once beforehand, or the trace would be about its shared folder.
 SAMPLE = """
-planted chain >/dev/null
-rec -d 0.1 -o /tmp/warm.sched
-rec -o trace.sched -- planted chain >/dev/null
+cat >/tmp/thumbnails.py <<'END'
+import time
+def resize_image():
+    sum(pixel * pixel for pixel in range(100_000))
+open("/proc/self/comm", "w").write("thumbnails")
+while True:
+    resize_image()
+    time.sleep(0.2)
+END
+cd /sys/fs/cgroup
+echo +io >cgroup.subtree_control
+mkdir thumbnails ledger
+echo "$(cat /sys/block/vda/dev) wbps=1048576" >ledger/io.max
+cd /tmp
+within() { sh -c 'echo $$ >/sys/fs/cgroup/$0/cgroup.procs && exec "$@"' "$@"; }
+within thumbnails python3 thumbnails.py &
+rec -d 0.1 -o warm.sched
+echo 20000 100000 >/sys/fs/cgroup/thumbnails/cpu.max
+within ledger shop ledger &
+for service in backend frontend mailer player; do shop $service & done
+sleep 1
+rec -d 2s --request marks:/opt/bin/shop -o trace.sched
+cp trace.sched /out
 """
 # Two writers hold a file's lock through direct I/O, which also queues work and raises interrupts.
 GOLDEN = """
@@ -32,10 +54,10 @@ rec -o trace.sched -e sched,wakeup,irq,softirq,workqueue,lock --sample 49 -- sh 
 GOLDEN_KERNELS = {"x86_64": "6.12", "arm64": "6.1-arm64"}
 
 
-def record(path, kernel, script):
-    programs = programs_for(KERNELS[kernel].architecture)
+def record(path, kernel, script, workloads=(), **settings):
+    programs = [*programs_for(KERNELS[kernel].architecture), *workloads]
     with tempfile.TemporaryDirectory() as out:
-        settings = {"kernel": kernel, "programs": programs, "disk": script is GOLDEN}
+        settings |= {"kernel": kernel, "programs": programs, "disk": True}
         run_guest(script, out, instruction_ns=1, timeout=1800, **settings)
         shutil.copyfile(Path(out, "trace.sched"), path)
     print(f"{path}: {rep_json('info', path)['events']} events, {path.stat().st_size} bytes")
@@ -46,7 +68,10 @@ def main():
     parser.add_argument("--golden", metavar="NAME", help="add tests/golden/NAME-*.sched instead")
     name = parser.parse_args().golden
     if not name:
-        record(SOURCE / "samples/chain.sched", "6.12", SAMPLE)
+        # Emulated CPUs take turns, and an idle one wakes late: either would be a finding.
+        steady = {"cpus": 1, "skip_idle": True}
+        record(SOURCE / "samples/shop.sched", "6.12", SAMPLE, [WORKLOADS / "shop"], **steady)
+        update_examples()
         return
     kernels = {
         SOURCE / f"tests/golden/{name}-{architecture}.sched": kernel
