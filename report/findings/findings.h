@@ -1,5 +1,5 @@
-/* What is wrong in a trace, worst first; docs/why.md gives the rules. Times are the reader's, text
- * is not escaped, and names belong to the reader's dictionary. */
+/* What is wrong in a trace, worst first; docs/findings.md gives the rules. Times are the reader's,
+ * text is not escaped, and names belong to the reader's dictionary. */
 #ifndef SR_REPORT_FINDINGS_FINDINGS_H
 #define SR_REPORT_FINDINGS_FINDINGS_H
 

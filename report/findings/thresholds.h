@@ -1,4 +1,4 @@
-/* What counts as a finding. docs/why.md lists these for users. */
+/* What counts as a finding. docs/findings.md lists these for users. */
 #ifndef SR_REPORT_FINDINGS_THRESHOLDS_H
 #define SR_REPORT_FINDINGS_THRESHOLDS_H
 

@@ -1,4 +1,4 @@
-/* The reports that are tables of what the replay yields. docs/reading.md defines each figure. */
+/* The reports that are tables of what the replay yields. docs/tables.md defines each figure. */
 #ifndef SR_REPORT_TABLES_COMMANDS_H
 #define SR_REPORT_TABLES_COMMANDS_H
 

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 import pytest
 
 from support.foreign import perf_data, trace_dat_6
-from support.manual import PAGES, commands_in, run_line
+from support.manual import PAGES, REFERENCE, blocks_in, commands_in, run_line, with_todays_output
 from support.programs import SOURCE, rep, rep_json, rep_lines
 from support.tracepoints import Machine
 
-SAMPLE = SOURCE / "samples/chain.sched"
-TRACES = ["trace", "web-1", "hosts/a", "api.1", "slow", "hog", "quota", "good", "samples/chain"]
+SAMPLE = SOURCE / "samples/shop.sched"
+TRACES = ["trace", "web-1", "hosts/a", "api.1", "slow", "good", "samples/shop"]
 
 
 def story_in_the_sample():
@@ -24,11 +24,9 @@ def story_in_the_sample():
     return {
         r"-t \d+": f"-t {finding['tid']}",
         r"--name \S+": "--name frontend",
-        r"(why|cut) 2": r"\1 1",
         r"09:34:41\.\d+": f"{wall:%H:%M:%S.%f}Z",
         r"mono:8123\.25": f"mono:{mono_ns}ns",
         r"mono:8123\.35": f"mono:{mono_ns + finding['worst_ns']}ns",
-        r"1\.592199556s --to \S+": "1s --to 1.2s",
         "/sys/kernel/tracing/trace": "ftrace.txt",
         "/srv/debug": "hosts",
     }
@@ -39,16 +37,17 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_the_readme_shows_what_rep_prints():
-    command, output = re.search(
-        r"(?s)```console\n\$ rep (.*?)\n(.*?)```", PAGES[0].read_text()
-    ).groups()
-    assert rep(*command.split(), cwd=SOURCE).stdout.split() == output.split()
+def pages_with(wanted):
+    pages = [page for page in REFERENCE if wanted(page)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if commands_in(page, "rep")], ids=lambda page: page.name
-)
+@pages_with(lambda page: blocks_in(page, "console"))
+def test_examples_show_what_rep_prints(page):
+    assert page.read_text() == with_todays_output(page), "`make examples` updates them"
+
+
+@pages_with(lambda page: commands_in(page, "rep"))
 def test_every_rep_command_runs(page, tmp_path):
     """In order, since a later one may read what an earlier one wrote."""
     for name in TRACES:
@@ -73,6 +72,25 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors_of(target), anchor
+
+
+def test_the_index_has_every_command_and_page():
+    commands = re.findall(r"(?m)^  (\w+)  +[A-Z]", rep("--help").stdout)
+    index = (SOURCE / "docs/README.md").read_text()
+    assert "summary" in commands
+    assert [name for name in commands if f"`rep {name}" not in index] == []
+    names = {page.name for page in SOURCE.glob("docs/*.md")} - {"README.md"}
+    for text in (index, (SOURCE / "README.md").read_text()):
+        assert names - set(re.findall(r"[(/]([\w-]+\.md)", text)) == set()
+
+
+def test_commands_in_sentences_have_real_options():
+    text = "".join(page.read_text() for page in PAGES)
+    calls = set(re.findall(r"`rep (?:([a-z]+) )?([^`]*--[^`]*)`", text))
+    helps = {name: rep(name or "summary", "--help").stdout for name in dict(calls)}
+    wanted = [(name, each) for name, rest in calls for each in re.findall(r"--[\w-]+", rest)]
+    assert ("latency", "--late") in wanted
+    assert [pair for pair in wanted if not re.search(rf"{pair[1]}\s", helps[pair[0]])] == []
 
 
 def test_the_spec_lists_what_a_checkpoint_holds():

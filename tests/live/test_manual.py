@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from support.live import WORKLOADS, background
-from support.manual import PAGES, commands_in, run_line
+from support.manual import REFERENCE, commands_in, run_line
 from support.programs import rep
 
 REPLACEMENTS = {
@@ -43,7 +43,9 @@ def something_to_trip(line):
 
 
 @pytest.mark.timed
-@pytest.mark.parametrize("line", [line for page in PAGES for line in commands_in(page, "rec")])
+@pytest.mark.parametrize(
+    "line", sorted({line for page in REFERENCE for line in commands_in(page, "rec")})
+)
 def test_it_leaves_a_whole_trace(line, tmp_path):
     with something_to_trip(line):
         run_line(line, REPLACEMENTS, tmp_path)

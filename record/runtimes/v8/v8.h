@@ -1,4 +1,4 @@
-/* What the parts of V8's name source share. docs/runtimes.md, "How it works", has the plan. */
+/* What the parts of V8's name source share. docs/internals.md has the plan. */
 #ifndef SR_RECORD_RUNTIMES_V8_V8_H
 #define SR_RECORD_RUNTIMES_V8_V8_H
 
