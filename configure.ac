@@ -40,6 +40,7 @@ AC_SUBST([REC_NAME], [`echo rec | sed "$rename_program"`])
 AC_SUBST([REP_NAME], [`echo rep | sed "$rename_program"`])
 
 AC_SEARCH_LIBS([clock_gettime], [rt pthread])
+AC_SEARCH_LIBS([pthread_create], [pthread])
 AS_IF([test "$host_os" != mingw32], [AC_SEARCH_LIBS([iconv_open], [iconv])])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4.0])
 PKG_CHECK_MODULES([ZLIB], [zlib])

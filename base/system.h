@@ -4,10 +4,13 @@
 
 #include "base/error.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #ifdef _WIN32
+#define flockfile _lock_file
+#define funlockfile _unlock_file
 #define getc_unlocked getc
 #define putc_unlocked putc
 #endif
@@ -37,6 +40,11 @@ SR_MUST_CHECK bool sr_name_file(int descriptor, const char *path);
 
 /* Makes each signal that would end the process from outside call `clean_up` first. */
 void sr_clean_up_on_signals(void (*clean_up)(void));
+
+/* Whether the process may run on more than one. */
+bool sr_has_several_cpus(void);
+/* The new thread takes no signal. */
+SR_MUST_CHECK bool sr_start_thread(pthread_t *thread, void *(*run)(void *), void *context);
 
 const char *sr_temporary_folder(void);
 /* A file there that vanishes when it is closed; or NULL, with errno set. */

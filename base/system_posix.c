@@ -1,4 +1,4 @@
-/* realpath, flock and O_TMPFILE are beyond POSIX's base. */
+/* realpath, flock, O_TMPFILE and CPU affinity are beyond POSIX's base. */
 #undef _POSIX_C_SOURCE
 #define _GNU_SOURCE // NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <iconv.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -114,6 +115,29 @@ void sr_clean_up_on_signals(void (*clean_up)(void))
             sigaction(numbers[i], &action, NULL);
     /* Past a file size limit, the write then fails and is reported. */
     signal(SIGXFSZ, SIG_IGN);
+}
+
+bool sr_has_several_cpus(void)
+{
+#ifdef CPU_COUNT
+    cpu_set_t allowed;
+
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
+        return CPU_COUNT(&allowed) > 1;
+#endif
+    return sysconf(_SC_NPROCESSORS_ONLN) > 1;
+}
+
+bool sr_start_thread(pthread_t *thread, void *(*run)(void *), void *context)
+{
+    sigset_t all, before;
+    bool started;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    started = pthread_create(thread, NULL, run, context) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
 }
 
 const char *sr_temporary_folder(void)

@@ -86,6 +86,16 @@ void sr_clean_up_on_signals(void (*clean_up)(void))
     signal(SIGTERM, end_by_signal);
 }
 
+bool sr_has_several_cpus(void)
+{
+    return pthread_num_processors_np() > 1;
+}
+
+bool sr_start_thread(pthread_t *thread, void *(*run)(void *), void *context)
+{
+    return pthread_create(thread, NULL, run, context) == 0;
+}
+
 const char *sr_temporary_folder(void)
 {
     static char usual[MAX_PATH + 1];

@@ -1,46 +1,29 @@
 #include "format/reader.h"
 
 #include "format/read/gather.h"
-#include "format/read/merge.h"
-#include "format/read/outline.h"
+#include "format/read/read_ahead.h"
 
 #include <string.h>
 
 /* How long after a frame its name may come. */
 #define LATE_NAME_NS INT64_C(5000000000)
 
-/* What becomes of the events of the round at hand. */
-enum use {
-    DELIVER,
-    DISCARD, /* A later checkpoint, which says nothing new. */
-    RESTATE, /* A checkpoint after damage, which may have taken threads' names. */
-};
-
-struct pass {
-    int64_t start_ns;
-    int64_t reached_ns; /* Where the next round should start. */
-    enum use use;
-    bool begun, ended;
-    bool state_missing; /* The opening checkpoint was not whole. */
-    bool damaged;       /* Since the last checkpoint. */
-    size_t loss_count;
-    struct sr_event losses[3];
-};
-
 struct sr_reader {
     struct sr_source source;
     struct sr_outline outline;
     struct sr_dict *dict;
-    struct sr_gathered round;
-    struct sr_merge merge;
-    struct pass pass;
+    struct sr_pass *pass;
+    struct sr_read_ahead *ahead;
     sr_watch_fn *watch;
     void *watch_context;
     uint64_t counted_end; /* Unknown events and chunks before this offset are in the status. */
-    struct sr_event restated[SR_MERGED_EVENTS];
-};
 
-_Static_assert(SR_MAX_BATCH_EVENTS <= SR_MERGED_EVENTS, "a batch must fit where it is restated");
+    /* How far the caller is in the pass. */
+    int64_t start_ns;
+    struct sr_pass_position position;
+    const struct sr_journal *journal; /* NULL before the first. */
+    size_t entries_taken, events_taken;
+};
 
 bool sr_reader_recognises(const void *bytes, size_t size)
 {
@@ -58,6 +41,17 @@ bool sr_reader_open(FILE *file, struct sr_reader **out, struct sr_error *err)
     return sr_reader_open_recording(file, 0, out, err);
 }
 
+static bool open_parts(struct sr_reader *reader, FILE *file, size_t number, struct sr_error *err)
+{
+    if (!sr_source_open(&reader->source, file, err) ||
+        !sr_outline_read(&reader->outline, &reader->source, number, err) ||
+        !sr_pass_new(&reader->source, &reader->outline, &reader->pass, err))
+        return false;
+    reader->dict = sr_dict_new();
+    reader->ahead = sr_read_ahead_new(reader->pass);
+    return (reader->dict && reader->ahead) || sr_fail_memory(err);
+}
+
 bool sr_reader_open_recording(FILE *file, size_t number, struct sr_reader **out,
                               struct sr_error *err)
 {
@@ -65,11 +59,7 @@ bool sr_reader_open_recording(FILE *file, size_t number, struct sr_reader **out,
 
     if (!reader)
         return sr_fail_memory(err);
-    reader->merge.source = &reader->source;
-    reader->merge.decoding.schema = &reader->outline.schema;
-    reader->dict = sr_dict_new();
-    if (!(reader->dict || sr_fail_memory(err)) || !sr_source_open(&reader->source, file, err) ||
-        !sr_outline_read(&reader->outline, &reader->source, number, err)) {
+    if (!open_parts(reader, file, number, err)) {
         sr_reader_free(reader);
         return false;
     }
@@ -82,8 +72,8 @@ void sr_reader_free(struct sr_reader *reader)
 {
     if (!reader)
         return;
-    sr_merge_free(&reader->merge);
-    sr_array_free(&reader->round.groups);
+    sr_read_ahead_free(reader->ahead);
+    sr_pass_free(reader->pass);
     sr_array_free(&reader->outline.segments);
     sr_source_close(&reader->source);
     sr_dict_free(reader->dict);
@@ -102,7 +92,7 @@ const struct sr_reader_status *sr_reader_status(const struct sr_reader *reader)
 
 struct sr_reader_position sr_reader_position(const struct sr_reader *reader)
 {
-    return (struct sr_reader_position){reader->pass.start_ns, reader->round.offset};
+    return (struct sr_reader_position){reader->start_ns, reader->position.round_offset};
 }
 
 struct sr_dict *sr_reader_dict(struct sr_reader *reader)
@@ -127,171 +117,87 @@ void sr_reader_seek(struct sr_reader *reader, int64_t time_ns)
 
     while (segment + 1 < segments->items + segments->count && segment[1].start_ns <= time_ns)
         segment++;
-    sr_merge_stop(&reader->merge);
-    reader->pass = (struct pass){.start_ns = segment->start_ns, .reached_ns = segment->start_ns};
-    reader->round.offset = reader->round.end = segment->offset;
+    sr_read_ahead_start(reader->ahead, segment);
+    reader->start_ns = segment->start_ns;
+    reader->position =
+        (struct sr_pass_position){segment->offset, segment->offset, segment->start_ns};
+    reader->journal = NULL;
 }
 
-static void add_loss(struct pass *pass, int64_t start_ns, int64_t end_ns)
+/* Unless damage that is already known in its round explains it. */
+static void note_absence(struct sr_source *source, const struct sr_journal_entry *entry)
 {
-    pass->losses[pass->loss_count++] = sr_damage_event(SR_NO_CPU, start_ns, end_ns, 0);
-    pass->damaged = true;
-}
-
-/* For a fault that left no unreadable byte, as when chunks were taken out of the file. */
-static void note_fault(struct sr_reader *reader, int64_t end_ns, const char *cause)
-{
-    const struct sr_reader_status *status = &reader->source.status;
-    struct sr_damage damage = {reader->round.offset, 0, reader->pass.reached_ns, end_ns, cause};
+    const struct sr_reader_status *status = &source->status;
 
     for (size_t i = 0; i < SR_MIN(status->damage_count, SR_MAX_DAMAGE_NOTES); i++) {
         const struct sr_damage *known = &status->damage[i];
 
-        if (known->offset <= reader->round.end && known->offset + known->size >= damage.offset)
+        if (known->offset <= entry->position.round_end &&
+            known->offset + known->size >= entry->damage.offset)
             return;
     }
     if (status->damage_count < SR_MAX_DAMAGE_NOTES)
-        sr_source_note(&reader->source, damage);
+        sr_source_note(source, entry->damage);
 }
 
-static void skip_to(struct sr_reader *reader, int64_t time_ns)
+static void count_unknown(struct sr_reader *reader, const struct sr_journal_entry *entry)
 {
-    struct pass *pass = &reader->pass;
-
-    if (time_ns > pass->reached_ns)
-        note_fault(reader, time_ns, "rounds are missing");
-    if (time_ns > pass->reached_ns || pass->state_missing)
-        add_loss(pass, pass->reached_ns, time_ns);
-    pass->state_missing = false;
-    pass->reached_ns = time_ns;
+    if (entry->position.round_offset < reader->counted_end)
+        return;
+    reader->counted_end = entry->position.round_end;
+    reader->source.status.unknown_chunks += entry->unknown.chunks;
+    reader->source.status.unknown_events += entry->unknown.events;
 }
 
-static void close_round(struct sr_reader *reader)
+/* Past the end, that is the empty run again. NULL if the pass failed here. */
+static const struct sr_journal_entry *take_entry(struct sr_reader *reader, struct sr_error *err)
 {
-    struct sr_merge *merge = &reader->merge;
-    struct pass *pass = &reader->pass;
+    const struct sr_journal *journal = reader->journal;
 
-    if (pass->begun && reader->round.offset >= reader->counted_end) {
-        reader->counted_end = reader->round.end;
-        reader->source.status.unknown_chunks += reader->round.unknown_chunks;
-        if (!merge->round.checkpoint)
-            reader->source.status.unknown_events += merge->decoding.unknown_events;
+    if (!journal || (reader->entries_taken == journal->entries.count && !journal->is_last)) {
+        journal = reader->journal = sr_read_ahead_next(reader->ahead);
+        reader->entries_taken = reader->events_taken = 0;
     }
-    merge->decoding.unknown_events = 0;
-    if (pass->begun && merge->round.checkpoint && pass->use == DELIVER)
-        pass->state_missing = merge->damaged || !reader->round.whole;
-    pass->damaged |= pass->begun && merge->damaged;
-}
-
-static bool start_round(struct sr_reader *reader, struct sr_error *err)
-{
-    struct sr_gathered *round = &reader->round;
-    struct pass *pass = &reader->pass;
-    bool opening =
-        !pass->begun && round->round.checkpoint && round->round.start_ns == pass->start_ns;
-
-    pass->state_missing |= !pass->begun && !opening;
-    pass->begun = true;
-    skip_to(reader, round->round.start_ns);
-    if (!round->whole)
-        note_fault(reader, round->round.end_ns, "chunks are missing");
-    if (!sr_merge_start(&reader->merge, round->round, round->groups.items, round->groups.count,
-                        err))
-        return false;
-    pass->use = DELIVER;
-    if (round->round.checkpoint) {
-        if (!opening)
-            pass->use = pass->damaged ? RESTATE : DISCARD;
-        pass->damaged = false;
-    } else {
-        if (!round->whole || reader->merge.damaged_blind)
-            add_loss(pass, round->round.start_ns, round->round.end_ns);
-        pass->reached_ns = round->round.end_ns;
-    }
-    pass->damaged |= round->lacks_definitions;
-    return true;
-}
-
-static bool next_round(struct sr_reader *reader, struct sr_error *err)
-{
-    const struct sr_chunk *round = &reader->round.round;
-    int64_t end_ns = reader->source.status.end_ns;
-    struct pass *pass = &reader->pass;
-
-    close_round(reader);
-    sr_merge_stop(&reader->merge);
-    for (;;) {
-        enum sr_outcome found = sr_gather_round(&reader->round, &reader->source, reader->dict,
-                                                reader->outline.rounds_end, pass->reached_ns, err);
-
-        if (found == SR_FAILED)
-            return false;
-        if (found == SR_MISSING) {
-            skip_to(reader, end_ns);
-            pass->ended = true;
-            return true;
-        }
-        if (round->start_ns >= pass->reached_ns && round->end_ns <= end_ns)
-            return start_round(reader, err);
-        sr_source_note(&reader->source, (struct sr_damage){reader->round.offset,
-                                                           reader->round.end - reader->round.offset,
-                                                           pass->reached_ns, pass->reached_ns,
-                                                           "a round is out of order"});
-    }
-}
-
-/* Keeps the events that describe threads, CPUs and cgroups, as if they were found now. */
-static size_t restate(struct sr_reader *reader, const struct sr_event *events, size_t count)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        struct sr_event event = events[i];
-
-        event.type = event.type == SR_EVENT_FORK ? SR_EVENT_THREAD : event.type;
-        event.time_ns = reader->pass.reached_ns;
-        event.cpu = SR_NO_CPU;
-        if (event.type == SR_EVENT_THREAD || event.type == SR_EVENT_RENAME ||
-            event.type == SR_EVENT_ATTRIBUTES || event.type == SR_EVENT_CPU ||
-            event.type == SR_EVENT_CGROUP)
-            reader->restated[kept++] = event;
-    }
-    return kept;
-}
-
-static bool next_run(struct sr_reader *reader, const struct sr_event **events, size_t *count,
-                     struct sr_error *err)
-{
-    struct pass *pass = &reader->pass;
-
-    for (;;) {
-        if (pass->loss_count || pass->ended) {
-            *events = pass->losses;
-            *count = pass->loss_count;
-            pass->loss_count = 0;
-            return true;
-        }
-        if (!sr_merge_next(&reader->merge, events, count, err))
-            return false;
-        if (!*count && !next_round(reader, err))
-            return false;
-        if (*count && pass->use == RESTATE) {
-            *count = restate(reader, *events, *count);
-            *events = reader->restated;
-        }
-        if (*count && pass->use != DISCARD)
-            return true;
-    }
+    if (reader->entries_taken < journal->entries.count)
+        return &journal->entries.items[reader->entries_taken++];
+    if (!journal->error.kind)
+        return &journal->entries.items[journal->entries.count - 1];
+    *err = journal->error;
+    return NULL;
 }
 
 bool sr_reader_read(struct sr_reader *reader, const struct sr_event **events, size_t *count,
                     struct sr_error *err)
 {
-    if (!next_run(reader, events, count, err))
-        return false;
-    if (reader->watch)
-        reader->watch(reader->watch_context, *events, *count);
-    return true;
+    const struct sr_journal_entry *entry;
+
+    while ((entry = take_entry(reader, err))) {
+        switch (entry->kind) {
+        case SR_JOURNAL_RUN:
+            *events = reader->journal->events + reader->events_taken;
+            *count = entry->run_events;
+            reader->events_taken += entry->run_events;
+            reader->position = entry->position;
+            if (reader->watch)
+                reader->watch(reader->watch_context, *events, *count);
+            return true;
+        case SR_JOURNAL_DEFINITIONS:
+            if (sr_gather_definitions(&reader->source, &entry->definitions, reader->dict, err) ==
+                SR_FAILED)
+                return sr_fail_in_chunk(err, &entry->definitions);
+            break;
+        case SR_JOURNAL_DAMAGE:
+            sr_source_note(&reader->source, entry->damage);
+            break;
+        case SR_JOURNAL_ABSENCE:
+            note_absence(&reader->source, entry);
+            break;
+        case SR_JOURNAL_UNKNOWN:
+            count_unknown(reader, entry);
+            break;
+        }
+    }
+    return false;
 }
 
 void sr_reader_watch(struct sr_reader *reader, sr_watch_fn *watch, void *context)
@@ -302,8 +208,8 @@ void sr_reader_watch(struct sr_reader *reader, sr_watch_fn *watch, void *context
 
 bool sr_reader_read_names(struct sr_reader *reader, int64_t until_ns, struct sr_error *err)
 {
-    struct sr_gathered ahead = {.end = reader->round.end};
-    int64_t reached_ns = reader->pass.reached_ns;
+    struct sr_gathered ahead = {.end = reader->position.round_end};
+    int64_t reached_ns = reader->position.reached_ns;
     enum sr_outcome found = SR_FOUND;
 
     until_ns = SR_MAX(until_ns, reached_ns);

@@ -8,7 +8,8 @@
  * are not part of the trace. A switch among them has SR_NO_TID on one side.
  *
  * Damage is no error: it is noted, and appears in the stream as a `lost` event.
- * Use each reader from one thread at a time. */
+ * Use each reader from one thread at a time. It may decode ahead on a thread of its own, so nothing
+ * but readers may use its file. What it gives does not depend on that. */
 #ifndef SR_FORMAT_READER_H
 #define SR_FORMAT_READER_H
 

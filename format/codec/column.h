@@ -56,6 +56,18 @@ bool sr_column_take(struct sr_column *column, uint64_t *codes, size_t count);
 bool sr_column_take_exceptions(struct sr_column *column, uint64_t *codes, uint16_t *places,
                                size_t *count);
 
+__attribute__((always_inline)) static inline void sr_column_prefetch(const struct sr_column *column)
+{
+    if (column->bytes) {
+        __builtin_prefetch(column->bytes);
+        __builtin_prefetch(column->bytes + 64);
+    }
+    if (column->rest.at) {
+        __builtin_prefetch(column->rest.at);
+        __builtin_prefetch(column->rest.at + 64);
+    }
+}
+
 static inline unsigned sr_field_word(const struct sr_field *field)
 {
     return (unsigned)((field->offset - offsetof(struct sr_event, words)) / sizeof(uint32_t));

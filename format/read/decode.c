@@ -287,6 +287,19 @@ static size_t drop_unknown(struct sr_event *events, size_t count)
     return kept;
 }
 
+/* With many CPUs, a group's columns leave the cache between its batches. Asking for all of them at
+ * once makes those misses overlap. */
+__attribute__((always_inline)) static inline void prefetch_columns(const struct sr_group *group)
+{
+    for (size_t i = 0; i < group->section_count; i++) {
+        const struct sr_section *section = &group->sections[i];
+
+        sr_column_prefetch(&section->times);
+        for (size_t field = 0; field < section->varying_count; field++)
+            sr_column_prefetch(&section->varying[field].column);
+    }
+}
+
 bool sr_group_decode(struct sr_group *group, struct sr_decoding *decoding, struct sr_event *events,
                      size_t *count, struct sr_error *err)
 {
@@ -295,6 +308,7 @@ bool sr_group_decode(struct sr_group *group, struct sr_decoding *decoding, struc
     uint16_t counts[SR_WIRE_TYPES];
     bool all_known;
 
+    prefetch_columns(group);
     memset(counts, 0, (group->section_count + 1) * sizeof(*counts));
     for (size_t i = 0; i < taken; i++) {
         uint8_t section = group->section_of[group->types[i]];

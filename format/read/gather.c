@@ -1,22 +1,34 @@
 #include "format/read/gather.h"
 
 #include "format/codec/definitions.h"
+#include "format/read/journal.h"
 
-/* Definitions are loaded; other bodies are only checked, so that a pass finds all damage. */
+enum sr_outcome sr_gather_definitions(struct sr_source *source, const struct sr_found_chunk *chunk,
+                                      struct sr_dict *dict, struct sr_error *err)
+{
+    uint8_t *body = NULL;
+    enum sr_outcome outcome = sr_source_unpack(source, chunk, &body, err);
+
+    if (outcome == SR_FOUND && dict &&
+        !sr_definitions_take(sr_cursor_of(body, chunk->header.body_bytes), dict,
+                             SR_FREE_DEFINITIONS + source->status.size, err))
+        outcome = SR_FAILED;
+    free(body);
+    return outcome;
+}
+
+/* Bodies other than definitions are checked too, so that a pass finds all damage. */
 static bool read_body(struct sr_gathered *round, struct sr_source *source, struct sr_dict *dict,
                       const struct sr_found_chunk *chunk, struct sr_error *err)
 {
     bool defines = chunk->header.kind == SR_CHUNK_DEFINITIONS;
-    uint8_t *body = NULL;
-    enum sr_outcome outcome = sr_source_unpack(source, chunk, &body, err);
-    bool read = outcome != SR_FAILED;
+    enum sr_outcome outcome = sr_gather_definitions(source, chunk, defines ? dict : NULL, err);
 
-    if (defines && outcome == SR_FOUND)
-        read = sr_definitions_take(sr_cursor_of(body, chunk->header.body_bytes), dict,
-                                   SR_FREE_DEFINITIONS + source->status.size, err);
+    if (defines && outcome == SR_FOUND && !dict)
+        sr_journal_add(source->journal, (struct sr_journal_entry){.kind = SR_JOURNAL_DEFINITIONS,
+                                                                  .definitions = *chunk});
     round->lacks_definitions |= defines && outcome == SR_MISSING;
-    free(body);
-    return read;
+    return outcome != SR_FAILED;
 }
 
 static bool add_chunk(struct sr_gathered *round, struct sr_source *source, struct sr_dict *dict,

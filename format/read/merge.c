@@ -1,7 +1,9 @@
 #include "format/read/merge.h"
 
+#include <string.h>
+
 /* All cursors' batches together should stay in cache. */
-#define BATCH_BUDGET_EVENTS 8192
+#define BATCH_BUDGET_EVENTS 16384
 #define MIN_BATCH_EVENTS 64
 
 struct sr_stream_cursor {
@@ -270,31 +272,31 @@ static bool top_leads(const struct sr_heap_item *heap, size_t count)
     return (count < 2 || is_before(last, heap[1])) && (count < 3 || is_before(last, heap[2]));
 }
 
-bool sr_merge_next(struct sr_merge *merge, const struct sr_event **events, size_t *count,
+bool sr_merge_next(struct sr_merge *merge, struct sr_event *events, size_t *count,
                    struct sr_error *err)
 {
     struct sr_heap_item *heap = merge->heap.items;
     size_t merged = 0, cursors = merge->heap.count;
 
-    /* The caller may have been reading this batch until now. */
+    /* Only now, so that a fault further on does not take the events before it. */
     if (cursors && heap->cursor->next == heap->cursor->end && !renew_top(merge, err))
         return false;
     cursors = merge->heap.count;
     if (cursors && top_leads(heap, cursors)) {
-        *events = heap->cursor->next;
         *count = (size_t)(heap->cursor->end - heap->cursor->next);
+        memcpy(events, heap->cursor->next, *count * sizeof(*events));
         heap->cursor->next = heap->cursor->end;
         return true;
     }
-    while (cursors && merged < SR_MERGED_EVENTS) {
+    while (cursors && merged < SR_MAX_RUN_EVENTS) {
         struct sr_stream_cursor *cursor = heap->cursor;
 
-        merge->merged[merged++] = *cursor->next++;
+        events[merged++] = *cursor->next++;
         if (cursor->next == cursor->end)
             break;
+        __builtin_prefetch((const char *)cursor->next + 2 * sizeof(*events) - 1);
         sift_down(heap, cursors, 0, (struct sr_heap_item){cursor->next->time_ns, cursor});
     }
-    *events = merge->merged;
     *count = merged;
     return true;
 }

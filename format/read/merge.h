@@ -6,7 +6,7 @@
 #include "format/read/decode.h"
 #include "format/read/source.h"
 
-#define SR_MERGED_EVENTS 256
+#define SR_MAX_RUN_EVENTS SR_MAX_BATCH_EVENTS
 
 struct sr_merge {
     struct sr_source *source;
@@ -19,16 +19,15 @@ struct sr_merge {
     SR_ARRAY(uint8_t *) shared_bodies;
     SR_ARRAY(struct sr_event) batches;
     size_t batch_events;
-    struct sr_event merged[SR_MERGED_EVENTS];
 };
 
 /* Starts on a round's chunks of groups, which it sorts, and which must outlive the round. */
 SR_MUST_CHECK bool sr_merge_start(struct sr_merge *merge, struct sr_chunk round,
                                   struct sr_found_chunk *chunks, size_t count,
                                   struct sr_error *err);
-/* Gives the next events. A count of 0 is the round's end. */
-SR_MUST_CHECK bool sr_merge_next(struct sr_merge *merge, const struct sr_event **events,
-                                 size_t *count, struct sr_error *err);
+/* Writes the next events, up to SR_MAX_RUN_EVENTS. A count of 0 is the round's end. */
+SR_MUST_CHECK bool sr_merge_next(struct sr_merge *merge, struct sr_event *events, size_t *count,
+                                 struct sr_error *err);
 /* Drops what is left of the round. */
 void sr_merge_stop(struct sr_merge *merge);
 void sr_merge_free(struct sr_merge *merge);

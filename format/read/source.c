@@ -1,7 +1,9 @@
 #include "format/read/source.h"
 
 #include "base/array.h"
+#include "base/system.h"
 #include "format/codec/preamble.h"
+#include "format/read/journal.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -23,6 +25,15 @@ bool sr_source_open(struct sr_source *source, FILE *file, struct sr_error *err)
     return source->unpacker || sr_fail_memory(err);
 }
 
+bool sr_source_share(const struct sr_source *source, struct sr_source *second, struct sr_error *err)
+{
+    *second = (struct sr_source){.file = source->file,
+                                 .knows_id = source->knows_id,
+                                 .status = source->status,
+                                 .unpacker = ZSTD_createDCtx()};
+    return second->unpacker || sr_fail_memory(err);
+}
+
 void sr_source_close(struct sr_source *source)
 {
     sr_map_free(&source->noted);
@@ -33,12 +44,17 @@ void sr_source_close(struct sr_source *source)
 static bool read_at(struct sr_source *source, uint64_t offset, void *bytes, size_t size,
                     struct sr_error *err)
 {
-    if (fseeko(source->file, (off_t)(source->status.offset + offset), SEEK_SET) == 0 &&
-        fread(bytes, 1, size, source->file) == size)
-        return true;
-    if (feof(source->file))
-        return sr_fail(err, SR_BAD_INPUT, "the file got shorter while it was being read");
-    return sr_fail_errno(err, "cannot read at offset %" PRIu64, source->status.offset + offset);
+    bool read;
+
+    flockfile(source->file);
+    read = fseeko(source->file, (off_t)(source->status.offset + offset), SEEK_SET) == 0 &&
+           fread(bytes, 1, size, source->file) == size;
+    if (!read && feof(source->file))
+        sr_error_set(err, SR_BAD_INPUT, "the file got shorter while it was being read");
+    else if (!read)
+        sr_error_set_errno(err, "cannot read at offset %" PRIu64, source->status.offset + offset);
+    funlockfile(source->file);
+    return read;
 }
 
 bool sr_fail_in_chunk(struct sr_error *err, const struct sr_found_chunk *chunk)
@@ -146,6 +162,11 @@ void sr_source_note(struct sr_source *source, struct sr_damage damage)
 {
     struct sr_reader_status *status = &source->status;
 
+    if (source->journal) {
+        sr_journal_add(source->journal,
+                       (struct sr_journal_entry){.kind = SR_JOURNAL_DAMAGE, .damage = damage});
+        return;
+    }
     if (sr_map_find(&source->noted, &damage.offset))
         return;
     /* If memory runs out here, the worst is that this damage is counted twice. */

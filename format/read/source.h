@@ -10,7 +10,8 @@ struct sr_source {
     FILE *file;
     bool knows_id; /* The status has the recording's. */
     struct sr_reader_status status;
-    struct sr_map noted; /* The offsets of damage. */
+    struct sr_map noted;        /* The offsets of damage. */
+    struct sr_journal *journal; /* If set, damage is noted there instead. */
     ZSTD_DCtx *unpacker;
     struct sr_buffer packed;
 };
@@ -27,6 +28,9 @@ enum sr_outcome {
 };
 
 SR_MUST_CHECK bool sr_source_open(struct sr_source *source, FILE *file, struct sr_error *err);
+/* Opens a second source on the same recording, for use on another thread. */
+SR_MUST_CHECK bool sr_source_share(const struct sr_source *source, struct sr_source *second,
+                                   struct sr_error *err);
 void sr_source_close(struct sr_source *source);
 
 /* Finds the first sound header that starts at or after `offset`, and before `end`. */
