@@ -81,16 +81,19 @@ static bool add_to_bucket(struct sr_histogram *histogram, unsigned bucket, uint6
 static bool turn_to_buckets(struct sr_histogram *histogram)
 {
     int64_t *values = histogram->cells;
-    bool added = true;
+    bool added;
 
     histogram->cells = NULL;
+    added = !histogram->count ||
+            (reshape(histogram, own_bucket_of(histogram, (uint64_t)histogram->min_ns), false) &&
+             reshape(histogram, own_bucket_of(histogram, (uint64_t)histogram->max_ns), false));
     for (uint64_t i = 0; added && i < histogram->count; i++)
         added = add_to_bucket(histogram, own_bucket_of(histogram, (uint64_t)values[i]), 1);
     free(values);
     return added;
 }
 
-/* Keeps the values sorted, in room that doubles. */
+/* In room that doubles. */
 static bool add_exactly(struct sr_histogram *histogram, int64_t ns)
 {
     size_t index = (size_t)histogram->count;
@@ -100,8 +103,6 @@ static bool add_exactly(struct sr_histogram *histogram, int64_t ns)
         values = realloc(values, SR_MAX(2 * index, 1) * sizeof(*values));
     if (!values)
         return false;
-    for (; index && values[index - 1] > ns; index--)
-        values[index] = values[index - 1];
     values[index] = ns;
     histogram->cells = values;
     return true;
@@ -142,6 +143,16 @@ bool sr_histogram_add(struct sr_histogram *histogram, int64_t ns)
     set_count(histogram, index, count_at(histogram, index) + 1);
     add_totals(histogram, 1, ns, ns, ns);
     return true;
+}
+
+void sr_histogram_prefetch(const struct sr_histogram *histogram, int64_t ns)
+{
+    unsigned index = own_bucket_of(histogram, (uint64_t)ns) - histogram->first_bucket;
+
+    if (index < histogram->bucket_count && !histogram->wide)
+        __builtin_prefetch((const uint16_t *)histogram->cells + index);
+    else if (!histogram->bucket_count && histogram->count)
+        __builtin_prefetch((const int64_t *)histogram->cells + histogram->count);
 }
 
 bool sr_histogram_merge(struct sr_histogram *into, const struct sr_histogram *from)
@@ -193,6 +204,23 @@ bool sr_histogram_load(struct sr_histogram *copy, struct sr_store *store, uint64
     return sr_store_check(store, err);
 }
 
+/* The values' order is no part of the histogram's meaning. Most histograms turn to buckets before
+ * anyone asks, and the rest are nearly sorted from the time before. */
+static const int64_t *sorted_values(const struct sr_histogram *histogram)
+{
+    int64_t *values = histogram->cells;
+
+    for (size_t next = 1; next < histogram->count; next++) {
+        int64_t ns = values[next];
+        size_t index = next;
+
+        for (; index && values[index - 1] > ns; index--)
+            values[index] = values[index - 1];
+        values[index] = ns;
+    }
+    return values;
+}
+
 int64_t sr_histogram_percentile(const struct sr_histogram *histogram, unsigned per_mille)
 {
     uint64_t rank = SR_MAX((histogram->count * per_mille + 999) / 1000, 1), seen = 0;
@@ -201,7 +229,7 @@ int64_t sr_histogram_percentile(const struct sr_histogram *histogram, unsigned p
     if (rank >= histogram->count)
         return histogram->max_ns;
     if (!histogram->bucket_count)
-        return ((const int64_t *)histogram->cells)[rank - 1];
+        return sorted_values(histogram)[rank - 1];
     while ((seen += count_at(histogram, index)) < rank)
         index++;
     return SR_MAX(SR_MIN(middle_of(histogram, histogram->first_bucket + index), histogram->max_ns),

@@ -29,6 +29,8 @@ struct sr_histogram {
 /* Both return false if memory ran out. Durations are never negative. */
 SR_MUST_CHECK bool sr_histogram_add(struct sr_histogram *histogram, int64_t ns);
 SR_MUST_CHECK bool sr_histogram_merge(struct sr_histogram *into, const struct sr_histogram *from);
+/* Starts loading the cell that adding this duration will change. */
+void sr_histogram_prefetch(const struct sr_histogram *histogram, int64_t ns);
 void sr_histogram_free(struct sr_histogram *histogram);
 
 /* Appends the cells to a store, which notes any failure. The caller keeps a copy of the struct. */

@@ -5,8 +5,12 @@
 #include <string.h>
 
 #define CACHED_THREADS 1024
-#define LOOK_AHEAD 6
+#define PREFETCHED_EVENTS 256
 #define LINE_BYTES 64
+/* With the start of the observer's data. */
+#define THREAD_PREFETCH_BYTES (sizeof(struct sr_live_thread) + 2 * LINE_BYTES)
+#define NEXT_TID_WORD (offsetof(struct sr_switch, next_tid) / sizeof(uint32_t))
+#define WOKEN_TID_WORD (offsetof(struct sr_waking, tid) / sizeof(uint32_t))
 
 struct counter_key {
     uint32_t kind, of_cpu;
@@ -315,17 +319,28 @@ static void end_pass(struct sr_replay *replay, int64_t end_ns)
     }
 }
 
-/* With thousands of threads, most of a pass is waiting for their states to come from memory.
- * Unless it is inlined, gcc takes this for a function with no effect. */
-__attribute__((always_inline)) static inline void fetch_threads(const struct sr_replay *replay,
-                                                                const struct sr_event *event)
+/* With thousands of threads, most of a pass is waiting for their states to come from memory, so
+ * those of a whole run are asked for at once. Unless it is inlined, gcc takes this for a function
+ * with no effect. */
+__attribute__((always_inline)) static inline void
+prefetch_threads(const struct sr_replay *replay, const struct sr_event *events, size_t count)
 {
-    uint32_t tid = event->type == SR_EVENT_SWITCH ? event->switched.next_tid : event->waking.tid;
-    const char *thread = (const char *)sr_thread_find(replay, tid);
+    uint32_t tids[PREFETCHED_EVENTS];
+    size_t found = 0;
 
-    for (size_t at = 0; thread && at < sizeof(struct sr_live_thread) + 2 * LINE_BYTES;
-         at += LINE_BYTES)
-        __builtin_prefetch(thread + at);
+    /* Without a branch: types are hard to predict. */
+    for (size_t i = 0; i < SR_MIN(count, PREFETCHED_EVENTS); i++) {
+        bool is_switch = events[i].type == SR_EVENT_SWITCH;
+
+        tids[found] = events[i].words[is_switch ? NEXT_TID_WORD : WOKEN_TID_WORD];
+        found += is_switch | (events[i].type == SR_EVENT_WAKING);
+    }
+    for (size_t i = 0; i < found; i++) {
+        const char *thread = (const char *)sr_thread_find(replay, tids[i]);
+
+        for (size_t at = 0; thread && at < THREAD_PREFETCH_BYTES; at += LINE_BYTES)
+            __builtin_prefetch(thread + at);
+    }
 }
 
 /* False once the span is over. */
@@ -333,13 +348,10 @@ static bool take_events(struct sr_replay *replay, const struct sr_event *events,
                         int64_t to_ns)
 {
     int64_t limit_ns = replay->in_pass ? to_ns : replay->totals.start_ns;
-    size_t fetched = replay->current_threads.count > CACHED_THREADS && count > LOOK_AHEAD
-                         ? count - LOOK_AHEAD
-                         : 0;
 
+    if (replay->current_threads.count > CACHED_THREADS)
+        prefetch_threads(replay, events, count);
     for (const struct sr_event *event = events; event < events + count; event++) {
-        if (event < events + fetched)
-            fetch_threads(replay, event + LOOK_AHEAD);
         if (event->time_ns >= limit_ns) {
             if (event->time_ns >= to_ns)
                 return false;

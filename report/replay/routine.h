@@ -1,6 +1,7 @@
 /* Nearly every switch is routine: it agrees with what is known, and no gap, quota, interrupt or
- * exit is involved. This is sr_cpu_switch for that case alone, at under half the cost. Whatever
- * it declines, untouched, goes the general way. Only replay.c includes it, to have it inlined. */
+ * exit is involved. This is sr_cpu_switch for that case alone, which saves `rep latency` a fifth of
+ * its time. Whatever it declines, untouched, goes the general way. Only replay.c includes it, to
+ * have it inlined. */
 #ifndef SR_REPORT_REPLAY_ROUTINE_H
 #define SR_REPORT_REPLAY_ROUTINE_H
 

@@ -9,6 +9,8 @@
 #define FIRST_POWER 10 /* The histogram's first row ends at about a microsecond. */
 #define NAME_COLUMN 2
 #define UNFINISHED_TEXT_ROWS 5
+#define CACHED_THREADS 1024
+#define QUEUED_DELAYS 16
 
 /* A row has both. With --late, the first is lateness too. */
 enum measure {
@@ -43,6 +45,12 @@ struct unfinished {
     const char *file;
 };
 
+struct queued_delay {
+    struct sr_tally *tally;
+    int64_t delay_ns;
+    struct sr_window when;
+};
+
 struct report {
     struct sr_survey survey;
     struct sr_store accounts, cells; /* Of threads that are gone; the first is by index. */
@@ -52,6 +60,9 @@ struct report {
     struct sr_json json;
     bool by_lateness;
     struct sr_cpu_log cpu_log;
+    bool has_many_threads;
+    size_t queued_count;
+    struct queued_delay queued[QUEUED_DELAYS];
     struct sr_cell row[32]; /* Until its lateness comes. */
 };
 
@@ -105,9 +116,35 @@ static const struct sr_column histogram_columns[] = {
     {0},
 };
 
+static bool tally_queued(struct report *report)
+{
+    bool added = true;
+
+    for (size_t i = 0; i < report->queued_count; i++) {
+        const struct queued_delay *queued = &report->queued[i];
+
+        added &= sr_tally_add(queued->tally, &report->survey, queued->delay_ns, queued->when);
+    }
+    report->queued_count = 0;
+    return added;
+}
+
+/* Thousands of threads' histograms do not fit the cache, so a delay waits while its cell loads. */
+static bool tally_delay(struct report *report, struct sr_tally *tally, const struct sr_delay *delay)
+{
+    struct sr_window when = {delay->start_ns, delay->end_ns};
+
+    report->has_many_threads |= delay->thread->index >= CACHED_THREADS;
+    if (!report->has_many_threads)
+        return sr_tally_add(tally, &report->survey, delay->delay_ns, when);
+    sr_histogram_prefetch(&tally->durations, delay->delay_ns);
+    report->queued[report->queued_count++] = (struct queued_delay){tally, delay->delay_ns, when};
+    return report->queued_count < QUEUED_DELAYS || tally_queued(report);
+}
+
 static bool on_delay(void *context, const struct sr_delay *delay)
 {
-    const struct report *report = context;
+    struct report *report = context;
     const struct sr_survey *survey = &report->survey;
     struct account *account = sr_survey_thread_data(survey, delay->thread);
     struct figures *late = &account->figures[report->by_lateness ? MAIN : LATE];
@@ -129,9 +166,7 @@ static bool on_delay(void *context, const struct sr_delay *delay)
     return (late_ns < 0 ||
             sr_tally_add(&late->tally, survey, late_ns,
                          (struct sr_window){delay->end_ns - late_ns, delay->end_ns})) &&
-           (report->by_lateness ||
-            sr_tally_add(&account->figures[MAIN].tally, survey, delay->delay_ns,
-                         (struct sr_window){delay->start_ns, delay->end_ns}));
+           (report->by_lateness || tally_delay(report, &account->figures[MAIN].tally, delay));
 }
 
 static bool on_interval(void *context, const struct sr_interval *interval)
@@ -164,6 +199,7 @@ static bool on_gone(void *context, const struct sr_thread *thread)
 {
     struct report *report = context;
     struct account *account = sr_survey_thread_data(&report->survey, thread);
+    bool tallied = tally_queued(report);
 
     if (account->figures[MAIN].tally.durations.count || account->waiting) {
         for (size_t i = 0; i < MEASURES; i++) {
@@ -175,7 +211,7 @@ static bool on_gone(void *context, const struct sr_thread *thread)
     }
     for (size_t i = 0; i < MEASURES; i++)
         sr_histogram_free(&account->figures[i].tally.durations);
-    return sr_survey_log_thread(&report->survey, thread);
+    return sr_survey_log_thread(&report->survey, thread) && tallied;
 }
 
 static void fill_lateness(struct report *report, const struct sr_histogram *late)
