@@ -28,7 +28,7 @@ SECTIONS = {
         *(recording.pipe, recording.peers, recording.size, real.redis, real.build, recording.start),
         *(recording.idle, recording.churn, recording.ftrace, rings, requests, python, objects),
         *(compilers.java, compilers.node),
-        *(reading.read, reading.memory, reading.growth, reading.cpus, opening),
+        *(reading.read, reading.why, reading.memory, reading.growth, reading.cpus, opening),
     )
 }
 

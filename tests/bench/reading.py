@@ -6,7 +6,7 @@ from functools import partial
 
 from bench.measure import Spread, figure, interleave, measure, table, verdict
 from bench.recording import messaging_workload, pipe_workload
-from bench.tracers import PERF_SCHED, REC_LEAN, Perf, perf
+from bench.tracers import PERF_PLAIN, REC_DEFAULT, REC_LEAN, perf
 from support.incident import generate
 from support.programs import REP
 
@@ -33,6 +33,7 @@ MAKERS = [
     "redact",
     *(f"export --format {to}" for to in ("perfetto", "pprof", "ftrace")),
 ]
+ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
 
 
 def _report(name, path):
@@ -44,34 +45,57 @@ def _report(name, path):
     return measure(REP, command, path, *options)
 
 
+def _ratios(usages, others):
+    """Of wall time, round by round, so that the machine's drift cancels."""
+    return Spread(one.seconds / other.seconds for one, other in zip(usages, others, strict=True))
+
+
 def read(folder, rounds):
-    """`rep latency` beside `perf sched latency`, on one workload that both recorded."""
+    """`rep latency` beside `perf sched latency`, on the same two tracepoints of one workload."""
     ours, theirs = folder / "trace", folder / "perf.data"
-    peer = Perf(PERF_SCHED.name, (*PERF_SCHED.arguments, "-m", "128M"))
-    with REC_LEAN.recording(ours) as our, peer.recording(theirs) as their:
+    with REC_LEAN.recording(ours) as our, PERF_PLAIN.recording(theirs) as their:
         messaging_workload(500)
         pipe_workload(400_000)
     commands = {
         "`rep latency`": (our, [REP, "latency", ours]),
         "`perf sched latency`": (their, perf("sched", "latency", "-i", theirs)),
+        "`rep latency`, on one CPU": (our, [*ONE_CPU, REP, "latency", ours]),
         "`zstd -d`, our file": (our, ["zstd", "-dc", ours]),
+        "`rep`": (our, [REP, ours]),
     }
     trials = {name: partial(measure, *command) for name, (_, command) in commands.items()}
-    rows, ns_an_event = [], []
-    for name, usages in interleave(rounds, trials).items():
+    results, rows = interleave(rounds, trials), []
+    for name, usages in results.items():
         recording, seconds = commands[name][0], Spread(usage.seconds for usage in usages)
-        ns_an_event.append(1e9 * seconds.median / recording.events)
         cpu = Spread(usage.cpu_seconds for usage in usages).median
-        figures = (cpu, ns_an_event[-1], max(usage.peak_mib for usage in usages))
+        peak = max(usage.peak_mib for usage in usages)
+        figures = (cpu, 1e9 * seconds.median / recording.events, peak)
         events = ", ".join([f"{recording.events:,}", *recording.faults])
         rows.append([name, events, seconds, *map(figure, figures)])
     table("Reading", ["", "Events", "Seconds", "CPU seconds", "ns an event", "Peak MiB"], rows)
-    ratio = ns_an_event[0] / ns_an_event[1]
-    print(
-        f"\nFor each event rep is {figure(1 / ratio)} times as fast (must 6, aim 20):"
-        f" {verdict(ratio, 1 / 6, 1 / 20, not our.faults and not their.faults)}. For the whole"
-        f" workload, of which perf stores more events, {figure(their.events / our.events / ratio)}."
-    )
+    speed = _ratios(results["`perf sched latency`"], results["`rep latency`"])
+    judged = verdict(1 / speed.median, 1 / 12, 1 / 20, not our.faults and not their.faults)
+    print(f"\nIn wall time rep is {speed} times as fast (must 12, aim 20): {judged}.")
+
+
+def why(folder, rounds):
+    """`rep why 1` beside plain `rep`, whose findings it must find again."""
+    recorded = folder / "recorded"
+    with REC_DEFAULT.recording(recorded):
+        messaging_workload(200)
+    paths = {
+        "The messaging benchmark": recorded,
+        "Synthetic, 1 million events": generate(folder / "synthetic", events=1_000_000),
+    }
+    rows = []
+    for name, path in paths.items():
+        trials = {call: partial(_report, call, path) for call in ("summary", "why 1")}
+        plain, explained = interleave(rounds, trials).values()
+        ratio = _ratios(explained, plain)
+        rows.append(
+            [name, Spread(usage.seconds for usage in plain), ratio, verdict(ratio.median, 3)]
+        )
+    table("`rep why 1` (must 3 times `rep`)", ["", "`rep`, seconds", "Times that", ""], rows)
 
 
 def memory(folder, _rounds):
@@ -106,16 +130,26 @@ def growth(folder, rounds):
 
 def cpus(folder, rounds):
     """The cost of an event, from 2 to 1,024 CPUs."""
-    events, trials = 4_000_000, {}
-    for count in (2, 8, 64, 256, 1024):
+    events, counts, trials = 4_000_000, (2, 8, 64, 256, 1024), {}
+    for count in counts:
         path = generate(folder / f"{count}", events=events, cpus=count, threads=4096, stacks=0)
-        trials[count] = partial(_report, "latency", path)
+        trials[count, "all"] = partial(_report, "latency", path)
+        trials[count, "one"] = partial(measure, *ONE_CPU, REP, "latency", path)
     results = interleave(min(rounds, 3), trials)
-    costs = {n: Spread(1e9 * usage.cpu_seconds / events for usage in results[n]) for n in results}
+    costs = {key: Spread(1e9 * run.seconds / events for run in results[key]) for key in results}
     rows = []
-    for count, cost in costs.items():
-        ratio, bound = cost.median / costs[2].median, math.log2(count)
-        peak = max(usage.peak_mib for usage in results[count])
-        rows.append([count, cost, figure(ratio), f"{bound:g}", figure(peak), verdict(ratio, bound)])
-    header = ["CPUs", "ns an event", "Times that of 2", "log2 of CPUs", "Peak MiB", ""]
-    table("`rep latency` on 4 million events and 4,096 threads", header, rows)
+    for count in counts:
+        ratio, bound = costs[count, "one"].median / costs[2, "one"].median, math.log2(count)
+        peak = max(usage.peak_mib for usage in results[count, "all"])
+        figures = (figure(ratio), f"{bound:g}", figure(peak), verdict(ratio, bound))
+        rows.append([count, costs[count, "all"], costs[count, "one"], *figures])
+    header = [
+        "CPUs",
+        "ns an event",
+        "On one CPU",
+        "Times that of 2",
+        "log2 of CPUs",
+        "Peak MiB",
+        "",
+    ]
+    table("`rep latency` on 4 million events and 4,096 threads, in wall time", header, rows)
