@@ -243,7 +243,7 @@ static bool apply_postponed(struct sr_replay *replay, enum patience patience)
     return replay->postponed.count < count;
 }
 
-static void finish_instant(struct sr_replay *replay)
+__attribute__((cold, noinline)) static void finish_instant(struct sr_replay *replay)
 {
     /* A fixed number of rounds, so that no file can make this quadratic. */
     for (int round = 0; round < 8 && replay->postponed.count > 1; round++)
@@ -253,7 +253,7 @@ static void finish_instant(struct sr_replay *replay)
     apply_postponed(replay, WAIT_NO_LONGER);
 }
 
-static void begin_pass(struct sr_replay *replay)
+__attribute__((cold, noinline)) static void begin_pass(struct sr_replay *replay)
 {
     finish_instant(replay);
     sr_identity_find_parents(replay);
@@ -265,7 +265,8 @@ static void begin_pass(struct sr_replay *replay)
     replay->now_ns = replay->totals.start_ns;
 }
 
-static void take_any_event(struct sr_replay *replay, const struct sr_event *event)
+__attribute__((noinline)) static void take_any_event(struct sr_replay *replay,
+                                                     const struct sr_event *event)
 {
     struct sr_live_cpu *cpu = sr_cpu_add(replay, event->cpu);
 
@@ -283,7 +284,7 @@ static void take_event(struct sr_replay *replay, const struct sr_event *event)
         finish_instant(replay);
     replay->now_ns = SR_MAX(replay->now_ns, event->time_ns);
     if (event->type == SR_EVENT_SWITCH && cpu) {
-        if (!sr_routine_switch(replay, cpu, event))
+        if (__builtin_expect(!sr_routine_switch(replay, cpu, event), 0))
             take_any_event(replay, event);
     } else if (cpu && !cpu->postponing) {
         if (event->type == SR_EVENT_WAKING)

@@ -130,21 +130,30 @@ static bool tally_queued(struct report *report)
 }
 
 /* Thousands of threads' histograms do not fit the cache, so a delay waits while its cell loads. */
-static bool tally_delay(struct report *report, struct sr_tally *tally, const struct sr_delay *delay)
+__attribute__((noinline)) static bool queue_delay(struct report *report, struct sr_tally *tally,
+                                                  const struct sr_delay *delay)
 {
-    struct sr_window when = {delay->start_ns, delay->end_ns};
-
-    report->has_many_threads |= delay->thread->index >= CACHED_THREADS;
-    if (!report->has_many_threads)
-        return sr_tally_add(tally, &report->survey, delay->delay_ns, when);
+    report->has_many_threads = true;
     sr_histogram_prefetch(&tally->durations, delay->delay_ns);
-    report->queued[report->queued_count++] = (struct queued_delay){tally, delay->delay_ns, when};
+    report->queued[report->queued_count++] =
+        (struct queued_delay){tally, delay->delay_ns, {delay->start_ns, delay->end_ns}};
     return report->queued_count < QUEUED_DELAYS || tally_queued(report);
 }
 
-static bool on_delay(void *context, const struct sr_delay *delay)
+static inline bool tally_delay(struct report *report, const struct sr_delay *delay)
 {
-    struct report *report = context;
+    struct account *account = sr_survey_thread_data(&report->survey, delay->thread);
+    struct sr_tally *tally = &account->figures[MAIN].tally;
+
+    if (report->has_many_threads || delay->thread->index >= CACHED_THREADS)
+        return queue_delay(report, tally, delay);
+    return sr_tally_add(tally, &report->survey, delay->delay_ns,
+                        (struct sr_window){delay->start_ns, delay->end_ns});
+}
+
+__attribute__((noinline)) static bool tally_any_delay(struct report *report,
+                                                      const struct sr_delay *delay)
+{
     const struct sr_survey *survey = &report->survey;
     struct account *account = sr_survey_thread_data(survey, delay->thread);
     struct figures *late = &account->figures[report->by_lateness ? MAIN : LATE];
@@ -166,7 +175,18 @@ static bool on_delay(void *context, const struct sr_delay *delay)
     return (late_ns < 0 ||
             sr_tally_add(&late->tally, survey, late_ns,
                          (struct sr_window){delay->end_ns - late_ns, delay->end_ns})) &&
-           (report->by_lateness || tally_delay(report, &account->figures[MAIN].tally, delay));
+           (report->by_lateness || tally_delay(report, delay));
+}
+
+/* The usual delay takes a path that saves no registers. */
+static bool on_delay(void *context, const struct sr_delay *delay)
+{
+    struct report *report = context;
+    bool is_usual = delay->finished && !delay->found && !report->by_lateness &&
+                    sr_lateness_ns(delay) < 0 && !report->survey.call->filter.cpus.count &&
+                    sr_window_holds(report->survey.window, delay->start_ns);
+
+    return is_usual ? tally_delay(report, delay) : tally_any_delay(report, delay);
 }
 
 static bool on_interval(void *context, const struct sr_interval *interval)
