@@ -54,6 +54,21 @@ static inline uint8_t *sr_store_varint(uint8_t *at, uint64_t value)
     return at;
 }
 
+/* Only for bytes that this process wrote, which need none of a cursor's checks. */
+static inline uint64_t sr_load_varint(const uint8_t **at)
+{
+    uint64_t value = 0;
+    unsigned shift = 0;
+    uint8_t byte;
+
+    do {
+        byte = *(*at)++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        shift += 7;
+    } while (byte >= 0x80);
+    return value;
+}
+
 static inline void sr_store_u32(uint8_t *at, uint32_t value)
 {
     at[0] = (uint8_t)value;

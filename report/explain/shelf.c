@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "report/explain/history.h"
+#include "report/explain/packing.h"
 
 #include <string.h>
 
@@ -15,12 +16,14 @@ struct track {
     size_t item_bytes;
 };
 
-/* In a slice's file, this comes before each track's records. */
+/* In a slice's file, this comes before each track's packed records. */
 struct heading {
     uint32_t owner; /* An index, since a thread's position changes. */
     uint32_t kind;
-    size_t count;
+    size_t count, packed_bytes;
 };
+
+_Static_assert(sizeof(struct sr_stay) <= SR_MAX_PACKED_RECORD_BYTES, "the largest record packs");
 
 #define TRACK(array) \
     ((struct track){&(array).items, &(array).count, &(array).capacity, sizeof(*(array).items)})
@@ -55,12 +58,12 @@ static struct track track_at(const struct sr_replay *replay, size_t number, stru
 
     if (number < of_threads) {
         thread = sr_replay_thread_at(replay, number / THREAD_TRACKS);
-        *heading = (struct heading){thread->index, (uint32_t)(number % THREAD_TRACKS), 0};
+        *heading = (struct heading){thread->index, (uint32_t)(number % THREAD_TRACKS), 0, 0};
         return track_of(thread->data, heading->kind);
     }
     number -= of_threads;
     cpu = sr_replay_cpu_at(replay, number / CPU_TRACKS);
-    *heading = (struct heading){cpu->index, (uint32_t)(THREAD_TRACKS + number % CPU_TRACKS), 0};
+    *heading = (struct heading){cpu->index, (uint32_t)(THREAD_TRACKS + number % CPU_TRACKS), 0, 0};
     return track_of(cpu->data, heading->kind);
 }
 
@@ -114,12 +117,16 @@ static size_t count_before(struct track track, int64_t time_ns)
     return count ? count - 1 : 0;
 }
 
-static bool write_records(FILE **file, struct heading heading, struct track track)
+static bool write_records(FILE **file, struct heading heading, struct track track,
+                          struct sr_buffer *packed)
 {
     if (!*file)
         *file = sr_open_spool();
-    return *file && fwrite(&heading, sizeof(heading), 1, *file) == 1 &&
-           fwrite(item_at(track, 0), track.item_bytes, heading.count, *file) == heading.count;
+    packed->size = 0;
+    sr_pack_records(packed, item_at(track, 0), heading.count, track.item_bytes);
+    heading.packed_bytes = packed->size;
+    return *file && !packed->failed && fwrite(&heading, sizeof(heading), 1, *file) == 1 &&
+           fwrite(packed->bytes, 1, packed->size, *file) == packed->size;
 }
 
 static void close_slice(struct sr_slice *slice)
@@ -146,6 +153,7 @@ static void add_slice(struct sr_shelf *shelf, struct sr_slice slice)
 size_t sr_shelf_put(struct sr_shelf *shelf, const struct sr_replay *replay, struct sr_window slice)
 {
     struct sr_slice added = {.from_ns = slice.from_ns};
+    struct sr_buffer packed = {0};
     bool written = true;
     size_t bytes = 0;
 
@@ -155,14 +163,17 @@ size_t sr_shelf_put(struct sr_shelf *shelf, const struct sr_replay *replay, stru
 
         heading.count = count_before(track, slice.to_ns);
         if (heading.count) {
-            written = written && write_records(&added.file, heading, track);
+            written = written && write_records(&added.file, heading, track, &packed);
             *track.count -= heading.count;
             memmove(item_at(track, 0), item_at(track, heading.count),
                     *track.count * track.item_bytes);
-            resize(track, *track.count + 1);
         }
+        /* A busy track will need its room again, and fresh pages cost more than filling them. */
+        if (*track.capacity > 2 * (*track.count + heading.count + 1))
+            resize(track, *track.count + heading.count + 1);
         bytes += *track.count * track.item_bytes;
     }
+    sr_buffer_free(&packed);
     add_slice(shelf, added);
     if (!written || (added.file && fflush(added.file) != 0))
         sr_shelf_clear(shelf);
@@ -176,21 +187,21 @@ static void drop_later(const struct sr_replay *replay, int64_t time_ns)
         struct track track = track_at(replay, number, &heading);
         size_t kept = rank_of(track, time_ns) + 1;
 
-        if (kept < *track.count)
-            resize(track, *track.count = kept);
+        if (*track.capacity > 2 * (*track.count + 1))
+            resize(track, *track.count + 1);
+        *track.count = SR_MIN(*track.count, kept);
     }
 }
 
 /* They go before the one or more that stayed. */
-static bool read_records(FILE *file, size_t count, struct track track)
+static bool read_records(const uint8_t *packed, size_t count, struct track track)
 {
     size_t stayed = *track.count, kept = count;
 
-    if (!resize(track, stayed + count))
+    if (*track.capacity < stayed + count && !resize(track, stayed + count))
         return false;
     memmove(item_at(track, count), item_at(track, 0), stayed * track.item_bytes);
-    if (fread(item_at(track, 0), track.item_bytes, count, file) != count)
-        return false;
+    sr_unpack_records(packed, item_at(track, 0), count, track.item_bytes);
     /* A lock wait stands for those nested in it, which may have left before it ended. */
     while (stayed && kept &&
            span_at(track, kept - 1)->start_ns >= span_at(track, count)->start_ns &&
@@ -203,19 +214,20 @@ static bool read_records(FILE *file, size_t count, struct track track)
 
 static bool read_slice(FILE *file, const struct sr_replay *replay)
 {
+    struct sr_buffer packed = {0};
     struct heading heading;
+    bool ok = true;
 
     rewind(file);
-    while (fread(&heading, sizeof(heading), 1, file) == 1) {
+    while (ok && fread(&heading, sizeof(heading), 1, file) == 1) {
         void *data = owners_data(replay, heading);
-        struct sr_thread_past released;
-        struct track track = track_of(data ? data : &released, heading.kind);
+        uint8_t *room = sr_buffer_room(&packed, heading.packed_bytes);
 
-        if (data ? !read_records(file, heading.count, track)
-                 : fseeko(file, (int64_t)(heading.count * track.item_bytes), SEEK_CUR) != 0)
-            return false;
+        ok = room && fread(room, 1, heading.packed_bytes, file) == heading.packed_bytes &&
+             (!data || read_records(room, heading.count, track_of(data, heading.kind)));
     }
-    return !ferror(file);
+    sr_buffer_free(&packed);
+    return ok && !ferror(file);
 }
 
 bool sr_shelf_take(struct sr_shelf *shelf, const struct sr_replay *replay, struct sr_window *held)
