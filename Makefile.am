@@ -64,6 +64,7 @@ include report/spill/local.am
 include report/tables/local.am
 include report/waits/local.am
 include report/timing/local.am
+include report/resources/local.am
 include report/findings/local.am
 include report/explain/local.am
 include report/words/local.am

@@ -12,6 +12,12 @@
 #define SR_MS INT64_C(1000000)
 #define SR_SECOND INT64_C(1000000000)
 
+/* Adds durations, which are never negative. Only a forged trace reaches the ceiling. */
+static inline int64_t sr_add_ns(int64_t a_ns, int64_t b_ns)
+{
+    return b_ns > INT64_MAX - a_ns ? INT64_MAX : a_ns + b_ns;
+}
+
 /* Returned by value, so that `sr_show_time(ns).text` can be an argument of printf. */
 struct sr_shown {
     char text[32];

@@ -201,14 +201,6 @@ uint32_t sr_dict_add_source_frame(struct sr_dict *dict, const char *function, co
     return sr_dict_add_frame(dict, &frame);
 }
 
-uint32_t sr_dict_frame_line(const struct sr_dict *dict, uint32_t id)
-{
-    const struct sr_frame *frame = sr_dict_frame(dict, id);
-    const struct sr_module *module = frame ? sr_dict_module(dict, frame->module) : NULL;
-
-    return module && module->kind == SR_MODULE_SOURCE ? frame->offset % (1U << SR_LINE_BITS) : 0;
-}
-
 uint32_t sr_dict_add_stack(struct sr_dict *dict, enum sr_stack_status status,
                            const uint32_t *frames, size_t depth)
 {

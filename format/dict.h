@@ -108,8 +108,6 @@ uint32_t sr_dict_add_stack(struct sr_dict *dict, enum sr_stack_status status,
 /* A function at a line of a source file. Either text may be NULL, and the line 0. */
 uint32_t sr_dict_add_source_frame(struct sr_dict *dict, const char *function, const char *file,
                                   uint32_t line);
-/* 0 if it has none. */
-uint32_t sr_dict_frame_line(const struct sr_dict *dict, uint32_t id);
 
 /* The id that sr_dict_add_string gave this text, or 0. */
 uint32_t sr_dict_find_string(const struct sr_dict *dict, const char *text, size_t max_bytes);

@@ -9,8 +9,8 @@
 #define LATE_NAME_NS INT64_C(5000000000)
 
 struct sr_reader {
-    struct sr_source source;
-    struct sr_outline outline;
+    struct sr_chunk_source source;
+    struct sr_trace_outline outline;
     struct sr_dict *dict;
     struct sr_pass *pass;
     struct sr_read_ahead *ahead;
@@ -125,7 +125,7 @@ void sr_reader_seek(struct sr_reader *reader, int64_t time_ns)
 }
 
 /* Unless damage that is already known in its round explains it. */
-static void note_absence(struct sr_source *source, const struct sr_journal_entry *entry)
+static void note_absence(struct sr_chunk_source *source, const struct sr_journal_entry *entry)
 {
     const struct sr_reader_status *status = &source->status;
 
@@ -210,7 +210,7 @@ bool sr_reader_read_names(struct sr_reader *reader, int64_t until_ns, struct sr_
 {
     struct sr_gathered ahead = {.end = reader->position.round_end};
     int64_t reached_ns = reader->position.reached_ns;
-    enum sr_outcome found = SR_FOUND;
+    enum sr_lookup found = SR_FOUND;
 
     until_ns = SR_MAX(until_ns, reached_ns);
     while (found == SR_FOUND && reached_ns - until_ns < LATE_NAME_NS) {

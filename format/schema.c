@@ -1,7 +1,5 @@
 #include "format/schema.h"
 
-#include "format/codec/column.h"
-
 #include <string.h>
 
 #define CLASS_NAME(constant, name, when) name,

@@ -32,6 +32,15 @@ enum sr_field_kind {
     SR_FIELD_LABEL,       /* Any other text that a program or its user chose. */
 };
 
+/* What a column's value is expected to be. Its code is what remains to be said. */
+enum sr_predictor {
+    SR_PREDICT_NOTHING,  /* The code is the value. */
+    SR_PREDICT_PREVIOUS, /* The code is the step from the column's last value, zigzagged. */
+    SR_PREDICT_RUNNING,  /* 0 is the last switch's next_tid; otherwise see codec/column.h. */
+    SR_PREDICT_WOKEN,    /* Likewise, the last waking's tid. */
+    SR_PREDICTORS
+};
+
 struct sr_field {
     const char *name;
     enum sr_field_kind kind;
@@ -88,6 +97,12 @@ static inline uint32_t *sr_event_stacks(struct sr_event *event)
         if (field->kind == SR_FIELD_STACK)
             return &event->words[(field->offset - offsetof(struct sr_event, words)) / 4];
     return NULL;
+}
+
+/* Its index in an event's `words`. */
+static inline unsigned sr_field_word(const struct sr_field *field)
+{
+    return (unsigned)((field->offset - offsetof(struct sr_event, words)) / sizeof(uint32_t));
 }
 
 #endif

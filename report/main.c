@@ -1,14 +1,14 @@
-/* rep: reads a trace and explains it. A run has four stages:
+/* rep: reads a trace and explains it. dispatch.c finds the command; then a run has four stages:
  *
- *   cli/      finds the command and parses its options
- *   input/    unwraps and opens the file
+ *   cli/      parses its options
+ *   input/    opens the trace
  *   replay/   turns its events into the states of threads and CPUs
  *   print/    shows what the command made of them
  *
- * The commands are in why/, tables/, inspect/, page/, share/, export/ and import/. */
+ * docs/architecture.md lists every folder. */
 #include "base/system.h"
 #include "report/cli/command.h"
-#include "report/cli/output.h"
+#include "report/files/output.h"
 
 int main(int argc, char *argv[])
 {

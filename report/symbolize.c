@@ -1,8 +1,8 @@
 /* `rep symbolize`: names the frames that had no names when they were recorded. */
 #include "base/map.h"
 #include "base/units.h"
-#include "report/cli/output.h"
 #include "report/debuginfod.h"
+#include "report/files/output.h"
 #include "report/input/input.h"
 #include "report/share/copy.h"
 #include "symbols/functions.h"

@@ -7,15 +7,6 @@
 
 #define SR_PALETTE_SIZE 256
 
-/* What a value is expected to be. Its code is what remains to be said. */
-enum sr_predictor {
-    SR_PREDICT_NOTHING,  /* The code is the value. */
-    SR_PREDICT_PREVIOUS, /* The code is the step from the column's last value, zigzagged. */
-    SR_PREDICT_RUNNING,  /* 0 is the last switch's next_tid; otherwise see sr_code_of_tid. */
-    SR_PREDICT_WOKEN,    /* Likewise, the last waking's tid. */
-    SR_PREDICTORS
-};
-
 enum sr_layout {
     SR_LAYOUT_CONSTANT,
     SR_LAYOUT_BYTES,
@@ -26,7 +17,7 @@ enum sr_layout {
 };
 
 /* A column being read. */
-struct sr_column {
+struct sr_column_reader {
     uint8_t layout, predictor;
     uint16_t palette_size;
     uint32_t previous;
@@ -48,15 +39,16 @@ struct sr_codes {
 void sr_column_put(struct sr_planes_out *out, size_t plane, struct sr_codes column);
 
 /* Finds the parts of the next column, of `count` codes. A failure sticks in the outline. */
-void sr_column_open(struct sr_column *column, struct sr_planes_in *in, size_t count);
+void sr_column_open(struct sr_column_reader *column, struct sr_planes_in *in, size_t count);
 /* Gives the next codes; the caller asks for no more than there are. False if malformed. */
-bool sr_column_take(struct sr_column *column, uint64_t *codes, size_t count);
+bool sr_column_take(struct sr_column_reader *column, uint64_t *codes, size_t count);
 /* Passes `count` codes of a sparse column, and gives only the exceptions, with their places among
  * those. Sets `count` to their number. */
-bool sr_column_take_exceptions(struct sr_column *column, uint64_t *codes, uint16_t *places,
+bool sr_column_take_exceptions(struct sr_column_reader *column, uint64_t *codes, uint16_t *places,
                                size_t *count);
 
-__attribute__((always_inline)) static inline void sr_column_prefetch(const struct sr_column *column)
+__attribute__((always_inline)) static inline void
+sr_column_prefetch(const struct sr_column_reader *column)
 {
     if (column->bytes) {
         __builtin_prefetch(column->bytes);
@@ -66,11 +58,6 @@ __attribute__((always_inline)) static inline void sr_column_prefetch(const struc
         __builtin_prefetch(column->rest.at);
         __builtin_prefetch(column->rest.at + 64);
     }
-}
-
-static inline unsigned sr_field_word(const struct sr_field *field)
-{
-    return (unsigned)((field->offset - offsetof(struct sr_event, words)) / sizeof(uint32_t));
 }
 
 static inline uint32_t sr_code_of_step(uint32_t step)

@@ -1,19 +1,19 @@
 #include "format/codec/column.h"
 
-static void start_common_run(struct sr_column *column)
+static void start_common_run(struct sr_column_reader *column)
 {
     column->common_run = sr_cursor_left(&column->rest)
                              ? (uint32_t)sr_take_varint(&column->rest, SR_MAX_GROUP_EVENTS)
                              : SR_MAX_GROUP_EVENTS;
 }
 
-void sr_column_open(struct sr_column *column, struct sr_planes_in *in, size_t count)
+void sr_column_open(struct sr_column_reader *column, struct sr_planes_in *in, size_t count)
 {
     struct sr_cursor *outline = &in->planes[SR_PLANE_OUTLINE];
     uint8_t tag = (uint8_t)sr_take_varint(outline, UINT8_MAX), layout = tag & 15;
     uint64_t plane;
 
-    *column = (struct sr_column){.layout = layout, .predictor = tag >> 4};
+    *column = (struct sr_column_reader){.layout = layout, .predictor = tag >> 4};
     outline->failed |= layout >= SR_LAYOUTS || column->predictor >= SR_PREDICTORS;
     if (layout == SR_LAYOUT_CONSTANT || layout == SR_LAYOUT_SPARSE)
         column->constant = sr_take_varint(outline, UINT64_MAX);
@@ -32,7 +32,7 @@ void sr_column_open(struct sr_column *column, struct sr_planes_in *in, size_t co
         start_common_run(column);
 }
 
-bool sr_column_take_exceptions(struct sr_column *column, uint64_t *codes, uint16_t *places,
+bool sr_column_take_exceptions(struct sr_column_reader *column, uint64_t *codes, uint16_t *places,
                                size_t *count)
 {
     size_t found = 0, at = 0;
@@ -48,7 +48,7 @@ bool sr_column_take_exceptions(struct sr_column *column, uint64_t *codes, uint16
     return !column->rest.failed;
 }
 
-static bool take_sparse(struct sr_column *column, uint64_t *codes, size_t count)
+static bool take_sparse(struct sr_column_reader *column, uint64_t *codes, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         size_t exceptions = 1;
@@ -61,7 +61,7 @@ static bool take_sparse(struct sr_column *column, uint64_t *codes, size_t count)
     return true;
 }
 
-static bool take_split(struct sr_column *column, uint64_t *codes, size_t count)
+static bool take_split(struct sr_column_reader *column, uint64_t *codes, size_t count)
 {
     const uint8_t *low = column->bytes, *high = column->rest.at;
     /* With two bytes in hand for each code, short ones need no check of the end. */
@@ -85,7 +85,7 @@ static bool take_split(struct sr_column *column, uint64_t *codes, size_t count)
     return !column->rest.failed;
 }
 
-static bool take_palette(const struct sr_column *column, uint64_t *codes, size_t count)
+static bool take_palette(const struct sr_column_reader *column, uint64_t *codes, size_t count)
 {
     const uint8_t *indexes = column->bytes, *palette = column->rest.at;
     size_t size = column->palette_size;
@@ -98,7 +98,7 @@ static bool take_palette(const struct sr_column *column, uint64_t *codes, size_t
     return true;
 }
 
-bool sr_column_take(struct sr_column *column, uint64_t *codes, size_t count)
+bool sr_column_take(struct sr_column_reader *column, uint64_t *codes, size_t count)
 {
     const uint8_t *bytes = column->bytes;
     uint64_t constant = column->constant;

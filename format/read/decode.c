@@ -14,10 +14,10 @@ struct sr_section {
     uint8_t running_word, woken_word;
     uint8_t varying_count;
     uint32_t left;
-    struct sr_column times;
+    struct sr_column_reader times;
     struct varying {
         const struct sr_field *field;
-        struct sr_column column;
+        struct sr_column_reader column;
     } varying[SR_MAX_EVENT_FIELDS];
 };
 
@@ -66,7 +66,7 @@ static void screen_choices(const struct sr_field *field, uint32_t highest, struc
 
 /* Stores a column's values, or its codes where they depend on earlier events. False if one is out
  * of range. */
-static bool store(const struct sr_field *field, struct sr_column *column, uint64_t *codes,
+static bool store(const struct sr_field *field, struct sr_column_reader *column, uint64_t *codes,
                   struct targets to)
 {
     /* A tid's code is the tid plus 2, or 0 for the expected one, which is in range already. */
@@ -111,7 +111,7 @@ static bool claim_predictor(struct sr_section *section, const struct sr_field *f
 }
 
 /* An unknown choice in the model would hide the exceptions too. */
-static bool is_modelled(const struct sr_field *field, const struct sr_column *column)
+static bool is_modelled(const struct sr_field *field, const struct sr_column_reader *column)
 {
     return column->predictor != SR_PREDICT_PREVIOUS &&
            (column->layout == SR_LAYOUT_CONSTANT ||
@@ -120,7 +120,7 @@ static bool is_modelled(const struct sr_field *field, const struct sr_column *co
 }
 
 static bool add_column(struct sr_section *section, const struct sr_field *field,
-                       struct sr_column column)
+                       struct sr_column_reader column)
 {
     static const uint16_t first[] = {0};
 
@@ -136,7 +136,7 @@ static bool add_column(struct sr_section *section, const struct sr_field *field,
     return true;
 }
 
-static bool open_section(struct sr_group *group, size_t index, struct sr_decoding *decoding)
+static bool open_section(struct sr_group_reader *group, size_t index, struct sr_decoding *decoding)
 {
     struct sr_cursor *outline = &decoding->chunk.planes[SR_PLANE_OUTLINE];
     struct sr_section *section = &group->sections[index];
@@ -153,7 +153,7 @@ static bool open_section(struct sr_group *group, size_t index, struct sr_decodin
     section->left = (uint32_t)sr_take_varint(outline, group->left);
     sr_column_open(&section->times, &decoding->chunk, section->left);
     for (size_t i = 0; i < wire->field_count; i++) {
-        struct sr_column column;
+        struct sr_column_reader column;
 
         sr_column_open(&column, &decoding->chunk, section->left);
         if (outline->failed ||
@@ -169,7 +169,8 @@ static bool fail_malformed(struct sr_error *err)
     return sr_fail(err, SR_BAD_INPUT, "a group of events is malformed or has a value out of range");
 }
 
-bool sr_group_open(struct sr_group *group, struct sr_decoding *decoding, struct sr_error *err)
+bool sr_group_open(struct sr_group_reader *group, struct sr_decoding *decoding,
+                   struct sr_error *err)
 {
     struct sr_cursor *outline = &decoding->chunk.planes[SR_PLANE_OUTLINE];
     size_t declared = 0;
@@ -198,15 +199,15 @@ bool sr_group_open(struct sr_group *group, struct sr_decoding *decoding, struct 
     return declared == group->left || fail_malformed(err);
 }
 
-void sr_group_close(struct sr_group *group)
+void sr_group_close(struct sr_group_reader *group)
 {
     free(group->sections);
     group->sections = NULL;
     group->left = 0;
 }
 
-static bool fill_field(const struct sr_field *field, struct sr_column *column, uint64_t *codes,
-                       struct targets to)
+static bool fill_field(const struct sr_field *field, struct sr_column_reader *column,
+                       uint64_t *codes, struct targets to)
 {
     uint16_t places[SR_MAX_BATCH_EVENTS];
 
@@ -243,7 +244,7 @@ static bool fill_section(struct sr_section *section, struct targets to)
 }
 
 /* The one pass that must go in order: times, and tids that earlier events predict. */
-static bool link_events(struct sr_group *group, struct sr_event *events, size_t count,
+static bool link_events(struct sr_group_reader *group, struct sr_event *events, size_t count,
                         int64_t last_ns, bool *all_known)
 {
     const struct sr_section *sections = group->sections;
@@ -289,7 +290,8 @@ static size_t drop_unknown(struct sr_event *events, size_t count)
 
 /* With many CPUs, a group's columns leave the cache between its batches. Asking for all of them at
  * once makes those misses overlap. */
-__attribute__((always_inline)) static inline void prefetch_columns(const struct sr_group *group)
+__attribute__((always_inline)) static inline void
+prefetch_columns(const struct sr_group_reader *group)
 {
     for (size_t i = 0; i < group->section_count; i++) {
         const struct sr_section *section = &group->sections[i];
@@ -300,8 +302,8 @@ __attribute__((always_inline)) static inline void prefetch_columns(const struct 
     }
 }
 
-bool sr_group_decode(struct sr_group *group, struct sr_decoding *decoding, struct sr_event *events,
-                     size_t *count, struct sr_error *err)
+bool sr_group_decode(struct sr_group_reader *group, struct sr_decoding *decoding,
+                     struct sr_event *events, size_t *count, struct sr_error *err)
 {
     size_t taken = SR_MIN(*count, group->left);
     /* Entry 0 counts the types that have no section. */

@@ -18,7 +18,7 @@ struct sr_decoding {
     uint16_t offsets[SR_WIRE_TYPES][SR_MAX_BATCH_EVENTS]; /* Of each section's events in a batch. */
 };
 
-struct sr_group {
+struct sr_group_reader {
     uint32_t cpu;
     size_t left; /* Events not yet decoded. */
     int64_t time_ns;
@@ -31,12 +31,12 @@ struct sr_group {
 
 /* Opens the next group of decoding->chunk, whose bytes must outlive it. Close it even
  * after a failure. */
-SR_MUST_CHECK bool sr_group_open(struct sr_group *group, struct sr_decoding *decoding,
+SR_MUST_CHECK bool sr_group_open(struct sr_group_reader *group, struct sr_decoding *decoding,
                                  struct sr_error *err);
-void sr_group_close(struct sr_group *group);
+void sr_group_close(struct sr_group_reader *group);
 
 /* Decodes up to *count events, and sets it to the number that this reader knows. */
-SR_MUST_CHECK bool sr_group_decode(struct sr_group *group, struct sr_decoding *decoding,
+SR_MUST_CHECK bool sr_group_decode(struct sr_group_reader *group, struct sr_decoding *decoding,
                                    struct sr_event *events, size_t *count, struct sr_error *err);
 
 #endif

@@ -3,11 +3,12 @@
 #include "format/codec/definitions.h"
 #include "format/read/journal.h"
 
-enum sr_outcome sr_gather_definitions(struct sr_source *source, const struct sr_found_chunk *chunk,
-                                      struct sr_dict *dict, struct sr_error *err)
+enum sr_lookup sr_gather_definitions(struct sr_chunk_source *source,
+                                     const struct sr_found_chunk *chunk, struct sr_dict *dict,
+                                     struct sr_error *err)
 {
     uint8_t *body = NULL;
-    enum sr_outcome outcome = sr_source_unpack(source, chunk, &body, err);
+    enum sr_lookup outcome = sr_source_unpack(source, chunk, &body, err);
 
     if (outcome == SR_FOUND && dict &&
         !sr_definitions_take(sr_cursor_of(body, chunk->header.body_bytes), dict,
@@ -18,11 +19,12 @@ enum sr_outcome sr_gather_definitions(struct sr_source *source, const struct sr_
 }
 
 /* Bodies other than definitions are checked too, so that a pass finds all damage. */
-static bool read_body(struct sr_gathered *round, struct sr_source *source, struct sr_dict *dict,
-                      const struct sr_found_chunk *chunk, struct sr_error *err)
+static bool read_body(struct sr_gathered *round, struct sr_chunk_source *source,
+                      struct sr_dict *dict, const struct sr_found_chunk *chunk,
+                      struct sr_error *err)
 {
     bool defines = chunk->header.kind == SR_CHUNK_DEFINITIONS;
-    enum sr_outcome outcome = sr_gather_definitions(source, chunk, defines ? dict : NULL, err);
+    enum sr_lookup outcome = sr_gather_definitions(source, chunk, defines ? dict : NULL, err);
 
     if (defines && outcome == SR_FOUND && !dict)
         sr_journal_add(source->journal, (struct sr_journal_entry){.kind = SR_JOURNAL_DEFINITIONS,
@@ -31,9 +33,9 @@ static bool read_body(struct sr_gathered *round, struct sr_source *source, struc
     return outcome != SR_FAILED;
 }
 
-static bool add_chunk(struct sr_gathered *round, struct sr_source *source, struct sr_dict *dict,
-                      const struct sr_found_chunk *chunk, uint64_t *group_bytes,
-                      struct sr_error *err)
+static bool add_chunk(struct sr_gathered *round, struct sr_chunk_source *source,
+                      struct sr_dict *dict, const struct sr_found_chunk *chunk,
+                      uint64_t *group_bytes, struct sr_error *err)
 {
     uint8_t kind = chunk->header.kind;
 
@@ -48,7 +50,7 @@ static bool add_chunk(struct sr_gathered *round, struct sr_source *source, struc
     return sr_array_push(&round->groups, *chunk) || sr_fail_memory(err);
 }
 
-static void note_stray_bytes(struct sr_source *source, uint64_t offset, uint64_t end,
+static void note_stray_bytes(struct sr_chunk_source *source, uint64_t offset, uint64_t end,
                              int64_t start_ns, int64_t end_ns)
 {
     if (end > offset)
@@ -57,9 +59,9 @@ static void note_stray_bytes(struct sr_source *source, uint64_t offset, uint64_t
                                           "a chunk's header is unreadable"});
 }
 
-enum sr_outcome sr_gather_round(struct sr_gathered *round, struct sr_source *source,
-                                struct sr_dict *dict, uint64_t limit, int64_t reached_ns,
-                                struct sr_error *err)
+enum sr_lookup sr_gather_round(struct sr_gathered *round, struct sr_chunk_source *source,
+                               struct sr_dict *dict, uint64_t limit, int64_t reached_ns,
+                               struct sr_error *err)
 {
     uint64_t chunks = 0, stray_bytes = 0, group_bytes = 0, first = UINT64_MAX, last = 0;
     struct sr_found_chunk chunk;
@@ -68,7 +70,7 @@ enum sr_outcome sr_gather_round(struct sr_gathered *round, struct sr_source *sou
     round->groups.count = round->unknown_chunks = 0;
     round->lacks_definitions = false;
     for (;; chunks++) {
-        enum sr_outcome found = sr_source_find(source, round->end, limit, &chunk, err);
+        enum sr_lookup found = sr_source_find(source, round->end, limit, &chunk, err);
         uint64_t next = found == SR_FOUND ? chunk.offset : SR_MAX(limit, round->end);
         bool belongs =
             found == SR_FOUND && (!chunks || sr_chunk_same_round(&round->round, &chunk.header));

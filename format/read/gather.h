@@ -3,6 +3,7 @@
 #define SR_FORMAT_READ_GATHER_H
 
 #include "base/array.h"
+#include "format/dict.h"
 #include "format/read/source.h"
 
 struct sr_gathered {
@@ -17,11 +18,12 @@ struct sr_gathered {
 /* Gathers the round that starts at `round->end`, if one does before `limit`. Bytes that are no
  * chunk are noted as damage that lies after `reached_ns`. Definitions go to `dict`, or if that is
  * NULL, to the source's journal. */
-enum sr_outcome sr_gather_round(struct sr_gathered *round, struct sr_source *source,
-                                struct sr_dict *dict, uint64_t limit, int64_t reached_ns,
-                                struct sr_error *err);
+enum sr_lookup sr_gather_round(struct sr_gathered *round, struct sr_chunk_source *source,
+                               struct sr_dict *dict, uint64_t limit, int64_t reached_ns,
+                               struct sr_error *err);
 /* Loads one chunk of definitions. With no `dict` it only checks the chunk, of whatever kind. */
-enum sr_outcome sr_gather_definitions(struct sr_source *source, const struct sr_found_chunk *chunk,
-                                      struct sr_dict *dict, struct sr_error *err);
+enum sr_lookup sr_gather_definitions(struct sr_chunk_source *source,
+                                     const struct sr_found_chunk *chunk, struct sr_dict *dict,
+                                     struct sr_error *err);
 
 #endif

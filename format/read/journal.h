@@ -5,6 +5,7 @@
 #define SR_FORMAT_READ_JOURNAL_H
 
 #include "base/array.h"
+#include "format/event.h"
 #include "format/read/source.h"
 
 #define SR_JOURNAL_EVENTS 2048

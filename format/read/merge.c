@@ -13,7 +13,7 @@ struct sr_stream_cursor {
     const struct sr_found_chunk *unread; /* The CPU's later chunks. */
     size_t unread_count;
     uint8_t *body; /* NULL if the group lies in a shared chunk. */
-    struct sr_group group;
+    struct sr_group_reader group;
 };
 
 struct sr_heap_item {
@@ -60,7 +60,7 @@ static bool next_group(struct sr_merge *merge, struct sr_stream_cursor *cursor,
                        struct sr_error *err)
 {
     int64_t last_ns = cursor->group.time_ns;
-    enum sr_outcome outcome = SR_MISSING;
+    enum sr_lookup outcome = SR_MISSING;
     uint64_t lost = 0;
 
     close_group(cursor);
@@ -145,7 +145,7 @@ static struct sr_stream_cursor *add_cursor(struct sr_merge *merge,
 static bool add_shared(struct sr_merge *merge, const struct sr_found_chunk *chunk,
                        struct sr_error *err)
 {
-    enum sr_outcome outcome;
+    enum sr_lookup outcome;
     uint8_t *bytes = NULL;
 
     if (!sr_array_reserve(&merge->shared_bodies, 1))

@@ -9,7 +9,7 @@
 #define SR_MAX_RUN_EVENTS SR_MAX_BATCH_EVENTS
 
 struct sr_merge {
-    struct sr_source *source;
+    struct sr_chunk_source *source;
     struct sr_chunk round;
     struct sr_decoding decoding;
     bool damaged;       /* Some of the round's events are missing. */

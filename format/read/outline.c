@@ -2,12 +2,12 @@
 
 #include "format/read/recordings.h"
 
-static enum sr_outcome read_preamble(struct sr_source *source, const struct sr_found_chunk *chunk,
-                                     struct sr_header *header, struct sr_wire_schema *schema,
-                                     struct sr_error *err)
+static enum sr_lookup read_preamble(struct sr_chunk_source *source,
+                                    const struct sr_found_chunk *chunk, struct sr_header *header,
+                                    struct sr_wire_schema *schema, struct sr_error *err)
 {
     uint8_t *body = NULL;
-    enum sr_outcome outcome = sr_source_unpack(source, chunk, &body, err);
+    enum sr_lookup outcome = sr_source_unpack(source, chunk, &body, err);
 
     if (outcome == SR_FOUND &&
         !sr_preamble_take(sr_cursor_of(body, chunk->header.body_bytes), header, schema, err))
@@ -17,16 +17,17 @@ static enum sr_outcome read_preamble(struct sr_source *source, const struct sr_f
 }
 
 /* Any copy of the header will do, but the trace starts with its first sound chunk. */
-static bool read_header(struct sr_outline *outline, struct sr_source *source, struct sr_error *err)
+static bool read_header(struct sr_trace_outline *outline, struct sr_chunk_source *source,
+                        struct sr_error *err)
 {
     struct sr_found_chunk chunk;
-    enum sr_outcome found = sr_source_find(source, 0, SR_FIRST_CHUNK_WITHIN_BYTES, &chunk, err);
+    enum sr_lookup found = sr_source_find(source, 0, SR_FIRST_CHUNK_WITHIN_BYTES, &chunk, err);
     int64_t start_ns = found == SR_FOUND ? chunk.header.start_ns : 0;
 
     source->knows_id = found == SR_FOUND;
     source->status.recording_id = source->knows_id ? sr_chunk_recording(&chunk.header) : 0;
     for (; found == SR_FOUND; found = sr_source_find(source, chunk.end, UINT64_MAX, &chunk, err)) {
-        enum sr_outcome read = SR_MISSING;
+        enum sr_lookup read = SR_MISSING;
 
         if (chunk.header.kind == SR_CHUNK_SEGMENT || chunk.header.kind == SR_CHUNK_SPARE_HEADER)
             read = read_preamble(source, &chunk, &outline->header, &outline->schema, err);
@@ -40,12 +41,12 @@ static bool read_header(struct sr_outline *outline, struct sr_source *source, st
                                         : "cut off within it, badly damaged, or not a trace");
 }
 
-static enum sr_outcome read_index(struct sr_outline *outline, struct sr_source *source,
-                                  struct sr_error *err)
+static enum sr_lookup read_index(struct sr_trace_outline *outline, struct sr_chunk_source *source,
+                                 struct sr_error *err)
 {
     uint64_t offset = source->status.size - SR_CHUNK_HEADER_BYTES;
     struct sr_found_chunk close, index;
-    enum sr_outcome found = sr_source_find(source, offset, offset + 1, &close, err);
+    enum sr_lookup found = sr_source_find(source, offset, offset + 1, &close, err);
     uint8_t *body = NULL;
 
     if (found != SR_FOUND || close.header.kind != SR_CHUNK_CLOSE || close.header.count > offset)
@@ -69,14 +70,14 @@ static enum sr_outcome read_index(struct sr_outline *outline, struct sr_source *
     return found;
 }
 
-static bool add_segment(struct sr_outline *outline, struct sr_source *source,
+static bool add_segment(struct sr_trace_outline *outline, struct sr_chunk_source *source,
                         const struct sr_found_chunk *chunk, struct sr_error *err)
 {
     struct copy {
         struct sr_header header;
         struct sr_wire_schema schema;
     } *copy = malloc(sizeof(*copy));
-    enum sr_outcome read;
+    enum sr_lookup read;
 
     if (!copy)
         return sr_fail_memory(err);
@@ -92,7 +93,7 @@ static bool add_segment(struct sr_outline *outline, struct sr_source *source,
 }
 
 /* The scan met the closing chunk, so something kept the index from being used. */
-static void note_bad_ending(struct sr_outline *outline, struct sr_source *source,
+static void note_bad_ending(struct sr_trace_outline *outline, struct sr_chunk_source *source,
                             const struct sr_found_chunk *close)
 {
     struct sr_reader_status *status = &source->status;
@@ -108,11 +109,12 @@ static void note_bad_ending(struct sr_outline *outline, struct sr_source *source
     status->finished = true;
 }
 
-static bool scan(struct sr_outline *outline, struct sr_source *source, struct sr_error *err)
+static bool scan(struct sr_trace_outline *outline, struct sr_chunk_source *source,
+                 struct sr_error *err)
 {
     struct sr_segment first = {0, outline->header.start_ns, outline->header.wall_offset_ns};
     struct sr_found_chunk chunk = {0}, segment = {0};
-    enum sr_outcome found;
+    enum sr_lookup found;
 
     outline->segments.count = 0;
     source->status.end_ns = first.start_ns;
@@ -144,7 +146,7 @@ static bool scan(struct sr_outline *outline, struct sr_source *source, struct sr
 
 /* Whether the file ends in an index that begins where the file does. Most files do, and need no
  * walk. A fault that this meets is met again afterwards, if it is in the recording that is read. */
-static bool is_one_recording(struct sr_outline *outline, struct sr_source *source)
+static bool is_one_recording(struct sr_trace_outline *outline, struct sr_chunk_source *source)
 {
     struct sr_found_chunk first;
     struct sr_error ignored;
@@ -155,10 +157,10 @@ static bool is_one_recording(struct sr_outline *outline, struct sr_source *sourc
     return read_index(outline, source, &ignored) == SR_FOUND;
 }
 
-bool sr_outline_read(struct sr_outline *outline, struct sr_source *source, size_t recording,
-                     struct sr_error *err)
+bool sr_outline_read(struct sr_trace_outline *outline, struct sr_chunk_source *source,
+                     size_t recording, struct sr_error *err)
 {
-    enum sr_outcome index = SR_FOUND;
+    enum sr_lookup index = SR_FOUND;
     bool is_one = recording <= 1 && is_one_recording(outline, source);
 
     source->status.recording = source->status.recording_count = 1;

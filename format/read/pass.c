@@ -24,14 +24,14 @@ struct pass_state {
 };
 
 struct sr_pass {
-    struct sr_source source;
+    struct sr_chunk_source source;
     uint64_t rounds_end;
     struct sr_gathered round;
     struct sr_merge merge;
     struct pass_state state;
 };
 
-bool sr_pass_new(const struct sr_source *source, const struct sr_outline *outline,
+bool sr_pass_new(const struct sr_chunk_source *source, const struct sr_trace_outline *outline,
                  struct sr_pass **out, struct sr_error *err)
 {
     struct sr_pass *pass = calloc(1, sizeof(*pass));
@@ -153,8 +153,8 @@ static bool next_round(struct sr_pass *pass, struct sr_error *err)
     close_round(pass);
     sr_merge_stop(&pass->merge);
     for (;;) {
-        enum sr_outcome found = sr_gather_round(&pass->round, &pass->source, NULL, pass->rounds_end,
-                                                state->reached_ns, err);
+        enum sr_lookup found = sr_gather_round(&pass->round, &pass->source, NULL, pass->rounds_end,
+                                               state->reached_ns, err);
 
         if (found == SR_FAILED)
             return false;

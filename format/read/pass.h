@@ -8,8 +8,9 @@
 struct sr_pass;
 
 /* The pass shares the source's file, and nothing else of it. The outline must outlive the pass. */
-SR_MUST_CHECK bool sr_pass_new(const struct sr_source *source, const struct sr_outline *outline,
-                               struct sr_pass **out, struct sr_error *err);
+SR_MUST_CHECK bool sr_pass_new(const struct sr_chunk_source *source,
+                               const struct sr_trace_outline *outline, struct sr_pass **out,
+                               struct sr_error *err);
 void sr_pass_free(struct sr_pass *pass);
 
 void sr_pass_start(struct sr_pass *pass, const struct sr_segment *segment);

@@ -27,11 +27,11 @@ static bool follows_directly(const struct sr_chunk *last, const struct sr_chunk 
 
 /* A chunk that was cut short claims the first bytes of whatever was appended. So its size is
  * believed only if the very next chunk of its recording is there. */
-static enum sr_outcome step(struct sr_source *source, struct sr_found_chunk *chunk,
-                            struct sr_error *err)
+static enum sr_lookup step(struct sr_chunk_source *source, struct sr_found_chunk *chunk,
+                           struct sr_error *err)
 {
     const struct sr_found_chunk last = *chunk;
-    enum sr_outcome found = sr_source_find_any(source, last.end, last.end + 1, chunk, err);
+    enum sr_lookup found = sr_source_find_any(source, last.end, last.end + 1, chunk, err);
 
     if (found == SR_FAILED || (found == SR_FOUND && follows_directly(&last.header, &chunk->header)))
         return found;
@@ -97,11 +97,11 @@ static void end_recording(struct walk *walk, uint64_t end)
     }
 }
 
-static bool walk_file(struct walk *walk, struct sr_source *source, struct sr_error *err)
+static bool walk_file(struct walk *walk, struct sr_chunk_source *source, struct sr_error *err)
 {
     uint64_t size = source->status.size, tail = size - SR_MIN(size, SR_CHUNK_HEADER_BYTES);
     struct sr_found_chunk chunk;
-    enum sr_outcome found = sr_source_find_any(source, tail, size, &chunk, err);
+    enum sr_lookup found = sr_source_find_any(source, tail, size, &chunk, err);
 
     if (found == SR_FOUND && chunk.header.kind == SR_CHUNK_CLOSE)
         walk->final_start_ns = chunk.header.start_ns;
@@ -120,7 +120,7 @@ static bool walk_file(struct walk *walk, struct sr_source *source, struct sr_err
     return found != SR_FAILED;
 }
 
-bool sr_recordings_choose(struct sr_source *source, size_t number, struct sr_error *err)
+bool sr_recordings_choose(struct sr_chunk_source *source, size_t number, struct sr_error *err)
 {
     struct sr_reader_status *status = &source->status;
     struct walk walk = {.status = status, .wanted = number, .final_start_ns = -1};

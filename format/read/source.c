@@ -12,7 +12,7 @@
 #define SEARCH_BYTES 4096
 #define BLOCK_STEP_BYTES 65536
 
-bool sr_source_open(struct sr_source *source, FILE *file, struct sr_error *err)
+bool sr_source_open(struct sr_chunk_source *source, FILE *file, struct sr_error *err)
 {
     off_t size = fseeko(file, 0, SEEK_END) == 0 ? ftello(file) : -1;
 
@@ -25,23 +25,24 @@ bool sr_source_open(struct sr_source *source, FILE *file, struct sr_error *err)
     return source->unpacker || sr_fail_memory(err);
 }
 
-bool sr_source_share(const struct sr_source *source, struct sr_source *second, struct sr_error *err)
+bool sr_source_share(const struct sr_chunk_source *source, struct sr_chunk_source *second,
+                     struct sr_error *err)
 {
-    *second = (struct sr_source){.file = source->file,
-                                 .knows_id = source->knows_id,
-                                 .status = source->status,
-                                 .unpacker = ZSTD_createDCtx()};
+    *second = (struct sr_chunk_source){.file = source->file,
+                                       .knows_id = source->knows_id,
+                                       .status = source->status,
+                                       .unpacker = ZSTD_createDCtx()};
     return second->unpacker || sr_fail_memory(err);
 }
 
-void sr_source_close(struct sr_source *source)
+void sr_source_close(struct sr_chunk_source *source)
 {
     sr_map_free(&source->noted);
     ZSTD_freeDCtx(source->unpacker);
     sr_buffer_free(&source->packed);
 }
 
-static bool read_at(struct sr_source *source, uint64_t offset, void *bytes, size_t size,
+static bool read_at(struct sr_chunk_source *source, uint64_t offset, void *bytes, size_t size,
                     struct sr_error *err)
 {
     bool read;
@@ -63,7 +64,7 @@ bool sr_fail_in_chunk(struct sr_error *err, const struct sr_found_chunk *chunk)
 }
 
 /* A header with a right checksum is as it was written, so a wrong one is refused, not skipped. */
-static enum sr_outcome accept(const struct sr_found_chunk *chunk, struct sr_error *err)
+static enum sr_lookup accept(const struct sr_found_chunk *chunk, struct sr_error *err)
 {
     const char *broken = sr_chunk_broken_limit(&chunk->header);
 
@@ -79,8 +80,8 @@ static enum sr_outcome accept(const struct sr_found_chunk *chunk, struct sr_erro
     return SR_FOUND;
 }
 
-enum sr_outcome sr_source_find_any(struct sr_source *source, uint64_t offset, uint64_t end,
-                                   struct sr_found_chunk *chunk, struct sr_error *err)
+enum sr_lookup sr_source_find_any(struct sr_chunk_source *source, uint64_t offset, uint64_t end,
+                                  struct sr_found_chunk *chunk, struct sr_error *err)
 {
     uint8_t window[SEARCH_BYTES];
     /* The header is nearly always right at the offset. */
@@ -106,10 +107,10 @@ enum sr_outcome sr_source_find_any(struct sr_source *source, uint64_t offset, ui
     return SR_MISSING;
 }
 
-enum sr_outcome sr_source_find(struct sr_source *source, uint64_t offset, uint64_t end,
-                               struct sr_found_chunk *chunk, struct sr_error *err)
+enum sr_lookup sr_source_find(struct sr_chunk_source *source, uint64_t offset, uint64_t end,
+                              struct sr_found_chunk *chunk, struct sr_error *err)
 {
-    enum sr_outcome found;
+    enum sr_lookup found;
 
     while ((found = sr_source_find_any(source, offset, end, chunk, err)) == SR_FOUND) {
         if (!source->knows_id || sr_chunk_closes(&chunk->header) ||
@@ -129,8 +130,8 @@ static size_t block_bytes(size_t body_bytes)
     return (body_bytes / BLOCK_STEP_BYTES + 1) * BLOCK_STEP_BYTES;
 }
 
-enum sr_outcome sr_source_unpack(struct sr_source *source, const struct sr_found_chunk *chunk,
-                                 uint8_t **body, struct sr_error *err)
+enum sr_lookup sr_source_unpack(struct sr_chunk_source *source, const struct sr_found_chunk *chunk,
+                                uint8_t **body, struct sr_error *err)
 {
     const struct sr_chunk *header = &chunk->header;
     uint8_t *packed = sr_buffer_room(&source->packed, header->packed_bytes);
@@ -158,7 +159,7 @@ enum sr_outcome sr_source_unpack(struct sr_source *source, const struct sr_found
     return SR_MISSING;
 }
 
-void sr_source_note(struct sr_source *source, struct sr_damage damage)
+void sr_source_note(struct sr_chunk_source *source, struct sr_damage damage)
 {
     struct sr_reader_status *status = &source->status;
 
@@ -176,7 +177,7 @@ void sr_source_note(struct sr_source *source, struct sr_damage damage)
     status->damage_count++;
 }
 
-void sr_source_forget_damage(struct sr_source *source)
+void sr_source_forget_damage(struct sr_chunk_source *source)
 {
     sr_map_clear(&source->noted);
     source->status.damage_count = 0;

@@ -5,8 +5,8 @@
 #define SR_REPORT_CLI_COMMAND_H
 
 #include "base/error.h"
-#include "report/cli/filter.h"
 #include "report/print/console.h"
+#include "report/replay/filter.h"
 
 #include <stddef.h>
 #include <stdint.h>

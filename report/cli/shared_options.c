@@ -1,5 +1,6 @@
 /* The options that commands share. */
 #include "base/units.h"
+#include "format/limits.h"
 #include "report/cli/arguments.h"
 
 #include <strings.h>

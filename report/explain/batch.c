@@ -1,6 +1,6 @@
 #include "report/explain/batch.h"
 
-#include "report/explain/inquiry.h"
+#include "report/explain/stages.h"
 
 /* Each has a tree, which may take megabytes. */
 #define MAX_WALKS 16
@@ -24,7 +24,7 @@ struct batch {
     struct sr_history history;
     struct job jobs[MAX_WALKS]; /* In the order of their windows' starts. */
     size_t job_count;
-    struct sr_span wanted[MAX_WALKS];
+    struct sr_time_span wanted[MAX_WALKS];
     size_t wanted_count;
 };
 
@@ -55,7 +55,7 @@ int64_t sr_reach_of_segment(const struct sr_reader *reader, int64_t to_ns)
 /* Lists what the jobs need of the last segment that any needs. False if all are over. */
 static bool plan_pass(struct batch *batch)
 {
-    struct sr_span *last = NULL;
+    struct sr_time_span *last = NULL;
     int64_t from_ns, to_ns = 0;
 
     for (size_t i = 0; i < batch->job_count; i++)
@@ -64,7 +64,7 @@ static bool plan_pass(struct batch *batch)
     from_ns = sr_reach_of_segment(batch->reader, to_ns);
     batch->wanted_count = 0;
     for (const struct job *job = batch->jobs; job < batch->jobs + batch->job_count; job++) {
-        struct sr_span span = {SR_MAX(job->window.from_ns, from_ns), job->window.to_ns};
+        struct sr_time_span span = {SR_MAX(job->window.from_ns, from_ns), job->window.to_ns};
 
         if (!is_open(job) || span.start_ns >= span.end_ns)
             continue;
@@ -92,9 +92,10 @@ static bool advance(struct batch *batch, struct job *job, struct sr_error *err)
     if (!is_open(job) || job->window.to_ns <= history->held.from_ns)
         return true;
     if (job->stage == UNBEGUN) {
-        job->stage = sr_inquiry_can_share(history, job->one->question.tid, job->window, explanation)
-                         ? WALKING
-                         : APART;
+        job->stage =
+            sr_explanation_begin_shared(history, job->one->question.tid, job->window, explanation)
+                ? WALKING
+                : APART;
         if (job->stage == APART)
             return true;
         if (!sr_walk_start(&job->walk, sr_reader_dict(batch->reader), explanation->tid,
@@ -107,7 +108,7 @@ static bool advance(struct batch *batch, struct job *job, struct sr_error *err)
     if (job->walk.cursor_ns > job->walk.window.from_ns)
         return true;
     job->stage = DONE;
-    explained = sr_inquiry_conclude(&job->walk, explanation, err);
+    explained = sr_explanation_finish(&job->walk, explanation, err);
     sr_walk_free(&job->walk);
     return settle(job->one, explained, err);
 }
@@ -134,7 +135,7 @@ static bool explain_some(struct sr_reader *reader, const struct sr_case *cases, 
     bool ok;
 
     for (size_t i = 0; i < count; i++) {
-        struct sr_window window = sr_inquiry_window(reader, &cases[i].question);
+        struct sr_window window = sr_question_window(reader, &cases[i].question);
 
         batch.jobs[i] = (struct job){.one = &cases[i],
                                      .window = window,

@@ -46,7 +46,7 @@ struct sr_node_key sr_charge_lock_key(const struct sr_charge *charge,
     return key;
 }
 
-static bool spend(const struct sr_charge *charge, uint32_t node, struct sr_span span)
+static bool spend(const struct sr_charge *charge, uint32_t node, struct sr_time_span span)
 {
     if (node == SR_NO_NODE)
         return false;
@@ -80,7 +80,7 @@ uint32_t sr_charge_visit_work(const struct sr_charge *charge, struct sr_node_key
 }
 
 static bool spend_interrupted(const struct sr_charge *charge, struct sr_node_key key,
-                              const struct sr_interruption *work, struct sr_span span)
+                              const struct sr_interruption *work, struct sr_time_span span)
 {
     bool hard = work->work_class == SR_WORK_IRQ;
 
@@ -96,7 +96,7 @@ static bool saw(const struct sr_charge *charge, uint32_t node, enum sr_evidence 
         charge->tree, (struct sr_evidence_key){node, evidence, kernel_stack, user_stack}, ns);
 }
 
-static bool touch(struct sr_span a, struct sr_span b)
+static bool touch(struct sr_time_span a, struct sr_time_span b)
 {
     return a.end_ns == b.start_ns || b.end_ns == a.start_ns;
 }
@@ -106,7 +106,7 @@ static bool touch(struct sr_span a, struct sr_span b)
 
 /* No event shows what a running thread does, but samples and preemptions give glimpses. */
 static bool gather_evidence(const struct sr_charge *charge, uint32_t node,
-                            const struct sr_thread *thread, struct sr_span span)
+                            const struct sr_thread *thread, struct sr_time_span span)
 {
     const struct sr_thread_past *past = thread->data;
     size_t first = sr_track_rank(&past->samples, span.start_ns);
@@ -115,7 +115,7 @@ static bool gather_evidence(const struct sr_charge *charge, uint32_t node,
     int64_t ns = span.end_ns - span.start_ns;
 
     for (size_t i = first; i < end; i++) {
-        const struct sr_sighting *sample = &past->samples.items[i];
+        const struct sr_stack_sample *sample = &past->samples.items[i];
 
         if (!saw(charge, node, SR_SEEN_SAMPLED, sample->kernel_stack, sample->user_stack,
                  ns / (int64_t)(end - first)))
@@ -136,7 +136,7 @@ static bool gather_evidence(const struct sr_charge *charge, uint32_t node,
 }
 
 static bool spend_spinning(const struct sr_charge *charge, const struct sr_lock_stay *lock,
-                           struct sr_span span)
+                           struct sr_time_span span)
 {
     struct sr_node_key key = sr_charge_lock_key(charge, lock);
     uint32_t node = sr_tree_visit(charge->tree, &key, lock->span);
@@ -152,7 +152,7 @@ static bool spend_spinning(const struct sr_charge *charge, const struct sr_lock_
            (!lock->owner || gather_evidence(charge, node, lock->owner, span));
 }
 
-static bool spend_running(const struct sr_charge *charge, struct sr_span span)
+static bool spend_running(const struct sr_charge *charge, struct sr_time_span span)
 {
     struct sr_node_key key = sr_charge_key(charge, SR_STEP_RUNNING,
                                            charge->holds_lock ? SR_CAUSE_LOCK : SR_CAUSE_RUNNING);
@@ -168,8 +168,8 @@ static bool spend_running(const struct sr_charge *charge, struct sr_span span)
 }
 
 static bool spend_stolen(const struct sr_charge *charge, uint32_t parent,
-                         const struct sr_thread *thread, const struct sr_span *steal,
-                         struct sr_span span)
+                         const struct sr_thread *thread, const struct sr_time_span *steal,
+                         struct sr_time_span span)
 {
     struct sr_node_key key = thread_key(charge, parent, thread, SR_STEP_STEAL, SR_CAUSE_STEAL);
 
@@ -177,7 +177,7 @@ static bool spend_stolen(const struct sr_charge *charge, uint32_t parent,
 }
 
 static bool spend_reclaiming(const struct sr_charge *charge, const struct sr_reclaim_stay *reclaim,
-                             struct sr_span span)
+                             struct sr_time_span span)
 {
     struct sr_node_key key = sr_charge_key(charge, SR_STEP_RECLAIM, SR_CAUSE_MEMORY);
 
@@ -199,28 +199,28 @@ bool sr_charge_running(const struct sr_charge *charge)
     bool ok = true;
 
     for (int64_t to_ns = charge->span.end_ns; ok && to_ns > charge->span.start_ns;) {
-        struct sr_span piece = {charge->span.start_ns, to_ns};
-        const struct sr_span *steal =
-            cpu ? sr_track_look(&cpu->steals, &piece.start_ns, to_ns) : NULL;
+        struct sr_time_span part = {charge->span.start_ns, to_ns};
+        const struct sr_time_span *steal =
+            cpu ? sr_track_look(&cpu->steals, &part.start_ns, to_ns) : NULL;
         const struct sr_interruption *work =
-            cpu && !steal ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
+            cpu && !steal ? sr_track_look(&cpu->interruptions, &part.start_ns, to_ns) : NULL;
         const struct sr_lock_stay *lock =
-            work || steal ? NULL : sr_track_look(&past->locks, &piece.start_ns, to_ns);
+            work || steal ? NULL : sr_track_look(&past->locks, &part.start_ns, to_ns);
         const struct sr_reclaim_stay *reclaim =
-            work || steal || lock ? NULL : sr_track_look(&past->reclaims, &piece.start_ns, to_ns);
+            work || steal || lock ? NULL : sr_track_look(&past->reclaims, &part.start_ns, to_ns);
 
         if (steal)
-            ok = spend_stolen(charge, charge->parent, charge->thread, steal, piece);
+            ok = spend_stolen(charge, charge->parent, charge->thread, steal, part);
         else if (reclaim)
-            ok = spend_reclaiming(charge, reclaim, piece);
+            ok = spend_reclaiming(charge, reclaim, part);
         else if (work)
             ok = spend_interrupted(charge, sr_charge_key(charge, SR_STEP_IRQ, SR_CAUSE_IRQ), work,
-                                   piece);
+                                   part);
         else if (lock)
-            ok = spend_spinning(charge, lock, piece);
+            ok = spend_spinning(charge, lock, part);
         else
-            ok = spend_running(charge, piece);
-        to_ns = piece.start_ns;
+            ok = spend_running(charge, part);
+        to_ns = part.start_ns;
     }
     return ok;
 }
@@ -251,14 +251,14 @@ static enum sr_obstacle obstacle_of(const struct queue *queue, const struct sr_o
 }
 
 static bool spend_reserved(const struct queue *queue, enum sr_obstacle obstacle,
-                           const struct sr_occupancy *occupant, struct sr_span span)
+                           const struct sr_occupancy *occupant, struct sr_time_span span)
 {
-    const struct sr_actor *spender = &queue->past->rt_spender;
+    const struct sr_actor *user = &queue->past->top_rt_user;
     const struct sr_node_key key = {.parent = queue->node,
                                     .kind = SR_STEP_RIVAL,
                                     .cause = SR_CAUSE_THROTTLED,
-                                    .tid = spender->who.tid ? spender->who.tid : SR_NO_TID,
-                                    .name = spender->who.name,
+                                    .tid = user->who.tid ? user->who.tid : SR_NO_TID,
+                                    .name = user->who.name,
                                     .obstacle = obstacle};
     uint32_t id = sr_tree_visit(queue->charge->tree, &key, occupant->span);
     struct sr_node *node;
@@ -266,7 +266,7 @@ static bool spend_reserved(const struct queue *queue, enum sr_obstacle obstacle,
     if (!spend(queue->charge, id, span))
         return false;
     node = sr_tree_node(queue->charge->tree, id);
-    node->rank = spender->who.tid ? spender->rank : node->rank;
+    node->rank = user->who.tid ? user->rank : node->rank;
     node->quota_ns = queue->past->reserved.runtime_ns;
     node->period_ns = queue->past->reserved.period_ns;
     return true;
@@ -295,7 +295,7 @@ static struct sr_node_key rival_key(const struct queue *queue, enum sr_obstacle 
 }
 
 static bool spend_behind(const struct queue *queue, const struct sr_occupancy *occupant,
-                         struct sr_span span)
+                         struct sr_time_span span)
 {
     const struct sr_charge *charge = queue->charge;
     struct sr_node_key key =
@@ -324,35 +324,35 @@ static bool spend_behind(const struct queue *queue, const struct sr_occupancy *o
     return key.obstacle || gather_evidence(charge, node, occupant->thread, span);
 }
 
-static bool spend_queued(const struct queue *queue, struct sr_span span)
+static bool spend_queued(const struct queue *queue, struct sr_time_span span)
 {
     const struct sr_charge *charge = queue->charge;
     const struct sr_cpu_past *cpu = queue->past;
     bool ok = queue->node != SR_NO_NODE;
 
     for (int64_t to_ns = span.end_ns; ok && to_ns > span.start_ns;) {
-        struct sr_span piece = {span.start_ns, to_ns};
-        const struct sr_span *steal =
-            cpu ? sr_track_look(&cpu->steals, &piece.start_ns, to_ns) : NULL;
+        struct sr_time_span part = {span.start_ns, to_ns};
+        const struct sr_time_span *steal =
+            cpu ? sr_track_look(&cpu->steals, &part.start_ns, to_ns) : NULL;
         const struct sr_interruption *work =
-            cpu && !steal ? sr_track_look(&cpu->interruptions, &piece.start_ns, to_ns) : NULL;
+            cpu && !steal ? sr_track_look(&cpu->interruptions, &part.start_ns, to_ns) : NULL;
         const struct sr_occupancy *occupant =
-            cpu && !work && !steal ? sr_track_look(&cpu->occupants, &piece.start_ns, to_ns) : NULL;
+            cpu && !work && !steal ? sr_track_look(&cpu->occupants, &part.start_ns, to_ns) : NULL;
 
         if (steal)
-            ok = spend_stolen(charge, queue->node, NULL, steal, piece);
+            ok = spend_stolen(charge, queue->node, NULL, steal, part);
         else if (work)
             ok = spend_interrupted(charge,
                                    thread_key(charge, queue->node, NULL, SR_STEP_IRQ, SR_CAUSE_IRQ),
-                                   work, piece);
+                                   work, part);
         else
-            ok = spend_behind(queue, occupant, piece);
-        to_ns = piece.start_ns;
+            ok = spend_behind(queue, occupant, part);
+        to_ns = part.start_ns;
     }
     return ok;
 }
 
-static int64_t idle_time(const struct sr_cpu_past *past, struct sr_span span)
+static int64_t idle_time(const struct sr_cpu_past *past, struct sr_time_span span)
 {
     struct sr_window window = {span.start_ns, span.end_ns};
     int64_t idle_ns = 0;
@@ -431,15 +431,16 @@ bool sr_charge_late(const struct sr_charge *charge)
 {
     const struct sr_stay *stay = charge->stay;
     struct sr_node_key key = sr_charge_key(charge, SR_STEP_LATE, SR_CAUSE_UNKNOWN);
-    struct sr_span slack = {charge->span.start_ns, SR_MIN(stay->expiry_ns, charge->span.end_ns)};
+    struct sr_time_span slack = {charge->span.start_ns,
+                                 SR_MIN(stay->expiry_ns, charge->span.end_ns)};
     struct queue queue = {.charge = charge,
                           .node = sr_tree_visit(charge->tree, &key, stay->span),
                           .cpu = stay->timer_cpu,
                           .past = cpu_past(charge, stay->timer_cpu),
                           .awaits_interrupt = !stay->soft_timer};
 
-    if (!spend_queued(&queue,
-                      (struct sr_span){SR_MAX(slack.start_ns, slack.end_ns), charge->span.end_ns}))
+    if (!spend_queued(&queue, (struct sr_time_span){SR_MAX(slack.start_ns, slack.end_ns),
+                                                    charge->span.end_ns}))
         return false;
     sr_tree_node(charge->tree, queue.node)->rank = stay->rank;
     key = thread_key(charge, queue.node, NULL, SR_STEP_TIMER, SR_CAUSE_SLACK);

@@ -10,7 +10,7 @@ struct sr_charge {
     const struct sr_history *history;
     const struct sr_thread *thread;
     const struct sr_stay *stay;
-    struct sr_span span;
+    struct sr_time_span span;
     uint32_t parent;
     bool inferred, in_convoy;
     /* The thread holds the kernel lock that its parent waits for, and let go with these. */

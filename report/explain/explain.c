@@ -1,18 +1,18 @@
 #include "report/explain/explanation.h"
 
+#include "base/instant.h"
 #include "base/units.h"
-#include "report/cli/instant.h"
-#include "report/explain/inquiry.h"
 #include "report/explain/outcome.h"
+#include "report/explain/quota_users.h"
 #include "report/explain/resources.h"
-#include "report/explain/spenders.h"
-#include "report/words/cgroups.h"
-#include "report/words/resource.h"
-#include "report/words/sentence.h"
+#include "report/explain/stages.h"
+#include "report/explain/words/cgroups.h"
+#include "report/explain/words/sentence.h"
+#include "report/resources/words.h"
 
 #define FIRST_STRETCH_NS (2 * SR_SECOND)
 
-struct inquiry {
+struct query {
     struct sr_reader *reader;
     uint32_t tid;
     size_t history_bytes;
@@ -21,13 +21,13 @@ struct inquiry {
     struct sr_walk walk;
 };
 
-static bool load(struct inquiry *inquiry, int64_t to_ns, int64_t length_ns, int64_t until_ns,
+static bool load(struct query *query, int64_t to_ns, int64_t length_ns, int64_t until_ns,
                  struct sr_error *err)
 {
-    struct sr_span wanted = {SR_MAX(inquiry->window.from_ns, to_ns - length_ns), to_ns};
+    struct sr_time_span wanted = {SR_MAX(query->window.from_ns, to_ns - length_ns), to_ns};
 
-    return sr_history_load(&inquiry->history, inquiry->reader, &wanted, 1, until_ns,
-                           inquiry->history_bytes, err);
+    return sr_history_load(&query->history, query->reader, &wanted, 1, until_ns,
+                           query->history_bytes, err);
 }
 
 /* The sleep that the thread is in at the window's end, if the pass did not see it out. */
@@ -45,19 +45,18 @@ static struct sr_stay *unfinished_sleep(const struct sr_history *history,
 }
 
 /* Whoever ends the last sleep is on the path, however much later that is. */
-static bool see_sleep_out(struct inquiry *inquiry, const struct sr_thread *thread,
-                          struct sr_error *err)
+static bool see_sleep_out(struct query *query, const struct sr_thread *thread, struct sr_error *err)
 {
-    int64_t to_ns = inquiry->window.to_ns;
-    struct sr_stay *stay = unfinished_sleep(&inquiry->history, thread, to_ns), outcome;
+    int64_t to_ns = query->window.to_ns;
+    struct sr_stay *stay = unfinished_sleep(&query->history, thread, to_ns), outcome;
     bool needs_history;
 
     if (!stay)
         return true;
-    if (!sr_sleep_outcome(inquiry->reader, inquiry->tid, to_ns - 1, &outcome, &needs_history, err))
+    if (!sr_sleep_outcome(query->reader, query->tid, to_ns - 1, &outcome, &needs_history, err))
         return false;
     if (needs_history)
-        return load(inquiry, to_ns, FIRST_STRETCH_NS, outcome.span.end_ns, err);
+        return load(query, to_ns, FIRST_STRETCH_NS, outcome.span.end_ns, err);
     stay->span.end_ns = SR_MAX(stay->span.end_ns, outcome.span.end_ns);
     stay->ending = outcome.ending;
     stay->source_class = outcome.source_class;
@@ -84,40 +83,39 @@ static bool no_such_thread(const struct sr_explanation *out, struct sr_error *er
 }
 
 /* Loads the last stretch of the window in which the thread lives, and ends the window there. */
-static bool load_last_stretch(struct inquiry *inquiry, struct sr_explanation *out,
-                              struct sr_error *err)
+static bool load_last_stretch(struct query *query, struct sr_explanation *out, struct sr_error *err)
 {
-    for (int64_t to_ns = inquiry->window.to_ns, length_ns = FIRST_STRETCH_NS;
-         to_ns > inquiry->window.from_ns;) {
+    for (int64_t to_ns = query->window.to_ns, length_ns = FIRST_STRETCH_NS;
+         to_ns > query->window.from_ns;) {
         const struct sr_thread *thread;
 
-        if (!load(inquiry, to_ns, length_ns, to_ns, err))
+        if (!load(query, to_ns, length_ns, to_ns, err))
             return false;
-        thread = sr_history_thread(&inquiry->history, inquiry->tid, to_ns);
+        thread = sr_history_thread(&query->history, query->tid, to_ns);
         if (thread && thread->exited && thread->end_ns < to_ns) {
             to_ns = thread->end_ns;
             length_ns = FIRST_STRETCH_NS;
         } else if (!thread) {
-            to_ns = SR_MIN(inquiry->history.held.from_ns,
-                           sr_replay_totals(inquiry->history.replay)->start_ns);
+            to_ns = SR_MIN(query->history.held.from_ns,
+                           sr_replay_totals(query->history.replay)->start_ns);
             length_ns = SR_MIN(length_ns, INT64_MAX / 4) * 2;
         } else {
-            out->name = sr_dict_string(sr_reader_dict(inquiry->reader), name_at(thread, to_ns));
-            inquiry->window.to_ns = to_ns;
-            return see_sleep_out(inquiry, thread, err);
+            out->name = sr_dict_string(sr_reader_dict(query->reader), name_at(thread, to_ns));
+            query->window.to_ns = to_ns;
+            return see_sleep_out(query, thread, err);
         }
     }
     return no_such_thread(out, err);
 }
 
-static bool walk_window(struct inquiry *inquiry, struct sr_error *err)
+static bool walk_window(struct query *query, struct sr_error *err)
 {
-    struct sr_walk *walk = &inquiry->walk;
+    struct sr_walk *walk = &query->walk;
 
-    if (!sr_walk_start(walk, sr_reader_dict(inquiry->reader), inquiry->tid, inquiry->window))
+    if (!sr_walk_start(walk, sr_reader_dict(query->reader), query->tid, query->window))
         return sr_fail_memory(err);
     for (;;) {
-        struct sr_history *history = &inquiry->history;
+        struct sr_history *history = &query->history;
         int64_t held_ns, to_ns = history->held.to_ns;
 
         do {
@@ -128,8 +126,7 @@ static bool walk_window(struct inquiry *inquiry, struct sr_error *err)
         } while (sr_history_go_back(history));
         held_ns = to_ns - walk->cursor_ns;
         /* Asking for more than fits costs only the time to read it. */
-        if (!load(inquiry, walk->cursor_ns, SR_MIN(held_ns, INT64_MAX / 4) * 2, walk->cursor_ns,
-                  err))
+        if (!load(query, walk->cursor_ns, SR_MIN(held_ns, INT64_MAX / 4) * 2, walk->cursor_ns, err))
             return false;
     }
 }
@@ -143,8 +140,8 @@ static bool conclude(struct sr_walk *walk, bool may_seek, struct sr_explanation 
     if (walk->window.from_ns >= walk->window.to_ns)
         return no_such_thread(out, err);
     out->window = walk->window;
-    if (may_seek &&
-        !sr_find_spenders(out->reader, tree, (out->window.to_ns - out->window.from_ns) / 100, err))
+    if (may_seek && !sr_find_quota_users(out->reader, tree,
+                                         (out->window.to_ns - out->window.from_ns) / 100, err))
         return false;
     if (!sr_tree_finish(tree) || !sr_tree_list_causes(tree, out))
         return sr_fail_memory(err);
@@ -159,19 +156,19 @@ static bool conclude(struct sr_walk *walk, bool may_seek, struct sr_explanation 
     return sr_phrase_take(&sentence, &out->sentence) || sr_fail_memory(err);
 }
 
-bool sr_inquiry_conclude(struct sr_walk *walk, struct sr_explanation *out, struct sr_error *err)
+bool sr_explanation_finish(struct sr_walk *walk, struct sr_explanation *out, struct sr_error *err)
 {
     return conclude(walk, true, out, err);
 }
 
-bool sr_inquiry_conclude_briefly(struct sr_walk *walk, struct sr_explanation *out,
-                                 struct sr_error *err)
+bool sr_explanation_finish_briefly(struct sr_walk *walk, struct sr_explanation *out,
+                                   struct sr_error *err)
 {
     return conclude(walk, false, out, err);
 }
 
-struct sr_window sr_inquiry_window(const struct sr_reader *reader,
-                                   const struct sr_question *question)
+struct sr_window sr_question_window(const struct sr_reader *reader,
+                                    const struct sr_question *question)
 {
     return (struct sr_window){SR_MAX(question->window.from_ns, sr_reader_header(reader)->start_ns),
                               SR_MIN(question->window.to_ns, sr_reader_status(reader)->end_ns)};
@@ -180,25 +177,25 @@ struct sr_window sr_inquiry_window(const struct sr_reader *reader,
 bool sr_explain(struct sr_reader *reader, const struct sr_question *question,
                 struct sr_explanation *out, struct sr_error *err)
 {
-    struct inquiry inquiry = {
+    struct query query = {
         .reader = reader,
         .tid = question->tid,
         .history_bytes = question->history_bytes ? question->history_bytes : SR_HISTORY_BYTES,
-        .window = sr_inquiry_window(reader, question),
+        .window = sr_question_window(reader, question),
         .history.subject_tid = question->tid,
     };
     bool ok;
 
-    *out = (struct sr_explanation){.reader = reader, .tid = inquiry.tid, .window = inquiry.window};
-    ok = load_last_stretch(&inquiry, out, err) && walk_window(&inquiry, err);
-    sr_history_free(&inquiry.history);
-    ok = ok && sr_inquiry_conclude(&inquiry.walk, out, err);
-    sr_walk_free(&inquiry.walk);
+    *out = (struct sr_explanation){.reader = reader, .tid = query.tid, .window = query.window};
+    ok = load_last_stretch(&query, out, err) && walk_window(&query, err);
+    sr_history_free(&query.history);
+    ok = ok && sr_explanation_finish(&query.walk, out, err);
+    sr_walk_free(&query.walk);
     return ok;
 }
 
-bool sr_inquiry_can_share(const struct sr_history *history, uint32_t tid, struct sr_window window,
-                          struct sr_explanation *out)
+bool sr_explanation_begin_shared(const struct sr_history *history, uint32_t tid,
+                                 struct sr_window window, struct sr_explanation *out)
 {
     const struct sr_thread *thread = sr_history_thread(history, tid, window.to_ns);
 

@@ -6,9 +6,9 @@
 #ifndef SR_REPORT_EXPLAIN_EXPLANATION_H
 #define SR_REPORT_EXPLAIN_EXPLANATION_H
 
-#include "report/findings/resource.h"
 #include "report/print/console.h"
 #include "report/print/json.h"
+#include "report/resources/resource.h"
 #include "report/timing/obstacle.h"
 #include "report/waits/objects.h"
 #include "sites/mechanism.h"

@@ -2,7 +2,7 @@
 #include "report/explain/explanation.h"
 
 #include "report/print/frames.h"
-#include "report/words/resource.h"
+#include "report/resources/words.h"
 
 static void write_frames(struct sr_json *json, const struct sr_dict *dict, uint32_t stack)
 {

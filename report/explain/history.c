@@ -4,42 +4,6 @@
 #define EXITED_THREAD_BYTES 700
 #define LEAST_EXITED_THREADS 4096
 
-static const struct sr_span *span_at(const void *items, size_t item_bytes, size_t index)
-{
-    return (const void *)((const char *)items + index * item_bytes);
-}
-
-size_t sr_spans_rank(const void *items, size_t count, size_t item_bytes, int64_t time_ns)
-{
-    size_t low = 0, high = count;
-
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-
-        if (span_at(items, item_bytes, middle)->start_ns < time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-void *sr_spans_look(void *items, size_t count, size_t item_bytes, int64_t *from_ns, int64_t to_ns)
-{
-    size_t rank = sr_spans_rank(items, count, item_bytes, to_ns);
-    const struct sr_span *span;
-
-    if (!rank)
-        return NULL;
-    span = span_at(items, item_bytes, rank - 1);
-    if (span->end_ns < to_ns) {
-        *from_ns = SR_MAX(*from_ns, span->end_ns);
-        return NULL;
-    }
-    *from_ns = SR_MAX(*from_ns, span->start_ns);
-    return (char *)items + (rank - 1) * item_bytes;
-}
-
 static size_t bytes_of(const struct sr_thread_past *past)
 {
     return past->stays.count * sizeof(*past->stays.items) +
@@ -68,7 +32,8 @@ static bool on_gone(void *context, const struct sr_thread *thread)
     return true;
 }
 
-static void need(struct sr_history *history, const struct sr_thread *thread, struct sr_span span)
+static void need(struct sr_history *history, const struct sr_thread *thread,
+                 struct sr_time_span span)
 {
     struct sr_thread_past *past = thread ? thread->data : NULL;
 
@@ -91,7 +56,7 @@ static int64_t exited_need(const struct sr_history *history, size_t position)
 static void forget_before(struct sr_history *history, int64_t time_ns)
 {
     history->held.from_ns = SR_MAX(history->held.from_ns, time_ns);
-    sr_shelf_forget(&history->shelf, time_ns, history->held.from_ns);
+    sr_history_spill_forget(&history->spill, time_ns, history->held.from_ns);
     for (size_t i = 0; i < sr_replay_thread_count(history->replay); i++) {
         const struct sr_thread *thread = sr_replay_thread_at(history->replay, i);
         int64_t needed_ns = exited_need(history, i);
@@ -111,7 +76,7 @@ static int compare_times(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* Threads cannot be shelved, so where too many have exited, their time is left for another load. */
+/* Threads cannot be spilled, so where too many have exited, their time is left for another load. */
 static bool limit_exited_threads(struct sr_history *history)
 {
     size_t most = SR_MAX(history->budget_bytes / EXITED_THREAD_BYTES, LEAST_EXITED_THREADS);
@@ -134,16 +99,16 @@ static bool limit_exited_threads(struct sr_history *history)
     return true;
 }
 
-static void shelve_before(struct sr_history *history, int64_t time_ns)
+static void spill_before(struct sr_history *history, int64_t time_ns)
 {
-    history->bytes = sr_shelf_put(&history->shelf, history->replay,
-                                  (struct sr_window){history->held.from_ns, time_ns});
+    history->bytes = sr_history_spill_put(&history->spill, history->replay,
+                                          (struct sr_window){history->held.from_ns, time_ns});
     history->held.from_ns = time_ns;
 }
 
 bool sr_history_go_back(struct sr_history *history)
 {
-    return sr_shelf_take(&history->shelf, history->replay, &history->held);
+    return sr_history_spill_take(&history->spill, history->replay, &history->held);
 }
 
 /* However short the stretch, it has a record or two of each thread and CPU. */
@@ -155,10 +120,10 @@ static size_t allowance(const struct sr_history *history)
 }
 
 /* Whether to keep a record; if so, makes room for it. */
-static bool admit(struct sr_history *history, struct sr_span span, size_t bytes)
+static bool admit(struct sr_history *history, struct sr_time_span span, size_t bytes)
 {
     struct sr_window *held = &history->held;
-    int64_t from_ns = history->shelf.count ? history->shelf.slices->from_ns : held->from_ns;
+    int64_t from_ns = history->spill.count ? history->spill.slices->from_ns : held->from_ns;
 
     if (span.start_ns >= held->to_ns || span.end_ns <= SR_MAX(from_ns, span.start_ns))
         return false;
@@ -171,39 +136,9 @@ static bool admit(struct sr_history *history, struct sr_span span, size_t bytes)
     }
     history->now_ns = SR_MAX(history->now_ns, SR_MIN(span.end_ns, held->to_ns));
     if (history->bytes > allowance(history) && history->now_ns - held->from_ns > 1)
-        shelve_before(history, history->now_ns - (history->now_ns - held->from_ns + 7) / 8);
+        spill_before(history, history->now_ns - (history->now_ns - held->from_ns + 7) / 8);
     history->bytes += bytes;
     return true;
-}
-
-void sr_stay_set_ending(struct sr_stay *stay, const struct sr_wake *wake)
-{
-    stay->queued_ns = -1;
-    stay->source_class = SR_WORK_NONE;
-    if (!wake || (wake->context == SR_CONTEXT_UNKNOWN && !wake->timer)) {
-        stay->ending = SR_ENDED_UNSEEN;
-        return;
-    }
-    stay->source_class = (uint8_t)wake->source.work_class;
-    stay->source_number = wake->source.number;
-    stay->source_name = wake->source.name;
-    if (wake->timer) {
-        stay->ending = SR_ENDED_BY_TIMER;
-        stay->due_ns = wake->due.time_ns;
-        stay->expiry_ns = SR_MIN(wake->due.time_ns + wake->due.slack_ns, wake->time_ns);
-        stay->timer_cpu = wake->cpu;
-        stay->idle_state = wake->due.idle_state;
-        stay->soft_timer = wake->due.soft;
-        return;
-    }
-    stay->ending = wake->waker ? SR_ENDED_BY_THREAD : SR_ENDED_BY_INTERRUPT;
-    stay->waker = wake->waker;
-    stay->waker_kernel_stack = wake->kernel_stack;
-    stay->waker_user_stack = wake->user_stack;
-    if (wake->source.work_class == SR_WORK_ITEM || sr_wake_sender(wake)) {
-        stay->queuer = wake->source.queuer;
-        stay->queued_ns = wake->source.queued_ns;
-    }
 }
 
 /* A preemption shows what the run before it was doing, even from beyond the stretch. */
@@ -221,8 +156,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     struct sr_history *history = context;
     const struct sr_thread *thread = interval->thread;
     struct sr_thread_past *past = thread->data;
-    struct sr_span span = {interval->start_ns, interval->end_ns};
-    struct sr_span before_birth = {thread->start_ns - 1, thread->start_ns};
+    struct sr_time_span span = {interval->start_ns, interval->end_ns};
+    struct sr_time_span before_birth = {thread->start_ns - 1, thread->start_ns};
     struct sr_stay stay;
 
     if ((thread->tid == history->subject_tid || thread->first_tid == history->subject_tid) &&
@@ -290,7 +225,7 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
     need(context, thread, occupancy.span);
     if (occupancy.hold.reserved) {
         past->reserved = *sr_cpu_reserved(interval->cpu);
-        past->rt_spender = sr_rt_users_leader(&past->rt_users);
+        past->top_rt_user = sr_rt_users_leader(&past->rt_users);
     }
     return sr_array_push(&past->occupants, occupancy);
 }
@@ -340,7 +275,7 @@ static bool on_lock(void *context, const struct sr_lock_wait *wait)
 
 static bool on_sample(void *context, const struct sr_thread *thread, const struct sr_event *event)
 {
-    struct sr_sighting sample = {
+    struct sr_stack_sample sample = {
         .span = {event->time_ns, event->time_ns + 1},
         .kernel_stack = event->sample.kernel_stack,
         .user_stack = event->sample.user_stack,
@@ -356,19 +291,19 @@ static bool on_sample(void *context, const struct sr_thread *thread, const struc
 }
 
 /* What ends with the event, and begins no earlier than the last record of its track ends. */
-static struct sr_span span_up_to(const struct sr_event *event, uint64_t ns,
-                                 const struct sr_span *last)
+static struct sr_time_span span_up_to(const struct sr_event *event, uint64_t ns,
+                                      const struct sr_time_span *last)
 {
     int64_t start_ns = event->time_ns - (int64_t)SR_MIN(ns, (uint64_t)event->time_ns);
 
-    return (struct sr_span){last ? SR_MAX(start_ns, last->end_ns) : start_ns, event->time_ns};
+    return (struct sr_time_span){last ? SR_MAX(start_ns, last->end_ns) : start_ns, event->time_ns};
 }
 
 static bool add_steal(struct sr_history *history, const struct sr_event *event)
 {
     const struct sr_cpu *cpu = sr_replay_find_cpu(history->replay, event->cpu);
     struct sr_cpu_past *past = cpu ? cpu->data : NULL;
-    struct sr_span span;
+    struct sr_time_span span;
 
     if (!past)
         return true;
@@ -402,7 +337,7 @@ static bool on_event(void *context, const struct sr_event *event)
 }
 
 bool sr_history_load(struct sr_history *history, struct sr_reader *reader,
-                     const struct sr_span *wanted, size_t wanted_count, int64_t until_ns,
+                     const struct sr_time_span *wanted, size_t wanted_count, int64_t until_ns,
                      size_t budget_bytes, struct sr_error *err)
 {
     const struct sr_observer observer = {
@@ -446,7 +381,7 @@ void sr_history_free(struct sr_history *history)
         sr_array_free(&past->steals);
     }
     sr_replay_free(replay);
-    sr_shelf_clear(&history->shelf);
+    sr_history_spill_clear(&history->spill);
     *history = (struct sr_history){.subject_tid = history->subject_tid};
 }
 

@@ -20,7 +20,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     if (interval->since_ns > probe->time_ns || !sr_stay_is_asleep(&probe->stay))
         return true;
     probe->found = true;
-    probe->stay.span = (struct sr_span){interval->since_ns, interval->end_ns};
+    probe->stay.span = (struct sr_time_span){interval->since_ns, interval->end_ns};
     sr_stay_set_ending(&probe->stay, interval->wake);
     probe->by_thread = probe->stay.waker || probe->stay.queuer;
     probe->stay.waker = probe->stay.queuer = NULL;

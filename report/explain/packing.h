@@ -1,5 +1,6 @@
-/* Packs a track's records for the shelf, to about a tenth. A thread goes round the same few states,
- * so a record mostly equals the one a round before, and only the words that differ are kept. */
+/* Packs a track's records for a temporary file, to about a tenth. A thread goes round the same few
+ * states, so a record mostly equals the one a round before, and only the words that differ are
+ * kept. */
 #ifndef SR_REPORT_EXPLAIN_PACKING_H
 #define SR_REPORT_EXPLAIN_PACKING_H
 

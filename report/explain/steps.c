@@ -1,7 +1,7 @@
 /* Turns the tree's nodes into rows. Nodes that would read alike share one, so that a pool of
  * workers or a thousand short processes take a line. */
+#include "report/explain/words/describe.h"
 #include "report/spill/totals.h"
-#include "report/words/describe.h"
 
 #include <string.h>
 
@@ -80,7 +80,7 @@ static void merge_node(struct row *row, const struct sr_node *node, struct sr_st
     row->total.ns = sum.ns + node->ns;
     row->total.count = sum.count + node->count;
     row->total.hops = SR_MAX(sum.hops, node->hops);
-    row->total.spenders = sum.spenders ? sum.spenders : node->spenders;
+    row->total.quota_users = sum.quota_users ? sum.quota_users : node->quota_users;
     if (sum.ns && sum.sender.tid != node->sender.tid)
         row->total.sender = (struct sr_who){0};
     add_idle(&sum.allowed, node->allowed);

@@ -18,7 +18,7 @@ void sr_tree_free(struct sr_tree *tree)
 {
     for (uint32_t i = 0; i < tree->nodes.count; i++) {
         free(sr_tree_node(tree, i)->work_name);
-        free(sr_tree_node(tree, i)->spenders);
+        free(sr_tree_node(tree, i)->quota_users);
     }
     sr_map_free(&tree->nodes);
     sr_map_free(&tree->evidence);
@@ -51,7 +51,8 @@ static struct sr_node *put_node(struct sr_tree *tree, struct sr_node_key key)
     return node;
 }
 
-uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key, struct sr_span span)
+uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key,
+                       struct sr_time_span span)
 {
     struct sr_node *node = put_node(tree, *key);
 

@@ -52,8 +52,8 @@ struct sr_node {
     int64_t own_ns, ns; /* Without and with its children, once the tree is summed. */
     uint64_t count;
     int64_t reached_ns;           /* The start of the stretch that was last counted. */
-    struct sr_span example;       /* The stretch that has most of the window. */
-    struct sr_span longest;       /* Throttled: the longest stretch. */
+    struct sr_time_span example;  /* The stretch that has most of the window. */
+    struct sr_time_span longest;  /* Throttled: the longest stretch. */
     uint64_t quota_ns, period_ns; /* Also a runtime, a real-time budget or a slack. */
     struct sr_idle_beside allowed, barred;
     uint32_t id;
@@ -64,7 +64,7 @@ struct sr_node {
     struct sr_who sender; /* Of a softirq, if it was always the same. */
     bool inferred;        /* It, or a node on the way to it. */
     char *work_name;
-    char *spenders;                    /* Throttled: who used the quota; or NULL. */
+    char *quota_users;                 /* Throttled: who used the quota; or NULL. */
     uint32_t kernel_stack, user_stack; /* The key's; on a CPU, one that shows `frame`. */
     uint32_t frame;                    /* On a CPU: the function that it was in; or 0. */
 };
@@ -99,7 +99,8 @@ struct sr_tree sr_tree_new(const struct sr_dict *dict, struct sr_window window);
 void sr_tree_free(struct sr_tree *tree);
 
 /* The key's node, added if need be, with a stretch counted. SR_NO_NODE if memory ran out. */
-uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key, struct sr_span span);
+uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key,
+                       struct sr_time_span span);
 SR_MUST_CHECK bool sr_tree_add_evidence(struct sr_tree *tree, struct sr_evidence_key key,
                                         int64_t ns);
 

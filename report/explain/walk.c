@@ -61,7 +61,7 @@ static void pop(struct sr_walk *walk)
 
 /* The node under which the next thread's time goes. Deep in a chain, one node stands for all. */
 static uint32_t pass_through(struct sr_walk *walk, const struct sr_node_key *key, uint32_t depth,
-                             struct sr_span span)
+                             struct sr_time_span span)
 {
     struct sr_node_key fold = {.parent = key->parent, .kind = SR_STEP_FOLD, .tid = SR_NO_TID};
     uint32_t id = key->parent;
@@ -88,7 +88,7 @@ struct wait {
     const struct sr_charge *charge;
     struct sr_stay *sleep;
     const struct sr_lock_stay *lock; /* NULL unless it is for a kernel lock. */
-    struct sr_span span;             /* The lock wait's, which can hold several sleeps. */
+    struct sr_time_span span;        /* The lock wait's, which can hold several sleeps. */
     struct sr_node_key key;
     struct sr_hop next; /* What all the hops that it pushes share. */
 };

@@ -2,7 +2,7 @@
 #include "report/export/export.h"
 
 #include "base/units.h"
-#include "report/cli/output.h"
+#include "report/files/output.h"
 
 enum format {
     PERFETTO,
@@ -48,7 +48,8 @@ static bool export_timeline(struct sr_call *call, enum format format, FILE *file
 
 static bool export_file(struct sr_call *call, enum format format, struct sr_error *err)
 {
-    enum sr_profile profile = (enum sr_profile)sr_call_number(call, "profile", SR_PROFILE_OFF_CPU);
+    enum sr_pprof_kind profile =
+        (enum sr_pprof_kind)sr_call_number(call, "profile", SR_PROFILE_OFF_CPU);
     struct sr_output output = {0};
     bool exported =
         sr_output_open(call, call->output_path,

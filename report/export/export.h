@@ -6,7 +6,7 @@
 #include "report/input/input.h"
 #include "report/replay/replay.h"
 
-enum sr_profile {
+enum sr_pprof_kind {
     SR_PROFILE_OFF_CPU,
     SR_PROFILE_DELAY,
     SR_PROFILE_ON_CPU,
@@ -14,7 +14,7 @@ enum sr_profile {
 
 SR_MUST_CHECK bool sr_export_perfetto(struct sr_input *input, FILE *file, struct sr_error *err);
 SR_MUST_CHECK bool sr_export_ftrace(struct sr_input *input, FILE *file, struct sr_error *err);
-SR_MUST_CHECK bool sr_export_pprof(struct sr_call *call, enum sr_profile profile, FILE *file,
+SR_MUST_CHECK bool sr_export_pprof(struct sr_call *call, enum sr_pprof_kind profile, FILE *file,
                                    struct sr_error *err);
 /* Writes the folder that -o names. A file that cannot be read is reported, and left out. */
 SR_MUST_CHECK bool sr_export_fleet(struct sr_call *call, struct sr_error *err);

@@ -2,10 +2,10 @@
  * itself, so memory does not grow with their number. */
 #include "base/system.h"
 #include "base/units.h"
-#include "report/cli/output.h"
 #include "report/export/export.h"
 #include "report/export/fleet_findings.h"
 #include "report/export/fleet_table.h"
+#include "report/files/output.h"
 #include "report/requests/command.h"
 #include "report/tables/commands.h"
 #include "report/why/commands.h"

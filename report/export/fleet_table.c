@@ -1,7 +1,8 @@
 #include "report/export/fleet_table.h"
 
 #include "base/system.h"
-#include "report/cli/output.h"
+#include "report/files/output.h"
+#include "report/input/clocks.h"
 #include "report/print/rows.h"
 
 #include <assert.h>
@@ -10,7 +11,7 @@
 
 #define BLOCK_BYTES 32768
 
-/* What every row starts with. report/cli/existing.c knows a table by these. */
+/* What every row starts with. report/files/existing.c knows a table by these. */
 enum {
     HOST,
     TRACE,

@@ -2,6 +2,7 @@
 #include "report/export/perfetto.h"
 
 #include "base/units.h"
+#include "report/input/clocks.h"
 #include "report/requests/scan.h"
 
 /* Perfetto decodes task states by the kernel's release. The states here are as from 4.14 on. */

@@ -2,8 +2,8 @@
  * and unknown time. Also processes and samples. */
 #include "report/export/perfetto.h"
 
+#include "report/requests/words.h"
 #include "report/words/object.h"
-#include "report/words/request.h"
 
 #include <inttypes.h>
 

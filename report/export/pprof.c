@@ -1,6 +1,7 @@
 /* A gzipped pprof profile of time by thread and stack. The numbers are profile.proto's. */
 #include "report/export/export.h"
 #include "report/export/proto.h"
+#include "report/input/clocks.h"
 #include "report/print/frames.h"
 #include "report/tables/survey.h"
 #include "report/words/object.h"
@@ -45,7 +46,7 @@ struct entry {
 
 struct exporter {
     struct sr_survey survey;
-    enum sr_profile profile;
+    enum sr_pprof_kind profile;
     struct sr_totals paths; /* Of the file being read. */
     struct sr_map entries;  /* By id in survey.names. */
     struct sr_map names;    /* Of the file being read: the index of a thread's name, by its id. */
@@ -338,7 +339,7 @@ static bool put_profile(struct exporter *exporter, struct sr_error *err)
     return !(exporter->proto.failed || survey->out_of_memory) || sr_fail_memory(err);
 }
 
-bool sr_export_pprof(struct sr_call *call, enum sr_profile profile, FILE *file,
+bool sr_export_pprof(struct sr_call *call, enum sr_pprof_kind profile, FILE *file,
                      struct sr_error *err)
 {
     gz_header header = {.os = GZIP_UNKNOWN_SYSTEM}; /* The same bytes on every system. */

@@ -4,8 +4,8 @@
 #define SR_REPORT_FINDINGS_DETECTOR_H
 
 #include "report/findings/blame.h"
-#include "report/findings/findings.h"
-#include "report/findings/thresholds.h"
+#include "report/findings/finding.h"
+#include "report/waits/thresholds.h"
 
 /* One hold of the ledger, with what a detector may ask about it. */
 struct sr_suspect {
@@ -19,7 +19,7 @@ struct sr_suspect {
     int64_t worst_ns;
 };
 
-enum sr_verdict {
+enum sr_trouble {
     SR_HEALTHY = 0,
     SR_EPISODE = 1 << 0, /* These waits are trouble. */
     SR_STEADY = 1 << 1,  /* All the waits at their place are, short ones too. */
@@ -40,7 +40,7 @@ struct sr_symptoms;
 
 /* Either may be NULL. */
 struct sr_detector {
-    enum sr_verdict (*judge)(const struct sr_suspect *suspect);
+    enum sr_trouble (*judge)(const struct sr_suspect *suspect);
     /* For what is in no hold. False if memory ran out. */
     bool (*survey)(const struct sr_ledger *ledger, struct sr_symptoms *symptoms);
 };

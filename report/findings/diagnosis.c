@@ -337,7 +337,7 @@ static bool find_running_frames(struct sr_classifier *classifier, bool released_
     return ok;
 }
 
-static void find_spender(const struct sr_ledger *ledger, struct sr_blame *blame)
+static void find_quota_user(const struct sr_ledger *ledger, struct sr_blame *blame)
 {
     const struct sr_dict *dict = ledger->input->dict;
     const char *limited = sr_dict_string(dict, blame->cause.detail);
@@ -383,7 +383,7 @@ static bool describe_culprit(struct sr_ledger *ledger, struct sr_diagnosis *out)
     bool is_lock = sr_edge_at(ledger, key->edge)->role == SR_ROLE_LOCK && !blame->hops;
 
     if (blame->cause.doing == SR_DOING_QUOTA)
-        find_spender(ledger, blame);
+        find_quota_user(ledger, blame);
     if (blame->culprit.process && blame->culprit.who.tid == held->worst.trail.end.tid &&
         sr_process_at(ledger, blame->culprit.process)->threads > 1) {
         out->many = held->count > 2 && (held->ends[0].ns < held->total_ns / 8 ||

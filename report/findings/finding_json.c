@@ -1,6 +1,6 @@
-#include "report/findings/findings.h"
+#include "report/findings/finding.h"
 #include "report/print/frames.h"
-#include "report/words/resource.h"
+#include "report/resources/words.h"
 
 static void write_stack(struct sr_json *json, const struct sr_dict *dict, uint32_t stack)
 {

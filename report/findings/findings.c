@@ -1,20 +1,16 @@
 /* From a ledger to numbered findings: detect, group, rank, and put into words. */
-#include "report/findings/diagnosis.h"
+#include "report/findings/findings.h"
+
+#include "report/findings/fingerprint.h"
 #include "report/findings/requests.h"
 #include "report/findings/resource_groups.h"
 #include "report/findings/scheduling.h"
-#include "report/words/finding.h"
-#include "report/words/overview.h"
+#include "report/findings/words/finding.h"
+#include "report/findings/words/overview.h"
 
 #include <string.h>
 
 #define NEAR_REACH_NS (5 * SR_SECOND)
-
-const char *const sr_finding_names[] = {
-    "trigger",    "starvation", "idle_cpu",     "throttling", "lock",      "io",    "interrupt",
-    "steal",      "storm",      "stuck",        "deadlock",   "lag",       "pause", "backpressure",
-    "slow_reply", "long_wait",  "slow_request", "late",       "idle_loop", NULL,
-};
 
 struct ranked {
     struct sr_diagnosis diagnosis;
@@ -280,38 +276,4 @@ bool sr_find_near(struct sr_input *input, struct sr_window window, struct sr_fin
                   struct sr_error *err)
 {
     return find(input, window, NEAR_REACH_NS, false, out, err);
-}
-
-void sr_finding_free(struct sr_finding *finding)
-{
-    free(finding->text);
-    free(finding->command);
-    sr_array_free(&finding->victims);
-    sr_array_free(&finding->site);
-    sr_array_free(&finding->cases);
-    sr_explanation_free(&finding->explanation);
-}
-
-void sr_findings_free(struct sr_findings *findings)
-{
-    for (size_t i = 0; i < findings->list.count; i++)
-        sr_finding_free(&findings->list.items[i]);
-    sr_array_free(&findings->list);
-    free(findings->overview);
-    free(findings->trust);
-    free(findings->scope);
-    free(findings->no_match);
-    for (size_t i = 0; i < SR_BUSIEST; i++)
-        free(findings->busiest[i]);
-    *findings = (struct sr_findings){0};
-}
-
-bool sr_findings_get(const struct sr_findings *findings, uint32_t number,
-                     const struct sr_finding **out, struct sr_error *err)
-{
-    if (!number || number > findings->list.count)
-        return sr_fail(err, SR_USAGE, "there is no finding %lu: '" SR_REP_NAME " summary' has %zu",
-                       (unsigned long)number, findings->list.count);
-    *out = &findings->list.items[number - 1];
-    return true;
 }

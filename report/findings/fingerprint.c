@@ -141,7 +141,7 @@ static void append_interrupt(struct part *part, const struct sr_ledger *ledger,
         append_name(part, name, strlen(name));
 }
 
-/* Where a rival, a collector or a spender of quota happened to be sampled is no part of a cause.
+/* Where a rival, a collector or a user of quota happened to be sampled is no part of a cause.
  * Nor is the call at which a slow device was met. */
 static bool has_place(const char *cause)
 {

@@ -4,19 +4,7 @@
 #ifndef SR_REPORT_FINDINGS_FINGERPRINT_H
 #define SR_REPORT_FINDINGS_FINGERPRINT_H
 
-#include <stdint.h>
-
-struct sr_input;
-struct sr_own_frames;
-struct sr_ledger;
-struct sr_diagnosis;
-
-/* A part that does not apply is empty. Text is not escaped. */
-struct sr_fingerprint {
-    char digest[17];  /* Of the finding's `cause` and the two below, in hexadecimal. */
-    char program[64]; /* The culprit's process; the victim's, if nobody is to blame. */
-    char place[256];  /* A function; or an interrupt, or the program that a storm started. */
-};
+#include "report/findings/diagnosis.h"
 
 struct sr_fingerprint sr_fingerprint_of(const struct sr_ledger *ledger,
                                         const struct sr_diagnosis *diagnosis);

@@ -1,8 +1,9 @@
 /* Threads that were late by their own terms: one finding for each cause. */
-#include "report/words/late.h"
 #include "report/findings/detector.h"
+#include "report/findings/fingerprint.h"
 #include "report/findings/scheduling.h"
 #include "report/findings/symptoms.h"
+#include "report/findings/words/lapses.h"
 #include "report/timing/period.h"
 
 #include <string.h>

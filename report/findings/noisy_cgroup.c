@@ -3,7 +3,7 @@
 #include "report/findings/detector.h"
 #include "report/findings/scheduling.h"
 #include "report/timing/rivals.h"
-#include "report/words/late.h"
+#include "report/words/scheduling.h"
 
 /* Each looks at every rivalry. */
 #define MAX_EXAMINED 16

@@ -1,6 +1,6 @@
 #include "report/findings/owners.h"
 
-#include "report/findings/thresholds.h"
+#include "report/waits/thresholds.h"
 
 #define NONE UINT32_MAX
 
@@ -73,7 +73,7 @@ static void close_cycle(struct graph *graph, const uint32_t *members, uint32_t c
             (!first || waits[members[i]].window.from_ns < first->window.from_ns))
             first = &waits[members[i]];
     for (uint32_t i = 0; first && i < count; i++)
-        graph->chains[members[i]] = (struct sr_chain){first, 0, count, true};
+        graph->chains[members[i]] = (struct sr_chain){first, 0, count};
 }
 
 static void extend(struct graph *graph, uint32_t at)
@@ -85,9 +85,8 @@ static void extend(struct graph *graph, uint32_t at)
         return;
     if (graph->next[at] != NONE)
         next = graph->chains[graph->next[at]];
-    graph->chains[at] = next.last
-                            ? (struct sr_chain){next.last, next.hops + 1, next.cycle_length, false}
-                            : (struct sr_chain){.last = wait};
+    graph->chains[at] = next.last ? (struct sr_chain){next.last, next.hops + 1, next.cycle_length}
+                                  : (struct sr_chain){.last = wait};
 }
 
 static void walk_from(struct graph *graph, uint32_t start)

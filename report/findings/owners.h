@@ -11,7 +11,6 @@ struct sr_chain {
     const struct sr_open_wait *last;
     uint32_t hops;
     uint32_t cycle_length; /* 0 if there is none. */
-    bool in_cycle;
 };
 
 /* One for each open wait; free them. NULL if memory ran out. */

@@ -1,9 +1,10 @@
 #include "report/findings/requests.h"
 
 #include "report/findings/blame.h"
-#include "report/findings/thresholds.h"
+#include "report/findings/fingerprint.h"
 #include "report/print/text.h"
-#include "report/words/request.h"
+#include "report/requests/words.h"
+#include "report/waits/thresholds.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef SR_REPORT_FINDINGS_REQUESTS_H
 #define SR_REPORT_FINDINGS_REQUESTS_H
 
-#include "report/findings/findings.h"
+#include "report/findings/finding.h"
 
 /* Starts the list with a finding for each cause of slow requests in the window, worst first.
  * `trigger` is the event for which a flight recorder saved the trace; its type may be 0. */

@@ -3,7 +3,7 @@
 #ifndef SR_REPORT_FINDINGS_SCHEDULING_H
 #define SR_REPORT_FINDINGS_SCHEDULING_H
 
-#include "report/findings/findings.h"
+#include "report/findings/finding.h"
 #include "report/waits/ledger.h"
 
 /* Makes one finding of those in which one cgroup's threads wait behind another's. */

@@ -1,6 +1,6 @@
 #include "report/findings/symptoms.h"
 
-#include "report/timing/cycles.h"
+#include "report/waits/cycles.h"
 
 #define MAX_SYMPTOMS 4096
 
@@ -163,7 +163,7 @@ static bool judge_hold(void *context, const void *key, const void *held, struct 
         .blame = symptom.blame,
         .worst_ns = sr_symptom_worst_ns(&symptom),
     };
-    unsigned verdict = SR_HEALTHY;
+    unsigned trouble = SR_HEALTHY;
 
     /* The recorder can be a culprit, but its own waits are of no interest. Waiting on behalf of
      * others is what kernel threads are for, so only their waits for a CPU are. */
@@ -172,11 +172,11 @@ static bool judge_hold(void *context, const void *key, const void *held, struct 
          !sr_suspect_has(&suspect, SR_HOLD_KERNEL_LOCK)))
         return true;
     for (size_t i = 0; i < SR_COUNT(detectors); i++)
-        verdict |= detectors[i]->judge ? detectors[i]->judge(&suspect) : SR_HEALTHY;
-    if ((verdict & SR_EPISODE) && !sr_symptoms_add(symptoms, &symptom))
+        trouble |= detectors[i]->judge ? detectors[i]->judge(&suspect) : SR_HEALTHY;
+    if ((trouble & SR_EPISODE) && !sr_symptoms_add(symptoms, &symptom))
         return sr_fail_memory(err);
     symptom.steady = true;
-    return !(verdict & SR_STEADY) || sr_symptoms_add(symptoms, &symptom) || sr_fail_memory(err);
+    return !(trouble & SR_STEADY) || sr_symptoms_add(symptoms, &symptom) || sr_fail_memory(err);
 }
 
 bool sr_symptoms_find(struct sr_ledger *ledger, struct sr_symptoms *out, struct sr_error *err)

@@ -30,7 +30,7 @@ struct sr_intake {
 struct sr_passes;
 
 /* passes.c. The intake and the outcome must outlive the result. */
-struct sr_passes *sr_passes_new(struct sr_intake *intake, struct sr_outcome *outcome,
+struct sr_passes *sr_passes_new(struct sr_intake *intake, struct sr_import_totals *outcome,
                                 struct sr_progress *progress);
 void sr_passes_free(struct sr_passes *passes);
 SR_MUST_CHECK bool sr_passes_survey(struct sr_passes *passes, struct sr_error *err);

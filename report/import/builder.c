@@ -11,10 +11,11 @@
 
 /* One buffer's records on one CPU. */
 struct stream {
-    struct sr_record held; /* The latest, until the next shows that it has no stack to come. */
+    struct sr_tracer_record
+        held; /* The latest, until the next shows that it has no stack to come. */
     bool is_holding, has_gap, starts_with_gap;
-    int64_t last_ns;   /* Before the held one; -1 if there was none. */
-    struct sr_gap gap; /* The next record ends it. */
+    int64_t last_ns;          /* Before the held one; -1 if there was none. */
+    struct sr_import_gap gap; /* The next record ends it. */
 };
 
 /* A thread's name fits, and comes with nearly every record. */
@@ -25,7 +26,7 @@ struct recent_name {
 
 struct sr_builder {
     struct sr_intake intake;
-    struct sr_outcome outcome;
+    struct sr_import_totals outcome;
     struct sr_passes *passes;
     struct sr_progress *progress;
     struct sr_error *err;
@@ -81,7 +82,7 @@ struct sr_origin *sr_builder_origin(struct sr_builder *builder)
     return &builder->intake.origin;
 }
 
-const struct sr_outcome *sr_builder_outcome(const struct sr_builder *builder)
+const struct sr_import_totals *sr_builder_outcome(const struct sr_builder *builder)
 {
     return &builder->outcome;
 }
@@ -157,7 +158,7 @@ void sr_builder_hint(struct sr_builder *builder, uint32_t tid, uint32_t tgid, st
         hint->tgid = tgid;
 }
 
-static void sort(struct sr_builder *builder, const struct sr_record *record)
+static void sort(struct sr_builder *builder, const struct sr_tracer_record *record)
 {
     if (builder->order > builder->max_records && !builder->failed)
         builder->failed =
@@ -168,11 +169,11 @@ static void sort(struct sr_builder *builder, const struct sr_record *record)
         builder->failed || !sr_merger_put(builder->intake.records, record, builder->err);
 }
 
-void sr_builder_gap(struct sr_builder *builder, struct sr_gap gap)
+void sr_builder_gap(struct sr_builder *builder, struct sr_import_gap gap)
 {
     int64_t start_ns = SR_MIN(SR_MAX(gap.start_ns, 0), SR_MAX_TIME_NS - 1);
     int64_t end_ns = gap.end_ns < 0 ? SR_MAX_TIME_NS : SR_MAX(gap.end_ns, start_ns);
-    struct sr_record record = sr_record_at(start_ns, gap.cpu, SR_EVENT_LOST);
+    struct sr_tracer_record record = sr_record_at(start_ns, gap.cpu, SR_EVENT_LOST);
 
     /* It follows the records of its first instant, unless it comes before them all. */
     record.order = gap.start_ns < 0 ? 0 : UINT64_MAX / 2;
@@ -198,13 +199,13 @@ static struct stream *stream_of(struct sr_builder *builder, uint32_t buffer, uin
     if (!check_memory(builder, stream))
         return NULL;
     stream->last_ns = -1;
-    stream->gap = (struct sr_gap){-1, -1, 0, cpu, buffer, SR_LOSS_DAMAGE};
+    stream->gap = (struct sr_import_gap){-1, -1, 0, cpu, buffer, SR_LOSS_DAMAGE};
     stream->has_gap = stream->starts_with_gap = builder->lost_everywhere;
     builder->all_streams.items[builder->all_streams.count++] = stream;
     return (*streams)[cpu] = stream;
 }
 
-static void count_switch(struct sr_intake *intake, const struct sr_record *record)
+static void count_switch(struct sr_intake *intake, const struct sr_tracer_record *record)
 {
     uint32_t letters = record->values[0];
 
@@ -215,7 +216,7 @@ static void count_switch(struct sr_intake *intake, const struct sr_record *recor
 
 static void release(struct sr_builder *builder, struct stream *stream)
 {
-    const struct sr_record *record = &stream->held;
+    const struct sr_tracer_record *record = &stream->held;
     struct sr_intake *intake = &builder->intake;
 
     if (!stream->is_holding)
@@ -293,7 +294,8 @@ static bool holds_a_spike(const struct stream *stream, int64_t next_ns)
            (held_ns > next_ns + SPIKE_NS || held_ns < stream->last_ns - SPIKE_NS);
 }
 
-static void hold(struct sr_builder *builder, struct stream *stream, const struct sr_record *record)
+static void hold(struct sr_builder *builder, struct stream *stream,
+                 const struct sr_tracer_record *record)
 {
     if (holds_a_spike(stream, record->time_ns) && !builder->intake.origin.is_unordered) {
         stream->is_holding = false;
@@ -313,7 +315,7 @@ static bool is_tid(uint32_t tid)
     return tid < SR_MAX_TIDS || tid == SR_NO_TID;
 }
 
-static bool is_sound(const struct sr_record *record)
+static bool is_sound(const struct sr_tracer_record *record)
 {
     if (!is_tid(record->tid) || !is_tid(record->tgid) || !is_tid(record->tids[0]) ||
         !is_tid(record->tids[1]))
@@ -338,9 +340,9 @@ static bool is_sound(const struct sr_record *record)
 }
 
 /* What such an event hid must not be guessed. */
-bool sr_builder_put_broken(struct sr_builder *builder, const struct sr_record *record)
+bool sr_builder_put_broken(struct sr_builder *builder, const struct sr_tracer_record *record)
 {
-    struct sr_record loss = sr_record_at(record->time_ns, record->cpu, SR_EVENT_LOST);
+    struct sr_tracer_record loss = sr_record_at(record->time_ns, record->cpu, SR_EVENT_LOST);
 
     if (record->type == SR_RECORD_OTHER || record->type >= SR_EVENT_TYPES)
         return !builder->failed;
@@ -350,12 +352,12 @@ bool sr_builder_put_broken(struct sr_builder *builder, const struct sr_record *r
     return sr_builder_put(builder, &loss);
 }
 
-bool sr_builder_put(struct sr_builder *builder, const struct sr_record *record)
+bool sr_builder_put(struct sr_builder *builder, const struct sr_tracer_record *record)
 {
     struct stream *stream;
 
     if (record->is_verbatim) {
-        struct sr_record ordered = *record;
+        struct sr_tracer_record ordered = *record;
 
         ordered.order = builder->order++;
         sort(builder, &ordered);
@@ -372,7 +374,8 @@ bool sr_builder_put(struct sr_builder *builder, const struct sr_record *record)
     return !builder->failed;
 }
 
-struct sr_record *sr_builder_latest(struct sr_builder *builder, uint32_t buffer, uint32_t cpu)
+struct sr_tracer_record *sr_builder_latest(struct sr_builder *builder, uint32_t buffer,
+                                           uint32_t cpu)
 {
     struct stream *stream = stream_of(builder, buffer, cpu);
 
@@ -401,7 +404,8 @@ static void mark_late_starts(struct sr_builder *builder)
             earliest_ns = SR_MIN(earliest_ns, builder->intake.first_ns[cpu]);
     for (size_t i = 0; i < builder->all_streams.count; i++) {
         struct stream *stream = builder->all_streams.items[i];
-        struct sr_gap gap = {-1, 0, 0, stream->gap.cpu, stream->gap.buffer, SR_LOSS_RING_FULL};
+        struct sr_import_gap gap = {
+            -1, 0, 0, stream->gap.cpu, stream->gap.buffer, SR_LOSS_RING_FULL};
 
         if (gap.cpu < SR_MAX_CPUS && !stream->starts_with_gap &&
             (gap.end_ns = builder->intake.first_ns[gap.cpu]) > earliest_ns)

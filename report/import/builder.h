@@ -7,9 +7,9 @@
 #define SR_REPORT_IMPORT_BUILDER_H
 
 #include "format/writer.h"
+#include "report/files/progress.h"
 #include "report/import/callchain.h"
 #include "report/import/record.h"
-#include "report/input/progress.h"
 
 /* Beyond the free ones. The best compression takes over a byte for an event. */
 #define SR_FREE_RECORDS (1U << 20)
@@ -46,7 +46,7 @@ struct sr_origin {
 };
 
 /* What the builder found. */
-struct sr_outcome {
+struct sr_import_totals {
     int64_t first_ns, last_ns;
     uint64_t events, events_by_type[SR_EVENT_TYPES];
     uint64_t other_events, broken_events, gaps, damaged_places;
@@ -55,7 +55,7 @@ struct sr_outcome {
     bool is_cut, is_shifted;
 };
 
-struct sr_gap {
+struct sr_import_gap {
     int64_t start_ns, end_ns; /* -1 is the trace's own start or end. */
     uint64_t count;
     uint32_t cpu, buffer;
@@ -70,7 +70,7 @@ struct sr_builder *sr_builder_new(uint64_t file_bytes, struct sr_progress *progr
 void sr_builder_free(struct sr_builder *builder);
 
 struct sr_origin *sr_builder_origin(struct sr_builder *builder);
-const struct sr_outcome *sr_builder_outcome(const struct sr_builder *builder);
+const struct sr_import_totals *sr_builder_outcome(const struct sr_builder *builder);
 struct sr_dict *sr_builder_dict(struct sr_builder *builder);
 /* How far the source has read. It reads the clock. */
 void sr_builder_progress(struct sr_builder *builder, uint64_t offset);
@@ -83,19 +83,21 @@ uint32_t sr_builder_object(struct sr_builder *builder, uint64_t address);
 void sr_builder_hint(struct sr_builder *builder, uint32_t tid, uint32_t tgid, struct sr_slice name);
 
 /* One with a tid, a CPU or a time that is out of range counts as broken. */
-SR_MUST_CHECK bool sr_builder_put(struct sr_builder *builder, const struct sr_record *record);
+SR_MUST_CHECK bool sr_builder_put(struct sr_builder *builder,
+                                  const struct sr_tracer_record *record);
 /* A record of which only the time, the CPU and the type could be read. */
 SR_MUST_CHECK bool sr_builder_put_broken(struct sr_builder *builder,
-                                         const struct sr_record *record);
+                                         const struct sr_tracer_record *record);
 /* The buffer's latest record on that CPU, to which a stack may be added; or NULL. */
-struct sr_record *sr_builder_latest(struct sr_builder *builder, uint32_t buffer, uint32_t cpu);
+struct sr_tracer_record *sr_builder_latest(struct sr_builder *builder, uint32_t buffer,
+                                           uint32_t cpu);
 
 /* Events were lost between that buffer's latest record on the CPU and its next. */
 void sr_builder_lose(struct sr_builder *builder, uint32_t buffer, uint32_t cpu, uint64_t count,
                      enum sr_loss_cause cause);
 /* The same on every CPU. */
 void sr_builder_lose_everywhere(struct sr_builder *builder, enum sr_loss_cause cause);
-void sr_builder_gap(struct sr_builder *builder, struct sr_gap gap);
+void sr_builder_gap(struct sr_builder *builder, struct sr_import_gap gap);
 /* Counts bytes that could not be read. The source says separately what they may have held. */
 void sr_builder_note_damage(struct sr_builder *builder, uint64_t offset);
 /* The file ends too soon. It has every CPU's events up to `whole_until_ns`, or INT64_MAX if the

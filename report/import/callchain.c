@@ -106,7 +106,7 @@ bool sr_callchain_finish(const struct sr_callchain *chain, struct sr_dict *dict,
            add_stack(dict, &chain->user, SR_STACK_GUESSED, &stacks->user);
 }
 
-void sr_stack_pair_attach(const struct sr_stack_pair *stacks, struct sr_record *record)
+void sr_stack_pair_attach(const struct sr_stack_pair *stacks, struct sr_tracer_record *record)
 {
     record->kernel_stack = stacks->kernel;
     record->user_stack = stacks->user;

@@ -39,6 +39,6 @@ SR_MUST_CHECK bool sr_callchain_finish(const struct sr_callchain *chain, struct 
                                        struct sr_stack_pair *stacks);
 
 bool sr_record_takes_stacks(uint32_t type);
-void sr_stack_pair_attach(const struct sr_stack_pair *stacks, struct sr_record *record);
+void sr_stack_pair_attach(const struct sr_stack_pair *stacks, struct sr_tracer_record *record);
 
 #endif

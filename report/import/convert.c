@@ -26,7 +26,7 @@ static bool fail_for_no_events(struct sr_builder *builder, const struct sr_input
                                struct sr_error *err)
 {
     const struct sr_origin *origin = sr_builder_origin(builder);
-    const struct sr_outcome *outcome = sr_builder_outcome(builder);
+    const struct sr_import_totals *outcome = sr_builder_outcome(builder);
 
     if (origin->advice)
         return sr_fail(err, SR_BAD_INPUT, "%s cannot be imported: %s", input->name, origin->advice);
@@ -48,7 +48,7 @@ bool sr_conversion_read(struct sr_conversion *conversion, const struct sr_call *
         return sr_fail_memory(err);
 
     struct sr_builder *builder = conversion->builder;
-    const struct sr_outcome *outcome = sr_builder_outcome(builder);
+    const struct sr_import_totals *outcome = sr_builder_outcome(builder);
 
     if (!source_for(input->kind)(input, builder, err) || !sr_builder_survey(builder))
         return sr_fail_within(err, "%s", input->name);
@@ -57,7 +57,7 @@ bool sr_conversion_read(struct sr_conversion *conversion, const struct sr_call *
 }
 
 static void warn_of_damage(const struct sr_call *call, const char *name,
-                           const struct sr_origin *origin, const struct sr_outcome *outcome)
+                           const struct sr_origin *origin, const struct sr_import_totals *outcome)
 {
     char place[64] = "";
 
@@ -79,7 +79,7 @@ void sr_conversion_warn(const struct sr_conversion *conversion, const struct sr_
                         const char *name)
 {
     const struct sr_origin *origin = sr_builder_origin(conversion->builder);
-    const struct sr_outcome *outcome = sr_builder_outcome(conversion->builder);
+    const struct sr_import_totals *outcome = sr_builder_outcome(conversion->builder);
     uint64_t switches = outcome->events_by_type[SR_EVENT_SWITCH];
 
     if (origin->remark)
@@ -146,7 +146,7 @@ bool sr_convert_in_place(const struct sr_call *call, struct sr_input_file *input
 
     sr_progress_erase(&conversion.progress);
     if (converted) {
-        const struct sr_outcome *outcome = sr_builder_outcome(conversion.builder);
+        const struct sr_import_totals *outcome = sr_builder_outcome(conversion.builder);
 
         sr_conversion_warn(&conversion, call, input->name);
         *is_damaged = outcome->damaged_places || outcome->broken_events;

@@ -2,8 +2,8 @@
 #ifndef SR_REPORT_IMPORT_CONVERT_H
 #define SR_REPORT_IMPORT_CONVERT_H
 
+#include "report/files/file.h"
 #include "report/import/builder.h"
-#include "report/input/file.h"
 
 /* Zeroed, it may be freed. It must stay in place. */
 struct sr_conversion {

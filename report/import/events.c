@@ -20,7 +20,7 @@ struct cpu {
     uint32_t tid; /* What it runs; SR_NO_TID if not known. */
     bool in_irq, in_softirq, in_timer;
     enum sr_context timer_context;
-    struct sr_record latest;
+    struct sr_tracer_record latest;
 };
 
 struct sr_events {
@@ -33,7 +33,7 @@ struct sr_events {
 /* The record at hand. */
 struct step {
     struct sr_events *events;
-    const struct sr_record *record;
+    const struct sr_tracer_record *record;
     struct cpu *cpu;
     struct sr_event event; /* With its time, CPU and type. */
     uint32_t tid;          /* What the CPU was running. */
@@ -148,7 +148,7 @@ static bool see_name(const struct step *step, uint32_t tid, uint32_t name)
 
 static bool see_process(const struct step *step)
 {
-    const struct sr_record *record = step->record;
+    const struct sr_tracer_record *record = step->record;
     struct thread *thread;
 
     if (!is_tracked(step, record->tid))
@@ -181,7 +181,7 @@ static bool is_kernel_idler(const struct step *step, const struct thread *thread
 
 static bool take_switch(struct step *step)
 {
-    const struct sr_record *record = step->record;
+    const struct sr_tracer_record *record = step->record;
     struct sr_switch *switched = &step->event.switched;
     uint32_t prev_tid = record->tids[0] != SR_NO_TID ? record->tids[0] : step->cpu->tid;
 
@@ -213,7 +213,7 @@ static bool take_switch(struct step *step)
 
 static bool take_waking(struct step *step)
 {
-    const struct sr_record *record = step->record;
+    const struct sr_tracer_record *record = step->record;
     const struct sr_intake *intake = step->events->intake;
     /* An interrupt that came while a timer ran is not that timer. */
     bool by_timer = step->cpu->in_timer && step->cpu->timer_context == step->context;
@@ -256,7 +256,7 @@ static uint32_t tgid_of_child(const struct step *step, const struct thread *chil
 /* task_newtask and sched_process_fork both tell of a birth. The first one counts. */
 static bool take_fork(struct step *step)
 {
-    const struct sr_record *record = step->record;
+    const struct sr_tracer_record *record = step->record;
     uint32_t parent_tid = record->tids[1] != SR_NO_TID ? record->tids[1] : step->tid;
     struct thread *child = thread_of(step, record->tids[0], true);
 
@@ -290,7 +290,7 @@ static bool take_exit(struct step *step)
 /* Some kernels leave the pid out. It is then the running thread's, as far as one can tell. */
 static bool take_rename(const struct step *step)
 {
-    const struct sr_record *record = step->record;
+    const struct sr_tracer_record *record = step->record;
     uint32_t tid = record->tids[0] != SR_NO_TID ? record->tids[0] : step->tid;
 
     return see_name(step, tid, record->names[1]) && see_name(step, tid, record->names[0]);
@@ -298,7 +298,7 @@ static bool take_rename(const struct step *step)
 
 static bool take_work(struct step *step)
 {
-    const struct sr_record *record = step->record;
+    const struct sr_tracer_record *record = step->record;
 
     if (record->type == SR_RECORD_WORK_ACTIVATE) {
         if (step->events->intake->counts[SR_EVENT_WORK_QUEUE])
@@ -316,7 +316,7 @@ static bool take_work(struct step *step)
 
 static bool take_lock(struct step *step)
 {
-    const struct sr_record *record = step->record;
+    const struct sr_tracer_record *record = step->record;
     struct sr_lock *lock = &step->event.lock;
 
     *lock = (struct sr_lock){.tid = step->tid, .lock = record->values[0], .context = step->context};
@@ -358,7 +358,7 @@ static bool take_verbatim(struct step *step)
 
 static bool take(struct step *step)
 {
-    const struct sr_record *record = step->record;
+    const struct sr_tracer_record *record = step->record;
 
     switch (record->type) {
     case SR_EVENT_SWITCH:
@@ -405,7 +405,7 @@ static bool take(struct step *step)
 }
 
 /* Without the kernel's flags, only an open interrupt is certain: the file may lack other kinds. */
-static enum sr_context context_of(const struct sr_record *record, const struct cpu *cpu)
+static enum sr_context context_of(const struct sr_tracer_record *record, const struct cpu *cpu)
 {
     if (record->context != SR_CONTEXT_UNKNOWN)
         return (enum sr_context)record->context;
@@ -414,7 +414,7 @@ static enum sr_context context_of(const struct sr_record *record, const struct c
     return cpu->in_softirq ? SR_CONTEXT_SOFTIRQ : SR_CONTEXT_UNKNOWN;
 }
 
-static bool is_copy(const struct sr_record *record, const struct sr_record *latest)
+static bool is_copy(const struct sr_tracer_record *record, const struct sr_tracer_record *latest)
 {
     return record->buffer != latest->buffer && record->type == latest->type &&
            record->time_ns - latest->time_ns <= MAX_COPY_LAG_NS &&
@@ -422,7 +422,8 @@ static bool is_copy(const struct sr_record *record, const struct sr_record *late
            record->values[0] == latest->values[0];
 }
 
-bool sr_events_take(struct sr_events *events, const struct sr_record *record, struct sr_error *err)
+bool sr_events_take(struct sr_events *events, const struct sr_tracer_record *record,
+                    struct sr_error *err)
 {
     struct cpu *cpu = &events->cpus[record->cpu];
     struct step step = {

@@ -7,7 +7,7 @@
 
 struct sr_event_sink {
     /* `record` is NULL for an event that was inferred. The event may be changed. */
-    bool (*take)(void *context, struct sr_event *event, const struct sr_record *record,
+    bool (*take)(void *context, struct sr_event *event, const struct sr_tracer_record *record,
                  struct sr_error *err);
     void *context;
 };
@@ -16,7 +16,7 @@ struct sr_events;
 
 struct sr_events *sr_events_new(const struct sr_intake *intake, struct sr_event_sink sink);
 void sr_events_free(struct sr_events *events);
-SR_MUST_CHECK bool sr_events_take(struct sr_events *events, const struct sr_record *record,
+SR_MUST_CHECK bool sr_events_take(struct sr_events *events, const struct sr_tracer_record *record,
                                   struct sr_error *err);
 
 /* After the last record: the threads that held each tid at the start. False past the last one.

@@ -1,6 +1,6 @@
 /* rep import: converts another tracer's file once, where every other command does so each time. */
 #include "base/units.h"
-#include "report/cli/output.h"
+#include "report/files/output.h"
 #include "report/import/convert.h"
 #include "report/print/text.h"
 
@@ -17,7 +17,7 @@ static void report(const struct import *import)
 {
     const struct sr_call *call = import->call;
     const struct sr_origin *origin = sr_builder_origin(import->conversion.builder);
-    const struct sr_outcome *outcome = sr_builder_outcome(import->conversion.builder);
+    const struct sr_import_totals *outcome = sr_builder_outcome(import->conversion.builder);
     char word[512], skipped[96] = "", others[96] = "";
 
     if (origin->skipped_lines)

@@ -2,7 +2,7 @@
 
 #include "base/array.h"
 #include "base/system.h"
-#include "report/input/file.h"
+#include "report/files/file.h"
 
 /* 8 MiB, both while records come and, shared among the runs, while those are merged. */
 #define HELD_RECORDS 131072
@@ -11,19 +11,19 @@
 
 /* An ordered stretch: what is in memory, and what follows it in the file. */
 struct stretch {
-    const struct sr_record *at, *end;
-    struct sr_record *block;
+    const struct sr_tracer_record *at, *end;
+    struct sr_tracer_record *block;
     uint64_t next, left; /* In records. */
 };
 
 struct sr_merger {
-    struct sr_record *held;
+    struct sr_tracer_record *held;
     size_t count, capacity;
     SR_ARRAY(struct stretch) heap;
     FILE *file; /* Of runs, each all that was held, in order. */
     uint64_t spilled;
     size_t block_records;
-    struct sr_record out[BLOCK_RECORDS];
+    struct sr_tracer_record out[BLOCK_RECORDS];
     size_t out_count;
 };
 
@@ -43,7 +43,7 @@ void sr_merger_free(struct sr_merger *merger)
     free(merger);
 }
 
-static bool precedes(const struct sr_record *a, const struct sr_record *b)
+static bool precedes(const struct sr_tracer_record *a, const struct sr_tracer_record *b)
 {
     return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->order < b->order;
 }
@@ -100,9 +100,9 @@ static bool merge(struct sr_merger *merger, sr_merger_visitor *visit, void *cont
 static bool merge_held(struct sr_merger *merger, sr_merger_visitor *visit, void *context,
                        struct sr_error *err)
 {
-    const struct sr_record *end = merger->held + merger->count;
+    const struct sr_tracer_record *end = merger->held + merger->count;
 
-    for (const struct sr_record *start = merger->held, *at; start < end; start = at) {
+    for (const struct sr_tracer_record *start = merger->held, *at; start < end; start = at) {
         for (at = start + 1; at < end && precedes(at - 1, at);)
             at++;
         if (!sr_array_push(&merger->heap, (struct stretch){.at = start, .end = at}))
@@ -122,7 +122,7 @@ static bool flush(struct sr_merger *merger, struct sr_error *err)
            sr_fail_for_spool(err);
 }
 
-static bool write_record(void *context, const struct sr_record *record, struct sr_error *err)
+static bool write_record(void *context, const struct sr_tracer_record *record, struct sr_error *err)
 {
     struct sr_merger *merger = context;
 
@@ -143,7 +143,8 @@ static bool spill(struct sr_merger *merger, struct sr_error *err)
     return flush(merger, err);
 }
 
-bool sr_merger_put(struct sr_merger *merger, const struct sr_record *record, struct sr_error *err)
+bool sr_merger_put(struct sr_merger *merger, const struct sr_tracer_record *record,
+                   struct sr_error *err)
 {
     if (merger->count == HELD_RECORDS && !spill(merger, err))
         return false;

@@ -9,12 +9,13 @@
 
 struct sr_merger;
 
-typedef bool sr_merger_visitor(void *context, const struct sr_record *record, struct sr_error *err);
+typedef bool sr_merger_visitor(void *context, const struct sr_tracer_record *record,
+                               struct sr_error *err);
 
 struct sr_merger *sr_merger_new(void);
 void sr_merger_free(struct sr_merger *merger);
 
-SR_MUST_CHECK bool sr_merger_put(struct sr_merger *merger, const struct sr_record *record,
+SR_MUST_CHECK bool sr_merger_put(struct sr_merger *merger, const struct sr_tracer_record *record,
                                  struct sr_error *err);
 /* By time, then order; until a visit fails. It can be repeated, but nothing more can be put. */
 SR_MUST_CHECK bool sr_merger_visit(struct sr_merger *merger, sr_merger_visitor *visit,

@@ -7,7 +7,7 @@
 
 struct sr_passes {
     struct sr_intake *intake;
-    struct sr_outcome *outcome;
+    struct sr_import_totals *outcome;
     struct sr_progress *progress;
     struct sr_events *events;
     struct sr_coverage *coverage;
@@ -16,7 +16,7 @@ struct sr_passes {
     uint32_t classes, facts;
 };
 
-struct sr_passes *sr_passes_new(struct sr_intake *intake, struct sr_outcome *outcome,
+struct sr_passes *sr_passes_new(struct sr_intake *intake, struct sr_import_totals *outcome,
                                 struct sr_progress *progress)
 {
     struct sr_passes *passes = calloc(1, sizeof(*passes));
@@ -66,12 +66,13 @@ static uint32_t facts_shown_by(const struct sr_event *event)
 }
 
 /* A tracer's own gap, whose classes are those of its buffer. */
-static bool is_gap(const struct sr_event *event, const struct sr_record *record)
+static bool is_gap(const struct sr_event *event, const struct sr_tracer_record *record)
 {
     return event->type == SR_EVENT_LOST && !record->is_verbatim && !record->lost.classes;
 }
 
-static uint32_t classes_of_gap(const struct sr_passes *passes, const struct sr_record *record)
+static uint32_t classes_of_gap(const struct sr_passes *passes,
+                               const struct sr_tracer_record *record)
 {
     const uint32_t *classes = passes->intake->classes;
     uint32_t own = classes[record->buffer], others = 0;
@@ -84,11 +85,11 @@ static uint32_t classes_of_gap(const struct sr_passes *passes, const struct sr_r
     return own;
 }
 
-static bool survey_event(void *context, struct sr_event *event, const struct sr_record *record,
-                         struct sr_error *err)
+static bool survey_event(void *context, struct sr_event *event,
+                         const struct sr_tracer_record *record, struct sr_error *err)
 {
     struct sr_passes *passes = context;
-    struct sr_outcome *outcome = passes->outcome;
+    struct sr_import_totals *outcome = passes->outcome;
 
     if (record && is_gap(event, record)) {
         event->lost.classes = classes_of_gap(passes, record);
@@ -106,15 +107,15 @@ static bool survey_event(void *context, struct sr_event *event, const struct sr_
 
 static void clip_gap(const struct sr_passes *passes, struct sr_event *event)
 {
-    const struct sr_outcome *outcome = passes->outcome;
+    const struct sr_import_totals *outcome = passes->outcome;
     int64_t end_ns = SR_MIN(event->time_ns + (int64_t)event->lost.duration_ns, outcome->last_ns);
 
     event->time_ns = SR_MIN(SR_MAX(event->time_ns, outcome->first_ns), outcome->last_ns);
     event->lost.duration_ns = (uint64_t)SR_MAX(end_ns - event->time_ns, 0);
 }
 
-static bool write_event(void *context, struct sr_event *event, const struct sr_record *record,
-                        struct sr_error *err)
+static bool write_event(void *context, struct sr_event *event,
+                        const struct sr_tracer_record *record, struct sr_error *err)
 {
     struct sr_passes *passes = context;
 
@@ -141,7 +142,7 @@ static void show_progress(const struct sr_passes *passes)
     sr_progress_update(passes->progress, (uint64_t)((double)passes->progress->size * quarters / 4));
 }
 
-static bool take_record(void *context, const struct sr_record *record, struct sr_error *err)
+static bool take_record(void *context, const struct sr_tracer_record *record, struct sr_error *err)
 {
     struct sr_passes *passes = context;
 
@@ -172,7 +173,7 @@ static void settle_header(struct sr_passes *passes)
 {
     struct sr_origin *origin = &passes->intake->origin;
     struct sr_header *header = &origin->header;
-    struct sr_outcome *outcome = passes->outcome;
+    struct sr_import_totals *outcome = passes->outcome;
 
     if (origin->has_notes) {
         outcome->first_ns = header->start_ns;
@@ -190,7 +191,7 @@ static void settle_header(struct sr_passes *passes)
 
 bool sr_passes_survey(struct sr_passes *passes, struct sr_error *err)
 {
-    struct sr_outcome *outcome = passes->outcome, before = *outcome;
+    struct sr_import_totals *outcome = passes->outcome, before = *outcome;
     struct sr_dialect *dialect = &passes->intake->dialect;
 
     if (!survey(passes, err))

@@ -39,7 +39,7 @@ enum sr_birth {
  *   lock                                               object, flags
  *
  * A tid that the source does not give is SR_NO_TID, and a name 0. */
-struct sr_record {
+struct sr_tracer_record {
     int64_t time_ns;
     uint64_t order;     /* The builder's: it settles ties in time. */
     uint32_t tid, tgid; /* What the CPU was running. */
@@ -57,9 +57,9 @@ struct sr_record {
     };
 };
 
-static inline struct sr_record sr_record_at(int64_t time_ns, uint32_t cpu, uint32_t type)
+static inline struct sr_tracer_record sr_record_at(int64_t time_ns, uint32_t cpu, uint32_t type)
 {
-    return (struct sr_record){
+    return (struct sr_tracer_record){
         .time_ns = time_ns,
         .tid = SR_NO_TID,
         .tgid = SR_NO_TID,

@@ -2,8 +2,8 @@
 #ifndef SR_REPORT_IMPORT_SOURCES_H
 #define SR_REPORT_IMPORT_SOURCES_H
 
+#include "report/files/file.h"
 #include "report/import/builder.h"
-#include "report/input/file.h"
 
 typedef bool sr_source_fn(const struct sr_input_file *input, struct sr_builder *builder,
                           struct sr_error *err);

@@ -1,9 +1,10 @@
 #include "report/input/input.h"
 
 #include "base/units.h"
+#include "report/files/file.h"
+#include "report/files/progress.h"
 #include "report/import/convert.h"
-#include "report/input/file.h"
-#include "report/input/progress.h"
+#include "report/input/clocks.h"
 #include "report/print/text.h"
 
 #include <inttypes.h>

@@ -1,5 +1,6 @@
 /* One event as a line of text, JSON or CSV. docs/exports.md documents the schema. */
 #include "base/units.h"
+#include "report/input/clocks.h"
 #include "report/inspect/dump.h"
 #include "report/print/frames.h"
 #include "report/print/text.h"

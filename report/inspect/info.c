@@ -2,6 +2,7 @@
 #include "report/inspect/info.h"
 
 #include "format/schema.h"
+#include "report/input/clocks.h"
 #include "report/inspect/inspect.h"
 #include "report/inspect/labelled.h"
 

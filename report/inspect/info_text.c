@@ -1,7 +1,8 @@
 /* rep info, for people. */
 #include "base/units.h"
 #include "format/schema.h"
-#include "report/input/kind.h"
+#include "report/files/kind.h"
+#include "report/input/clocks.h"
 #include "report/inspect/info.h"
 #include "report/inspect/labelled.h"
 #include "report/print/frames.h"

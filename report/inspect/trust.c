@@ -1,6 +1,7 @@
 #include "report/inspect/trust.h"
 
 #include "base/units.h"
+#include "report/input/clocks.h"
 #include "report/replay/histogram.h"
 
 #include <ctype.h>

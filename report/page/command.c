@@ -1,6 +1,6 @@
 /* rep html */
 #include "base/system.h"
-#include "report/cli/output.h"
+#include "report/files/output.h"
 #include "report/page/assets.h"
 #include "report/page/page.h"
 

@@ -2,6 +2,7 @@
 
 #include "base/system.h"
 #include "base/units.h"
+#include "report/input/clocks.h"
 #include "report/print/text.h"
 
 #include <string.h>

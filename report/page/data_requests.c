@@ -1,6 +1,6 @@
 /* The slowest requests, each with its main cause and its stretches on threads. */
 #include "report/page/data.h"
-#include "report/words/request.h"
+#include "report/requests/words.h"
 
 #include <inttypes.h>
 

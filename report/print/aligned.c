@@ -1,6 +1,6 @@
 /* A table as aligned text. */
+#include "base/instant.h"
 #include "base/units.h"
-#include "report/cli/instant.h"
 #include "report/print/rows.h"
 #include "report/print/text.h"
 
@@ -16,7 +16,8 @@ struct shown {
     char text[48];
 };
 
-static void show_number(enum sr_column_kind kind, const struct sr_value *value, struct shown *shown)
+static void show_number(enum sr_column_kind kind, const struct sr_stored_cell *value,
+                        struct shown *shown)
 {
     char *text = shown->text;
     const size_t size = sizeof(shown->text);
@@ -44,8 +45,8 @@ static void show_number(enum sr_column_kind kind, const struct sr_value *value, 
         snprintf(text, size, "%" PRId64, number);
 }
 
-static const char *show(const struct sr_table *table, size_t index, const struct sr_value *value,
-                        struct shown *shown)
+static const char *show(const struct sr_table *table, size_t index,
+                        const struct sr_stored_cell *value, struct shown *shown)
 {
     const struct sr_column *column = &table->spec.columns[index];
 
@@ -58,7 +59,7 @@ static const char *show(const struct sr_table *table, size_t index, const struct
     return shown->text;
 }
 
-static bool is_blank(const struct sr_table *table, size_t index, const struct sr_value *value)
+static bool is_blank(const struct sr_table *table, size_t index, const struct sr_stored_cell *value)
 {
     const struct sr_column *column = &table->spec.columns[index];
 
@@ -236,7 +237,7 @@ void sr_aligned_put_titles(const struct sr_table *table)
     putc('\n', table->console->file);
 }
 
-static void put_frames(const struct sr_table *table, const struct sr_value *value)
+static void put_frames(const struct sr_table *table, const struct sr_stored_cell *value)
 {
     const struct sr_console *console = table->console;
     const char *item = sr_first_item(value);
@@ -249,7 +250,7 @@ static void put_frames(const struct sr_table *table, const struct sr_value *valu
     }
 }
 
-void sr_aligned_put_row(const struct sr_table *table, const struct sr_value *values)
+void sr_aligned_put_row(const struct sr_table *table, const struct sr_stored_cell *values)
 {
     struct line line = {0};
     struct shown shown;

@@ -42,7 +42,7 @@ static bool copy_items(struct sr_table *table, const struct sr_cell *cell, size_
         count = sr_stack_depth(cell->dict, (uint32_t)cell->number);
     draft(table)->values[column].number = (int64_t)count;
     draft(table)->values[column].items =
-        (uint32_t)(start - sizeof(struct sr_row) - column * sizeof(struct sr_value));
+        (uint32_t)(start - sizeof(struct sr_row) - column * sizeof(struct sr_stored_cell));
     for (size_t i = 0; i < count; i++) {
         struct sr_frame_label label;
         const char *item = item_of(cell, i, &label);
@@ -60,7 +60,7 @@ static bool copy_items(struct sr_table *table, const struct sr_cell *cell, size_
 static bool copy_cell(struct sr_table *table, const struct sr_cell *cell, size_t index)
 {
     const struct sr_column *column = &table->spec.columns[index];
-    struct sr_value *value = &draft(table)->values[index];
+    struct sr_stored_cell *value = &draft(table)->values[index];
 
     if (!cell->known || column->flags & SR_COLUMN_LEFT_OUT)
         return true;
@@ -76,7 +76,7 @@ static bool copy_cell(struct sr_table *table, const struct sr_cell *cell, size_t
 
 const struct sr_row *sr_rows_draft(struct sr_table *table, const struct sr_cell *cells)
 {
-    size_t size = sizeof(struct sr_row) + table->column_count * sizeof(struct sr_value);
+    size_t size = sizeof(struct sr_row) + table->column_count * sizeof(struct sr_stored_cell);
     struct sr_row *row;
 
     if (!sr_array_reserve(&table->held, size))
@@ -91,7 +91,7 @@ const struct sr_row *sr_rows_draft(struct sr_table *table, const struct sr_cell 
     return row;
 }
 
-const char *sr_join_items(const struct sr_table *table, const struct sr_value *value,
+const char *sr_join_items(const struct sr_table *table, const struct sr_stored_cell *value,
                           const char *separator)
 {
     const char *item = sr_first_item(value);

@@ -12,7 +12,7 @@
 #define SR_MAX_SORT_KEYS 8
 
 /* A cell that owns its text. Text is one item, and a stack has several. */
-struct sr_value {
+struct sr_stored_cell {
     bool known;
     uint32_t items; /* How far past this value they start. Each ends with a NUL. */
     union {
@@ -24,7 +24,7 @@ struct sr_value {
 /* Its values' items follow them, so a row can be moved as bytes. */
 struct sr_row {
     uint64_t size;
-    struct sr_value values[];
+    struct sr_stored_cell values[];
 };
 
 struct sr_sort_key {
@@ -62,7 +62,7 @@ static inline bool sr_column_is_real(const struct sr_column *column)
     return column->kind == SR_COLUMN_SHARE || column->kind == SR_COLUMN_REAL;
 }
 
-static inline const char *sr_first_item(const struct sr_value *value)
+static inline const char *sr_first_item(const struct sr_stored_cell *value)
 {
     return value->number ? (const char *)value + value->items : "";
 }
@@ -73,7 +73,7 @@ static inline const char *sr_next_item(const char *item)
 }
 
 /* Valid until the next call. The separator is no longer than SR_STACK_SEPARATOR. */
-const char *sr_join_items(const struct sr_table *table, const struct sr_value *value,
+const char *sr_join_items(const struct sr_table *table, const struct sr_stored_cell *value,
                           const char *separator);
 
 SR_MUST_CHECK bool sr_sort_parse(struct sr_table *table, const char *text, struct sr_error *err);
@@ -91,6 +91,6 @@ SR_MUST_CHECK bool sr_rows_visit(struct sr_table *table, sr_record_visitor *visi
 /* Chooses the widths: from the rows, or for a streamed table from the columns. */
 SR_MUST_CHECK bool sr_aligned_measure(struct sr_table *table, struct sr_error *err);
 void sr_aligned_put_titles(const struct sr_table *table);
-void sr_aligned_put_row(const struct sr_table *table, const struct sr_value *values);
+void sr_aligned_put_row(const struct sr_table *table, const struct sr_stored_cell *values);
 
 #endif

@@ -92,7 +92,7 @@ bool sr_sort_parse(struct sr_table *table, const char *text, struct sr_error *er
     }
 }
 
-static int compare_items(const struct sr_value *a, const struct sr_value *b)
+static int compare_items(const struct sr_stored_cell *a, const struct sr_stored_cell *b)
 {
     const char *item_a = sr_first_item(a), *item_b = sr_first_item(b);
 
@@ -108,7 +108,7 @@ static int compare_items(const struct sr_value *a, const struct sr_value *b)
 }
 
 static int compare_by(const struct sr_table *table, struct sr_sort_key key,
-                      const struct sr_value *a, const struct sr_value *b)
+                      const struct sr_stored_cell *a, const struct sr_stored_cell *b)
 {
     const struct sr_column *column = &table->spec.columns[key.column];
     int order;

@@ -67,7 +67,7 @@ static bool is_data(const struct sr_column *column)
     return column->key && !(column->flags & SR_COLUMN_LEFT_OUT);
 }
 
-static void put_json_list(const struct sr_column *column, const struct sr_value *value,
+static void put_json_list(const struct sr_column *column, const struct sr_stored_cell *value,
                           struct sr_json *json)
 {
     const char *item = sr_first_item(value);
@@ -78,7 +78,7 @@ static void put_json_list(const struct sr_column *column, const struct sr_value 
     sr_json_end(json);
 }
 
-static void put_json_object(const struct sr_column *column, const struct sr_value *value,
+static void put_json_object(const struct sr_column *column, const struct sr_stored_cell *value,
                             struct sr_json *json)
 {
     sr_json_object(json, column->key);
@@ -87,7 +87,7 @@ static void put_json_object(const struct sr_column *column, const struct sr_valu
     sr_json_end(json);
 }
 
-static void put_json_row(const struct sr_table *table, const struct sr_value *values,
+static void put_json_row(const struct sr_table *table, const struct sr_stored_cell *values,
                          struct sr_json *json)
 {
     sr_json_object(json, NULL);
@@ -117,7 +117,7 @@ static void put_json_row(const struct sr_table *table, const struct sr_value *va
 }
 
 static void put_csv_value(const struct sr_table *table, const struct sr_column *column,
-                          const struct sr_value *value)
+                          const struct sr_stored_cell *value)
 {
     FILE *file = table->console->file;
 
@@ -134,7 +134,7 @@ static void put_csv_value(const struct sr_table *table, const struct sr_column *
 }
 
 /* Without values, it prints the keys. */
-static void put_csv_row(const struct sr_table *table, const struct sr_value *values)
+static void put_csv_row(const struct sr_table *table, const struct sr_stored_cell *values)
 {
     FILE *file = table->console->file;
     size_t printed = 0;

@@ -88,14 +88,14 @@ void sr_cpu_forget(struct sr_replay *replay, struct sr_live_cpu *cpu, int64_t un
 }
 
 /* Takes a thread off the CPU that was thought to be running it. */
-static void steal(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t thief)
+static void take_off_cpu(struct sr_replay *replay, struct sr_live_thread *thread, uint32_t new_cpu)
 {
     struct sr_live_cpu *cpu = replay->cpu_by_id[thread->open.cpu];
 
-    if (!cpu->found && thief != SR_NO_CPU)
-        sr_machine_anomaly(replay, SR_ANOMALY_RUNS_TWICE, thief, thread->seen.tid);
+    if (!cpu->found && new_cpu != SR_NO_CPU)
+        sr_machine_anomaly(replay, SR_ANOMALY_RUNS_TWICE, new_cpu, thread->seen.tid);
     sr_cpu_forget(replay, cpu, 0, SR_INTERVAL_ANOMALY);
-    cpu->stolen = thread;
+    cpu->departed = thread;
 }
 
 /* A CPU that has neither switched nor lost anything has run the same thread all along. */
@@ -123,12 +123,12 @@ static struct sr_live_thread *reconcile(struct sr_replay *replay, struct sr_live
         return cpu->thread;
     if (contradicted)
         sr_machine_anomaly(replay, SR_ANOMALY_WRONG_PREV, cpu->seen.id, prev_tid);
-    if (cpu->tid == SR_NO_TID && cpu->stolen && cpu->stolen->key_tid == prev_tid)
+    if (cpu->tid == SR_NO_TID && cpu->departed && cpu->departed->key_tid == prev_tid)
         return NULL;
     sr_cpu_forget(replay, cpu, 0, SR_INTERVAL_ANOMALY);
     prev = sr_thread_live(replay, prev_tid);
     if (prev && prev->open.state == SR_RUNNING)
-        steal(replay, prev, contradicted ? SR_NO_CPU : cpu->seen.id);
+        take_off_cpu(replay, prev, contradicted ? SR_NO_CPU : cpu->seen.id);
     else if (prev && prev->open.state != SR_UNKNOWN)
         sr_state_forget(replay, prev, cpu->since_ns, SR_INTERVAL_ANOMALY);
     else if (cpu->fresh && sr_cpu_intact(replay, cpu, SR_GAP_SCHED, cpu->since_ns))
@@ -149,7 +149,7 @@ static struct sr_live_thread *find_next(struct sr_replay *replay, const struct s
     leader = sr_thread_find(replay, next->seen.tgid);
     if (leader && leader->open.state == SR_RUNNABLE && sr_thread_took_tid(replay, leader, tid))
         return leader;
-    steal(replay, next, cpu->seen.id);
+    take_off_cpu(replay, next, cpu->seen.id);
     return next;
 }
 
@@ -169,7 +169,7 @@ static struct sr_live_thread *switch_in(struct sr_replay *replay, struct sr_live
     struct sr_live_thread *next =
         switched->next_tid ? find_next(replay, cpu, switched->next_tid) : NULL;
 
-    cpu->stolen = NULL;
+    cpu->departed = NULL;
     if (switched->flags & SR_SWITCH_NEXT_THROTTLED)
         replay->throttling = true;
     if (next)

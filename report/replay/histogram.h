@@ -3,16 +3,10 @@
 #ifndef SR_REPORT_REPLAY_HISTOGRAM_H
 #define SR_REPORT_REPLAY_HISTOGRAM_H
 
-#include "base/error.h"
+#include "base/units.h"
 #include "report/spill/store.h"
 
 #include <stdint.h>
-
-/* Adds durations, which are never negative. Only a forged trace reaches the ceiling. */
-static inline int64_t sr_add_ns(int64_t a_ns, int64_t b_ns)
-{
-    return b_ns > INT64_MAX - a_ns ? INT64_MAX : a_ns + b_ns;
-}
 
 struct sr_histogram {
     uint64_t count;

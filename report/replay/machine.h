@@ -34,7 +34,7 @@ struct sr_move {
 };
 
 /* A softirq's raise, or a work item's queueing. */
-struct sr_request {
+struct sr_work_request {
     int64_t time_ns;
     const struct sr_thread *thread;
     bool pending;
@@ -71,7 +71,7 @@ struct sr_thread_objects {
 };
 
 /* What showed that a quota holds a waiting thread. */
-enum sr_held {
+enum sr_quota_evidence {
     SR_NOT_HELD,
     SR_HELD_AT_WAKING,
     SR_HELD_ITSELF,
@@ -90,7 +90,7 @@ struct sr_live_thread {
     bool exiting;
     bool overdue; /* It had exited by the last sweep. */
     bool marked;  /* During a sweep: something points to it. */
-    enum sr_held held;
+    enum sr_quota_evidence held;
     SR_ARRAY(struct sr_move) moves; /* Since the open interval began. */
     int64_t last_out_ns;
     struct sr_thread_work *work;
@@ -120,15 +120,15 @@ struct sr_live_cpu {
     bool fresh;  /* Unknown, but watched: it has not switched since `open` began. */
     bool listed; /* In known_cpus. */
     bool listed_as_interrupted;
-    bool postponing;               /* It has events in `postponed`. */
-    int64_t since_ns;              /* The true start of `open`. */
-    struct sr_live_thread *stolen; /* It was running this, which then ran elsewhere. */
-    struct sr_live_thread *worker; /* Its thread, if that is executing a work item. */
+    bool postponing;                 /* It has events in `postponed`. */
+    int64_t since_ns;                /* The true start of `open`. */
+    struct sr_live_thread *departed; /* It was running this, which then ran elsewhere. */
+    struct sr_live_thread *worker;   /* Its thread, if that is executing a work item. */
     size_t depth;
     int64_t slice_start_ns;
     struct sr_gaps gaps;
     struct sr_open_work nest[SR_MAX_NESTING]; /* Innermost last. */
-    struct sr_request raises[SR_SOFTIRQ_VECTORS];
+    struct sr_work_request raises[SR_SOFTIRQ_VECTORS];
     struct sr_open_locks *idle_locks;
     struct sr_event timer; /* For the waking that follows it; its type is 0 if there is none. */
     uint32_t tick_irq;     /* 1 more than the interrupt in which timers expire, once seen. */
@@ -332,7 +332,7 @@ void sr_cpu_gap(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct 
 void sr_cpu_end_pass(struct sr_replay *replay, struct sr_live_cpu *cpu);
 
 /* quota.c: cgroups, and when their quotas held a thread. */
-struct sr_hold {
+struct sr_throttling {
     int64_t start_ns, end_ns;
     const struct sr_replay_cgroup *cgroup;
     bool inferred, depleted;
@@ -348,11 +348,11 @@ void sr_quota_throttled(struct sr_replay *replay, const struct sr_live_thread *t
 bool sr_quota_concerns(const struct sr_live_thread *thread);
 void sr_quota_running(struct sr_replay *replay, const struct sr_live_thread *thread, uint32_t cpu);
 /* What is known of a wait from its own two ends. Empty if they show no throttling. */
-struct sr_hold sr_quota_own_hold(const struct sr_replay *replay,
-                                 const struct sr_live_thread *thread, uint32_t switch_flags);
+struct sr_throttling sr_quota_own_hold(const struct sr_replay *replay,
+                                       const struct sr_live_thread *thread, uint32_t switch_flags);
 /* The first stretch of a window in which another thread showed that queue to be throttled. */
 bool sr_quota_shared_hold(const struct sr_replay *replay, const struct sr_live_thread *thread,
-                          uint32_t cpu, struct sr_window window, struct sr_hold *hold);
+                          uint32_t cpu, struct sr_window window, struct sr_throttling *hold);
 
 /* work.c: interrupts, softirqs and work items. */
 void sr_work_init(struct sr_replay *replay);

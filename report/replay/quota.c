@@ -220,7 +220,7 @@ void sr_quota_running(struct sr_replay *replay, const struct sr_live_thread *thr
 }
 
 static const struct sr_replay_cgroup *holder(const struct sr_live_thread *thread,
-                                             const struct sr_hold *hold)
+                                             const struct sr_throttling *hold)
 {
     const struct sr_live_cgroup *cgroup = last_refill(thread, hold->start_ns, hold->end_ns).cgroup;
 
@@ -248,7 +248,7 @@ static struct sr_window next_span(const struct sr_replay *replay,
 }
 
 bool sr_quota_shared_hold(const struct sr_replay *replay, const struct sr_live_thread *thread,
-                          uint32_t cpu, struct sr_window window, struct sr_hold *hold)
+                          uint32_t cpu, struct sr_window window, struct sr_throttling *hold)
 {
     struct sr_window span = next_span(replay, thread, cpu, window.from_ns);
 
@@ -257,9 +257,9 @@ bool sr_quota_shared_hold(const struct sr_replay *replay, const struct sr_live_t
         span = next_span(replay, thread, cpu, span.to_ns);
     if (!sr_window_overlap(window, span.from_ns, span.to_ns))
         return false;
-    *hold = (struct sr_hold){.start_ns = SR_MAX(span.from_ns, window.from_ns),
-                             .end_ns = SR_MIN(span.to_ns, window.to_ns),
-                             .inferred = true};
+    *hold = (struct sr_throttling){.start_ns = SR_MAX(span.from_ns, window.from_ns),
+                                   .end_ns = SR_MIN(span.to_ns, window.to_ns),
+                                   .inferred = true};
     hold->cgroup = holder(thread, hold);
     return true;
 }
@@ -281,16 +281,16 @@ static int64_t observed_end(const struct sr_replay *replay, const struct sr_live
     return release_time(replay, thread, since_ns);
 }
 
-struct sr_hold sr_quota_own_hold(const struct sr_replay *replay,
-                                 const struct sr_live_thread *thread, uint32_t switch_flags)
+struct sr_throttling sr_quota_own_hold(const struct sr_replay *replay,
+                                       const struct sr_live_thread *thread, uint32_t switch_flags)
 {
     struct sr_window wait = {thread->open.since_ns, replay->now_ns};
-    struct sr_hold shared, hold = {.start_ns = wait.from_ns, .end_ns = wait.from_ns};
+    struct sr_throttling shared, hold = {.start_ns = wait.from_ns, .end_ns = wait.from_ns};
 
     if (sr_thread_is_depleted(thread))
-        return (struct sr_hold){.start_ns = wait.from_ns,
-                                .end_ns = SR_MIN(thread->replenished_ns, wait.to_ns),
-                                .depleted = true};
+        return (struct sr_throttling){.start_ns = wait.from_ns,
+                                      .end_ns = SR_MIN(thread->replenished_ns, wait.to_ns),
+                                      .depleted = true};
     if (thread->held != SR_NOT_HELD) {
         hold.end_ns = observed_end(replay, thread);
     } else if (switch_flags & SR_SWITCH_NEXT_THROTTLED && throttles_whole_queues(replay) &&

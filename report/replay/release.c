@@ -123,7 +123,7 @@ static void mark_from_thread(const struct sr_live_thread *thread)
 static void mark_from_cpu(const struct sr_live_cpu *cpu)
 {
     mark(sr_thread_seen(cpu->thread));
-    mark(sr_thread_seen(cpu->stolen));
+    mark(sr_thread_seen(cpu->departed));
     mark(sr_thread_seen(cpu->worker));
     for (size_t i = 0; i < SR_MAX_NESTING; i++)
         mark(cpu->nest[i].work.queuer);
@@ -142,7 +142,7 @@ static void mark_all(const struct sr_replay *replay)
     for (size_t i = 0; i < replay->cpus.count; i++)
         mark_from_cpu(replay->cpus.items[i]);
     for (size_t i = 0; i < replay->queued_work.count; i++)
-        mark(((const struct sr_request *)sr_map_value_at(&replay->queued_work, i))->thread);
+        mark(((const struct sr_work_request *)sr_map_value_at(&replay->queued_work, i))->thread);
 }
 
 static void report_gone(struct sr_replay *replay, const struct sr_live_thread *thread)

@@ -203,26 +203,26 @@ static bool is_premature(const struct sr_replay *replay, const struct sr_event *
     return next && (next->open.state != SR_RUNNABLE || next->open.cpu != event->cpu);
 }
 
-enum patience {
+enum postponement {
     WAIT_FOR_ANY_CAUSE,
     WAIT_IF_IMPOSSIBLE, /* An early waking or an unseen migration may be all the cause there is. */
     WAIT_NO_LONGER,
 };
 
 static bool must_wait(const struct sr_replay *replay, const struct sr_event *event,
-                      enum patience patience)
+                      enum postponement rule)
 {
     const struct sr_live_thread *next;
 
-    if (patience == WAIT_NO_LONGER || !is_premature(replay, event))
+    if (rule == WAIT_NO_LONGER || !is_premature(replay, event))
         return false;
     next = sr_thread_find(replay, event->switched.next_tid);
-    return patience == WAIT_FOR_ANY_CAUSE || next->open.state == SR_RUNNING ||
+    return rule == WAIT_FOR_ANY_CAUSE || next->open.state == SR_RUNNING ||
            (sr_thread_is_asleep(next) && !next->has_wake);
 }
 
 /* Applies those that can go ahead, keeping each CPU's own order. False if none could. */
-static bool apply_postponed(struct sr_replay *replay, enum patience patience)
+static bool apply_postponed(struct sr_replay *replay, enum postponement rule)
 {
     struct sr_event *events = replay->postponed.items;
     size_t count = replay->postponed.count;
@@ -233,7 +233,7 @@ static bool apply_postponed(struct sr_replay *replay, enum patience patience)
     for (size_t i = 0; i < count; i++) {
         struct sr_live_cpu *cpu = replay->cpu_by_id[events[i].cpu];
 
-        if (cpu->postponing || must_wait(replay, &events[i], patience)) {
+        if (cpu->postponing || must_wait(replay, &events[i], rule)) {
             cpu->postponing = true;
             events[replay->postponed.count++] = events[i];
         } else {

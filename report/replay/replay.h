@@ -38,7 +38,6 @@ struct sr_replay_cgroup {
 #define SR_POLICY_RR 2
 #define SR_POLICY_IDLE 5
 #define SR_POLICY_DEADLINE 6
-#define SR_POLICY_EXT 7
 #define SR_FIRST_FAIR_PRIORITY 100
 #define SR_PRIORITIES 140
 #define SR_NO_PRIORITY INT16_MAX
@@ -188,7 +187,7 @@ enum sr_interval_flags {
     SR_INTERVAL_DEPLETED = 1 << 8,  /* Throttled by a deadline task's runtime, not by a cgroup. */
 };
 
-/* A wait for a CPU comes in pieces: one for each CPU where it was queued, and for throttling.
+/* A wait for a CPU comes in parts: one for each CPU where it was queued, and for throttling.
  * A sleep is empty if an early waking ended it. A new thread sleeps until its first waking. */
 struct sr_interval {
     const struct sr_thread *thread;
@@ -207,7 +206,7 @@ struct sr_interval {
     const struct sr_object *object; /* Sleeping and blocked: what it waited on, or NULL. */
 };
 
-/* A whole wait for a CPU, reported after its pieces. One that a gap hides is not reported. */
+/* A whole wait for a CPU, reported after its parts. One that a gap hides is not reported. */
 struct sr_delay {
     const struct sr_thread *thread;
     int64_t start_ns, end_ns;   /* The start may precede the pass. */

@@ -2,7 +2,7 @@
 #ifndef SR_REPORT_REPLAY_SELECT_H
 #define SR_REPORT_REPLAY_SELECT_H
 
-#include "report/cli/filter.h"
+#include "report/replay/filter.h"
 #include "report/replay/replay.h"
 
 /* Judges by what is known so far, so ask after the replay. NULL, for an idle CPU, is selected

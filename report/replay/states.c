@@ -64,54 +64,54 @@ static void report_unless_empty(struct sr_replay *replay, struct sr_interval *in
         report(replay, interval, end_ns, NULL);
 }
 
-/* A wait for a CPU that is being reported piece by piece. */
+/* A wait for a CPU that is being reported part by part. */
 struct wait {
     const struct sr_live_thread *thread;
-    struct sr_hold own;
+    struct sr_throttling own;
     int64_t done_ns, end_ns;
     int64_t throttled_ns;
     uint32_t end_flags;
 };
 
-static void report_piece(struct sr_replay *replay, struct wait *wait, uint32_t cpu, int64_t end_ns,
-                         const struct sr_hold *hold)
+static void report_part(struct sr_replay *replay, struct wait *wait, uint32_t cpu, int64_t end_ns,
+                        const struct sr_throttling *hold)
 {
     const struct sr_live_thread *thread = wait->thread;
-    struct sr_interval piece = thread->open;
-    uint32_t flags = piece.flags;
+    struct sr_interval part = thread->open;
+    uint32_t flags = part.flags;
 
     if (end_ns <= wait->done_ns)
         return;
-    if (wait->done_ns > piece.since_ns)
+    if (wait->done_ns > part.since_ns)
         flags &= ~(uint32_t)(SR_INTERVAL_CUT_START | SR_INTERVAL_FOUND);
     if (end_ns == wait->end_ns)
         flags |= wait->end_flags;
     if (hold) {
         flags |= hold->inferred ? SR_INTERVAL_INFERRED : 0;
         flags |= hold->depleted ? SR_INTERVAL_DEPLETED : 0;
-        piece.cgroup = hold->cgroup;
+        part.cgroup = hold->cgroup;
         wait->throttled_ns += end_ns - wait->done_ns;
     }
-    restart(replay, &piece, hold ? SR_THROTTLED : SR_RUNNABLE, wait->done_ns, flags);
-    piece.cpu = cpu;
-    if (end_ns > piece.start_ns)
-        report(replay, &piece, end_ns, thread->has_wake ? &thread->wake : NULL);
+    restart(replay, &part, hold ? SR_THROTTLED : SR_RUNNABLE, wait->done_ns, flags);
+    part.cpu = cpu;
+    if (end_ns > part.start_ns)
+        report(replay, &part, end_ns, thread->has_wake ? &thread->wake : NULL);
     wait->done_ns = end_ns;
 }
 
 static void report_queue(struct sr_replay *replay, struct wait *wait, uint32_t cpu, int64_t end_ns)
 {
-    struct sr_hold hold;
+    struct sr_throttling hold;
 
     end_ns = SR_MIN(end_ns, wait->end_ns);
-    report_piece(replay, wait, cpu, SR_MIN(wait->own.end_ns, end_ns), &wait->own);
+    report_part(replay, wait, cpu, SR_MIN(wait->own.end_ns, end_ns), &wait->own);
     while (replay->throttling && wait->done_ns < end_ns &&
            sr_quota_shared_hold(replay, wait->thread, cpu,
                                 (struct sr_window){wait->done_ns, end_ns}, &hold)) {
-        report_piece(replay, wait, cpu, hold.start_ns, NULL);
-        report_piece(replay, wait, cpu, hold.end_ns, &hold);
+        report_part(replay, wait, cpu, hold.start_ns, NULL);
+        report_part(replay, wait, cpu, hold.end_ns, &hold);
     }
-    report_piece(replay, wait, cpu, end_ns, NULL);
+    report_part(replay, wait, cpu, end_ns, NULL);
 }
 
 /* Returns the throttled time. `last_cpu` overrides the events, which may lack a migration. */

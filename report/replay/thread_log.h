@@ -4,7 +4,7 @@
 #ifndef SR_REPORT_REPLAY_THREAD_LOG_H
 #define SR_REPORT_REPLAY_THREAD_LOG_H
 
-#include "report/cli/filter.h"
+#include "report/replay/filter.h"
 #include "report/replay/replay.h"
 #include "report/spill/store.h"
 

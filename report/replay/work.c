@@ -3,7 +3,7 @@
 
 void sr_work_init(struct sr_replay *replay)
 {
-    replay->queued_work = SR_MAP(uint32_t, struct sr_request);
+    replay->queued_work = SR_MAP(uint32_t, struct sr_work_request);
 }
 
 static bool is_intact(const struct sr_replay *replay, const struct sr_live_cpu *cpu,
@@ -127,7 +127,7 @@ static struct sr_kernel_work starting(const struct sr_replay *replay, const stru
                                    .queued_ns = -1};
 }
 
-static void answer(struct sr_kernel_work *work, const struct sr_request *request)
+static void answer(struct sr_kernel_work *work, const struct sr_work_request *request)
 {
     work->queued_ns = request->time_ns;
     work->queuer = request->thread;
@@ -139,13 +139,13 @@ static void raise_softirq(const struct sr_replay *replay, struct sr_live_cpu *cp
     enum sr_context context = (enum sr_context)softirq->context;
     const struct sr_thread *raiser =
         context == SR_CONTEXT_TASK ? sr_thread_seen(cpu->thread) : NULL;
-    struct sr_request *raise;
+    struct sr_work_request *raise;
 
     if (softirq->vector >= SR_SOFTIRQ_VECTORS)
         return;
     raise = &cpu->raises[softirq->vector];
     if (!raise->pending)
-        *raise = (struct sr_request){replay->now_ns, raiser, true};
+        *raise = (struct sr_work_request){replay->now_ns, raiser, true};
     else if (raise->thread != raiser)
         raise->thread = NULL;
 }
@@ -166,7 +166,7 @@ static void enter_softirq(struct sr_replay *replay, struct sr_live_cpu *cpu, uin
 static void queue_item(struct sr_replay *replay, const struct sr_live_cpu *cpu,
                        const struct sr_work *item)
 {
-    struct sr_request *queueing = sr_map_put(&replay->queued_work, &item->work);
+    struct sr_work_request *queueing = sr_map_put(&replay->queued_work, &item->work);
 
     if (!sr_machine_check(replay, queueing))
         return;
@@ -191,7 +191,7 @@ static void start_item(struct sr_replay *replay, struct sr_live_cpu *cpu,
                        const struct sr_work *item)
 {
     struct sr_kernel_work work = starting(replay, cpu, SR_WORK_ITEM, item->work, item->name);
-    const struct sr_request *queueing = sr_map_find(&replay->queued_work, &item->work);
+    const struct sr_work_request *queueing = sr_map_find(&replay->queued_work, &item->work);
     struct sr_live_thread *worker = sr_thread_current(replay, cpu, item->tid);
 
     if (queueing && replay->gaps_anywhere.end_ns[SR_GAP_WORKQUEUE] <= queueing->time_ns)

@@ -120,7 +120,7 @@ static bool keep_request(void *out, uint64_t number, const struct sr_request *re
     return true;
 }
 
-bool sr_request_fail_none(const struct sr_input *input, struct sr_error *err)
+static bool fail_for_none(const struct sr_input *input, struct sr_error *err)
 {
     return sr_fail(err, SR_UNSUPPORTED,
                    "%s was recorded without requests; '" SR_REC_NAME " --request' marks them",
@@ -136,7 +136,7 @@ bool sr_request_find(struct sr_input *input, uint64_t number, struct sr_request 
     bool ok;
 
     if (!sr_input_has_requests(input))
-        return sr_request_fail_none(input, err);
+        return fail_for_none(input, err);
     ok = sr_request_census_take(&scan, (size_t)SR_MIN(number, MAX_SHORTLIST), &census, err);
     if (ok && number > census.timed)
         ok = sr_fail(err, SR_USAGE, "there is no request %s: '" SR_REP_NAME " requests' has %s",

@@ -43,7 +43,5 @@ SR_MUST_CHECK bool sr_request_list(struct sr_request_scan *scan,
 /* Fails with SR_USAGE if the trace has no request of that number. */
 SR_MUST_CHECK bool sr_request_find(struct sr_input *input, uint64_t number, struct sr_request *out,
                                    struct sr_error *err);
-/* Says that the trace was recorded without requests. Always false. */
-bool sr_request_fail_none(const struct sr_input *input, struct sr_error *err);
 
 #endif

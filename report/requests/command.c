@@ -3,7 +3,7 @@
 
 #include "report/print/table.h"
 #include "report/print/text.h"
-#include "report/words/request.h"
+#include "report/requests/words.h"
 
 #define TEXT_ROWS 10
 #define EXPLAINED_ROWS 100

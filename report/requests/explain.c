@@ -1,6 +1,6 @@
 #include "report/requests/explain.h"
 
-#include "report/words/request.h"
+#include "report/requests/words.h"
 
 bool sr_explain_request(struct sr_input *input, uint64_t number, size_t history_bytes,
                         struct sr_explanation *out, struct sr_error *err)

@@ -50,7 +50,7 @@ static bool note_exit(struct sr_request_tracker *tracker, const struct sr_event 
 }
 
 static bool give_up(const struct sr_request_tracker *tracker, struct open_request *open,
-                    int64_t time_ns, enum sr_outcome outcome)
+                    int64_t time_ns, enum sr_request_outcome outcome)
 {
     struct sr_request *request = &open->request;
 

@@ -8,7 +8,7 @@
 /* More that are open at once are left out, and counted. */
 #define SR_MAX_OPEN_REQUESTS (1U << 17)
 
-enum sr_outcome {
+enum sr_request_outcome {
     SR_OUTCOME_FINISHED,
     SR_OUTCOME_UNFINISHED, /* It lasts until the trace's end, or its thread's. */
     SR_OUTCOME_ABANDONED,  /* It ended unmarked, at some time before end_ns. */

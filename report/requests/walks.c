@@ -1,7 +1,7 @@
 #include "report/requests/walks.h"
 
 #include "report/explain/batch.h"
-#include "report/explain/inquiry.h"
+#include "report/explain/stages.h"
 
 /* Each has a tree. Only walks that outlast a slice of history count. */
 #define MAX_OPEN_WALKS 32
@@ -19,7 +19,7 @@ struct study {
     struct sr_reader *reader;
     struct sr_history history;
     SR_ARRAY(struct job) jobs; /* By their requests' starts. */
-    SR_ARRAY(struct sr_span) wanted;
+    SR_ARRAY(struct sr_time_span) wanted;
     size_t open_walks;
 };
 
@@ -53,7 +53,7 @@ static int compare_jobs(const void *left, const void *right)
  * that any job does. */
 static void plan_pass(struct study *study)
 {
-    struct sr_span *last = NULL;
+    struct sr_time_span *last = NULL;
     int64_t from_ns, to_ns = INT64_MIN;
 
     for (size_t i = 0; i < study->jobs.count; i++)
@@ -63,7 +63,7 @@ static void plan_pass(struct study *study)
     study->wanted.count = 0;
     for (size_t i = 0; i < study->jobs.count; i++) {
         const struct job *job = &study->jobs.items[i];
-        struct sr_span span = {SR_MAX(request_of(job)->start_ns, from_ns), cursor_of(job)};
+        struct sr_time_span span = {SR_MAX(request_of(job)->start_ns, from_ns), cursor_of(job)};
 
         if (job->is_done || span.start_ns >= span.end_ns || span.end_ns > to_ns)
             continue;
@@ -80,7 +80,7 @@ static uint32_t add_node(const struct study *study, struct job *job, struct sr_n
 
     key.name = thread ? thread->name : 0;
     return sr_tree_visit(&job->walk->tree, &key,
-                         (struct sr_span){leg_of(job)->start_ns, cursor_of(job)});
+                         (struct sr_time_span){leg_of(job)->start_ns, cursor_of(job)});
 }
 
 /* Time in a queue is what the next thread did meanwhile, since that kept it from the request. */
@@ -176,8 +176,8 @@ static bool conclude(struct study *study, struct job *job, struct sr_error *err)
             .reader = study->reader,
             .tid = request->end_tid,
             .name = sr_dict_string(sr_reader_dict(study->reader), studied->thread_name)};
-        ok = studied->is_brief ? sr_inquiry_conclude_briefly(walk, studied->explanation, err)
-                               : sr_inquiry_conclude(walk, studied->explanation, err);
+        ok = studied->is_brief ? sr_explanation_finish_briefly(walk, studied->explanation, err)
+                               : sr_explanation_finish(walk, studied->explanation, err);
     } else {
         ok = sr_tree_finish(&walk->tree) || sr_fail_memory(err);
     }

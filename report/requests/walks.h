@@ -9,7 +9,7 @@
 struct sr_studied {
     struct sr_route route;
     struct sr_explanation *explanation; /* Where to put it, if that is wanted; zeroed. */
-    bool is_brief;                      /* See sr_inquiry_conclude_briefly. */
+    bool is_brief;                      /* See sr_explanation_finish_briefly. */
     struct sr_reasons reasons;
     /* Of the thread that it was last on. The tgid may be SR_NO_TID. */
     uint32_t tgid, thread_name, process_name;

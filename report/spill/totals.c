@@ -1,6 +1,6 @@
 #include "report/spill/totals.h"
 
-#include "report/replay/histogram.h"
+#include "base/units.h"
 #include "report/spill/sorter.h"
 
 #include <string.h>

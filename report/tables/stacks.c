@@ -31,12 +31,12 @@ struct figures {
     uint64_t count;
     int64_t total_ns, max_ns;
     int64_t state_ns[SR_STATES];
-    bool stirred; /* One of the waits began or ended in the trace. */
+    bool has_an_end; /* One of the waits began or ended in the trace. */
 };
 
 /* The wait that a thread is in, which comes as several intervals. */
 struct wait {
-    bool counted, stirred;
+    bool counted, has_an_end;
     int64_t ns;
 };
 
@@ -80,7 +80,7 @@ static void add_figures(void *sum, const void *part)
     const struct figures *more = part;
 
     figures->count += more->count;
-    figures->stirred |= more->stirred;
+    figures->has_an_end |= more->has_an_end;
     figures->total_ns = sr_add_ns(figures->total_ns, more->total_ns);
     figures->max_ns = SR_MAX(figures->max_ns, more->max_ns);
     for (size_t i = 0; i < SR_STATES; i++)
@@ -101,7 +101,7 @@ static bool charge(struct report *report, const struct path *path, struct wait *
     figures->total_ns += ns;
     figures->state_ns[state] += ns;
     figures->max_ns = SR_MAX(figures->max_ns, wait->ns);
-    figures->stirred |= wait->stirred;
+    figures->has_an_end |= wait->has_an_end;
     wait->counted = true;
     return true;
 }
@@ -131,7 +131,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         if (wake->context != SR_CONTEXT_TASK)
             path.user_stack = 0;
     }
-    wait->stirred =
+    wait->has_an_end =
         !(interval->flags & SR_INTERVAL_FOUND) || !(interval->flags & SR_INTERVAL_CUT_END);
     return charge(report, &path, wait, interval->state, ns);
 }
@@ -197,7 +197,7 @@ static bool is_idle(struct report *report, const struct row_key *key, const stru
                       SR_TASK_SLEEPING, false);
     role = sr_site_role(&site);
     return role == SR_ROLE_WORK || role == SR_ROLE_PAUSE ||
-           (role == SR_ROLE_UNKNOWN && !figures->stirred);
+           (role == SR_ROLE_UNKNOWN && !figures->has_an_end);
 }
 
 static bool add_row(struct report *report, const struct row_key *key, const struct figures *figures,

@@ -1,6 +1,6 @@
 #include "report/timing/barrier.h"
 
-#include "report/cli/filter.h"
+#include "report/replay/filter.h"
 
 enum sr_barrier sr_barrier_to(const struct sr_dict *dict, uint32_t affinity, uint32_t cpuset,
                               const struct sr_cpu *queue, const struct sr_cpu *idle)

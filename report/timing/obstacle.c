@@ -1,6 +1,6 @@
 #include "report/timing/obstacle.h"
 
-#include "report/cli/filter.h"
+#include "report/replay/filter.h"
 #include "report/replay/histogram.h"
 
 /* The real-time budget is renewed each second, as a rule. */

@@ -136,7 +136,7 @@ static struct sr_trail find_rivals(struct sr_tracker *tracker, const struct sr_d
 {
     const struct sr_cpu *cpu = sr_replay_find_cpu(tracker->ledger->replay, delay->cpu);
     struct sr_stretch open;
-    struct sr_share leaders[2];
+    struct sr_path_share leaders[2];
 
     if (!cpu)
         return (struct sr_trail){0};
@@ -160,7 +160,8 @@ static struct sr_trail find_rivals(struct sr_tracker *tracker, const struct sr_d
 }
 
 /* A raised nice value asks to run last. But a service that was given one still has clients. */
-static bool is_humble(const struct sr_ledger *ledger, const struct sr_thread *thread, bool computes)
+static bool has_low_urgency(const struct sr_ledger *ledger, const struct sr_thread *thread,
+                            bool computes)
 {
     const struct sr_tracked *tracked = thread->data;
     bool lowest = thread->priority >= LOWEST_PRIORITY || thread->policy == SR_POLICY_IDLE;
@@ -178,11 +179,11 @@ static enum sr_urgency urgency_of(const struct sr_ledger *ledger, const struct s
     if (thread->has_attributes && !thread->flags &&
         sr_rank_is_urgent(sr_rank_of_wait(thread, sr_thread_open_interval(thread)->since_ns)))
         return SR_URGENCY_REAL_TIME;
-    if (is_humble(ledger, thread, computes))
-        return SR_URGENCY_HUMBLE;
+    if (has_low_urgency(ledger, thread, computes))
+        return SR_URGENCY_LOW;
     /* One that a lock's holder has just woken is queueing for that lock more than for a CPU. */
     if (tracked->wait.place && tracked->wait.span.from_ns == tracked->last_lock.from_ns)
-        return SR_URGENCY_HUMBLE;
+        return SR_URGENCY_LOW;
     return computes ? SR_URGENCY_COMPUTING : SR_URGENCY_ANSWERING;
 }
 

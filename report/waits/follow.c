@@ -299,11 +299,11 @@ static void note_habits(struct sr_ledger *ledger, struct sr_tracked *tracked,
                          ending.process != tracked->process);
     if (sr_site_is(site, SR_FAMILY_POLL) && !timed && ending.process != SR_NOBODY) {
         struct sr_place *place = sr_place_at(ledger, tracked->wait.place);
-        bool is_chore = ending.process == SR_SIGNAL ||
-                        (!ending.by_message &&
-                         sr_process_at(ledger, ending.process)->parent == tracked->process);
+        bool is_child_event = ending.process == SR_SIGNAL ||
+                              (!ending.by_message &&
+                               sr_process_at(ledger, ending.process)->parent == tracked->process);
 
-        *(is_chore ? &place->chores : &place->inputs) += 1;
+        *(is_child_event ? &place->child_events : &place->inputs) += 1;
     }
     process->networked |= ending.by_message || (sr_site_is(site, SR_FAMILY_SOCKET));
     process->networked |= object->kind == SR_OBJECT_TCP || object->kind == SR_OBJECT_UDP;
@@ -331,7 +331,7 @@ static struct sr_edge_key edge_key(struct sr_ledger *ledger, const struct sr_int
         key.from = waker->last_place;
         key.by_peer = sr_thread_has_visited(waker, sr_place_at(ledger, wait->place)->site);
     } else if (wait->found && wait->cut) {
-        key.from = SR_NEVER_STIRRED;
+        key.from = SR_NEVER_WOKEN;
     }
     return key;
 }

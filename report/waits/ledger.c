@@ -1,7 +1,7 @@
 #include "report/waits/tables.h"
 
-#include "report/timing/cycles.h"
 #include "report/timing/rivals.h"
+#include "report/waits/cycles.h"
 
 #include <string.h>
 

@@ -87,7 +87,7 @@ struct sr_place {
     uint64_t paces;              /* Their sleeps by choice, each one, where `rounds` joins them. */
     uint64_t on_request;         /* Waits begun with a client's message unanswered. */
     /* Of a loop: its turns, and its waits that brought work, or only news of its children. */
-    uint64_t turns, inputs, chores;
+    uint64_t turns, inputs, child_events;
     bool by_main_thread;
     /* Selected. */
     uint32_t threads;
@@ -110,13 +110,13 @@ struct sr_place {
 enum sr_urgency {
     SR_URGENCY_ANSWERING, /* It was woken, or was serving. */
     SR_URGENCY_COMPUTING, /* It is one step of a batch. */
-    SR_URGENCY_HUMBLE,    /* It asked to run last, or is still in a wait for a lock. */
+    SR_URGENCY_LOW,       /* It asked to run last, or is still in a wait for a lock. */
     SR_URGENCY_REAL_TIME, /* It is judged by its cycles: see report/timing. */
 };
 
 /* The `from` of waits that fill the trace, at a futex. What other threads do there says nothing
  * about these. */
-#define SR_NEVER_STIRRED 1
+#define SR_NEVER_WOKEN 1
 
 struct sr_edge_key {
     uint32_t place, waker, object;
@@ -282,7 +282,7 @@ struct sr_ledger {
     /* The flight recorder's reason for saving, whose type is 0 if there is none, and that stall. */
     struct sr_event trigger;
     struct sr_hold triggering;
-    struct sr_cycles *cycles; /* See report/timing/cycles.h, */
+    struct sr_cycles *cycles; /* See report/waits/cycles.h, */
     struct sr_map rivalries;  /* and rivals.h there. */
     /* Private. */
     struct sr_recent_place *recent_places;

@@ -54,8 +54,8 @@ static int64_t part_in(const struct sr_stretch *stretch, struct sr_window window
     return !ns || stretch->ns >= span_ns ? ns : ns * stretch->ns / span_ns;
 }
 
-static size_t add_share(struct sr_share *shares, size_t count, const struct sr_stretch *stretch,
-                        struct sr_window window)
+static size_t add_share(struct sr_path_share *shares, size_t count,
+                        const struct sr_stretch *stretch, struct sr_window window)
 {
     int64_t ns = part_in(stretch, window), end_ns = SR_MIN(stretch->span.to_ns, window.to_ns);
 
@@ -67,19 +67,19 @@ static size_t add_share(struct sr_share *shares, size_t count, const struct sr_s
             return count;
         }
     }
-    shares[count] = (struct sr_share){&stretch->trail, ns, end_ns};
+    shares[count] = (struct sr_path_share){&stretch->trail, ns, end_ns};
     return count + (ns > 0);
 }
 
 void sr_recent_leaders(const struct sr_recent *recent, const struct sr_stretch *open,
-                       struct sr_window window, struct sr_share leaders[2])
+                       struct sr_window window, struct sr_path_share leaders[2])
 {
-    struct sr_share shares[SR_STRETCHES + 1];
+    struct sr_path_share shares[SR_STRETCHES + 1];
     size_t count = open ? add_share(shares, 0, open, window) : 0;
 
     for (uint32_t i = 0; recent && i < SR_MIN(recent->count, SR_STRETCHES); i++)
         count = add_share(shares, count, &recent->stretches[i], window);
-    leaders[0] = leaders[1] = (struct sr_share){0};
+    leaders[0] = leaders[1] = (struct sr_path_share){0};
     for (size_t i = 0; i < count; i++) {
         if (shares[i].ns > leaders[0].ns) {
             leaders[1] = leaders[0];

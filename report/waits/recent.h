@@ -26,14 +26,14 @@ void sr_recent_add(struct sr_recent *recent, struct sr_window span, const struct
 /* How far back it remembers. */
 int64_t sr_recent_since_ns(const struct sr_recent *recent);
 
-struct sr_share {
+struct sr_path_share {
     const struct sr_trail *trail; /* NULL if there is none. */
     int64_t ns, end_ns;
 };
 
 /* The two paths that took most of a window. `open`, which may be NULL, is still going on. */
 void sr_recent_leaders(const struct sr_recent *recent, const struct sr_stretch *open,
-                       struct sr_window window, struct sr_share leaders[2]);
+                       struct sr_window window, struct sr_path_share leaders[2]);
 /* How much of a window went to paths with that end. */
 int64_t sr_recent_ns(const struct sr_recent *recent, struct sr_window window, enum sr_path_end end);
 

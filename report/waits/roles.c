@@ -269,7 +269,7 @@ static bool takes_role_of_place(const struct sr_ledger *ledger, const struct sr_
 
     if (sr_site_is(site, SR_FAMILY_FUTEX) && sr_site_role(site) == SR_ROLE_UNKNOWN &&
         sr_role_is_harm(place->role))
-        return edge->key.from != SR_NEVER_STIRRED && edge->waited_ns <= place->waited_ns;
+        return edge->key.from != SR_NEVER_WOKEN && edge->waited_ns <= place->waited_ns;
     return role_by_socket(ledger, edge) == SR_ROLES && !sr_site_is(site, SR_FAMILY_POLL);
 }
 

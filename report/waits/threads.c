@@ -163,7 +163,7 @@ int64_t sr_thread_main_path(const struct sr_thread *thread, struct sr_window win
         .span = {SR_MAX(tracked->seen_until_ns, thread->start_ns), window.to_ns},
         .ns = INT64_MAX,
         .trail = sr_trail_running(thread)};
-    struct sr_share leaders[2];
+    struct sr_path_share leaders[2];
     int64_t known_ns;
 
     sr_recent_leaders(tracked->activity ? &tracked->activity->recent : NULL, &open, window,

@@ -2,7 +2,7 @@
 #ifndef SR_REPORT_WAITS_TRACKER_H
 #define SR_REPORT_WAITS_TRACKER_H
 
-#include "report/timing/cycles.h"
+#include "report/waits/cycles.h"
 #include "report/waits/recent.h"
 #include "report/waits/tables.h"
 

@@ -16,7 +16,7 @@ struct search {
     const struct sr_input *input;
     struct sr_window near;
     const struct sr_replay *replay;
-    struct sr_pick *best;
+    struct sr_picked_stall *best;
     uint32_t best_index;
 };
 
@@ -68,11 +68,11 @@ static bool on_interval(void *context, const struct sr_interval *interval)
 
 static void consider(struct search *search, const struct sr_thread *thread)
 {
-    struct sr_pick *best = search->best;
+    struct sr_picked_stall *best = search->best;
     const struct stalls *stalls = thread->data;
-    struct sr_pick pick = {.question = {.tid = stalls->tid, .window = stalls->longest},
-                           .matches = ++best->matches,
-                           .ordinary = !length_of(stalls->longest)};
+    struct sr_picked_stall pick = {.question = {.tid = stalls->tid, .window = stalls->longest},
+                                   .matches = ++best->matches,
+                                   .ordinary = !length_of(stalls->longest)};
 
     if (pick.ordinary) {
         pick.question.tid = thread->tid;
@@ -100,7 +100,7 @@ static bool on_gone(void *context, const struct sr_thread *thread)
     return true;
 }
 
-bool sr_pick_stall(const struct sr_input *input, struct sr_window near, struct sr_pick *out,
+bool sr_pick_stall(const struct sr_input *input, struct sr_window near, struct sr_picked_stall *out,
                    struct sr_error *err)
 {
     struct search search = {.input = input, .near = near, .best = out};
@@ -116,7 +116,7 @@ bool sr_pick_stall(const struct sr_input *input, struct sr_window near, struct s
     struct sr_replay *replay = sr_replay_new(input->reader, &observer);
     bool ok;
 
-    *out = (struct sr_pick){0};
+    *out = (struct sr_picked_stall){0};
     search.replay = replay;
     ok = replay ? sr_replay_run(replay, span, err) : sr_fail_memory(err);
     sr_replay_free(replay);

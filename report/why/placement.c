@@ -1,7 +1,7 @@
 #include "report/why/placement.h"
 
 #include "base/units.h"
-#include "report/cli/filter.h"
+#include "report/replay/filter.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
 #include "report/why/profile.h"
 
+#include "report/findings/words/overview.h"
 #include "report/print/frames.h"
 #include "report/replay/frames.h"
 #include "report/replay/select.h"
 #include "report/waits/ledger.h"
 #include "report/why/placement.h"
-#include "report/words/overview.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,10 +2,10 @@
 #include "report/why/waits.h"
 
 #include "report/findings/findings.h"
+#include "report/findings/words/overview.h"
 #include "report/print/frames.h"
 #include "report/why/commands.h"
 #include "report/words/object.h"
-#include "report/words/overview.h"
 
 #define TEXT_ROWS 12
 

@@ -1,13 +1,14 @@
 /* rep why: from a finding, a thread or a moment to its explanation. */
 #include "base/units.h"
+#include "report/explain/words/sentence.h"
 #include "report/findings/findings.h"
+#include "report/input/clocks.h"
 #include "report/print/frames.h"
 #include "report/print/table.h"
 #include "report/print/text.h"
 #include "report/requests/explain.h"
 #include "report/why/commands.h"
 #include "report/why/pick.h"
-#include "report/words/sentence.h"
 
 /* A log line is stamped a little before or after the stall that it reports. */
 #define LOG_SLACK_NS (20 * SR_MS)
@@ -94,7 +95,7 @@ static bool ask_about_thread(struct sr_input *input, struct sr_question *questio
     const char *at = sr_call_text(call, "at", NULL);
     bool has_window = call->filter.from.clock || call->filter.to.clock;
     struct sr_window near = {input->from_ns, input->to_ns};
-    struct sr_pick pick;
+    struct sr_picked_stall pick;
 
     if (has_window && names_one_tid(&call->filter)) {
         *question = (struct sr_question){.tid = call->filter.tids.items[0].first, .window = near};

@@ -1,5 +1,5 @@
 /* A Perfetto trace. Inputs that are of another kind are left to other targets. */
-#include "report/input/kind.h"
+#include "report/files/kind.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

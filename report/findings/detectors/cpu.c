@@ -8,13 +8,13 @@ static bool is_behind_priority(const struct sr_suspect *suspect, uint32_t above)
     return suspect->hold->key.path.end == SR_END_RIVAL && priority && priority < above + 2;
 }
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     const struct sr_tally_of_waits *tally = &suspect->edge->tally;
     enum sr_urgency urgency = (enum sr_urgency)suspect->edge->key.from;
     bool beside_idle = sr_suspect_has(suspect, SR_HOLD_BESIDE_IDLE) ||
                        suspect->hold->key.path.end == SR_END_IDLE_CPU;
-    /* The kernel's chores are meant to give way to real-time work, for a while. */
+    /* The kernel's child_events are meant to give way to real-time work, for a while. */
     bool gives_way =
         suspect->process->kernel && is_behind_priority(suspect, SR_FIRST_FAIR_PRIORITY);
     bool answers = urgency == SR_URGENCY_ANSWERING && !gives_way &&
@@ -27,19 +27,19 @@ static enum sr_verdict judge(const struct sr_suspect *suspect)
         return SR_HEALTHY;
     if (answers && !sr_suspect_has(suspect, SR_HOLD_PREEMPTED))
         limit_ns = SR_WOKEN_DELAY_NS;
-    else if (answers || (urgency != SR_URGENCY_HUMBLE &&
+    else if (answers || (urgency != SR_URGENCY_LOW &&
                          (beside_idle || is_behind_priority(suspect, SR_NICE_0_PRIORITY))))
         limit_ns = SR_PREEMPTED_DELAY_NS;
     if (suspect->worst_ns >= limit_ns)
         verdict |= SR_EPISODE;
     /* Even a batch should not queue while a CPU is idle, unless that CPU was set aside. */
-    if ((answers || (urgency != SR_URGENCY_HUMBLE &&
+    if ((answers || (urgency != SR_URGENCY_LOW &&
                      suspect->hold->key.flags & (SR_HOLD_BESIDE_IDLE | SR_HOLD_CONFINED))) &&
         sr_place_loses(suspect->place, SR_STEADY_PERCENT) &&
         tally->total_ns >= sr_window_ns(suspect->ledger->window) / 10 &&
         (uint64_t)(tally->total_ns / SR_STEADY_DELAY_NS) >= tally->count)
         verdict |= SR_STEADY;
-    return (enum sr_verdict)verdict;
+    return (enum sr_trouble)verdict;
 }
 
 const struct sr_detector sr_cpu_detector = {.judge = judge};

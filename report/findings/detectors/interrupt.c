@@ -2,7 +2,7 @@
  * the hypervisor's steal could cover. */
 #include "report/findings/detector.h"
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     return suspect->hold->key.kind == SR_HOLD_INTERRUPT ? SR_EPISODE : SR_HEALTHY;
 }

@@ -53,7 +53,7 @@ static bool is_serving(const struct sr_suspect *suspect)
     /* It never slept in its poll, and is known by its frames. */
     if (!place->visitors)
         return suspect->process->networked || suspect->worst_ns >= SR_SILENT_NS;
-    if (place->chores > place->inputs)
+    if (place->child_events > place->inputs)
         return false;
     /* A script polls its children's pipes for a while, and then goes on to other things. */
     if (rare && place->turns >= SR_LOOP_INPUTS)
@@ -66,7 +66,7 @@ static bool is_serving(const struct sr_suspect *suspect)
             (mechanism == SR_BY_EPOLL && place->inputs >= SR_LOOP_INPUTS));
 }
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     const struct sr_blame *blame = &suspect->blame;
     bool forked = sr_suspect_has(suspect, SR_HOLD_FORKED) && suspect->worst_ns >= SR_FORK_NS &&

@@ -20,7 +20,7 @@ static bool is_long_for_lock(const struct sr_suspect *suspect)
            !sr_process_is_batch(suspect->ledger, suspect->process);
 }
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     const struct sr_process *process = suspect->process;
     bool harms;

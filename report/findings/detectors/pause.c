@@ -1,7 +1,7 @@
 /* A whole process stands still: at a safepoint, on a stop signal, under a tracer or frozen. */
 #include "report/findings/detector.h"
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     const struct sr_pauses *stops = &suspect->process->stops;
 

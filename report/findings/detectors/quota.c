@@ -1,7 +1,7 @@
 /* A cgroup's CPU quota holds a thread back. */
 #include "report/findings/detector.h"
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     return suspect->site->mechanism == SR_BY_QUOTA && suspect->place->harm.max_ns >= SR_THROTTLED_NS
                ? SR_EPISODE

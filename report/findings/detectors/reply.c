@@ -16,7 +16,7 @@ static bool is_slow_remote_call(const struct sr_suspect *suspect, bool is_outlie
             (is_outlier || suspect->worst_ns >= SR_COMPUTED_REPLY_NS));
 }
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     const struct sr_blame *blame = &suspect->blame;
     bool is_outlier = sr_usual_wait_ns(suspect->place, suspect->worst_ns) >= 0;

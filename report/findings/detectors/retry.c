@@ -2,7 +2,7 @@
  * something that it needs. */
 #include "report/findings/detector.h"
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     return sr_suspect_has(suspect, SR_HOLD_RETRIED) && suspect->edge->role == SR_ROLE_PAUSE &&
                    suspect->worst_ns >= SR_STALL_NS && suspect->site->has_user_stack &&

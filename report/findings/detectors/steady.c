@@ -2,7 +2,7 @@
  * disk. It may have begun before the recording, so there is no normal to compare it with. */
 #include "report/findings/detector.h"
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     const struct sr_process *process = suspect->process;
     enum sr_doing doing = suspect->blame.cause.doing;

@@ -1,7 +1,7 @@
 /* The hypervisor takes a CPU from under a running thread: for long, or for much of its time. */
 #include "report/findings/detector.h"
 
-static enum sr_verdict judge(const struct sr_suspect *suspect)
+static enum sr_trouble judge(const struct sr_suspect *suspect)
 {
     bool stalls =
         sr_suspect_stalls(suspect) && !sr_process_is_batch(suspect->ledger, suspect->process);

@@ -2,8 +2,8 @@
  * a chain of options points to. */
 #include "base/system.h"
 #include "base/units.h"
+#include "report/files/file.h"
 #include "report/import/binary/trace_dat.h"
-#include "report/input/file.h"
 
 #define SECTION_HEADER_BYTES 16
 #define SECTION_IS_PACKED 1

@@ -8,8 +8,8 @@ static uint32_t narrow(uint64_t number)
     return number <= UINT32_MAX || number == UINT64_MAX ? (uint32_t)number : UINT32_MAX - 1;
 }
 
-void sr_fields_fill(const struct sr_fields *fields, struct sr_builder *builder,
-                    struct sr_record *record)
+void sr_fields_fill(const struct sr_tracepoint_fields *fields, struct sr_builder *builder,
+                    struct sr_tracer_record *record)
 {
     uint64_t value = fields->numbers[SR_SLOT_VALUE];
     bool has_value = fields->present >> SR_SLOT_VALUE & 1;

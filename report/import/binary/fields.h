@@ -4,7 +4,8 @@
 
 #include "report/import/builder.h"
 
-/* As in struct sr_record, but an object is still its address, and a birth its clone flags. */
+/* As in struct sr_tracer_record, but an object is still its address, and a birth its clone flags.
+ */
 enum sr_slot {
     SR_SLOT_TID,
     SR_SLOT_OTHER_TID,
@@ -17,14 +18,14 @@ enum sr_slot {
 
 #define SR_MAX_NAME_BYTES 128 /* Longer ones are cut. */
 
-struct sr_fields {
+struct sr_tracepoint_fields {
     unsigned present; /* A bit for each slot. */
     uint64_t numbers[SR_SLOT_NAME];
     struct sr_slice names[SR_SLOTS - SR_SLOT_NAME];
 };
 
 /* Leaves a switch's state as the kernel's number. */
-void sr_fields_fill(const struct sr_fields *fields, struct sr_builder *builder,
-                    struct sr_record *record);
+void sr_fields_fill(const struct sr_tracepoint_fields *fields, struct sr_builder *builder,
+                    struct sr_tracer_record *record);
 
 #endif

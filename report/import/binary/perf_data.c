@@ -155,8 +155,8 @@ static void end_dump(struct reading *reading)
         int64_t since_ns = cpu->dumped_until_ns ? cpu->dumped_until_ns : -1;
 
         if (cpu->oldest_ns && (!cpu->follows_on || cpu->was_stopped))
-            sr_builder_gap(reading->builder,
-                           (struct sr_gap){since_ns, cpu->oldest_ns, 0, id, 0, SR_LOSS_RING_FULL});
+            sr_builder_gap(reading->builder, (struct sr_import_gap){since_ns, cpu->oldest_ns, 0, id,
+                                                                    0, SR_LOSS_RING_FULL});
         cpu->dumped_until_ns = cpu->newest_ns;
         cpu->oldest_ns = 0;
         cpu->follows_on = cpu->was_stopped = false;
@@ -164,7 +164,7 @@ static void end_dump(struct reading *reading)
 }
 
 static bool add_stacks(struct reading *reading, const struct sr_perf_sample *sample, uint32_t misc,
-                       struct sr_record *record)
+                       struct sr_tracer_record *record)
 {
     struct sr_stack_pair pair;
 
@@ -189,7 +189,7 @@ static bool take_sample(struct reading *reading, const struct sr_perf_record *fr
         return take_damage(reading, from->offset);
 
     const struct sr_tracepoint *tracepoint = tracepoint_of(reading, sample.event);
-    struct sr_record record = sr_record_at(sample.time_ns, sample.cpu, SR_RECORD_OTHER);
+    struct sr_tracer_record record = sr_record_at(sample.time_ns, sample.cpu, SR_RECORD_OTHER);
     bool is_tick = reading->clock && sample.event->type == reading->clock->type &&
                    (uint32_t)sample.event->config == (uint32_t)reading->clock->config;
 
@@ -255,7 +255,7 @@ static bool take_name(struct reading *reading, const struct sr_perf_record *from
     uint32_t tgid = (uint32_t)sr_bytes_number(&body, 4), tid = (uint32_t)sr_bytes_number(&body, 4);
     struct sr_slice name = sr_text_in(body.at, SR_MIN(body.size, SR_MAX_NAME_BYTES));
     struct sr_perf_sample stamp = sr_perf_read_stamp(&reading->file, from);
-    struct sr_record record = sr_record_at(stamp.time_ns, SR_NO_CPU, SR_EVENT_RENAME);
+    struct sr_tracer_record record = sr_record_at(stamp.time_ns, SR_NO_CPU, SR_EVENT_RENAME);
 
     sr_builder_hint(reading->builder, tid, tgid, name);
     /* Switches have the names that hold at their time. */
@@ -270,7 +270,7 @@ static bool take_name(struct reading *reading, const struct sr_perf_record *from
 static bool take_plain_switch(struct reading *reading, const struct sr_perf_record *from)
 {
     struct sr_perf_sample stamp = sr_perf_read_stamp(&reading->file, from);
-    struct sr_record record = sr_record_at(stamp.time_ns, stamp.cpu, SR_EVENT_SWITCH);
+    struct sr_tracer_record record = sr_record_at(stamp.time_ns, stamp.cpu, SR_EVENT_SWITCH);
     struct sr_bytes body = from->body;
 
     if (reading->has_switches || !(from->misc & SR_PERF_MISC_OWN) /* The incoming side. */)

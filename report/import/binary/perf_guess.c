@@ -22,16 +22,16 @@ static const struct layout layouts[SR_PERF_LAYOUTS] = {
     {SR_EVENT_MIGRATE, 8, 4, "ltpcc"},   {SR_EVENT_MIGRATE, 12, 4, "ltpcc"},
 };
 
-static struct sr_place next_place(const struct layout *layout, char field, uint32_t *offset)
+static struct sr_field_place next_place(const struct layout *layout, char field, uint32_t *offset)
 {
     uint32_t size = field == 'n' ? COMM_BYTES : field == 's' ? layout->long_bytes : 4;
 
     *offset += field == 's' ? *offset % size : 0;
     *offset += size;
-    return (struct sr_place){*offset - size, size, SR_PLACE_HERE};
+    return (struct sr_field_place){*offset - size, size, SR_PLACE_HERE};
 }
 
-static bool field_fits(char field, struct sr_bytes raw, struct sr_place place)
+static bool field_fits(char field, struct sr_bytes raw, struct sr_field_place place)
 {
     sr_bytes_take(&raw, place.offset);
     raw = sr_bytes_part(&raw, place.size);
@@ -125,7 +125,7 @@ static void add_format(struct sr_perf_file *file, const char *event, uint64_t id
                         event, (unsigned)id, COMMON_PID_OFFSET);
 
     for (size_t i = 0; layout && layout->fields[i]; i++) {
-        struct sr_place place = next_place(layout, layout->fields[i], &offset);
+        struct sr_field_place place = next_place(layout, layout->fields[i], &offset);
         const char *name = layout->type == SR_EVENT_SWITCH ? switch_names[i] : other_names[i];
 
         if (layout->type == SR_EVENT_WAKING && layout->fields[i] == 'c')

@@ -258,9 +258,9 @@ static struct sr_slice name_in_kernel(void *context, uint64_t address)
     return (struct sr_slice){symbol.name, strlen(symbol.name)};
 }
 
-struct sr_kernel_namer sr_perf_stacks_namer(struct sr_perf_stacks *stacks)
+struct sr_address_namer sr_perf_stacks_namer(struct sr_perf_stacks *stacks)
 {
-    return (struct sr_kernel_namer){name_in_kernel, stacks};
+    return (struct sr_address_namer){name_in_kernel, stacks};
 }
 
 static bool add_kernel_frame(struct sr_perf_stacks *stacks, uint64_t address)

@@ -28,6 +28,6 @@ SR_MUST_CHECK bool sr_perf_stacks_name(struct sr_perf_stacks *stacks);
 
 /* After the first walk. */
 void sr_perf_stacks_settle(struct sr_perf_stacks *stacks);
-struct sr_kernel_namer sr_perf_stacks_namer(struct sr_perf_stacks *stacks);
+struct sr_address_namer sr_perf_stacks_namer(struct sr_perf_stacks *stacks);
 
 #endif

@@ -5,8 +5,8 @@
 
 #include "base/array.h"
 #include "base/map.h"
+#include "report/files/wire.h"
 #include "report/import/binary/bytes.h"
-#include "report/import/binary/wire.h"
 #include "report/import/builder.h"
 
 struct sr_bundles {

@@ -64,7 +64,7 @@ static uint32_t tid_of(uint64_t number)
     return number <= INT32_MAX ? (uint32_t)number % SR_MAX_TIDS : SR_MAX_TIDS;
 }
 
-static bool put(struct bundle *bundle, const struct sr_record *record)
+static bool put(struct bundle *bundle, const struct sr_tracer_record *record)
 {
     int64_t *latest_ns = &bundle->bundles->latest_ns[bundle->cpu];
 
@@ -83,9 +83,9 @@ static bool take_damage(struct bundle *bundle)
 }
 
 static bool fill(const struct bundle *bundle, const struct meaning *meaning,
-                 struct sr_cursor message, struct sr_record *record)
+                 struct sr_cursor message, struct sr_tracer_record *record)
 {
-    struct sr_fields fields = {0};
+    struct sr_tracepoint_fields fields = {0};
     struct sr_wire_field field;
 
     while (sr_wire_next(&message, &field)) {
@@ -118,7 +118,7 @@ static bool fill(const struct bundle *bundle, const struct meaning *meaning,
 
 static bool take_event(struct bundle *bundle, struct sr_cursor event)
 {
-    struct sr_record record = sr_record_at(-1, bundle->cpu, SR_RECORD_OTHER);
+    struct sr_tracer_record record = sr_record_at(-1, bundle->cpu, SR_RECORD_OTHER);
     struct sr_wire_field field;
     bool is_whole = true;
 
@@ -155,7 +155,8 @@ static bool take_switches(struct bundle *bundle, struct sr_cursor *columns)
     for (uint64_t time_ns = 0; sr_cursor_left(&columns[SWITCH_TIMES]);) {
         time_ns += next(&columns[SWITCH_TIMES]);
 
-        struct sr_record record = sr_record_at((int64_t)time_ns, bundle->cpu, SR_EVENT_SWITCH);
+        struct sr_tracer_record record =
+            sr_record_at((int64_t)time_ns, bundle->cpu, SR_EVENT_SWITCH);
 
         record.values[0] = sr_letters_of_bits(next(&columns[SWITCH_STATES]));
         record.tids[1] = tid_of(next(&columns[SWITCH_TIDS]));
@@ -174,7 +175,8 @@ static bool take_wakings(struct bundle *bundle, struct sr_cursor *columns)
     for (uint64_t time_ns = 0; sr_cursor_left(&columns[WAKING_TIMES]);) {
         time_ns += next(&columns[WAKING_TIMES]);
 
-        struct sr_record record = sr_record_at((int64_t)time_ns, bundle->cpu, SR_EVENT_WAKING);
+        struct sr_tracer_record record =
+            sr_record_at((int64_t)time_ns, bundle->cpu, SR_EVENT_WAKING);
 
         record.tids[0] = tid_of(next(&columns[WAKING_TIDS]));
         record.values[0] = (uint32_t)next(&columns[WAKING_CPUS]);
@@ -255,8 +257,8 @@ bool sr_bundle_read(struct sr_bundles *bundles, struct sr_cursor message, struct
     if (bundle.follows_loss && bundle.first_ns == INT64_MAX)
         sr_builder_lose(bundle.builder, 0, bundle.cpu, 0, SR_LOSS_RING_FULL);
     else if (bundle.follows_loss)
-        sr_builder_gap(bundle.builder,
-                       (struct sr_gap){bundle.before_ns ? bundle.before_ns : -1, bundle.first_ns, 0,
-                                       bundle.cpu, 0, SR_LOSS_RING_FULL});
+        sr_builder_gap(bundle.builder, (struct sr_import_gap){
+                                           bundle.before_ns ? bundle.before_ns : -1,
+                                           bundle.first_ns, 0, bundle.cpu, 0, SR_LOSS_RING_FULL});
     return true;
 }

@@ -78,7 +78,7 @@ static bool take_stack(struct ring_reader *reader, const struct sr_tracepoint *t
                        struct sr_bytes raw)
 {
     struct sr_dat *dat = reader->dat;
-    struct sr_record *owner =
+    struct sr_tracer_record *owner =
         sr_builder_latest(dat->builder, reader->ring.buffer, reader->ring.cpu);
     size_t long_bytes = dat->tracepoints.page_size.size;
     struct sr_stack_pair pair;
@@ -106,7 +106,7 @@ static bool take_event(struct ring_reader *reader, struct sr_bytes raw)
     struct sr_bytes start = raw;
     const struct sr_tracepoint *tracepoint =
         sr_tracepoint_of(&dat->tracepoints, sr_bytes_number(&start, 2));
-    struct sr_record record =
+    struct sr_tracer_record record =
         sr_record_at(nanoseconds_of(dat, reader->time), reader->ring.cpu, SR_RECORD_OTHER);
 
     if (reader->switches) {
@@ -151,7 +151,7 @@ static struct sr_bytes take_entry(struct ring_reader *reader, struct sr_bytes *e
     }
 }
 
-static uint64_t page_field(struct sr_bytes page, struct sr_place place)
+static uint64_t page_field(struct sr_bytes page, struct sr_field_place place)
 {
     sr_bytes_take(&page, place.offset);
     return sr_bytes_number(&page, place.size);
@@ -401,7 +401,7 @@ bool sr_read_trace_dat(const struct sr_input_file *input, struct sr_builder *bui
     sr_builder_origin(builder)->source = "trace.dat";
     sr_builder_origin(builder)->starts = SR_STARTS_WHOLE;
     dat->builder = dat->tracepoints.builder = builder;
-    dat->tracepoints.namer = (struct sr_kernel_namer){name_in_kernel, dat};
+    dat->tracepoints.namer = (struct sr_address_namer){name_in_kernel, dat};
     dat->view = (struct sr_view){.file = input->file, .size = input->size};
     dat->unpacker = sr_unpacker_for(input->size);
     read = sr_dat_read_header(dat, err) && read_rings(&reader);

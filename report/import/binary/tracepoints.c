@@ -67,7 +67,7 @@ static uint32_t number_after(const char *text, const char *key)
 }
 
 /* "field:char prev_comm[16];	offset:8;	size:16;	signed:1;" */
-static struct sr_place place_of(const char *format, const char *name)
+static struct sr_field_place place_of(const char *format, const char *name)
 {
     size_t size = name ? strlen(name) : 0;
 
@@ -83,12 +83,12 @@ static struct sr_place place_of(const char *format, const char *name)
         if ((size_t)(end - line) <= size || memcmp(end - size, name, size) != 0 ||
             !strchr(" *", *(end - size - 1)))
             continue;
-        return (struct sr_place){number_after(line, "offset:"), number_after(line, "size:"),
-                                 strstr(line, "__data_loc")  ? SR_PLACE_FROM_START
-                                 : strstr(line, "__rel_loc") ? SR_PLACE_FROM_FIELD
-                                                             : SR_PLACE_HERE};
+        return (struct sr_field_place){number_after(line, "offset:"), number_after(line, "size:"),
+                                       strstr(line, "__data_loc")  ? SR_PLACE_FROM_START
+                                       : strstr(line, "__rel_loc") ? SR_PLACE_FROM_FIELD
+                                                                   : SR_PLACE_HERE};
     }
-    return (struct sr_place){0};
+    return (struct sr_field_place){0};
 }
 
 /* The format prints the state with a table: { 0x01, "S" }, { 0x02, "D" }, one bit after another. */
@@ -223,7 +223,7 @@ void sr_tracepoints_read_systems(struct sr_tracepoints *tracepoints, struct sr_r
     }
 }
 
-static uint64_t number_at(struct sr_bytes *raw, struct sr_place place)
+static uint64_t number_at(struct sr_bytes *raw, struct sr_field_place place)
 {
     if (place.size > 8 || place.offset > raw->size || place.size > raw->size - place.offset) {
         raw->failed = true;
@@ -232,7 +232,7 @@ static uint64_t number_at(struct sr_bytes *raw, struct sr_place place)
     return sr_load(raw->at + place.offset, place.size, raw->is_big_endian);
 }
 
-static struct sr_slice text_at(struct sr_bytes *raw, struct sr_place place)
+static struct sr_slice text_at(struct sr_bytes *raw, struct sr_field_place place)
 {
     uint64_t offset = place.offset, size = place.size;
 
@@ -266,9 +266,9 @@ static uint32_t letters_of(const struct sr_tracepoint *tracepoint, uint64_t bits
 
 bool sr_tracepoint_decode(const struct sr_tracepoints *tracepoints,
                           const struct sr_tracepoint *tracepoint, struct sr_bytes raw,
-                          struct sr_record *record)
+                          struct sr_tracer_record *record)
 {
-    struct sr_fields fields = {0};
+    struct sr_tracepoint_fields fields = {0};
     uint32_t type = tracepoint->type;
 
     record->type = (uint8_t)type;

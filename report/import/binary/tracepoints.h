@@ -10,7 +10,7 @@
 #define SR_TRACEPOINT_IDS 65536
 #define SR_TRACEPOINT_STACK SR_RECORD_TYPES /* The type of ftrace's kernel_stack. */
 
-struct sr_place {
+struct sr_field_place {
     uint32_t offset, size; /* The size is 0 if there is no such field. */
     enum {
         SR_PLACE_HERE,
@@ -22,14 +22,14 @@ struct sr_place {
 struct sr_tracepoint {
     uint32_t type;
     uint32_t vector_name;
-    struct sr_place tid, flags, slots[SR_SLOTS];
+    struct sr_field_place tid, flags, slots[SR_SLOTS];
     /* Of a switch: the letters of each of the low bits of its state. */
     uint16_t letters[16];
     unsigned letter_count;
 };
 
 /* Names the function at a kernel address, or gives none. */
-struct sr_kernel_namer {
+struct sr_address_namer {
     struct sr_slice (*name)(void *context, uint64_t address);
     void *context;
 };
@@ -37,10 +37,10 @@ struct sr_kernel_namer {
 /* Zeroed but for its builder and namer, it is empty. */
 struct sr_tracepoints {
     struct sr_builder *builder;
-    struct sr_kernel_namer namer;
+    struct sr_address_namer namer;
     bool out_of_memory;
     uint64_t types; /* A bit for each that is described. */
-    struct sr_place page_time, page_size, page_data;
+    struct sr_field_place page_time, page_size, page_data;
     SR_ARRAY(struct sr_tracepoint) known;
     uint16_t index[SR_TRACEPOINT_IDS]; /* Plus 1. */
 };
@@ -68,6 +68,6 @@ static inline const struct sr_tracepoint *sr_tracepoint_of(const struct sr_trace
 /* Fills all of a record but its time and CPU. False if the bytes are too few. */
 bool sr_tracepoint_decode(const struct sr_tracepoints *tracepoints,
                           const struct sr_tracepoint *tracepoint, struct sr_bytes raw,
-                          struct sr_record *record);
+                          struct sr_tracer_record *record);
 
 #endif

@@ -122,7 +122,7 @@ static uint32_t object_of(struct sr_builder *builder, struct sr_slice address)
 }
 
 static void fill_work(struct sr_builder *builder, const struct sr_captures *fields,
-                      struct sr_record *record)
+                      struct sr_tracer_record *record)
 {
     /* Early in boot every address prints the same, so a queueing cannot be matched to its run. */
     if (record->type != SR_EVENT_WORK_START && record->type != SR_EVENT_WORK_END &&
@@ -135,7 +135,7 @@ static void fill_work(struct sr_builder *builder, const struct sr_captures *fiel
 }
 
 void sr_body_fill(const struct sr_event_text *text, struct sr_builder *builder,
-                  struct sr_record *record)
+                  struct sr_tracer_record *record)
 {
     const struct sr_captures *fields = &text->fields;
 

@@ -24,7 +24,7 @@ bool sr_body_parse(struct sr_event_text *text);
 bool sr_body_is_plugins(const struct sr_event_text *text);
 /* Fills what is particular to the record's type. */
 void sr_body_fill(const struct sr_event_text *text, struct sr_builder *builder,
-                  struct sr_record *record);
+                  struct sr_tracer_record *record);
 
 /* By bit, as the kernel prints them. Ends with NULL. */
 extern const char *const sr_lock_flag_words[];

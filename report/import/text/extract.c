@@ -1,7 +1,7 @@
 #include "report/import/text/extract.h"
 
 #include "base/system.h"
-#include "report/input/unwrap.h"
+#include "report/files/unwrap.h"
 
 #include <ctype.h>
 #include <string.h>

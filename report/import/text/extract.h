@@ -3,7 +3,7 @@
 #ifndef SR_REPORT_IMPORT_TEXT_EXTRACT_H
 #define SR_REPORT_IMPORT_TEXT_EXTRACT_H
 
-#include "report/input/file.h"
+#include "report/files/file.h"
 
 /* Zeroed, it may be closed. */
 struct sr_extract {

@@ -29,7 +29,7 @@ struct scan {
     uint32_t buffer;                    /* Of the line at hand. */
     bool keeps_buffer;                  /* trace-cmd puts a loss mark after a line's instance. */
     struct sr_callchain chain;
-    struct sr_record *chain_owner;
+    struct sr_tracer_record *chain_owner;
     bool in_chain, is_perf, is_trace_cmd, has_records;
     uint32_t noted_flags;
     uint64_t entries, promised_entries, overwritten; /* By ftrace's header. */
@@ -67,14 +67,14 @@ static void take_perf_loss(struct scan *scan, const struct sr_event_text *text)
 
     if (end_ns - start_ns < PERF_LOSS_LAG_NS)
         start_ns = scan->cpus[cpu].previous_ns;
-    sr_builder_gap(scan->builder, (struct sr_gap){start_ns, end_ns, text->fields.number, cpu, 0,
-                                                  SR_LOSS_RING_FULL});
+    sr_builder_gap(scan->builder, (struct sr_import_gap){start_ns, end_ns, text->fields.number, cpu,
+                                                         0, SR_LOSS_RING_FULL});
 }
 
-static struct sr_record record_of(struct scan *scan, const struct sr_event_text *text)
+static struct sr_tracer_record record_of(struct scan *scan, const struct sr_event_text *text)
 {
     const struct sr_prefix *prefix = &text->prefix;
-    struct sr_record record = sr_record_at(prefix->time_ns, prefix->cpu, text->type);
+    struct sr_tracer_record record = sr_record_at(prefix->time_ns, prefix->cpu, text->type);
 
     if (prefix->time_ns < scan->cpus[prefix->cpu].last_ns - MAX_CLOCK_SKEW_NS &&
         !scan->origin->first_backward_line)
@@ -105,7 +105,7 @@ static bool take_event(struct scan *scan, const struct sr_event_text *text)
         return true;
     }
     if (text->type != SR_LINE_STACK) {
-        struct sr_record record = record_of(scan, text);
+        struct sr_tracer_record record = record_of(scan, text);
 
         sr_body_fill(text, scan->builder, &record);
         /* The name column is looked up when the text is printed, so it is only a last resort. */
@@ -123,7 +123,8 @@ static bool take_event(struct scan *scan, const struct sr_event_text *text)
 
 static bool take_broken(struct scan *scan, const struct sr_event_text *text, uint64_t number)
 {
-    struct sr_record record = sr_record_at(text->prefix.time_ns, text->prefix.cpu, text->type);
+    struct sr_tracer_record record =
+        sr_record_at(text->prefix.time_ns, text->prefix.cpu, text->type);
 
     record.buffer = (uint8_t)scan->buffer;
     skip_line(scan->origin, number);
@@ -248,7 +249,7 @@ static void take_comment(struct scan *scan, const char *line)
 
 static bool take_noted_event(struct scan *scan, const struct sr_event *event)
 {
-    struct sr_record record = sr_record_at(event->time_ns, event->cpu, event->type);
+    struct sr_tracer_record record = sr_record_at(event->time_ns, event->cpu, event->type);
 
     record.is_verbatim = true;
     memcpy(record.words, event->words, sizeof(record.words));
@@ -396,8 +397,8 @@ static bool scan_lines(struct scan *scan, FILE *file)
         origin->source = "trace-cmd";
     /* If no CPU is marked, what was overwritten came before the first line. */
     if (scan->overwritten)
-        sr_builder_gap(scan->builder,
-                       (struct sr_gap){-1, 0, scan->overwritten, SR_NO_CPU, 0, SR_LOSS_RING_FULL});
+        sr_builder_gap(scan->builder, (struct sr_import_gap){-1, 0, scan->overwritten, SR_NO_CPU, 0,
+                                                             SR_LOSS_RING_FULL});
     /* Text is easily cut, so only a count shows that none of it was. */
     if (origin->has_notes || (origin->starts == SR_STARTS_UNPROVEN && scan->entries &&
                               scan->entries == scan->promised_entries))

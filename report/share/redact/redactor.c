@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "format/schema.h"
-#include "report/cli/filter.h"
+#include "report/replay/filter.h"
 #include "report/share/copy.h"
 #include "report/share/redact/kernel_names.h"
 #include "report/share/redact/kernel_words.h"
