@@ -1,7 +1,7 @@
 /* What is known of the kernel's, libc's and runtimes' functions: data for the classifier.
  * Functions are given as globs, and each list ends with NULL. */
-#ifndef SR_REPORT_WAITS_KNOWN_H
-#define SR_REPORT_WAITS_KNOWN_H
+#ifndef SR_SITES_KNOWN_H
+#define SR_SITES_KNOWN_H
 
 #include "sites/mechanism.h"
 

@@ -1,6 +1,6 @@
 /* The ways in which a thread can wait, and what each says about harm. */
-#ifndef SR_REPORT_WAITS_MECHANISM_H
-#define SR_REPORT_WAITS_MECHANISM_H
+#ifndef SR_SITES_MECHANISM_H
+#define SR_SITES_MECHANISM_H
 
 #include <stdbool.h>
 

@@ -1,6 +1,6 @@
 /* The one classifier: what a thread's stacks and state say about a wait. Every report uses it. */
-#ifndef SR_REPORT_WAITS_SITE_H
-#define SR_REPORT_WAITS_SITE_H
+#ifndef SR_SITES_SITE_H
+#define SR_SITES_SITE_H
 
 #include "base/units.h"
 #include "format/event.h"

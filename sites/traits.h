@@ -1,7 +1,7 @@
 /* What one frame tells, by its name and module. A pseudonym from `rep redact` ends with tags that
  * tell the same, so a redacted trace gives the same findings. */
-#ifndef SR_REPORT_WAITS_TRAITS_H
-#define SR_REPORT_WAITS_TRAITS_H
+#ifndef SR_SITES_TRAITS_H
+#define SR_SITES_TRAITS_H
 
 #include "base/map.h"
 #include "format/dict.h"
