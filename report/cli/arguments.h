@@ -13,15 +13,10 @@ struct sr_shared_option {
 };
 
 extern const struct sr_shared_option sr_shared_options[]; /* Ends with a NULL name. */
+extern const struct sr_option sr_help_flag;
 
 /* Fills a call whose command is set. Stops early, with *wants_help, at -h or --help. */
 SR_MUST_CHECK bool sr_arguments_parse(struct sr_call *call, int count, char *const words[],
                                       bool *wants_help, struct sr_error *err);
-
-/* Whether a word is a slip of the hand away from a name. */
-bool sr_is_typo_of(const char *word, const char *name);
-/* "a, b, c" with that separator, cut to fit. Returns the buffer. */
-const char *sr_join_words(const char *const *words, const char *separator, char *buffer,
-                          size_t size);
 
 #endif

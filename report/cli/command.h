@@ -4,31 +4,12 @@
 #ifndef SR_REPORT_CLI_COMMAND_H
 #define SR_REPORT_CLI_COMMAND_H
 
-#include "base/error.h"
+#include "base/option.h"
 #include "report/print/console.h"
 #include "report/replay/filter.h"
 
 #include <stddef.h>
 #include <stdint.h>
-
-enum sr_option_kind {
-    SR_OPTION_FLAG,
-    SR_OPTION_TEXT,
-    SR_OPTION_NUMBER, /* From `min` to `max`; a `max` of 0 is no bound. */
-    SR_OPTION_TIME,
-    SR_OPTION_SIZE,
-    SR_OPTION_CHOICE,
-};
-
-struct sr_option {
-    const char *name; /* Without its dashes. */
-    enum sr_option_kind kind;
-    const char *value; /* What help calls the value, if not the kind's own word. */
-    const char *help;
-    const char *const *choices; /* Ends with NULL. */
-    uint64_t min, max;
-    char letter;
-};
 
 /* The shared options and operands that a command accepts. */
 enum sr_takes {
@@ -70,12 +51,6 @@ extern const struct sr_command *const sr_share_commands[];
 extern const struct sr_command *const sr_export_commands[];
 extern const struct sr_command *const sr_import_commands[];
 extern const struct sr_command *const sr_symbolize_commands[];
-
-struct sr_argument {
-    const struct sr_option *option;
-    const char *text;
-    uint64_t number;
-};
 
 struct sr_call {
     const struct sr_command *command;

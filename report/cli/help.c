@@ -23,20 +23,6 @@ static void put_heading(const struct sr_console *out, const char *heading)
     putc('\n', out->file);
 }
 
-static void put_entry(const struct sr_console *out, const char *term, size_t column,
-                      const char *meaning)
-{
-    size_t filled = strlen(term) + 2;
-
-    fprintf(out->file, "  %s", term);
-    if (filled + 2 > column) {
-        putc('\n', out->file);
-        filled = 0;
-    }
-    sr_put_spaces(out->file, column - filled);
-    sr_put_wrapped(out->file, meaning, column, page_width(out));
-}
-
 /* Calls `put` with a copy of each line of the text. */
 static void put_lines(const struct sr_console *out, const char *text,
                       void (*put)(const struct sr_console *out, const char *line))
@@ -71,7 +57,8 @@ void sr_help_overview(const struct sr_console *out, const struct sr_area *areas,
         if (areas[i].heading)
             put_heading(out, areas[i].heading);
         for (const struct sr_command *const *row = areas[i].commands; *row; row++)
-            put_entry(out, (*row)->name, COMMAND_COLUMN, (*row)->summary);
+            sr_help_entry(out->file, (*row)->name, (*row)->summary, COMMAND_COLUMN,
+                          page_width(out));
     }
     put_heading(out, "Examples");
     put_lines(out, "incident.sched\nwhy 1 incident.sched\nlatency --name 'nginx*' --top 5",
@@ -83,19 +70,7 @@ void sr_help_overview(const struct sr_console *out, const struct sr_area *areas,
 
 static void put_option(const struct sr_console *out, const struct sr_option *option)
 {
-    static const char *const usual_values[] = {
-        [SR_OPTION_FLAG] = "",     [SR_OPTION_TEXT] = "TEXT", [SR_OPTION_NUMBER] = "N",
-        [SR_OPTION_TIME] = "TIME", [SR_OPTION_SIZE] = "SIZE", [SR_OPTION_CHOICE] = "",
-    };
-    const char *value = option->value ? option->value : usual_values[option->kind];
-    char letter[8] = "", choices[128], term[256];
-
-    if (option->letter)
-        snprintf(letter, sizeof(letter), "-%c,", option->letter);
-    if (option->choices)
-        value = sr_join_words(option->choices, "|", choices, sizeof(choices));
-    snprintf(term, sizeof(term), "%-4s--%s%s%s", letter, option->name, *value ? " " : "", value);
-    put_entry(out, term, OPTION_COLUMN, option->help);
+    sr_help_option(out->file, option, OPTION_COLUMN, page_width(out));
 }
 
 static const char *file_operands(unsigned takes)
@@ -107,8 +82,6 @@ static const char *file_operands(unsigned takes)
 
 void sr_help_command(const struct sr_console *out, const struct sr_command *command)
 {
-    static const struct sr_option help = {.name = "help", .letter = 'h', .help = "Show this help"};
-
     fprintf(out->file, "Usage: " SR_REP_NAME " %s %s%s [OPTIONS]\n\n%s.\n", command->name,
             command->takes & SR_TAKES_FINDING ? "[FINDING] " : "", file_operands(command->takes),
             command->summary);
@@ -121,7 +94,7 @@ void sr_help_command(const struct sr_console *out, const struct sr_command *comm
     for (const struct sr_shared_option *row = sr_shared_options; row->option.name; row++)
         if (command->takes & row->takes)
             put_option(out, &row->option);
-    put_option(out, &help);
+    put_option(out, &sr_help_flag);
     put_heading(out, strchr(command->example, '\n') ? "Examples" : "Example");
     put_lines(out, command->example, put_example);
 }
