@@ -35,10 +35,15 @@ void sr_filter_free(struct sr_filter *filter)
     sr_array_free(&filter->cgroups);
 }
 
-bool sr_filter_picks_threads(const struct sr_filter *filter)
+bool sr_filter_names_threads(const struct sr_filter *filter)
 {
     return filter->tgids.count || filter->tids.count || filter->names.count ||
-           filter->excluded.count || filter->cgroups.count;
+           filter->cgroups.count;
+}
+
+bool sr_filter_picks_threads(const struct sr_filter *filter)
+{
+    return sr_filter_names_threads(filter) || filter->excluded.count;
 }
 
 bool sr_filter_has_cpu(const struct sr_filter *filter, uint32_t cpu)

@@ -27,7 +27,10 @@ SR_MUST_CHECK bool sr_id_set_parse(sr_id_set *set, const char *text, uint32_t ma
                                    struct sr_error *err);
 void sr_filter_free(struct sr_filter *filter);
 
-/* Whether any of -p, -t, --name, --exclude and --cgroup was given. */
+/* Whether any of -p, -t, --name and --cgroup was given. Only those leave out what belongs to no
+ * thread, or ask for threads that a report would pass over. */
+bool sr_filter_names_threads(const struct sr_filter *filter);
+/* Whether one of those was, or --exclude. */
 bool sr_filter_picks_threads(const struct sr_filter *filter);
 
 bool sr_filter_has_cpu(const struct sr_filter *filter, uint32_t cpu);

@@ -6,7 +6,7 @@ bool sr_filter_has_thread(const struct sr_filter *filter, const struct sr_replay
     const struct sr_dict *dict = sr_reader_dict(sr_replay_reader(replay));
 
     if (!thread)
-        return !sr_filter_picks_threads(filter);
+        return !sr_filter_names_threads(filter);
     if (!sr_filter_has_ids(filter, thread->tid, thread->tgid) &&
         !sr_filter_has_ids(filter, thread->first_tid, thread->tgid))
         return false;

@@ -6,7 +6,7 @@
 #include "report/replay/replay.h"
 
 /* Judges by what is known so far, so ask after the replay. NULL, for an idle CPU, is selected
- * only if no option picks threads. */
+ * only if no option names threads. */
 bool sr_filter_has_thread(const struct sr_filter *filter, const struct sr_replay *replay,
                           const struct sr_thread *thread);
 

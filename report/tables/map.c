@@ -157,7 +157,7 @@ static const struct sr_thread *leader_of(const struct report *report, const stru
 {
     int64_t busy_ns = slot->use_ns[SR_USE_BUSY];
 
-    if (sr_filter_picks_threads(&report->survey.call->filter))
+    if (sr_filter_names_threads(&report->survey.call->filter))
         return slot->thread;
     return busy_ns > slot->use_ns[SR_USE_IDLE] && slot->thread_ns >= busy_ns / 4 ? slot->thread
                                                                                  : NULL;

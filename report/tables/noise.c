@@ -36,6 +36,7 @@ struct stay {
 
 struct report {
     struct sr_survey survey;
+    sr_thread_set owners; /* Of a CPU, while they are being chosen. */
     struct sr_tallies rows;
 };
 
@@ -64,7 +65,7 @@ static bool note_stay(void *context, const struct sr_interval *interval)
     const struct sr_cpu *cpu;
     bool is_pinned;
 
-    if (interval->state != SR_RUNNING || thread->flags ||
+    if (interval->state != SR_RUNNING || thread->flags || !sr_survey_selects(survey, thread) ||
         !sr_window_overlap(survey->window, interval->start_ns, interval->end_ns))
         return true;
     cpu = sr_replay_find_cpu(survey->replay, interval->cpu);
@@ -75,8 +76,20 @@ static bool note_stay(void *context, const struct sr_interval *interval)
     if ((cpu && cpu->flags) ||
         (is_pinned && sr_rank_is_urgent(sr_rank_of_run(thread, interval->since_ns))) ||
         stay->ns > (survey->input->to_ns - survey->input->from_ns) / 2)
-        return sr_thread_set_add(&((struct report *)context)->survey.selected, thread->index);
+        return sr_thread_set_add(&((struct report *)context)->owners, thread->index);
     return true;
+}
+
+/* Narrows the selection to the threads that should have a CPU to themselves. */
+static bool select_owners(struct report *report, struct sr_error *err)
+{
+    const struct sr_observer chooser = {
+        .context = report, .thread_data_bytes = sizeof(struct stay), .interval = note_stay};
+    bool done = sr_survey_replay(&report->survey, &chooser, INT64_MAX, err);
+
+    sr_array_free(&report->survey.selected);
+    report->survey.selected = report->owners;
+    return done;
 }
 
 static struct cpu_data *data_of(const struct report *report, uint32_t cpu_id)
@@ -276,8 +289,6 @@ static bool run(struct sr_call *call, struct sr_error *err)
     const struct sr_table_spec spec = {
         .key = "noise", .columns = columns, .sort = "total,cpu,name", .empty = "No noise."};
     struct report report = {.rows = SR_TALLIES(struct noise, struct sr_tally, NULL)};
-    const struct sr_observer chooser = {
-        .context = &report, .thread_data_bytes = sizeof(struct stay), .interval = note_stay};
     const struct sr_observer counter = {.context = &report,
                                         .cpu_data_bytes = sizeof(struct cpu_data),
                                         .delay = on_delay,
@@ -286,8 +297,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
                                         .event = on_event};
     struct sr_survey *survey = &report.survey;
     bool done = sr_survey_open(survey, call, &spec, err) && sr_survey_prepare(survey, err) &&
-                (sr_filter_picks_threads(&call->filter) ||
-                 sr_survey_replay(survey, &chooser, INT64_MAX, err)) &&
+                (sr_filter_names_threads(&call->filter) || select_owners(&report, err)) &&
                 sr_survey_replay(survey, &counter, INT64_MAX, err) &&
                 sr_tallies_drain(&report.rows, add_row, survey, err);
 
@@ -295,7 +305,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
         sr_input_hide_progress(survey->input);
     done = done && sr_table_finish(survey->table, err);
     if (done && !survey->selected.count)
-        sr_call_warn(call, sr_filter_picks_threads(&call->filter)
+        sr_call_warn(call, sr_filter_names_threads(&call->filter)
                                ? "no thread matches"
                                : "no thread has a CPU to itself; name one with -t or --name");
     else if (done)

@@ -153,14 +153,18 @@ bool sr_survey_emit(struct sr_survey *survey, const struct sr_cell *cells)
 
 bool sr_survey_selects(const struct sr_survey *survey, const struct sr_thread *thread)
 {
+    if (!thread)
+        return !sr_filter_names_threads(&survey->call->filter);
     return !sr_filter_picks_threads(&survey->call->filter) ||
-           (thread && sr_thread_set_has(&survey->selected, thread->index));
+           sr_thread_set_has(&survey->selected, thread->index);
 }
 
 bool sr_survey_selects_index(struct sr_survey *survey, uint32_t index)
 {
+    if (index == SR_NO_THREAD)
+        return !sr_filter_names_threads(&survey->call->filter);
     return !sr_filter_picks_threads(&survey->call->filter) ||
-           (index != SR_NO_THREAD && sr_thread_log_get(&survey->threads, index).selected);
+           sr_thread_log_get(&survey->threads, index).selected;
 }
 
 bool sr_survey_expect(const struct sr_survey *survey, uint32_t classes, const char *what)

@@ -62,7 +62,8 @@ void sr_cpu_see_interrupt(struct sr_tracker *tracker, const struct sr_work_run *
         sr_recent_add(&((struct sr_tracked_cpu *)cpu->data)->recent, span, &trail);
     if (run->self_ns < least_ns || !sr_window_overlap(ledger->window, span.from_ns, span.to_ns) ||
         !sr_filter_has_cpu(tracker->filter, work->cpu) ||
-        (run->thread ? !sr_thread_is_selected(tracker, run->thread) : tracker->filtered))
+        (run->thread ? !sr_thread_is_selected(tracker, run->thread)
+                     : sr_filter_names_threads(tracker->filter)))
         return;
     hold = sr_hold_of(run->thread, plain_edge(tracker, SR_NOBODY, SR_BY_RUN_QUEUE),
                       SR_HOLD_INTERRUPT, span, &trail);

@@ -278,7 +278,7 @@ static bool is_worth_watching(const struct sr_cycles *cycles, const struct sr_in
     const struct sr_thread *thread = interval->thread;
     const struct sr_wake *wake = interval->wake;
 
-    if (thread->flags && !sr_filter_picks_threads(&cycles->ledger->input->call->filter))
+    if (thread->flags && !sr_filter_names_threads(&cycles->ledger->input->call->filter))
         return false;
     return cycles->min_delay_ns ||
            (thread->priority < SR_FIRST_FAIR_PRIORITY && thread->has_attributes) ||
