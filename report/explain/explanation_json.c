@@ -4,20 +4,12 @@
 #include "report/print/frames.h"
 #include "report/resources/words.h"
 
-static void write_frames(struct sr_json *json, const struct sr_dict *dict, uint32_t stack)
-{
-    struct sr_frame_label label;
-
-    for (size_t i = 0; i < sr_stack_depth(dict, stack); i++)
-        sr_json_text(json, NULL, sr_stack_name_at(dict, stack, i, &label));
-}
-
 static void write_stack(struct sr_json *json, const struct sr_dict *dict, uint32_t kernel_stack,
                         uint32_t user_stack)
 {
     sr_json_array(json, "stack");
-    write_frames(json, dict, kernel_stack);
-    write_frames(json, dict, user_stack);
+    sr_json_frames(json, dict, kernel_stack);
+    sr_json_frames(json, dict, user_stack);
     sr_json_end(json);
 }
 

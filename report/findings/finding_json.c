@@ -2,14 +2,6 @@
 #include "report/print/frames.h"
 #include "report/resources/words.h"
 
-static void write_stack(struct sr_json *json, const struct sr_dict *dict, uint32_t stack)
-{
-    struct sr_frame_label label;
-
-    for (size_t i = 0; i < sr_stack_depth(dict, stack); i++)
-        sr_json_text(json, NULL, sr_stack_name_at(dict, stack, i, &label));
-}
-
 static void write_culprit(const struct sr_culprit *culprit, const struct sr_dict *dict,
                           struct sr_json *json)
 {
@@ -24,8 +16,8 @@ static void write_culprit(const struct sr_culprit *culprit, const struct sr_dict
     sr_json_text(json, "cgroup", culprit->cgroup);
     sr_json_bool(json, "inferred", culprit->inferred);
     sr_json_array(json, "stack");
-    write_stack(json, dict, culprit->stacks.kernel);
-    write_stack(json, dict, culprit->stacks.user);
+    sr_json_frames(json, dict, culprit->stacks.kernel);
+    sr_json_frames(json, dict, culprit->stacks.user);
     sr_json_end(json);
     sr_json_end(json);
 }

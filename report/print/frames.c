@@ -69,3 +69,11 @@ const char *sr_stack_mark(const struct sr_dict *dict, uint32_t stack_id,
     snprintf(label->text, sizeof(label->text), "[%s]", status);
     return label->text;
 }
+
+void sr_json_frames(struct sr_json *json, const struct sr_dict *dict, uint32_t stack)
+{
+    struct sr_frame_label label;
+
+    for (size_t i = 0; i < sr_stack_depth(dict, stack); i++)
+        sr_json_text(json, NULL, sr_stack_name_at(dict, stack, i, &label));
+}

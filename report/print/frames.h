@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 #include "format/dict.h"
+#include "report/print/json.h"
 
 struct sr_frame_label {
     char text[128];
@@ -21,5 +22,8 @@ const char *sr_stack_name_at(const struct sr_dict *dict, uint32_t stack, size_t 
 const char *sr_stack_status_text(enum sr_stack_status status);
 /* The same in brackets, to stand in for the stack's root. NULL for no stack too. */
 const char *sr_stack_mark(const struct sr_dict *dict, uint32_t stack, struct sr_frame_label *label);
+
+/* Adds the names of its frames to an open array. */
+void sr_json_frames(struct sr_json *json, const struct sr_dict *dict, uint32_t stack);
 
 #endif
