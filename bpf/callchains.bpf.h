@@ -1,4 +1,4 @@
-/* Decides whether an event gets stacks, and makes room for them. */
+/* Decides whether an event gets stacks; and takes samples. */
 #ifndef SR_BPF_CALLCHAINS_H
 #define SR_BPF_CALLCHAINS_H
 
@@ -18,43 +18,20 @@ static __always_inline struct sr_raw_stacks stacks_for(void *ctx, const struct s
     return take_stacks(ctx, site, context);
 }
 
-/* Like reserve_event, with the stacks in place after `size` bytes. */
-static __always_inline void *reserve_with_stacks(const struct sr_hook *hook,
-                                                 enum sr_raw_class class, uint8_t type,
-                                                 uint64_t size, struct sr_raw_stacks stacks)
-{
-    char *record;
-
-    if (!settings.stacks)
-        return reserve_event(hook, class, type, size);
-    record = reserve_event(hook, class, type, size + sizeof(stacks));
-    if (record)
-        *(struct sr_raw_stacks *)(record + size) = stacks;
-    return record;
-}
-
 SEC("perf_event")
 int on_sample(void *ctx)
 {
-    struct sr_raw_waking *sample;
-    struct sr_raw_stacks stacks;
+    struct sr_raw_waking sample = {0};
     struct sr_hook hook;
     uint32_t tid = current_tid();
 
     if (!tid || !begin_hook(&hook))
         return 0;
+    sample.head = head_of(&hook, SR_EVENT_SAMPLE, tid, 0);
     /* The sampling interrupt hides any other that it cut into, but not a softirq. */
-    uint32_t context = is_serving_softirq(&hook) ? SR_CONTEXT_SOFTIRQ : SR_CONTEXT_TASK;
-
-    stacks = stacks_for(ctx, &hook, SR_SITE_SAMPLE, context);
-    sample =
-        reserve_with_stacks(&hook, SR_RAW_CLASS_SAMPLE, SR_EVENT_SAMPLE, sizeof(*sample), stacks);
-    if (sample) {
-        stamp(&hook, &sample->head, SR_EVENT_SAMPLE, tid, 0);
-        sample->waker_tid = sample->target_cpu = sample->padding = 0;
-        sample->context = context;
-        submit(sample);
-    }
+    sample.context = is_serving_softirq(&hook) ? SR_CONTEXT_SOFTIRQ : SR_CONTEXT_TASK;
+    sample.stacks = stacks_for(ctx, &hook, SR_SITE_SAMPLE, sample.context);
+    emit(&hook, SR_RAW_CLASS_SAMPLE, &sample.head, sizeof(sample));
     return end_hook(&hook);
 }
 

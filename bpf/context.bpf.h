@@ -38,26 +38,39 @@ static __always_inline struct sr_cpu_slot *slot_of(uint32_t cpu)
     return bpf_map_lookup_elem(&sr_cpu_slots, &cpu);
 }
 
-/* False if recording is off. */
-static __always_inline bool begin_hook(struct sr_hook *hook)
+static __always_inline bool find_slot(struct sr_hook *hook)
 {
-    if (!control.enabled)
-        return false;
     hook->cpu_id = bpf_get_smp_processor_id();
     hook->slot = slot_of(hook->cpu_id);
-    if (!hook->slot)
-        return false;
     hook->timed_from_ns = 0;
+    return hook->slot;
+}
+
+static __always_inline void count_run(struct sr_hook *hook)
+{
     if (--hook->slot->until_check <= 0) {
         hook->slot->until_check = SR_CHECK_PERIOD;
         hook->timed_from_ns = bpf_ktime_get_ns();
     }
+}
+
+/* False if recording is off. */
+static __always_inline bool begin_hook(struct sr_hook *hook)
+{
+    if (!control.enabled || !find_slot(hook))
+        return false;
+    count_run(hook);
     return true;
 }
 
 static __always_inline bool is_recorded_here(const struct sr_hook *hook)
 {
     return !settings.filter_cpus || hook->slot->recorded;
+}
+
+static __always_inline bool begin_recorded_hook(struct sr_hook *hook)
+{
+    return begin_hook(hook) && is_recorded_here(hook);
 }
 
 static __always_inline bool is_recorded(uint32_t cpu)
@@ -101,6 +114,15 @@ static __always_inline uint64_t peek(uint64_t address)
     return *cast(address, settings.word_type);
 }
 
+/* 0 for a bad address. */
+static __always_inline uint64_t load_word(uint64_t address)
+{
+    return settings.word_type ? peek(address) : read_word((void *)address);
+}
+
+/* The word that a field begins, so cast it if the field is narrower. */
+#define LOAD_FIELD(address, type, field) load_word((uint64_t)(address) + FIELD_OFFSET(type, field))
+
 /* The address of the runqueue that a task belongs to, or 0 without group scheduling. */
 static __always_inline uint64_t runqueue_of(struct task_struct *task)
 {
@@ -116,9 +138,7 @@ static __always_inline uint32_t read_preempt_count(struct sr_cpu_slot *slot)
 #ifdef __TARGET_ARCH_x86
     if (!slot->runqueue)
         slot->runqueue = runqueue_of(current_task());
-    if (settings.word_type)
-        return peek(slot->runqueue + settings.preempt_count_offset);
-    return read_word((void *)(slot->runqueue + settings.preempt_count_offset));
+    return load_word(slot->runqueue + settings.preempt_count_offset);
 #else
     struct task_struct *task = current_task();
 

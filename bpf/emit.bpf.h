@@ -98,30 +98,6 @@ static __always_inline void submit(void *record)
     bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
 }
 
-static __always_inline void emit_head(const struct sr_hook *hook, enum sr_raw_class class,
-                                      uint8_t type, uint32_t subject, uint8_t flags)
-{
-    struct sr_raw_head *head = reserve_event(hook, class, type, sizeof(*head));
-
-    if (!head)
-        return;
-    stamp(hook, head, type, subject, flags);
-    submit(head);
-}
-
-static __always_inline void emit_pair(const struct sr_hook *hook, enum sr_raw_class class,
-                                      uint8_t type, uint32_t tid, uint32_t first, uint32_t second)
-{
-    struct sr_raw_pair *pair = reserve_event(hook, class, type, sizeof(*pair));
-
-    if (!pair)
-        return;
-    stamp(hook, &pair->head, type, tid, 0);
-    pair->first = first;
-    pair->second = second;
-    submit(pair);
-}
-
 /* For a record of enum sr_raw_type. */
 static __always_inline void emit_note(const struct sr_hook *hook, uint8_t type, uint32_t subject,
                                       uint8_t flags)
@@ -149,6 +125,7 @@ __noinline int check_ring(uint32_t cpu, uint64_t timed_from_ns)
         return 0;
     if (run_ns < longest_run_ns)
         slot->timed_ns += run_ns;
+    slot->checks++;
 
     used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
     size = bpf_ringbuf_query(ring, BPF_RB_RING_SIZE);

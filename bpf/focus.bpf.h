@@ -3,7 +3,7 @@
 #define SR_BPF_FOCUS_H
 
 #include "bpf/cgroup.bpf.h"
-#include "bpf/emit.bpf.h"
+#include "bpf/stage.bpf.h"
 
 /* With a tgid, as a key: a process that took a name of --name when it had threads already. */
 #define WHOLE_PROCESS 0x80000000U

@@ -4,7 +4,6 @@
 #define SR_BPF_LOCK_H
 
 #include "bpf/callchains.bpf.h"
-#include "bpf/work.bpf.h"
 
 #define OWNER_FLAG_BITS 7
 #define RWSEM_READER_OWNED 1
@@ -86,8 +85,7 @@ int BPF_PROG(on_lock_begin, char *lock, unsigned flags)
     known_as = identify_lock(lock, flags, owner);
     context = find_context(&hook);
     stacks = stacks_for(ctx, &hook, SR_SITE_LOCK, context);
-    record =
-        reserve_with_stacks(&hook, SR_RAW_CLASS_LOCK, SR_EVENT_LOCK_BEGIN, sizeof(*record), stacks);
+    record = reserve_event(&hook, SR_RAW_CLASS_LOCK, SR_EVENT_LOCK_BEGIN, sizeof(*record));
     if (record) {
         stamp(&hook, &record->head, SR_EVENT_LOCK_BEGIN, current_tid(), context);
         record->address = (uint64_t)lock;
@@ -95,6 +93,7 @@ int BPF_PROG(on_lock_begin, char *lock, unsigned flags)
         record->flags = flags;
         record->known_as = known_as;
         record->padding = 0;
+        record->stacks = stacks;
         submit(record);
     }
     return end_hook(&hook);

@@ -8,6 +8,7 @@
 #include "format/event.h"
 
 #include "bpf/objects/layout.h"
+#include "bpf/stacks_records.h"
 
 #define SR_COMM_BYTES 16
 #define SR_FULL_NAME_BYTES 64 /* Of a kernel thread, as far as /proc shows it. */
@@ -27,17 +28,21 @@
 
 /* Fixed before loading, so the verifier removes the code of what is off. */
 struct sr_settings {
-    uint64_t trigger_ns[SR_TRIGGER_KINDS];      /* 0 for one that is off. */
-    uint64_t work_functions[SR_WORK_FUNCTIONS]; /* With filter_work. */
-    int64_t preempt_count_offset;               /* x86: from the CPU's runqueue. */
-    uint64_t quiet_cpus[SR_QUIET_CPU_WORDS];    /* Isolated or tickless. */
-    uint32_t hardirq_mask, nmi_mask;            /* 0 if the count cannot be found. */
-    uint32_t softirq_mask;                      /* With filter_work. */
+    uint64_t trigger_ns[SR_TRIGGER_KINDS];           /* 0 for one that is off. */
+    uint64_t work_functions[SR_WORK_FUNCTIONS];      /* With filter_work. */
+    int64_t preempt_count_offset;                    /* x86: from the CPU's runqueue. */
+    uint64_t quiet_cpus[SR_QUIET_CPU_WORDS];         /* Isolated or tickless. */
+    int64_t softirq_counts_offset, in_net_rx_offset; /* Likewise; 0 if it is not known. */
+    uint32_t hardirq_mask, nmi_mask;                 /* 0 if the count cannot be found. */
+    uint32_t softirq_mask;                           /* With filter_work. */
     uint32_t fill_mark_bytes; /* Rec is woken at this, or at an eighth of a ring. */
     uint32_t word_type;       /* 0 if kernel memory can be read only through a helper. */
     uint32_t cpu_count, affinity_bytes;
     uint32_t bringup_step, teardown_step; /* Of CPU hotplug. */
-    uint8_t stacks, switch_has_state, stages_softirqs;
+    uint8_t stacks, switch_has_state, stages;
+    uint8_t samples_softirqs, samples_preemptions; /* The rest of these are for the budget. */
+    uint8_t presumes_wakings, presumes_sleeps;
+    uint8_t tick_is_unseen; /* The class irq does not have it. */
     uint8_t getrq_has_queue, issue_has_queue, io_limits, steal;
     uint8_t filter_cpus, filter_work;
     uint8_t focus_threads, focus_cgroup, focus_in_unified;
@@ -59,6 +64,8 @@ struct sr_control {
     uint32_t pressure;      /* From the output; each ring has its own too. */
     uint32_t recorder_tgid; /* In the initial pid namespace. The snapshot sets it. */
     uint32_t recorder_pid_level;
+    uint32_t presumes;        /* Some CPU does, or has lately. */
+    uint32_t unhooks;         /* The hooks of softirqs have been taken off at some time. */
     uint64_t focus_cgroup_id; /* A cgroup that is made again has a new one. */
     uint64_t object_round;    /* With each new one, threads' objects are told again. */
 };
@@ -105,27 +112,77 @@ struct sr_raw_trigger {
     uint64_t tid;
 };
 
-#define SR_STAGE_WORDS 32
-#define SR_STAGED_VECTORS 16
+struct sr_raw_head {
+    uint64_t time_ns;
+    uint32_t subject; /* A tid, unless the type says otherwise. */
+    uint16_t cpu;     /* The writer. */
+    uint8_t type;
+    uint8_t flags;
+};
 
-/* A softirq event as one word, so that it is never seen half written. Its time lacks the top ten
- * bits, which any time within 100 days supplies. One bit tells it from the event that had its place
- * a lap before, and from zero. */
-#define SR_STAGED_LAP(number) ((~(number) / SR_STAGE_WORDS & 1) << 9)
-#define SR_STAGED(time_ns, number, type, vector, context)       \
-    ((time_ns) << 10 | SR_STAGED_LAP(number) | (context) << 6 | \
-     ((type)-SR_EVENT_SOFTIRQ_RAISE) << 4 | (vector))
-#define SR_STAGED_TIME(word, near_ns) \
-    ((near_ns) + (uint64_t)((int64_t)((word) - ((near_ns) << 10)) >> 10))
-#define SR_STAGED_IS_OF_LAP(word, number) (((word)&1 << 9) == SR_STAGED_LAP(number))
-#define SR_STAGED_CONTEXT(word) ((word) >> 6 & 7)
-#define SR_STAGED_TYPE(word) (SR_EVENT_SOFTIRQ_RAISE + ((word) >> 4 & 3))
-#define SR_STAGED_VECTOR(word) ((word) % SR_STAGED_VECTORS)
+#define SR_STAGE_RECORDS 32
+
+/* Any record that is no longer than this. */
+struct sr_short_record {
+    struct sr_raw_head head;
+    uint64_t body[2];
+};
+
+struct sr_raw_staged {
+    struct sr_raw_head head; /* The subject is the number of records. */
+    uint64_t first;          /* How many were staged before them. */
+    struct sr_short_record records[SR_STAGE_RECORDS];
+};
 
 struct sr_stage {
-    uint64_t count; /* Of all events ever staged. They are not counted as attempted too. */
+    uint64_t count;  /* Of all records ever staged. */
+    uint64_t events; /* Among them. They are not counted as attempted too. */
     uint64_t is_busy;
-    uint64_t words[SR_STAGE_WORDS];
+    struct sr_raw_staged batch;
+};
+
+#define SR_COUNTED_SOFTIRQS 10
+
+/* In place of a vector, for the end of a run that was found with no hook on softirqs. */
+#define SR_FOUND_SOFTIRQ 254
+#define SR_FOUND_FRAMES 64
+
+struct sr_softirq_sampler {
+    uint32_t runs;   /* That hooks have seen. */
+    uint32_t unseen; /* The kernel's count less that, as far as it has been told. */
+    int16_t skipped; /* Seen, since the last that was recorded. */
+    uint16_t to_skip;
+    uint32_t timed_runs; /* These two are halved now and then, so that the mean is a recent one. */
+    uint64_t timed_ns;
+};
+
+static inline uint64_t sr_softirq_estimate_ns(const struct sr_softirq_sampler *sampler,
+                                              uint32_t runs)
+{
+    return sampler->timed_runs ? sampler->timed_ns * runs / sampler->timed_runs : 0;
+}
+
+/* How much detail a CPU keeps. Rec sets it. */
+struct sr_detail {
+    uint32_t preemption_gap_ns; /* Between stacks at preemptions, on average; or 0. */
+    uint16_t sampled_softirqs;  /* A bit for each vector. */
+    uint16_t presumes;          /* The stacks of short waits. */
+};
+
+#define SR_LONG_WAIT_NS 1000000
+#define SR_SLEEP_SLOTS 4096
+
+enum sr_sleep_stacks {
+    SR_SLEEP_HAS_STACKS,
+    SR_SLEEP_IS_PRESUMED,
+    SR_SLEEP_IS_OWED, /* It has ended, and was long. The time is now that of its waking. */
+};
+
+/* A thread's last sleep. Threads that share one are taken to have slept long. */
+struct sr_last_sleep {
+    uint64_t time_ns;
+    uint32_t tid;
+    uint32_t stacks;
 };
 
 #define SR_URGENT_TIMERS 4
@@ -149,9 +206,29 @@ struct sr_cpu_slot {
     uint8_t in_hard_timer, irq_kept;
     uint8_t pressure;
     uint8_t recorded; /* Set by rec. */
-    uint64_t timed_ns;
-    uint64_t task_has_raised; /* The latest softirq event here was a raise in task context. */
-    uint64_t woken_for;       /* One more than the consumer's position when it was last woken. */
+    struct sr_detail detail;
+    uint8_t task_has_raised; /* The latest softirq event here was a raise in task context. */
+    uint8_t is_urgent;       /* A real-time thread is running here, or about to. */
+    uint8_t softirq;         /* One more than the vector that is running. */
+    uint8_t softirq_is_skipped;
+    uint16_t rt_throttled;
+    uint16_t is_hurried; /* A real-time thread is waiting for this hook to end. */
+
+    uint64_t steal_ns; /* One more than the total that has been reported; 0 at first. */
+    uint64_t owed_ns;  /* When the running thread's sleep ended, if that still needs stacks. */
+    /* One more than the tid that alone has raised NET_RX: for its next run, and for this one. */
+    uint32_t next_sender, sender;
+    uint64_t hard_timer, soft_timer; /* The addresses of high-resolution ones that are expiring. */
+    uint32_t idle_state;             /* One more than the index of the last that was entered. */
+    /* Since rec last cleared them. */
+    uint8_t has_skipped_softirq, has_skipped_preemption, has_presumed, has_run_urgent;
+    struct sr_softirq_sampler softirqs[SR_COUNTED_SOFTIRQS];
+    uint64_t timed_ns, checks;
+    uint64_t woken_for; /* One more than the consumer's position when it was last woken. */
+    uint64_t found_jiffies, counted_jiffies;
+    uint64_t softirq_ns;    /* When a run began, if it is a sample; or was first met by a tick. */
+    uint64_t softirq_total; /* The kernel's count of all runs, at that tick. */
+    uint64_t preemptions_until_ns; /* Their stacks have used up the time until then. */
 
     /* Outside the ring, which may be full just when a trigger matters. Rec clears time_ns. */
     struct sr_raw_trigger trigger;
@@ -161,19 +238,11 @@ struct sr_cpu_slot {
     uint64_t changes[SR_CPU_CHANGES];
     /* The thread that was last renamed here, and until when that has used up its allowance. */
     uint32_t renamed_tid, renamed_until_us;
-    uint64_t hard_timer, soft_timer; /* The addresses of high-resolution ones that are expiring. */
-    uint32_t idle_state;             /* One more than the index of the last that was entered. */
-    uint16_t rt_throttled;
-    uint16_t is_hurried; /* A real-time thread is waiting for this hook to end. */
-    uint64_t steal_ns;   /* One more than the total that has been reported; 0 at first. */
-    uint64_t padding[10];
     struct sr_urgent_timer urgent_timers[SR_URGENT_TIMERS];
     struct sr_stage stage;
     uint64_t irq_keys[SR_IRQ_SLOTS];
     struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];
-};
-
-_Static_assert(sizeof(struct sr_cpu_slot) % 128 == 0, "CPUs must not share a cache line");
+} __attribute__((aligned(128))); /* CPUs must not share a cache line. */
 
 /* A record's type is an sr_event_type, or one of these, which are not counted as attempted. */
 enum sr_raw_type {
@@ -182,27 +251,20 @@ enum sr_raw_type {
     SR_RAW_STAGED,           /* sr_raw_staged */
     SR_RAW_CGROUP_PATH,      /* sr_raw_cgroup_path */
     SR_RAW_RELEASE,          /* sr_raw_release, in bpf/objects/records.h */
+    SR_RAW_OWED_STACKS,      /* sr_raw_owed_stacks */
+    SR_RAW_FOUND_SOFTIRQ,    /* sr_raw_found_softirq */
     SR_RAW_TYPES
 };
 
 _Static_assert((int)SR_EVENT_TYPES <= (int)SR_RAW_DESCRIPTION, "both are the types of records");
-
-struct sr_raw_head {
-    uint64_t time_ns;
-    uint32_t subject; /* A tid, unless the type says otherwise. */
-    uint16_t cpu;     /* The writer. */
-    uint8_t type;
-    uint8_t flags;
-};
-
-/* When stacks are on, a struct sr_raw_stacks follows a switch, a waking and a lock's begin. */
 
 struct sr_raw_switch {
     struct sr_raw_head head;
     uint32_t next_tid;
     uint16_t task_cpu; /* The outgoing task's own record of its CPU. */
     uint8_t state;
-    uint8_t padding;
+    uint8_t stack_flags;
+    struct sr_raw_stacks stacks;
 };
 
 /* Also a sample, with no waker. */
@@ -212,6 +274,14 @@ struct sr_raw_waking {
     uint16_t target_cpu;
     uint8_t context;
     uint8_t padding;
+    struct sr_raw_stacks stacks;
+};
+
+/* Of the sleep that the subject was in until `woken_ns`. */
+struct sr_raw_owed_stacks {
+    struct sr_raw_head head;
+    uint64_t woken_ns;
+    struct sr_raw_stacks stacks;
 };
 
 /* A wakeup: target_cpu. A migration: from_cpu, to_cpu. An exec: old_tid. */
@@ -220,10 +290,24 @@ struct sr_raw_pair {
     uint32_t first, second;
 };
 
+/* The subject is the vector. */
+struct sr_raw_skipped {
+    struct sr_raw_head head;
+    uint64_t count, duration_ns;
+};
+
+/* The flags say whether it is NET_RX, if the kernel shows that. Otherwise only its stack tells
+ * which it is, and no stack leads out of a BPF filter. */
+struct sr_raw_found_softirq {
+    struct sr_raw_head head;
+    uint64_t since_ns;
+    uint64_t frames[SR_FOUND_FRAMES];
+};
+
 struct sr_raw_timer {
     struct sr_raw_head head;
-    int64_t due_ns, slack_ns;
-    uint32_t idle_state, padding;
+    int64_t due_ns;
+    uint32_t slack_ns, idle_state;
 };
 
 /* A deadline task's, or a CPU's. The flags are those of the event, or its kind. */
@@ -260,13 +344,6 @@ enum sr_vector {
     SR_VECTORS(SR_VECTOR_CONSTANT) SR_VECTOR_COUNT
 };
 
-/* The subject is the number of words. */
-struct sr_raw_staged {
-    struct sr_raw_head head;
-    uint64_t first; /* How many were staged before them. */
-    uint64_t words[SR_STAGE_WORDS];
-};
-
 /* The flags are the context. */
 struct sr_raw_work {
     struct sr_raw_head head;
@@ -296,6 +373,7 @@ struct sr_raw_lock_begin {
     uint16_t flags;
     uint8_t known_as;
     uint8_t padding;
+    struct sr_raw_stacks stacks;
 };
 
 #define SR_MAX_CGROUP_DEPTH 16

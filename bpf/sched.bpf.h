@@ -9,44 +9,78 @@
 #include "bpf/io_limit.bpf.h"
 #include "bpf/lifecycle.bpf.h"
 #include "bpf/objects/objects.bpf.h"
+#include "bpf/presume.bpf.h"
 #include "bpf/replies.bpf.h"
 #include "bpf/steal.bpf.h"
 #include "bpf/throttle.bpf.h"
 
-static __always_inline void emit_switch(void *ctx, const struct sr_hook *hook,
-                                        struct task_struct *prev, struct task_struct *next,
-                                        enum sr_task_state state, uint8_t flags)
+static __always_inline void take_stacks_of_switch(void *ctx, const struct sr_hook *hook,
+                                                  struct task_struct *prev,
+                                                  struct task_struct *next,
+                                                  struct sr_raw_switch *record)
 {
-    struct sr_raw_stacks stacks = {0};
-    struct sr_raw_switch *record;
-    uint32_t prev_tid = prev->pid, next_tid = next->pid;
+    bool preempts = record->head.flags & SR_SWITCH_PREEMPT,
+         is_runnable = preempts || !record->state;
+    uint64_t key = 0;
+
+    if (settings.samples_preemptions && !is_urgent(prev)) {
+        bool presumes =
+            hook->slot->detail.presumes &&
+            (is_runnable || (settings.presumes_sleeps && record->state == SR_TASK_SLEEPING));
+
+        if (!preempts && (is_runnable || presumes))
+            key = key_of_call(prev, record->state);
+        if (is_runnable && !key) {
+            record->stack_flags = SR_STACKS_ARE_SAMPLED;
+            if (!samples_preemption(hook->slot)) {
+                record->stacks = skip_stacks(SR_SITE_SAMPLE, SR_CONTEXT_TASK, SR_REF_SHED);
+                return;
+            }
+        }
+        if (!presumes)
+            key = 0;
+        if (presume(key, &record->stacks)) {
+            record->stack_flags = SR_STACKS_ARE_PRESUMED;
+            hook->slot->has_presumed = true;
+            return;
+        }
+    }
+    record->stacks = stacks_in_haste(ctx, hook, SR_SITE_SWITCH, SR_CONTEXT_TASK,
+                                     is_urgent(next) ? haste_of_switch(next->pid, is_runnable) : 0);
+    if (key)
+        check_place(key, pack_stacks(record->stacks), false);
+}
+
+/* Returns its time. */
+static __always_inline uint64_t emit_switch(void *ctx, const struct sr_hook *hook,
+                                            struct task_struct *prev, struct task_struct *next,
+                                            enum sr_task_state state, uint8_t flags)
+{
+    uint32_t prev_tid = prev->pid;
+    struct sr_raw_switch record = {.head = head_of(hook, SR_EVENT_SWITCH, prev_tid, flags),
+                                   .next_tid = next->pid,
+                                   .task_cpu = task_cpu(prev),
+                                   .state = state};
 
     if (prev_tid && !is_final(state)) {
-        flags |= is_in_iowait(prev) ? SR_SWITCH_IOWAIT : 0;
-        flags |= is_throttled(prev) ? SR_SWITCH_THROTTLED : 0;
+        record.head.flags |= is_in_iowait(prev) * SR_SWITCH_IOWAIT;
+        record.head.flags |= is_throttled(prev) * SR_SWITCH_THROTTLED;
         mark_queue(prev);
-        if (settings.io_limits && flags & SR_SWITCH_IOWAIT)
+        if (settings.io_limits && record.head.flags & SR_SWITCH_IOWAIT)
             report_io_limits();
-        stacks = stacks_in_haste(
-            ctx, hook, SR_SITE_SWITCH, SR_CONTEXT_TASK,
-            is_urgent(next) ? haste_of_switch(next_tid, flags & SR_SWITCH_PREEMPT || !state) : 0);
+        if (settings.stacks)
+            take_stacks_of_switch(ctx, hook, prev, next, &record);
         if (!(flags & SR_SWITCH_PREEMPT)) {
-            watch_sleep(hook, prev, state, stacks);
-            flags |= object_flags_of_switch(ctx, hook, prev, state);
-            if (settings.trigger_ns[SR_TRIGGER_WAIT] && flags & SR_SWITCH_OBJECT)
+            watch_sleep(hook, prev, state, record.stacks);
+            record.head.flags |= object_flags_of_switch(ctx, hook, prev, state);
+            if (settings.trigger_ns[SR_TRIGGER_WAIT] && record.head.flags & SR_SWITCH_OBJECT)
                 watch_reply(2 * hook->cpu_id, prev_tid, false);
         }
     }
-    record =
-        reserve_with_stacks(hook, SR_RAW_CLASS_SCHED, SR_EVENT_SWITCH, sizeof(*record), stacks);
-    if (!record)
-        return;
-    stamp(hook, &record->head, SR_EVENT_SWITCH, prev_tid, flags);
-    record->next_tid = next_tid;
-    record->task_cpu = task_cpu(prev);
-    record->state = state;
-    record->padding = 0;
-    submit(record);
+    emit(hook, SR_RAW_CLASS_SCHED, &record.head, sizeof(record));
+    if (settings.presumes_wakings && prev_tid && state && !(flags & SR_SWITCH_PREEMPT))
+        note_last_sleep(prev_tid, record.head.time_ns, record.stack_flags);
+    return record.head.time_ns;
 }
 
 SEC("tp_btf/sched_switch")
@@ -55,6 +89,7 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     uint32_t prev_tid = prev->pid, next_tid = next->pid, raw_state;
     enum sr_task_state state, effective;
     struct sr_hook hook;
+    uint64_t now_ns = 0;
 
     if (!begin_hook(&hook))
         return 0;
@@ -69,19 +104,25 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
     hook.slot->running_tid = next_tid;
 
     if (is_recorded_here(&hook)) {
-        if (settings.steal)
-            report_steal(hook.cpu_id);
+        look_for_steal(&hook);
+        if (settings.softirq_counts_offset && hook.slot->softirq)
+            end_softirq(hook.cpu_id);
         describe_if_changed(&hook, prev, prev_tid);
         describe_if_changed(&hook, next, next_tid);
-        emit_switch(ctx, &hook, prev, next, state,
-                    (preempt ? SR_SWITCH_PREEMPT : 0) |
-                        (next_tid && was_held_since_mark(next) ? SR_SWITCH_NEXT_THROTTLED : 0));
+        now_ns =
+            emit_switch(ctx, &hook, prev, next, state,
+                        (preempt ? SR_SWITCH_PREEMPT : 0) |
+                            (next_tid && was_held_since_mark(next) ? SR_SWITCH_NEXT_THROTTLED : 0));
         explain_switch(&hook, prev, effective, next);
+        if (settings.presumes_sleeps)
+            note_resuming(hook.slot, next_tid);
+        if (settings.samples_softirqs || settings.presumes_wakings)
+            hook.slot->has_run_urgent |= hook.slot->is_urgent = is_urgent(next);
     } else if (is_final(effective)) {
         emit_note(&hook, SR_RAW_DEATH, prev_tid, 0);
     }
     if (has_triggers())
-        time_switch(&hook, prev, effective, next_tid);
+        time_switch(&hook, prev, effective, next_tid, now_ns ? now_ns : bpf_ktime_get_ns());
     if (watches_stalls())
         watch_run(next_tid);
     if (is_final(effective)) {
@@ -117,48 +158,118 @@ static __always_inline enum sr_context find_wakers_context(const struct sr_hook 
     return context;
 }
 
-static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, uint8_t type,
-                                        enum sr_site site, struct task_struct *task)
+/* 0 if this waking's stacks must be taken. */
+static __always_inline uint64_t key_of_waking(const struct sr_hook *hook, struct task_struct *woken,
+                                              const struct sr_raw_waking *record)
 {
-    uint32_t waker_tid = current_tid(), target_cpu = task_cpu(task);
-    struct sr_raw_waking *record;
-    struct sr_raw_stacks stacks;
+    struct task_struct *waker = stack_owner();
+    uint64_t kind = 1 << 15 | record->context << 8 | record->head.flags, key;
+
+    if (!settings.presumes_wakings || !hook->slot->detail.presumes || is_urgent(woken) ||
+        hook->slot->is_urgent || !is_current_in_focus())
+        return 0;
+    if (record->context == SR_CONTEXT_TASK)
+        return key_of_call(waker, kind);
+    if (record->context == SR_CONTEXT_SOFTIRQ && !(record->head.flags & SR_WAKING_TIMER) &&
+        (key = key_of_call(waker, kind)))
+        return key;
+    /* What an interrupt does for a thread is much the same each time. */
+    return record->context == SR_CONTEXT_UNKNOWN
+               ? 0
+               : sr_mix(sr_mix(0, kind << 32 | record->head.subject), !record->waker_tid) | 1;
+}
+
+/* For the end of a short sleep. False if the waking needs all of its detail. */
+static __always_inline bool emit_presumed_waking(const struct sr_hook *hook, uint64_t key,
+                                                 struct sr_raw_waking *record)
+{
+    bool is_staged;
+
+    if (!presume(key, &record->stacks))
+        return false;
+    is_staged = claim_stage(hook);
+    record->head.time_ns = bpf_ktime_get_ns();
+    if (has_slept_long(record->head.subject, record->head.time_ns)) {
+        if (is_staged)
+            release_stage(hook);
+        return false;
+    }
+    record->head.flags |= SR_WAKING_PRESUMED;
+    hook->slot->has_presumed = true;
+    if (is_staged)
+        put_on_stage(hook, &record->head, sizeof(*record));
+    else
+        emit(hook, SR_RAW_CLASS_SCHED, &record->head, sizeof(*record));
+    return true;
+}
+
+static __always_inline void detail_waking(void *ctx, const struct sr_hook *hook,
+                                          struct task_struct *task, struct sr_raw_waking *record,
+                                          uint64_t due_ns)
+{
+    uint64_t key = key_of_waking(hook, task, record);
+    enum sr_site site = SR_SITE_WAKING;
+    bool asks_later = key && is_polling(task->pid);
+
+    if (!asks_later)
+        record->head.flags |=
+            object_flags_of_waking(hook, task, record->waker_tid, record->context);
+    if (emit_presumed_waking(hook, key, record))
+        return;
+    /* An interrupt meets a new instruction each time, which matters only to a real-time thread. */
+    if (settings.presumes_wakings && !is_urgent(task) && !wants_user_stack(site, record->context))
+        site = SR_SITE_INTERRUPT;
+    record->stacks = stacks_in_haste(ctx, hook, site, record->context,
+                                     is_urgent(task) ? haste_of_waking(task->pid, due_ns) : 0);
+    if (key)
+        check_place(key, pack_stacks(record->stacks), record->context != SR_CONTEXT_TASK);
+    if (asks_later)
+        record->head.flags |=
+            object_flags_of_waking(hook, task, record->waker_tid, record->context);
+    emit(hook, SR_RAW_CLASS_SCHED, &record->head, sizeof(*record));
+}
+
+static __always_inline void emit_waking(void *ctx, const struct sr_hook *hook, uint8_t type,
+                                        struct task_struct *task)
+{
+    struct sr_raw_waking record = {.head = head_of(hook, type, task->pid, 0),
+                                   .waker_tid = current_tid(),
+                                   .target_cpu = task_cpu(task)};
     enum sr_context context;
     uint64_t due_ns = 0;
     uint8_t flags;
 
-    if (type == SR_EVENT_WAKING && !is_recorded_here(hook) && !is_recorded(target_cpu)) {
+    if (type == SR_EVENT_WAKING && !is_recorded_here(hook) && !is_recorded(record.target_cpu)) {
         if (has_triggers())
-            time_waking(hook, task, 0);
+            time_waking(hook, task, 0, bpf_ktime_get_ns());
         return;
     }
 
     context = type == SR_EVENT_WAKING ? find_wakers_context(hook, task) : find_context(hook);
-    flags = is_timer_expiring(hook, context, waker_tid) ? SR_WAKING_TIMER : 0;
+    flags = is_timer_expiring(hook, context, record.waker_tid) ? SR_WAKING_TIMER : 0;
     if (watches_stalls())
         watch_waking(task->pid, flags & SR_WAKING_TIMER);
-    if (type == SR_EVENT_WAKING && flags)
+    if (type == SR_EVENT_WAKING && settings.samples_softirqs) {
+        hook->slot->is_urgent |= is_urgent(task);
+        if (context == SR_CONTEXT_SOFTIRQ)
+            flags |= softirq_flags_of_waking(hook->slot, record.waker_tid);
+    }
+    if (type == SR_EVENT_WAKING && flags & SR_WAKING_TIMER)
         due_ns = report_timer(hook->cpu_id, address_of(task), context,
                               settings.stacks && is_urgent(task));
-    if (has_triggers())
-        time_waking(hook, task, due_ns);
-    flags |= is_throttled(task) ? SR_WAKING_THROTTLED : 0;
     mark_queue(task);
-    stacks = stacks_in_haste(ctx, hook, site, context,
-                             type == SR_EVENT_WAKING && is_urgent(task)
-                                 ? haste_of_waking(task->pid, due_ns)
-                                 : HASTE_NONE);
-    if (type == SR_EVENT_WAKING)
-        flags |= object_flags_of_waking(hook, task, waker_tid, context);
-    record = reserve_with_stacks(hook, SR_RAW_CLASS_SCHED, type, sizeof(*record), stacks);
-    if (!record)
-        return;
-    stamp(hook, &record->head, type, task->pid, flags);
-    record->waker_tid = waker_tid;
-    record->target_cpu = target_cpu;
-    record->context = context;
-    record->padding = 0;
-    submit(record);
+    record.head.flags = flags | is_throttled(task) * SR_WAKING_THROTTLED;
+    record.context = context;
+    if (type == SR_EVENT_WAKING) {
+        detail_waking(ctx, hook, task, &record, due_ns);
+    } else {
+        record.stacks = stacks_for(ctx, hook, SR_SITE_WAKEUP_NEW, context);
+        emit(hook, SR_RAW_CLASS_SCHED, &record.head, sizeof(record));
+    }
+    if (has_triggers())
+        time_waking(hook, task, due_ns, record.head.time_ns);
+    if (type == SR_EVENT_WAKING && settings.presumes_sleeps)
+        end_last_sleep(record.head.subject, record.head.time_ns);
     if (type == SR_EVENT_WAKING && task->prio < 0)
         report_depletion(hook->cpu_id, address_of(task));
 }
@@ -170,7 +281,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 
     if (!begin_hook(&hook))
         return 0;
-    emit_waking(ctx, &hook, SR_EVENT_WAKING, SR_SITE_WAKING, task);
+    emit_waking(ctx, &hook, SR_EVENT_WAKING, task);
     return end_hook(&hook);
 }
 
@@ -197,7 +308,7 @@ int BPF_PROG(on_wakeup_new, struct task_struct *task)
         count_loss(&hook, SR_RAW_RING_FULL, SR_RAW_CLASS_SCHED);
     }
     if (!settings.lifecycle_only)
-        emit_waking(ctx, &hook, SR_EVENT_WAKEUP_NEW, SR_SITE_WAKEUP_NEW, task);
+        emit_waking(ctx, &hook, SR_EVENT_WAKEUP_NEW, task);
     return end_hook(&hook);
 }
 

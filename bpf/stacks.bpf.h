@@ -11,7 +11,7 @@
 /* What an interrupt interrupted has no part in its waking or locking. */
 static __always_inline bool wants_user_stack(enum sr_site site, uint32_t context)
 {
-    if (site == SR_SITE_WAKING || site == SR_SITE_LOCK)
+    if (site == SR_SITE_WAKING || site == SR_SITE_LOCK || site == SR_SITE_INTERRUPT)
         return context == SR_CONTEXT_TASK || context == SR_CONTEXT_UNKNOWN;
     return true;
 }

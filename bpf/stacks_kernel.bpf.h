@@ -32,8 +32,7 @@ static __always_inline uint32_t find_kernel_window(struct stack_scratch *scratch
     /* An interrupt stack ends on a page boundary, with a pointer to the stack that it left. */
     if (top - start > 4 * HALF_WINDOW_BYTES) {
         inner = (~start & (HALF_WINDOW_BYTES - 8)) + 8;
-        start =
-            settings.word_type ? peek(start + inner - 8) : read_word((void *)(start + inner - 8));
+        start = load_word(start + inner - 8);
     }
 #endif
     scratch->inner_words = inner / 8;
@@ -119,7 +118,7 @@ __noinline uint32_t stack_hop(uint32_t slot, uint64_t count)
         address = word_at(scratch, hop.position);
         hop.hash = sr_mix(hop.hash, address);
         hop.rule = find_rule(tables, SR_RULE_KEY(hop.rule, address));
-        if (count - hop.position == SR_RULE_LAST_AT(hop.rule)) {
+        if (count - hop.position == SR_RULE_LAST_AT(hop.rule) || hop.rule & scratch->last_rule) {
             scratch->hop.hash = hop.hash;
             return HOPS_ENDED;
         }
@@ -248,6 +247,7 @@ __noinline uint32_t stack_match_kernel(uint32_t slot)
     if (!settings.word_type && !copy_kernel_window(scratch, count))
         return 0;
     scratch->kernel.word_count = count;
+    scratch->last_rule = scratch->site == SR_SITE_INTERRUPT ? SR_RULE_ENTERS : 0;
     scratch->hop = (struct hop){.hash = scratch->site,
                                 .rule = find_rule(tables, SR_FIRST_RULE(scratch->site))};
 #pragma nounroll

@@ -3,13 +3,15 @@
 #ifndef SR_BPF_STACKS_RECORDS_H
 #define SR_BPF_STACKS_RECORDS_H
 
-/* One for each program that takes stacks. */
+/* Where stacks are taken. */
 enum sr_site {
     SR_SITE_SWITCH,
     SR_SITE_WAKING,
     SR_SITE_WAKEUP_NEW,
     SR_SITE_LOCK,
     SR_SITE_SAMPLE,
+    SR_SITE_RESUME,    /* A thread is back on a CPU, and still where it slept. */
+    SR_SITE_INTERRUPT, /* A waking by one, whose stack stops where that came in. */
     SR_SITES
 };
 

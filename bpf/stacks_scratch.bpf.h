@@ -77,6 +77,7 @@ struct stack_scratch {
     uint64_t arguments, registers; /* Addresses: of the hook's, and of the task's user ones. */
     /* The kernel stack: so many words from the arguments up, and then the rest from `outer`. */
     uint64_t inner_words, outer;
+    uint64_t last_rule; /* The flag of one that ends the chain early; or 0. */
     struct hop hop;
     struct sr_user_question user;
     struct sr_kernel_question kernel; /* Its words are the window for user stacks too. */

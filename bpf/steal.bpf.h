@@ -3,8 +3,8 @@
 #ifndef SR_BPF_STEAL_H
 #define SR_BPF_STEAL_H
 
-#include "bpf/emit.bpf.h"
 #include "bpf/resources.h"
+#include "bpf/stage.bpf.h"
 
 /* Less is left to add up. */
 #define MIN_STEAL_NS 250000
@@ -13,53 +13,41 @@ struct rq___steal {
     uint64_t prev_steal_time, prev_steal_time_rq;
 } __attribute__((preserve_access_index));
 
-static __always_inline uint64_t read_runqueue(const struct sr_hook *hook, uint64_t offset)
+/* One more than the total. */
+static __always_inline uint64_t read_steal(const struct sr_cpu_slot *slot)
 {
-    uint64_t address = hook->slot->runqueue + offset;
+    uint64_t total_ns = 0;
 
-    return settings.word_type ? peek(address) : read_word((void *)address);
+    if (HAS_FIELD(struct rq___steal, prev_steal_time_rq))
+        total_ns = LOAD_FIELD(slot->runqueue, struct rq___steal, prev_steal_time_rq);
+    if (!total_ns && HAS_FIELD(struct rq___steal, prev_steal_time))
+        total_ns = LOAD_FIELD(slot->runqueue, struct rq___steal, prev_steal_time);
+    return total_ns + 1;
 }
 
 __noinline int report_steal(uint32_t cpu)
 {
     struct sr_hook hook = {.slot = slot_of(cpu), .cpu_id = cpu};
-    uint64_t total_ns = 0, before_ns;
-    struct sr_raw_steal *record;
+    struct sr_raw_steal record = {.head = head_of(&hook, SR_EVENT_STEAL, 0, 0)};
+    uint64_t total_ns, before_ns;
 
     if (!settings.steal || !hook.slot)
         return 0;
     if (!hook.slot->runqueue)
         hook.slot->runqueue = runqueue_of(current_task());
-    if (HAS_FIELD(struct rq___steal, prev_steal_time_rq))
-        total_ns = read_runqueue(&hook, FIELD_OFFSET(struct rq___steal, prev_steal_time_rq));
-    if (!total_ns && HAS_FIELD(struct rq___steal, prev_steal_time))
-        total_ns = read_runqueue(&hook, FIELD_OFFSET(struct rq___steal, prev_steal_time));
     before_ns = hook.slot->steal_ns;
-    total_ns++;
-    if (before_ns && total_ns - before_ns < MIN_STEAL_NS)
-        return 0;
-    hook.slot->steal_ns = total_ns;
-    if (!before_ns || total_ns < before_ns)
-        return 0;
-    record = reserve_event(&hook, SR_RAW_CLASS_SCHED, SR_EVENT_STEAL, sizeof(*record));
-    if (!record)
-        return 0;
-    stamp(&hook, &record->head, SR_EVENT_STEAL, 0, 0);
-    record->duration_ns = total_ns - before_ns;
-    submit(record);
+    hook.slot->steal_ns = total_ns = read_steal(hook.slot);
+    record.duration_ns = total_ns - before_ns;
+    if (before_ns && total_ns > before_ns)
+        emit(&hook, SR_RAW_CLASS_SCHED, &record.head, sizeof(record));
     return 0;
 }
 
-SEC("raw_tp/hrtimer_expire_exit")
-int BPF_PROG(on_tick)
+static __always_inline void look_for_steal(const struct sr_hook *hook)
 {
-    struct sr_hook hook;
-
-    if (!settings.steal || !begin_hook(&hook))
-        return 0;
-    if (is_recorded_here(&hook))
-        report_steal(hook.cpu_id);
-    return end_hook(&hook);
+    if (settings.steal &&
+        (!hook->slot->steal_ns || read_steal(hook->slot) - hook->slot->steal_ns >= MIN_STEAL_NS))
+        report_steal(hook->cpu_id);
 }
 
 #endif

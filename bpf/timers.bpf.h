@@ -4,6 +4,8 @@
 #define SR_BPF_TIMERS_H
 
 #include "bpf/describe.bpf.h"
+#include "bpf/softirq.bpf.h"
+#include "bpf/steal.bpf.h"
 #include "bpf/urgent.bpf.h"
 
 #define LEAST_KERNEL_STACK_BYTES 16384
@@ -53,7 +55,7 @@ static __always_inline bool is_period_timer(struct hrtimer *timer)
         period_timer_function =
             BPF_CORE_READ(task, sched_task_group, cfs_bandwidth.period_timer.function);
     }
-    return BPF_CORE_READ(timer, function) == period_timer_function;
+    return LOAD_FIELD(timer, struct hrtimer, function) == (uint64_t)period_timer_function;
 }
 
 /* For a waking by the timer that is expiring. Returns when that was due, or 0 if it is one of the
@@ -63,9 +65,11 @@ __noinline uint64_t report_timer(uint32_t cpu, uint64_t address, uint32_t contex
 {
     struct sr_hook hook = {.slot = slot_of(cpu), .cpu_id = cpu};
     struct task_struct *task = (struct task_struct *)address;
-    struct sr_raw_timer *record;
+    struct sr_raw_timer record;
     struct hrtimer *timer;
     int64_t asked_ns, due_ns;
+    uint64_t slack_ns;
+    uint32_t tid;
     uint8_t flags;
 
     if (!hook.slot)
@@ -74,21 +78,19 @@ __noinline uint64_t report_timer(uint32_t cpu, uint64_t address, uint32_t contex
     timer = (struct hrtimer *)(flags ? hook.slot->soft_timer : hook.slot->hard_timer);
     if (!timer)
         return 0;
-    if ((uint64_t)timer - (uint64_t)BPF_CORE_READ(task, stack) < LEAST_KERNEL_STACK_BYTES)
+    if ((uint64_t)timer - LOAD_FIELD(task, struct task_struct, stack) < LEAST_KERNEL_STACK_BYTES)
         flags |= SR_TIMER_OWN;
-    asked_ns = BPF_CORE_READ(timer, _softexpires);
-    due_ns = asked_ns - BPF_CORE_READ(timer, base, offset);
+    tid = LOAD_FIELD(task, struct task_struct, pid);
+    asked_ns = LOAD_FIELD(timer, struct hrtimer, _softexpires);
+    due_ns = asked_ns -
+             LOAD_FIELD(LOAD_FIELD(timer, struct hrtimer, base), struct hrtimer_clock_base, offset);
+    slack_ns = LOAD_FIELD(timer, struct hrtimer, node.expires) - asked_ns;
     if (is_urgent)
-        note_urgent_timer(hook.slot, BPF_CORE_READ(task, pid), timer, asked_ns, due_ns);
-    record = reserve_event(&hook, SR_RAW_CLASS_SCHED, SR_EVENT_TIMER, sizeof(*record));
-    if (!record)
-        return due_ns;
-    record->due_ns = due_ns;
-    record->slack_ns = BPF_CORE_READ(timer, node.expires) - asked_ns;
-    record->idle_state = current_tid() ? 0 : hook.slot->idle_state;
-    record->padding = 0;
-    stamp(&hook, &record->head, SR_EVENT_TIMER, BPF_CORE_READ(task, pid), flags);
-    submit(record);
+        note_urgent_timer(hook.slot, tid, timer, asked_ns, due_ns);
+    record = (struct sr_raw_timer){head_of(&hook, SR_EVENT_TIMER, tid, flags), due_ns,
+                                   slack_ns >> 32 ? ~0U : slack_ns,
+                                   current_tid() ? 0 : hook.slot->idle_state};
+    emit(&hook, SR_RAW_CLASS_SCHED, &record.head, sizeof(record));
     return due_ns;
 }
 
@@ -107,16 +109,18 @@ int BPF_PROG(on_idle, uint32_t state)
 SEC("raw_tp/hrtimer_expire_entry")
 int BPF_PROG(on_hrtimer_entry, struct hrtimer *timer)
 {
-    struct sr_cpu_slot *slot = this_slot();
+    struct sr_hook hook;
 
-    if (!slot)
+    if (!find_slot(&hook))
         return 0;
-    if (BPF_CORE_READ(timer, is_soft)) {
-        slot->soft_timer_tid = current_tid() + 1;
-        slot->soft_timer = (uint64_t)timer;
+    if ((uint8_t)LOAD_FIELD(timer, struct hrtimer, is_soft)) {
+        hook.slot->soft_timer_tid = current_tid() + 1;
+        hook.slot->soft_timer = (uint64_t)timer;
     } else {
-        slot->in_hard_timer = true;
-        slot->hard_timer = (uint64_t)timer;
+        hook.slot->in_hard_timer = true;
+        hook.slot->hard_timer = (uint64_t)timer;
+        if (settings.tick_is_unseen && control.enabled && is_recorded_here(&hook))
+            find_long_softirq(ctx, &hook);
     }
     if (is_period_timer(timer))
         report_refill(timer);
@@ -127,12 +131,16 @@ int BPF_PROG(on_hrtimer_entry, struct hrtimer *timer)
 SEC("raw_tp/hrtimer_expire_exit")
 int BPF_PROG(on_hrtimer_exit)
 {
-    struct sr_cpu_slot *slot = this_slot();
+    struct sr_hook hook;
 
-    if (slot && slot->in_hard_timer)
-        slot->in_hard_timer = false;
-    else if (slot)
-        slot->soft_timer_tid = 0;
+    if (!find_slot(&hook))
+        return 0;
+    if (hook.slot->in_hard_timer)
+        hook.slot->in_hard_timer = false;
+    else
+        hook.slot->soft_timer_tid = 0;
+    if (control.enabled && is_recorded_here(&hook))
+        look_for_steal(&hook);
     return 0;
 }
 

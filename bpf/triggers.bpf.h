@@ -76,9 +76,9 @@ static __always_inline enum sr_wait_kind wait_kind(enum sr_task_state state)
 }
 
 static __always_inline void time_switch(const struct sr_hook *hook, struct task_struct *prev,
-                                        enum sr_task_state state, uint32_t next_tid)
+                                        enum sr_task_state state, uint32_t next_tid,
+                                        uint64_t now_ns)
 {
-    uint64_t now_ns = bpf_ktime_get_ns();
     uint32_t prev_tid = prev->pid;
     struct sr_wait *wait = bpf_map_lookup_elem(&sr_waits, &next_tid);
 
@@ -108,18 +108,18 @@ static __always_inline void note_due(struct sr_wait *wait, struct task_struct *t
 
 /* `due_ns` is 0 unless a timer wakes it. */
 static __always_inline void time_waking(const struct sr_hook *hook, struct task_struct *task,
-                                        uint64_t due_ns)
+                                        uint64_t due_ns, uint64_t now_ns)
 {
     uint32_t tid = task->pid;
     struct sr_wait *wait = bpf_map_lookup_elem(&sr_waits, &tid);
 
     if (!wait) {
         if (!is_on_cpu(task) && is_watched(task, tid))
-            begin_wait(hook, tid, SR_WAIT_DELAY, bpf_ktime_get_ns());
+            begin_wait(hook, tid, SR_WAIT_DELAY, now_ns);
     } else if (wait->kind == SR_WAIT_SLEEP || wait->kind == SR_WAIT_BLOCKED) {
         if (due_ns)
             note_due(wait, task, due_ns);
-        end_wait(hook, wait, tid, SR_WAIT_DELAY, bpf_ktime_get_ns());
+        end_wait(hook, wait, tid, SR_WAIT_DELAY, now_ns);
     }
 }
 

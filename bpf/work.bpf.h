@@ -1,14 +1,9 @@
-/* Interrupts, softirqs and work items. */
+/* Interrupts and work items. */
 #ifndef SR_BPF_WORK_H
 #define SR_BPF_WORK_H
 
 #include "bpf/focus.bpf.h"
-#include "bpf/stage.bpf.h"
-
-static __always_inline bool begin_recorded_hook(struct sr_hook *hook)
-{
-    return begin_hook(hook) && is_recorded_here(hook);
-}
+#include "bpf/softirq.bpf.h"
 
 /* The name is zero-padded, as the wanted one is. */
 static __always_inline bool is_wanted_name(const uint64_t *name)
@@ -40,6 +35,7 @@ static __always_inline void emit_named_irq(const struct sr_hook *hook, uint32_t 
         hook->slot->irq_keys[index] = key;
         return;
     }
+    flush_stage(hook);
     record = reserve_event(hook, SR_RAW_CLASS_IRQ, SR_EVENT_IRQ_ENTRY, sizeof(*record));
     if (!record)
         return;
@@ -57,6 +53,7 @@ int BPF_PROG(on_irq_entry, int irq, struct irqaction *action)
 
     if (!begin_recorded_hook(&hook))
         return 0;
+    find_long_softirq(ctx, &hook);
     key = (key ^ (uint64_t)irq << 48) * 0x9e3779b97f4a7c15 & ~(uint64_t)IRQ_KEPT;
     index = (key >> 56) % SR_IRQ_SLOTS;
     if ((hook.slot->irq_keys[index] & ~(uint64_t)IRQ_KEPT) != key) {
@@ -81,23 +78,25 @@ int BPF_PROG(on_irq_exit, int irq)
     return end_hook(&hook);
 }
 
-static __always_inline int emit_vector(uint8_t type, uint32_t vector, uint8_t flags)
+static __always_inline int emit_vector(void *ctx, uint8_t type, uint32_t vector, uint8_t flags)
 {
     struct sr_hook hook;
 
     if (!begin_recorded_hook(&hook))
         return 0;
+    if (type == SR_EVENT_IRQ_ENTRY && flags == SR_VECTOR_local_timer)
+        find_long_softirq(ctx, &hook);
     emit_head(&hook, SR_RAW_CLASS_IRQ, type, SR_IRQ_VECTOR_BASE + vector, flags);
     return end_hook(&hook);
 }
 
 /* x86's ticks and IPIs have no handler. Rec attaches each of these to the tracepoint of its
  * name, and the one exit to them all. */
-#define VECTOR_HOOK(name)                                                 \
-    SEC("raw_tp")                                                         \
-    int BPF_PROG(on_##name, int vector)                                   \
-    {                                                                     \
-        return emit_vector(SR_EVENT_IRQ_ENTRY, vector, SR_VECTOR_##name); \
+#define VECTOR_HOOK(name)                                                      \
+    SEC("raw_tp")                                                              \
+    int BPF_PROG(on_##name, int vector)                                        \
+    {                                                                          \
+        return emit_vector(ctx, SR_EVENT_IRQ_ENTRY, vector, SR_VECTOR_##name); \
     }
 
 SR_VECTORS(VECTOR_HOOK)
@@ -105,44 +104,7 @@ SR_VECTORS(VECTOR_HOOK)
 SEC("raw_tp")
 int BPF_PROG(on_vector_exit, int vector)
 {
-    return emit_vector(SR_EVENT_IRQ_EXIT, vector, 0);
-}
-
-static __always_inline bool is_wanted_softirq(uint32_t vector)
-{
-    return !settings.filter_work || (settings.softirq_mask >> (vector % 32) & 1);
-}
-
-static __always_inline int emit_softirq(uint8_t type, uint32_t vector)
-{
-    struct sr_hook hook;
-    uint8_t context;
-
-    if (!is_wanted_softirq(vector) || !begin_recorded_hook(&hook))
-        return 0;
-    context = type == SR_EVENT_SOFTIRQ_RAISE ? find_context(&hook) : 0;
-    hook.slot->task_has_raised = type == SR_EVENT_SOFTIRQ_RAISE && context == SR_CONTEXT_TASK;
-    if (!stage_softirq(&hook, type, vector, context))
-        emit_head(&hook, SR_RAW_CLASS_SOFTIRQ, type, vector, context);
-    return end_hook(&hook);
-}
-
-SEC("raw_tp/softirq_raise")
-int BPF_PROG(on_softirq_raise, unsigned vector)
-{
-    return emit_softirq(SR_EVENT_SOFTIRQ_RAISE, vector);
-}
-
-SEC("raw_tp/softirq_entry")
-int BPF_PROG(on_softirq_entry, unsigned vector)
-{
-    return emit_softirq(SR_EVENT_SOFTIRQ_ENTRY, vector);
-}
-
-SEC("raw_tp/softirq_exit")
-int BPF_PROG(on_softirq_exit, unsigned vector)
-{
-    return emit_softirq(SR_EVENT_SOFTIRQ_EXIT, vector);
+    return emit_vector(ctx, SR_EVENT_IRQ_EXIT, vector, 0);
 }
 
 static __always_inline bool is_wanted_function(uint64_t function)

@@ -81,10 +81,17 @@ enum sr_switch_flags {
     SR_SWITCH_OBJECT = 1 << 5, /* The sleep is on the object of the thread's latest `wait`. */
 };
 
+enum sr_stack_flags {
+    SR_STACKS_ARE_PRESUMED = 1 << 0, /* They are those last found at this place. */
+    /* A preemption at no fixed place. They are taken at a sample of those, and else are `shed`. */
+    SR_STACKS_ARE_SAMPLED = 1 << 1,
+};
+
 struct sr_switch {
     uint32_t prev_tid, next_tid; /* In a checkpoint, one of them is SR_NO_TID. */
     uint32_t state, flags;
     uint32_t kernel_stack, user_stack; /* Of the outgoing thread. */
+    uint32_t stack_flags;
 };
 
 enum sr_waking_flags {
@@ -93,6 +100,9 @@ enum sr_waking_flags {
     SR_WAKING_UNSEEN = 1 << 2,    /* Imported: the thread may then have run out of sight. */
     SR_WAKING_RELEASED = 1 << 3,  /* The waker let go of the lock, or woke the futex, slept on. */
     SR_WAKING_READY = 1 << 4,     /* By the object of the woken thread's latest `ready`. */
+    SR_WAKING_PRESUMED = 1 << 5,  /* Its stacks are. Nothing was asked about `ready`. */
+    SR_WAKING_NET_RX = 1 << 6,    /* Inside a run of that softirq which is not recorded. */
+    SR_WAKING_SENT = 1 << 7,      /* And only the running thread had raised it. */
 };
 
 struct sr_waking {
@@ -184,9 +194,38 @@ struct sr_irq {
     uint32_t irq, name;
 };
 
+#define SR_SOFTIRQ_NET_RX 3
+
+enum sr_softirq_flags {
+    SR_SOFTIRQ_FOUND = 1 << 0, /* The run had begun, unrecorded, up to two ticks before. */
+};
+
 struct sr_softirq {
     uint32_t vector;
-    uint32_t context; /* Of a raise. */
+    union {               /* The encoder reads only two words of an interrupt. */
+        uint32_t context; /* Of a raise. */
+        uint32_t flags;   /* Of an entry. */
+    };
+};
+
+/* Runs of a softirq that were not recorded, since the last such event. Their time is an estimate.
+ */
+struct sr_skipped {
+    uint64_t duration_ns;
+    uint32_t vector, count;
+};
+
+enum sr_sampled_flags {
+    SR_SAMPLED_SOFTIRQS = 1 << 0,
+    SR_SAMPLED_PREEMPTIONS = 1 << 1, /* Their stacks. */
+    SR_SAMPLED_SHORT_WAITS = 1 << 2, /* Their stacks, their wakers', and what was ready. */
+    SR_SAMPLED_ALL = (1 << 3) - 1,
+};
+
+/* From this event's time on, its CPU kept only a sample of some detail. */
+struct sr_sampled {
+    uint64_t duration_ns;
+    uint32_t flags;
 };
 
 struct sr_work {
@@ -280,6 +319,7 @@ enum sr_counter_kind {
     SR_COUNTER_SKIPPED_LINES, /* Of imported text. */
     SR_COUNTER_PROBE_HITS,
     SR_COUNTER_PROBE_NS, /* The part of SR_COUNTER_HOOK_NS that is those hits' traps. */
+    SR_COUNTER_COST_PPM, /* No total: hooks and threads, as a share of the CPU that pays most. */
     SR_COUNTER_KINDS
 };
 
@@ -482,6 +522,8 @@ struct sr_event {
         struct sr_sample sample;
         struct sr_irq irq;
         struct sr_softirq softirq;
+        struct sr_skipped skipped;
+        struct sr_sampled sampled;
         struct sr_work work;
         struct sr_lock lock;
         struct sr_lost lost;

@@ -70,7 +70,8 @@
     X(SWITCH, 1, "switch", SCHED, switch, LATEST_BY(THREAD, keys_of_switch, RUNS),                 \
       SR_F_TID(switched, prev_tid, RUNNING) SR_F_TID(switched, next_tid, WOKEN)                    \
       SR_F_NAMED(switched, state, CHOICE, sr_task_state_names)                                     \
-      SR_F_NAMED(switched, flags, FLAGS, switch_flags) SR_F_STACKS(switched))                      \
+      SR_F_NAMED(switched, flags, FLAGS, switch_flags) SR_F_STACKS(switched)                       \
+      SR_F_NAMED(switched, stack_flags, FLAGS, stack_flags))                                       \
     X(WAKING, 2, "waking", SCHED, waking, LATEST_BY(THREAD, keys_of_waking, RUNS),                 \
       SR_WAKING_FIELDS SR_F(waking, object, NUMBER))                                               \
     X(WAKEUP_NEW, 3, "wakeup_new", SCHED, waking, LATEST(THREAD, waking.tid, RUNS),                \
@@ -107,7 +108,8 @@
       LATEST_BY(FEW, keys_of_softirq, SOFTIRQ_ENTRY),                                              \
       SR_F(softirq, vector, NUMBER) SR_F_CONTEXT(softirq))                                         \
     X(SOFTIRQ_ENTRY, 18, "softirq_entry", SOFTIRQ, softirq,                                        \
-      LATEST_BY(FEW, keys_of_softirq, SOFTIRQ_EXIT), SR_F(softirq, vector, NUMBER))                \
+      LATEST_BY(FEW, keys_of_softirq, SOFTIRQ_EXIT),                                               \
+      SR_F(softirq, vector, NUMBER) SR_F_NAMED(softirq, flags, FLAGS, softirq_flags))              \
     X(SOFTIRQ_EXIT, 19, "softirq_exit", SOFTIRQ, softirq,                                          \
       LATEST_BY(FEW, keys_of_softirq, AT_ONCE), SR_F(softirq, vector, NUMBER))                     \
     X(WORK_QUEUE, 20, "work_queue", WORKQUEUE, work, LATEST(MANY, work.work, ITEM_STARTED),        \
@@ -199,6 +201,11 @@
     X(UNREAD_RUNTIME, 51, "unread_runtime", NONE, nothing,                                         \
       LATEST(FEW, unread_runtime.name, ALWAYS),                                                    \
       SR_F(unread_runtime, name, LABEL) SR_F(unread_runtime, cause, LABEL))                        \
+    X(SOFTIRQ_SKIPPED, 52, "softirq_skipped", SOFTIRQ, skipped, NEVER,                             \
+      SR_F(skipped, vector, NUMBER) SR_F(skipped, count, NUMBER)                                   \
+      SR_F(skipped, duration_ns, NUMBER))                                                          \
+    X(SAMPLED, 53, "sampled", NONE, nothing, LATEST(FEW, cpu, ALWAYS),                             \
+      SR_F(sampled, duration_ns, NUMBER) SR_F_NAMED(sampled, flags, FLAGS, sr_sampled_names))      \
     /* The end. */
 
 /* clang-format on */

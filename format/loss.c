@@ -45,6 +45,8 @@ static void add_events(struct sr_lost_events *sum, struct sr_lost_events part)
 
 static void count_gap(struct sr_loss *loss, const struct sr_lost *lost)
 {
+    if (sr_lost_is_sampling(lost))
+        return;
     if (sr_lost_is_escape(lost))
         add_saturating(&loss->escapes, SR_MAX(lost->count, 1));
     else if (sr_lost_is_of_names(lost))
@@ -78,7 +80,8 @@ void sr_loss_count(struct sr_loss *loss, struct sr_loss_context *context,
         case SR_EVENT_SWITCH:
             loss->broken_switches += running && running != event->switched.prev_tid + 1;
             running = event->switched.next_tid + 1;
-            count_stacks(loss, shed, event->switched.kernel_stack, event->switched.user_stack);
+            if (!(event->switched.stack_flags & SR_STACKS_ARE_SAMPLED))
+                count_stacks(loss, shed, event->switched.kernel_stack, event->switched.user_stack);
             break;
         case SR_EVENT_WAKING:
         case SR_EVENT_WAKEUP_NEW:
@@ -92,6 +95,9 @@ void sr_loss_count(struct sr_loss *loss, struct sr_loss_context *context,
             break;
         case SR_EVENT_EXEC:
             loss->tid_changes += event->exec.tid != event->exec.old_tid;
+            break;
+        case SR_EVENT_SAMPLED:
+            loss->sampled |= event->sampled.flags;
             break;
         case SR_EVENT_LOST:
             count_gap(loss, &event->lost);
@@ -113,6 +119,7 @@ void sr_loss_add(struct sr_loss *sum, const struct sr_loss *part)
     sum->stacks += part->stacks;
     sum->shed_stacks += part->shed_stacks;
     sum->broken_switches += part->broken_switches;
+    sum->sampled |= part->sampled;
     sum->tid_changes += part->tid_changes;
 }
 
@@ -226,5 +233,19 @@ struct sr_loss_text sr_loss_describe(const struct sr_loss *loss, bool imported)
     say_detail(&detail, loss, imported);
     if (*detail.text)
         say(&out, "%s%s", *out.text ? "; " : "scheduling is complete, but ", detail.text);
+    return out;
+}
+
+struct sr_loss_text sr_sampling_describe(uint32_t flags)
+{
+    static const char *const details[] = {"time in short softirqs", "stacks at preemptions",
+                                          "stacks of waits under 1 ms"};
+    struct sr_loss_text out = {""};
+
+    flags &= SR_SAMPLED_ALL;
+    for (unsigned bit = 0; flags >> bit; bit++)
+        if (flags >> bit & 1)
+            say(&out, "%s%s%s", *out.text ? ", " : "Estimated from samples: ", details[bit],
+                flags >> bit >> 1 ? "" : ".");
     return out;
 }

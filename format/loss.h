@@ -22,6 +22,7 @@ struct sr_loss {
     uint64_t names;           /* Of threads, cgroups and functions, which were not kept. */
     uint64_t broken_switches; /* From a thread other than the last that was switched in. */
     uint64_t tid_changes;     /* By exec. */
+    uint32_t sampled;         /* No loss: the flags of all `sampled` events. */
 };
 
 /* What counting needs besides the events. Zeroed, it is ready. */
@@ -47,6 +48,12 @@ static inline bool sr_lost_is_of_names(const struct sr_lost *lost)
     return lost->cause == SR_LOSS_NAME_LIMIT && !lost->classes;
 }
 
+/* One that goes with a `sampled` event, for readers that know none. Real shedding is counted. */
+static inline bool sr_lost_is_sampling(const struct sr_lost *lost)
+{
+    return lost->cause == SR_LOSS_SHED && lost->classes == SR_CLASS_SOFTIRQ && !lost->count;
+}
+
 /* Events that were counted as lost. */
 uint64_t sr_loss_events(const struct sr_loss *loss);
 /* The least number of switches that must have happened, and were neither stored nor counted. */
@@ -59,6 +66,8 @@ struct sr_loss_text {
 /* Clauses with no capital and no full stop; empty if nothing is lacking. For a trace that was
  * `imported`, they name neither rec's options nor the kernel. */
 struct sr_loss_text sr_loss_describe(const struct sr_loss *loss, bool imported);
+/* A sentence on what those sr_sampled_flags leave to estimate; empty for none. */
+struct sr_loss_text sr_sampling_describe(uint32_t flags);
 /* "a ring was full"... */
 const char *sr_loss_cause_text(enum sr_loss_cause cause);
 

@@ -19,13 +19,16 @@ const char *const sr_object_kind_names[] = {"other",  "futex", "flock", "posix_l
 const char *const sr_object_flag_names[] = {"read",   "write",  "sync",     "page",      "connect",
                                             "accept", "opened", "accepted", "sent_last", "loopback",
                                             "found",  "shared", "listener", NULL};
+const char *const sr_sampled_names[] = {"softirqs", "preemptions", "short_waits", NULL};
 #define TRIGGER_NAME(constant, name, ...) name,
 const char *const sr_trigger_names[] = {"signal", SR_TRIGGERS(TRIGGER_NAME) NULL};
 
 static const char *const switch_flags[] = {"preempt", "iowait", "throttled", "next_throttled",
                                            "unseen",  "object", NULL};
-static const char *const waking_flags[] = {"timer",    "throttled", "unseen",
-                                           "released", "ready",     NULL};
+static const char *const stack_flags[] = {"presumed", "sampled", NULL};
+static const char *const waking_flags[] = {"timer",    "throttled", "unseen", "released", "ready",
+                                           "presumed", "net_rx",    "sent",   NULL};
+static const char *const softirq_flags[] = {"found", NULL};
 static const char *const thread_flags[] = {"kernel", "recorder", NULL};
 static const char *const snapshot_flags[] = {"on_cpu", "iowait", "throttled", NULL};
 static const char *const lock_flags[] = {"spin", "read", "write", "rt", "percpu", "mutex", NULL};
@@ -39,19 +42,13 @@ static const char *const reserved_kinds[] = {"rt_throttling", "fair_server", NUL
 static const char *const request_flags[] = {"has_id", NULL};
 static const char *const request_steps[] = {"done",   "abandoned", "cancelled",
                                             "leaves", "resumes",   NULL};
-static const char *const counter_kinds[] = {"recorder_cpu_ns",
-                                            "recorder_max_rss_bytes",
-                                            "hook_ns",
-                                            "steal_ns",
-                                            "attempted",
-                                            "stacks_verified",
-                                            "stacks_mismatched",
-                                            "stack_hits",
-                                            "stack_misses",
-                                            "skipped_lines",
-                                            "probe_hits",
-                                            "probe_ns",
-                                            NULL};
+static const char *const counter_kinds[] = {"recorder_cpu_ns",   "recorder_max_rss_bytes",
+                                            "hook_ns",           "steal_ns",
+                                            "attempted",         "stacks_verified",
+                                            "stacks_mismatched", "stack_hits",
+                                            "stack_misses",      "skipped_lines",
+                                            "probe_hits",        "probe_ns",
+                                            "cost_ppm",          NULL};
 
 /* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are members' names, and lists. */

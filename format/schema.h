@@ -72,6 +72,7 @@ extern const char *const sr_task_state_names[];
 extern const char *const sr_block_op_names[];
 extern const char *const sr_context_names[];
 extern const char *const sr_loss_cause_names[];
+extern const char *const sr_sampled_names[];
 extern const char *const sr_softirq_names[];
 extern const char *const sr_trigger_names[];
 extern const char *const sr_object_kind_names[];

@@ -24,6 +24,9 @@
 /* Each segment costs a checkpoint of every thread. */
 #define SHORTEST_SEGMENT_NS (100 * SR_MS)
 
+#define BUDGET_PPM 20000
+#define FLIGHT_BUDGET_PPM 10000
+
 #define ROUNDS_IN_BOUND 16
 #define EVENT_BYTES 4 /* In a file, roughly. */
 #define MIN_ROUND_EVENTS 1000
@@ -135,6 +138,9 @@ static bool open_capture(struct sr_session *session, struct sr_error *err)
         .ring_bytes = options->ring_bytes,
         .map_entries = options->map_entries,
         .lanes = options->threads,
+        .budget_ppm = options->budget_ppm ? options->budget_ppm
+                      : session->flight   ? FLIGHT_BUDGET_PPM
+                                          : BUDGET_PPM,
         .no_stacks = options->no_stacks,
         .verify_stacks = options->verify_stacks,
         .max_stack = options->max_stack,

@@ -37,4 +37,7 @@ extern const struct sr_known_language sr_languages[];
 /* Functions that only an event loop's thread runs, and those that collect garbage. */
 extern const char *const sr_loop_functions[], *const sr_collector_functions[];
 
+/* The vector of the softirq that a kernel function is the whole of, or -1. */
+int sr_softirq_run_by(const char *function);
+
 #endif

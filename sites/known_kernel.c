@@ -1,6 +1,10 @@
 /* Linux's functions, from 5.10 on. Of a stack's frames, the match nearest the leaf counts. */
 #include "sites/known.h"
 
+#include "base/array.h"
+
+#include <string.h>
+
 #include <stddef.h>
 
 const struct sr_known_wait sr_kernel_waits[] = {
@@ -84,3 +88,27 @@ const char *const sr_kernel_plumbing[] = {
 const char *const sr_kernel_deliveries[] = {"sock_def_readable", "tcp_data_ready", NULL};
 
 const char *const sr_kernel_connections[] = {"tcp_child_process", "unix_stream_connect", NULL};
+
+int sr_softirq_run_by(const char *function)
+{
+    static const char *const actions[] = {
+        "tasklet_hi_action",   "run_timer_softirq", "net_tx_action",  "net_rx_action",
+        "blk_done_softirq",    "irq_poll_softirq",  "tasklet_action", "sched_balance_softirq",
+        "hrtimer_run_softirq", "rcu_core_si"};
+    /* An older name; and functions that an action jumps to, leaving no frame of its own. */
+    static const struct {
+        const char *name;
+        int vector;
+    } others[] = {{"run_rebalance_domains", 7}, {"sched_balance_domains", 7},
+                  {"rebalance_domains", 7},     {"__run_timers", 1},
+                  {"tmigr_handle_remote", 1},   {"blk_complete_reqs", 4},
+                  {"tasklet_action_common", 6}, {"rcu_core", 9}};
+
+    for (size_t i = 0; i < SR_COUNT(actions); i++)
+        if (strcmp(function, actions[i]) == 0)
+            return (int)i;
+    for (size_t i = 0; i < SR_COUNT(others); i++)
+        if (strcmp(function, others[i].name) == 0)
+            return others[i].vector;
+    return -1;
+}

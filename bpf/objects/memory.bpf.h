@@ -58,12 +58,6 @@ static __always_inline struct object_scratch *scratch_at(uint32_t slot)
     return READS(ANY) ? bpf_map_lookup_elem(&object_scratch, &slot) : NULL;
 }
 
-/* 0 for a bad address. */
-static __always_inline uint64_t load_word(uint64_t address)
-{
-    return settings.word_type ? peek(address) : read_word((void *)address);
-}
-
 __noinline uint64_t fetch_word(uint64_t address)
 {
     return load_word(address);

@@ -318,14 +318,11 @@ static __always_inline bool is_lock_released(uint64_t request, uint64_t task)
 
 __noinline int tell_release(uint32_t cpu, uint32_t tid, uint64_t lock)
 {
-    const struct sr_hook hook = {.cpu_id = cpu};
-    struct sr_raw_release *record = reserve(&hook, sizeof(*record));
+    const struct sr_hook hook = {.slot = slot_of(cpu), .cpu_id = cpu};
+    struct sr_raw_release record = {head_of(&hook, SR_RAW_RELEASE, tid, 0), lock};
 
-    if (record) {
-        stamp(&hook, &record->head, SR_RAW_RELEASE, tid, 0);
-        record->identity = lock;
-        submit(record);
-    }
+    if (hook.slot)
+        emit(&hook, SR_RAW_CLASS_SCHED, &record.head, sizeof(record));
     return 0;
 }
 
@@ -376,6 +373,15 @@ static __always_inline uint8_t object_flags_of_switch(void *ctx, const struct sr
         return 0;
     return see_sleep(hook->cpu_id, task->pid, quick_address_of(task), quick_address_of(ctx),
                      sleep_state_of(task, state) | IS_CURRENT);
+}
+
+/* Whether a waking of this thread would ask what is ready. */
+static __always_inline bool is_polling(uint32_t tid)
+{
+    const struct waiter *waiter = READS(ANY) ? waiter_of(tid) : NULL;
+    uint32_t kind = waiter ? waiter->sleep & SLEEP_MASK : 0;
+
+    return waiter && waiter->sleep && kind != SLEEP_IN_FUTEX && kind != SLEEP_IN_LOCK;
 }
 
 static __always_inline uint8_t object_flags_of_waking(const struct sr_hook *hook,

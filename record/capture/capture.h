@@ -11,6 +11,7 @@
 
 #define SR_MAX_WORK_NAME_BYTES 127
 #define SR_SAMPLING_OFF UINT32_MAX
+#define SR_BUDGET_OFF UINT32_MAX
 
 struct sr_id_list {
     const uint32_t *ids;
@@ -35,7 +36,8 @@ struct sr_capture_options {
 
     uint64_t ring_bytes; /* For each CPU; rounded up to a power of two and a page. */
     uint32_t map_entries;
-    unsigned lanes; /* Threads that drain and compress. */
+    unsigned lanes;      /* Threads that drain and compress. */
+    uint32_t budget_ppm; /* Millionths of each CPU; 0 is off too. */
 
     bool no_stacks, verify_stacks;
     uint32_t max_stack;
@@ -79,8 +81,9 @@ struct sr_capture_totals {
     struct sr_loss loss; /* Of what the sink has. */
     uint64_t lost;       /* The sum of the next. */
     uint64_t lost_by_cause[SR_LOSS_CAUSES];
-    bool shedding;                 /* During the last round. */
-    uint64_t hook_ns;              /* Estimated by timing a sample of the hooks' runs. */
+    bool shedding;     /* During the last round. */
+    uint64_t hook_ns;  /* Estimated by timing a sample of the hooks' runs. */
+    uint32_t cost_ppm; /* With the threads, of the CPU that pays most; over about a minute. */
     struct sr_probe_totals probes; /* Their traps are part of hook_ns. */
     uint64_t ring_bytes;           /* Of one CPU. */
     uint64_t all_rings_bytes;

@@ -18,7 +18,7 @@ uint64_t sr_counters_read_attempts(struct sr_capture *capture)
         const volatile struct sr_cpu_slot *slot = &capture->bpf.slots[cpu];
 
         capture->cpus[cpu].attempts =
-            slot->attempted + slot->attempted_nestable + slot->stage.count;
+            slot->attempted + slot->attempted_nestable + slot->stage.events;
         sum += capture->cpus[cpu].attempts;
     }
     return sum;
@@ -70,7 +70,8 @@ static bool store_own_cost(struct sr_capture *capture, int64_t time_ns, struct s
     return store_total(capture, time_ns, SR_COUNTER_RECORDER_CPU_NS, (uint64_t)cpu_ns, err) &&
            store_total(capture, time_ns, SR_COUNTER_RECORDER_MAX_RSS_BYTES,
                        sr_machine_peak_memory(), err) &&
-           store_total(capture, time_ns, SR_COUNTER_HOOK_NS, capture->totals.hook_ns, err);
+           store_total(capture, time_ns, SR_COUNTER_HOOK_NS, capture->totals.hook_ns, err) &&
+           store_total(capture, time_ns, SR_COUNTER_COST_PPM, capture->totals.cost_ppm, err);
 }
 
 static bool store_probe_cost(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
@@ -96,7 +97,7 @@ static bool store_stack_totals(struct sr_capture *capture, int64_t time_ns, stru
 bool sr_counters_store(struct sr_capture *capture, int64_t time_ns, struct sr_error *err)
 {
     sr_machine_steal(capture->steal_ns, capture->cpu_count);
-    capture->totals.hook_ns = 0;
+    capture->totals.hook_ns = capture->budget.untimed_ns;
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
         if (!store_for_cpu(capture, cpu, time_ns, err))
             return false;

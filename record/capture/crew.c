@@ -1,5 +1,7 @@
 #include "record/capture/crew.h"
 
+#include "record/host/thread.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
@@ -27,13 +29,16 @@ static void *work(void *argument)
     const struct member *member = argument;
     struct sr_crew *crew = member->crew;
 
+    sr_pace_begin();
     for (uint64_t number = 1;; number++) {
         pthread_mutex_lock(&crew->lock);
         while (crew->job_number < number)
-            pthread_cond_wait(&crew->has_job, &crew->lock);
+            sr_signal_wait(&crew->has_job, &crew->lock, SR_NO_DEADLINE);
         pthread_mutex_unlock(&crew->lock);
-        if (!crew->job)
+        if (!crew->job) {
+            sr_pace_forget();
             return NULL;
+        }
 
         crew->job(crew->argument, member->index);
 
@@ -128,6 +133,6 @@ void sr_crew_run(void *context, void (*job)(void *argument, unsigned member), vo
     job(argument, 0);
     pthread_mutex_lock(&crew->lock);
     while (crew->working)
-        pthread_cond_wait(&crew->is_done, &crew->lock);
+        sr_signal_wait(&crew->is_done, &crew->lock, SR_NO_DEADLINE);
     pthread_mutex_unlock(&crew->lock);
 }

@@ -18,7 +18,7 @@ static void flush_batch(struct sr_lane *lane, const struct sr_drain *drain)
 /* Hooks do not count the other records as attempts. */
 static bool is_event(const struct sr_raw_head *head)
 {
-    return head->type < SR_EVENT_TYPES;
+    return head->type < SR_EVENT_TYPES || head->type == SR_RAW_FOUND_SOFTIRQ;
 }
 
 static void add_to_gap(struct sr_gap *gap, const struct sr_raw_head *head)
@@ -162,40 +162,26 @@ static void take_record(struct sr_lane *lane, const struct sr_drain *drain,
     }
 }
 
-static void note_overflow(struct sr_source *source, const struct sr_raw_staged *record)
-{
-    struct sr_gap *gap = &source->overflowed;
-
-    if (!gap->count)
-        gap->first_ns = source->staged_ns;
-    gap->last_ns =
-        (int64_t)(record->head.subject ? sr_staged_event(record, 0) : record->head).time_ns;
-    gap->classes = SR_CLASS_SOFTIRQ;
-    gap->count += record->first - source->staged_count;
-    source->staged_count = record->first;
-}
-
 /* Some of them may have been read from the stage already. */
 static void take_staged(struct sr_lane *lane, const struct sr_drain *drain,
-                        struct sr_source *source, const struct sr_raw_staged *record)
+                        struct sr_source *source, const struct sr_raw_staged *batch)
 {
-    if (record->first > source->staged_count)
-        note_overflow(source, record);
-    for (; source->staged_count < record->first + record->head.subject; source->staged_count++) {
-        struct sr_raw_head head =
-            sr_staged_event(record, (uint32_t)(source->staged_count - record->first));
-        struct sr_event *event = &lane->batch[lane->batched];
+    uint64_t next = SR_MAX(source->staged_count, batch->first);
 
-        source->events_read++;
-        source->staged_ns = (int64_t)head.time_ns;
-        if (is_unusual(drain, source->staged_ns) &&
-            !keep_unusual(drain, source, &head, source->staged_ns))
-            continue;
-        *event =
-            (struct sr_event){.time_ns = source->staged_ns, .cpu = head.cpu, .type = head.type};
-        event->softirq = (struct sr_softirq){head.subject, head.flags};
-        lane->batched++;
+    for (; next < batch->first + batch->head.subject; next++) {
+        const struct sr_short_record *record = &batch->records[next - batch->first];
+
+        source->staged_ns = (int64_t)record->head.time_ns;
+        take_record(lane, drain, source, &record->head, sizeof(*record));
     }
+    source->staged_count = next;
+}
+
+static void reject_staged(struct sr_lane *lane, const struct sr_drain *drain,
+                          struct sr_source *source, const struct sr_raw_staged *batch)
+{
+    for (size_t i = 0; i < batch->head.subject; i++)
+        take_record(lane, drain, source, &batch->records[i].head, sizeof(*batch->records));
 }
 
 /* False if it stopped at a record that is still being written. */
@@ -215,6 +201,8 @@ static bool drain_ring(struct sr_lane *lane, const struct sr_drain *drain, struc
         __builtin_prefetch(sr_ring_record_at(&ring, position + LOOK_AHEAD_BYTES));
         if (length == size && head->type == SR_RAW_STAGED && is_owned_by(source, head))
             take_staged(lane, drain, source, (const void *)head);
+        else if (length == size && head->type == SR_RAW_STAGED)
+            reject_staged(lane, drain, source, (const void *)head);
         else if (length == size)
             take_record(lane, drain, source, head, size);
         position += sr_ring_footprint(size);
@@ -234,7 +222,7 @@ static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
     const struct sr_stage *stage = source->stage;
     struct sr_raw_staged staged;
     /* Before the ring is read, so that all that was staged earlier is found there. */
-    bool is_stage_whole = !stage || sr_stage_copy(stage, source->cpu, &staged);
+    bool is_stage_whole = !stage || sr_stage_copy(stage, &staged);
     bool is_ring_whole;
 
     lane->record = (struct sr_record){.describer = &drain->describer,

@@ -29,9 +29,8 @@ struct sr_source {
     int64_t attempts_correction;
     struct sr_gap discarded;
     const struct sr_stage *stage; /* NULL if hooks do not use it. */
-    uint64_t staged_count;        /* How many of its events have been read, or lost. */
+    uint64_t staged_count;        /* How many of its records have been read. */
     int64_t staged_ns;            /* The time of the last that was read. */
-    struct sr_gap overflowed;     /* Those lost. */
     /* Records of this CPU's that were found in another ring. Under the names' lock. */
     struct sr_gap misplaced;
     int64_t misplaced_correction;
@@ -63,7 +62,7 @@ struct sr_lane {
     struct sr_name_cache cache;
     struct sr_record record; /* The one that is being read. */
     size_t batched;
-    struct sr_event batch[SR_BATCH_EVENTS + SR_MAX(SR_MAX_RECORD_EVENTS, SR_STAGE_WORDS)];
+    struct sr_event batch[SR_BATCH_EVENTS + SR_MAX_RECORD_EVENTS + SR_STAGE_RECORDS];
 };
 
 /* Reads each of the lane's rings as far as it was filled on arrival, so that a busy one cannot

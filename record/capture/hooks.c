@@ -4,6 +4,7 @@
 #include "bpf/stalls.h"
 #include "record/capture/ring.h"
 #include "record/capture/small_btf.h"
+#include "record/host/clock.h"
 
 #include <bpf/bpf.h>
 #include <linux/perf_event.h>
@@ -12,6 +13,7 @@
 #include <strings.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,6 +27,10 @@ void sr_free_skeleton(struct bpf_object_skeleton *skeleton);
 #include "bpf/hooks.skel.h"
 
 #define DEBUG_VARIABLE "SCHEDREC_DEBUG"
+#define TIMED_BATCHES 8
+#define TIMED_CALLS 8
+#define LEAST_CALL_NS 10
+#define MOST_CALL_NS 150
 #define NAMED_THREADS (SR_CLASS_ALL & ~(SR_CLASS_IRQ | SR_CLASS_SOFTIRQ))
 
 enum hook_flags {
@@ -35,6 +41,7 @@ enum hook_flags {
     NO_SKIPS = 1 << 2,
     WITH_IDLE_STATES = 1 << 3,
     WITH_QUIET_CPUS = 1 << 4,
+    DETACHABLE = 1 << 5, /* In this order, no run or raise is left without its end. */
 };
 
 static const struct hook {
@@ -62,9 +69,9 @@ static const struct hook {
     {"on_wakeup", SR_CLASS_WAKEUP, 0},
     {"on_irq_entry", SR_CLASS_IRQ, 0},
     {"on_irq_exit", SR_CLASS_IRQ, 0},
-    {"on_softirq_raise", SR_CLASS_SOFTIRQ, 0},
-    {"on_softirq_entry", SR_CLASS_SOFTIRQ, 0},
-    {"on_softirq_exit", SR_CLASS_SOFTIRQ, 0},
+    {"on_softirq_exit", SR_CLASS_SOFTIRQ, DETACHABLE},
+    {"on_softirq_entry", SR_CLASS_SOFTIRQ, DETACHABLE},
+    {"on_softirq_raise", SR_CLASS_SOFTIRQ, DETACHABLE},
     {"on_work_queue", SR_CLASS_WORKQUEUE, 0},
     {"on_work_start", SR_CLASS_WORKQUEUE, 0},
     {"on_work_end", SR_CLASS_WORKQUEUE, 0},
@@ -83,7 +90,7 @@ static const struct hook {
     {"on_memcg_reclaim_end", SR_CLASS_MEMORY, OPTIONAL},
     {"on_compaction_begin", SR_CLASS_MEMORY, OPTIONAL},
     {"on_compaction_end", SR_CLASS_MEMORY, OPTIONAL},
-    {"on_tick", SR_CLASS_SCHED, NO_SKIPS},
+    {"on_resume", SR_CLASS_SCHED, OPTIONAL | NO_SKIPS},
 };
 
 static const struct {
@@ -241,7 +248,7 @@ static bool choose_programs(struct sr_bpf *bpf, const struct sr_kernel *kernel,
             sr_kernel_has_tracepoint(kernel, tracepoint_of(program)))
             has_memory &= choose(bpf, program, hooks[i].flags & NO_SKIPS ? 0 : class);
     }
-    bpf_program__set_autoload(skeleton->progs.on_tick, bpf->settings->steal);
+    bpf_program__set_autoload(skeleton->progs.on_resume, bpf->settings->presumes_sleeps);
     for (int i = 0; i < SR_VECTOR_COUNT; i++)
         if (choice->vectors >> i & 1)
             has_memory &= choose(bpf, program_named(bpf, vectors[i].program), 0);
@@ -353,6 +360,7 @@ static bool load_object(struct sr_bpf *bpf, struct sr_error *err)
         return false;
 
     bpf->control = &skeleton->bss->control;
+    bpf->last_sleeps = skeleton->bss->last_sleeps;
     bpf->slots_bytes = bpf->settings->cpu_count * sizeof(*bpf->slots);
     slots = mmap(NULL, bpf->slots_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
                  bpf_map__fd(skeleton->maps.sr_cpu_slots), 0);
@@ -386,13 +394,61 @@ static bool attach(struct sr_bpf *bpf, const struct bpf_program *program, const 
     return keep_attachment(bpf, link, tracepoint, err);
 }
 
+bool sr_bpf_hook_softirqs(struct sr_bpf *bpf, struct sr_error *err)
+{
+    for (size_t i = 0; i < SR_COUNT(hooks); i++) {
+        const struct bpf_program *program =
+            hooks[i].flags & DETACHABLE ? program_named(bpf, hooks[i].program) : NULL;
+
+        if (!program || !bpf_program__autoload(program))
+            continue;
+        if (!attach(bpf, program, tracepoint_of(program), err)) {
+            sr_bpf_unhook_softirqs(bpf);
+            return false;
+        }
+        bpf->softirq_link_count++;
+    }
+    return true;
+}
+
+/* They are the last to have been attached. */
+void sr_bpf_unhook_softirqs(struct sr_bpf *bpf)
+{
+    for (; bpf->softirq_link_count; bpf->softirq_link_count--)
+        close(bpf->attachments.items[--bpf->attachments.count]);
+}
+
+/* The least time that it takes this thread to give itself its own name, which has a tracepoint. */
+static int64_t time_renaming(void)
+{
+    int64_t least_ns = INT64_MAX;
+    char name[SR_COMM_BYTES] = "";
+
+    prctl(PR_GET_NAME, name);
+    for (int batch = 0; batch < TIMED_BATCHES; batch++) {
+        int64_t start_ns = sr_clock_now_ns();
+
+        for (int i = 0; i < TIMED_CALLS; i++)
+            prctl(PR_SET_NAME, name);
+        least_ns = SR_MIN(least_ns, sr_clock_now_ns() - start_ns);
+    }
+    return least_ns / TIMED_CALLS;
+}
+
 static bool attach_tracepoints(struct sr_bpf *bpf, uint32_t vector_bits, struct sr_error *err)
 {
     for (size_t i = 0; i < SR_COUNT(hooks); i++) {
         const struct bpf_program *program = program_named(bpf, hooks[i].program);
+        bool is_timed = program == bpf->skeleton->progs.on_rename;
+        int64_t before_ns;
 
-        if (bpf_program__autoload(program) && !attach(bpf, program, tracepoint_of(program), err))
+        if (!bpf_program__autoload(program) || hooks[i].flags & DETACHABLE)
+            continue;
+        before_ns = is_timed ? time_renaming() : 0;
+        if (!attach(bpf, program, tracepoint_of(program), err))
             return false;
+        if (is_timed)
+            bpf->call_ns = SR_MIN(SR_MAX(time_renaming() - before_ns, LEAST_CALL_NS), MOST_CALL_NS);
     }
     for (int i = 0; i < SR_VECTOR_COUNT; i++)
         if (vector_bits >> i & 1 &&
@@ -430,7 +486,8 @@ bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
         !load_object(bpf, err))
         return false;
     close_small_btf(bpf);
-    return attach_iterators(bpf, err) && attach_tracepoints(bpf, choice->vectors, err);
+    return attach_iterators(bpf, err) && attach_tracepoints(bpf, choice->vectors, err) &&
+           sr_bpf_hook_softirqs(bpf, err);
 }
 
 void sr_bpf_close(struct sr_bpf *bpf)

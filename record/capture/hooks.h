@@ -22,9 +22,12 @@ struct sr_bpf {
     struct sr_settings *settings; /* May be changed until loading. */
     /* From loading on. */
     volatile struct sr_control *control;
+    const volatile struct sr_last_sleep *last_sleeps;
     struct sr_cpu_slot *slots;                 /* By CPU. */
     int snapshot_link, waits_link, files_link; /* Of iterators. The last two only with objects. */
     bool was_refused;                          /* By the verifier, most likely. */
+    int64_t call_ns;             /* What it costs the kernel to call a hook that does nothing. */
+    unsigned softirq_link_count; /* 0 while their hooks are off. */
     /* Private. */
     struct sr_hooks *skeleton;
     size_t slots_bytes;
@@ -56,6 +59,9 @@ SR_MUST_CHECK bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kerne
 SR_MUST_CHECK bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
                                const struct sr_hook_choice *choice, struct sr_error *err);
 void sr_bpf_close(struct sr_bpf *bpf);
+
+SR_MUST_CHECK bool sr_bpf_hook_softirqs(struct sr_bpf *bpf, struct sr_error *err);
+void sr_bpf_unhook_softirqs(struct sr_bpf *bpf);
 
 int sr_bpf_rings_fd(const struct sr_bpf *bpf);
 int sr_bpf_focus_fd(const struct sr_bpf *bpf);

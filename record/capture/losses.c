@@ -57,7 +57,6 @@ bool sr_losses_store(struct sr_capture *capture, struct sr_error *err)
         struct sr_source *source = &capture->drain.sources[cpu];
 
         if (!store_gap(capture, cpu, SR_LOSS_SLOW_OUTPUT, &source->discarded, err) ||
-            !store_gap(capture, cpu, SR_LOSS_RING_FULL, &source->overflowed, err) ||
             !store_gap(capture, cpu, SR_LOSS_OWNERSHIP, &source->misplaced, err))
             return false;
         for (int cause = 0; cause < SR_RAW_CAUSES; cause++)

@@ -23,13 +23,13 @@ bool sr_names_init(struct sr_names *names, struct sr_error *err)
 {
     *names = (struct sr_names){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
                                .dict = sr_dict_new(),
-                               .budget.limit_bytes = sr_budget_limit(0, 0),
+                               .name_limit.limit_bytes = sr_name_limit_bytes(0, 0),
                                .ids = SR_MAP(uint64_t, uint32_t),
                                .older_ids = SR_MAP(uint64_t, uint32_t),
                                .quotas = SR_MAP(uint32_t, struct sr_cgroup)};
     if (!names->dict)
         return sr_fail_memory(err);
-    sr_dict_set_meter(names->dict, sr_budget_meter(&names->budget));
+    sr_dict_set_meter(names->dict, sr_name_limit_meter(&names->name_limit));
     for (int vector = 0; vector < SR_VECTOR_COUNT; vector++)
         names->vectors[vector] =
             sr_names_string(names, SR_ACCOUNT_KERNEL, vector_names[vector], SIZE_MAX);
@@ -65,10 +65,10 @@ uint32_t sr_names_string(struct sr_names *names, uint32_t account, const char *t
     uint32_t id;
 
     pthread_mutex_lock(&names->lock);
-    refusals = names->budget.refusals;
+    refusals = names->name_limit.refusals;
     sr_dict_set_owner(names->dict, sr_owner(account, SR_FOR_NAME));
     id = sr_dict_add_string(names->dict, text, max_bytes);
-    names->failed |= !id && names->budget.refusals == refusals;
+    names->failed |= !id && names->name_limit.refusals == refusals;
     pthread_mutex_unlock(&names->lock);
     return id;
 }
@@ -99,8 +99,8 @@ uint64_t sr_names_take_refused(struct sr_names *names)
     uint64_t count;
 
     pthread_mutex_lock(&names->lock);
-    count = names->budget.refused_names;
-    names->budget.refused_names = 0;
+    count = names->name_limit.refused_names;
+    names->name_limit.refused_names = 0;
     pthread_mutex_unlock(&names->lock);
     return count;
 }

@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/map.h"
 #include "bpf/records.h"
-#include "record/capture/budget.h"
+#include "record/capture/name_limit.h"
 #include "record/stacks/stacks.h"
 
 #define SR_NAME_CACHE_SLOTS 512
@@ -27,7 +27,7 @@ struct sr_name_cache {
 struct sr_names {
     pthread_mutex_t lock; /* Of the dictionary, and of all below. Recursive, for the sweep. */
     struct sr_dict *dict;
-    struct sr_budget budget;
+    struct sr_name_limit name_limit;
     struct sr_stacks *stacks; /* For the kernel's symbols; may be NULL. */
     uint32_t vectors[SR_VECTOR_COUNT];
     uint32_t locks[SR_KNOWN_LOCKS];

@@ -246,8 +246,8 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
     plan_facts(capture, kernel);
     sr_resources_plan(capture, kernel);
     sr_sampling_plan(capture);
-    capture->names.budget.limit_bytes =
-        sr_budget_limit(sr_cpu_set_count(&capture->online), capture->sample_hz);
+    capture->names.name_limit.limit_bytes =
+        sr_name_limit_bytes(sr_cpu_set_count(&capture->online), capture->sample_hz);
 
     choice->classes = capture->header.classes | (capture->sample_hz ? SR_CLASS_SAMPLE : 0);
     choice->vectors = choice->classes & SR_CLASS_IRQ ? sr_bpf_vectors(kernel, options->work) : 0;
@@ -263,6 +263,7 @@ bool sr_plan(struct sr_capture *capture, const struct sr_kernel *kernel,
     settings->filter_cpus = options->cpus.count != 0;
     settings->stacks = !options->no_stacks;
     settings->lifecycle_only = !(choice->classes & SR_CLASS_SCHED);
+    sr_budget_plan(capture, kernel);
     memcpy(settings->trigger_ns, options->trigger_ns, sizeof(settings->trigger_ns));
     return plan_focus(capture, err) &&
            (!options->work || plan_work_filter(capture, choice->vectors, err));

@@ -189,6 +189,18 @@ static bool locate_preempt_count(const struct sr_kernel *kernel, const struct sr
     return has_member(kernel, kernel->cfs_rq, "rq");
 }
 
+/* Of a member of a per-CPU variable; or 0. */
+static int64_t offset_from_runqueue(const struct sr_kernel *kernel, const char *name,
+                                    const char *member)
+{
+    int64_t runqueue = per_cpu_offset(kernel, "runqueues", NULL);
+    int64_t offset = per_cpu_offset(kernel, name, member);
+
+    return runqueue < 0 || offset < 0 || !has_member(kernel, kernel->cfs_rq, "rq")
+               ? 0
+               : offset - runqueue;
+}
+
 /* Kernels that count interrupt-disabling in the preempt count have moved the fields above it. */
 static void choose_context_masks(const struct sr_kernel *kernel, struct sr_settings *settings)
 {
@@ -218,13 +230,16 @@ uint32_t sr_kernel_describe(const struct sr_kernel *kernel, const struct sr_kall
                      SR_FACT_LATENESS;
 
     settings->switch_has_state = sr_kernel_count_arguments(kernel, "sched_switch") >= 4;
-    /* On PREEMPT_RT softirqs are preempted, and a stage allows only for interrupts. */
-    settings->stages_softirqs =
-        !has_member(kernel, kernel->task, "softirq_disable_cnt") && sr_stage_suits_clock();
+    /* On PREEMPT_RT softirqs are preempted, and these allow only for interrupts. */
+    settings->samples_softirqs = !has_member(kernel, kernel->task, "softirq_disable_cnt");
+    settings->stages = settings->samples_softirqs && sr_stage_suits_host();
     settings->bringup_step = hotplug_step(kernel, "CPUHP_BRINGUP_CPU");
     settings->teardown_step = hotplug_step(kernel, "CPUHP_TEARDOWN_CPU");
     if (locate_preempt_count(kernel, symbols, settings)) {
         choose_context_masks(kernel, settings);
+        settings->softirq_counts_offset = offset_from_runqueue(kernel, "kstat", "softirqs");
+        settings->in_net_rx_offset =
+            offset_from_runqueue(kernel, "softnet_data", "in_net_rx_action");
         facts |= SR_FACT_CONTEXT;
     }
     if (has_member(kernel, kernel->task, "throttled"))

@@ -1,5 +1,6 @@
 /* When to drain, and when to end a round. */
 #include "record/capture/state.h"
+#include "record/host/pace.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -7,6 +8,9 @@
 #include <time.h>
 
 #define ROUND_NS (250 * SR_MS)
+/* With few events, what a round costs is waking up for it. */
+#define QUIET_ROUND_NS (480 * SR_MS)
+#define QUIET_EVENTS_PER_CPU 1000
 #define SHORTEST_ROUND_NS (100 * SR_US)
 #define LONGEST_ROUND_NS (500 * SR_MS)
 #define ROUND_EVENTS_PER_LANE 131072
@@ -20,7 +24,7 @@
 /* While the output has no room, or a ring is not yet whole. */
 #define RETRY_NS (20 * SR_MS)
 #define ANSWERS_NS (5 * SR_MS) /* Between looks for the holders of objects. */
-#define STANDSTILL_NS (ROUND_NS + 50 * SR_MS)
+#define STANDSTILL_NS (QUIET_ROUND_NS + 50 * SR_MS)
 #define WALL_JUMP_NS (10 * SR_MS)
 
 void sr_rounds_start(struct sr_capture *capture)
@@ -31,8 +35,10 @@ void sr_rounds_start(struct sr_capture *capture)
     capture->drain.end_ns = SR_MAX_TIME_NS - 1;
     capture->totals.start_ns = capture->totals.written_ns = start_ns;
     capture->skips_read_ns = capture->next_counters_ns = start_ns;
-    capture->next_round_ns = start_ns + ROUND_NS;
+    capture->next_round_ns = capture->next_hooking_ns = start_ns + ROUND_NS;
     capture->next_sweep_ns = start_ns + SWEEP_NS;
+    sr_budget_start(capture);
+    sr_pace_set(true);
     for (size_t i = 0; i < capture->bpf.hooks.count; i++)
         sr_bpf_take_skips(&capture->bpf.hooks.items[i]);
 }
@@ -116,7 +122,7 @@ static int64_t choose_watermark(const struct sr_capture *capture)
     if (capture->objects_asked_ns)
         complete_ns = SR_MIN(complete_ns, SR_MAX(capture->objects_asked_ns,
                                                  capture->drain.now_ns - LONGEST_HOLD_NS));
-    return complete_ns - CLOCK_SLACK_NS;
+    return SR_MIN(complete_ns - CLOCK_SLACK_NS, capture->drain.now_ns - sr_budget_lag_ns(capture));
 }
 
 static void follow_wall_clock(struct sr_capture *capture)
@@ -150,7 +156,7 @@ static bool store_findings(struct sr_capture *capture, struct sr_error *err)
     if (capture->snapshot_is_unstored && !sr_snapshot_store(capture, err))
         return false;
     return sr_losses_store_skips(capture, err) && store_late_stacks(capture, err) &&
-           sr_waits_end_round(capture, err);
+           sr_waits_end_round(capture, err) && sr_budget_store(capture, err);
 }
 
 static void sweep(struct sr_capture *capture)
@@ -162,9 +168,9 @@ static void sweep(struct sr_capture *capture)
         sr_objects_keep(capture->drain.describer.objects);
     for (unsigned lane = 0; lane < capture->lane_count; lane++)
         sr_lane_keep(&capture->lanes[lane], names->dict);
-    sr_stacks_keep(capture->stacks, names->budget.refusals != 0);
+    sr_stacks_keep(capture->stacks, names->name_limit.refusals != 0);
     sr_writer_sweep(capture->drain.writer);
-    names->budget.refusals = 0;
+    names->name_limit.refusals = 0;
     /* There may be room for them now. */
     capture->needs_snapshot |= capture->lacks_names;
     capture->lacks_names = false;
@@ -179,7 +185,7 @@ static void forget_unused(struct sr_capture *capture, int64_t now_ns)
         for (unsigned lane = 0; lane < capture->lane_count; lane++)
             sr_lane_empty_cache(&capture->lanes[lane]);
     pthread_mutex_lock(&capture->names.lock);
-    sr_budget_fade(&capture->names.budget, now_ns);
+    sr_name_limit_fade(&capture->names.name_limit, now_ns);
     if (is_sweep_due) {
         capture->next_sweep_ns = now_ns + SWEEP_NS;
         sweep(capture);
@@ -243,6 +249,14 @@ static bool write_up_to(struct sr_capture *capture, int64_t goal_ns, struct sr_e
     return true;
 }
 
+/* Triggers and a save by hand wait for a round, and so does a bound on size. */
+static bool is_quiet(const struct sr_capture *capture)
+{
+    return !capture->options.round_events && !capture->options.accept_trigger &&
+           sr_writer_queued_events(capture->drain.writer) <
+               (size_t)QUIET_EVENTS_PER_CPU * capture->cpu_count;
+}
+
 static bool end_round(struct sr_capture *capture, struct sr_error *err)
 {
     int64_t now_ns = capture->drain.now_ns, watermark_ns = choose_watermark(capture);
@@ -253,6 +267,8 @@ static bool end_round(struct sr_capture *capture, struct sr_error *err)
         capture->objects_asked_ns = 0;
         return true;
     }
+    if (is_quiet(capture))
+        capture->next_round_ns = now_ns + QUIET_ROUND_NS;
     if (now_ns >= capture->next_counters_ns) {
         capture->next_counters_ns = now_ns + COUNTERS_NS - ROUND_NS / 2;
         sr_counters_read_attempts(capture);
@@ -301,6 +317,8 @@ static bool work(struct sr_capture *capture, struct sr_error *err)
                                      (size_t)MAX_QUEUED_PER_LANE * capture->lane_count;
     if (!drain_rings(capture, err) || !sr_triggers_collect(capture, capture->drain.now_ns, err))
         return false;
+    sr_budget_adjust(capture, capture->drain.now_ns);
+    capture->next_hooking_ns = sr_softirqs_tend(capture, capture->drain.now_ns);
     if (capture->drain.discarding) {
         capture->next_round_ns = capture->drain.now_ns + RETRY_NS;
         return true;
@@ -312,7 +330,8 @@ static bool wait_for_work(struct sr_capture *capture, int wake_fd, int64_t max_w
                           struct sr_error *err)
 {
     struct pollfd watched[] = {{capture->fill_marks, POLLIN, 0}, {wake_fd, POLLIN, 0}};
-    int64_t until_round_ns = capture->next_round_ns - sr_clock_now_ns();
+    int64_t until_round_ns =
+        SR_MIN(capture->next_round_ns, capture->next_hooking_ns) - sr_clock_now_ns();
     int64_t wait_ns = SR_MAX(SR_MIN(until_round_ns, max_wait_ns), 0);
     struct timespec timeout = {wait_ns / SR_SECOND, wait_ns % SR_SECOND};
     struct epoll_event marks[256];
@@ -325,10 +344,31 @@ static bool wait_for_work(struct sr_capture *capture, int wake_fd, int64_t max_w
     return true;
 }
 
+/* Resting would then cost events. */
+static bool is_behind(const struct sr_capture *capture)
+{
+    for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
+        const struct sr_ring *ring = &capture->drain.sources[cpu].ring;
+
+        if (ring->produced &&
+            __atomic_load_n(ring->produced, __ATOMIC_RELAXED) - *ring->consumed > ring->size / 3)
+            return true;
+    }
+    return capture->drain.out_of_patience;
+}
+
 bool sr_capture_step(struct sr_capture *capture, int wake_fd, int64_t max_wait_ns,
                      struct sr_error *err)
 {
-    return wait_for_work(capture, wake_fd, max_wait_ns, err) && work(capture, err);
+    bool has_worked;
+
+    if (!wait_for_work(capture, wake_fd, max_wait_ns, err))
+        return false;
+    sr_pace_set(!is_behind(capture));
+    sr_pace_begin();
+    has_worked = work(capture, err);
+    sr_pace_end();
+    return has_worked;
 }
 
 /* Hooks that began before they were turned off may still be running. */
@@ -360,9 +400,11 @@ bool sr_capture_finish(struct sr_capture *capture, struct sr_error *err)
     int64_t end_ns = sr_clock_now_ns();
 
     capture->bpf.control->enabled = false;
+    sr_pace_set(false);
     capture->drain.end_ns = end_ns;
     capture->next_scan_ns = end_ns;
-    if (!sr_triggers_collect(capture, end_ns, err))
+    sr_budget_finish(capture);
+    if (!sr_softirqs_finish(capture, err) || !sr_triggers_collect(capture, end_ns, err))
         return false;
     sr_stacks_finish(capture->stacks);
     if (!drain_to_the_end(capture, err) || !sr_waits_ask(capture, err) ||

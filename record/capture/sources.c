@@ -224,7 +224,7 @@ static bool connect_rings(struct sr_capture *capture, struct sr_error *err)
         if (!sr_cpu_set_has(&capture->possible, cpu))
             continue;
         capture->bpf.slots[cpu].recorded = sr_cpu_set_has(&capture->recorded, cpu);
-        if (capture->bpf.settings->stages_softirqs)
+        if (capture->bpf.settings->stages)
             capture->drain.sources[cpu].stage = &capture->bpf.slots[cpu].stage;
         cpus[count] = cpu;
         rings[count++] = capture->drain.sources[cpu].ring.fd;

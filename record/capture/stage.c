@@ -2,10 +2,13 @@
 
 #include "record/host/clock.h"
 
+#include <string.h>
+
 #define CLOCK_READINGS 32
 
-bool sr_stage_suits_clock(void)
+bool sr_stage_suits_host(void)
 {
+#ifdef __x86_64__
     int64_t readings[CLOCK_READINGS];
 
     for (int i = 0; i < CLOCK_READINGS; i++)
@@ -14,27 +17,23 @@ bool sr_stage_suits_clock(void)
         if (readings[i] == readings[i - 1])
             return false;
     return true;
+#else
+    return false;
+#endif
 }
 
-bool sr_stage_copy(const struct sr_stage *stage, uint32_t cpu, struct sr_raw_staged *copy)
+bool sr_stage_copy(const struct sr_stage *stage, struct sr_raw_staged *copy)
 {
     bool was_busy = __atomic_load_n(&stage->is_busy, __ATOMIC_ACQUIRE);
-    uint64_t end = __atomic_load_n(&stage->count, __ATOMIC_ACQUIRE), now_at;
-    uint32_t count = 0;
+    uint64_t end = __atomic_load_n(&stage->count, __ATOMIC_ACQUIRE);
+    uint64_t first = __atomic_load_n(&stage->batch.first, __ATOMIC_ACQUIRE);
+    uint32_t count = end > first ? (uint32_t)(end - first) : 0;
 
-    copy->first = end - end % SR_STAGE_WORDS;
-    /* Hooks have no barriers, so on arm64 the count may be ahead of a word. */
-    for (; copy->first + count < end; count++) {
-        copy->words[count] = __atomic_load_n(&stage->words[count], __ATOMIC_ACQUIRE);
-        if (!SR_STAGED_IS_OF_LAP(copy->words[count], copy->first))
-            break;
-    }
-    now_at = __atomic_load_n(&stage->count, __ATOMIC_ACQUIRE);
-    if (now_at >= copy->first + SR_STAGE_WORDS) {
-        copy->first = end = now_at - now_at % SR_STAGE_WORDS;
-        count = 0;
-    }
-    copy->head =
-        (struct sr_raw_head){(uint64_t)sr_clock_now_ns(), count, (uint16_t)cpu, SR_RAW_STAGED, 0};
-    return !was_busy && copy->first + count == end;
+    memcpy(copy->records, stage->batch.records, count * sizeof(*copy->records));
+    /* If the batch has gone meanwhile, the next is being written over it. */
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    copy->head.subject =
+        __atomic_load_n(&stage->batch.first, __ATOMIC_ACQUIRE) == first ? count : 0;
+    copy->first = first;
+    return !was_busy;
 }

@@ -10,6 +10,27 @@
 #include "record/capture/hooks.h"
 #include "record/host/clock.h"
 
+/* What recording has cost one CPU. */
+struct sr_cpu_cost {
+    uint64_t timed_ns, checks; /* The slot's, as last read. */
+    struct {
+        uint32_t runs, unseen;
+    } softirqs[SR_COUNTED_SOFTIRQS];
+    /* Since the look before. The last is what calling the hooks of softirqs did cost, or would. */
+    double hook_ns, runs, softirq_ns;
+    double spent_ns;    /* Fades, with the budget's `covered_ns`. */
+    double full_run_ns; /* Of one run of a hook, before detail gave way. */
+    int64_t over_ns;    /* How long it has been over the budget with no more to give. */
+};
+
+struct sr_budget {
+    uint32_t ppm; /* 0 for none. */
+    int64_t looked_ns, own_ns, scanned_ns, presumed_ns, stored_ns, urgent_ns, softirqs_due_ns;
+    uint64_t trap_ns, untimed_ns;
+    double covered_ns;
+    bool unhooks, has_warned, has_warned_of_hooks;
+};
+
 /* What the caller's thread keeps for each possible CPU. */
 struct sr_cpu {
     struct sr_processor processor; /* As last stored. */
@@ -19,6 +40,7 @@ struct sr_cpu {
     bool is_waking_up;
     uint64_t attempts, stored_attempts;
     uint64_t first_steal_ns, stored_steal_ns;
+    struct sr_cpu_cost cost;
 };
 
 /* The host's totals since it booted. */
@@ -60,6 +82,7 @@ struct sr_capture {
     struct sr_cpu *cpus;
     uint64_t *steal_ns;
     struct sr_page_counts paging;
+    struct sr_budget budget;
     uint32_t sample_hz; /* 0 for none. */
     struct sr_cpu_set sampled;
 
@@ -78,7 +101,7 @@ struct sr_capture {
     bool lacks_names;    /* Some have been given up since the last sweep. */
 
     int64_t next_round_ns, next_counters_ns, next_snapshot_ns, next_scan_ns, next_sweep_ns;
-    int64_t skips_read_ns;
+    int64_t next_hooking_ns, skips_read_ns;
     int64_t objects_asked_ns; /* For the coming round, or 0. */
     size_t queued_after_round;
     uint64_t stored_counters[SR_COUNTER_KINDS];
@@ -172,6 +195,31 @@ void sr_counters_start(struct sr_capture *capture);
 uint64_t sr_counters_read_attempts(struct sr_capture *capture);
 SR_MUST_CHECK bool sr_counters_store(struct sr_capture *capture, int64_t time_ns,
                                      struct sr_error *err);
+
+/* budget.c: measures what recording costs each CPU, and tells the hooks how much detail to keep. */
+void sr_budget_plan(struct sr_capture *capture, const struct sr_kernel *kernel);
+void sr_budget_start(struct sr_capture *capture);
+void sr_budget_adjust(struct sr_capture *capture, int64_t now_ns);
+/* How far the watermark must trail, for the stacks of sleeps that have just ended. */
+int64_t sr_budget_lag_ns(const struct sr_capture *capture);
+/* Stores what was sampled since the last watermark. */
+SR_MUST_CHECK bool sr_budget_store(struct sr_capture *capture, struct sr_error *err);
+void sr_budget_finish(struct sr_capture *capture);
+
+/* softirqs.c */
+struct sr_softirq_runs {
+    double seen, all;
+};
+
+/* Those of one CPU since the last call. Samples each vector that would cost more than allowed, or
+ * none for 0. */
+struct sr_softirq_runs sr_softirqs_watch(struct sr_capture *capture, uint32_t id,
+                                         double allowed_ns);
+/* Takes their hooks off and puts them on, as the budget has decided. Returns when it is next due.
+ */
+int64_t sr_softirqs_tend(struct sr_capture *capture, int64_t now_ns);
+/* Stores the counts that no hook will be there to tell. */
+SR_MUST_CHECK bool sr_softirqs_finish(struct sr_capture *capture, struct sr_error *err);
 
 /* resources.c: disks, memory and steal. */
 void sr_resources_plan(struct sr_capture *capture, const struct sr_kernel *kernel);

@@ -5,15 +5,6 @@
 #include <assert.h>
 #include <string.h>
 
-struct sr_raw_stacks sr_record_stacks(const struct sr_record *record, size_t body_bytes)
-{
-    struct sr_raw_stacks stacks = {0};
-
-    if (record->size > body_bytes)
-        memcpy(&stacks, (const char *)record->head + body_bytes, sizeof(stacks));
-    return stacks;
-}
-
 size_t sr_translate_nothing(const struct sr_record *record, struct sr_event *events)
 {
     (void)record;
@@ -24,14 +15,14 @@ size_t sr_translate_nothing(const struct sr_record *record, struct sr_event *eve
 size_t sr_translate_switch(const struct sr_record *record, struct sr_event *events)
 {
     const struct sr_raw_switch *raw = (const void *)record->head;
-    struct sr_raw_stacks stacks = sr_record_stacks(record, sizeof(*raw));
 
     events->switched = (struct sr_switch){.prev_tid = record->head->subject,
                                           .next_tid = raw->next_tid,
                                           .state = raw->state,
                                           .flags = record->head->flags,
-                                          .kernel_stack = stacks.kernel,
-                                          .user_stack = stacks.user};
+                                          .kernel_stack = raw->stacks.kernel,
+                                          .user_stack = raw->stacks.user,
+                                          .stack_flags = raw->stack_flags};
     if (raw->state == SR_TASK_DEAD || raw->state == SR_TASK_ZOMBIE)
         sr_tid_set_put(record->living, record->head->subject, false);
     return 1;
@@ -40,15 +31,14 @@ size_t sr_translate_switch(const struct sr_record *record, struct sr_event *even
 size_t sr_translate_waking(const struct sr_record *record, struct sr_event *events)
 {
     const struct sr_raw_waking *raw = (const void *)record->head;
-    struct sr_raw_stacks stacks = sr_record_stacks(record, sizeof(*raw));
 
     events->waking = (struct sr_waking){.tid = record->head->subject,
                                         .waker_tid = raw->waker_tid,
                                         .context = raw->context,
                                         .flags = record->head->flags,
                                         .target_cpu = raw->target_cpu,
-                                        .kernel_stack = stacks.kernel,
-                                        .user_stack = stacks.user};
+                                        .kernel_stack = raw->stacks.kernel,
+                                        .user_stack = raw->stacks.user};
     if (record->head->flags & SR_WAKING_RELEASED &&
         record->ring->released_tid == record->head->subject) {
         events->waking.object = record->ring->released_object;
@@ -60,12 +50,11 @@ size_t sr_translate_waking(const struct sr_record *record, struct sr_event *even
 size_t sr_translate_sample(const struct sr_record *record, struct sr_event *events)
 {
     const struct sr_raw_waking *raw = (const void *)record->head;
-    struct sr_raw_stacks stacks = sr_record_stacks(record, sizeof(*raw));
 
     events->sample = (struct sr_sample){.tid = record->head->subject,
                                         .context = raw->context,
-                                        .kernel_stack = stacks.kernel,
-                                        .user_stack = stacks.user};
+                                        .kernel_stack = raw->stacks.kernel,
+                                        .user_stack = raw->stacks.user};
     return 1;
 }
 
@@ -137,12 +126,6 @@ size_t sr_translate_irq_exit(const struct sr_record *record, struct sr_event *ev
     return 1;
 }
 
-size_t sr_translate_softirq(const struct sr_record *record, struct sr_event *events)
-{
-    events->softirq = (struct sr_softirq){record->head->subject, record->head->flags};
-    return 1;
-}
-
 size_t sr_translate_work(const struct sr_record *record, struct sr_event *events)
 {
     const struct sr_raw_work *raw = (const void *)record->head;
@@ -162,7 +145,6 @@ size_t sr_translate_lock_begin(const struct sr_record *record, struct sr_event *
     const struct sr_raw_lock_begin *raw = (const void *)record->head;
     struct sr_names *names = record->describer->names;
     struct sr_address_name lock = sr_names_object(names, record->cache, raw->address, true);
-    struct sr_raw_stacks stacks = sr_record_stacks(record, sizeof(*raw));
 
     events->lock = (struct sr_lock){
         .tid = record->head->subject,
@@ -172,8 +154,8 @@ size_t sr_translate_lock_begin(const struct sr_record *record, struct sr_event *
         /* The owner may have exited, and its memory been put to other use. */
         .owner_tid = raw->owner_tid < SR_MAX_TIDS ? raw->owner_tid : SR_NO_TID,
         .name = raw->known_as ? names->locks[raw->known_as % SR_KNOWN_LOCKS] : lock.name,
-        .kernel_stack = stacks.kernel,
-        .user_stack = stacks.user};
+        .kernel_stack = raw->stacks.kernel,
+        .user_stack = raw->stacks.user};
     return 1;
 }
 
@@ -220,6 +202,18 @@ static size_t translate_death(const struct sr_record *record, struct sr_event *e
     return 1;
 }
 
+/* It goes inside the sleep, unless that is written already. */
+static size_t translate_owed_stacks(const struct sr_record *record, struct sr_event *events)
+{
+    const struct sr_raw_owed_stacks *raw = (const void *)record->head;
+
+    events->time_ns = (int64_t)raw->woken_ns - 1;
+    events->type = SR_EVENT_STACK;
+    events->stack = (struct sr_late_stack){raw->head.subject, raw->stacks.kernel, raw->stacks.user};
+    return events->time_ns >= record->watermark_ns && raw->stacks.kernel < SR_REF_SKIPPED &&
+           raw->stacks.user < SR_REF_SKIPPED;
+}
+
 /* clang-format off */
 #define ROW(constant, number, name, class, translator, kept, fields) \
     [number] = {sr_translate_##translator, SR_CLASS_##class},
@@ -232,7 +226,8 @@ static const struct {
     [SR_RAW_DEATH] = {translate_death, SR_CLASS_SCHED},
     [SR_RAW_CGROUP_PATH] = {sr_translate_cgroup_path, SR_CLASS_BLOCK | SR_CLASS_MEMORY},
     [SR_RAW_RELEASE] = {sr_translate_release, SR_CLASS_OBJECT},
-    [SR_RAW_STAGED] = {sr_translate_nothing, SR_CLASS_SOFTIRQ},
+    [SR_RAW_FOUND_SOFTIRQ] = {sr_translate_found_softirq, SR_CLASS_SOFTIRQ},
+    [SR_RAW_OWED_STACKS] = {translate_owed_stacks, SR_CLASS_NONE},
 };
 /* clang-format on */
 

@@ -20,7 +20,9 @@ struct sr_keyed_cgroup {
 /* What one ring's records say once, and later ones rely on. */
 struct sr_ring_memory {
     uint32_t irq_names[SR_IRQ_SLOTS];
-    uint32_t released_tid, released_object;               /* For the next waking. */
+    uint32_t released_tid, released_object;   /* For the next waking. */
+    uint32_t found_softirq;                   /* The vector of the last that was found. */
+    uint32_t found_runs[SR_COUNTED_SOFTIRQS]; /* That will be among those counted as skipped. */
     char idle_states[SR_IDLE_STATES][SR_IDLE_NAME_BYTES]; /* Each is read at first need. */
     struct sr_keyed_cgroup cgroups[SR_CGROUP_SLOTS];
 };
@@ -42,9 +44,10 @@ struct sr_record {
  * stack ids. */
 typedef size_t sr_translate_fn(const struct sr_record *record, struct sr_event *events);
 
-/* Any record but a stage's. */
+/* Any record but a batch of staged ones. */
 sr_translate_fn sr_translate;
 sr_translate_fn sr_translate_cgroup_path;
+sr_translate_fn sr_translate_found_softirq;
 
 /* NOLINTBEGIN(readability-redundant-declaration): types share translators. */
 #define SR_DECLARE_TRANSLATOR(constant, number, name, class, translator, kept, fields) \
@@ -58,8 +61,6 @@ sr_translate_fn sr_translate_release;
 void sr_translate_discarded(const struct sr_record *record);
 /* The class that lacks something if this record is lost. */
 uint32_t sr_record_class(const struct sr_raw_head *head);
-/* The references that follow the first `body_bytes` of a record, if any do. */
-struct sr_raw_stacks sr_record_stacks(const struct sr_record *record, size_t body_bytes);
 /* With the names' lock held, before a sweep. */
 void sr_ring_memory_keep(const struct sr_ring_memory *memory, struct sr_dict *dict);
 

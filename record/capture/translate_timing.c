@@ -26,7 +26,7 @@ size_t sr_translate_timer(const struct sr_record *record, struct sr_event *event
     const struct sr_raw_timer *raw = (const void *)record->head;
 
     events->timer = (struct sr_timer){.overdue_ns = time_between(raw->due_ns, events->time_ns),
-                                      .slack_ns = time_between(0, raw->slack_ns),
+                                      .slack_ns = raw->slack_ns,
                                       .tid = raw->head.subject,
                                       .flags = raw->head.flags,
                                       .idle_state = name_idle_state(record, raw->idle_state - 1)};

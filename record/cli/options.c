@@ -95,6 +95,9 @@ static const struct row rows[] = {
     {0, "rotate", FLAG(rotate), "Instead delete old saves; keep the newest and worst"},
 
     {.help = "Bounds"},
+    {0, "budget", "PERCENT", SETS(budget, budget_ppm), 100, 1000000,
+     "The share of each CPU to stay within, or off. Detail\ngives way (default 2; for the flight "
+     "recorder 1)"},
     {0, "ring-size", "SIZE", SETS(size, ring_bytes), 1, GIB,
      "Each CPU's ring; raise it if events are lost"},
     {0, "map-entries", "N", SETS(number, map_entries), 1, SR_MAX_TIDS,

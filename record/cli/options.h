@@ -32,7 +32,7 @@ struct sr_options {
     uint32_t max_stack, sample_hz;
 
     uint64_t ring_bytes, max_bytes, queue_bytes;
-    uint32_t map_entries, threads;
+    uint32_t map_entries, threads, budget_ppm;
 
     bool flight; /* The rest counts only with this. */
     int64_t last_ns, after_ns, cooldown_ns;

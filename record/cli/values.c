@@ -74,6 +74,22 @@ static bool fail_range(const struct sr_value *value, struct sr_shown min, struct
                    min.text, max.text);
 }
 
+bool sr_value_budget(const struct sr_value *value, struct sr_error *err)
+{
+    char *end;
+    double ppm = strtod(value->text, &end) * 10000 + 0.5;
+
+    end += strspn(end, " ");
+    if (strcasecmp(value->text, "off") == 0)
+        *(uint32_t *)value->field = SR_BUDGET_OFF;
+    else if (!end[*end == '%'] && ppm >= (double)value->min && ppm < (double)value->max + 1)
+        *(uint32_t *)value->field = (uint32_t)ppm;
+    else
+        return sr_fail(err, SR_USAGE, "'%.100s' is not a percentage from %g to %g, or off",
+                       value->text, (double)value->min / 10000, (double)value->max / 10000);
+    return true;
+}
+
 bool sr_value_size(const struct sr_value *value, struct sr_error *err)
 {
     uint64_t *bytes = value->field;

@@ -19,6 +19,7 @@ sr_value_parser sr_value_text;    /* const char * */
 sr_value_parser sr_value_texts;   /* sr_texts, which it adds to */
 sr_value_parser sr_value_number;  /* uint32_t */
 sr_value_parser sr_value_rate;    /* uint32_t, where "off" and 0 give SR_SAMPLING_OFF */
+sr_value_parser sr_value_budget;  /* uint32_t, in millionths, where "off" gives SR_BUDGET_OFF */
 sr_value_parser sr_value_size;    /* uint64_t */
 sr_value_parser sr_value_time;    /* int64_t */
 sr_value_parser sr_value_ids;     /* sr_ids, which it adds to */

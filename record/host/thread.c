@@ -8,6 +8,7 @@ static void *run_and_tell(void *argument)
 
     pthread_setname_np(pthread_self(), thread->name);
     thread->run(thread->argument);
+    sr_pace_forget();
     pthread_mutex_lock(&thread->lock);
     thread->is_running = false;
     pthread_cond_signal(&thread->ended);
@@ -64,6 +65,9 @@ void sr_signal_init(pthread_cond_t *signal)
 void sr_signal_wait(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t deadline_ns)
 {
     struct timespec deadline = {deadline_ns / SR_SECOND, deadline_ns % SR_SECOND};
+    bool is_paced = sr_pace_end();
 
     pthread_cond_timedwait(signal, lock, &deadline);
+    if (is_paced)
+        sr_pace_begin();
 }

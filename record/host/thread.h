@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "record/host/clock.h"
+#include "record/host/pace.h"
 
 #include <pthread.h>
 
@@ -24,7 +25,10 @@ SR_MUST_CHECK bool sr_thread_begin(struct sr_thread_handle *thread, const char *
 /* False if it is still running at the deadline; what it uses must then stay. */
 bool sr_thread_await(struct sr_thread_handle *thread, int64_t deadline_ns);
 
-/* Condition variables that go by the trace's clock, which does not jump. */
+#define SR_NO_DEADLINE INT64_MAX
+
+/* Condition variables that go by the trace's clock, which does not jump. Waiting is no work, for a
+ * thread that is paced. */
 void sr_signal_init(pthread_cond_t *signal);
 void sr_signal_wait(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t deadline_ns);
 

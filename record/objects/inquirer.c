@@ -38,13 +38,14 @@ static void *run(void *argument)
 {
     struct sr_inquirer *inquirer = argument;
 
+    sr_pace_begin();
     pthread_setname_np(pthread_self(), inquirer->name);
     pthread_mutex_lock(&inquirer->lock);
     while (!inquirer->is_closed) {
         int64_t used_ns = sr_clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
         if (!inquirer->is_working) {
-            pthread_cond_wait(&inquirer->changed, &inquirer->lock);
+            sr_signal_wait(&inquirer->changed, &inquirer->lock, SR_NO_DEADLINE);
             continue;
         }
         pthread_mutex_unlock(&inquirer->lock);

@@ -22,6 +22,9 @@
 /* But while new programs are appearing, their files may be gone as soon as they are. */
 #define SHORT_NAP_MS 5
 #define NEW_FILES_NS (50 * SR_MS)
+/* And with none for long, and no runtime whose heap moves on, nothing is lost by waiting. */
+#define LONG_NAP_MS 125
+#define OLD_FILES_NS (500 * SR_MS)
 #define SLEEP_MS 1000
 #define BATCH 256
 #define PAUSE_NS (100 * SR_MS)
@@ -38,6 +41,7 @@ struct sr_answerer {
     struct sr_hops hops;
     struct sr_python_codes python_codes;
     unsigned batch_count;
+    bool met_runtime;    /* In this batch. */
     int64_t asked_ns;    /* Of the latest question. */
     int64_t new_file_ns; /* Of the latest that needed a file to be opened. */
     struct sr_unwound unwound;
@@ -73,6 +77,16 @@ static void verify(struct sr_answerer *answerer, const struct sr_question *quest
     answerer->mismatched += expected != answer->stack;
 }
 
+/* Without the frames that an interrupt cut into, if those are not wanted. */
+static size_t own_depth(const struct sr_answerer *answerer,
+                        const struct sr_kernel_question *question)
+{
+    for (size_t i = 0; question->head.site == SR_SITE_INTERRUPT && i < question->depth; i++)
+        if (sr_kernel_is_exception_entry(&answerer->tools.kernel, question->chain[i]))
+            return i + 1;
+    return question->depth;
+}
+
 static void learn_hops(struct sr_answerer *answerer, const struct sr_kernel_question *question,
                        const struct sr_answer *answer)
 {
@@ -85,18 +99,22 @@ static void learn_hops(struct sr_answerer *answerer, const struct sr_kernel_ques
     sr_hops_learn(&answerer->hops, site, question->chain + first, depth, question->words,
                   question->word_count);
     if (!answer->is_provisional)
-        sr_answers_add_chain(answerer->tools.answers,
-                             sr_hops_hash(site, question->chain + first, depth), answer);
+        sr_answers_add_chain(
+            answerer->tools.answers,
+            sr_hops_hash(site, question->chain + first, own_depth(answerer, question) - first),
+            answer);
 }
 
 static void answer_kernel(struct sr_answerer *answerer, const struct sr_kernel_question *question)
 {
+    static const enum sr_chain_origin origins[SR_SITES] = {[SR_SITE_SWITCH] = SR_CHAIN_OF_SWITCH,
+                                                           [SR_SITE_RESUME] = SR_CHAIN_OF_RESUME,
+                                                           [SR_SITE_SAMPLE] = SR_CHAIN_OF_SAMPLE};
     const struct sr_question *head = &question->head;
     struct sr_answer answer = {.asked_ns = (int64_t)head->time_ns, .fits_alike = true};
     struct sr_kernel_stack named =
-        sr_kernel_stack_add(&answerer->tools.kernel,
-                            head->site == SR_SITE_SAMPLE ? SR_CHAIN_OF_SAMPLE : SR_CHAIN_OF_HOOK,
-                            head->account, question->chain, question->depth);
+        sr_kernel_stack_add(&answerer->tools.kernel, origins[head->site], head->account,
+                            question->chain, own_depth(answerer, question));
 
     answer.stack = named.stack;
     answer.is_provisional = named.is_provisional;
@@ -159,6 +177,8 @@ static void answer_user(struct sr_answerer *answerer, const struct sr_user_quest
     sr_unwind(answerer->tools.unwinder, &copy, unwound);
     if (unwound->met_new_file)
         answerer->new_file_ns = copy.time_ns;
+    answerer->met_runtime |=
+        question->heap_page || question->epoch || unwound->watched || unwound->is_provisional;
     answer = sr_answer_of(unwound, &copy, head->tid);
     if (head->expected) {
         verify(answerer, head, &answer);
@@ -221,19 +241,32 @@ static void announce(struct sr_answerer *answerer, enum sr_answerer_state state)
     __atomic_store_n(&answerer->tools.tables->answerer_state, state, __ATOMIC_SEQ_CST);
 }
 
-/* True if it was woken. */
-static bool rest(struct sr_answerer *answerer, unsigned empty_naps)
+static int choose_nap_ms(const struct sr_answerer *answerer, bool keeps_polling)
 {
-    int nap_ms = sr_clock_now_ns() < answerer->new_file_ns + NEW_FILES_NS ? SHORT_NAP_MS : NAP_MS;
+    int64_t age_ns = sr_clock_now_ns() - answerer->new_file_ns;
+
+    if (age_ns < NEW_FILES_NS)
+        return SHORT_NAP_MS;
+    return age_ns < OLD_FILES_NS || keeps_polling || answerer->met_runtime ||
+                   answerer->batch_count > BATCH / 4
+               ? NAP_MS
+               : LONG_NAP_MS;
+}
+
+/* True if it was woken. */
+static bool rest(struct sr_answerer *answerer, unsigned empty_naps, int nap_ms)
+{
     struct epoll_event events[8];
     eventfd_t count;
     bool was_woken;
 
     /* A hook that missed this has its question seen after one more nap. */
     announce(answerer, empty_naps >= EMPTY_NAPS ? SR_ANSWERER_ASLEEP : SR_ANSWERER_NAPPING);
+    sr_pace_end();
     was_woken = epoll_wait(answerer->epoll_fd, events, SR_COUNT(events),
                            empty_naps > EMPTY_NAPS ? SLEEP_MS : nap_ms) > 0;
     announce(answerer, SR_ANSWERER_AWAKE);
+    sr_pace_begin();
     if (was_woken)
         eventfd_read(answerer->event_fd, &count);
     return was_woken;
@@ -251,6 +284,7 @@ static void *run(void *argument)
 
         follow_mappings(answerer, now_ns);
         answerer->batch_count = 0;
+        answerer->met_runtime = false;
         ring_buffer__consume(answerer->ring);
         keeps_polling = poll_sources(&answerer->tools);
         sr_namer_attend(answerer->tools.namer);
@@ -264,7 +298,8 @@ static void *run(void *argument)
             return NULL;
         empty_naps =
             answerer->batch_count > few || keeps_polling ? 0 : SR_MIN(empty_naps, EMPTY_NAPS) + 1;
-        few = rest(answerer, empty_naps) ? 1 : OWN_QUESTIONS;
+        few =
+            rest(answerer, empty_naps, choose_nap_ms(answerer, keeps_polling)) ? 1 : OWN_QUESTIONS;
     }
 }
 

@@ -96,7 +96,7 @@ struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
                                            enum sr_chain_origin origin, uint32_t account,
                                            const uint64_t *chain, size_t depth)
 {
-    size_t first = origin == SR_CHAIN_OF_HOOK ? count_tracer_frames(namer, chain, depth) : 0;
+    size_t first = origin < SR_CHAIN_OF_SAMPLE ? count_tracer_frames(namer, chain, depth) : 0;
     size_t kept = SR_MIN(depth - first, SR_MIN(namer->max_depth, SR_KERNEL_MAX_FRAMES)), count = 0;
     bool is_cut = first + kept < depth || depth >= namer->kernel_limit;
     bool is_return = origin != SR_CHAIN_OF_SAMPLE;
@@ -111,9 +111,14 @@ struct sr_kernel_stack sr_kernel_stack_add(const struct sr_kernel_namer *namer,
         return result;
     sr_dict_set_owner(
         dict, sr_owner(account, origin == SR_CHAIN_OF_SAMPLE ? SR_FOR_SAMPLE : SR_FOR_STACK));
+    if (origin == SR_CHAIN_OF_SWITCH && kept)
+        namer->frames->switch_address = chain[first];
     for (; count < kept; count++) {
+        /* One sleep has one stack, at whichever end that is taken. */
+        uint64_t address = origin == SR_CHAIN_OF_RESUME && !count ? namer->frames->switch_address
+                                                                  : chain[first + count];
         struct sr_known_frame found =
-            find_frame(namer, dict, chain[first + count] - is_return, &result.is_provisional);
+            find_frame(namer, dict, address - is_return, &result.is_provisional);
 
         is_return = !found.is_exception_entry;
         frames[count] = found.frame;

@@ -12,6 +12,7 @@ struct sr_kernel_frames {
         uint32_t frame, sweeps;
         bool is_exception_entry;
     } known[4096];
+    uint64_t switch_address; /* Where the scheduler calls the hook of a switch. */
 };
 
 struct sr_kernel_namer {
@@ -24,6 +25,8 @@ struct sr_kernel_namer {
 
 enum sr_chain_origin {
     SR_CHAIN_OF_HOOK,   /* It begins with the tracer's frames. */
+    SR_CHAIN_OF_SWITCH, /* So do these two, which are a few instructions apart in the scheduler. */
+    SR_CHAIN_OF_RESUME,
     SR_CHAIN_OF_SAMPLE, /* It begins with an interrupted instruction. */
     SR_CHAIN_OF_SLEEPER,
 };

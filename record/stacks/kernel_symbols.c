@@ -66,6 +66,7 @@ static void *read_symbols(void *argument)
     struct sr_kallsyms *table = NULL;
     FILE *file;
 
+    sr_pace_begin();
     file = fopen("/proc/kallsyms", "re");
     if (file) {
         setvbuf(file, NULL, _IOFBF, 1 << 16);
@@ -138,7 +139,7 @@ static void lock_when_ready(struct sr_kernel_symbols *symbols)
         pthread_mutex_lock(&symbols->lock);
     }
     while (!symbols->is_ready)
-        pthread_cond_wait(&symbols->has_read, &symbols->lock);
+        sr_signal_wait(&symbols->has_read, &symbols->lock, SR_NO_DEADLINE);
 }
 
 const struct sr_kallsyms *sr_kernel_symbols_first(struct sr_kernel_symbols *symbols)

@@ -4,7 +4,7 @@
 #define SR_RECORD_STACKS_LINK_H
 
 #include "format/dict.h"
-#include "record/capture/budget.h"
+#include "record/capture/name_limit.h"
 #include "record/host/thread.h"
 
 struct sr_dict_link {

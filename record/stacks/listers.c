@@ -42,10 +42,11 @@ static void *run(void *argument)
     struct lister *lister = argument;
     struct sr_listers *all = lister->all;
 
+    sr_pace_begin();
     pthread_mutex_lock(&all->lock);
     while (!all->stopping) {
         if (!lister->tgid) {
-            pthread_cond_wait(&lister->asked, &all->lock);
+            sr_signal_wait(&lister->asked, &all->lock, SR_NO_DEADLINE);
             continue;
         }
         pthread_mutex_unlock(&all->lock);

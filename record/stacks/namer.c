@@ -242,13 +242,14 @@ static void *run(void *argument)
     struct sr_namer *namer = argument;
     int64_t tend_ns = 0;
 
+    sr_pace_begin();
     pthread_mutex_lock(&namer->lock);
     while (!namer->stopping || namer->requests.count || namer->is_busy) {
         int64_t now_ns = sr_clock_now_ns();
 
         namer->is_awaited = namer->is_busy;
         if (namer->is_busy) {
-            pthread_cond_wait(&namer->signal, &namer->lock);
+            sr_signal_wait(&namer->signal, &namer->lock, SR_NO_DEADLINE);
         } else if (now_ns >= tend_ns) {
             namer->is_busy = true;
             pthread_mutex_unlock(&namer->lock);

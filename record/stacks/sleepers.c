@@ -13,7 +13,6 @@
 #define MAX_SLEEPERS 65536
 #define CONFIRM_BYTES offsetof(struct sr_sleeper, local_tid)
 #define FIRST_BATCH_NS (5 * SR_MS)
-#define TURN_NS SR_MS
 #define MAX_BATCH_NS (100 * SR_MS)
 /* Between passes it pauses this long, or so many times as long as the last one took. */
 #define MIN_PAUSE_NS (100 * SR_MS)
@@ -161,7 +160,7 @@ static void read_sleeper(struct sr_sleepers *sleepers, const struct sr_sleeper *
 static void read_sleepers(struct sr_sleepers *sleepers, enum sr_sleeper_pass kind)
 {
     SR_ARRAY(struct sr_sleeper) found = {0};
-    int64_t batch_ns = FIRST_BATCH_NS, confirm_ns, rest_ns;
+    int64_t batch_ns = FIRST_BATCH_NS, confirm_ns;
     struct sr_sleeper sleeper;
     FILE *pass;
 
@@ -173,15 +172,9 @@ static void read_sleepers(struct sr_sleepers *sleepers, enum sr_sleeper_pass kin
     if (pass)
         fclose(pass);
     confirm_ns = sr_clock_now_ns() + batch_ns;
-    rest_ns = sr_clock_now_ns() + TURN_NS;
     for (size_t i = found.count; i-- > 0 && !sleepers->stopping;) {
         if (found.items[i].local_tid && found.items[i].registers[SR_REGISTER_IP])
             read_sleeper(sleepers, &found.items[i], sr_clock_now_ns());
-        /* This thread outranks the workload, which gets its turn here. */
-        if (sr_clock_now_ns() >= rest_ns) {
-            nanosleep(&(struct timespec){.tv_nsec = TURN_NS}, NULL);
-            rest_ns = sr_clock_now_ns() + TURN_NS;
-        }
         if (!i || sr_clock_now_ns() >= confirm_ns) {
             confirm(sleepers);
             batch_ns = SR_MIN(batch_ns * 2, MAX_BATCH_NS);
@@ -204,13 +197,14 @@ static void *run(void *argument)
     struct sr_sleepers *sleepers = argument;
     int64_t next_ns = 0;
 
+    sr_pace_begin();
     pthread_mutex_lock(&sleepers->lock);
     while (!sleepers->stopping) {
         int64_t now_ns = sr_clock_now_ns();
         bool all = sleepers->wants_all;
 
         if (!all && !is_asked_for(sleepers)) {
-            pthread_cond_wait(&sleepers->signal, &sleepers->lock);
+            sr_signal_wait(&sleepers->signal, &sleepers->lock, SR_NO_DEADLINE);
         } else if (!all && now_ns < next_ns) {
             sr_signal_wait(&sleepers->signal, &sleepers->lock, next_ns);
         } else {

@@ -420,6 +420,12 @@ void sr_stacks_advance(struct sr_stacks *stacks, int64_t watermark_ns)
         sr_sleepers_poll(stacks->sleepers);
 }
 
+void sr_stacks_want_late(struct sr_stacks *stacks, uint32_t tid)
+{
+    if (stacks->tools.answers)
+        sr_answers_want_late(stacks->tools.answers, tid);
+}
+
 size_t sr_stacks_take_late(struct sr_stacks *stacks, struct sr_event *events, size_t capacity)
 {
     size_t count;

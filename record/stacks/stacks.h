@@ -66,6 +66,8 @@ bool sr_stacks_resolve(struct sr_stacks *stacks, int64_t time_ns, bool give_up,
 /* Says that every event before this time has been resolved. Call it after each round. */
 void sr_stacks_advance(struct sr_stacks *stacks, int64_t watermark_ns);
 
+/* Asks for the late stack of a thread that is asleep. */
+void sr_stacks_want_late(struct sr_stacks *stacks, uint32_t tid);
 /* Moves out up to `capacity` late stacks and name sources' notices, and returns how many. Call it
  * until it returns 0, after choosing a round's watermark and before ending the round. */
 size_t sr_stacks_take_late(struct sr_stacks *stacks, struct sr_event *events, size_t capacity);

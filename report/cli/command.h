@@ -37,6 +37,7 @@ struct sr_command {
     const char *details; /* For --help, which wraps it. May be NULL. */
     const char *example; /* What follows the program's name; several, on a line each. */
     unsigned takes;
+    uint32_t estimates; /* The sr_sampled_flags that make some of its figures estimates. */
     const struct sr_option *options; /* Its own; ends with a NULL name. May be NULL. */
     /* A failure of kind SR_USAGE exits 2, and any other 1. */
     bool (*run)(struct sr_call *call, struct sr_error *err);

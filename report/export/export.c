@@ -85,6 +85,7 @@ static const struct sr_command export_command = {
                "export --format pprof --profile delay -o delay.pb.gz\n"
                "export --format tables -o fleet hosts/*.sched",
     .takes = SR_TAKES_OUTPUT | SR_TAKES_WINDOW | SR_TAKES_CPUS | SR_TAKES_THREADS | SR_TAKES_FILES,
+    .estimates = SR_SAMPLED_ALL,
     .options =
         (const struct sr_option[]){
             {.name = "format",

@@ -3,6 +3,7 @@
  * It knows a thread by its tid and the time: a word of one before its start or after its end makes
  * another. It has no snapshots, ignores early wakings, and may take the events of one instant on
  * different CPUs in any order. It does sort by time, so an event may be written late. */
+#include "format/loss.h"
 #include "report/export/perfetto.h"
 
 static struct sr_perfetto_thread *marks_of(const struct sr_thread *thread)
@@ -284,7 +285,8 @@ void sr_perfetto_add_event(struct sr_perfetto *perfetto, const struct sr_event *
     case SR_EVENT_SWITCH: /* It is written at its handover, which comes in the order of causes. */
         break;
     case SR_EVENT_LOST:
-        sr_perfetto_put_loss(perfetto, event);
+        if (!sr_lost_is_sampling(&event->lost))
+            sr_perfetto_put_loss(perfetto, event);
         break;
     case SR_EVENT_WAKING:
     case SR_EVENT_WAKEUP_NEW:

@@ -81,7 +81,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     struct exporter *exporter = context;
     bool *counted = interval->thread->data;
     int64_t ns = sr_window_overlap(exporter->survey.window, interval->start_ns, interval->end_ns);
-    const struct path path = {interval->thread->index, interval->kernel_stack, interval->user_stack,
+    const struct sr_interval estimate = sr_interval_for_totals(interval);
+    const struct path path = {interval->thread->index, estimate.kernel_stack, estimate.user_stack,
                               interval->state, sr_object_key_of(interval->object, false)};
 
     if (interval->state == SR_RUNNING || interval->state == SR_UNKNOWN) {

@@ -1,6 +1,7 @@
 #include "report/input/input.h"
 
 #include "base/units.h"
+#include "format/loss.h"
 #include "report/files/file.h"
 #include "report/files/progress.h"
 #include "report/import/convert.h"
@@ -21,6 +22,7 @@ struct opened {
     struct sr_progress progress;
     /* A command may read a stretch twice, so these count nothing. */
     struct gaps damage, scheduling, detail;
+    uint32_t sampled;
 };
 
 static void note_loss(struct opened *opened, const struct sr_event *event)
@@ -32,8 +34,8 @@ static void note_loss(struct opened *opened, const struct sr_event *event)
         event->lost.classes & SR_CLASS_SCHED ? &opened->scheduling : &opened->detail;
 
     /* An imported buffer that wrapped lost its events before the trace's start. */
-    if (!event->lost.classes || end_ns < input->from_ns || end_ns == input->start_ns ||
-        event->time_ns > input->to_ns)
+    if (!event->lost.classes || sr_lost_is_sampling(&event->lost) || end_ns < input->from_ns ||
+        end_ns == input->start_ns || event->time_ns > input->to_ns)
         return;
     if (event->lost.cause == SR_LOSS_DAMAGE && sr_reader_status(input->reader)->damage_count)
         gaps = &opened->damage;
@@ -54,6 +56,9 @@ static void watch(void *context, const struct sr_event *events, size_t count)
     for (size_t i = 0; i < count; i++)
         if (events[i].type == SR_EVENT_LOST)
             note_loss(opened, &events[i]);
+        else if (events[i].type == SR_EVENT_SAMPLED &&
+                 sr_input_meets_sampling(&opened->input, &events[i]))
+            opened->sampled |= events[i].sampled.flags;
 }
 
 static bool open_reader(struct opened *opened, struct sr_error *err)
@@ -223,8 +228,11 @@ static void warn(const struct opened *opened)
 {
     const struct sr_input *input = &opened->input;
     const struct sr_reader_status *status = sr_reader_status(input->reader);
+    uint32_t estimates = opened->sampled & input->call->command->estimates;
     char word[512];
 
+    if (estimates)
+        sr_call_note(input->call, "%s: %s", input->name, sr_sampling_describe(estimates).text);
     if (status->recording_count > 1 && !sr_call_has(input->call, "recording"))
         sr_call_warn(
             input->call,

@@ -48,4 +48,12 @@ static inline bool sr_input_covers(const struct sr_input *input, int64_t time_ns
     return time_ns >= input->from_ns && (time_ns < input->to_ns || input->to_ns == input->end_ns);
 }
 
+/* Whether the stretch of a `sampled` event reaches into the window. */
+static inline bool sr_input_meets_sampling(const struct sr_input *input,
+                                           const struct sr_event *event)
+{
+    return event->time_ns <= input->to_ns &&
+           event->time_ns + (int64_t)event->sampled.duration_ns > input->from_ns;
+}
+
 #endif

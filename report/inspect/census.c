@@ -97,12 +97,17 @@ static bool on_cpu_interval(void *context, const struct sr_cpu_interval *interva
     return true;
 }
 
-static void count_stacks(struct sr_census *census, uint32_t kernel_id, uint32_t user_id)
+/* With `is_sampled`, stacks that are shed were left out by design. */
+static void count_stacks(struct sr_census *census, uint32_t kernel_id, uint32_t user_id,
+                         bool is_sampled)
 {
     const struct sr_stack *kernel = sr_dict_stack(census->input->dict, kernel_id);
     const struct sr_stack *user = sr_dict_stack(census->input->dict, user_id);
 
-    if ((kernel && kernel->status > SR_STACK_GUESSED) || (user && user->status > SR_STACK_GUESSED))
+    if (is_sampled && (kernel || user) && (kernel ? kernel : user)->status == SR_STACK_SHED)
+        census->stacks.estimated++;
+    else if ((kernel && kernel->status > SR_STACK_GUESSED) ||
+             (user && user->status > SR_STACK_GUESSED))
         census->stacks.skipped++;
     else if (kernel || user)
         census->stacks.captured++;
@@ -138,14 +143,18 @@ static bool on_event(void *context, const struct sr_event *event)
     sr_trust_event(&((struct sr_census *)context)->trust, event);
     if (event->type == SR_EVENT_WAKEUP_NEW)
         note_birth(context, &event->waking);
-    if (event->type == SR_EVENT_SWITCH)
-        count_stacks(context, event->switched.kernel_stack, event->switched.user_stack);
+    if ((event->type == SR_EVENT_SWITCH && event->switched.stack_flags & SR_STACKS_ARE_PRESUMED) ||
+        (event->type == SR_EVENT_WAKING && event->waking.flags & SR_WAKING_PRESUMED))
+        ((struct sr_census *)context)->stacks.estimated++;
+    else if (event->type == SR_EVENT_SWITCH)
+        count_stacks(context, event->switched.kernel_stack, event->switched.user_stack,
+                     event->switched.stack_flags & SR_STACKS_ARE_SAMPLED);
     else if (event->type == SR_EVENT_WAKING || event->type == SR_EVENT_WAKEUP_NEW)
-        count_stacks(context, event->waking.kernel_stack, event->waking.user_stack);
+        count_stacks(context, event->waking.kernel_stack, event->waking.user_stack, false);
     else if (event->type == SR_EVENT_SAMPLE)
-        count_stacks(context, event->sample.kernel_stack, event->sample.user_stack);
+        count_stacks(context, event->sample.kernel_stack, event->sample.user_stack, false);
     else if (event->type == SR_EVENT_LOCK_BEGIN)
-        count_stacks(context, event->lock.kernel_stack, event->lock.user_stack);
+        count_stacks(context, event->lock.kernel_stack, event->lock.user_stack, false);
     else if (event->type == SR_EVENT_UNREAD_RUNTIME)
         return note_unread_runtime(context, event->unread_runtime);
     else if (event->type == SR_EVENT_BLOCK)
@@ -174,7 +183,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         (thread->flags & SR_THREAD_KERNEL) || (thread->forked && !marks->has_run))
         return true;
 
-    const struct sr_stack *stack = sr_dict_stack(census->input->dict, interval->user_stack);
+    const struct sr_stack *stack =
+        sr_dict_stack(census->input->dict, sr_interval_for_totals(interval).user_stack);
     size_t kind = marks->has_run ? SR_COVERAGE_NONE : SR_COVERAGE_BEFORE_TRACE;
     int64_t ns =
         SR_MIN(interval->end_ns - interval->start_ns, INT64_MAX - census->stacks.off_cpu_ns);

@@ -18,7 +18,7 @@ enum {
 
 struct sr_stack_census {
     bool recorded;
-    uint64_t captured, skipped; /* Events. */
+    uint64_t captured, skipped, estimated; /* Events. */
     /* Time that user threads spent off CPU, by what their user stack is worth. */
     int64_t off_cpu_ns, by_kind_ns[SR_COVERAGE_KINDS];
 };

@@ -34,7 +34,7 @@
     INTEGER(bytes_per_s) INTEGER(ops_per_s) INTEGER(limit_bytes) INTEGER(total_bytes)         \
     INTEGER(available_bytes) INTEGER(evicted_bytes) INTEGER(reread_bytes)                     \
     INTEGER(serial) TEXT(step) INTEGER(id_low) INTEGER(id_high)                               \
-    TEXT(comm)                                                                                \
+    TEXT(comm) LIST(stack_flags)                                                              \
     /* The end. */
 
 #define INDEX(name) COLUMN_##name,
@@ -66,7 +66,8 @@ struct row {
     struct sr_cell cells[COLUMNS];
     unsigned char filled[COLUMNS];
     size_t count;
-    const char *flags[MAX_FLAGS]; /* No event has two fields of flags. */
+    const char *flags[2 * MAX_FLAGS]; /* No event has three fields of them. */
+    size_t flag_count;
 };
 
 bool sr_dump_begin(struct sr_dump *dump, struct sr_error *err)
@@ -79,12 +80,12 @@ bool sr_dump_begin(struct sr_dump *dump, struct sr_error *err)
 
 static struct sr_cell flags_cell(struct row *row, const char *const *names, uint64_t bits)
 {
-    size_t count = 0;
+    size_t first = row->flag_count;
 
     for (size_t bit = 0; bit < MAX_FLAGS && names[bit]; bit++)
         if (bits >> bit & 1)
-            row->flags[count++] = names[bit];
-    return sr_cell_names(row->flags, count);
+            row->flags[row->flag_count++] = names[bit];
+    return sr_cell_names(row->flags + first, row->flag_count - first);
 }
 
 static struct sr_cell value_cell(struct row *row, const struct sr_dict *dict,
@@ -141,7 +142,7 @@ static void fill_row(struct row *row, const struct sr_dump *dump, const struct s
     int64_t wall_ns = 0;
     bool has_wall = sr_wall_time(input->reader, event->time_ns, &wall_ns);
 
-    row->count = 0;
+    row->count = row->flag_count = 0;
     fill(row, COLUMN_host, sr_cell_text(dump->host));
     fill(row, COLUMN_time_ns, sr_cell_int(event->time_ns - input->start_ns));
     fill(row, COLUMN_wall_ns, sr_cell_int_if(has_wall, wall_ns));

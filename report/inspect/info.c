@@ -22,6 +22,29 @@ static void put_counter(const struct sr_census *census, struct sr_json *json, co
     sr_json_int_if(json, key, counter.known, counter.number);
 }
 
+double sr_info_budget_percent(const struct sr_census *census)
+{
+    const char *text = sr_header_get(census->input->header, "budget_percent");
+    double percent = text ? strtod(text, NULL) : 0;
+
+    return percent > 0 && percent <= 100 ? percent : -1;
+}
+
+double sr_info_cost_percent(const struct sr_census *census)
+{
+    struct sr_cell ppm = sr_info_counter(census, SR_COUNTER_COST_PPM);
+
+    return ppm.known ? (double)ppm.number / 1e4 : -1;
+}
+
+static void put_percent(struct sr_json *json, const char *key, double percent)
+{
+    if (percent < 0)
+        sr_json_null(json, key);
+    else
+        sr_json_real(json, key, percent);
+}
+
 static struct sr_cell wall_start(const struct sr_input *input)
 {
     int64_t wall_ns = 0;
@@ -92,6 +115,7 @@ static void put_stacks(const struct sr_census *census, struct sr_json *json)
     sr_json_object(json, "stacks");
     sr_json_uint(json, "captured", census->stacks.captured);
     sr_json_uint(json, "skipped", census->stacks.skipped);
+    sr_json_uint(json, "estimated", census->stacks.estimated);
     sr_json_int(json, "verified", sr_info_counter(census, SR_COUNTER_STACKS_VERIFIED).number);
     sr_json_int(json, "mismatched", sr_info_counter(census, SR_COUNTER_STACKS_MISMATCHED).number);
     sr_json_uint(json, "distinct", sr_dict_count(census->input->dict, SR_DEFINE_STACK));
@@ -143,7 +167,10 @@ static void put_json(const struct sr_census *census)
     put_counter(census, &json, "hook_ns", SR_COUNTER_HOOK_NS);
     put_counter(census, &json, "probe_hits", SR_COUNTER_PROBE_HITS);
     put_counter(census, &json, "probe_ns", SR_COUNTER_PROBE_NS);
+    put_percent(&json, "budget_percent", sr_info_budget_percent(census));
+    put_percent(&json, "cost_percent", sr_info_cost_percent(census));
     sr_json_end(&json);
+    sr_json_bits(&json, "estimated", sr_sampled_names, census->totals->sampled);
     put_identifying_data(census, &json);
     sr_json_end(&json);
 }

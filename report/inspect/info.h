@@ -5,6 +5,9 @@
 #include "report/inspect/census.h"
 #include "report/print/table.h"
 
+/* Both are negative if there is none. */
+double sr_info_budget_percent(const struct sr_census *census);
+double sr_info_cost_percent(const struct sr_census *census);
 void sr_info_put_text(const struct sr_census *census);
 
 /* A counter that belongs to no CPU; null if the trace lacks it. */

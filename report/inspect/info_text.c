@@ -148,6 +148,8 @@ static void put_stacks(const struct sr_census *census)
                    sr_show_count(census->stacks.captured).text,
                    sr_show_count(census->stacks.skipped).text,
                    sr_show_count(sr_dict_count(census->input->dict, SR_DEFINE_STACK)).text);
+    if (census->stacks.estimated)
+        sr_phrases_add(&counts, "%s estimated", sr_show_count(census->stacks.estimated).text);
     if (verified || mismatched)
         sr_phrases_add(&counts, "%s verified, %s mismatched",
                        sr_show_count((uint64_t)verified).text,
@@ -173,6 +175,10 @@ static void put_cost(const struct sr_census *census)
     struct sr_cell probes = sr_info_counter(census, SR_COUNTER_PROBE_NS);
     struct sr_phrases cost = {""};
 
+    if (sr_info_cost_percent(census) >= 0)
+        sr_phrases_add(&cost, "%.2f%% of the busiest CPU", sr_info_cost_percent(census));
+    if (sr_info_budget_percent(census) >= 0)
+        sr_phrases_add(&cost, "a budget of %g%%", sr_info_budget_percent(census));
     if (cpu.known)
         sr_phrases_add(&cost, "%s of CPU", sr_show_time(cpu.number).text);
     if (hooks.known)
@@ -182,6 +188,9 @@ static void put_cost(const struct sr_census *census)
     if (memory.known)
         sr_phrases_add(&cost, "%s of memory at most", sr_show_size((uint64_t)memory.number).text);
     put_unless_empty(census, "Recorder", &cost);
+    if (census->totals->sampled & SR_SAMPLED_ALL)
+        sr_census_put_row(census, "Budget", "%s",
+                          sr_sampling_describe(census->totals->sampled).text);
 }
 
 static void put_identifying_data(const struct sr_census *census)

@@ -1,6 +1,9 @@
 #include "report/replay/frames.h"
 
 #include "base/array.h"
+#include "base/glob.h"
+#include "format/event.h"
+#include "sites/known.h"
 
 #include <string.h>
 
@@ -92,4 +95,32 @@ bool sr_stack_is_in_fault(const struct sr_dict *dict, uint32_t kernel_stack)
             return true;
     }
     return false;
+}
+
+/* A card's packets come through its driver and not the backlog, and those of another CPU after an
+ * interrupt, or in a thread that is not sending. */
+struct sr_softirq_stack sr_softirq_of_stack(const struct sr_dict *dict, uint32_t kernel_stack)
+{
+    const struct sr_stack *stack = sr_dict_stack(dict, kernel_stack);
+    struct sr_softirq_stack run = {.is_read = true};
+    bool is_backlog = false;
+
+    for (uint32_t i = 0; stack && i < stack->depth && !run.is_sent; i++) {
+        const struct sr_frame *frame = sr_dict_frame(dict, stack->frames[i]);
+        const char *name = frame ? sr_dict_string(dict, frame->name) : NULL;
+        int vector = name ? sr_softirq_run_by(name) : -1;
+
+        if (!name)
+            continue;
+        if (vector >= 0)
+            run = (struct sr_softirq_stack){true, true, false, (uint32_t)vector};
+        else if (!run.has_vector)
+            is_backlog |= strcmp(name, "process_backlog") == 0;
+        else if (strstr(name, "irq_exit") || strncmp(name, "asm_", strlen("asm_")) == 0)
+            break;
+        else
+            run.is_sent = is_backlog && run.vector == SR_SOFTIRQ_NET_RX &&
+                          (strstr(name, "dev_queue_xmit") || sr_glob_matches("ip*_output*", name));
+    }
+    return run;
 }

@@ -91,7 +91,8 @@ struct sr_live_thread {
     bool overdue; /* It had exited by the last sweep. */
     bool marked;  /* During a sweep: something points to it. */
     enum sr_quota_evidence held;
-    SR_ARRAY(struct sr_move) moves; /* Since the open interval began. */
+    SR_ARRAY(struct sr_move) moves;                    /* Since the open interval began. */
+    uint32_t sampled_kernel_stack, sampled_user_stack; /* At its last sampled preemption. */
     int64_t last_out_ns;
     struct sr_thread_work *work;
     struct sr_open_locks *locks;
@@ -173,7 +174,8 @@ struct sr_replay {
     SR_ARRAY(struct sr_live_cgroup *) cgroup_nodes; /* With their ancestors. */
     struct sr_map cgroup_by_path, cgroup_by_parent, throttled_queues;
     struct sr_map tenures, earlier_releases;
-    int64_t objects_from_ns; /* The end of the latest gap that may have taken one. */
+    int64_t objects_from_ns;      /* The end of the latest gap that may have taken one. */
+    struct sr_map softirq_stacks; /* What each kernel stack says of its softirq. */
     struct sr_map queued_work, counters, held_names;
 
     struct sr_reader *reader;
@@ -365,6 +367,9 @@ void sr_work_switch_out(struct sr_replay *replay, struct sr_live_cpu *cpu,
 void sr_work_switch_in(struct sr_replay *replay, struct sr_live_cpu *cpu,
                        struct sr_live_thread *thread);
 /* What a waker is inside, or NULL. */
+/* For a waking in a softirq whose run is not recorded. */
+struct sr_kernel_work sr_work_skipped_source(struct sr_replay *replay,
+                                             const struct sr_event *event);
 const struct sr_kernel_work *sr_work_source(const struct sr_replay *replay,
                                             const struct sr_live_cpu *cpu, uint32_t context);
 

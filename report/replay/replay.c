@@ -1,4 +1,5 @@
 /* The pass: reads events, hands each to the part that knows it, and closes what is open. */
+#include "format/loss.h"
 #include "report/replay/machine.h"
 #include "report/replay/routine.h"
 
@@ -49,6 +50,7 @@ void sr_replay_free(struct sr_replay *replay)
     sr_array_free(&replay->interrupted_cpus);
     sr_array_free(&replay->postponed);
     sr_map_free(&replay->queued_work);
+    sr_map_free(&replay->softirq_stacks);
     sr_map_free(&replay->tenures);
     sr_map_free(&replay->earlier_releases);
     sr_map_free(&replay->counters);
@@ -151,6 +153,7 @@ static void apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struc
     case SR_EVENT_SOFTIRQ_RAISE:
     case SR_EVENT_SOFTIRQ_ENTRY:
     case SR_EVENT_SOFTIRQ_EXIT:
+    case SR_EVENT_SOFTIRQ_SKIPPED:
     case SR_EVENT_WORK_QUEUE:
     case SR_EVENT_WORK_START:
     case SR_EVENT_WORK_END:
@@ -168,7 +171,12 @@ static void apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struc
         sr_objects_apply(replay, event);
         break;
     case SR_EVENT_LOST:
-        apply_loss(replay, cpu, event);
+        if (!sr_lost_is_sampling(&event->lost))
+            apply_loss(replay, cpu, event);
+        break;
+    case SR_EVENT_SAMPLED:
+        if (event->time_ns + (int64_t)event->sampled.duration_ns > replay->totals.start_ns)
+            replay->totals.sampled |= event->sampled.flags;
         break;
     case SR_EVENT_CPU:
         sr_cpu_describe(replay, &event->processor);

@@ -115,6 +115,7 @@ struct sr_kernel_work {
     /* The thread that queued the item, or made every raise, in task context; otherwise NULL. */
     const struct sr_thread *queuer;
     bool for_recorder; /* A hard interrupt, and no timer's, that woke one of rec's threads. */
+    bool found;        /* A softirq that had begun, unrecorded, up to two ticks before its start. */
 };
 
 /* When the timer that ended a sleep was asked to expire; never before the sleep began. */
@@ -133,6 +134,7 @@ struct sr_wake {
     enum sr_context context;
     uint32_t kernel_stack, user_stack; /* The waker's. */
     bool timer, early;
+    bool presumed; /* Those stacks are the last that were found at that place. */
     bool released; /* The waker let go of the very lock, or woke the very futex, slept on. */
     bool first;    /* A new thread's first: the waker is its parent. */
     struct sr_kernel_work source; /* What the waker was inside, innermost; or SR_WORK_NONE. */
@@ -143,9 +145,8 @@ struct sr_wake {
  * host; other softirqs serve the whole CPU, whoever happened to raise them. */
 static inline const struct sr_thread *sr_work_sender(const struct sr_kernel_work *work)
 {
-    const uint32_t net_rx = 3;
-
-    return work->work_class == SR_WORK_SOFTIRQ && work->number == net_rx ? work->queuer : NULL;
+    return work->work_class == SR_WORK_SOFTIRQ && work->number == SR_SOFTIRQ_NET_RX ? work->queuer
+                                                                                    : NULL;
 }
 
 static inline const struct sr_thread *sr_wake_sender(const struct sr_wake *wake)
@@ -187,6 +188,12 @@ enum sr_interval_flags {
     SR_INTERVAL_DEPLETED = 1 << 8,  /* Throttled by a deadline task's runtime, not by a cgroup. */
 };
 
+enum sr_stack_source {
+    SR_STACKS_TAKEN,
+    SR_STACKS_PRESUMED,  /* They are the last that were found at that place. */
+    SR_STACKS_UNSAMPLED, /* Of a preemption, and `shed`: see sr_interval_for_totals. */
+};
+
 /* A wait for a CPU comes in parts: one for each CPU where it was queued, and for throttling.
  * A sleep is empty if an early waking ended it. A new thread sleeps until its first waking. */
 struct sr_interval {
@@ -198,6 +205,7 @@ struct sr_interval {
     uint32_t cpu;                  /* Where it ran, was queued or last was; or SR_NO_CPU. */
     uint32_t flags;
     uint32_t kernel_stack, user_stack; /* Where it left the CPU; 0 while running or unknown. */
+    enum sr_stack_source stack_source;
     /* Sleeping, blocked, unknown: what ended it. Runnable, throttled: what began the wait.
      * NULL if there was none. */
     const struct sr_wake *wake;
@@ -205,6 +213,10 @@ struct sr_interval {
     const struct sr_replay_cgroup *cgroup;
     const struct sr_object *object; /* Sleeping and blocked: what it waited on, or NULL. */
 };
+
+/* For totals by stack, where a preemption that was not sampled counts under the thread's last that
+ * was. That is right on the whole, and says nothing of this one. */
+struct sr_interval sr_interval_for_totals(const struct sr_interval *interval);
 
 /* A whole wait for a CPU, reported after its parts. One that a gap hides is not reported. */
 struct sr_delay {
@@ -254,6 +266,15 @@ struct sr_work_run {
     int64_t end_ns;
     int64_t self_ns;                /* Less nested interrupts and, for an item, time off CPU. */
     const struct sr_thread *thread; /* The worker, or the one interrupted; NULL if idle. */
+};
+
+/* Runs of a softirq that were only counted. They have no runs or slices of their own. */
+struct sr_skipped_runs {
+    struct sr_kernel_work work; /* Its start is the time of the count. */
+    const struct sr_cpu *cpu;
+    const struct sr_thread *thread; /* What that CPU was running then; NULL if idle. */
+    uint32_t count;
+    int64_t self_ns; /* Of them all: an estimate. */
 };
 
 /* A stretch in which this was the innermost interrupt or softirq, so slices never overlap. */
@@ -315,6 +336,7 @@ struct sr_observer {
     bool (*migration)(void *context, const struct sr_thread *thread, const struct sr_event *event);
     bool (*work)(void *context, const struct sr_work_run *run);
     bool (*interrupt)(void *context, const struct sr_interrupt_slice *slice);
+    bool (*skipped)(void *context, const struct sr_skipped_runs *runs);
     bool (*lock)(void *context, const struct sr_lock_wait *wait);
     /* The thread is NULL if the CPU was idle. */
     bool (*sample)(void *context, const struct sr_thread *thread, const struct sr_event *event);
@@ -377,6 +399,7 @@ struct sr_replay_totals {
     uint64_t events, events_by_type[SR_EVENT_TYPES];
     uint64_t lost, lost_by_cause[SR_LOSS_CAUSES]; /* Events; a gap may not know its count. */
     uint64_t gaps;
+    uint32_t sampled; /* The flags of all `sampled` events. */
     uint32_t threads; /* So far: one more than the highest index. */
     uint64_t anomalies, anomalies_by_kind[SR_ANOMALY_KINDS];
 };

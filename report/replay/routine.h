@@ -16,7 +16,8 @@ static inline bool sr_routine_may_leave(const struct sr_replay *replay,
            (!cpu->thread || cpu->thread->listed) &&
            !(switched->flags &
              (SR_SWITCH_THROTTLED | SR_SWITCH_NEXT_THROTTLED | SR_SWITCH_UNSEEN)) &&
-           switched->state != SR_TASK_DEAD && switched->state != SR_TASK_ZOMBIE;
+           !switched->stack_flags && switched->state != SR_TASK_DEAD &&
+           switched->state != SR_TASK_ZOMBIE;
 }
 
 static inline bool sr_routine_may_enter(const struct sr_replay *replay,
@@ -46,6 +47,7 @@ static inline void sr_routine_leave(struct sr_replay *replay, const struct sr_li
     open->task_state = (enum sr_task_state)switched->state;
     open->kernel_stack = switched->kernel_stack;
     open->user_stack = switched->user_stack;
+    open->stack_source = SR_STACKS_TAKEN;
     open->since_ns = open->start_ns = thread->last_out_ns = replay->now_ns;
     thread->has_wake &= voluntary;
     thread->found = false;

@@ -25,6 +25,7 @@ void sr_state_begin(struct sr_replay *replay, struct sr_live_thread *thread, enu
 {
     restart(replay, &thread->open, state, since_ns, flags);
     thread->open.kernel_stack = thread->open.user_stack = 0;
+    thread->open.stack_source = SR_STACKS_TAKEN;
     thread->open.task_state = SR_TASK_RUNNABLE;
     thread->has_wake = thread->found = false;
     thread->held = SR_NOT_HELD;
@@ -224,6 +225,37 @@ void sr_state_end_pass(struct sr_replay *replay, struct sr_live_thread *thread)
         cut(replay, thread, replay->now_ns);
 }
 
+static enum sr_stack_source source_of_stacks(const struct sr_replay *replay,
+                                             struct sr_live_thread *thread,
+                                             const struct sr_switch *switched)
+{
+    const struct sr_stack *stack;
+
+    if (!(switched->stack_flags & SR_STACKS_ARE_SAMPLED))
+        return switched->stack_flags & SR_STACKS_ARE_PRESUMED ? SR_STACKS_PRESUMED
+                                                              : SR_STACKS_TAKEN;
+    stack = sr_dict_stack(sr_reader_dict(replay->reader),
+                          switched->kernel_stack ? switched->kernel_stack : switched->user_stack);
+    if (stack && stack->status == SR_STACK_SHED)
+        return SR_STACKS_UNSAMPLED;
+    thread->sampled_kernel_stack = switched->kernel_stack;
+    thread->sampled_user_stack = switched->user_stack;
+    return SR_STACKS_TAKEN;
+}
+
+struct sr_interval sr_interval_for_totals(const struct sr_interval *interval)
+{
+    const struct sr_live_thread *thread = (const struct sr_live_thread *)interval->thread;
+    struct sr_interval estimate = *interval;
+
+    if (interval->stack_source == SR_STACKS_UNSAMPLED &&
+        (thread->sampled_kernel_stack || thread->sampled_user_stack)) {
+        estimate.kernel_stack = thread->sampled_kernel_stack;
+        estimate.user_stack = thread->sampled_user_stack;
+    }
+    return estimate;
+}
+
 void sr_state_switch_out(struct sr_replay *replay, struct sr_live_thread *thread,
                          const struct sr_event *event)
 {
@@ -252,6 +284,7 @@ void sr_state_switch_out(struct sr_replay *replay, struct sr_live_thread *thread
     open->task_state = (enum sr_task_state)switched->state;
     open->kernel_stack = switched->kernel_stack;
     open->user_stack = switched->user_stack;
+    open->stack_source = source_of_stacks(replay, thread, switched);
     thread->last_out_ns = replay->now_ns;
     if (switched->flags & SR_SWITCH_UNSEEN)
         sr_state_begin(replay, thread, SR_UNKNOWN, replay->now_ns, SR_INTERVAL_LOST);
@@ -343,6 +376,7 @@ static void read_wake(struct sr_replay *replay, const struct sr_live_cpu *cpu,
     wake->timer = waking->flags & SR_WAKING_TIMER;
     wake->first = event->type == SR_EVENT_WAKEUP_NEW;
     wake->early = false;
+    wake->presumed = waking->flags & SR_WAKING_PRESUMED;
     wake->released = waking->flags & SR_WAKING_RELEASED;
     if (waking->context != SR_CONTEXT_TASK)
         wake->waker = NULL;
@@ -356,6 +390,9 @@ static void read_wake(struct sr_replay *replay, const struct sr_live_cpu *cpu,
         source = sr_work_source(replay, cpu, waking->context);
     if (source)
         wake->source = *source;
+    else if (waking->context == SR_CONTEXT_SOFTIRQ &&
+             sr_reader_header(replay->reader)->classes & SR_CLASS_SOFTIRQ)
+        wake->source = sr_work_skipped_source(replay, event);
     else
         wake->source.work_class = SR_WORK_NONE;
 }
@@ -469,6 +506,8 @@ void sr_state_late_stack(struct sr_replay *replay, const struct sr_late_stack *s
         return;
     if (stack->kernel_stack)
         thread->open.kernel_stack = stack->kernel_stack;
-    if (stack->user_stack)
-        thread->open.user_stack = stack->user_stack;
+    if (!stack->user_stack)
+        return;
+    thread->open.user_stack = stack->user_stack;
+    thread->open.stack_source = SR_STACKS_TAKEN;
 }

@@ -1,8 +1,14 @@
 /* Pairs the starts and ends of interrupts, softirqs and work items, and shares out their time. */
+#include "base/units.h"
+#include "report/replay/frames.h"
 #include "report/replay/machine.h"
+
+/* Hooks tell them many times a second. With this no forged sum can overflow. */
+#define LONGEST_SKIPPED_NS ((uint64_t)SR_SECOND)
 
 void sr_work_init(struct sr_replay *replay)
 {
+    replay->softirq_stacks = SR_MAP(uint32_t, struct sr_softirq_stack);
     replay->queued_work = SR_MAP(uint32_t, struct sr_work_request);
 }
 
@@ -150,16 +156,31 @@ static void raise_softirq(const struct sr_replay *replay, struct sr_live_cpu *cp
         raise->thread = NULL;
 }
 
-static void enter_softirq(struct sr_replay *replay, struct sr_live_cpu *cpu, uint32_t vector)
+static void enter_softirq(struct sr_replay *replay, struct sr_live_cpu *cpu,
+                          const struct sr_softirq *softirq)
 {
+    uint32_t vector = softirq->vector;
     struct sr_kernel_work work = starting(replay, cpu, SR_WORK_SOFTIRQ, vector, 0);
 
-    if (vector < SR_SOFTIRQ_VECTORS && cpu->raises[vector].pending) {
+    work.found = softirq->flags & SR_SOFTIRQ_FOUND;
+    if (vector < SR_SOFTIRQ_VECTORS && !work.found && cpu->raises[vector].pending) {
         if (sr_cpu_intact(replay, cpu, SR_GAP_SOFTIRQ, cpu->raises[vector].time_ns))
             answer(&work, &cpu->raises[vector]);
         cpu->raises[vector].pending = false;
     }
     enter(replay, cpu, &work);
+}
+
+static void report_skipped(struct sr_replay *replay, const struct sr_live_cpu *cpu,
+                           const struct sr_skipped *skipped)
+{
+    SR_NOTIFY(replay, skipped,
+              &(struct sr_skipped_runs){
+                  .work = starting(replay, cpu, SR_WORK_SOFTIRQ, skipped->vector, 0),
+                  .cpu = &cpu->seen,
+                  .thread = sr_thread_seen(cpu->thread),
+                  .count = skipped->count,
+                  .self_ns = (int64_t)SR_MIN(skipped->duration_ns, LONGEST_SKIPPED_NS)});
 }
 
 /* An item cannot be queued twice, so an earlier queueing that never started was cancelled. */
@@ -245,7 +266,10 @@ void sr_work_apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const stru
         raise_softirq(replay, cpu, &event->softirq);
         break;
     case SR_EVENT_SOFTIRQ_ENTRY:
-        enter_softirq(replay, cpu, vector);
+        enter_softirq(replay, cpu, &event->softirq);
+        break;
+    case SR_EVENT_SOFTIRQ_SKIPPED:
+        report_skipped(replay, cpu, &event->skipped);
         break;
     case SR_EVENT_SOFTIRQ_EXIT:
         leave(replay, cpu, SR_WORK_SOFTIRQ, vector);
@@ -307,4 +331,34 @@ const struct sr_kernel_work *sr_work_source(const struct sr_replay *replay,
         (context == SR_CONTEXT_HARDIRQ) != (top->work_class == SR_WORK_IRQ))
         return NULL;
     return top;
+}
+
+static struct sr_softirq_stack read_softirq_stack(struct sr_replay *replay, uint32_t kernel_stack)
+{
+    struct sr_softirq_stack *known = sr_map_put(&replay->softirq_stacks, &kernel_stack);
+
+    if (!sr_machine_check(replay, known))
+        return (struct sr_softirq_stack){0};
+    if (!known->is_read)
+        *known = sr_softirq_of_stack(sr_reader_dict(replay->reader), kernel_stack);
+    return *known;
+}
+
+/* All that is known of the run is that it is going on now. */
+struct sr_kernel_work sr_work_skipped_source(struct sr_replay *replay, const struct sr_event *event)
+{
+    const struct sr_waking *waking = &event->waking;
+    struct sr_softirq_stack run = {true, true, waking->flags & SR_WAKING_SENT, SR_SOFTIRQ_NET_RX};
+    const struct sr_thread *sender;
+
+    if (!(waking->flags & SR_WAKING_NET_RX))
+        run = read_softirq_stack(replay, waking->kernel_stack);
+    sender = run.is_sent ? sr_thread_seen(sr_thread_find(replay, waking->waker_tid)) : NULL;
+    return (struct sr_kernel_work){.work_class = run.has_vector ? SR_WORK_SOFTIRQ : SR_WORK_NONE,
+                                   .number = run.vector,
+                                   .cpu = event->cpu,
+                                   .start_ns = replay->now_ns,
+                                   .queued_ns = sender ? replay->now_ns : -1,
+                                   .queuer = sender,
+                                   .found = true};
 }

@@ -62,6 +62,16 @@ static bool on_handover(void *context, const struct sr_handover *handover)
     return true;
 }
 
+static bool on_skipped(void *context, const struct sr_skipped_runs *runs)
+{
+    const struct sr_survey *survey = context;
+    struct account *account = runs->cpu->data;
+
+    if (sr_window_holds(survey->window, runs->work.start_ns))
+        account->softirq_ns += runs->self_ns;
+    return true;
+}
+
 static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
 {
     const struct sr_survey *survey = context;
@@ -128,6 +138,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
         .interval = on_interval,
         .handover = on_handover,
         .interrupt = on_interrupt,
+        .skipped = on_skipped,
         .counter = on_counter,
     };
     bool done = sr_survey_open(&survey, call, &spec, err) && sr_survey_prepare(&survey, err) &&
@@ -149,5 +160,6 @@ const struct sr_command sr_cpus_command = {
                "where those threads ran.",
     .example = "cpus --sort queued\ncpus -C 0-3 --from 1.5s --to 2s",
     .takes = SR_TAKES_REPORT,
+    .estimates = SR_SAMPLED_SOFTIRQS,
     .run = run,
 };

@@ -38,6 +38,7 @@ static const struct sr_column columns[] = {
     {"max_start_ns", "FROM", SR_COLUMN_INSTANT, SR_COLUMN_OPTIONAL, 0},
     {"max_end_ns", "TO", SR_COLUMN_INSTANT, SR_COLUMN_OPTIONAL, 0},
     {"max_file", "IN", SR_COLUMN_TEXT, SR_COLUMN_IF_ANY, 0},
+    {"estimated_count", "ESTIMATED", SR_COLUMN_COUNT, SR_COLUMN_IF_ANY, 0},
     {0},
 };
 
@@ -80,21 +81,41 @@ static bool is_selected(const struct report *report, const char *name, bool thre
     return thread_selected || (only_names && sr_filter_has_name(filter, name));
 }
 
-static bool count_run(void *context, const struct sr_work_run *run)
+static struct sr_tally *tally_of(struct report *report, const struct sr_work_run *run)
 {
-    struct report *report = context;
     const struct sr_kernel_work *work = &run->work;
-    struct sr_window span = span_of(report, run);
     struct kind kind = {work->work_class,
                         work->work_class == SR_WORK_SOFTIRQ ? work->number : work->name, work->cpu,
                         report->picks_threads ? sr_index_of(run->thread) : SR_NO_THREAD};
+
+    return sr_tallies_put(&report->kinds, &kind);
+}
+
+static bool count_run(void *context, const struct sr_work_run *run)
+{
+    struct report *report = context;
+    struct sr_window span = span_of(report, run);
     struct sr_tally *tally;
 
     if (!is_wanted(report, run))
         return true;
-    tally = sr_tallies_put(&report->kinds, &kind);
+    tally = tally_of(report, run);
     return tally && sr_tally_add(tally, &report->survey,
                                  report->latency ? span.to_ns - span.from_ns : run->self_ns, span);
+}
+
+static bool count_skipped(void *context, const struct sr_skipped_runs *runs)
+{
+    struct report *report = context;
+    const struct sr_work_run run = {.work = runs->work, .thread = runs->thread};
+    struct sr_tally *tally;
+
+    if (!is_wanted(report, &run))
+        return true;
+    tally = tally_of(report, &run);
+    if (tally)
+        sr_tally_add_untimed(tally, runs->count, runs->self_ns);
+    return tally;
 }
 
 static bool collect_kind(void *context, const void *key, const void *tally, struct sr_error *err)
@@ -129,8 +150,8 @@ static bool add_row(void *context, const void *key, const void *tally, struct sr
         sr_cell_text(sr_work_class_names[kind->work_class]),
         sr_survey_cell(survey, kind->name),
         sr_cell_id(kind->cpu),
-        sr_cell_int(row->durations.count),
-        sr_cell_int(row->durations.total_ns),
+        sr_cell_int(sr_tally_count(row)),
+        sr_cell_int(sr_tally_total_ns(row)),
         sr_cell_int(sr_tally_mean_ns(row)),
         sr_cell_int(sr_histogram_percentile(&row->durations, 500)),
         sr_cell_int(sr_histogram_percentile(&row->durations, 990)),
@@ -138,6 +159,7 @@ static bool add_row(void *context, const void *key, const void *tally, struct sr
         sr_cell_int(row->max_start_ns),
         sr_cell_int(row->max_end_ns),
         sr_cell_text(sr_survey_merges(survey) ? row->max_file : NULL),
+        sr_cell_int(row->untimed),
     };
 
     return sr_table_add(survey->table, cells, err);
@@ -203,6 +225,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
     const struct sr_observer observer = {
         .context = &report,
         .work = lists ? list_run : count_run,
+        .skipped = lists || report.latency ? NULL : count_skipped,
         .gone = !lists && report.picks_threads ? sr_survey_log_thread : NULL};
     bool done = sr_survey_open(survey, call, &spec, err);
 
@@ -246,6 +269,7 @@ const struct sr_command sr_kwork_command = {
                "select by the worker, or by the thread that was interrupted.",
     .example = "kwork --sort max\nkwork --latency --class workqueue\nkwork --events --work NET_RX",
     .takes = SR_TAKES_REPORT | SR_TAKES_FILES,
+    .estimates = SR_SAMPLED_SOFTIRQS,
     .options = options,
     .run = run,
 };

@@ -143,6 +143,26 @@ static bool is_ipi(const char *name)
            strcmp(name, "IPI") == 0;
 }
 
+static bool on_skipped(void *context, const struct sr_skipped_runs *runs)
+{
+    struct report *report = context;
+    const struct sr_kernel_work *work = &runs->work;
+    const struct cpu_data *data = data_of(report, work->cpu);
+    struct sr_tally *tally;
+
+    if (wanted_since(data, work->cpu) > work->start_ns ||
+        !sr_window_holds(report->survey.window, work->start_ns) ||
+        !sr_survey_has_cpu(&report->survey, work->cpu))
+        return true;
+    tally = sr_tallies_put(&report->rows, &(struct noise){.cpu = work->cpu,
+                                                          .kind = SR_WORK_SOFTIRQ,
+                                                          .number = work->number,
+                                                          .victim = data->victim->name});
+    if (tally)
+        sr_tally_add_untimed(tally, runs->count, runs->self_ns);
+    return tally;
+}
+
 static bool on_work(void *context, const struct sr_work_run *run)
 {
     struct report *report = context;
@@ -272,8 +292,8 @@ static bool add_row(void *context, const void *key, const void *tally, struct sr
         sr_cell_text(noise->kind == KIND_THREAD ? "thread" : sr_work_class_names[noise->kind]),
         sr_cell_text(sr_replay_work_name(survey->replay, &work)),
         sr_cell_text(sr_dict_string(dict, noise->sender)),
-        sr_cell_int(row->durations.count),
-        sr_cell_int(row->durations.total_ns),
+        sr_cell_int(sr_tally_count(row)),
+        sr_cell_int(sr_tally_total_ns(row)),
         sr_cell_int(row->durations.max_ns),
         sr_cell_int(noise->recorder),
         sr_cell_text(noise->recorder ? "the recorder's" : NULL),
@@ -294,6 +314,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
                                         .delay = on_delay,
                                         .cpu_interval = on_cpu_interval,
                                         .work = on_work,
+                                        .skipped = on_skipped,
                                         .event = on_event};
     struct sr_survey *survey = &report.survey;
     bool done = sr_survey_open(survey, call, &spec, err) && sr_survey_prepare(survey, err) &&
@@ -325,5 +346,6 @@ const struct sr_command sr_noise_command = {
                "raised or woke it.",
     .example = "noise\nnoise --name poller --sort max\nnoise -C 3",
     .takes = SR_TAKES_REPORT,
+    .estimates = SR_SAMPLED_SOFTIRQS,
     .run = run,
 };

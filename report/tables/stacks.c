@@ -29,14 +29,14 @@ struct row_key {
 
 struct figures {
     uint64_t count;
-    int64_t total_ns, max_ns;
+    int64_t total_ns, max_ns, estimated_ns;
     int64_t state_ns[SR_STATES];
     bool has_an_end; /* One of the waits began or ended in the trace. */
 };
 
 /* The wait that a thread is in, which comes as several intervals. */
 struct wait {
-    bool counted, has_an_end;
+    bool counted, has_an_end, is_estimated;
     int64_t ns;
 };
 
@@ -71,6 +71,7 @@ static const struct sr_column columns[] = {
     {"kernel", "KERNEL", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
     {"user", "USER", SR_COLUMN_STACK, SR_COLUMN_BELOW, 0},
     {"idle", NULL, SR_COLUMN_BOOL, 0, 0},
+    {"estimated_ns", "ESTIMATED", SR_COLUMN_TIME, SR_COLUMN_IF_ANY, 0},
     {0},
 };
 
@@ -82,6 +83,7 @@ static void add_figures(void *sum, const void *part)
     figures->count += more->count;
     figures->has_an_end |= more->has_an_end;
     figures->total_ns = sr_add_ns(figures->total_ns, more->total_ns);
+    figures->estimated_ns = sr_add_ns(figures->estimated_ns, more->estimated_ns);
     figures->max_ns = SR_MAX(figures->max_ns, more->max_ns);
     for (size_t i = 0; i < SR_STATES; i++)
         figures->state_ns[i] = sr_add_ns(figures->state_ns[i], more->state_ns[i]);
@@ -99,6 +101,7 @@ static bool charge(struct report *report, const struct path *path, struct wait *
     wait->ns += ns;
     figures->count += !wait->counted;
     figures->total_ns += ns;
+    figures->estimated_ns += wait->is_estimated ? ns : 0;
     figures->state_ns[state] += ns;
     figures->max_ns = SR_MAX(figures->max_ns, wait->ns);
     figures->has_an_end |= wait->has_an_end;
@@ -112,7 +115,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     const struct sr_wake *wake = interval->wake;
     struct wait *wait = interval->thread->data;
     int64_t ns = sr_window_overlap(report->survey.window, interval->start_ns, interval->end_ns);
-    struct path path = {interval->thread->index, interval->kernel_stack, interval->user_stack,
+    const struct sr_interval estimate = sr_interval_for_totals(interval);
+    struct path path = {interval->thread->index, estimate.kernel_stack, estimate.user_stack,
                         SR_NO_THREAD, SR_CONTEXTS};
 
     if (interval->state == SR_RUNNING || interval->state == SR_UNKNOWN) {
@@ -131,6 +135,8 @@ static bool on_interval(void *context, const struct sr_interval *interval)
         if (wake->context != SR_CONTEXT_TASK)
             path.user_stack = 0;
     }
+    wait->is_estimated =
+        report->view == WAKER ? wake->presumed : interval->stack_source != SR_STACKS_TAKEN;
     wait->has_an_end =
         !(interval->flags & SR_INTERVAL_FOUND) || !(interval->flags & SR_INTERVAL_CUT_END);
     return charge(report, &path, wait, interval->state, ns);
@@ -227,6 +233,7 @@ static bool add_row(struct report *report, const struct row_key *key, const stru
         sr_cell_stack(survey->names, key->kernel_stack),
         sr_cell_stack(survey->names, key->user_stack),
         sr_cell_int(is_idle(report, key, figures)),
+        sr_cell_int(figures->estimated_ns),
     };
 
     return sr_table_add(survey->table, cells, err);
@@ -366,6 +373,7 @@ const struct sr_command sr_stacks_command = {
                "nanoseconds, or samples with --on-cpu.",
     .example = "stacks --state blocked\nstacks --name frontend --waker\nstacks -p 1234 --folded",
     .takes = SR_TAKES_REPORT | SR_TAKES_FILES,
+    .estimates = SR_SAMPLED_PREEMPTIONS | SR_SAMPLED_SHORT_WAITS,
     .options = options,
     .run = run,
 };

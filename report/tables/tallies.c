@@ -55,6 +55,7 @@ static bool merge(const struct sr_tallies *tallies, struct sr_tally *into,
 
     if (tallies->add_rest)
         tallies->add_rest(into, from, longest);
+    sr_tally_add_untimed(into, from->untimed, from->untimed_ns);
     if (longest) {
         into->max_start_ns = from->max_start_ns;
         into->max_end_ns = from->max_end_ns;

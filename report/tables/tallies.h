@@ -12,7 +12,24 @@ struct sr_tally {
     struct sr_histogram durations;
     int64_t max_start_ns, max_end_ns; /* From the start of its trace. */
     const char *max_file;
+    int64_t untimed, untimed_ns; /* More, of which only the number and an estimate are known. */
 };
+
+static inline void sr_tally_add_untimed(struct sr_tally *tally, int64_t count, int64_t total_ns)
+{
+    tally->untimed = sr_add_ns(tally->untimed, count);
+    tally->untimed_ns = sr_add_ns(tally->untimed_ns, total_ns);
+}
+
+static inline int64_t sr_tally_count(const struct sr_tally *tally)
+{
+    return sr_add_ns((int64_t)tally->durations.count, tally->untimed);
+}
+
+static inline int64_t sr_tally_total_ns(const struct sr_tally *tally)
+{
+    return sr_add_ns(tally->durations.total_ns, tally->untimed_ns);
+}
 
 static inline bool sr_tally_would_lead(const struct sr_tally *tally, int64_t duration_ns)
 {
@@ -21,7 +38,7 @@ static inline bool sr_tally_would_lead(const struct sr_tally *tally, int64_t dur
 
 static inline int64_t sr_tally_mean_ns(const struct sr_tally *tally)
 {
-    return tally->durations.total_ns / (int64_t)SR_MAX(tally->durations.count, 1);
+    return sr_tally_total_ns(tally) / SR_MAX(sr_tally_count(tally), 1);
 }
 
 /* Each value begins with a tally. */

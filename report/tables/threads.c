@@ -95,6 +95,15 @@ static bool on_migration(void *context, const struct sr_thread *thread,
     return true;
 }
 
+static bool on_skipped(void *context, const struct sr_skipped_runs *runs)
+{
+    const struct sr_survey *survey = context;
+
+    if (runs->thread && sr_window_holds(survey->window, runs->work.start_ns))
+        figures_of(survey, runs->thread)[SOFTIRQ] += runs->self_ns;
+    return true;
+}
+
 static bool on_interrupt(void *context, const struct sr_interrupt_slice *slice)
 {
     const struct sr_survey *survey = context;
@@ -226,6 +235,7 @@ static bool run(struct sr_call *call, struct sr_error *err)
         .handover = on_handover,
         .migration = on_migration,
         .interrupt = on_interrupt,
+        .skipped = on_skipped,
         .gone = on_gone,
     };
     bool done = sr_survey_open(&report.survey, call, &spec, err) &&
@@ -248,6 +258,7 @@ const struct sr_command sr_threads_command = {
                "threads that ran or waited on those CPUs.",
     .example = "threads --sort runnable\nthreads --by cgroup web-1.sched web-2.sched",
     .takes = SR_TAKES_REPORT | SR_TAKES_FILES,
+    .estimates = SR_SAMPLED_SOFTIRQS,
     .options = (const struct sr_option[]){SR_GROUPING_OPTION, {0}},
     .run = run,
 };

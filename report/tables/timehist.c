@@ -237,6 +237,7 @@ const struct sr_command sr_timehist_command = {
                "LEFT. JSON is one object a line.",
     .example = "timehist --min-delay 5ms\ntimehist -t 1234 --from 1.2s --to +50ms --stacks",
     .takes = SR_TAKES_REPORT & ~SR_TAKES_SORT,
+    .estimates = SR_SAMPLED_PREEMPTIONS | SR_SAMPLED_SHORT_WAITS,
     .options = options,
     .run = run,
 };

@@ -306,6 +306,7 @@ const struct sr_command sr_diff_command = {
                "trace. A window applies to both files.",
     .example = "diff good.sched bad.sched\ndiff good.sched bad.sched --name 'nginx*'",
     .takes = SR_TAKES_REPORT | SR_TAKES_TWO_FILES,
+    .estimates = SR_SAMPLED_ALL,
     .options = options,
     .run = run_diff,
 };

@@ -137,6 +137,16 @@ static bool on_lock(void *context, const struct sr_lock_wait *wait)
                    clipped(context, wait->cpu, wait->start_ns, wait->end_ns));
 }
 
+static bool on_skipped(void *context, const struct sr_skipped_runs *runs)
+{
+    const struct sr_kernel_work *work = &runs->work;
+
+    return !clipped(context, work->cpu, work->start_ns, work->start_ns + 1) ||
+           add_sum(context, runs->thread,
+                   (struct sum_key){SR_TOPIC_WORK, SR_WORK_SOFTIRQ, work->number, 0},
+                   runs->self_ns);
+}
+
 static bool on_work(void *context, const struct sr_work_run *run)
 {
     const struct sr_kernel_work *work = &run->work;
@@ -315,6 +325,7 @@ static bool add_states(struct pass *pass, struct sr_error *err)
                                          .delay = on_delay,
                                          .migration = on_migration,
                                          .work = on_work,
+                                         .skipped = on_skipped,
                                          .lock = on_lock,
                                          .cpu_interval = on_cpu_interval,
                                          .gone = on_gone};

@@ -217,5 +217,6 @@ const struct sr_command sr_waits_command = {
         "and unknown. The share is of the time of all the process's threads.",
     .example = "waits -p 14233\nwaits --name postgres --from 09:34:40 --to +5s",
     .takes = SR_TAKES_REPORT,
+    .estimates = SR_SAMPLED_SHORT_WAITS,
     .run = run_waits,
 };

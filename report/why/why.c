@@ -280,6 +280,7 @@ const struct sr_command sr_why_command = {
     .example = "why 2\nwhy --name frontend\nwhy -t 14233 --from 09:34:41.6 --to +100ms\n"
                "why --name frontend --at 09:34:41.692\nwhy --request 1",
     .takes = (SR_TAKES_REPORT & ~(unsigned)SR_TAKES_SORT) | SR_TAKES_FINDING,
+    .estimates = SR_SAMPLED_ALL,
     .options = options,
     .run = run_why,
 };

@@ -55,14 +55,17 @@ static size_t make_record(const struct sr_event *event, union record *out)
 
     switch (event->type) {
     case SR_EVENT_SWITCH:
-        out->switched = (struct sr_raw_switch){head, event->switched.next_tid, head.cpu,
-                                               (uint8_t)event->switched.state, 0};
+        out->switched = (struct sr_raw_switch){
+            head, event->switched.next_tid, head.cpu, (uint8_t)event->switched.state, 0, {0}};
         out->head.flags = (uint8_t)event->switched.flags;
         return sizeof(out->switched);
     case SR_EVENT_WAKING:
-        out->waking = (struct sr_raw_waking){head, event->waking.waker_tid,
+        out->waking = (struct sr_raw_waking){head,
+                                             event->waking.waker_tid,
                                              (uint16_t)event->waking.target_cpu,
-                                             (uint8_t)event->waking.context, 0};
+                                             (uint8_t)event->waking.context,
+                                             0,
+                                             {0}};
         out->head.flags = (uint8_t)event->waking.flags;
         return sizeof(out->waking);
     case SR_EVENT_WAKEUP:
@@ -80,7 +83,8 @@ static size_t make_record(const struct sr_event *event, union record *out)
                                                      event->lock.owner_tid,
                                                      (uint16_t)event->lock.flags,
                                                      0,
-                                                     0};
+                                                     0,
+                                                     {0}};
         return sizeof(out->lock_begin);
     case SR_EVENT_LOCK_END:
         out->lock_end = (struct sr_raw_lock_end){head, KERNEL_ADDRESS(event->lock.lock)};

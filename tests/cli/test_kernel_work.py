@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.programs import rep, rep_lines
+from support.programs import rep, rep_json, rep_lines
 from support.tables import pick, table
 from support.trace import Trace
 
@@ -194,3 +194,51 @@ def test_a_spinlock_at_a_semaphores_address_is_its_own_wait(trace):
 def test_a_class_that_is_absent_is_named(tmp_path, command):
     path = Trace(tmp_path / "t.sched", classes="sched").write(100)
     assert "not recorded" in rep(*command.split(), path).stderr
+
+
+def sample_softirqs(trace, start_ns, end_ns):
+    length = {"duration_ns": end_ns - start_ns}
+    trace.event(start_ns, 0, "sampled", flags="softirqs", **length)
+    trace.event(start_ns, 0, "lost", count=0, classes="softirq", cause="shed", **length)
+
+
+def test_skipped_softirqs_count_in_totals_and_are_marked(trace):
+    softirq(trace, 100, 200)
+    sample_softirqs(trace, 1000, 5000)
+    softirq(trace, 1100, 1400)
+    trace.event(3000, 0, "softirq_skipped", vector=NET_RX, count=8, duration_ns=1600)
+    path = trace.write(9000)
+    keys = "count", "estimated_count", "total_ns", "mean_ns", "max_ns"
+    assert pick(table("kwork", path), *keys) == [(10, 8, 2000, 200, 300)]
+    assert pick(table("cpus", path, "-C", 0), "softirq_ns") == [(2000,)]
+    assert pick(table("threads", path, "-t", 1), "softirq_ns") == [(2000,)]
+    for command in ("kwork", "cpus", "threads"):
+        assert rep(command, path).stderr.endswith("from samples: time in short softirqs.\n")
+    assert not rep("kwork", path, "--to", "900ns").stderr
+    assert "Nothing lost" in rep("info", path).stdout
+
+
+DELIVERY = ["try_to_wake_up", "tcp_v4_rcv", "process_backlog", "net_rx_action", "handle_softirqs"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "has_sender"),
+    [
+        ({"flags": "net_rx|sent"}, True),
+        ({"flags": "net_rx"}, False),
+        ({"kernel_stack": [*DELIVERY, "__local_bh_enable_ip", "__dev_queue_xmit"]}, True),
+        ({"kernel_stack": [*DELIVERY, "irq_exit_rcu", "asm_common", "__dev_queue_xmit"]}, False),
+        ({"kernel_stack": [*DELIVERY, "__local_bh_enable_ip", "release_sock"]}, False),
+        ({"kernel_stack": ["igb_poll", *DELIVERY[3:], "__dev_queue_xmit"]}, False),
+    ],
+)
+def test_a_waking_in_a_skipped_softirq_names_only_a_true_sender(trace, facts, has_sender):
+    trace.switch(100, 1, 2, 0)
+    sample_softirqs(trace, 1000, 9_000_000)
+    trace.waking(5_000_000, 0, 2, 1, context="softirq", **facts)
+    trace.switch(5_000_100, 1, 0, 2)
+    path = trace.write(9_000_000)
+    assert "NET_RX" in rep("wakeups", path).stdout
+    assert (
+        "one" in {cause["name"] for cause in rep_json("why", path, "-t", 2)["causes"]}
+    ) == has_sender

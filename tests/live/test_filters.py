@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import re
 import subprocess
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from support.live import (
     background,
     need_program,
     need_root,
+    net_rx_runs,
     parse_truth,
     record,
     record_planted,
@@ -36,11 +36,6 @@ QUEUE_WORK = ("sh", "-c", "cat /proc/sys/vm/stat_refresh; sleep 0.3")
 
 def types_in(path):
     return {name for name, count in rep_json("info", path)["events_by_type"].items() if count}
-
-
-def net_rx_runs():
-    (line,) = re.findall(r"NET_RX:(.*)", Path("/proc/softirqs").read_text())
-    return sum(map(int, line.split()))
 
 
 @pytest.mark.parametrize("name", TYPES_BY_CLASS)

@@ -174,6 +174,11 @@ def leaves_nothing_in_kernel(recorder):
     wait_until(lambda: not any(is_in_kernel(*each) for each in held), "the kernel to free them")
 
 
+def net_rx_runs():
+    (line,) = re.findall(r"NET_RX:(.*)", Path("/proc/softirqs").read_text())
+    return sum(map(int, line.split()))
+
+
 def need_program(name):
     return shutil.which(name) or pytest.skip(f"{name} is not installed")
 

@@ -21,7 +21,7 @@ KNOWN_TYPES = {
     *range(34, 39),
     *range(40, 45),
     *range(46, 49),
-    *(49, 51),
+    *(49, 51, 52, 53),
 }
 LOST_FIELDS = [("duration_ns", NUMBER), ("count", NUMBER), ("classes", FLAGS), ("cause", CHOICE)]
 
@@ -48,12 +48,16 @@ NAMES = {
     "request_begin.flags": "has_id",
     "trigger.kind": "signal delay blocked wait lag request late",
     "counter.kind": "recorder_cpu_ns recorder_max_rss_bytes hook_ns steal_ns attempted "
-    "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines probe_hits probe_ns",
+    "stacks_verified stacks_mismatched stack_hits stack_misses skipped_lines probe_hits probe_ns "
+    "cost_ppm",
     "op": "read write flush other",
     "block.flags": "writeback failed",
     "reclaim.kind": "host limit high compaction",
     "switch.flags": "preempt iowait throttled next_throttled unseen object",
-    "waking.flags": "timer throttled unseen released ready",
+    "switch.stack_flags": "presumed sampled",
+    "softirq_entry.flags": "found",
+    "sampled.flags": "softirqs preemptions short_waits",
+    "waking.flags": "timer throttled unseen released ready presumed net_rx sent",
     "wakeup_new.flags": "timer throttled unseen released ready",
     "fork.flags": "kernel recorder",
     "thread.flags": "kernel recorder",

@@ -31,7 +31,8 @@ int main(int argc, char **argv)
     IDS(cpus), IDS(tgids), IDS(tids);
     NUMBER(quiet), NUMBER(keep_root), NUMBER(duration_ns), NUMBER(classes);
     NUMBER(no_stacks), NUMBER(verify_stacks), NUMBER(max_stack), NUMBER(sample_hz);
-    NUMBER(ring_bytes), NUMBER(max_bytes), NUMBER(queue_bytes), NUMBER(map_entries);
+    NUMBER(ring_bytes), NUMBER(max_bytes), NUMBER(queue_bytes), NUMBER(map_entries),
+        NUMBER(budget_ppm);
     NUMBER(threads), NUMBER(flight), NUMBER(last_ns), NUMBER(after_ns), NUMBER(cooldown_ns);
     NUMBER(memory_bytes), NUMBER(max_saves), NUMBER(rotate);
     for (int kind = SR_TRIGGER_SIGNAL + 1; kind < SR_TRIGGER_KINDS; kind++)

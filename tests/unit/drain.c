@@ -75,7 +75,8 @@ static struct sr_raw_head head(int64_t time_ns, uint16_t cpu, uint8_t type, uint
 
 static uint32_t *put_switch(uint32_t ring, int64_t time_ns, uint16_t writer, uint16_t task_cpu)
 {
-    struct sr_raw_switch record = {head(time_ns, writer, SR_EVENT_SWITCH, 7), 8, task_cpu, 0, 0};
+    struct sr_raw_switch record = {
+        head(time_ns, writer, SR_EVENT_SWITCH, 7), 8, task_cpu, 0, 0, {0}};
 
     return put(ring, &record, sizeof(record));
 }
@@ -188,22 +189,24 @@ static void a_handlers_name_survives_the_loss_of_its_record(void)
 }
 
 /* As a hook on CPU 0 does. The event's time is ten times its number. */
-static void stage(uint64_t count, bool ring_has_room)
+static void stage(uint64_t count, uint32_t ring)
 {
-    rig.sources[0].stage = &rig.stage;
-    for (; count--; rig.stage.count++) {
-        uint64_t number = rig.stage.count, time_ns = START_NS + 10 * number;
-        struct sr_raw_staged record = {head(10 * (int64_t)number, 0, SR_RAW_STAGED, SR_STAGE_WORDS),
-                                       number + 1 - SR_STAGE_WORDS,
-                                       {0}};
+    struct sr_raw_staged *batch = &rig.stage.batch;
 
-        rig.stage.words[number % SR_STAGE_WORDS] =
-            SR_STAGED(time_ns, number, SR_EVENT_SOFTIRQ_RAISE + number % 3, number % 10,
-                      number % 3 ? 0 : SR_CONTEXT_HARDIRQ);
-        memcpy(record.words, rig.stage.words, sizeof(record.words));
-        if (ring_has_room && (number + 1) % SR_STAGE_WORDS == 0)
-            put(0, &record, sizeof(record));
+    for (; count--; rig.stage.count++) {
+        uint64_t number = rig.stage.count;
+        struct sr_raw_head record = head(
+            10 * (int64_t)number, 0, (uint8_t)(SR_EVENT_SOFTIRQ_RAISE + number % 3), number % 10);
+
+        if (number - batch->first == SR_STAGE_RECORDS) {
+            batch->head = head(0, 0, SR_RAW_STAGED, SR_STAGE_RECORDS);
+            put(ring, batch, sizeof(*batch));
+            batch->first = number;
+        }
+        record.flags = number % 3 ? 0 : SR_CONTEXT_HARDIRQ;
+        batch->records[number - batch->first].head = record;
     }
+    rig.sources[0].stage = &rig.stage;
 }
 
 static void staged_events_are_read_once_and_in_order_among_others(void)
@@ -215,7 +218,7 @@ static void staged_events_are_read_once_and_in_order_among_others(void)
     for (int64_t burst = 1; burst < 50; burst += 6) {
         for (int64_t i = 0; i < burst; i++, staged++)
             put_switch(0, 10 * staged + 5, 0, 0);
-        stage((uint64_t)burst, true);
+        stage((uint64_t)burst, 0);
         drain_at(10 * staged);
         CU_ASSERT_EQUAL(sr_writer_queued_events(rig.trace.writer), (size_t)(2 * staged));
     }
@@ -229,48 +232,30 @@ static void staged_events_are_read_once_and_in_order_among_others(void)
     end();
 }
 
-static void a_stage_that_found_no_room_is_lost_but_for_what_was_read(void)
+static void a_batch_in_another_ring_is_its_writers_loss(void)
 {
     begin();
-    stage(5, true);
-    drain_at(100);
-    stage(2 * SR_STAGE_WORDS - 2, false);
+    stage(SR_STAGE_RECORDS + 3, 1);
     drain_at(1000);
-    CU_ASSERT_EQUAL(rig.sources[0].overflowed.count, 2 * SR_STAGE_WORDS - 5);
-    CU_ASSERT_EQUAL(rig.sources[0].overflowed.classes, SR_CLASS_SOFTIRQ);
-    CU_ASSERT_EQUAL(rig.sources[0].overflowed.first_ns, START_NS + 40);
-    CU_ASSERT_EQUAL(rig.sources[0].overflowed.last_ns, START_NS + 20 * SR_STAGE_WORDS);
-    read_back(5 + 3);
+    CU_ASSERT_EQUAL(rig.sources[0].misplaced.count, SR_STAGE_RECORDS);
+    CU_ASSERT_EQUAL(rig.sources[0].misplaced.classes, SR_CLASS_SOFTIRQ);
+    read_back(3);
     end();
 }
 
 static void a_half_staged_event_holds_back_the_watermark(void)
 {
     begin();
-    stage(1, true);
+    stage(1, 0);
     drain_at(5);
     rig.stage.is_busy = true;
     drain_at(8);
     CU_ASSERT_EQUAL(sr_lane_complete_ns(&rig.lane), START_NS + 5);
-    rig.stage.is_busy = false;
-    stage(SR_STAGE_WORDS, true);
-    rig.stage.count++; /* Its word is still that of the lap before. */
+    stage(SR_STAGE_RECORDS, 0);
     drain_at(3000);
-    CU_ASSERT_EQUAL(sr_lane_complete_ns(&rig.lane), START_NS + 10 * SR_STAGE_WORDS);
-    read_back(SR_STAGE_WORDS + 1);
+    CU_ASSERT_EQUAL(sr_lane_complete_ns(&rig.lane), START_NS + 10 * SR_STAGE_RECORDS);
+    read_back(SR_STAGE_RECORDS + 1);
     end();
-}
-
-static void a_staged_time_is_whole_after_years_of_uptime(void)
-{
-    for (uint64_t near_ns = (UINT64_C(1) << 56) - 5; near_ns < (UINT64_C(1) << 56) + 10;
-         near_ns += 10) {
-        uint64_t time_ns = (UINT64_C(1) << 56) - 2;
-        uint64_t word =
-            SR_STAGED(time_ns, UINT64_C(0), SR_EVENT_SOFTIRQ_EXIT, 15, SR_CONTEXT_UNKNOWN);
-
-        CU_ASSERT_EQUAL(SR_STAGED_TIME(word, near_ns), time_ns);
-    }
 }
 
 static size_t add_level(uint8_t *place, const char *name, uint64_t quota_ns)
@@ -352,9 +337,8 @@ SR_TEST_MAIN(SR_TEST(a_ring_out_of_order_is_sorted_and_equal_times_keep_theirs),
              SR_TEST(events_outside_the_trace_are_not_attempts),
              SR_TEST(a_handlers_name_survives_the_loss_of_its_record),
              SR_TEST(staged_events_are_read_once_and_in_order_among_others),
-             SR_TEST(a_stage_that_found_no_room_is_lost_but_for_what_was_read),
+             SR_TEST(a_batch_in_another_ring_is_its_writers_loss),
              SR_TEST(a_half_staged_event_holds_back_the_watermark),
-             SR_TEST(a_staged_time_is_whole_after_years_of_uptime),
              SR_TEST(a_quota_is_stored_when_it_is_set_and_when_it_is_lifted),
              SR_TEST(a_lock_in_use_keeps_its_id_while_a_million_others_are_forgotten),
              SR_TEST(the_longest_cpu_list_fits))

@@ -445,8 +445,8 @@ static bool redact_event(void *context, struct sr_event *event, struct sr_error 
 static const char *redact_property(struct redactor *redactor, const struct sr_property *property,
                                    struct sr_pseudonym *spare)
 {
-    static const char *const public_keys[] = {"kernel",    "machine", "writer", "source",
-                                              "sample_hz", "missing", NULL};
+    static const char *const public_keys[] = {"kernel",    "machine",        "writer",  "source",
+                                              "sample_hz", "budget_percent", "missing", NULL};
     /* That the recording was filtered matters to a reader; by what is private. */
     static const char *const filter_keys[] = {"work", "focus", NULL};
     bool is_public = sr_name_find(public_keys, property->key) >= 0;

@@ -2,8 +2,8 @@
  * its parent's other children and its user hold, the sooner it is refused. But what is held comes
  * back only at a sweep, so for those that are refused there is a reserve, in small fixed shares.
  * Call these with the dictionary's lock. */
-#ifndef SR_RECORD_CAPTURE_BUDGET_H
-#define SR_RECORD_CAPTURE_BUDGET_H
+#ifndef SR_RECORD_CAPTURE_NAME_LIMIT_H
+#define SR_RECORD_CAPTURE_NAME_LIMIT_H
 
 #include "bpf/account.h"
 #include "format/dict.h"
@@ -43,7 +43,7 @@ enum sr_pool_kind {
 };
 
 /* Set the limit, and zero the rest. */
-struct sr_budget {
+struct sr_name_limit {
     uint64_t limit_bytes;
     uint64_t refusals, refused_names;
     int64_t faded_ns;
@@ -51,9 +51,9 @@ struct sr_budget {
 };
 
 /* The limit for a host, which has room for its samples. */
-uint64_t sr_budget_limit(uint32_t cpu_count, uint32_t sample_hz);
-struct sr_dict_meter sr_budget_meter(struct sr_budget *budget);
+uint64_t sr_name_limit_bytes(uint32_t cpu_count, uint32_t sample_hz);
+struct sr_dict_meter sr_name_limit_meter(struct sr_name_limit *name_limit);
 /* Call it several times a second. */
-void sr_budget_fade(struct sr_budget *budget, int64_t now_ns);
+void sr_name_limit_fade(struct sr_name_limit *name_limit, int64_t now_ns);
 
 #endif
