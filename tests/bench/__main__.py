@@ -16,7 +16,6 @@ from pathlib import Path
 
 from bench import compilers, reading, real, recording
 from bench.importing import opening
-from bench.objects import objects
 from bench.python import python
 from bench.requests import requests
 from bench.rings import rings
@@ -25,8 +24,10 @@ from guest.packages import UnavailableError
 SECTIONS = {
     section.__name__: section
     for section in (
-        *(recording.pipe, recording.peers, recording.size, real.redis, real.build, recording.start),
-        *(recording.idle, recording.churn, recording.ftrace, rings, requests, python, objects),
+        *(real.servers, real.runtimes, real.build, real.floors, real.flight, real.files),
+        *(real.estimates, real.delays),
+        *(recording.pipe, recording.peers, recording.size, recording.start),
+        *(recording.idle, recording.churn, recording.ftrace, rings, requests, python),
         *(compilers.java, compilers.node),
         *(reading.read, reading.why, reading.memory, reading.growth, reading.cpus, opening),
     )

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import combinations_with_replacement
 
 from guest.packages import require
 
@@ -40,14 +40,16 @@ class Spread:
 
 
 class Estimate(Spread):
-    """Shown as the median, then the range that holds the true one 19 times in 20."""
+    """Shown as a median, then the range that holds the true one 19 times in 20. It is Hodges and
+    Lehmann's, of the means of all pairs: nearly as sharp as a mean, and as deaf to outliers."""
 
     def __init__(self, values):
-        super().__init__(values)
-        count = len(self.values)
-        below = accumulate(math.comb(count, k) / 2**count for k in range(count))
-        outside = max(sum(chance <= 0.025 for chance in below) - 1, 0)
-        self.values = sorted(self.values)[outside : count - outside]
+        values = list(values)
+        count = len(values)
+        means = sorted((a + b) / 2 for a, b in combinations_with_replacement(values, 2))
+        deviation = math.sqrt(count * (count + 1) * (2 * count + 1) / 24)
+        outside = max(int(len(means) / 2 - 1.96 * deviation), 0)
+        super().__init__(means[outside : len(means) - outside])
 
 
 def fraction(ratio):

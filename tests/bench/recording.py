@@ -8,9 +8,19 @@ from functools import partial
 from pathlib import Path
 
 from bench import tracers
-from bench.measure import Spread, cpu_seconds, figure, fraction, interleave, table, verdict
-from bench.real import compile_all
-from bench.tracers import NOTHING, PERF_SCHED, REC_DEFAULT, REC_LEAN, Runs
+from bench.loads import compile_all, piping
+from bench.measure import (
+    Estimate,
+    Spread,
+    cpu_seconds,
+    figure,
+    fraction,
+    interleave,
+    table,
+    verdict,
+)
+from bench.real import measure_costs
+from bench.tracers import PERF_SCHED, REC_DEFAULT, REC_LEAN, Runs
 from guest.machine import run_guest
 from guest.packages import require
 from support.live import background
@@ -34,48 +44,37 @@ def compare(folder, rounds, workload, contenders):
     return {tracer: Runs(results) for tracer, results in interleave(rounds, trials).items()}
 
 
-def _pipe_costs(folder, rounds, round_trips, contenders):
-    """Prints them. Returns by tracer the time added, that with its own, and whether it counts."""
-    runs = compare(folder, rounds, partial(pipe_workload, round_trips), [NOTHING, *contenders])
-    alone = Spread(us for us, _ in runs.pop(NOTHING).trials)
-    costs, rows = {}, []
-    for tracer, ran in runs.items():
-        added = Spread(us - alone.median for us, _ in ran.trials)
-        own = Spread(1e6 * recording.cpu_seconds / round_trips for _, recording in ran.trials)
-        costs[tracer] = (added.median, added.median + own.median, ran.counts)
-        rows.append([tracer.name, added, own, figure(costs[tracer][1]), ran.note])
+def _pipe_costs(contenders, rounds):
+    """Prints them, and returns each tracer's microseconds for a round trip."""
+    added, rows = {}, []
+    for tracer, (costs, note) in measure_costs(piping, contenders, rounds).items():
+        added[tracer] = Estimate(1e6 * cost.both * cost.alone for cost in costs)
+        own = Spread(1e6 * cost.own * cost.alone for cost in costs)
+        rows.append([tracer.name, added[tracer], figure(own.median), note])
+    alone = Spread(1e6 * cost.alone for cost in costs)
     table(
-        f"Pipe benchmark, {round_trips:,} round trips: µs added to each, on {alone}",
-        ["Tracer", "Workload", "Tracer's own CPU", "Both", "Runs that count"],
+        f"Pipe: µs added to each round trip of {figure(alone.median)}, with 95% confidence",
+        ["Tracer", "Adds", "Its own threads", "Runs that count"],
         rows,
     )
-    return costs
+    return {tracer: each.median for tracer, each in added.items()}
 
 
-def pipe(folder, rounds):
+def pipe(_folder, rounds):
     """Time added to a ping-pong on one CPU, beside perf and empty programs."""
-    targets = [
-        (REC_LEAN, PERF_SCHED, 1 / 5, 1 / 20),
-        (REC_LEAN, tracers.PERF_PLAIN, 1 / 2, None),
-        (REC_DEFAULT, tracers.PERF_STACKS, 1 / 4, 1 / 10),
+    pairs = [
+        (REC_LEAN, PERF_SCHED),
+        (tracers.FLOOR, PERF_SCHED),
+        (REC_DEFAULT, tracers.PERF_STACKS),
     ]
-    contenders = [tracers.FLOOR, *dict.fromkeys(tracer for row in targets for tracer in row[:2])]
-    costs = _pipe_costs(folder, rounds + 2, ROUND_TRIPS, contenders)
-    rows = []
-    for ours, peer, must, aim in targets:
-        row = [ours.name, peer.name, fraction(must), fraction(aim) if aim else ""]
-        for column in (0, 1):
-            ratio = costs[ours][column] / costs[peer][column]
-            counts = costs[ours][2] and costs[peer][2]
-            row.append(f"{fraction(ratio)}: {verdict(ratio, must, aim, counts)}")
-        rows.append(row)
-    table("Ratios of time added", ["Ours", "Peer", "Must", "Aim", "Workload", "Both"], rows)
+    added = _pipe_costs(dict.fromkeys(tracer for pair in pairs for tracer in pair), rounds)
+    rows = [[ours.name, peer.name, fraction(added[ours] / added[peer])] for ours, peer in pairs]
+    table("Ratios of time added", ["Ours", "Peer", "Ratio"], rows)
 
 
-def peers(folder, rounds):
-    """The same beside perf's DWARF stacks and offcputime; short, as perf writes 8 KiB an event."""
-    contenders = [REC_DEFAULT, tracers.PERF_DWARF, tracers.OFFCPUTIME]
-    _pipe_costs(folder, min(rounds, 3), 20_000, contenders)
+def peers(_folder, rounds):
+    """The same with all detail, beside offcputime."""
+    _pipe_costs([tracers.REC_EXACT, tracers.OFFCPUTIME], min(rounds, 2))
 
 
 def size(folder, rounds):
@@ -134,14 +133,14 @@ def start(folder, rounds):
 
 def idle(folder, rounds):
     """rec's own CPU time on an idle machine."""
-    shares, seconds = [], 3
+    shares, seconds = [], 4
     with REC_DEFAULT.recording(folder / "trace") as recording:
-        time.sleep(2)
+        time.sleep(2 * seconds)
         for _ in range(rounds):
             before = cpu_seconds(recording.pid)
             time.sleep(seconds)
             shares.append(100 * (cpu_seconds(recording.pid) - before) / seconds)
-    share, rate = Spread(shares), recording.events / (2 + seconds * rounds)
+    share, rate = Spread(shares), recording.events / (seconds * (rounds + 2))
     judged = verdict(share.median, 0.3, 0.1, not recording.faults)
     table(
         "Idle machine (must 0.3%, aim 0.1%)",

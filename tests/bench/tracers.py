@@ -30,6 +30,7 @@ class Recording:
 class Tracer:
     name: str
     arguments: tuple = ()
+    settles = False  # Its cost takes a while to become steady.
 
     def command(self, path):
         return list(HOLD[1:])
@@ -77,6 +78,8 @@ class Tracer:
 
 
 class Rec(Tracer):
+    settles = True
+
     def command(self, path):
         return [REC, "-o", path, *self.arguments, *HOLD]
 
@@ -99,7 +102,15 @@ def perf(*arguments):
 
 class Perf(Tracer):
     def command(self, path):
-        return perf(*self.arguments, "--no-buildid-cache", "-o", path, *HOLD)
+        return perf(
+            *self.arguments,
+            "--no-buildid",
+            "--no-buildid-cache",
+            "--no-bpf-event",
+            "-o",
+            path,
+            *HOLD,
+        )
 
     def inspect(self, path, recording):
         stats = run(*perf("report", "--stats", "-i", path)).stdout
@@ -137,14 +148,13 @@ def _perf_record(*options):
 
 
 NOTHING = Tracer("no tracer")
-FLOOR = Floor("empty BPF programs", ("floor.bpf.o",))
-CLOCK_FLOOR = Floor("BPF programs that only read the clock", ("clock.bpf.o",))
+FLOOR = Floor("empty hooks", ("floor.bpf.o",))
 REC_LEAN = Rec("`rec -e sched --no-stacks`", ("-e", "sched", "--no-stacks"))
 REC_DEFAULT = Rec("`rec`")
+REC_EXACT = Rec("`rec --budget off`", ("--budget", "off"))
 PERF_SCHED = Perf("`perf sched record`", ("sched", "record"))
 PERF_PLAIN = _perf_record()
 PERF_STACKS = _perf_record("-g")
-PERF_DWARF = _perf_record("--call-graph", "dwarf")
 PERF_ZSTD = _perf_record("-z")
 PERF_ZSTD_STACKS = _perf_record("-z", "-g")
 OFFCPUTIME = OffCpuTime("`offcputime`")
