@@ -1,4 +1,4 @@
-/* What the stack code in the hooks shares with record/stacks. docs/stacks.md, "How it works",
+/* What the stack code in the hooks shares with record/stacks. docs/internals.md, "Stacks",
  * explains the tables. Include the fixed-width integer types first. */
 #ifndef SR_BPF_STACKS_RECORDS_H
 #define SR_BPF_STACKS_RECORDS_H

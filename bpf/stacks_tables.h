@@ -1,6 +1,6 @@
 /* The questions that hooks ask about stacks, and the tables in which rec answers them. Both sides
  * read and write the tables without locks, so an entry is one word, or carries a hash that covers
- * all of it. docs/stacks.md, "How it works", tells the story. */
+ * all of it. docs/internals.md, "Stacks", tells the story. */
 #ifndef SR_BPF_STACKS_TABLES_H
 #define SR_BPF_STACKS_TABLES_H
 
