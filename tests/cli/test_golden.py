@@ -58,11 +58,14 @@ def test_it_shows_its_planted_cause(path):
 
 def test_the_sample_has_a_finding_for_each_planted_fault_and_no_other():
     findings = rep_json("summary", SAMPLE)["findings"]
-    assert sorted((each["kind"], each["name"]) for each in findings) == [
-        ("deadlock", "sender"),
-        ("io", "ledger"),
-        ("late", "audio"),
-        ("lock", "backend"),
-        ("slow_request", "frontend"),
-        ("throttling", "thumbnails"),
-    ]
+    planted = {
+        "deadlock": "contacts_lock",
+        "io": "Cgroup /ledger was at its I/O limit",
+        "late": "Thread spectrum",
+        "lock": "compact_index",
+        "slow_request": "index_lock held by janitor",
+        "throttling": "Cgroup /thumbnails",
+    }
+    assert sorted(each["kind"] for each in findings) == list(planted)
+    for each in findings:
+        assert planted[each["kind"]] in each["text"]
