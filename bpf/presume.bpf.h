@@ -129,7 +129,8 @@ static __always_inline struct sr_last_sleep *last_sleep_of(uint32_t tid)
 
 __noinline int give_up_sleep(uint32_t tid)
 {
-    want_late_stack(tid);
+    if (are_stacks_on())
+        want_late_stack(tid);
     return 0;
 }
 
