@@ -68,17 +68,21 @@ static bool selects_thread(const struct pass *pass, uint32_t tid)
 static bool selects(const struct pass *pass, const struct sr_event *event)
 {
     const struct sr_filter *filter = &pass->dump->call->filter;
+    bool has_thread = false;
 
     if ((pass->dump->types && !(pass->dump->types >> event->type & 1)) ||
         !sr_filter_has_cpu(filter, event->cpu))
         return false;
     if (!sr_filter_picks_threads(filter))
         return true;
-    for (const struct sr_field *field = sr_schema[event->type].fields; field->name; field++)
-        if (field->kind == SR_FIELD_TID &&
-            selects_thread(pass, (uint32_t)sr_field_get(field, event)))
+    for (const struct sr_field *field = sr_schema[event->type].fields; field->name; field++) {
+        if (field->kind != SR_FIELD_TID)
+            continue;
+        if (selects_thread(pass, (uint32_t)sr_field_get(field, event)))
             return true;
-    return false;
+        has_thread = true;
+    }
+    return !has_thread && !sr_filter_names_threads(filter);
 }
 
 static bool is_done(const struct pass *pass)

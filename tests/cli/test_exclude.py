@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.programs import SOURCE, rep_json
+from support.programs import SOURCE, rep, rep_json
 from support.stories import Stage
 from support.trace import MS, SECOND
 
@@ -13,6 +13,11 @@ REPORTS = "waits|threads|latency|cpus|wakeups|wakeups --waker|map|stacks|kwork|l
 def test_leaving_out_nobody_changes_nothing(report):
     call = [*report.split(), SOURCE / "samples/shop.sched"]
     assert rep_json(*call, "--exclude", "nobody") == rep_json(*call)
+
+
+def test_dump_keeps_the_events_of_no_thread():
+    call = ["dump", SOURCE / "samples/shop.sched"]
+    assert rep(*call, "--exclude", "nobody").stdout.split("\n") == rep(*call).stdout.split("\n")
 
 
 def test_an_interrupt_on_an_idle_cpu_stays(trace):
