@@ -5,7 +5,6 @@
 #include "record/capture/capture.h"
 #include "record/cli/values.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <string.h>
 
@@ -24,93 +23,103 @@
 #define NOT_GIVEN (-1) /* For a time that may be 0. */
 
 #define HELP_COLUMN 25
-#define FIRST_LONG_CODE 256 /* What getopt returns for row 0, clear of every letter. */
+#define HELP_WIDTH 80
 
-/* A row with only a `help` is a heading. */
+/* A row whose option has only a `help` is a heading. */
 struct row {
-    char letter;
-    const char *name, *value_name;
-    sr_value_parser *parse;
+    struct sr_option option; /* First, so that either pointer gives the other. */
+    sr_value_store *store;
     size_t offset;
-    uint64_t min, max;
-    const char *help;
 };
 
-#define SETS(kind, field) sr_value_##kind, offsetof(struct sr_options, field)
-#define FLAG(field) NULL, SETS(flag, field), 0, 0
+#define OPTION(short_name, long_name, value_name, sets, least, most, text)                       \
+    {                                                                                            \
+        .option.letter = (short_name), .option.name = (long_name), .option.value = (value_name), \
+        .option.min = (least), .option.max = (most), .option.help = (text), sets                 \
+    }
+#define SETS(option_kind, type, field)                                \
+    .option.kind = SR_OPTION_##option_kind, .store = sr_value_##type, \
+    .offset = offsetof(struct sr_options, field)
+#define FLAG(short_name, long_name, field, text) \
+    OPTION(short_name, long_name, NULL, SETS(FLAG, flag, field), 0, 0, text)
 #define TRIGGER_HELP(constant, name, noun, deed, help) "\n'" name ">TIME': " help
 
 static const struct row rows[] = {
-    {.help = "Where, and for how long"},
-    {'o', "output", "FILE", SETS(text, output), 0, PATH_MAX - 1,
-     "Default " SR_DEFAULT_OUTPUT "; - is standard output.\nAn existing file becomes FILE.old"},
-    {'d', "duration", "TIME", SETS(time, duration_ns), SR_MS, MAX_TIME_NS, "Stop after this long"},
-    {0, "max-size", "SIZE", SETS(size, max_bytes), 4 * KIB, GIB << 20,
-     "Stop before the file grows past this"},
+    {.option.help = "Where, and for how long"},
+    OPTION('o', "output", "FILE", SETS(TEXT, text, output), 0, PATH_MAX - 1,
+           "Default " SR_DEFAULT_OUTPUT
+           "; - is standard output.\nAn existing file becomes FILE.old"),
+    OPTION('d', "duration", "TIME", SETS(TIME, time, duration_ns), SR_MS, MAX_TIME_NS,
+           "Stop after this long"),
+    OPTION(0, "max-size", "SIZE", SETS(SIZE, size, max_bytes), 4 * KIB, GIB << 20,
+           "Stop before the file grows past this"),
 
-    {.help = "What to record"},
-    {'e', "events", "LIST", SETS(classes, classes), 0, 0,
-     "Of sched, irq, softirq, workqueue, lock, object, block\nand memory (default: all that the "
-     "kernel "
-     "has), and\nwakeup"},
-    {'C', "cpus", "LIST", SETS(ids, cpus), 0, SR_MAX_CPUS - 1,
-     "Only these CPUs; time elsewhere is unknown"},
-    {0, "work", "NAME", SETS(text, work), 0, SR_MAX_WORK_NAME_BYTES,
-     "Only this irq, softirq or work item"},
-    {0, "request", "WHAT", SETS(request, requests), 0, PATH_MAX + 1024,
-     "Also a server's requests; may be repeated. One of\n"
-     "postgres, redis, marks:BINARY (see schedrec.h),\n"
-     "usdt:BINARY:PROVIDER:BEGIN,END and\n"
-     "func:BINARY:FUNCTION. The last two take\n"
-     ":id=argN and :name=NAME"},
+    {.option.help = "What to record"},
+    OPTION('e', "events", "LIST", SETS(CUSTOM, classes, classes), 0, 0,
+           "Of sched, irq, softirq, workqueue, lock, object, block and memory (default: all that "
+           "the kernel has), and wakeup"),
+    OPTION('C', "cpus", "LIST", SETS(CUSTOM, ids, cpus), 0, SR_MAX_CPUS - 1,
+           "Only these CPUs; time elsewhere is unknown"),
+    OPTION(0, "work", "NAME", SETS(TEXT, text, work), 0, SR_MAX_WORK_NAME_BYTES,
+           "Only this irq, softirq or work item"),
+    OPTION(0, "request", "WHAT", SETS(TEXT, request, requests), 0, PATH_MAX + 1024,
+           "Also a server's requests; may be repeated. One of\n"
+           "postgres, redis, marks:BINARY (see schedrec.h),\n"
+           "usdt:BINARY:PROVIDER:BEGIN,END and\n"
+           "func:BINARY:FUNCTION. The last two take\n"
+           ":id=argN and :name=NAME"),
 
-    {.help = "Focus (stacks, locks and triggers only for these and their descendants)"},
-    {'p', "pid", "PIDS", SETS(ids, tgids), 1, SR_MAX_TIDS - 1, "Processes"},
-    {'t', "tid", "TIDS", SETS(ids, tids), 1, SR_MAX_TIDS - 1, "Threads"},
-    {0, "name", "GLOB", SETS(texts, names), 0, NAME_MAX,
-     "Processes or threads of this name, now or later"},
-    {0, "cgroup", "PATH", SETS(text, cgroup), 0, PATH_MAX - 1,
-     "A cgroup, such as /system.slice/api.service"},
+    {.option.help = "Focus (stacks, locks and triggers only for these and their descendants)"},
+    OPTION('p', "pid", "PIDS", SETS(CUSTOM, ids, tgids), 1, SR_MAX_TIDS - 1, "Processes"),
+    OPTION('t', "tid", "TIDS", SETS(CUSTOM, ids, tids), 1, SR_MAX_TIDS - 1, "Threads"),
+    OPTION(0, "name", "GLOB", SETS(TEXT, texts, names), 0, NAME_MAX,
+           "Processes or threads of this name, now or later"),
+    OPTION(0, "cgroup", "PATH", SETS(TEXT, text, cgroup), 0, PATH_MAX - 1,
+           "A cgroup, such as /system.slice/api.service"),
 
-    {.help = "Stacks"},
-    {0, "no-stacks", FLAG(no_stacks), "Take none: the cheapest recording"},
-    {0, "max-stack", "N", SETS(number, max_stack), 1, SR_MAX_STACK_FRAMES,
-     "Keep at most this many frames"},
-    {0, "sample", "HZ", SETS(rate, sample_hz), 0, 100000,
-     "Sample what busy CPUs run this often, or off\n(default 49; off with -e or --no-stacks)"},
-    {0, "verify-stacks", FLAG(verify_stacks), "Unwind cached stacks again; count differences"},
+    {.option.help = "Stacks"},
+    FLAG(0, "no-stacks", no_stacks, "Take none: the cheapest recording"),
+    OPTION(0, "max-stack", "N", SETS(NUMBER, number, max_stack), 1, SR_MAX_STACK_FRAMES,
+           "Keep at most this many frames"),
+    OPTION(
+        0, "sample", "HZ", SETS(CUSTOM, rate, sample_hz), 0, 100000,
+        "Sample what busy CPUs run this often, or off\n(default 49; off with -e or --no-stacks)"),
+    FLAG(0, "verify-stacks", verify_stacks, "Unwind cached stacks again; count differences"),
 
-    {.help = "Flight recorder (keeps history in memory; saves it on SIGUSR1 or a trigger)"},
-    {0, "last", "TIME", SETS(time, last_ns), SR_MS, MAX_TIME_NS, "History to keep (default 30s)"},
-    {0, "memory", "SIZE", SETS(size, memory_bytes), 64 * KIB, GIB << 10,
-     "Memory for it (default 64M)"},
-    {0, "trigger", "EXPR", SETS(trigger, trigger_ns), SR_US, MAX_TIME_NS,
-     "Save when, for that long:" SR_TRIGGERS(TRIGGER_HELP)},
-    {0, "after", "TIME", SETS(time, after_ns), 0, MAX_TIME_NS,
-     "What a save holds after its trigger (default 1s)"},
-    {0, "cooldown", "TIME", SETS(time, cooldown_ns), 0, MAX_TIME_NS,
-     "After a save, only a much worse stall saves for this\nlong (default 30s)"},
-    {0, "max-saves", "N", SETS(number, max_saves), 1, 100000,
-     "Triggers save nothing while the folder has this many\nsaved files (default 20)"},
-    {0, "rotate", FLAG(rotate), "Instead delete old saves; keep the newest and worst"},
+    {.option.help = "Flight recorder (keeps history in memory; saves it on SIGUSR1 or a trigger)"},
+    OPTION(0, "last", "TIME", SETS(TIME, time, last_ns), SR_MS, MAX_TIME_NS,
+           "History to keep (default 30s)"),
+    OPTION(0, "memory", "SIZE", SETS(SIZE, size, memory_bytes), 64 * KIB, GIB << 10,
+           "Memory for it (default 64M)"),
+    OPTION(0, "trigger", "EXPR", SETS(CUSTOM, trigger, trigger_ns), SR_US, MAX_TIME_NS,
+           "Save when, for that long:" SR_TRIGGERS(TRIGGER_HELP)),
+    OPTION(0, "after", "TIME", SETS(TIME, time, after_ns), 0, MAX_TIME_NS,
+           "What a save holds after its trigger (default 1s)"),
+    OPTION(0, "cooldown", "TIME", SETS(TIME, time, cooldown_ns), 0, MAX_TIME_NS,
+           "After a save, only a much worse stall saves for this long (default 30s)"),
+    OPTION(0, "max-saves", "N", SETS(NUMBER, number, max_saves), 1, 100000,
+           "Triggers save nothing while the folder has this many saved files (default 20)"),
+    FLAG(0, "rotate", rotate, "Instead delete old saves; keep the newest and worst"),
 
-    {.help = "Bounds"},
-    {0, "budget", "PERCENT", SETS(budget, budget_ppm), 100, 1000000,
-     "The share of each CPU to stay within, or off. Detail\ngives way (default 2; for the flight "
-     "recorder 1)"},
-    {0, "ring-size", "SIZE", SETS(size, ring_bytes), 1, GIB,
-     "Each CPU's ring; raise it if events are lost"},
-    {0, "map-entries", "N", SETS(number, map_entries), 1, SR_MAX_TIDS,
-     "Threads that the kernel's tables have room for"},
-    {0, "queue-size", "SIZE", SETS(size, queue_bytes), 4 * KIB, GIB << 10,
-     "What may wait for a slow disk or pipe (default 32M)"},
-    {0, "threads", "N", SETS(number, threads), 1, 1024, "Threads that drain and compress"},
+    {.option.help = "Bounds"},
+    OPTION(
+        0, "budget", "PERCENT", SETS(CUSTOM, budget, budget_ppm), 100, 1000000,
+        "The share of each CPU to stay within, or off. Detail gives way (default 2; for the flight "
+        "recorder 1)"),
+    OPTION(0, "ring-size", "SIZE", SETS(SIZE, size, ring_bytes), 1, GIB,
+           "Each CPU's ring; raise it if events are lost"),
+    OPTION(0, "map-entries", "N", SETS(NUMBER, number, map_entries), 1, SR_MAX_TIDS,
+           "Threads that the kernel's tables have room for"),
+    OPTION(0, "queue-size", "SIZE", SETS(SIZE, size, queue_bytes), 4 * KIB, GIB << 10,
+           "What may wait for a slow disk or pipe (default 32M)"),
+    OPTION(0, "threads", "N", SETS(NUMBER, number, threads), 1, 1024,
+           "Threads that drain and compress"),
 
-    {.help = "Other"},
-    {0, "keep-root", FLAG(keep_root), "Under sudo, leave the command and the file to root"},
-    {'q', "quiet", FLAG(quiet), "Print only warnings, errors and saves"},
-    {'h', "help", FLAG(help), "Print this"},
-    {'V', "version", FLAG(version), "Print the version"},
+    {.option.help = "Other"},
+    FLAG(0, "keep-root", keep_root, "Under sudo, leave the command and the file to root"),
+    FLAG('q', "quiet", quiet, "Print only warnings, errors and saves"),
+    FLAG('h', "help", help, "Print this"),
+    FLAG('V', "version", version, "Print the version"),
 };
 
 static const char introduction[] =
@@ -128,82 +137,16 @@ static const char conclusion[] =
     "Saves for -o a.sched are a.1.sched, a.2.sched and so on. Exits with the\n"
     "command's status, or 0; with 1 if recording failed, and 2 for a wrong call.\n";
 
-static void print_row(FILE *stream, const struct row *row)
-{
-    int column = row->letter ? fprintf(stream, "  -%c, ", row->letter) : fprintf(stream, "      ");
-
-    column += fprintf(stream, "--%s %s", row->name, row->value_name ? row->value_name : "");
-    for (const char *line = row->help, *end; *line; line = end + (*end != '\0')) {
-        end = strchrnul(line, '\n');
-        fprintf(stream, "%*s%.*s\n", SR_MAX(2, HELP_COLUMN - column), "", (int)(end - line), line);
-        column = 0;
-    }
-}
-
 void sr_options_print_help(FILE *stream)
 {
     fputs(introduction, stream);
     for (const struct row *row = rows; row < rows + SR_COUNT(rows); row++) {
-        if (row->name)
-            print_row(stream, row);
+        if (row->option.name)
+            sr_help_option(stream, &row->option, HELP_COLUMN, HELP_WIDTH);
         else
-            fprintf(stream, "\n%s:\n", row->help);
+            fprintf(stream, "\n%s:\n", row->option.help);
     }
     fputs(conclusion, stream);
-}
-
-struct getopt_tables {
-    char letters[2 * SR_COUNT(rows) + 3];
-    struct option names[SR_COUNT(rows) + 1];
-};
-
-static void fill_tables(struct getopt_tables *tables)
-{
-    /* Stop at the command, whose options are its own, and report a missing value apart. */
-    char *letter = stpcpy(tables->letters, "+:");
-    struct option *name = tables->names;
-
-    for (size_t i = 0; i < SR_COUNT(rows); i++) {
-        int takes = rows[i].value_name ? required_argument : no_argument;
-
-        if (rows[i].name)
-            *name++ = (struct option){rows[i].name, takes, NULL, FIRST_LONG_CODE + (int)i};
-        if (rows[i].letter)
-            letter += sprintf(letter, "%c%s", rows[i].letter, rows[i].value_name ? ":" : "");
-    }
-}
-
-static const struct row *row_for(int code)
-{
-    for (size_t i = 0; code && i < SR_COUNT(rows); i++) {
-        if (code == rows[i].letter || code == FIRST_LONG_CODE + (int)i)
-            return &rows[i];
-    }
-    return NULL;
-}
-
-/* Names the option in the form that was typed. */
-static bool fail_within_option(int code, struct sr_error *err)
-{
-    if (code < FIRST_LONG_CODE)
-        return sr_fail_within(err, "-%c", code);
-    return sr_fail_within(err, "--%s", row_for(code)->name);
-}
-
-/* `code` is the option that getopt refused, or 0 if it is a long one that it does not know. */
-static bool fail_option(int code, const char *word, struct sr_error *err)
-{
-    const struct row *row = row_for(code);
-
-    if (!code)
-        return sr_fail(err, SR_USAGE, "%.100s: unknown or ambiguous option", word);
-    if (!row)
-        sr_error_set(err, SR_USAGE, "unknown option");
-    else if (row->value_name)
-        sr_error_set(err, SR_USAGE, "needs a value (%s)", row->value_name);
-    else
-        sr_error_set(err, SR_USAGE, "takes no value");
-    return fail_within_option(code, err);
 }
 
 int64_t sr_options_longest_trigger_ns(const struct sr_options *options)
@@ -271,27 +214,40 @@ static bool complete(struct sr_options *options, struct sr_error *err)
     return true;
 }
 
-bool sr_options_parse(int argc, char *const *argv, struct sr_options *options, struct sr_error *err)
+/* It stops at the command, whose options are its own. */
+static bool parse(struct sr_option_parser *parser, struct sr_options *options, struct sr_error *err)
 {
-    struct getopt_tables tables = {0};
+    struct sr_argument argument;
 
-    *options = (struct sr_options){
-        .output = SR_DEFAULT_OUTPUT, .after_ns = NOT_GIVEN, .cooldown_ns = NOT_GIVEN};
-    fill_tables(&tables);
-    for (int code; (code = getopt_long(argc, argv, tables.letters, tables.names, NULL)) != -1;) {
-        const struct row *row = row_for(code);
+    while (sr_option_next(parser, &argument, err)) {
+        const struct row *row = (const struct row *)argument.option;
 
-        if (!row)
-            return fail_option(optopt, argv[optind - 1], err);
-        if (!row->parse(
-                &(struct sr_value){optarg, row->min, row->max, (char *)options + row->offset}, err))
-            return fail_within_option(code, err);
+        if (!row) {
+            options->command = argument.text ? parser->next - 1 : NULL;
+            return complete(options, err);
+        }
+        if (!sr_argument_read(&argument, err) ||
+            !row->store(&argument, (char *)options + row->offset, err))
+            return sr_fail_within(err, "%s", argument.spelling);
         if (options->help || options->version)
             return true;
     }
-    if (optind < argc)
-        options->command = argv + optind;
-    return complete(options, err);
+    return false;
+}
+
+bool sr_options_parse(int argc, char *const *argv, struct sr_options *options, struct sr_error *err)
+{
+    struct sr_option_parser parser = {.next = argv + 1, .end = argv + argc, .takes_prefixes = true};
+    bool ok = true;
+
+    *options = (struct sr_options){
+        .output = SR_DEFAULT_OUTPUT, .after_ns = NOT_GIVEN, .cooldown_ns = NOT_GIVEN};
+    for (const struct row *row = rows; ok && row < rows + SR_COUNT(rows); row++)
+        ok = !row->option.name || sr_array_push(&parser.options, &row->option) ||
+             sr_fail_memory(err);
+    ok = ok && parse(&parser, options, err);
+    sr_array_free(&parser.options);
+    return ok;
 }
 
 void sr_options_free(struct sr_options *options)

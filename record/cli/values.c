@@ -12,111 +12,109 @@
 #define MAX_IDS 65536
 #define MAX_WORD_BYTES 16
 
-bool sr_value_flag(const struct sr_value *value, struct sr_error *err)
+bool sr_value_flag(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
     (void)err;
-    *(bool *)value->field = true;
+    *(bool *)field = argument->number;
     return true;
 }
 
-bool sr_value_text(const struct sr_value *value, struct sr_error *err)
+bool sr_value_text(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
-    if (!value->text[0])
-        return sr_fail(err, SR_USAGE, "the value is empty");
-    if (strlen(value->text) > value->max)
-        return sr_fail(err, SR_USAGE, "'%.40s...' is longer than %s bytes", value->text,
-                       sr_show_count(value->max).text);
-    *(const char **)value->field = value->text;
+    (void)err;
+    *(const char **)field = argument->text;
     return true;
 }
 
-bool sr_value_texts(const struct sr_value *value, struct sr_error *err)
+bool sr_value_number(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
-    const char *text;
-
-    return sr_value_text(&(struct sr_value){value->text, value->min, value->max, &text}, err) &&
-           (sr_array_push((sr_texts *)value->field, text) || sr_fail_memory(err));
+    (void)err;
+    *(uint32_t *)field = (uint32_t)argument->number;
+    return true;
 }
 
-bool sr_value_request(const struct sr_value *value, struct sr_error *err)
+bool sr_value_size(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
-    const char *text;
-
-    return sr_value_text(&(struct sr_value){value->text, value->min, value->max, &text}, err) &&
-           sr_request_specs_add(value->field, text, err);
+    (void)err;
+    *(uint64_t *)field = argument->number;
+    return true;
 }
 
-bool sr_value_number(const struct sr_value *value, struct sr_error *err)
+bool sr_value_time(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
-    uint64_t number;
+    (void)err;
+    *(int64_t *)field = (int64_t)argument->number;
+    return true;
+}
 
-    if (!sr_parse_number(value->text, value->min, value->max, &number, err))
+bool sr_value_texts(const struct sr_argument *argument, void *field, struct sr_error *err)
+{
+    return sr_array_push((sr_texts *)field, argument->text) || sr_fail_memory(err);
+}
+
+bool sr_value_request(const struct sr_argument *argument, void *field, struct sr_error *err)
+{
+    return sr_request_specs_add(field, argument->text, err);
+}
+
+/* Reads some text as a value of that kind, within the option's bounds. */
+static bool read_as(enum sr_option_kind kind, const struct sr_option *bounds, const char *text,
+                    uint64_t *number, struct sr_error *err)
+{
+    const struct sr_option option = {.kind = kind, .min = bounds->min, .max = bounds->max};
+    struct sr_argument part = {.option = &option, .text = text};
+
+    if (!sr_argument_read(&part, err))
         return false;
-    *(uint32_t *)value->field = (uint32_t)number;
+    *number = part.number;
     return true;
 }
 
-bool sr_value_rate(const struct sr_value *value, struct sr_error *err)
+bool sr_value_rate(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
     uint64_t hz = 0;
 
-    if (strcasecmp(value->text, "off") != 0 &&
-        !sr_parse_number(value->text, value->min, value->max, &hz, err))
+    if (strcasecmp(argument->text, "off") != 0 &&
+        !read_as(SR_OPTION_NUMBER, argument->option, argument->text, &hz, err))
         return false;
-    *(uint32_t *)value->field = hz ? (uint32_t)hz : SR_SAMPLING_OFF;
+    *(uint32_t *)field = hz ? (uint32_t)hz : SR_SAMPLING_OFF;
     return true;
 }
 
-static bool fail_range(const struct sr_value *value, struct sr_shown min, struct sr_shown max,
-                       struct sr_error *err)
-{
-    return sr_fail(err, SR_USAGE, "'%.100s' is out of range; give from %s to %s", value->text,
-                   min.text, max.text);
-}
-
-bool sr_value_budget(const struct sr_value *value, struct sr_error *err)
+bool sr_value_budget(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
     char *end;
-    double ppm = strtod(value->text, &end) * 10000 + 0.5;
+    double ppm = strtod(argument->text, &end) * 10000 + 0.5;
 
     end += strspn(end, " ");
-    if (strcasecmp(value->text, "off") == 0)
-        *(uint32_t *)value->field = SR_BUDGET_OFF;
-    else if (!end[*end == '%'] && ppm >= (double)value->min && ppm < (double)value->max + 1)
-        *(uint32_t *)value->field = (uint32_t)ppm;
+    if (strcasecmp(argument->text, "off") == 0)
+        *(uint32_t *)field = SR_BUDGET_OFF;
+    else if (!end[*end == '%'] && ppm >= (double)argument->option->min &&
+             ppm < (double)argument->option->max + 1)
+        *(uint32_t *)field = (uint32_t)ppm;
     else
         return sr_fail(err, SR_USAGE, "'%.100s' is not a percentage from %g to %g, or off",
-                       value->text, (double)value->min / 10000, (double)value->max / 10000);
+                       argument->text, (double)argument->option->min / 10000,
+                       (double)argument->option->max / 10000);
     return true;
 }
 
-bool sr_value_size(const struct sr_value *value, struct sr_error *err)
-{
-    uint64_t *bytes = value->field;
-
-    return sr_parse_size(value->text, bytes, err) &&
-           ((*bytes >= value->min && *bytes <= value->max) ||
-            fail_range(value, sr_show_size(value->min), sr_show_size(value->max), err));
-}
-
-bool sr_value_time(const struct sr_value *value, struct sr_error *err)
-{
-    int64_t *ns = value->field, min_ns = (int64_t)value->min, max_ns = (int64_t)value->max;
-
-    return sr_parse_time(value->text, ns, err) &&
-           ((*ns >= min_ns && *ns <= max_ns) ||
-            fail_range(value, sr_show_time(min_ns), sr_show_time(max_ns), err));
-}
+struct id_list {
+    const struct sr_argument *argument;
+    sr_ids *ids;
+};
 
 static bool add_ids(void *context, uint32_t first, uint32_t last, struct sr_error *err)
 {
-    const struct sr_value *value = context;
-    sr_ids *ids = value->field;
+    const struct id_list *list = context;
+    const struct sr_argument *argument = list->argument;
+    sr_ids *ids = list->ids;
 
-    if (first < value->min)
-        return sr_fail(err, SR_USAGE, "%u is no id; ids start at %u", first, (unsigned)value->min);
+    if (first < argument->option->min)
+        return sr_fail(err, SR_USAGE, "%u is no id; ids start at %u", first,
+                       (unsigned)argument->option->min);
     if (last - first >= MAX_IDS - ids->count)
-        return sr_fail(err, SR_USAGE, "'%.100s' makes more than %s ids", value->text,
+        return sr_fail(err, SR_USAGE, "'%.100s' makes more than %s ids", argument->text,
                        sr_show_count(MAX_IDS).text);
     for (uint32_t id = first; id <= last; id++) {
         if (!sr_array_push(ids, id))
@@ -132,13 +130,13 @@ static int compare_ids(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-bool sr_value_ids(const struct sr_value *value, struct sr_error *err)
+bool sr_value_ids(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
-    struct sr_value context = *value;
-    sr_ids *ids = value->field;
+    struct id_list list = {argument, field};
+    sr_ids *ids = field;
     size_t unique = 0;
 
-    if (!sr_parse_list(value->text, (uint32_t)value->max, add_ids, &context, err))
+    if (!sr_parse_list(argument->text, (uint32_t)argument->option->max, add_ids, &list, err))
         return false;
     sr_array_sort(ids, compare_ids);
     for (size_t i = 0; i < ids->count; i++) {
@@ -180,9 +178,9 @@ static bool refuse_class(const char *text, const char *end, struct sr_error *err
                    (int)SR_MIN(end - text, 100), text, list);
 }
 
-bool sr_value_classes(const struct sr_value *value, struct sr_error *err)
+bool sr_value_classes(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
-    for (const char *text = value->text, *end;; text = end + 1) {
+    for (const char *text = argument->text, *end;; text = end + 1) {
         char word[MAX_WORD_BYTES];
         int bit;
 
@@ -191,7 +189,7 @@ bool sr_value_classes(const struct sr_value *value, struct sr_error *err)
         bit = sr_name_find(sr_class_names, word);
         if (bit < 0 || 1 << bit & SR_OPTION_CLASSES)
             return refuse_class(text, end, err);
-        *(uint32_t *)value->field |= 1U << bit;
+        *(uint32_t *)field |= 1U << bit;
         if (!*end)
             return true;
     }
@@ -199,22 +197,24 @@ bool sr_value_classes(const struct sr_value *value, struct sr_error *err)
 
 #define TRIGGER_FORM(constant, name, ...) ", '" name ">TIME'"
 
-bool sr_value_trigger(const struct sr_value *value, struct sr_error *err)
+bool sr_value_trigger(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
-    const char *sign = strchrnul(value->text, '>');
-    int64_t *thresholds_ns = value->field, ns;
+    const char *sign = strchrnul(argument->text, '>');
+    int64_t *thresholds_ns = field;
+    uint64_t ns;
     char word[MAX_WORD_BYTES];
     int kind;
 
-    fold_word(value->text, sign, word);
+    fold_word(argument->text, sign, word);
     kind = sr_name_find(sr_trigger_names, word);
     if (kind <= SR_TRIGGER_SIGNAL || !*sign)
         return sr_fail(err, SR_USAGE,
                        "'%.100s' is no trigger; give one of %s, such as 'delay>20ms', "
                        "in quotes, or the shell takes the > for itself",
-                       value->text, &SR_TRIGGERS(TRIGGER_FORM)[strlen(", ")]);
-    if (!sr_value_time(&(struct sr_value){sign + 1, value->min, value->max, &ns}, err))
+                       argument->text, &SR_TRIGGERS(TRIGGER_FORM)[strlen(", ")]);
+    if (!read_as(SR_OPTION_TIME, argument->option, sign + 1, &ns, err))
         return false;
-    thresholds_ns[kind] = thresholds_ns[kind] ? SR_MIN(thresholds_ns[kind], ns) : ns;
+    if (!thresholds_ns[kind] || (int64_t)ns < thresholds_ns[kind])
+        thresholds_ns[kind] = (int64_t)ns;
     return true;
 }

@@ -14,6 +14,8 @@ pytestmark = pytest.mark.skipif(not REC.exists(), reason="rec was not built")
     ("arguments", "words"),
     [
         (["--bogus"], ["--bogus", "unknown"]),
+        (["--duraton", "1s"], ["did you mean --duration?"]),
+        (["-qZ"], ["-Z", "unknown"]),
         (["-Z"], ["-Z", "unknown"]),
         (["--max", "1"], ["--max", "ambiguous"]),
         (["-d"], ["-d", "needs a value"]),
@@ -121,6 +123,8 @@ VALUES = [
     (["--keep-root"], {"keep_root": 1}),
     (["--quiet"], {"quiet": 1}),
     (["-q", "ls", "-d", "1s"], {"quiet": 1, "command": ["ls", "-d", "1s"]}),
+    (["-qd2s", "--cpu", "1"], {"quiet": 1, "duration_ns": 2 * SECOND, "cpus": [1]}),
+    (["-qo", "-d", "--"], {"quiet": 1, "output": "-d"}),
     (["--", "-q"], {"command": ["-q"]}),
 ]
 

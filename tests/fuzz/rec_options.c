@@ -2,7 +2,6 @@
 #include "record/cli/options.h"
 #include "tests/fuzz/fuzz.h"
 
-#include <getopt.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -14,7 +13,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     while (rest && argc < (int)SR_COUNT(argv) - 1)
         argv[argc++] = strsep(&rest, "\n");
-    optind = 0;
     if (!sr_options_parse(argc, argv, &options, &err) && !err.message[0])
         abort();
     sr_options_free(&options);
