@@ -82,6 +82,11 @@ void *sr_map_value_at(const struct sr_map *map, size_t index)
     return entry_at(map, index) + aligned(map->key_bytes);
 }
 
+size_t sr_map_index_of(const struct sr_map *map, const void *value)
+{
+    return (size_t)((const unsigned char *)value - map->entries) / entry_bytes(map);
+}
+
 static bool keys_equal(const void *a, const void *b, size_t bytes)
 {
     /* Constant sizes compile to one comparison. */

@@ -35,6 +35,7 @@ void sr_map_remove(struct sr_map *map, const void *key);
 uint32_t sr_map_hash(const struct sr_map *map, const void *key);
 const void *sr_map_key_at(const struct sr_map *map, size_t index);
 void *sr_map_value_at(const struct sr_map *map, size_t index);
+size_t sr_map_index_of(const struct sr_map *map, const void *value);
 /* Both leave an empty, usable map; clearing keeps its memory. */
 void sr_map_clear(struct sr_map *map);
 void sr_map_free(struct sr_map *map);

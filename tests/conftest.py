@@ -6,7 +6,7 @@ import pytest
 
 from support.trace import Trace
 
-pytest_plugins = ["guest.marks", "support.disturbance", "support.skips"]
+pytest_plugins = ["guest.marks", "support.disturbance", "support.page", "support.skips"]
 
 
 def pytest_configure():

@@ -2,8 +2,10 @@
 
 #include "report/explain/stages.h"
 
-/* Each has a tree, which may take megabytes. */
-#define MAX_WALKS 16
+/* Enough for a wait that a thread or two stand behind. */
+#define FREE_STEPS 32
+/* One walk may take one part in so many of the spare steps. */
+#define GREEDIEST_SHARE 8
 
 enum stage {
     UNBEGUN,
@@ -13,29 +15,22 @@ enum stage {
 };
 
 struct job {
-    const struct sr_case *one;
     struct sr_window window; /* What is left to explain. */
     enum stage stage;
-    struct sr_walk walk;
+    struct sr_walk *walk;
+    const char *name;
 };
 
-struct batch {
+struct progress {
     struct sr_reader *reader;
+    const struct sr_batch *batch;
+    struct job *jobs; /* One for each case. */
+    uint64_t spare_steps;
     struct sr_history history;
-    struct job jobs[MAX_WALKS]; /* In the order of their windows' starts. */
-    size_t job_count;
-    struct sr_time_span wanted[MAX_WALKS];
-    size_t wanted_count;
+    SR_ARRAY(struct sr_time_span) wanted;
+    int64_t until_ns;
+    struct sr_classifier classifier; /* Lent to each walk in turn: they meet the same frames. */
 };
-
-static int compare_cases(const void *a, const void *b)
-{
-    const struct sr_case *left = a, *right = b;
-
-    if (left->question.window.from_ns != right->question.window.from_ns)
-        return left->question.window.from_ns < right->question.window.from_ns ? -1 : 1;
-    return (left->order > right->order) - (left->order < right->order);
-}
 
 static bool is_open(const struct job *job)
 {
@@ -52,115 +47,193 @@ int64_t sr_reach_of_segment(const struct sr_reader *reader, int64_t to_ns)
     return count > 1 ? status->segments[count - 1].start_ns + SR_HISTORY_MARGIN_NS : 0;
 }
 
-/* Lists what the jobs need of the last segment that any needs. False if all are over. */
-static bool plan_pass(struct batch *batch)
+static int compare_starts(const void *a, const void *b)
 {
-    struct sr_time_span *last = NULL;
+    const struct sr_time_span *left = a, *right = b;
+
+    return (left->start_ns > right->start_ns) - (left->start_ns < right->start_ns);
+}
+
+static void join_wanted(struct progress *progress)
+{
+    struct sr_time_span *spans = progress->wanted.items;
+    size_t kept = 0;
+
+    sr_array_sort(&progress->wanted, compare_starts);
+    for (size_t i = 0; i < progress->wanted.count; i++) {
+        if (!kept || spans[i].start_ns > spans[kept - 1].end_ns)
+            spans[kept++] = spans[i];
+        spans[kept - 1].end_ns = SR_MAX(spans[kept - 1].end_ns, spans[i].end_ns);
+    }
+    progress->wanted.count = kept;
+}
+
+/* Lists what the jobs need of the last segment that any needs. False if all are over. */
+static bool plan_pass(struct progress *progress)
+{
+    const struct sr_batch *batch = progress->batch;
     int64_t from_ns, to_ns = 0;
 
-    for (size_t i = 0; i < batch->job_count; i++)
-        if (is_open(&batch->jobs[i]))
-            to_ns = SR_MAX(to_ns, batch->jobs[i].window.to_ns);
-    from_ns = sr_reach_of_segment(batch->reader, to_ns);
-    batch->wanted_count = 0;
-    for (const struct job *job = batch->jobs; job < batch->jobs + batch->job_count; job++) {
+    for (size_t i = 0; i < batch->count; i++)
+        if (is_open(&progress->jobs[i]))
+            to_ns = SR_MAX(to_ns, progress->jobs[i].window.to_ns);
+    from_ns = sr_reach_of_segment(progress->reader, to_ns);
+    progress->until_ns = to_ns;
+    progress->wanted.count = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct job *job = &progress->jobs[i];
         struct sr_time_span span = {SR_MAX(job->window.from_ns, from_ns), job->window.to_ns};
 
         if (!is_open(job) || span.start_ns >= span.end_ns)
             continue;
-        if (!last || span.start_ns > last->end_ns)
-            *(last = &batch->wanted[batch->wanted_count++]) = span;
-        last->end_ns = SR_MAX(last->end_ns, span.end_ns);
+        progress->wanted.items[progress->wanted.count++] = span;
+        if (job->stage == UNBEGUN)
+            progress->until_ns = SR_MAX(progress->until_ns, batch->cases[i].until_ns);
     }
-    return last != NULL;
+    join_wanted(progress);
+    return progress->wanted.count != 0;
 }
 
-static bool settle(const struct sr_case *one, bool explained, const struct sr_error *err)
+static bool deliver(const struct sr_batch *batch, size_t index, bool explained,
+                    struct sr_explanation *explanation, struct sr_error *err)
 {
-    if (!explained)
-        sr_explanation_free(one->explanation);
-    return explained || err->kind == SR_USAGE;
-}
+    bool ok = explained
+                  ? batch->explained(batch->context, index, explanation) || sr_fail_memory(err)
+                  : err->kind == SR_USAGE;
 
-/* Takes a job as far as the history at hand goes. */
-static bool advance(struct batch *batch, struct job *job, struct sr_error *err)
-{
-    const struct sr_history *history = &batch->history;
-    struct sr_explanation *explanation = job->one->explanation;
-    bool explained;
-
-    if (!is_open(job) || job->window.to_ns <= history->held.from_ns)
-        return true;
-    if (job->stage == UNBEGUN) {
-        job->stage =
-            sr_explanation_begin_shared(history, job->one->question.tid, job->window, explanation)
-                ? WALKING
-                : APART;
-        if (job->stage == APART)
-            return true;
-        if (!sr_walk_start(&job->walk, sr_reader_dict(batch->reader), explanation->tid,
-                           job->window))
-            return sr_fail_memory(err);
-    }
-    if (!sr_walk_back(&job->walk, history))
-        return sr_fail_memory(err);
-    job->window.to_ns = job->walk.cursor_ns;
-    if (job->walk.cursor_ns > job->walk.window.from_ns)
-        return true;
-    job->stage = DONE;
-    explained = sr_explanation_finish(&job->walk, explanation, err);
-    sr_walk_free(&job->walk);
-    return settle(job->one, explained, err);
-}
-
-static bool walk_together(struct batch *batch, struct sr_error *err)
-{
-    while (plan_pass(batch)) {
-        if (!sr_history_load(&batch->history, batch->reader, batch->wanted, batch->wanted_count,
-                             batch->wanted[batch->wanted_count - 1].end_ns, SR_HISTORY_BYTES, err))
-            return false;
-        do {
-            for (size_t i = 0; i < batch->job_count; i++)
-                if (!advance(batch, &batch->jobs[i], err))
-                    return false;
-        } while (sr_history_go_back(&batch->history));
-    }
-    return true;
-}
-
-static bool explain_some(struct sr_reader *reader, const struct sr_case *cases, size_t count,
-                         struct sr_error *err)
-{
-    struct batch batch = {.reader = reader, .job_count = count};
-    bool ok;
-
-    for (size_t i = 0; i < count; i++) {
-        struct sr_window window = sr_question_window(reader, &cases[i].question);
-
-        batch.jobs[i] = (struct job){.one = &cases[i],
-                                     .window = window,
-                                     .stage = window.from_ns < window.to_ns ? UNBEGUN : APART};
-    }
-    ok = walk_together(&batch, err);
-    sr_history_free(&batch.history);
-    for (size_t i = 0; i < count; i++) {
-        sr_walk_free(&batch.jobs[i].walk);
-        if (ok && batch.jobs[i].stage == APART)
-            ok = settle(&cases[i],
-                        sr_explain(reader, &cases[i].question, cases[i].explanation, err), err);
-    }
+    sr_explanation_free(explanation);
     return ok;
 }
 
-bool sr_explain_all(struct sr_reader *reader, struct sr_case *cases, size_t count,
-                    struct sr_error *err)
+static bool begin(struct progress *progress, size_t index)
 {
-    for (size_t i = 0; i < count; i++)
-        cases[i].order = i;
-    if (count)
-        qsort(cases, count, sizeof(*cases), compare_cases);
-    for (size_t first = 0; first < count; first += MAX_WALKS)
-        if (!explain_some(reader, cases + first, SR_MIN(count - first, MAX_WALKS), err))
-            return false;
+    uint32_t tid = progress->batch->cases[index].question.tid;
+    struct job *job = &progress->jobs[index];
+    struct sr_explanation begun;
+
+    job->stage = APART;
+    if (!sr_explanation_begin_shared(&progress->history, tid, job->window, &begun))
+        return true;
+    job->stage = WALKING;
+    job->name = begun.name;
+    job->walk = calloc(1, sizeof(*job->walk));
+    return job->walk &&
+           sr_walk_start(job->walk, sr_reader_dict(progress->reader), tid, job->window);
+}
+
+static bool conclude(struct progress *progress, size_t index, struct sr_error *err)
+{
+    const struct sr_case *one = &progress->batch->cases[index];
+    struct job *job = &progress->jobs[index];
+    struct sr_explanation out = {
+        .reader = progress->reader, .tid = one->question.tid, .name = job->name};
+
+    job->stage = DONE;
+    return deliver(progress->batch, index,
+                   one->is_optional ? sr_explanation_finish_briefly(job->walk, &out, err)
+                                    : sr_explanation_finish(job->walk, &out, err),
+                   &out, err);
+}
+
+static bool walk_on(struct progress *progress, size_t index, struct sr_error *err)
+{
+    struct job *job = &progress->jobs[index];
+    struct sr_walk *walk = job->walk;
+    uint64_t paid = SR_MAX(walk->steps, FREE_STEPS);
+
+    if (progress->batch->cases[index].is_optional)
+        walk->most_steps = 1 + SR_MIN(paid + progress->spare_steps,
+                                      FREE_STEPS + progress->batch->spare_steps / GREEDIEST_SHARE);
+    if (!sr_walk_back(walk, &progress->history))
+        return sr_fail_memory(err);
+    if (walk->most_steps && walk->steps > paid)
+        progress->spare_steps -= SR_MIN(walk->steps - paid, progress->spare_steps);
+    job->window.to_ns = walk->cursor_ns;
+    if (walk->cursor_ns <= walk->window.from_ns)
+        return conclude(progress, index, err);
+    if (walk->most_steps && walk->steps == walk->most_steps)
+        job->stage = DONE;
     return true;
+}
+
+static void drop_walk(struct job *job)
+{
+    if (job->walk)
+        sr_walk_free(job->walk);
+    free(job->walk);
+    job->walk = NULL;
+}
+
+/* Takes a job as far as the history at hand goes. */
+static bool advance(struct progress *progress, size_t index, struct sr_error *err)
+{
+    struct job *job = &progress->jobs[index];
+    bool ok;
+
+    if (!is_open(job) || job->window.to_ns <= progress->history.held.from_ns)
+        return true;
+    if (job->stage == UNBEGUN && !begin(progress, index))
+        return sr_fail_memory(err);
+    if (job->stage == APART)
+        return true;
+    job->walk->tree.classifier = progress->classifier;
+    ok = walk_on(progress, index, err);
+    progress->classifier = job->walk->tree.classifier;
+    job->walk->tree.classifier = sr_classifier_new(progress->classifier.dict);
+    if (job->stage == DONE)
+        drop_walk(job);
+    return ok;
+}
+
+static bool walk_together(struct progress *progress, struct sr_error *err)
+{
+    while (plan_pass(progress)) {
+        if (!sr_history_load(&progress->history, progress->reader, progress->wanted.items,
+                             progress->wanted.count, progress->until_ns, SR_HISTORY_BYTES, err))
+            return false;
+        do {
+            for (size_t i = 0; i < progress->batch->count; i++)
+                if (!advance(progress, i, err))
+                    return false;
+        } while (sr_history_go_back(&progress->history));
+    }
+    return true;
+}
+
+static bool explain_apart(const struct progress *progress, size_t index, struct sr_error *err)
+{
+    const struct sr_case *one = &progress->batch->cases[index];
+    struct sr_explanation out;
+
+    return progress->jobs[index].stage != APART || one->is_optional ||
+           deliver(progress->batch, index, sr_explain(progress->reader, &one->question, &out, err),
+                   &out, err);
+}
+
+bool sr_explain_all(struct sr_reader *reader, const struct sr_batch *batch, struct sr_error *err)
+{
+    struct progress progress = {.reader = reader,
+                                .batch = batch,
+                                .jobs = calloc(batch->count + 1, sizeof(struct job)),
+                                .spare_steps = batch->spare_steps,
+                                .classifier = sr_classifier_new(sr_reader_dict(reader))};
+    bool ok =
+        (progress.jobs && sr_array_reserve(&progress.wanted, batch->count)) || sr_fail_memory(err);
+
+    for (size_t i = 0; ok && i < batch->count; i++) {
+        struct sr_window window = sr_question_window(reader, &batch->cases[i].question);
+
+        progress.jobs[i] = (struct job){.window = window,
+                                        .stage = window.from_ns < window.to_ns ? UNBEGUN : APART};
+    }
+    ok = ok && walk_together(&progress, err);
+    sr_history_free(&progress.history);
+    for (size_t i = 0; progress.jobs && i < batch->count; i++) {
+        drop_walk(&progress.jobs[i]);
+        ok = ok && explain_apart(&progress, i, err);
+    }
+    sr_classifier_free(&progress.classifier);
+    sr_array_free(&progress.wanted);
+    free(progress.jobs);
+    return ok;
 }

@@ -7,13 +7,23 @@
 
 struct sr_case {
     struct sr_question question;
-    /* Zeroed beforehand. It gets no steps if its thread cannot be found, as after damage. */
-    struct sr_explanation *explanation;
-    size_t order; /* Private. */
+    int64_t until_ns; /* When the wait ends, if that is after the window; or 0. */
+    /* It is concluded briefly, and given up if it needs a pass of its own or a long walk. */
+    bool is_optional;
 };
 
-/* Reorders the cases. Free their explanations after a failure too. */
-SR_MUST_CHECK bool sr_explain_all(struct sr_reader *reader, struct sr_case *cases, size_t count,
+struct sr_batch {
+    const struct sr_case *cases; /* The most wanted first. */
+    size_t count;
+    uint64_t spare_steps; /* For all the optional walks, beyond a few each. */
+    /* In no set order. A case is left out if its thread cannot be found, as after damage. Returns
+     * false if memory ran out. */
+    bool (*explained)(void *context, size_t index, const struct sr_explanation *explanation);
+    void *context;
+};
+
+/* The names of all the cases' frames must have been read. */
+SR_MUST_CHECK bool sr_explain_all(struct sr_reader *reader, const struct sr_batch *batch,
                                   struct sr_error *err);
 
 /* The earliest time that a pass can hold if it reads only the segment before `to_ns`. */

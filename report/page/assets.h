@@ -1,4 +1,4 @@
-/* The files of report/page/web, which embed.sh joins at build time. A page is the head, the
+/* The files of web/, which embed.sh joins at build time. A page is the head, the
  * trace's data as JSON, and the tail. Both end with a NUL. */
 #ifndef SR_REPORT_PAGE_ASSETS_H
 #define SR_REPORT_PAGE_ASSETS_H

@@ -10,26 +10,31 @@
 #define LEAST_BYTES (512U << 10)
 #define MOST_BYTES (256U << 20)
 
-static bool write_parts(struct sr_page *page, FILE *file, struct sr_error *err)
+static bool write_parts(struct sr_input *input, uint64_t most_bytes, FILE *file,
+                        struct sr_error *err)
 {
-    fputs((const char *)sr_page_head, file);
-    if (!sr_page_write_data(page, file, err))
+    const char *head = (const char *)sr_page_head, *tail = (const char *)sr_page_tail;
+
+    fputs(head, file);
+    if (!sr_page_write_data(input, file, most_bytes - strlen(head) - strlen(tail), err))
         return false;
-    fputs((const char *)sr_page_tail, file);
+    fputs(tail, file);
     return true;
 }
 
 /* A pipe cannot tell its size, and must not get half a page, so its page is made in memory. */
-static bool write_page(struct sr_page *page, const struct sr_output *output, struct sr_error *err)
+static bool write_page(struct sr_input *input, uint64_t most_bytes, const struct sr_output *output,
+                       struct sr_error *err)
 {
     struct sr_text_stream whole;
     bool ok;
 
     if (sr_output_is_hidden(output))
-        return write_parts(page, output->file, err);
+        return write_parts(input, most_bytes, output->file, err);
     if (!sr_text_stream_open(&whole))
         return sr_fail_memory(err);
-    ok = write_parts(page, whole.file, err) && (!ferror(whole.file) || sr_fail_memory(err));
+    ok = write_parts(input, most_bytes, whole.file, err) &&
+         (!ferror(whole.file) || sr_fail_memory(err));
     if (!sr_text_stream_close(&whole))
         ok = sr_fail_memory(err);
     if (ok)
@@ -44,6 +49,7 @@ static bool open_input(struct sr_call *call, struct sr_input **input, struct sr_
     if (!sr_input_open(call, 0, input, err))
         return false;
     (*input)->path += sr_folder_length((*input)->path);
+    call->lent_input = *input;
     return true;
 }
 
@@ -51,24 +57,21 @@ static bool run_html(struct sr_call *call, struct sr_error *err)
 {
     uint64_t most_bytes = sr_call_number(call, "max-size", DEFAULT_BYTES);
     struct sr_output output = {0};
-    struct sr_page page = {0};
+    struct sr_input *input = NULL;
     bool ok;
 
     if (most_bytes < LEAST_BYTES || most_bytes > MOST_BYTES)
         return sr_fail(err, SR_USAGE, "--max-size %s is out of range: a page takes 512k to 256M",
                        sr_call_text(call, "max-size", ""));
-    page.most_bytes =
-        most_bytes - strlen((const char *)sr_page_head) - strlen((const char *)sr_page_tail);
-    ok = open_input(call, &page.input, err) &&
+    ok = open_input(call, &input, err) &&
          sr_output_open(call, call->output_path ? call->output_path : "trace.html", SR_OUTPUT_TEXT,
                         &output, err) &&
-         sr_page_gather(&page, err) && write_page(&page, &output, err) &&
-         sr_output_commit(&output, err);
+         write_page(input, most_bytes, &output, err) && sr_output_commit(&output, err);
     if (ok)
         sr_output_note_written(&output, "It needs only a browser.");
     sr_output_close(&output);
-    sr_page_free(&page);
-    sr_input_close(page.input);
+    call->lent_input = NULL;
+    sr_input_close(input);
     return ok;
 }
 

@@ -5,6 +5,11 @@ set -eu
 page=$1
 folder=$(dirname "$page")
 
+# Their JSDoc is a fifth of the scripts.
+without_types() {
+    LC_ALL=C sed '/^ *\/\*\*$/,/^ *\*\/$/d' "$1"
+}
+
 # A function, because macOS's shell cannot parse these patterns inside $( ).
 put_files_in_place() {
     while IFS= read -r line; do
@@ -15,7 +20,7 @@ put_files_in_place() {
             echo '<style>' && cat "$folder/${file%%\"*}" && echo '</style>' || exit
             ;;
         '<script src="'*)
-            echo '<script>' && cat "$folder/${file%%\"*}" && echo '</script>' || exit
+            echo '<script>' && without_types "$folder/${file%%\"*}" && echo '</script>' || exit
             ;;
         *) printf '%s\n' "$line" ;;
         esac
@@ -32,5 +37,6 @@ array() {
 }
 
 echo '#include "report/page/assets.h"'
+# shellcheck disable=SC2016
 array sr_page_head '/^@DATA@$/,$d'
 array sr_page_tail '1,/^@DATA@$/d'

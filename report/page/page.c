@@ -1,67 +1,82 @@
 #include "report/page/page.h"
 
+#include "base/system.h"
+#include "base/units.h"
+#include "format/schema.h"
+#include "report/input/clocks.h"
+#include "report/print/text.h"
+
 #include <string.h>
 
-#define LONGEST_NAME_BYTES 200
-
-uint32_t sr_page_add_name(struct sr_page *page, const char *text)
+static void write_list(struct sr_json *json, const char *key, const char *const *names)
 {
-    struct sr_page_names *names = &page->names;
-    size_t bytes = strnlen(text, LONGEST_NAME_BYTES + 1);
-    char cut[LONGEST_NAME_BYTES + sizeof("...")];
-    uint32_t id, *number;
-
-    if (bytes > LONGEST_NAME_BYTES) {
-        snprintf(cut, sizeof(cut), "%.*s...", LONGEST_NAME_BYTES, text);
-        text = cut;
-    }
-    id = sr_dict_add_string(names->dict, text, sizeof(cut));
-    number = id ? sr_map_put(&names->indexes, &id) : NULL;
-    if (!number)
-        return 0;
-    if (!*number) {
-        *number = (uint32_t)names->indexes.count;
-        names->bytes += bytes + sizeof("\"\",");
-    }
-    return *number;
+    sr_json_array(json, key);
+    for (; *names; names++)
+        sr_json_text(json, NULL, *names);
+    sr_json_end(json);
 }
 
-const char *sr_page_name_at(const struct sr_page *page, size_t index)
+static void write_heading(struct sr_page *page)
 {
-    const uint32_t *id = sr_map_key_at(&page->names.indexes, index);
+    const struct sr_input *input = page->input;
+    struct sr_json *json = &page->data.json;
+    int64_t wall_ns = 0;
+    bool has_wall_clock = sr_wall_time(input->reader, input->from_ns, &wall_ns);
+    char word[256];
 
-    return sr_dict_string(page->names.dict, *id);
+    sr_json_text(json, "program", SR_REP_NAME);
+    sr_json_text(json, "version", SR_VERSION);
+    sr_json_text(json, "title", strcmp(input->path, "-") != 0 ? input->path : "Scheduler trace");
+    sr_json_text(json, "file", sr_shell_word(input->path, word, sizeof(word)));
+    sr_json_int(json, "from_ns", input->from_ns - input->start_ns);
+    sr_json_int(json, "to_ns", input->to_ns - input->start_ns);
+    sr_json_int_if(json, "wall_from_us", has_wall_clock, wall_ns / SR_US);
+    sr_json_int(json, "sample_period_ns", sr_sample_period_ns(input->header));
+    sr_json_bool(json, "is_filtered",
+                 sr_filter_picks_threads(&input->call->filter) || input->call->filter.cpus.count);
+    sr_json_uint(json, "classes", input->header->classes);
+    write_list(json, "class_names", sr_class_names);
+    write_list(json, "step_names", sr_step_names);
 }
 
-void sr_cases_merge(struct sr_cases *into, const struct sr_cases *from)
+static bool write_parts(struct sr_page *page, struct sr_error *err)
 {
-    uint64_t count = into->count + from->count;
-    int64_t total_ns = sr_add_ns(into->total_ns, from->total_ns);
+    struct sr_page_data *data = &page->data;
 
-    if (!into->count || from->max_ns > into->max_ns)
-        *into = *from;
-    into->count = count;
-    into->total_ns = total_ns;
+    sr_json_object(&data->json, NULL);
+    write_heading(page);
+    if (!sr_page_write_findings(page, err) || !sr_page_write_explanations(page, err) ||
+        !sr_page_write_requests(page, err) || !sr_page_gather(page, err))
+        return false;
+    sr_data_write_names(data);
+    sr_page_write_tracks(page);
+    sr_json_end(&data->json);
+    if (data->out_of_memory)
+        return sr_fail_memory(err);
+    return sr_data_size(data) <= data->most_bytes ||
+           sr_fail(err, SR_BAD_INPUT,
+                   "the page does not fit, with %s of tables and summaries; raise --max-size, "
+                   "or narrow the window with --from and --to",
+                   sr_show_size(sr_data_size(data)).text);
 }
 
-void sr_page_free(struct sr_page *page)
+bool sr_page_write_data(struct sr_input *input, FILE *file, uint64_t most_bytes,
+                        struct sr_error *err)
 {
-    for (size_t i = 0; i < page->rows.count; i++)
-        sr_histogram_free(&page->rows.items[i].figures.delays);
-    sr_array_free(&page->rows);
-    sr_array_free(&page->spare_tracks);
-    sr_array_free(&page->listed);
-    sr_map_free(&page->focuses);
-    sr_findings_free(&page->findings);
-    sr_replay_free(page->replay);
-    sr_timeline_free(&page->timeline);
-    sr_dict_free(page->names.dict);
-    sr_map_free(&page->names.indexes);
-    sr_map_free(&page->work_names);
-    sr_map_free(&page->object_names);
-    sr_totals_free(&page->waits);
-    sr_map_free(&page->heat);
-    sr_map_free(&page->work);
-    sr_map_free(&page->locks);
-    sr_map_free(&page->losses);
+    struct sr_page page = {.input = input,
+                           .window = {input->from_ns, input->to_ns},
+                           .timeline.window = {input->from_ns, input->to_ns},
+                           .focuses = SR_MAP(uint32_t, uint32_t),
+                           .places = SR_MAP(struct sr_stacks, uint32_t)};
+    bool ok =
+        (sr_data_start(&page.data, file, most_bytes, input->start_ns) || sr_fail_memory(err)) &&
+        write_parts(&page, err);
+
+    sr_data_free(&page.data);
+    sr_findings_free(&page.findings);
+    sr_array_free(&page.cases);
+    sr_timeline_free(&page.timeline);
+    sr_map_free(&page.focuses);
+    sr_map_free(&page.places);
+    return ok;
 }

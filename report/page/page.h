@@ -1,125 +1,60 @@
-/* All that a page shows. gather.c fills it in one replay, and data.c writes it as JSON. */
+/* Makes a page's data, in stages that each write their part as soon as they have it:
+ *
+ *   findings.c      the ledger's pass: findings, their occurrences, and `rep waits`
+ *   explanations.c  a pass for the walks: of the findings, and of the waits in long_waits.c
+ *   requests.c      the slowest requests, if any were recorded
+ *   gather.c        one pass for rep's tables, the series behind them, and the timeline
+ *   track_text.c    the timeline, in the room that is left */
 #ifndef SR_REPORT_PAGE_PAGE_H
 #define SR_REPORT_PAGE_PAGE_H
 
-#include "base/map.h"
+#include "report/explain/batch.h"
 #include "report/findings/findings.h"
+#include "report/page/data.h"
 #include "report/page/track.h"
-#include "report/replay/histogram.h"
-#include "report/replay/select.h"
-#include "report/replay/thread_log.h"
-#include "report/spill/totals.h"
 
-/* Bin n holds the delays from 2^(n + 10) ns to twice that, and bin 0 the shorter ones too. */
-#define SR_DELAY_BIN_POWER 10
-#define SR_HEAT_COLUMNS 150
-
-/* The kind of a wait is its state, or this: a wait for work, or one that outlasts the trace. */
-#define SR_WAIT_IDLE SR_STATES
-
-/* A CPU's tracks follow each other in this order. */
-enum sr_cpu_track {
-    SR_TRACK_USE,
-    SR_TRACK_IRQ,
-    SR_TRACK_SOFTIRQ,
+/* The most that each part may take, in hundredths of the page. No trace fills them all. */
+enum sr_page_share {
+    SR_SHARE_FINDINGS = 8,
+    SR_SHARE_EXPLANATIONS = 14,
+    SR_SHARE_REQUESTS = 6,
+    SR_SHARE_THREADS = 30,
+    SR_SHARE_TABLE = 2, /* Each of the others. */
+    SR_SHARE_LARGE_SERIES = 4,
+    SR_SHARE_SMALL_SERIES = 2,
+    SR_SHARE_STACKS = 10,
+    SR_SHARE_OBJECTS = 4,
+    SR_SHARE_GAPS = 2,
 };
 
-/* How often something happened, and its longest case. */
-struct sr_cases {
-    uint64_t count;
-    int64_t total_ns, max_ns;
-    int64_t start_ns, end_ns;
-    uint32_t thread; /* One more than its index; 0 for none. */
-    uint32_t cpu;
-};
-
-struct sr_page_thread {
-    bool has_track;
-    size_t track;
-    int64_t state_ns[SR_STATES];
-    uint64_t voluntary, involuntary, migrations;
-    struct sr_histogram delays;
-    struct sr_cases worst_delay;
-};
-
-/* A thread that is gone. */
-struct sr_page_row {
-    struct sr_thread_record thread;
-    struct sr_page_thread figures;
-    int64_t interest;
-};
-
-struct sr_page_cpu {
-    bool has_tracks;
-    size_t track;
-    int64_t use_ns[SR_USES];
-    uint64_t switches;
-};
-
-struct sr_wait_key {
-    uint32_t thread, kind;
-    struct sr_place place;
-};
-
-struct sr_heat_key {
-    uint32_t column, bin;
-};
-
-/* Kernel work by class and name, or lock waits by flags and stack. */
-struct sr_cases_key {
-    uint32_t group, id;
-};
-
-struct sr_loss_key {
-    uint32_t cpu, cause, sched, slot;
-};
-
-/* Names that the page refers to by index. Equal ones share an index. */
-struct sr_page_names {
-    struct sr_dict *dict;
-    struct sr_map indexes; /* By id in `dict`. */
-    size_t bytes;
-};
+typedef SR_ARRAY(struct sr_case) sr_cases;
 
 struct sr_page {
-    struct sr_input *input;
-    uint64_t most_bytes; /* For the data. */
+    struct sr_input *input; /* Lent to its call. */
+    struct sr_window window;
+    struct sr_page_data data;
     struct sr_findings findings;
-
-    struct sr_replay *replay;
+    sr_cases cases;              /* To explain: first one for each finding shown, in order. */
+    uint64_t wait_count;         /* A measure of the trace's size. */
     struct sr_timeline timeline; /* It has a focus for each finding shown. */
     struct sr_map focuses;       /* By tid: a bit for each focus whose own thread it is. */
-    SR_ARRAY(struct sr_page_row) rows;
-    SR_ARRAY(size_t) spare_tracks; /* Of threads that have no row. */
-    uint64_t unlisted_threads;
-    sr_thread_set listed;
-    struct sr_page_names names;
-    uint64_t events;
-    int64_t column_ns;
-    struct sr_map work_names;   /* The index of each name met so far. */
-    struct sr_map object_names; /* The same, by sr_object_key. */
-    size_t object_bytes;
-    struct sr_totals waits;                  /* Nanoseconds, by sr_wait_key. */
-    struct sr_map heat, work, locks, losses; /* Of sr_cases. */
+    struct sr_map places;        /* The index of each struct sr_stacks that the page has. */
 };
 
-/* Needs `input` and `most_bytes`, and the rest zeroed. Free the page after a failure too. */
+/* `file` must be seekable, and its errors are left in it. Gives up detail to stay within the size.
+ */
+SR_MUST_CHECK bool sr_page_write_data(struct sr_input *input, FILE *file, uint64_t most_bytes,
+                                      struct sr_error *err);
+
+/* The stages, in order. */
+SR_MUST_CHECK bool sr_page_write_findings(struct sr_page *page, struct sr_error *err);
+SR_MUST_CHECK bool sr_page_write_explanations(struct sr_page *page, struct sr_error *err);
+SR_MUST_CHECK bool sr_page_write_requests(struct sr_page *page, struct sr_error *err);
 SR_MUST_CHECK bool sr_page_gather(struct sr_page *page, struct sr_error *err);
-void sr_page_free(struct sr_page *page);
+void sr_page_write_tracks(struct sr_page *page);
 
-/* `file` must be seekable, and its errors are left in it. Gives up detail to stay within the
- * page's size. */
-SR_MUST_CHECK bool sr_page_write_data(struct sr_page *page, FILE *file, struct sr_error *err);
-
-/* One more than the name's index; 0 if memory ran out. A long name is cut. */
-uint32_t sr_page_add_name(struct sr_page *page, const char *text);
-const char *sr_page_name_at(const struct sr_page *page, size_t index);
-
-/* threads.c. Both return false if memory ran out. The first is the observer's `gone`. */
-bool sr_page_on_gone(void *context, const struct sr_thread *thread);
-/* Sorts the rows, the most active first, and gives up any past `count`. */
-SR_MUST_CHECK bool sr_page_keep_rows(struct sr_page *page, size_t count);
-
-void sr_cases_merge(struct sr_cases *into, const struct sr_cases *from);
+/* Writes an explanation into an open row: its sentence, then its longest steps as numbers. */
+void sr_page_write_tree(struct sr_page_data *data, const struct sr_explanation *why,
+                        size_t most_steps);
 
 #endif

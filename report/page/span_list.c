@@ -1,5 +1,5 @@
-/* A packed span is its size, zone, gap from the one before, length, kind and `who`. Then comes a
- * byte with a bit for each further number that is not zero, and those numbers. */
+/* A packed span is its size, zone, gap from the one before, length, kind, `who` and notes. Then
+ * comes a byte with a bit for each further number that is not zero, and those numbers. */
 #include "report/page/span_list.h"
 
 #include <string.h>
@@ -7,7 +7,7 @@
 #define SIZE_AT 0
 #define ZONE_AT 1
 #define MORE_NUMBERS (2 + SR_STATES)
-#define MOST_PACKED_BYTES (4 + (3 + MORE_NUMBERS) * SR_MAX_VARINT_BYTES)
+#define MOST_PACKED_BYTES (4 + (4 + MORE_NUMBERS) * SR_MAX_VARINT_BYTES)
 
 _Static_assert(MORE_NUMBERS == 8, "one byte says which numbers follow");
 
@@ -20,14 +20,13 @@ static void get_more(const struct sr_track_span *span, uint64_t *more)
             more[2 + kind] = (uint64_t)span->mix.ns[kind];
         return;
     }
-    more[0] = span->wait.place.kernel_stack;
-    more[1] = span->wait.place.user_stack;
-    more[2] = span->wait.notes;
+    more[0] = span->wait.place.kernel;
+    more[1] = span->wait.place.user;
+    more[2] = span->wait.holder;
     more[3] = span->wait.context;
     more[4] = span->wait.wake_cpu;
     more[5] = span->wait.waker;
     more[6] = span->wait.object;
-    more[7] = span->wait.holder;
 }
 
 static void set_more(struct sr_track_span *span, const uint64_t *more)
@@ -39,13 +38,12 @@ static void set_more(struct sr_track_span *span, const uint64_t *more)
             span->mix.ns[kind] = (int64_t)more[2 + kind];
         return;
     }
-    span->wait.place = (struct sr_place){(uint32_t)more[0], (uint32_t)more[1]};
-    span->wait.notes = (uint32_t)more[2];
+    span->wait.place = (struct sr_stacks){(uint32_t)more[0], (uint32_t)more[1]};
+    span->wait.holder = (uint32_t)more[2];
     span->wait.context = (uint32_t)more[3];
     span->wait.wake_cpu = (uint32_t)more[4];
     span->wait.waker = (uint32_t)more[5];
     span->wait.object = (uint32_t)more[6];
-    span->wait.holder = (uint32_t)more[7];
 }
 
 static bool pack_last(struct sr_span_list *list)
@@ -62,6 +60,7 @@ static bool pack_last(struct sr_span_list *list)
     at = sr_store_varint(at, (uint64_t)(span->end_ns - span->start_ns));
     *at++ = span->kind;
     at = sr_store_varint(at, span->who);
+    at = sr_store_varint(at, span->notes);
     present = at++;
     *present = 0;
     get_more(span, more);
@@ -97,21 +96,6 @@ struct sr_span_walk sr_span_walk_of(const struct sr_span_list *list)
     return (struct sr_span_walk){list, list->packed.bytes, list->count, 0};
 }
 
-/* These bytes are our own, and need none of a cursor's checks. */
-static inline uint64_t take_number(const uint8_t **at)
-{
-    uint64_t value = 0;
-    unsigned shift = 0;
-    uint8_t byte;
-
-    do {
-        byte = *(*at)++;
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        shift += 7;
-    } while (byte >= 0x80);
-    return value;
-}
-
 /* Passes a packed span, and reads only its zone and times. Returns where the rest of it is. */
 static inline const uint8_t *pass_span(struct sr_span_walk *walk, struct sr_track_span *span)
 {
@@ -119,8 +103,8 @@ static inline const uint8_t *pass_span(struct sr_span_walk *walk, struct sr_trac
 
     walk->at += *at++;
     span->zone = *at++;
-    span->start_ns = (int64_t)((uint64_t)walk->end_ns + take_number(&at));
-    span->end_ns = walk->end_ns = span->start_ns + (int64_t)take_number(&at);
+    span->start_ns = (int64_t)((uint64_t)walk->end_ns + sr_load_varint(&at));
+    span->end_ns = walk->end_ns = span->start_ns + (int64_t)sr_load_varint(&at);
     return at;
 }
 
@@ -131,10 +115,11 @@ static void unpack(struct sr_span_walk *walk, struct sr_track_span *span)
     uint8_t present;
 
     span->kind = *at++;
-    span->who = (uint32_t)take_number(&at);
+    span->who = (uint32_t)sr_load_varint(&at);
+    span->notes = (uint16_t)sr_load_varint(&at);
     present = *at++;
     for (unsigned i = 0; i < MORE_NUMBERS; i++)
-        more[i] = present >> i & 1 ? take_number(&at) : 0;
+        more[i] = present >> i & 1 ? sr_load_varint(&at) : 0;
     set_more(span, more);
 }
 
@@ -149,36 +134,17 @@ bool sr_span_walk_next(struct sr_span_walk *walk, struct sr_track_span *span)
     return true;
 }
 
-static void add_to_mix(struct sr_track_span *mixed, const struct sr_track_span *span)
-{
-    int64_t longest_ns = span->end_ns - span->start_ns;
-
-    if (span->kind == SR_SPAN_MIXED) {
-        longest_ns = span->mix.longest_ns;
-        mixed->mix.count += span->mix.count;
-        for (int kind = 0; kind < SR_STATES; kind++)
-            mixed->mix.ns[kind] += span->mix.ns[kind];
-    } else {
-        mixed->mix.count++;
-        mixed->mix.ns[span->kind] += longest_ns;
-    }
-    if (span->who && longest_ns > mixed->mix.longest_ns) {
-        mixed->mix.longest_ns = longest_ns;
-        mixed->who = span->who;
-    }
-    mixed->end_ns = span->end_ns;
-}
-
 static void merge(struct sr_track_span *first, const struct sr_track_span *second)
 {
     if (first->kind != SR_SPAN_MIXED) {
         struct sr_track_span interval = *first;
 
         first->kind = SR_SPAN_MIXED;
+        first->notes = 0;
         memset(&first->mix, 0, sizeof(first->mix));
-        add_to_mix(first, &interval);
+        sr_span_mix_in(first, &interval);
     }
-    add_to_mix(first, second);
+    sr_span_mix_in(first, second);
 }
 
 bool sr_span_list_absorb(struct sr_span_list *list, const struct sr_track_span *span,

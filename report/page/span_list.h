@@ -5,10 +5,11 @@
 
 #include "format/codec/bytes.h"
 #include "report/replay/replay.h"
+#include "sites/site.h"
 
 #define SR_SPAN_MIXED 7
 
-/* page/trace.js has these numbers too. */
+/* web/track.js has these numbers too. */
 enum sr_span_notes {
     SR_SPAN_IOWAIT = 1 << 0,
     SR_SPAN_INFERRED = 1 << 1,
@@ -21,29 +22,31 @@ enum sr_span_notes {
     SR_SPAN_OBJECT = 1 << 8,
     SR_SPAN_READY = 1 << 9,
     SR_SPAN_LOCK = 1 << 10,
-    SR_SPAN_PEER = 1 << 11, /* The holder has the other end. */
+    SR_SPAN_PEER = 1 << 11,     /* The holder has the other end. */
+    SR_SPAN_CUT = 1 << 12,      /* It was longer than is shown. */
+    SR_SPAN_PRESUMED = 1 << 13, /* Of its stacks, as is the next. */
+    SR_SPAN_UNSAMPLED = 1 << 14,
+    /* Why some of it is unknown or estimated, which a mixed span keeps too. */
+    SR_SPAN_DOUBTS = SR_SPAN_INFERRED | SR_SPAN_LOST | SR_SPAN_ANOMALY,
 };
 
-/* Where a thread waited. */
-struct sr_place {
-    uint32_t kernel_stack, user_stack;
-};
-
-/* `who`, `waker`, `wake_cpu`, `object` and `holder` are one more than the index or id, so that 0 is
+/* `waker`, `wake_cpu`, `holder` and a span's `who` are one more than the index or id, so that 0 is
  * none. */
+struct sr_span_wait {
+    struct sr_stacks place;
+    uint32_t context, wake_cpu;
+    uint32_t waker;          /* A thread in task context, else an interrupt's name. */
+    uint32_t object, holder; /* A name, and a thread. */
+};
+
 struct sr_track_span {
     int64_t start_ns, end_ns;
     uint32_t who; /* A thread's CPU, a CPU's thread or an interrupt's name. Mixed: the longest's. */
     uint8_t kind; /* Below the track's kind_count, or SR_SPAN_MIXED. */
     uint8_t zone;
+    uint16_t notes;
     union {
-        struct {
-            struct sr_place place;
-            uint32_t notes;
-            uint32_t context, wake_cpu;
-            uint32_t waker;          /* A thread in task context, else an interrupt's name. */
-            uint32_t object, holder; /* A name, and a thread. */
-        } wait;
+        struct sr_span_wait wait;
         struct {
             uint64_t count;
             int64_t longest_ns;
@@ -67,6 +70,28 @@ struct sr_span_walk {
     size_t left;
     int64_t end_ns;
 };
+
+/* Adds a span to the mixed one before it. */
+static inline void sr_span_mix_in(struct sr_track_span *mixed, const struct sr_track_span *span)
+{
+    int64_t longest_ns = span->end_ns - span->start_ns;
+
+    if (span->kind == SR_SPAN_MIXED) {
+        longest_ns = span->mix.longest_ns;
+        mixed->mix.count += span->mix.count;
+        for (int kind = 0; kind < SR_STATES; kind++)
+            mixed->mix.ns[kind] += span->mix.ns[kind];
+    } else {
+        mixed->mix.count++;
+        mixed->mix.ns[span->kind] += longest_ns;
+    }
+    if (span->who && longest_ns > mixed->mix.longest_ns) {
+        mixed->mix.longest_ns = longest_ns;
+        mixed->who = span->who;
+    }
+    mixed->notes |= span->notes & SR_SPAN_DOUBTS;
+    mixed->end_ns = span->end_ns;
+}
 
 /* False if memory ran out. */
 SR_MUST_CHECK bool sr_span_list_push(struct sr_span_list *list, const struct sr_track_span *span);

@@ -153,6 +153,8 @@ bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_track
     const struct sr_track_span *last = track->spans.count ? &track->spans.last : NULL;
     bool instant = span->start_ns == span->end_ns;
 
+    if (span->start_ns < timeline->window.from_ns || span->end_ns > timeline->window.to_ns)
+        span->notes |= SR_SPAN_CUT;
     span->start_ns = SR_MAX(span->start_ns, last ? last->end_ns : timeline->window.from_ns);
     span->end_ns = SR_MIN(span->end_ns, timeline->window.to_ns);
     if (span->end_ns < span->start_ns || (span->end_ns == span->start_ns && !instant))

@@ -60,6 +60,23 @@ SR_MUST_CHECK bool sr_timeline_add(struct sr_timeline *timeline, size_t index,
                                    struct sr_track_span *span);
 void sr_timeline_clear_track(struct sr_timeline *timeline, size_t index);
 
+/* The usual case in a large trace, which needs none of the span's `wait`: it joins the mixed span
+ * before it. Otherwise false, and it must be added. */
+static inline bool sr_timeline_absorb(struct sr_timeline *timeline, size_t index,
+                                      const struct sr_track_span *span)
+{
+    struct sr_track *track = &timeline->tracks.items[index];
+    struct sr_track_span *last = &track->spans.last;
+    int64_t resolution_ns = timeline->zones[track->zone].resolution_ns;
+
+    if (last->kind != SR_SPAN_MIXED || last->zone != track->zone ||
+        span->end_ns >= SR_MIN(track->zone_end_ns, timeline->window.to_ns) ||
+        span->start_ns < last->end_ns || span->end_ns - last->start_ns >= resolution_ns)
+        return false;
+    sr_span_mix_in(last, span);
+    return true;
+}
+
 /* Gives up some detail. False if there is none left, or memory ran out. */
 bool sr_timeline_coarsen(struct sr_timeline *timeline);
 

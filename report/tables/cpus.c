@@ -65,7 +65,7 @@ static bool on_handover(void *context, const struct sr_handover *handover)
 static bool on_skipped(void *context, const struct sr_skipped_runs *runs)
 {
     const struct sr_survey *survey = context;
-    struct account *account = runs->cpu->data;
+    struct account *account = sr_survey_cpu_data(survey, runs->cpu);
 
     if (sr_window_holds(survey->window, runs->work.start_ns))
         account->softirq_ns += runs->self_ns;

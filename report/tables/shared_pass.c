@@ -13,6 +13,7 @@
     X(migration, (const struct sr_thread *a, const struct sr_event *b), (a, b)) \
     X(work, (const struct sr_work_run *a), (a))                                 \
     X(interrupt, (const struct sr_interrupt_slice *a), (a))                     \
+    X(skipped, (const struct sr_skipped_runs *a), (a))                          \
     X(lock, (const struct sr_lock_wait *a), (a))                                \
     X(sample, (const struct sr_thread *a, const struct sr_event *b), (a, b))    \
     X(loss, (const struct sr_event *a), (a))                                    \
@@ -22,6 +23,14 @@
     X(gone, (const struct sr_thread *a), (a))
 
 #define BARE(...) __VA_ARGS__
+
+#define POINTER(name, parameters, arguments) void (*name)(void);
+struct listed_callbacks {
+    CALLBACKS(POINTER)
+};
+_Static_assert(offsetof(struct sr_observer, interval) + sizeof(struct listed_callbacks) ==
+                   sizeof(struct sr_observer),
+               "each callback of an observer is listed here");
 
 struct sr_shared_pass {
     const struct sr_call *call;

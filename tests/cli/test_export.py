@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from support.browser import CHROMIUM, Browser
+from support.browser import CHROMIUM, Chromium
 from support.incident import BACKEND, BATCH, STALL_NS, add_incident, generate
 from support.programs import SOURCE, rep, rep_json, rep_lines, run
 from support.readers import need, perfetto_packets, pprof, pprof_rows
@@ -272,7 +272,7 @@ def test_speedscope_reads_folded_stacks(incident, tmp_path):
         const keys = {key: "s", ctrlKey: true};
         setInterval(() => window.dispatchEvent(new KeyboardEvent("keydown", keys)), 100);
     })"""
-    browser = Browser(tmp_path / "profile")
+    browser = Chromium(tmp_path / "profile")
     try:
         browser.call("Page.navigate", url=f"{page.as_uri()}#localProfilePath={tmp_path}/load.js")
         saved = json.loads(browser.evaluate(save))

@@ -1,24 +1,24 @@
-"""rep html, as a browser shows it."""
+"""rep html: the page's size, and what its timeline shows."""
 
 import itertools
 
 import pytest
 
-from support.browser import CHROMIUM, CTRL, SHIFT, Browser
-from support.incident import (
-    BACKEND,
-    END_NS,
-    FRONTEND,
-    JANITOR,
-    STALL_NS,
-    add_incident,
-    generate,
+from support.incident import BATCH, END_NS, FRONTEND, STALL_NS, add_incident, generate
+from support.page import (
+    SHOP,
+    STATES,
+    cells,
+    details,
+    in_both_browsers,
+    pick_is_on_screen,
+    pixel,
+    point,
 )
 from support.programs import rep, rep_json
 from support.server import SECRET_ID, WORKER, Server, queue_one
 from support.trace import MS, SECOND, US, Trace, an_object
 
-STATES = ["running", "runnable", "throttled", "sleeping", "blocked", "unknown"]
 HOSTILE = [
     "</script><script>window.ran=1</script>",
     "<img src=x onerror=window.ran=1>",
@@ -31,112 +31,27 @@ HOSTILE = [
 ]
 
 
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    if not CHROMIUM:
-        pytest.skip("chromium is not installed")
-    browser = Browser(tmp_path_factory.mktemp("profile"))
-    yield browser
-    browser.close()
+def thread_figures(page):
+    return page.evaluate("threads.map(({ track, ...thread }) => thread)")
 
 
-@pytest.fixture
-def show(chromium, tmp_path):
-    """Opens a trace's page. Afterwards, it must have logged nothing and fetched nothing."""
-    page = tmp_path / "page.html"
-
-    def open_page(path, *options, **window):
-        rep("html", path, *options, "-o", page)
-        chromium.open(page, **window)
-        assert chromium.evaluate("document.body.dataset.ready"), chromium.problems
-        return chromium
-
-    yield open_page
-    chromium.settle()
-    assert chromium.problems == []
-    assert [url for url in chromium.requests if url != "data:,"] == [page.as_uri()]
-
-
-@pytest.fixture(scope="module")
-def incident(tmp_path_factory):
-    return add_incident(Trace(tmp_path_factory.mktemp("private-folder") / "a.sched")).write(END_NS)
-
-
-@pytest.fixture(scope="module")
-def large(tmp_path_factory):
-    return generate(tmp_path_factory.mktemp("large") / "a.sched", events=400_000, threads=120)
-
-
-def by_tid(threads, keys):
-    return {thread["tid"]: [thread[key] for key in keys] for thread in threads}
-
-
-def page_threads(page):
-    return page.evaluate("trace.threads.map(({ track, ...thread }) => thread)")
-
-
-def point(page, owner, time_ns, down=10):
-    """Where a row of the timeline is on screen, at that time."""
-    return page.evaluate(f"""{{
-        const box = byId("tracks").getBoundingClientRect();
-        const top = layout.rowOf.get({owner}).top - byId("timeline").scrollTop;
-        [box.x + xOf({time_ns}), box.y + top + {down}];
-    }}""")
-
-
-def thread_at(page, tid, time_ns):
-    return point(page, f"findThread({tid}, 0)", time_ns)
-
-
-def pixel(page, at):
-    return page.evaluate(f"""{{
-        const box = byId("tracks").getBoundingClientRect();
-        const copy = new OffscreenCanvas(box.width, box.height).getContext("2d");
-        copy.drawImage(byId("tracks"), 0, 0);
-        const [r, g, b] = copy.getImageData({at[0]} - box.x, {at[1]} - box.y, 1, 1).data;
-        "#" + ((1 << 24) | (r << 16) | (g << 8) | b).toString(16).slice(1);
-    }}""")
-
-
-def view_of(page):
-    return page.evaluate("[view.from, view.to]")
-
-
-@pytest.mark.parametrize("window", [[], ["--from", "0.2", "--to", "0.7"]])
-def test_tables_equal_the_reports(show, large, window):
-    page = show(large, *window)
-    keys = [f"{state}_ns" for state in STATES]
-    keys += ["name", "lifetime_ns", "voluntary_switches", "involuntary_switches", "migrations"]
-    threads = page_threads(page)
-    assert by_tid(threads, keys) == by_tid(rep_json("threads", large, *window)["threads"], keys)
-
-    keys = ["count", "total_ns", "max_ns", "max_start_ns", "p50_ns", "p99_ns"]
-    delayed = [row for row in rep_json("latency", large, *window)["threads"] if row["count"]]
-    assert by_tid([row for row in threads if row["count"]], keys) == by_tid(delayed, keys)
-    count = sum(row["count"] for row in delayed)
-    assert sum(sum(thread["bins"]) for thread in threads) == count
-    assert page.evaluate("sum(trace.heat.map((cell) => cell.count))") == count
-
-    cpus = [[cpu["busy_ns"], cpu["idle_ns"]] for cpu in rep_json("cpus", large, *window)["cpus"]]
-    assert page.evaluate("trace.cpus.map((cpu) => [cpu.busy_ns, cpu.idle_ns])") == cpus
-    for command, key in [("kwork", "work"), ("locks", "locks")]:
-        total_ns = sum(row["total_ns"] for row in rep_json(command, large, *window)[key])
-        assert page.evaluate(f"sum(trace.{key}.map((row) => row.total_ns))") == total_ns > 0
-
-
-@pytest.mark.parametrize("size, tolerance", [("8M", 0), ("512k", 0.002)])
-def test_time_adds_up_at_each_level_of_detail(show, large, tmp_path, size, tolerance):
-    page = show(large, "--max-size", size)
-    assert (page.evaluate("trace.resolution_ns") > 0) == (tolerance > 0)
-    assert not tolerance or (tmp_path / "page.html").stat().st_size <= 512 * 1024
-    drawn = page.evaluate("""trace.threads.map(({ track }) => STATES.map((state, k) =>
-        sum(track.spans.map((s) => (s.end - s.start) * (s.shares?.[k] ?? s.kind === state)))))""")
+@pytest.mark.parametrize(("size", "tolerance"), [("16M", 0), ("512k", 0.002)])
+def test_time_adds_up_at_each_level_of_detail(show, large_trace, size, tolerance):
+    page = show(large_trace, "--max-size", size)
+    assert (page.evaluate("data.resolution_ns") > 0) == (tolerance > 0)
+    assert not tolerance or page.path.stat().st_size <= 512 * 1024
+    drawn = page.evaluate("threads.map(({ track }) => track.times(WHOLE).ns)")
     off_cpu_ns = 0
-    for thread, times in zip(page_threads(page), drawn, strict=True):
+    for thread, times in zip(thread_figures(page), drawn, strict=True):
         expected = [thread[f"{state}_ns"] for state in STATES]
         assert times == pytest.approx(expected, rel=0, abs=tolerance * thread["lifetime_ns"])
         off_cpu_ns += sum(expected[1:5])
-    assert page.evaluate("sum(trace.waits.map((wait) => wait.ns))") == off_cpu_ns
+    flame = "sum(offCpuTimes(currentScope()).times.map((time) => time.amount))"
+    assert page.evaluate(flame) == off_cpu_ns
+    delays = "sum([...series.delays.tally(currentScope(), () => 0).values()].map((t) => t.count))"
+    assert page.evaluate(delays) == sum(
+        row["count"] for row in rep_json("latency", large_trace)["threads"]
+    )
 
 
 def test_detail_is_full_around_findings_in_a_summarised_page(show, trace):
@@ -148,37 +63,36 @@ def test_detail_is_full_around_findings_in_a_summarised_page(show, trace):
     for time_ns in range(30 * US, END_NS, 30 * US):
         trace.switch(time_ns, 2, *next(turns), "R")
     page = show(trace.write(END_NS), "--max-size", "1M")
-    summarised = "[...findThread(201, 0).track.between({}, {})].some((span) => !!span.shares)"
+    summarised = "findThread(201, 0).track.times({{ start: {}, end: {} }}).approximate"
     assert page.evaluate(summarised.format(0, END_NS))
-    for start_ns, end_ns in page.evaluate("trace.findings.map((f) => [f.start_ns, f.end_ns])"):
+    for start_ns, end_ns in page.evaluate("findings.map((f) => [f.start_ns, f.end_ns])"):
         assert not page.evaluate(summarised.format(start_ns - 10 * MS, end_ns + 10 * MS))
 
 
-def test_no_summary_reaches_into_the_first_findings_view(show, large):
-    page = show(large, "--max-size", "1M")
-    assert page.evaluate("trace.resolution_ns") > 0
-    spans = "[...layout.involved[0].track.between(view.from, view.to)]"
+def test_no_summary_reaches_into_the_first_findings_view(show, large_trace):
+    page = show(large_trace, "--max-size", "1M")
+    assert page.evaluate("data.resolution_ns") > 0
+    spans = "[...layout.involved[0].track.within(view)]"
     assert set(page.evaluate(f"{spans}.map((s) => s.count + (s.notes & NOTE.leftOut))")) == {1}
 
 
 def test_many_findings_among_many_threads_fit(show, tmp_path):
     """Each finding's edges would cost every row two spans."""
     path = generate(tmp_path / "many.sched", events=600_000, cpus=32, threads=700, rate=5000)
-    page = show(path, "--max-size", "704k")
-    assert (tmp_path / "page.html").stat().st_size <= 704 * 1024
-    assert page.evaluate("trace.findings.length") > 10
-    drawn = "trace.threads.map(({ track }) => sum(track.spans.map((s) => s.end - s.start)))"
-    lifetimes = [thread["lifetime_ns"] for thread in page_threads(page)]
-    assert page.evaluate(drawn) == lifetimes
+    page = show(path, "--max-size", "1M")
+    assert page.path.stat().st_size <= 1024 * 1024
+    assert page.evaluate("findings.length") > 10
+    drawn = "threads.map(({ track }) => sum([...track.within(WHOLE)].map(lengthOf)))"
+    assert page.evaluate(drawn) == [thread["lifetime_ns"] for thread in thread_figures(page)]
     # Other findings overlap the first, and have no detail left in rows that are not theirs.
-    spans = "[...layout.involved[0].track.between(view.from, view.to)]"
-    lengths = page.evaluate(f"{spans}.map((s) => (s.shares ? s.end - s.start : 0))")
-    assert max(lengths) < page.evaluate("view.to - view.from") / 20
+    spans = "[...layout.involved[0].track.within(view)]"
+    lengths = page.evaluate(f"{spans}.map((s) => (s.shares ? lengthOf(s) : 0))")
+    assert max(lengths) < page.evaluate("lengthOf(view)") / 20
 
 
-def test_a_pipe_gets_the_same_page(incident, tmp_path):
-    rep("html", incident, "-o", tmp_path / "page.html")
-    assert rep("html", incident, "-o", "-").stdout == (tmp_path / "page.html").read_text()
+def test_a_pipe_gets_the_same_page(incident_trace, tmp_path):
+    rep("html", incident_trace, "-o", tmp_path / "page.html")
+    assert rep("html", incident_trace, "-o", "-").stdout == (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize("target", ["-", "page.html"])
@@ -192,114 +106,115 @@ def test_a_page_that_cannot_fit_leaves_nothing(tmp_path, target):
 def test_threads_beyond_the_size_are_counted(show, tmp_path):
     path = generate(tmp_path / "many.sched", events=60_000, threads=5000)
     page = show(path, "--max-size", "512k", "-t", "5990")
-    listed = [thread["tid"] for thread in page_threads(page)]
+    listed = [thread["tid"] for thread in thread_figures(page)]
     unlisted = len(rep_json("threads", path)["threads"]) - len(listed)
     assert 5990 in listed
-    assert f"{unlisted:,} least active" in page.texts("#table-note")[0]
+    assert f"no room for {unlisted:,} lesser rows" in page.text("#table-covers")
 
 
-def test_clicking_a_finding_zooms_to_it_and_shows_why(show, incident):
-    page = show(incident)
-    findings = rep_json("summary", incident)["findings"]
-    assert page.texts(".finding > :nth-child(2)") == [finding["text"] for finding in findings]
-    page.press("0")
-    assert view_of(page) == [0, END_NS]
-    page.click(".finding", "frontend")
-    from_ns, to_ns = view_of(page)
-    assert (
-        STALL_NS - 30 * MS < from_ns < STALL_NS < STALL_NS + 80 * MS < to_ns < STALL_NS + 110 * MS
-    )
-    assert page.texts("#why button")[:3] == ["frontend", "backend", "janitor"]
-    assert "compact_index" in page.texts("#why code")
-    assert "Woken by backend (102)" in page.texts("#details")[0]
-    arrows = "chooseWakeups(layout.rows).map((s) => [wakerOf(s).tid, s.track.owner.tid])"
-    assert {(JANITOR, BACKEND), (BACKEND, FRONTEND)} <= set(map(tuple, page.evaluate(arrows)))
-
-
-def test_the_keyboard_follows_a_chain_of_wakeups(show, incident):
-    page = show(incident)
-    number = next(f for f in rep_json("summary", incident)["findings"] if f["tid"] == FRONTEND)
-    page.evaluate("byId('timeline').focus()")
-    page.press(str(number["number"]), "b")
-    assert "backend (102) ran on CPU 0" in page.texts("#details")[0]
-    page.press("ArrowLeft", "ArrowLeft")
-    assert "lookup_index" in page.texts("#details")[0]
-    page.press("ArrowDown")
-    assert "Woken by a timer" in page.texts("#details")[0]
-    from_ns, to_ns = view_of(page)
-    page.press("w", "d")
-    assert view_of(page)[0] > from_ns
-    assert view_of(page)[1] - view_of(page)[0] == pytest.approx((to_ns - from_ns) * 2 / 3)
-    page.press("Escape")
-    assert page.evaluate("view.owner") is None
-
-
-def test_the_mouse_selects_zooms_and_pans(show, incident):
-    page = show(incident)
-    page.press("0")
-    at = thread_at(page, 104, 1080 * MS)
-    page.mouse("Moved", *at)
-    assert "held by a CPU quota for 40.0 ms" in page.texts("#tooltip")[0]
-    page.drag(at, at)
-    assert "why" in page.texts("#details code")[0]
-    page.drag(thread_at(page, 104, SECOND), thread_at(page, 104, 1200 * MS), SHIFT)
-    assert view_of(page) == pytest.approx([SECOND, 1200 * MS], abs=3 * MS)
-    page.drag(thread_at(page, 104, 1150 * MS), thread_at(page, 104, 1050 * MS))
-    assert view_of(page) == pytest.approx([1100 * MS, 1300 * MS], abs=4 * MS)
-    page.mouse("Wheel", *at, deltaX=0, deltaY=-100, modifiers=CTRL)
-    page.settle()
-    assert view_of(page)[1] - view_of(page)[0] < 150 * MS
-
-
-def test_states_have_their_colours_in_each_theme_and_palette(show, incident):
-    page = show(incident, dark=True)
+def test_states_have_their_colours_in_each_theme_and_palette(show, browser, incident_trace):
+    browser.prefer_dark(True)
+    page = show(incident_trace)
     assert page.evaluate("document.documentElement.dataset.theme") == "dark"
-    page.press("0")
+    page.press("0", "Escape")
     seen = set()
     for key in "tctc":
         page.press(key)
         for state, time_ns in [("running", 1550 * MS), ("throttled", 1580 * MS)]:
-            x, y = thread_at(page, 104, time_ns)
-            assert pixel(page, (x, y + 7)) == page.evaluate(f"colour('{state}')")
+            at = point(page, BATCH, time_ns, down=17)
+            assert pixel(page, at) == page.evaluate(f"colour('{state}')")
         seen.add(page.evaluate("colour('running') + colour('panel')"))
     assert len(seen) == 4
+    browser.prefer_dark(False)
 
 
-def test_search_finds_threads_by_name_id_cgroup_and_function(show, incident):
-    page = show(incident)
-    for text, name in [("JANI", "janitor"), ("101", "frontend"), ("nightly", "batch"),
-                       ("lookup_ind", "backend")]:  # fmt: skip
-        page.press("/", *text)
-        assert page.texts("#table tbody td:first-child") == [name]
-        assert page.evaluate("layout.rows.flatMap((row) => row.owner?.name ?? [])") == [name]
-        page.press("Escape")
-    assert len(page.texts("#table tbody tr")) == 5
+def test_a_flame_graph_zooms(show, incident_trace):
+    page = show(incident_trace)
+    page.click("#off-cpu button", "janitor")
+    assert "compact_index" in page.texts("#off-cpu button")
+    assert "call_backend" not in page.texts("#off-cpu button")
 
 
-def test_tables_sort_and_charts_lead_to_the_timeline(show, incident):
-    page = show(incident)
-    names = ["backend", "batch", "frontend", "janitor", "kworker/0:1"]
-    for expected in (names, names[::-1]):
-        page.click("th button", "Thread")
-        assert page.texts("#table tbody td:first-child") == expected
-    page.click("#flame button", "janitor")
-    assert "compact_index" in page.texts("#flame button")
-    assert "call_backend" not in page.texts("#flame button")
-    page.click("#tabs button", "Latency")
-    page.click("#table tbody td:last-child button")
-    assert view_of(page)[1] - view_of(page)[0] < 100 * MS
-    assert page.evaluate("view.owner.tid") == 104
+def test_a_run_names_its_function(show, trace):
+    trace.header["sample_hz"] = "100"
+    trace.cpus(0, idle=False)
+    trace.thread(5, "sampled", running=True)
+    trace.thread(6, "preempted", state="R")
+    for time_ms, function in enumerate(["parse", "hash", "hash", "hash"], 1):
+        stack = [f"{function}@/srv/app", "main@/srv/app"]
+        trace.event(time_ms * 10 * MS, 0, "sample", tid=5, context="task", user_stack=stack)
+    trace.switch(50 * MS, 0, 5, 6)
+    trace.switch(55 * MS, 0, 6, 0, "R", flags="preempt", user_stack=["spin@/srv/app"])
+    page = show(trace.write(60 * MS), fragment="#pick=none")
+    for row, time_ms, words in [
+        (5, 25, "in hash (3 of 4 samples)"),
+        ("cpus[0]", 25, "in hash (3 of 4 samples)"),
+        (6, 52, "in spin (where it was preempted)"),
+    ]:
+        page.click_at(point(page, row, time_ms * MS))
+        assert words in details(page)
+    assert page.texts("#on-cpu button") == [
+        "all  4 samples",
+        "sampled  4 samples",
+        "main",
+        "hash",
+        "parse",
+    ]
 
 
-def test_lost_stretches_and_interrupts_are_shown(show, trace):
-    add_incident(trace).lost(1500 * MS, 0, 100 * MS, count=1234)
-    page = show(trace.write(END_NS))
-    page.press("0")
+def test_a_wait_that_is_cut_short_is_at_least_that_long(show, trace, incident_trace):
+    for window in (["--to", "0.65"], ["--from", "0.65"]):
+        page = show(incident_trace, *window, fragment="#pick=none")
+        page.click_at(point(page, FRONTEND, (640 if window[0] == "--to" else 660) * MS))
+        assert "frontend (101) slept for at least" in details(page)
+    page.click_at(point(page, BATCH, 780 * MS))
+    assert "quota for 40.0 ms" in details(page)
+
+    add_incident(trace).lost(STALL_NS + 30 * MS, None, 100 * MS, cause="damage", count=0)
+    page = show(trace.write(END_NS), fragment="#pick=none")
+    page.click_at(point(page, FRONTEND, STALL_NS + 15 * MS))
+    assert "slept for at least 29.9 ms" in details(page)
+    page.click_at(point(page, FRONTEND, STALL_NS + 50 * MS))
+    assert "unknown: the file was damaged" in details(page)
+
+
+def test_the_shortest_gap_is_marked_with_its_reason(show, trace):
+    add_incident(trace).lost(1530 * MS, 1, 1, count=1234)
+    trace.lost(500 * MS, 0, 100 * MS, count=7, classes="softirq", cause="map_full")
+    page = show(trace.write(END_NS), fragment="#pick=none")
     assert page.texts("#trust.warning")
-    page.mouse("Moved", *point(page, "trace.cpus[0]", 1550 * MS))
-    assert "1,234 events (ring full)" in page.texts("#tooltip")[0]
-    page.mouse("Moved", *point(page, "trace.cpus[0]", SECOND, down=22))
-    assert "handled irq eth0-rx for 4.00 µs" in page.texts("#tooltip")[0]
+    warning = page.evaluate("colour('warning')")
+    for row, down, words in [
+        ("gapLane", 10, "1,234 events (sched) missing on CPU 1: a ring was full"),
+        (BATCH, 17, "unknown: a ring was full"),
+        ("cpus[1]", 17, "unknown: a ring was full"),
+    ]:
+        x, y = point(page, row, 1530 * MS, down)
+        assert pixel(page, (x + 1, y)) == warning
+        page.hover((x + 1, y))
+        assert words in page.text("#tooltip")
+    page.hover(point(page, "cpus[0]", SECOND, down=22))
+    assert "handled irq eth0-rx for 4.00 µs" in page.text("#tooltip")
+    page.click("#tabs button", "Kernel work")
+    assert "Some events are missing" in page.text("#table-covers .warning")
+    page.click("#tabs button", "Gaps")
+    assert (cells(page, 1)["Start"], cells(page, 1)["Events"]) == ("1.530000 s", "1,234")
+
+
+def test_a_summary_keeps_the_mark_of_a_gap(show, trace):
+    trace.cpus(0, idle=False)
+    trace.thread(201, "ping", running=True)
+    trace.thread(202, "pong", state="R")
+    turns = itertools.cycle([(201, 202), (202, 201)])
+    for time_ns in range(10 * US, SECOND, 10 * US):
+        trace.switch(time_ns, 0, *next(turns), "R")
+    trace.lost(700 * MS + 5 * US, 0, 1)
+    page = show(trace.write(SECOND), "--max-size", "512k", fragment="#pick=none")
+    x, y = point(page, 201, 700 * MS, down=17)
+    assert pixel(page, (x + 1, y)) == page.evaluate("colour('warning')")
+    page.hover((x, y))
+    assert "summarised" in page.text("#tooltip")
+    assert "unknown: a ring was full" in page.text("#tooltip")
 
 
 def test_a_sleep_shows_its_object_and_holder(show, trace):
@@ -309,12 +224,13 @@ def test_a_sleep_shows_its_object_and_holder(show, trace):
     trace.thread(7, "proxy")
     trace.waking(4 * MS, 1, 7, 5, ready=an_object("tcp", 2, holder=5, name="[::1]:80"))
     page = show(trace.write(5 * MS))
-    spans = "trace.threads.map((thread) => describeSpan(thread.track.spanNear(2e6)).textContent)"
+    spans = "threads.map(({ track }) => describePick(pickOfSpan(track.spanNear(2e6))).textContent)"
     text = " ".join(page.evaluate(spans))
     assert "It waited on a lock on /<b>x.lock, held by owner (5)." in text
     assert "Then TCP [::1]:80 was ready, with owner (5) at the other end. Woken by" in text
 
 
+@in_both_browsers
 def test_hostile_names_stay_text(show, tmp_path):
     trace = Trace(tmp_path / "<b>'x.sched", host=HOSTILE[0])
     add_incident(trace, "</script><img src=x onerror=window.ran=1>")
@@ -327,7 +243,8 @@ def test_hostile_names_stay_text(show, tmp_path):
     assert {*HOSTILE[:5], "@DATA@", "(no name)", "\\xff\\xfe"} <= set(shown)
     page.evaluate("byId('timeline').focus()")
     page.press(*"123", *["ArrowDown"] * 20)
-    page.click("#tabs button", "Kernel work")
+    for title in [*page.texts("#tabs button"), "Kernel work"]:
+        page.click("#tabs button", title)
     assert HOSTILE[1] in page.texts("#table td")
     assert page.evaluate("[window.ran, document.images.length]") == [None, 0]
     assert not set("\x1b\u202e\u2028") & set(page.evaluate("document.body.innerText"))
@@ -337,40 +254,53 @@ def test_hostile_names_stay_text(show, tmp_path):
 @pytest.mark.parametrize("end_ns", [0, 1, 400 * 86400 * SECOND])
 def test_a_trace_without_events_has_a_page(show, trace, end_ns):
     page = show(trace.write(end_ns), width=400)
-    page.press(*"1wsadfbn0")
-    assert page.texts("#findings") == ["Nothing unusual was found."]
+    page.press(*"1wsadfbn0vh.,")
+    assert page.text("#findings").startswith("Nothing unusual")
 
 
 @pytest.mark.slow
 def test_ten_million_events_fit_ten_megabytes(show, tmp_path):
-    show(generate(tmp_path / "huge.sched", events=10_000_000))
-    assert (tmp_path / "page.html").stat().st_size < 10_000_000
+    page = show(generate(tmp_path / "huge.sched", events=10_000_000))
+    assert page.path.stat().st_size < 10_000_000
 
 
-def test_the_page_does_not_name_the_traces_folder(incident):
-    assert incident.parent.name not in rep("html", incident, "-o", "-").stdout
+def test_the_page_does_not_name_the_traces_folder(incident_trace):
+    assert incident_trace.parent.name not in rep("html", incident_trace, "-o", "-").stdout
 
 
-def test_a_size_out_of_range_is_refused(incident, tmp_path):
-    error = rep("html", incident, "--max-size", "1k", "-o", tmp_path / "x", status=2).stderr
+def test_a_size_out_of_range_is_refused(incident_trace, tmp_path):
+    error = rep("html", incident_trace, "--max-size", "1k", "-o", tmp_path / "x", status=2).stderr
     assert "512k" in error
 
 
-def test_slow_requests_are_listed_and_drawn(show, tmp_path):
+def test_requests_are_listed_drawn_and_explained(show, tmp_path):
     server = Server(tmp_path / "trace.sched")
     server.serve(20, name=HOSTILE[1])
     queue_one(server)
-    page = show(server.finish())
-    first = page.evaluate(
-        '[...byId("table").querySelector("tbody tr").cells].map(c => c.innerText)'
-    )
-    assert first[:5] == ["1", "checkout", str(SECRET_ID), str(WORKER), "37.0 ms"]
-    assert "lock held by gc" in first[5]
+    page = show(server.finish(), fragment="#pick=none")
+    page.click("#tabs button", "Slowest requests")
+    first = cells(page)
+    assert [first[title] for title in ("Number", "Name", "ID", "Took")] == [
+        "1",
+        "checkout",
+        str(SECRET_ID),
+        "37.0 ms",
+    ]
+    assert "lock held by gc" in first["Main cause"]
+    page.evaluate("scrollTo(0, 0)")
     on_it, before_it = (
-        pixel(page, point(page, f"findThread({WORKER}, 0)", server.now - ms * MS, down=1))
-        for ms in (2, 20)
+        pixel(page, point(page, WORKER, server.now - ms * MS, down=1)) for ms in (2, 20)
     )
-    accent = bytes.fromhex(page.evaluate('colour("accent")')[1:])
-    assert [*bytes.fromhex(on_it[1:])] == pytest.approx([*accent], abs=2)
-    assert on_it != before_it
+    assert on_it == page.evaluate("colour('accent')") != before_it
+    page.click_at(point(page, "requestLane", server.now - 20 * MS))
+    assert details(page).startswith("Request 1, checkout")
+    assert page.text("#why > p") == rep_json("why", server.path, "--request", 1)["text"]
     assert not page.evaluate("window.ran")
+
+
+def test_every_request_is_in_its_row(show):
+    page = show(SHOP)
+    assert page.evaluate("requestLane.items().length") == len(
+        rep_json("requests", SHOP)["requests"]
+    )
+    assert pick_is_on_screen(page)

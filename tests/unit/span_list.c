@@ -28,8 +28,8 @@ static void make_spans(struct sr_track_span *spans)
         span->who = (uint32_t)any(32);
         span->kind = (uint8_t)(any(20) % SR_STATES);
         span->zone = zone;
-        span->wait.place = (struct sr_place){(uint32_t)any(32), (uint32_t)any(32)};
-        span->wait.notes = (uint32_t)any(8);
+        span->wait.place = (struct sr_stacks){(uint32_t)any(32), (uint32_t)any(32)};
+        span->notes = (uint16_t)any(13);
         span->wait.context = (uint32_t)any(2);
         span->wait.wake_cpu = (uint32_t)any(16);
         span->wait.waker = (uint32_t)any(32);
@@ -39,7 +39,7 @@ static void make_spans(struct sr_track_span *spans)
 static bool are_equal(const struct sr_track_span *a, const struct sr_track_span *b)
 {
     return a->start_ns == b->start_ns && a->end_ns == b->end_ns && a->who == b->who &&
-           a->kind == b->kind && a->zone == b->zone &&
+           a->kind == b->kind && a->zone == b->zone && a->notes == b->notes &&
            (a->kind == SR_SPAN_MIXED ? memcmp(&a->mix, &b->mix, sizeof(a->mix))
                                      : memcmp(&a->wait, &b->wait, sizeof(a->wait))) == 0;
 }

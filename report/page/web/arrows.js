@@ -1,25 +1,35 @@
 // Draws wakeups, each from the waker's row to the end of the sleep.
 "use strict";
 
-// More than this are a blur, so then only the selected thread's are drawn.
+// More than this are a blur, so then only the picked thread's are drawn.
 const MOST_ARROWS = 90;
+// A row with more spans than this in view has too many wakeups to look through.
+const MOST_SEARCHED_SPANS = 600;
 
-// A thread's row; for an interrupt or a timer, the row of the CPU that took it.
+/**
+ * A thread; for an interrupt or a timer, the CPU that took it.
+ * @param {Span} sleep
+ * @returns {Owner | null}
+ */
 function wakerOf({ wake }) {
-  const waker = wake.context === "task" ? threadsByIndex.get(wake.who) : cpusById.get(wake.cpu);
-  return waker ?? null;
+  return (wake.context === "task" ? threadAt(wake.who) : cpusById.get(wake.cpu)) ?? null;
 }
 
-function wakeupsInView(threads) {
+/** @param {Track} track */
+function wakeupsInView(track) {
+  const [first, end] = [track.indexAt(view.start), track.indexAt(view.end)];
   const sleeps = [];
-  for (const thread of threads) {
-    for (const span of thread.track.between(view.from, view.to)) {
-      if (span.wake && span.end <= view.to) sleeps.push(span);
-    }
-  }
+  for (let i = first; i < end && end - first <= MOST_SEARCHED_SPANS; i++)
+    if (track.columns.notes[i] & NOTE.woken) sleeps.push(track.span(i));
   return sleeps;
 }
 
+/**
+ * @param {Pen} context
+ * @param {number} x
+ * @param {number} fromY
+ * @param {number} toY
+ */
 function paintArrow(context, x, fromY, toY) {
   const back = Math.sign(fromY - toY) * 7;
   context.fillRect(x - 0.5, fromY, 1, toY + back - fromY);
@@ -31,36 +41,43 @@ function paintArrow(context, x, fromY, toY) {
   context.fill();
 }
 
-// The wakeups worth drawing: all between the rows on screen, or else the selected thread's.
+/**
+ * All between the threads on screen if they are few, and always the picked one.
+ * @param {TimelineRow[]} rows
+ */
 function chooseWakeups(rows) {
-  const owners = new Set(rows.map((row) => row.owner).filter(Boolean));
-  const picked = selectedThread();
-  const all = wakeupsInView([...owners].filter((owner) => !isCpu(owner)));
-  const ofPicked = (sleep) => picked && [sleep.track.owner, wakerOf(sleep)].includes(picked);
-  const ofFinding = (sleep) => {
-    const [waker, finding] = [wakerOf(sleep), view.finding];
-    const during = finding && sleep.end >= finding.start_ns && sleep.end <= finding.end_ns;
-    return during && layout.involved.includes(sleep.track.owner) && layout.involved.includes(waker);
+  const shown = new Set(rows.map((row) => row.owner).filter((owner) => owner && !isCpu(owner)));
+  const all = [...shown].flatMap((thread) => wakeupsInView(thread.track));
+  const [picked, own] = [pickedThread(), view.pick?.span];
+  /** @type {Record<string, (sleep: Span) => boolean>} */
+  const is = {
+    onScreen: (sleep) => shown.has(wakerOf(sleep)),
+    ofPicked: (sleep) => picked && (sleep.track.owner === picked || wakerOf(sleep) === picked),
+    ofPinned: (sleep) =>
+      layout.involved.includes(sleep.track.owner) &&
+      layout.involved.includes(wakerOf(sleep)) &&
+      touches({ start: sleep.end, end: sleep.end }, view.pinned),
   };
-  const choices = [
-    all.filter(
-      (sleep) => ofPicked(sleep) || (owners.has(wakerOf(sleep)) && !isCpu(wakerOf(sleep))),
-    ),
-    all.filter((sleep) => ofPicked(sleep) || ofFinding(sleep)),
-    all.filter((sleep) => sleep === view.span || ofFinding(sleep)),
-  ];
-  const chosen = choices.find((sleeps) => sleeps.length <= MOST_ARROWS);
-  return chosen ?? all.filter((sleep) => sleep === view.span);
+  const choices = [[is.ofPicked, is.onScreen], [is.ofPicked, is.ofPinned], [is.ofPinned], []];
+  const chosen = choices
+    .map((tests) => all.filter((sleep) => tests.some((passes) => passes(sleep))))
+    .find((sleeps) => sleeps.length <= MOST_ARROWS);
+  return own?.wake && own.end >= view.start && own.end <= view.end ? [...chosen, own] : chosen;
 }
 
+/**
+ * @param {Pen} context
+ * @param {TimelineRow[]} rows
+ * @param {number} scroll
+ */
 function paintArrows(context, rows, scroll) {
-  const middle = (row) => row.top - scroll + THREAD_HEIGHT / 2;
+  const middle = (/** @type {TimelineRow} */ row) => row.top - scroll + THREAD_HEIGHT / 2;
   context.fillStyle = colour("text");
   for (const sleep of chooseWakeups(rows)) {
     const [from, to] = [wakerOf(sleep), sleep.track.owner].map((owner) => layout.rowOf.get(owner));
-    if (!from || from === to) continue;
+    if (!from || !to || from === to) continue;
     const edge = Math.sign(from.top - to.top) * 2;
-    context.globalAlpha = sleep === view.span ? 1 : 0.7;
+    context.globalAlpha = sleep === view.pick?.span ? 1 : 0.7;
     paintArrow(context, Math.round(xOf(sleep.end)) + 0.5, middle(from), middle(to) + edge);
   }
   context.globalAlpha = 1;

@@ -1,157 +1,105 @@
-// Waits for a CPU: a histogram of their lengths, and a heat map over time.
-// Bin n holds the waits from 2^n µs to twice that, and bin 0 the shorter ones too.
+// Waits for a CPU, by time and by length, for the histogram and the heat map.
 "use strict";
 
+// These mirror report/page/gather.h. Bin n holds the waits from 2^n µs to twice that.
+const BINS = 32;
+const HEAT_COLUMNS = 120;
 const LEAST_BINS = 12;
-const HEAT_MARGIN = { left: 58, right: 12, top: 10, bottom: 24 };
 
-const binCount = trace.heat.reduce((most, cell) => Math.max(most, cell.bin + 1), LEAST_BINS);
+/**
+ * @typedef {Stretch & { ns: number, thread: Thread | null, one?: Case }} Delay
+ * @typedef {{ column: number, bin: number, count: number, longest: Delay | null }} HeatCell
+ */
 
+/** @param {number} bin */
 function binStart(bin) {
   return bin ? 1024 * 2 ** bin : 0;
 }
 
+/** @param {number} ns */
+function binOf(ns) {
+  return clamp(Math.floor(Math.log2(ns)) - 10, 0, BINS - 1);
+}
+
+/** @param {number} bin */
 function describeBin(bin) {
   return `${showTime(binStart(bin))} to ${showTime(binStart(bin + 1))}`;
 }
 
-// Counts are on a log scale: the rare long waits are the ones that matter.
-function logShare(count, most) {
-  return Math.log(count + 1) / Math.log(most + 1);
-}
+/** The cells for all threads and the whole window, which are always exact. */
+const wholeHeat = once(() =>
+  new Numbers(data.heat).all((numbers) => {
+    const [count, thread, start] = [numbers.next(), threadAt(numbers.next()), numbers.signed()];
+    const length = numbers.signed();
+    return { count, start, end: start + length, ns: length - numbers.signed(), thread };
+  }),
+);
 
-function shortCount(count) {
-  const [size, unit] = count < 1000 ? [1, ""] : count < 995e3 ? [1e3, "k"] : [1e6, "M"];
-  return unit ? `${Number((count / size).toPrecision(2))}${unit}` : String(count);
-}
+const binCount = once(() => {
+  const longest = best([...wholeHeat(), ...series.delays.cases()], (delay) => delay.ns);
+  return Math.max(binOf(longest?.ns ?? 0) + 2, LEAST_BINS);
+});
 
-function histogramBin(count, bin, most, total) {
-  const height = `${count ? Math.max(logShare(count, most) * 100, 2) : 0}%`;
-  const text = `${describeBin(bin)}: ${plural(count, "wait")} (${showShare(count / total)})`;
-  const labelled = bin % Math.ceil(binCount / 6) === 0;
-  const onpointermove = (event) => showTooltip(event, text);
-  return el(
-    "div.bin",
-    { role: "img", "aria-label": text, onpointermove, onpointerleave: hideTooltip },
-    el("div", { style: { height } }),
-    count > 0 && el("span.count", { style: { bottom: height } }, shortCount(count)),
-    labelled && el("span.tick", {}, bin ? showRoundTime(binStart(bin)) : "0"),
-  );
-}
-
-function renderHistogram() {
-  const thread = selectedThread();
-  const counts = new Array(binCount).fill(0);
-  if (thread || view.search) {
-    for (const { bins } of thread ? [thread] : matchingThreads()) {
-      bins.forEach((count, bin) => (counts[bin] += count));
-    }
-  } else {
-    for (const cell of trace.heat) counts[cell.bin] += cell.count;
-  }
-  const [total, most] = [sum(counts), Math.max(...counts)];
-
-  fill(byId("histogram-subject"), describeScope(), `: ${plural(total, "wait")}`);
-  fill(
-    byId("histogram"),
-    !total
-      ? el("p.empty", {}, "No wait for a CPU was seen.")
-      : [
-          el(
-            "div.bins",
-            {},
-            counts.map((count, bin) => histogramBin(count, bin, most, total)),
-          ),
-          el("p.muted", {}, "Number of waits by length; both scales are logarithmic"),
-        ],
-  );
-}
-
-// Whom the histogram and the flame graph are about.
-function describeScope() {
-  const thread = selectedThread();
-  if (thread)
-    return [link("All threads", () => change({ owner: null, span: null })), ` › ${thread.label}`];
-  return view.search ? "Matching threads" : "All threads";
-}
-
-function heatGrid({ clientWidth, clientHeight }) {
-  const { left, right, top, bottom } = HEAT_MARGIN;
-  const width = Math.max(clientWidth - left - right, 1);
-  const x = (time) => left + ((time - trace.from_ns) / (trace.to_ns - trace.from_ns)) * width;
-  const y = (bin) => clientHeight - bottom - (bin * (clientHeight - top - bottom)) / binCount;
-  const box = ({ column, bin }) => {
-    const edge = (at) => Math.round(x(Math.min(trace.from_ns + at * trace.column_ns, trace.to_ns)));
-    const [high, low] = [Math.round(y(bin + 1)), Math.round(y(bin))];
-    return [edge(column), high, Math.max(edge(column + 1) - edge(column), 1), low - high];
+/**
+ * A wait that outlasts the trace is in no count, but can be a cell's longest.
+ * @param {Scope} scope
+ */
+function heatOf({ stretch, threads }) {
+  const shown = stretch ?? WHOLE;
+  const columnNs = Math.floor(lengthOf(shown) / HEAT_COLUMNS) + 1;
+  const columnOf = (/** @type {number} */ time) =>
+    clamp(Math.floor((time - shown.start) / columnNs), 0, HEAT_COLUMNS - 1);
+  /** @type {Map<number, HeatCell>} */
+  const cells = new Map();
+  /** @type {(column: number, ns: number, count: number, delay?: Delay) => void} */
+  const add = (column, ns, count, delay) => {
+    const key = column * BINS + binOf(ns);
+    if (!cells.has(key)) cells.set(key, { column, bin: binOf(ns), count: 0, longest: null });
+    const cell = cells.get(key);
+    cell.count += count;
+    if (delay && !(cell.longest?.ns >= ns)) cell.longest = delay;
   };
-  return { x, y, box, width };
+  const isWhole = !stretch && !threads;
+  let approximate = false;
+
+  if (isWhole)
+    for (const delay of wholeHeat()) add(columnOf(delay.start), delay.ns, delay.count, delay);
+  for (const one of series.delays.cases()) {
+    const { start, end, ns, thread, others, subject } = one;
+    approximate ||= Boolean(threads) && one.hasLostThread;
+    if (isWhole ? !subject.unfinished : threads && !threads.has(thread)) continue;
+    if (series.delays.holds(one, shown))
+      add(columnOf(start), ns, subject.unfinished ? 0 : 1, { start, end, ns, thread, one });
+    const count = subject.unfinished ? 0 : shareOfOthers(one, stretch) * others?.count;
+    if (!count) continue;
+    const [first, last] = [columnOf(others.start), columnOf(others.end)];
+    for (let column = first; column <= last; column++)
+      add(column, others.ns / others.count, count / (last - first + 1));
+    approximate = true;
+  }
+  return { cells: [...cells.values()], shown, columnNs, approximate };
 }
 
-function paintHeat() {
-  const { context, height } = beginDrawing(byId("heat"));
-  const { x, y, box, width } = heatGrid(byId("heat"));
-  const most = trace.heat.reduce((count, cell) => Math.max(count, cell.count), 2);
-  const [top, bottom] = [y(binCount), y(0)];
-
-  context.textAlign = "right";
-  for (let bin = 0; bin <= binCount; bin += Math.ceil(binCount / 6)) {
-    context.fillStyle = colour("grid");
-    context.fillRect(HEAT_MARGIN.left, Math.round(y(bin)), width, 1);
-    context.fillStyle = colour("muted");
-    context.fillText(bin ? showRoundTime(binStart(bin)) : "0", HEAT_MARGIN.left - 6, y(bin));
-  }
-  context.textAlign = "center";
-  for (const { time, text } of ticksOf(trace.from_ns, trace.to_ns, width, 90)) {
-    context.fillText(text, Math.min(x(time), x(trace.to_ns) - 10), height - 11);
-  }
-  context.fillStyle = hatching(context);
-  for (const { start_ns: start, end_ns: end, sched } of trace.losses) {
-    if (sched) context.fillRect(x(start), top, Math.max(x(end) - x(start), 1), bottom - top);
-  }
-  for (const cell of trace.heat) {
-    context.fillStyle = blend("heat-low", "heat-high", Math.log(cell.count) / Math.log(most));
-    context.fillRect(...box(cell));
-  }
-  if (view.to - view.from < trace.to_ns - trace.from_ns) {
-    context.strokeStyle = colour("accent");
-    context.strokeRect(
-      Math.floor(x(view.from)) + 0.5,
-      top - 2.5,
-      Math.ceil(x(view.to) - x(view.from)),
-      bottom - top + 5,
-    );
-  }
+/** @param {Delay} delay */
+function pickOfDelay(delay) {
+  const isIt = (/** @type {Case} */ one) =>
+    one.start === delay.start && one.thread === delay.thread;
+  const one = delay.one ?? series.delays.cases().find(isIt);
+  return one ? pickOfCase(one) : delay.thread ? pickOfStretch(delay.thread.track, delay) : null;
 }
 
-function heatCellAt({ offsetX, offsetY, target }) {
-  const { box } = heatGrid(target);
-  return trace.heat.find((cell) => {
-    const [x, y, width, height] = box(cell);
-    return offsetX >= x && offsetX < x + width && offsetY >= y && offsetY < y + height;
-  });
-}
-
-function startDelays() {
-  const heat = byId("heat");
-  watch(["owner", "search"], renderHistogram);
-  watch(["from", "to", "look"], eachFrame(paintHeat));
-  heat.onpointerleave = hideTooltip;
-  heat.onpointermove = (event) => {
-    const cell = heatCellAt(event);
-    if (!cell) return hideTooltip();
-    showTooltip(
-      event,
-      el("p", {}, el("b", {}, plural(cell.count, "wait")), ` of ${describeBin(cell.bin)}`),
-      el(
-        "p",
-        {},
-        `Longest: ${threadName(cell.thread)}, ${showTime(cell.max_ns)} at ${showInstant(cell.max_start_ns)}`,
-      ),
-    );
-  };
-  heat.onclick = (event) => {
-    const cell = heatCellAt(event);
-    if (cell) goTo(threadsByIndex.get(cell.thread) ?? null, cell.max_start_ns, cell.max_end_ns);
-  };
+/**
+ * How many waits are in each bin.
+ * @param {Scope} scope
+ */
+function histogramOf(scope) {
+  const counts = new Array(binCount()).fill(0);
+  if (scope.threads && !scope.stretch) {
+    for (const { bins } of scope.threads)
+      new Numbers(bins).all((numbers) => numbers.next()).forEach((n, bin) => (counts[bin] += n));
+    return { counts, approximate: false };
+  }
+  const { cells, approximate } = heatOf(scope);
+  for (const { bin, count } of cells) counts[bin] += count;
+  return { counts: counts.map(Math.round), approximate };
 }

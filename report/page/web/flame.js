@@ -1,125 +1,174 @@
-// The flame graph of time off CPU: threads by name, then their stacks from the root down.
+// The flame graphs of time off CPU and on it: threads by name, then their stacks from the root down.
 "use strict";
 
 const FRAME_HEIGHT = 19;
-const NARROWEST_FRAME = 0.002;
-const MOST_FRAMES = 2000;
+const NARROWEST_FRAME = 0.003;
+const MOST_FRAMES = 1000;
 
-// An idle wait is a kernel thread's wait for work, or a sleep that outlasts the trace.
-const FLAME_KINDS = [
-  ["All but idle waits", ["sleeping", "blocked", "runnable", "throttled"]],
-  ["Sleeping", ["sleeping"]],
-  ["Blocked", ["blocked"]],
-  ["Waiting for a CPU", ["runnable"]],
-  ["Throttled", ["throttled"]],
-  ["Everything", ["sleeping", "blocked", "runnable", "throttled", "idle"]],
-];
+/** @type {Record<string, string[]>} */
+const OFF_CPU_KINDS = {
+  "All but idle waits": ["sleeping", "blocked", "runnable", "throttled"],
+  Sleeping: ["sleeping"],
+  Blocked: ["blocked"],
+  "Waiting for a CPU": ["runnable"],
+  Throttled: ["throttled"],
+  Everything: ["sleeping", "blocked", "runnable", "throttled", "idle"],
+};
 
-function flameNode(name, side, parent) {
-  return { name, side, parent, depth: parent ? parent.depth + 1 : 0, ns: 0, waits: [] };
-}
+/**
+ * @typedef {{ name: string, side: string, parent: Frame | null, depth: number, amount: number,
+ *   times: StackTime[], children?: Frame[] }} Frame
+ */
 
-// The frame of a wait at that depth below the root, as [name, side]; or null past its leaf.
-function frameOfWait(wait, depth, { byThread, withKernel }) {
-  const [user, kernel] = trace.places[wait.place];
-  let at = depth - byThread;
-  if (at < 0) return [threadName(wait.thread), "thread"];
-  if (at < user.length) return [trace.names[user.at(-1 - at)], "user"];
+/**
+ * The frame at that depth below the root, as [name, side]; or null past the leaf.
+ * @param {StackTime} time
+ * @param {number} depth
+ * @param {boolean} byThread
+ * @param {boolean} withKernel
+ */
+function frameAt({ thread, kind, place }, depth, byThread, withKernel) {
+  let at = depth - Number(byThread);
+  if (at < 0) return [thread?.name ?? "(not listed)", "thread"];
+  const { user, kernel } = place === null ? { user: ["[left out]"], kernel: [] } : stacksAt(place);
+  if (at < user.length) return [user.at(-1 - at), "user"];
   at -= user.length;
-  if (withKernel && at < kernel.length) return [trace.names[kernel.at(-1 - at)], "kernel"];
+  if (withKernel && at < kernel.length) return [kernel.at(-1 - at), "kernel"];
   at -= withKernel ? kernel.length : 0;
-  return at === 0 && wait.kind !== "sleeping" ? [`[${wait.kind}]`, "thread"] : null;
+  return at === 0 && kind !== "sleeping" && kind !== "running" ? [`[${kind}]`, "thread"] : null;
 }
 
-// Longest first. The tree grows only where it is wide enough to be drawn.
-function childrenOf(node) {
-  const options = {
-    byThread: byId("flame-threads").checked,
-    withKernel: byId("flame-kernel").checked,
-  };
-  const children = { thread: new Map(), user: new Map(), kernel: new Map() };
-  for (const wait of node.waits) {
-    const frame = frameOfWait(wait, node.depth, options);
-    if (!frame) continue;
-    const [name, side] = frame;
-    if (!children[side].has(name)) children[side].set(name, flameNode(name, side, node));
-    const child = children[side].get(name);
-    child.ns += wait.ns;
-    child.waits.push(wait);
+/**
+ * Longest first. The tree grows only where it is wide enough to be drawn.
+ * @param {Frame} parent
+ */
+function childrenOf(parent) {
+  const [byThread, withKernel] = [byId("flame-threads").checked, byId("flame-kernel").checked];
+  /** @type {Record<string, Map<string, Frame>>} */
+  const sides = { thread: new Map(), user: new Map(), kernel: new Map() };
+  for (const time of parent.times) {
+    const [name, side] = frameAt(time, parent.depth, byThread, withKernel) ?? [];
+    if (!side) continue;
+    if (!sides[side].has(name))
+      sides[side].set(name, { name, side, parent, depth: parent.depth + 1, amount: 0, times: [] });
+    const child = sides[side].get(name);
+    child.amount += time.amount;
+    child.times.push(time);
   }
-  return Object.values(children)
-    .flatMap((map) => [...map.values()])
-    .sort((a, b) => b.ns - a.ns);
+  const children = Object.values(sides).flatMap((frames) => [...frames.values()]);
+  return children.sort((a, b) => b.amount - a.amount);
 }
 
-function flameRoot() {
-  const [, kinds] = FLAME_KINDS[byId("flame-kind").selectedIndex];
-  const threads = selectedThread() ? [selectedThread()] : view.search ? matchingThreads() : null;
-  const indexes = threads && new Set(threads.map((thread) => thread.index));
-  const waits = trace.waits.filter(
-    (wait) => kinds.includes(wait.kind) && (indexes?.has(wait.thread) ?? true),
-  );
-  return { ...flameNode("all", "thread", null), waits, ns: sum(waits.map((wait) => wait.ns)) };
-}
+class FlameGraph {
+  /** @type {Frame} */
+  #root = null;
+  #mark = "";
 
-function frameButton({ node, left, width }, root, focus) {
-  const matches = view.search && node.parent && matchesSearch(node.name);
-  const amount = `${showTime(node.ns)} (${showShare(node.ns / root.ns)})`;
-  const style = {
-    top: `${node.depth * FRAME_HEIGHT}px`,
-    left: `${left * 100}%`,
-    width: `${width * 100}%`,
-    "--colour": `var(--${matches ? "match" : `${node.side}-frame`})`,
-  };
-  // Tab stops only where the next zoom can go, or the graph would hold the keyboard for ever.
-  const tabindex = node === root || node === focus || node.parent === focus ? null : -1;
-  const onclick = () => {
-    hideTooltip();
-    drawFlame(root, node).focus({ preventScroll: true });
-  };
-  const onpointermove = (event) =>
-    showTooltip(event, el("p", {}, el("code", {}, node.name)), amount);
-  return el(
-    "button",
-    { style, tabindex, onclick, onpointermove, "aria-label": `${node.name}, ${amount}` },
-    width > 0.015 && (node.side === "thread" ? `${node.name}  ${showTime(node.ns)}` : node.name),
-  );
-}
+  /**
+   * @param {string} id
+   * @param {(amount: number) => string} showAmount
+   * @param {string} needed The class of events that it is made of.
+   * @param {number} sampled What makes it an estimate.
+   */
+  constructor(id, showAmount, needed, sampled) {
+    this.shortfalls = () => describeShortfalls(currentScope(), [needed], sampled);
+    this.id = id;
+    this.showAmount = showAmount;
+    byId(id).onpointerleave = hideTooltip;
+  }
 
-// Draws `focus` at full width, under its ancestors, and returns its button.
-function drawFlame(root, focus) {
-  const ancestors = [];
-  for (let node = focus; node; node = node.parent) ancestors.unshift(node);
-  const frames = ancestors.map((node) => ({ node, left: 0, width: 1 }));
+  /**
+   * @param {StackTimes} stackTimes
+   * @param {string} ifEmpty
+   */
+  render({ times, approximate }, ifEmpty) {
+    const amount = sum(times.map((time) => time.amount));
+    this.#root = { name: "all", side: "thread", parent: null, depth: 0, amount, times };
+    this.#mark = approximate ? "≈ " : "";
+    fill(byId(`${this.id}-covers`), describeScope(currentScope(), approximate), this.shortfalls());
+    if (amount) this.#draw(this.#root);
+    else fill(byId(this.id), el("p.empty", {}, ifEmpty));
+  }
 
-  for (let i = frames.length - 1; i < frames.length && frames.length < MOST_FRAMES; i++) {
-    let { left } = frames[i];
-    for (const node of (frames[i].node.children ??= childrenOf(frames[i].node))) {
-      const width = node.ns / focus.ns;
-      if (width >= NARROWEST_FRAME) frames.push({ node, left, width });
-      left += width;
+  /**
+   * @param {Frame} frame
+   * @param {number} left
+   * @param {number} width
+   * @param {Frame} focus
+   */
+  #button(frame, left, width, focus) {
+    const isMatch = view.search && frame.parent && matchesSearch(frame.name);
+    const amount = `${this.#mark}${this.showAmount(frame.amount)}`;
+    const figures = `${amount} (${showShare(frame.amount / this.#root.amount)})`;
+    const style = {
+      top: `${frame.depth * FRAME_HEIGHT}px`,
+      left: `${left * 100}%`,
+      width: `${width * 100}%`,
+      "--colour": `var(--${isMatch ? "match" : `${frame.side}-frame`})`,
+    };
+    // Tab stops only where the next zoom can go, or the graph would hold the keyboard for ever.
+    const tabindex = !frame.parent || frame === focus || frame.parent === focus ? null : -1;
+    const onclick = () => {
+      hideTooltip();
+      this.#draw(frame).focus({ preventScroll: true });
+    };
+    const onpointermove = (/** @type {PointerEvent} */ event) =>
+      showTooltip(event, el("p", {}, el("code", {}, frame.name)), figures);
+    return el(
+      "button",
+      { style, tabindex, onclick, onpointermove, "aria-label": `${frame.name}, ${figures}` },
+      width > 0.03 && (frame.side === "thread" ? `${frame.name}  ${amount}` : frame.name),
+    );
+  }
+
+  /**
+   * Draws a frame at full width, under its ancestors, and returns its button.
+   * @param {Frame} focus
+   */
+  #draw(focus) {
+    /** @type {{ frame: Frame, left: number, width: number }[]} */
+    const placed = [];
+    for (let frame = focus; frame; frame = frame.parent)
+      placed.unshift({ frame, left: 0, width: 1 });
+    for (let i = focus.depth; i < placed.length && placed.length < MOST_FRAMES; i++) {
+      let left = placed[i].left;
+      for (const frame of (placed[i].frame.children ??= childrenOf(placed[i].frame))) {
+        const width = frame.amount / focus.amount;
+        if (width >= NARROWEST_FRAME) placed.push({ frame, left, width });
+        left += width;
+      }
     }
+    const buttons = placed.map(({ frame, left, width }) => this.#button(frame, left, width, focus));
+    const height = `${(placed.at(-1).frame.depth + 1) * FRAME_HEIGHT}px`;
+    fill(byId(this.id), el("div", { style: { height } }, buttons));
+    return buttons[focus.depth];
   }
-  const buttons = frames.map((frame) => frameButton(frame, root, focus));
-  const height = `${(frames.at(-1).node.depth + 1) * FRAME_HEIGHT}px`;
-  fill(byId("flame"), el("div", { style: { height } }, buttons));
-  return buttons[ancestors.length - 1];
 }
 
-function renderFlame() {
-  const root = flameRoot();
-  const note = trace.places.length > 1 ? "" : ". This trace has no stacks.";
-  fill(byId("flame-subject"), describeScope(), note);
-  if (root.ns) drawFlame(root, root);
-  else fill(byId("flame"), el("p.empty", {}, "No time was spent in such waits."));
-}
+function startFlameGraphs() {
+  const offCpu = new FlameGraph(
+    "off-cpu",
+    showTime,
+    "sched",
+    SAMPLED.preemptions | SAMPLED.shortWaits,
+  );
+  const onCpu = new FlameGraph("on-cpu", (count) => plural(count, "sample"), "sample", 0);
+  const noSamples = wasRecorded("sample")
+    ? "No samples were taken."
+    : "Not recorded: samples need rec --sample HZ.";
+  const render = () => {
+    const kinds = OFF_CPU_KINDS[byId("flame-kind").value];
+    const { times, approximate } = offCpuTimes(currentScope());
+    const chosen = times.filter(({ kind }) => kinds.includes(kind));
+    offCpu.render({ times: chosen, approximate }, "No time was spent in such waits.");
+    onCpu.render(onCpuTimes(currentScope()), noSamples);
+  };
 
-function startFlame() {
   fill(
     byId("flame-kind"),
-    FLAME_KINDS.map(([title]) => el("option", {}, title)),
+    Object.keys(OFF_CPU_KINDS).map((title) => el("option", {}, title)),
   );
-  for (const id of ["flame-kind", "flame-threads", "flame-kernel"]) byId(id).onchange = renderFlame;
-  byId("flame").onpointerleave = hideTooltip;
-  watch(["owner", "search"], renderFlame);
+  byId("flames").classList.toggle("has-samples", wasRecorded("sample"));
+  for (const id of ["flame-kind", "flame-threads", "flame-kernel"]) byId(id).onchange = render;
+  watch(SELECTION_KEYS, render);
 }

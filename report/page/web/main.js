@@ -1,15 +1,9 @@
 // Starts each part of the page, and handles the keys that work everywhere.
 "use strict";
 
-function setSearch(text) {
-  byId("search").value = text;
-  const search = text.trim().toLowerCase();
-  change(search ? { search, owner: null, span: null } : { search });
-}
-
-function clearSearchOrSelection() {
-  if (view.search) setSearch("");
-  else change({ owner: null, span: null });
+function clearOneThing() {
+  if (view.search || view.chosen || view.stretch) change({ search: "", chosen: "", stretch: null });
+  else change({ pick: null });
 }
 
 const KEYS = new Map(
@@ -18,67 +12,71 @@ const KEYS = new Map(
     s: () => zoomByKey(3 / 2),
     "+": () => zoomByKey(2 / 3),
     "-": () => zoomByKey(3 / 2),
-    a: () => pan((view.from - view.to) / 8),
-    d: () => pan((view.to - view.from) / 8),
-    0: showAll,
-    f: zoomToSelection,
-    b: goToWaker,
+    a: () => pan(-lengthOf(view) / 8),
+    d: () => pan(lengthOf(view) / 8),
+    0: () => showStretch(WHOLE),
+    f: zoomToPick,
+    v: () => selectStretch(view),
+    b: goBehind,
     n: () => stepFinding(1),
     p: () => stepFinding(-1),
+    ".": () => stepOccurrence(1),
+    ",": () => stepOccurrence(-1),
+    h: () => showCell(heat.worst),
     t: () => byId("theme").click(),
     c: () => byId("palette").click(),
     "/": () => byId("search").select(),
     "?": () => byId("keys").showModal(),
-    escape: clearSearchOrSelection,
+    escape: clearOneThing,
   }),
 );
 
+/** @param {KeyboardEvent} event */
 function pressKey(event) {
-  const typing = event.target.matches("input[type=search], select");
-  if (typing || byId("keys").open || event.ctrlKey || event.metaKey || event.altKey) return;
+  const isTyping = document.activeElement?.matches("input[type=search], select");
+  if (isTyping || byId("keys").open || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();
-  if (/^[1-9]$/.test(key)) showFinding(trace.findings[key - 1]);
+  if (/^[1-9]$/.test(key)) show(pickOfFinding(findings[Number(key) - 1]));
   else if (KEYS.has(key)) KEYS.get(key)();
   else return;
   hideTooltip();
   event.preventDefault();
 }
 
-function pressInSearch(event) {
-  if (event.key === "Escape") setSearch("");
-  else if (event.key === "Enter") change({ owner: matchingThreads()[0] ?? null, span: null });
-  else return;
-  byId("timeline").focus();
-  event.stopPropagation();
+function renderHeading() {
+  document.title = visible(`${data.title} · schedrec`);
+  fill(byId("title"), data.title);
+  fill(byId("overview-text"), data.overview);
+  fill(byId("trust"), data.trust).classList.toggle("warning", !data.trusted);
+  fill(byId("footer"), `Written by schedrec ${data.version}.`);
 }
 
-function renderHeading() {
-  document.title = visible(`${trace.title} · schedrec`);
-  fill(byId("title"), trace.title);
-  fill(byId("overview-text"), trace.overview);
-  fill(byId("trust"), trace.trust).classList.toggle("warning", !trace.trusted);
-  fill(byId("footer"), `${plural(trace.events, "event")}. Written by schedrec ${trace.version}.`);
+/** What lies below the first screen waits until that has been drawn. */
+function startRest() {
+  watch(SELECTION_KEYS, renderHistogram);
+  startHeat();
+  startFlameGraphs();
+  startTables();
+  requestAnimationFrame(
+    () => (document.body.dataset.ready = String(Math.round(performance.now()))),
+  );
 }
 
 function startPage() {
   renderHeading();
   startTheme();
+  startAddress();
+  startSelection();
+  startFindings();
+  startWhy();
+  watch(["pick"], renderDetails);
   startTimeline();
   startOverview();
-  startFindings();
-  showFinding(trace.findings[0]);
-  // Nothing is selected yet, so that the charts below begin with all threads.
-  change({ owner: null, span: null });
-  startDelays();
-  startFlame();
-  startTables();
 
-  byId("search").oninput = (event) => setSearch(event.target.value);
-  byId("search").onkeydown = pressInSearch;
   byId("help").onclick = KEYS.get("?");
   document.onkeydown = pressKey;
   document.onscroll = hideTooltip;
-  requestAnimationFrame(() => (document.body.dataset.ready = Math.round(performance.now())));
+  requestAnimationFrame(() => setTimeout(startRest));
 }
 
 startPage();

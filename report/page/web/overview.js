@@ -1,114 +1,127 @@
 // The strip above the timeline: CPU use over the whole trace, and where the view is in it.
 "use strict";
 
+const BADGE_RADIUS = 7.5;
+
 let cpuLoad = new Float32Array(0);
 
+/** @param {number} time */
 function overviewX(time) {
-  const share = (time - trace.from_ns) / (trace.to_ns - trace.from_ns);
+  const share = (time - WHOLE.start) / lengthOf(WHOLE);
   return layout.left + clamp(share, 0, 1) * (layout.right - layout.left);
 }
 
+/** @param {number} x */
 function overviewTime(x) {
   const share = (x - layout.left) / (layout.right - layout.left);
-  return trace.from_ns + clamp(share, 0, 1) * (trace.to_ns - trace.from_ns);
+  return WHOLE.start + clamp(share, 0, 1) * lengthOf(WHOLE);
 }
 
 function measureLoad() {
   const size = (layout.right + 1) * CPU_USES.length;
   if (cpuLoad.length === size) return;
   cpuLoad = new Float32Array(size);
-  for (const cpu of trace.cpus) {
-    for (const span of cpu.track.spans) {
-      addToColumns(cpuLoad, CPU_USES, span, overviewX(span.start), overviewX(span.end));
-    }
-  }
-  cpuLoad = cpuLoad.map((cpus) => cpus / Math.max(trace.cpus.length, 1));
+  const unused = new Uint8Array(layout.right + 1);
+  for (const cpu of cpus) addToColumns(cpuLoad, unused, cpu.track, WHOLE);
+  cpuLoad = cpuLoad.map((load) => load / Math.max(cpus.length, 1));
 }
 
-function paintFindingMarks(context) {
+/** @param {Finding} finding */
+function badgeX({ occurrences: [{ start, end }] }) {
+  return clamp(overviewX((start + end) / 2), layout.left + 8, layout.right - 8);
+}
+
+/** The last is on top. */
+function badgesInOrder() {
+  return [...findings].reverse().concat(view.pinned?.finding ?? []);
+}
+
+/** @param {Pen} context */
+function paintBadges(context) {
   context.textAlign = "center";
-  for (const finding of [...trace.findings].reverse().concat(view.finding ?? [])) {
-    const middle = overviewX((finding.start_ns + finding.end_ns) / 2);
-    const x = clamp(middle, layout.left + 8, layout.right - 8);
-    context.fillStyle = colour(finding === view.finding ? "accent" : "muted");
+  for (const finding of badgesInOrder()) {
+    context.fillStyle = colour(finding === view.pinned?.finding ? "accent" : "muted");
     context.beginPath();
-    context.arc(x, 11, 7.5, 0, 2 * Math.PI);
+    context.arc(badgeX(finding), 11, BADGE_RADIUS, 0, 2 * Math.PI);
     context.fill();
     context.fillStyle = colour("panel");
-    context.fillText(finding.number, x, 11.5);
+    context.fillText(String(finding.number), badgeX(finding), 11.5);
   }
+}
+
+/**
+ * @param {Pen} context
+ * @param {Stretch[]} stretches
+ * @param {number} top
+ */
+function paintOverviewMarks(context, stretches, top) {
+  for (const { start, end } of stretches)
+    context.fillRect(overviewX(start), top, Math.max(overviewX(end) - overviewX(start), 2), 3);
 }
 
 function paintOverview() {
   const { context, height } = beginDrawing(byId("overview"));
-  const [left, right] = [overviewX(view.from), overviewX(view.to)];
+  const [left, right] = [overviewX(view.start), overviewX(view.end)];
+  const everyColumn = new Uint8Array(layout.right + 1).fill(1);
 
   measureLoad();
   context.fillStyle = colour("muted");
-  drawText(context, "CPU use, whole trace", 12, height / 2, layout.left - 16);
+  drawText(
+    context,
+    NARROW.matches ? "CPU use" : "CPU use, whole trace",
+    12,
+    height / 2,
+    layout.left - 16,
+  );
   context.fillStyle = colour("band");
   context.fillRect(layout.left, 3, layout.right - layout.left, height - 5);
   context.globalAlpha = 0.55;
-  paintColumns(context, cpuLoad, CPU_USES, 3, height - 5);
+  paintColumns(context, cpuLoad, everyColumn, CPU_USES, 3, height - 5);
   context.globalAlpha = 0.15;
   context.fillStyle = context.strokeStyle = colour("accent");
-  if (view.to - view.from < trace.to_ns - trace.from_ns) {
+  if (lengthOf(view) < lengthOf(WHOLE)) {
     context.fillRect(left, 2, right - left, height - 3);
     context.globalAlpha = 1;
     context.strokeRect(Math.floor(left) + 0.5, 2.5, Math.ceil(right - left), height - 4);
   }
   context.globalAlpha = 1;
+  paintOverviewMarks(context, view.pinned?.finding?.occurrences ?? [], 21);
+  context.fillStyle = colour("estimate");
+  paintOverviewMarks(context, estimates, height - 4);
   context.fillStyle = colour("warning");
-  for (const { start_ns: start, end_ns: end } of trace.losses) {
-    context.fillRect(
-      overviewX(start),
-      height - 4,
-      Math.max(overviewX(end) - overviewX(start), 2),
-      3,
-    );
-  }
-  paintFindingMarks(context);
+  paintOverviewMarks(context, losses, height - 4);
+  paintBadges(context);
 }
 
-// Calls `move(event, start)` during a drag, and `end(event, start, moved)` after it or a click.
-// `start` has the press's x, its Shift key and the view at that time.
-function onDrag(element, move, end) {
-  let start = null;
-  let moved = false;
-  element.addEventListener("pointerdown", (event) => {
-    if (event.button) return;
-    start = { x: event.offsetX, shift: event.shiftKey, from: view.from, to: view.to };
-    moved = false;
-    element.setPointerCapture(event.pointerId);
-  });
-  element.addEventListener("pointermove", (event) => {
-    if (start && (moved ||= Math.abs(event.offsetX - start.x) > 3)) move(event, start);
-  });
-  element.addEventListener("pointerup", (event) => {
-    if (start) end(event, start, moved);
-    start = null;
-  });
-  element.addEventListener("pointercancel", () => (start = null));
+/**
+ * Dragging the view's box moves it, and dragging elsewhere marks a new one.
+ * @param {PointerEvent} event
+ * @param {Press} press
+ */
+function dragOverview(event, press) {
+  const [first, last] = [overviewTime(press.x), overviewTime(event.offsetX)];
+  const isInBox = lengthOf(press) < lengthOf(WHOLE) && first >= press.start && first <= press.end;
+  if (isInBox && !press.shift)
+    showStretch({ start: press.start + last - first, end: press.end + last - first });
+  else showStretch(stretchBetween(first, last));
 }
 
-// Dragging the view's box moves it; dragging elsewhere marks a new one; a click centres it.
+/**
+ * @param {PointerEvent} event
+ * @param {Press} press
+ * @param {boolean} moved
+ */
+function releaseOverview(event, press, moved) {
+  if (moved && press.shift) selectStretch(view);
+  if (moved || press.x < layout.left) return;
+  const finding = badgesInOrder().findLast(
+    (one) => Math.abs(badgeX(one) - press.x) <= BADGE_RADIUS,
+  );
+  if (finding && event.offsetY < 20) show(pickOfFinding(finding));
+  else pan(overviewTime(press.x) - (view.start + view.end) / 2);
+}
+
 function startOverview() {
-  const drag = (event, start) => {
-    const [first, last] = [overviewTime(start.x), overviewTime(event.offsetX)];
-    const zoomed = start.to - start.from < trace.to_ns - trace.from_ns;
-    if (zoomed && !start.shift && first >= start.from && first <= start.to) {
-      showStretch(start.from + last - first, start.to + last - first);
-    } else {
-      showStretch(Math.min(first, last), Math.max(first, last));
-    }
-  };
-  const release = (event, start, moved) => {
-    if (moved || start.x < layout.left) return;
-    const near = (f) => Math.abs(overviewX((f.start_ns + f.end_ns) / 2) - start.x) < 9;
-    const finding = event.offsetY < 20 && trace.findings.find(near);
-    if (finding) showFinding(finding);
-    else pan(overviewTime(start.x) - (view.from + view.to) / 2);
-  };
-  onDrag(byId("overview"), drag, release);
-  watch(["from", "to", "finding", "look"], eachFrame(paintOverview));
+  onDrag(byId("overview"), dragOverview, releaseOverview);
+  watch(["start", "end", "pinned", "look"], eachFrame(paintOverview));
 }

@@ -1,9 +1,16 @@
 // Light and dark, the two palettes, and canvases that follow them.
 "use strict";
 
+/** @typedef {CanvasRenderingContext2D} Pen */
+
 const FONT = '11px system-ui, -apple-system, "Segoe UI", sans-serif';
+/** @type {Map<string, any>} */
 const colours = new Map();
 
+/**
+ * @param {string} name
+ * @returns {string}
+ */
 function colour(name) {
   if (!colours.has(name)) {
     const style = getComputedStyle(document.documentElement);
@@ -12,17 +19,26 @@ function colour(name) {
   return colours.get(name);
 }
 
-// A colour `share` of the way from one to another.
+/**
+ * A colour part of the way from one to another.
+ * @param {string} from
+ * @param {string} to
+ * @param {number} share
+ */
 function blend(from, to, share) {
+  /** @type {(name: string, at: number) => number} */
   const channel = (name, at) => parseInt(colour(name).slice(at, at + 2), 16);
   const mixed = [1, 3, 5].map((at) => channel(from, at) * (1 - share) + channel(to, at) * share);
   return `rgb(${mixed.map(Math.round).join(",")})`;
 }
 
-// What is not known is hatched, so that it never passes for a state.
+/**
+ * What is not known is hatched, so that it never passes for a state.
+ * @param {Pen} context
+ */
 function hatching(context) {
   if (!colours.has("hatching")) {
-    const tile = el("canvas", { width: 6, height: 6 });
+    const tile = Object.assign(document.createElement("canvas"), { width: 6, height: 6 });
     const pen = tile.getContext("2d");
     pen.fillStyle = colour("unknown");
     for (let i = 0; i < 6; i++) pen.fillRect(i, 5 - i, 1, 1);
@@ -31,19 +47,33 @@ function hatching(context) {
   return colours.get("hatching");
 }
 
-// Clears a canvas, sized to its element, and returns a context that draws in CSS pixels.
+/**
+ * Clears a canvas, and returns a context that draws in CSS pixels.
+ * @param {HTMLCanvasElement} canvas
+ */
 function beginDrawing(canvas) {
   const { clientWidth: width, clientHeight: height } = canvas;
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  const [across, down] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== across || canvas.height !== down)
+    Object.assign(canvas, { width: across, height: down });
   const context = canvas.getContext("2d");
-  context.scale(devicePixelRatio, devicePixelRatio);
+  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  context.clearRect(0, 0, width + 1, height + 1);
+  context.textAlign = "left";
+  context.lineWidth = 1;
   context.font = FONT;
   context.textBaseline = "middle";
   return { context, width, height };
 }
 
-// Text cut to fit; nothing if only a letter or two would.
+/**
+ * Text cut to fit; nothing if only a letter or two would.
+ * @param {Pen} context
+ * @param {string} text
+ * @param {number} x
+ * @param {number} y
+ * @param {number} width
+ */
 function drawText(context, text, x, y, width) {
   let shown = text.slice(0, Math.ceil(width / 3));
   const needed = context.measureText(shown).width;
@@ -61,10 +91,15 @@ function refreshLook() {
   change({ look: view.look + 1 });
 }
 
-// Makes a button switch one attribute of the page. Returns what sets it.
+/**
+ * Makes a button switch one attribute of the page. Returns what sets it.
+ * @param {string} name
+ * @param {string} off
+ * @param {string} on
+ */
 function addToggle(name, off, on) {
   const { dataset } = document.documentElement;
-  const set = (isOn) => {
+  const set = (/** @type {boolean} */ isOn) => {
     dataset[name] = isOn ? on : off;
     byId(name).setAttribute("aria-pressed", isOn);
     refreshLook();

@@ -1,61 +1,104 @@
 // The timeline's mouse and keys.
 "use strict";
 
-let measured = null;
+/** @type {Stretch | null} */
+let dragged = null;
+/** @type {number | null} */
 let pointerTime = null;
 
-const repaintTimeline = eachFrame(() => paintTimeline(measured));
+const repaintTimeline = eachFrame(() => paintTimeline(dragged));
 
-function hitAt({ offsetX: x, offsetY }) {
-  const y = offsetY + byId("timeline").scrollTop;
-  const row = rowAt(y);
-  if (!row?.owner || x < layout.left) return { row, span: null };
-  const { owner } = row;
-  const onInterrupts = isCpu(owner) && y - row.top >= THREAD_HEIGHT - 2;
+/**
+ * @param {Owner} owner
+ * @param {number} time
+ * @param {number} down Pixels from the row's top.
+ */
+function spanUnderPointer(owner, time, down) {
+  const reach = LEAST_MARK_PIXELS * nsPerPixel();
+  const onInterrupts = isCpu(owner) && down >= THREAD_HEIGHT - 1;
   const tracks = onInterrupts ? [owner.irqs, owner.softirqs] : [owner.track];
-  const within = (reach) => tracks.map((track) => track.spanNear(timeAt(x), reach)).find(Boolean);
-  return { row, span: within(0) ?? within(3 * nsPerPixel()) ?? null };
+  const within = (/** @type {number} */ ns) =>
+    tracks.map((one) => one.spanNear(time, ns)).find(Boolean);
+  // A doubt's mark can be wider than the doubt.
+  const near = { start: time - reach, end: time + reach / 2 };
+  const doubt =
+    down >= THREAD_HEIGHT - 6 && doubtsOf(tracks[0]).find((span) => touches(span, near));
+  return doubt || (within(0) ?? within(reach) ?? null);
 }
 
+/**
+ * @param {MouseEvent} event
+ * @returns {{ row?: TimelineRow, pick?: Picked | null }}
+ */
+function hitAt({ offsetX: x, offsetY }) {
+  const y = offsetY + byId("timeline").scrollTop;
+  const [row] = rowsBetween(y, y);
+  if (!row || row.title) return { row };
+  if (x < layout.left) return { row, pick: row.owner && pickOfOwner(row.owner) };
+  if (row.lane) return { row, pick: pickInLane(row.lane, timeAt(x), 4 * nsPerPixel()) };
+  return { row, pick: pickOfSpan(spanUnderPointer(row.owner, timeAt(x), y - row.top)) };
+}
+
+/** @param {PointerEvent} event */
 function hover(event) {
   if (event.buttons) return;
-  const { row, span } = hitAt(event);
+  const { row, pick } = hitAt(event);
   pointerTime = event.offsetX >= layout.left ? timeAt(event.offsetX) : null;
-  event.target.style.cursor = row && (span || event.offsetX < layout.left) ? "pointer" : "";
-  if (span) showTooltip(event, describeSpan(span), describeStacks(span, TOOLTIP_FRAMES));
-  else if (row?.owner && event.offsetX < layout.left) showTooltip(event, describeOwner(row.owner));
+  byId("tracks").style.cursor = pick || row?.title ? "pointer" : "";
+  if (pick) showTooltip(event, describePick(pick), describeStacks(pick, TOOLTIP_FRAMES));
   else hideTooltip();
 }
 
-function toggleGroup(group) {
-  if (!layout.folded.delete(group)) layout.folded.add(group);
-  layOutRows();
-  repaintTimeline();
-}
-
-function dragTimeline(event, start) {
-  if (start.shift) {
-    measured = [timeAt(start.x), timeAt(event.offsetX)].sort((a, b) => a - b);
-    showTooltip(event, el("b", {}, showTime(measured[1] - measured[0])));
+/**
+ * @param {PointerEvent} event
+ * @param {Press} press
+ */
+function dragTimeline(event, press) {
+  if (press.shift) {
+    dragged = stretchBetween(timeAt(press.x), timeAt(event.offsetX));
+    showTooltip(event, el("b", {}, showTime(lengthOf(dragged))));
     repaintTimeline();
   } else {
-    const ns = (start.x - event.offsetX) * nsPerPixel();
+    const ns = (press.x - event.offsetX) * nsPerPixel();
     hideTooltip();
-    showStretch(start.from + ns, start.to + ns);
+    showStretch({ start: press.start + ns, end: press.end + ns });
   }
 }
 
-function releaseTimeline(event, start, moved) {
-  const { row, span } = hitAt(event);
-  if (measured) showStretch(...measured);
-  else if (!moved && row?.group) toggleGroup(row.group);
-  else if (!moved) change({ owner: row?.owner ?? null, span });
-  measured = null;
+/**
+ * A thread's name selects it, or with a modifier adds it.
+ * @param {PointerEvent} event
+ */
+function clickTimeline(event) {
+  const { row, pick = null } = hitAt(event);
+  if (row?.title) {
+    if (!layout.folded.delete(row.group)) layout.folded.add(row.group);
+    return layOutRows();
+  }
+  ask(pick);
+  if (!pick?.isWholeRow || isCpu(pick.owner) || view.search) return;
+  const isOnlyOne = view.chosen === String(pick.owner.index);
+  if (isOnlyOne || event.ctrlKey || event.metaKey || event.shiftKey) toggleThread(pick.owner);
+  else selectThreads([pick.owner]);
+}
+
+/**
+ * @param {PointerEvent} event
+ * @param {Press} _
+ * @param {boolean} moved
+ */
+function releaseTimeline(event, _, moved) {
+  if (dragged) selectStretch(dragged);
+  else if (!moved) clickTimeline(event);
+  dragged = null;
   hideTooltip();
   repaintTimeline();
 }
 
-// A plain wheel scrolls the rows. A pinch arrives as a wheel with Ctrl.
+/**
+ * A plain wheel scrolls the rows. A pinch arrives as a wheel with Ctrl.
+ * @param {WheelEvent} event
+ */
 function turnWheel(event) {
   const pixels = event.deltaMode ? 20 : 1;
   const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
@@ -70,68 +113,61 @@ function turnWheel(event) {
   event.preventDefault();
 }
 
-function selectedTime() {
-  const { span, from, to } = view;
-  const inView = span && span.end >= from && span.start <= to;
-  return inView ? (Math.max(span.start, from) + Math.min(span.end, to)) / 2 : (from + to) / 2;
+/** The middle of what is in view of the pick, or else of the view. */
+function pickedTime() {
+  const { start, end } = view.pick && touches(view.pick, view) ? view.pick : view;
+  return (Math.max(start, view.start) + Math.min(end, view.end)) / 2;
 }
 
+/** @param {number} factor */
 function zoomByKey(factor) {
-  const pointing = pointerTime !== null && pointerTime >= view.from && pointerTime <= view.to;
-  zoom(factor, pointing ? pointerTime : selectedTime());
+  const isPointing = pointerTime !== null && pointerTime >= view.start && pointerTime <= view.end;
+  zoom(factor, isPointing ? pointerTime : pickedTime());
 }
 
-function selectSpan(span) {
-  if (!span) return;
-  change({ owner: span.track.owner, span });
-  if (span.start >= view.to) pan(span.start - view.to + (view.to - view.from) / 4);
-  else if (span.end <= view.from) pan(span.end - view.from - (view.to - view.from) / 4);
+function zoomToPick() {
+  if (view.pick) showWithMargin(view.pick);
 }
 
+/** @param {Picked | null} pick */
+function stepTo(pick) {
+  if (!pick) return;
+  ask(pick);
+  revealRow(pick);
+  if (pick.start >= view.end) pan(pick.start - view.end + lengthOf(view) / 4);
+  else if (pick.end <= view.start) pan(pick.end - view.start - lengthOf(view) / 4);
+}
+
+/** @param {number} step */
 function stepRow(step) {
-  const owners = [...layout.rowOf.keys()];
-  const owner = owners[clamp(owners.indexOf(view.owner) + step, 0, owners.length - 1)];
-  if (owner) change({ owner, span: owner.track.spanNear(selectedTime()) });
+  const rows = [...layout.rowOf.values()];
+  const { owner, lane } =
+    rows[clamp(rows.indexOf(rowOf(view.pick)) + step, 0, rows.length - 1)] ?? {};
+  if (lane) stepTo(pickInLane(lane, pickedTime(), Infinity));
+  else if (owner) stepTo(pickOfSpan(owner.track.spanNear(pickedTime())) ?? pickOfOwner(owner));
 }
 
-function stepSpan(step) {
-  const { span, owner } = view;
-  if (!owner) stepRow(1);
-  else
-    selectSpan(
-      span ? span.track.spans[span.index + step] : owner.track.spanNear(selectedTime(), Infinity),
-    );
+/** @param {number} step */
+function stepAlongRow(step) {
+  const { pick } = view;
+  if (!pick?.owner && !pick?.lane) return stepRow(1);
+  if (pick.span) return stepTo(pickOfSpan(pick.span.track.span(pick.span.index + step)));
+  if (!pick.lane)
+    return stepTo(pickOfSpan((pick.track ?? pick.owner.track).spanNear(pickedTime(), Infinity)));
+  const items = pick.lane.items();
+  const at =
+    pick.gap?.index ?? items.findIndex((one) => one.start === pick.start && one.end === pick.end);
+  if (items[at + step]) stepTo(pick.lane.pickOf(items[at + step]));
 }
 
-function zoomToSelection() {
-  if (view.span) showWithMargin(view.span.start, view.span.end);
-}
-
-function goToWaker() {
-  const waker = view.span?.wake && wakerOf(view.span);
-  if (!waker) return;
-  const tracks = isCpu(waker) ? [waker.irqs, waker.softirqs, waker.track] : [waker.track];
-  selectSpan(tracks.map((track) => track.spanNear(view.span.end - 1)).find(Boolean));
-}
-
-function revealSelectedRow() {
-  const box = byId("timeline");
-  const row = layout.rowOf.get(view.owner);
-  if (!row) return;
-  box.scrollTop = clamp(
-    box.scrollTop,
-    row.top + row.height - box.clientHeight,
-    row.top - HEADING_HEIGHT,
-  );
-}
-
+/** @param {KeyboardEvent} event */
 function pressInTimeline(event) {
   const action = {
     ArrowUp: () => stepRow(-1),
     ArrowDown: () => stepRow(1),
-    ArrowLeft: () => stepSpan(-1),
-    ArrowRight: () => stepSpan(1),
-    Enter: zoomToSelection,
+    ArrowLeft: () => stepAlongRow(-1),
+    ArrowRight: () => stepAlongRow(1),
+    Enter: zoomToPick,
   }[event.key];
   if (!action || event.altKey || event.metaKey) return;
   action();
@@ -139,13 +175,15 @@ function pressInTimeline(event) {
 }
 
 function renderLegend() {
-  const kinds = [...STATES, ...(trace.has_interrupts ? ["irq", "softirq"] : [])];
-  const entry = (colour, text) => el("span", {}, swatch(colour), text);
+  const kinds = [...STATES, ...(HAS_INTERRUPTS ? ["irq", "softirq"] : [])];
+  /** @type {(colour: string, text: string) => HTMLElement} */
+  const entry = (colour, text) => el("span", {}, coloured("span.swatch", colour), text);
   fill(
     byId("legend"),
     kinds.map((kind) => entry(kind, kind)),
-    trace.losses.length > 0 && entry("warning", "events lost"),
-    trace.requests.length > 0 && entry("accent", "slow request"),
+    entry("warning", "gap"),
+    estimates.length > 0 && entry("estimate", "estimated"),
+    slowestRequests.length > 0 && entry("accent", "slow request"),
   );
 }
 
@@ -153,20 +191,19 @@ function startTimeline() {
   const [box, canvas] = [byId("timeline"), byId("tracks")];
 
   renderLegend();
-  watch(["finding", "search"], () => {
+  watch(["pinned", "search"], () => {
     layOutRows();
     box.scrollTop = 0;
   });
   watch(["look"], measureTimeline);
-  watch(["owner", "span"], revealSelectedRow);
-  watch(["owner", "span"], renderDetails);
-  watch(Object.keys(view), repaintTimeline);
+  watch(VIEW_KEYS, repaintTimeline);
+  revealRow(view.pick);
   new ResizeObserver(eachFrame(refreshLook)).observe(box);
 
   onDrag(canvas, dragTimeline, releaseTimeline);
   canvas.addEventListener("wheel", turnWheel, { passive: false });
   canvas.onpointermove = hover;
-  canvas.ondblclick = zoomToSelection;
+  canvas.ondblclick = zoomToPick;
   canvas.onpointerleave = () => {
     pointerTime = null;
     hideTooltip();
@@ -175,6 +212,7 @@ function startTimeline() {
   box.onkeydown = pressInTimeline;
   byId("zoom-in").onclick = () => zoomByKey(0.5);
   byId("zoom-out").onclick = () => zoomByKey(2);
-  byId("zoom-all").onclick = showAll;
-  byId("show-arrows").onchange = (event) => change({ arrows: event.target.checked });
+  byId("zoom-all").onclick = () => showStretch(WHOLE);
+  byId("select-view").onclick = () => selectStretch(view);
+  byId("show-arrows").onchange = () => change({ arrows: byId("show-arrows").checked });
 }

@@ -1,101 +1,86 @@
-// What the reader is looking at. Parts of the page change it, and listen for its changes.
+// What the reader is looking at. Parts of the page change it, and watch it for changes.
 "use strict";
 
 const SHORTEST_VIEW_NS = 200;
 
 const view = {
-  from: trace.from_ns,
-  to: trace.to_ns,
-  finding: null,
-  owner: null, // The selected thread or CPU.
-  span: null,
+  // What the timeline shows.
+  start: WHOLE.start,
+  end: WHOLE.end,
+  /** @type {Picked | null} It is outlined, and described under the timeline. */
+  pick: null,
+  /** @type {Picked | null} Why explains it. It stays while its own steps are picked. */
+  asked: null,
+  /** @type {Picked | null} Its threads are the first rows. It stays while spans are clicked. */
+  pinned: null,
+
+  // The selection, which narrows every table and graph.
+  /** @type {Stretch | null} */
+  stretch: null,
   search: "",
+  chosen: "", // Threads' indexes, with commas; or "p" and a process's id.
+
+  table: "",
+  sort: "", // A column's key, after "-" if the order is the reverse of its usual one.
   arrows: true,
   look: 0, // Counts changes of colour and size.
 };
 
+/** @typedef {keyof typeof view} ViewKey */
+
+/** @type {ViewKey[]} */
+const SELECTION_KEYS = ["stretch", "search", "chosen"];
+const VIEW_KEYS = /** @type {ViewKey[]} */ (Object.keys(view));
+
+/** @type {{ keys: ViewKey[], render: () => void }[]} */
 const watchers = [];
 
-// Calls `render` now, and whenever one of the view's `keys` changes.
+/**
+ * Calls `render` now, and whenever one of those keys changes.
+ * @param {ViewKey[]} keys
+ * @param {() => void} render
+ */
 function watch(keys, render) {
   watchers.push({ keys, render });
   render();
 }
 
+/** @param {Partial<typeof view>} changes */
 function change(changes) {
-  const changed = Object.keys(changes).filter((key) => view[key] !== changes[key]);
+  const changed = VIEW_KEYS.filter((key) => key in changes && view[key] !== changes[key]);
   Object.assign(view, changes);
   for (const { keys, render } of watchers) {
     if (keys.some((key) => changed.includes(key))) render();
   }
 }
 
-// For drawing: at most once a frame, however often it is called.
-function eachFrame(draw) {
-  let due = false;
-  return () => {
-    if (due) return;
-    due = true;
-    requestAnimationFrame(() => {
-      due = false;
-      draw();
-    });
-  };
+/** @param {Stretch} stretch */
+function showStretch({ start, end }) {
+  const length = Math.min(Math.max(end - start, SHORTEST_VIEW_NS), lengthOf(WHOLE));
+  const from = clamp((start + end - length) / 2, WHOLE.start, WHOLE.end - length);
+  change({ start: from, end: from + length });
 }
 
-function showStretch(from, to) {
-  const length = Math.min(Math.max(to - from, SHORTEST_VIEW_NS), trace.to_ns - trace.from_ns);
-  const start = clamp((from + to - length) / 2, trace.from_ns, trace.to_ns - length);
-  change({ from: start, to: start + length });
+/** @param {Stretch} stretch */
+function showWithMargin(stretch) {
+  const [start, end] = [stretch.start, stretch.end].map((ns) => clamp(ns, WHOLE.start, WHOLE.end));
+  const margin = (end - start) / 4 || Math.min(lengthOf(view), 1e6) / 2;
+  showStretch({ start: start - margin, end: end + margin });
 }
 
-function showAll() {
-  showStretch(trace.from_ns, trace.to_ns);
+/**
+ * @param {number} factor
+ * @param {number} pivot
+ */
+function zoom(factor, pivot) {
+  const kept = Math.max(factor, SHORTEST_VIEW_NS / lengthOf(view));
+  showStretch({
+    start: pivot - (pivot - view.start) * kept,
+    end: pivot + (view.end - pivot) * kept,
+  });
 }
 
-function showWithMargin(from, to) {
-  const margin = (to - from) / 4;
-  showStretch(from - margin, to + margin);
-}
-
-function zoom(factor, pivot = (view.from + view.to) / 2) {
-  const kept = Math.max(factor, SHORTEST_VIEW_NS / (view.to - view.from));
-  showStretch(pivot - (pivot - view.from) * kept, pivot + (view.to - pivot) * kept);
-}
-
+/** @param {number} ns */
 function pan(ns) {
-  showStretch(view.from + ns, view.to + ns);
-}
-
-// Selects what a thread or CPU was doing in a stretch, and brings it on screen.
-function goTo(owner, from, to) {
-  showWithMargin(from, to);
-  change({ owner, span: owner?.track.spanNear((from + to) / 2) ?? null });
-  byId("timeline").closest("section").scrollIntoView({ block: "nearest" });
-}
-
-function selectedThread() {
-  return view.owner && !isCpu(view.owner) ? view.owner : null;
-}
-
-function matchesSearch(text) {
-  return text.toLowerCase().includes(view.search);
-}
-
-let lastSearch = { search: "", threads: trace.threads };
-
-// The threads whose name, id or cgroup matches, or that waited in a function that does.
-function matchingThreads() {
-  if (lastSearch.search === view.search) return lastSearch.threads;
-  const names = trace.names.map(matchesSearch);
-  const places = trace.places.map((place) => place.flat().some((name) => names[name]));
-  const waiters = new Set(trace.waits.filter((w) => places[w.place]).map((w) => w.thread));
-  const threads = trace.threads.filter(
-    (thread) =>
-      thread.searchText.includes(view.search) ||
-      waiters.has(thread.index) ||
-      [thread.tid, thread.tgid].includes(Number(view.search)),
-  );
-  lastSearch = { search: view.search, threads };
-  return threads;
+  showStretch({ start: view.start + ns, end: view.end + ns });
 }

@@ -1,0 +1,262 @@
+#include "report/page/series.h"
+
+#include "report/replay/histogram.h"
+
+#include <string.h>
+
+/* Roughly what a record takes in the page, with its part of a subject. */
+#define RECORD_BYTES 24
+#define LEAST_RECORDS 256
+#define ONE_SLOT 63
+
+void sr_series_start(struct sr_series *series, uint64_t most_bytes)
+{
+    size_t most = (size_t)SR_MAX(most_bytes / RECORD_BYTES, LEAST_RECORDS);
+
+    for (size_t i = 0; i < SR_COUNT(series->parts); i++) {
+        series->parts[i].records = SR_MAP(struct sr_series_key, struct sr_series_record);
+        series->parts[i].most_records = i ? most / 3 : most;
+        series->parts[i].slot_shift = series->is_timeless ? ONE_SLOT : 0;
+    }
+}
+
+void sr_series_free(struct sr_series *series)
+{
+    for (size_t i = 0; i < SR_COUNT(series->parts); i++)
+        sr_map_free(&series->parts[i].records);
+}
+
+static void widen(struct sr_window *window, struct sr_window more)
+{
+    window->from_ns = SR_MIN(window->from_ns, more.from_ns);
+    window->to_ns = SR_MAX(window->to_ns, more.to_ns);
+}
+
+static inline void merge(struct sr_series_record *sum, const struct sr_series_record *more)
+{
+    struct sr_series_case *longest = &sum->longest;
+
+    if (!sum->count) {
+        *sum = *more;
+        return;
+    }
+    sum->count += more->count;
+    sum->total_ns = sr_add_ns(sum->total_ns, more->total_ns);
+    for (size_t i = 0; i < SR_COUNT(longest->extras); i++)
+        longest->extras[i] = sr_add_ns(longest->extras[i], more->longest.extras[i]);
+    widen(&sum->others, more->others);
+    if (more->longest.ns <= longest->ns) {
+        widen(&sum->others, more->longest.span);
+        return;
+    }
+    widen(&sum->others, longest->span);
+    longest->span = more->longest.span;
+    longest->ns = more->longest.ns;
+    longest->cpu = more->longest.cpu;
+}
+
+static void fold_key(const struct sr_series *series, struct sr_series_key *key)
+{
+    if (series->keeps_threads ? key->subject[1] == SR_FOLDED : key->thread != SR_FOLDED) {
+        key->thread = SR_FOLDED;
+        return;
+    }
+    for (size_t i = 1; i < SR_SUBJECT_WORDS; i++)
+        key->subject[i] = SR_FOLDED;
+}
+
+/* Widens the slots to `slot_shift`, and folds the records that have no more than `floor_ns`. */
+static bool rebuild(const struct sr_series *series, struct sr_series_part *part,
+                    unsigned slot_shift, int64_t floor_ns)
+{
+    struct sr_map old = part->records;
+    bool ok = true;
+
+    part->records = SR_MAP(struct sr_series_key, struct sr_series_record);
+    for (size_t i = 0; ok && i < old.count; i++) {
+        struct sr_series_key key = *(const struct sr_series_key *)sr_map_key_at(&old, i);
+        const struct sr_series_record *record = sr_map_value_at(&old, i);
+        struct sr_series_record *sum;
+
+        key.slot >>= slot_shift - part->slot_shift;
+        if (record->total_ns <= floor_ns)
+            fold_key(series, &key);
+        sum = sr_map_put(&part->records, &key);
+        if (sum)
+            merge(sum, record);
+        ok = sum != NULL;
+    }
+    sr_map_free(&old);
+    memset(part->recent, 0, sizeof(part->recent));
+    part->slot_shift = slot_shift;
+    return ok;
+}
+
+static int64_t total_at(const void *records, size_t index)
+{
+    return ((const struct sr_series_record *)sr_map_value_at(records, index))->total_ns;
+}
+
+static bool fold_lesser_half(const struct sr_series *series, struct sr_series_part *part)
+{
+    size_t *order = sr_rank(&part->records, part->records.count, total_at);
+
+    if (!order)
+        return false;
+    part->floor_ns = total_at(&part->records, order[part->records.count / 2]);
+    free(order);
+    return rebuild(series, part, ONE_SLOT, part->floor_ns);
+}
+
+static unsigned bits_of(uint64_t number)
+{
+    return 64 - (unsigned)__builtin_clzll(number | 1);
+}
+
+/* Leaves room for the rest of the window to be like its start, so as not to come here often. */
+static bool make_room(const struct sr_series *series, struct sr_series_part *part,
+                      uint64_t elapsed_ns)
+{
+    uint64_t parts = (uint64_t)sr_window_ns(series->window) / (elapsed_ns + 1);
+    size_t target = part->most_records / (part == series->parts ? SR_MIN(SR_MAX(parts, 2), 8) : 2);
+    bool ok = true;
+
+    while (ok && part->records.count > target && elapsed_ns >> part->slot_shift) {
+        unsigned step = bits_of((part->records.count - 1) / target);
+
+        if (!part->slot_shift)
+            step = bits_of(elapsed_ns / target);
+        ok = rebuild(series, part, SR_MIN(part->slot_shift + step, ONE_SLOT), -1);
+    }
+    while (ok && part->records.count > part->most_records / 4 * 3)
+        ok = fold_lesser_half(series, part);
+    return ok;
+}
+
+/* Once records have been folded, a new key would soon be too. It gets in by chance, in proportion
+ * to its time, so that what turns frequent late in the trace is still seen. */
+static struct sr_series_record *put_unless_slight(const struct sr_series *series,
+                                                  struct sr_series_part *part,
+                                                  struct sr_series_key key, int64_t ns)
+{
+    struct sr_series_record *record = sr_map_find(&part->records, &key);
+
+    if (record)
+        return record;
+    part->unadmitted_ns = sr_add_ns(part->unadmitted_ns, ns);
+    if (ns > part->floor_ns || part->unadmitted_ns / 4 > part->floor_ns) {
+        part->unadmitted_ns = 0;
+        return sr_map_put(&part->records, &key);
+    }
+    fold_key(series, &key);
+    if ((record = sr_map_find(&part->records, &key)) ||
+        part->records.count < part->most_records / 8 * 7)
+        return record ? record : sr_map_put(&part->records, &key);
+    fold_key(series, &key);
+    return sr_map_put(&part->records, &key);
+}
+
+/* Most cases are of a key that has just been seen, and then need no hashing. */
+static struct sr_series_record *put(struct sr_series_part *part, const struct sr_series_key *key)
+{
+    size_t at = (key->thread * 5 + key->subject[0] + key->subject[1] * 3 + key->subject[2] * 7) %
+                SR_RECENT_RECORDS;
+    struct sr_series_record *record;
+
+    if (part->recent[at].number && memcmp(&part->recent[at].key, key, sizeof(*key)) == 0)
+        return sr_map_value_at(&part->records, part->recent[at].number - 1);
+    record = sr_map_put(&part->records, key);
+    if (record) {
+        part->recent[at].key = *key;
+        part->recent[at].number = sr_map_index_of(&part->records, record) + 1;
+    }
+    return record;
+}
+
+bool sr_series_add(struct sr_series *series, struct sr_series_key key,
+                   const struct sr_series_case *one, bool is_near_finding)
+{
+    struct sr_series_part *part = &series->parts[is_near_finding];
+    uint64_t elapsed_ns = (uint64_t)SR_MAX(one->span.to_ns - series->window.from_ns, 0);
+    struct sr_series_record *record;
+
+    key.slot = elapsed_ns >> part->slot_shift;
+    record = part->floor_ns ? put_unless_slight(series, part, key, one->ns) : put(part, &key);
+    if (!record)
+        return false;
+    merge(record, &(struct sr_series_record){1, one->ns, *one, {INT64_MAX, INT64_MIN}});
+    return part->records.count < part->most_records || make_room(series, part, elapsed_ns);
+}
+
+size_t sr_series_count(const struct sr_series *series)
+{
+    return series->parts[0].records.count + series->parts[1].records.count;
+}
+
+const struct sr_series_key *sr_series_key_at(const struct sr_series *series, size_t index)
+{
+    size_t first = series->parts[0].records.count;
+
+    return sr_map_key_at(&series->parts[index >= first].records,
+                         index >= first ? index - first : index);
+}
+
+const struct sr_series_record *sr_series_record_at(const struct sr_series *series, size_t index)
+{
+    size_t first = series->parts[0].records.count;
+
+    return sr_map_value_at(&series->parts[index >= first].records,
+                           index >= first ? index - first : index);
+}
+
+/* web/series.js reads this. A folded thread is 0, and none is 1. */
+static void write_record(const struct sr_series *series, struct sr_page_data *data, size_t index,
+                         int64_t *last_ns)
+{
+    const struct sr_series_record *record = sr_series_record_at(series, index);
+    struct sr_window span = record->longest.span;
+
+    sr_data_number(data, (uint32_t)(sr_series_key_at(series, index)->thread + 2));
+    sr_data_signed(data, span.from_ns - *last_ns);
+    sr_data_signed(data, sr_window_ns(span));
+    sr_data_signed(data, sr_window_ns(span) - record->longest.ns);
+    sr_data_number(data, (uint32_t)(record->longest.cpu + 1));
+    sr_data_number(data, record->count - 1);
+    if (record->count > 1) {
+        sr_data_signed(data, record->total_ns - record->longest.ns);
+        sr_data_signed(data, record->others.from_ns - span.from_ns);
+        sr_data_signed(data, sr_window_ns(record->others));
+    }
+    for (size_t i = 0; series->has_extras && i < SR_COUNT(record->longest.extras); i++)
+        sr_data_signed(data, record->longest.extras[i]);
+    *last_ns = span.from_ns;
+}
+
+void sr_series_write(const struct sr_series *series, struct sr_page_data *data, const char *name,
+                     const char *keys, sr_subject_writer *write_subject, void *context)
+{
+    struct sr_map numbers = SR_MAP(uint32_t[SR_SUBJECT_WORDS], uint32_t);
+    int64_t last_ns = data->origin_ns;
+
+    sr_json_object(&data->json, name);
+    sr_json_bool(&data->json, "has_extras", series->has_extras);
+    sr_data_table(data, "subjects", keys);
+    for (size_t i = 0; i < sr_series_count(series); i++) {
+        const uint32_t *subject = sr_series_key_at(series, i)->subject;
+        uint32_t *number = sr_map_put(&numbers, subject);
+
+        data->out_of_memory |= !number;
+        if (number && !*number) {
+            *number = (uint32_t)numbers.count;
+            sr_json_array(&data->json, NULL);
+            write_subject(context, subject);
+            sr_json_end(&data->json);
+        }
+        sr_data_number(data, number ? *number - 1 : 0);
+        write_record(series, data, i, &last_ns);
+    }
+    sr_json_end(&data->json);
+    sr_data_end_numbers(data, "records");
+    sr_json_end(&data->json);
+    sr_map_free(&numbers);
+}
