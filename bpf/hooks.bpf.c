@@ -8,6 +8,7 @@
 #include "bpf/memory.bpf.h"
 #include "bpf/objects/iterators.bpf.h"
 #include "bpf/requests.bpf.h"
+#include "bpf/sample.bpf.h"
 #include "bpf/sched.bpf.h"
 #include "bpf/snapshot.bpf.h"
 #include "bpf/timers.bpf.h"

@@ -144,11 +144,12 @@ static __always_inline void note_last_sleep(uint32_t tid, uint64_t now_ns, bool 
                                     is_presumed ? SR_SLEEP_IS_PRESUMED : SR_SLEEP_HAS_STACKS};
 }
 
-static __always_inline bool has_slept_long(uint32_t tid, uint64_t now_ns)
+/* Whether its last sleep began that long ago, or may have. */
+static __always_inline bool is_last_sleep_older(uint32_t tid, uint64_t now_ns, uint64_t least_ns)
 {
     const struct sr_last_sleep *sleep = last_sleep_of(tid);
 
-    return sleep->tid != tid || now_ns - sleep->time_ns >= SR_LONG_WAIT_NS;
+    return sleep->tid != tid || now_ns - sleep->time_ns >= least_ns;
 }
 
 static __always_inline void end_last_sleep(uint32_t tid, uint64_t woken_ns)

@@ -41,7 +41,7 @@ struct sr_settings {
     uint32_t bringup_step, teardown_step; /* Of CPU hotplug. */
     uint8_t stacks, switch_has_state, stages;
     uint8_t samples_softirqs, samples_preemptions; /* The rest of these are for the budget. */
-    uint8_t presumes_wakings, presumes_sleeps;
+    uint8_t presumes_wakings, presumes_sleeps, thins_samples;
     uint8_t tick_is_unseen; /* The class irq does not have it. */
     uint8_t getrq_has_queue, issue_has_queue, io_limits, steal;
     uint8_t filter_cpus, filter_work;
@@ -222,6 +222,8 @@ struct sr_cpu_slot {
     uint32_t idle_state;             /* One more than the index of the last that was entered. */
     /* Since rec last cleared them. */
     uint8_t has_skipped_softirq, has_skipped_preemption, has_presumed, has_run_urgent;
+    uint8_t has_skipped_sample;
+    uint32_t short_run_samples;
     struct sr_softirq_sampler softirqs[SR_COUNTED_SOFTIRQS];
     uint64_t timed_ns, checks;
     uint64_t woken_for; /* One more than the consumer's position when it was last woken. */
@@ -267,7 +269,7 @@ struct sr_raw_switch {
     struct sr_raw_stacks stacks;
 };
 
-/* Also a sample, with no waker. */
+/* Also a sample, with no waker, whose flags are its weight. */
 struct sr_raw_waking {
     struct sr_raw_head head;
     uint32_t waker_tid;

@@ -189,7 +189,7 @@ static __always_inline bool emit_presumed_waking(const struct sr_hook *hook, uin
         return false;
     is_staged = claim_stage(hook);
     record->head.time_ns = bpf_ktime_get_ns();
-    if (has_slept_long(record->head.subject, record->head.time_ns)) {
+    if (is_last_sleep_older(record->head.subject, record->head.time_ns, SR_LONG_WAIT_NS)) {
         if (is_staged)
             release_stage(hook);
         return false;

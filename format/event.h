@@ -188,7 +188,13 @@ struct sr_late_stack {
 struct sr_sample {
     uint32_t tid, context;
     uint32_t kernel_stack, user_stack;
+    uint32_t weight; /* How many samples it stands for, if more than itself. */
 };
+
+static inline uint32_t sr_sample_weight(const struct sr_sample *sample)
+{
+    return sample->weight ? sample->weight : 1;
+}
 
 struct sr_irq {
     uint32_t irq, name;
@@ -219,7 +225,8 @@ enum sr_sampled_flags {
     SR_SAMPLED_SOFTIRQS = 1 << 0,
     SR_SAMPLED_PREEMPTIONS = 1 << 1, /* Their stacks. */
     SR_SAMPLED_SHORT_WAITS = 1 << 2, /* Their stacks, their wakers', and what was ready. */
-    SR_SAMPLED_ALL = (1 << 3) - 1,
+    SR_SAMPLED_SHORT_RUNS = 1 << 3,  /* Their samples. */
+    SR_SAMPLED_ALL = (1 << 4) - 1,
 };
 
 /* From this event's time on, its CPU kept only a sample of some detail. */

@@ -100,7 +100,8 @@
     X(STACK, 13, "stack", NONE, nothing, LATEST(THREAD, stack.tid, RUNS),                          \
       SR_F_TID(stack, tid, PREVIOUS) SR_F_STACKS(stack))                                           \
     X(SAMPLE, 14, "sample", SAMPLE, sample, NEVER,                                                 \
-      SR_F_TID(sample, tid, RUNNING) SR_F_CONTEXT(sample) SR_F_STACKS(sample))                     \
+      SR_F_TID(sample, tid, RUNNING) SR_F_CONTEXT(sample) SR_F_STACKS(sample)                      \
+      SR_F(sample, weight, NUMBER))                                                                \
     X(IRQ_ENTRY, 15, "irq_entry", IRQ, irq_entry, LATEST(FEW, cpu, IRQ_EXIT),                      \
       SR_F(irq, irq, NUMBER) SR_F(irq, name, IRQ_NAME))                                            \
     X(IRQ_EXIT, 16, "irq_exit", IRQ, irq_exit, LATEST(FEW, cpu, AT_ONCE), SR_F(irq, irq, NUMBER))  \

@@ -239,7 +239,8 @@ struct sr_loss_text sr_loss_describe(const struct sr_loss *loss, bool imported)
 struct sr_loss_text sr_sampling_describe(uint32_t flags)
 {
     static const char *const details[] = {"time in short softirqs", "stacks at preemptions",
-                                          "stacks of waits under 1 ms"};
+                                          "stacks of waits under 1 ms",
+                                          "stacks of runs under 2 ms"};
     struct sr_loss_text out = {""};
 
     flags &= SR_SAMPLED_ALL;

@@ -19,7 +19,8 @@ const char *const sr_object_kind_names[] = {"other",  "futex", "flock", "posix_l
 const char *const sr_object_flag_names[] = {"read",   "write",  "sync",     "page",      "connect",
                                             "accept", "opened", "accepted", "sent_last", "loopback",
                                             "found",  "shared", "listener", NULL};
-const char *const sr_sampled_names[] = {"softirqs", "preemptions", "short_waits", NULL};
+const char *const sr_sampled_names[] = {"softirqs", "preemptions", "short_waits", "short_runs",
+                                        NULL};
 #define TRIGGER_NAME(constant, name, ...) name,
 const char *const sr_trigger_names[] = {"signal", SR_TRIGGERS(TRIGGER_NAME) NULL};
 

@@ -36,6 +36,7 @@ void sr_budget_plan(struct sr_capture *capture, const struct sr_kernel *kernel)
         settings->softirq_counts_offset = 0;
     settings->tick_is_unseen = !(capture->header.facts & SR_FACT_VECTORS);
     settings->samples_preemptions = settings->presumes_wakings = samples_stacks;
+    settings->thins_samples = samples_stacks && !options->sample_hz;
     settings->presumes_sleeps = samples_stacks && sr_kernel_has_tracepoint(kernel, "sched_exit_tp");
     if (!ppm)
         return;
@@ -220,6 +221,7 @@ bool sr_budget_store(struct sr_capture *capture, struct sr_error *err)
         uint64_t duration_ns = (uint64_t)SR_MAX(capture->budget.stored_ns - from_ns, 1);
         uint32_t flags = take_flag(&slot->has_skipped_softirq, SR_SAMPLED_SOFTIRQS) |
                          take_flag(&slot->has_skipped_preemption, SR_SAMPLED_PREEMPTIONS) |
+                         take_flag(&slot->has_skipped_sample, SR_SAMPLED_SHORT_RUNS) |
                          take_flag(&slot->has_presumed, SR_SAMPLED_SHORT_WAITS);
         const struct sr_event events[] = {
             {from_ns, id, SR_EVENT_SAMPLED, .sampled = {duration_ns, flags}},

@@ -52,6 +52,7 @@ size_t sr_translate_sample(const struct sr_record *record, struct sr_event *even
     const struct sr_raw_waking *raw = (const void *)record->head;
 
     events->sample = (struct sr_sample){.tid = record->head->subject,
+                                        .weight = record->head->flags,
                                         .context = raw->context,
                                         .kernel_stack = raw->stacks.kernel,
                                         .user_stack = raw->stacks.user};

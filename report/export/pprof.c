@@ -65,14 +65,14 @@ static void add_figures(void *sum, const void *part)
     figures->total_ns = sr_add_ns(figures->total_ns, more->total_ns);
 }
 
-static bool charge(struct exporter *exporter, const struct path *path, bool counts, int64_t ns)
+static bool charge(struct exporter *exporter, const struct path *path, uint32_t count, int64_t ns)
 {
     struct figures *figures;
 
     sr_totals_allow_for(&exporter->paths, sr_replay_thread_count(exporter->survey.replay));
     figures = sr_totals_put(&exporter->paths, path);
     if (figures)
-        add_figures(figures, &(struct figures){counts, ns});
+        add_figures(figures, &(struct figures){count, ns});
     return figures != NULL;
 }
 
@@ -109,7 +109,8 @@ static bool on_sample(void *context, const struct sr_thread *thread, const struc
                               {0}};
 
     return !thread || !sr_window_holds(exporter->survey.window, event->time_ns) ||
-           !sr_survey_has_cpu(&exporter->survey, event->cpu) || charge(exporter, &path, true, 0);
+           !sr_survey_has_cpu(&exporter->survey, event->cpu) ||
+           charge(exporter, &path, sr_sample_weight(&event->sample), 0);
 }
 
 static uint64_t put_string(struct exporter *exporter, const char *text)

@@ -89,13 +89,17 @@ static void add_figures(void *sum, const void *part)
         figures->state_ns[i] = sr_add_ns(figures->state_ns[i], more->state_ns[i]);
 }
 
+static struct figures *figures_of(struct report *report, const struct path *path)
+{
+    sr_totals_allow_for(&report->paths, sr_replay_thread_count(report->survey.replay));
+    return sr_totals_put(&report->paths, path);
+}
+
 static bool charge(struct report *report, const struct path *path, struct wait *wait,
                    enum sr_state state, int64_t ns)
 {
-    struct figures *figures;
+    struct figures *figures = figures_of(report, path);
 
-    sr_totals_allow_for(&report->paths, sr_replay_thread_count(report->survey.replay));
-    figures = sr_totals_put(&report->paths, path);
     if (!figures)
         return false;
     wait->ns += ns;
@@ -147,10 +151,15 @@ static bool on_sample(void *context, const struct sr_thread *thread, const struc
     struct report *report = context;
     struct path path = {thread ? thread->index : 0, event->sample.kernel_stack,
                         event->sample.user_stack, SR_NO_THREAD, SR_CONTEXTS};
+    struct figures *figures;
 
-    return !thread || !sr_window_holds(report->survey.window, event->time_ns) ||
-           !sr_survey_has_cpu(&report->survey, event->cpu) ||
-           charge(report, &path, &(struct wait){0}, SR_RUNNING, 0);
+    if (!thread || !sr_window_holds(report->survey.window, event->time_ns) ||
+        !sr_survey_has_cpu(&report->survey, event->cpu))
+        return true;
+    figures = figures_of(report, &path);
+    if (figures)
+        figures->count += sr_sample_weight(&event->sample);
+    return figures;
 }
 
 static bool collect_path(void *context, const void *path_key, const void *totals,
@@ -373,7 +382,7 @@ const struct sr_command sr_stacks_command = {
                "nanoseconds, or samples with --on-cpu.",
     .example = "stacks --state blocked\nstacks --name frontend --waker\nstacks -p 1234 --folded",
     .takes = SR_TAKES_REPORT | SR_TAKES_FILES,
-    .estimates = SR_SAMPLED_PREEMPTIONS | SR_SAMPLED_SHORT_WAITS,
+    .estimates = SR_SAMPLED_ALL & ~SR_SAMPLED_SOFTIRQS,
     .options = options,
     .run = run,
 };

@@ -84,6 +84,15 @@ def test_a_place_with_two_stacks_keeps_their_shares(busy):
     assert counts["wait_right"] == pytest.approx(busy.right, rel=0.05)
 
 
+def test_fewer_samples_still_add_up_to_the_time_on_cpu(busy):
+    assert "short_runs" in rep_json("info", busy.path)["estimated"]
+    sampled_ns = sum(
+        row["total_ns"] for row in table("stacks", busy.path, "-p", busy.pid, "--on-cpu")
+    )
+    running_ns = sum(row["running_ns"] for row in table("threads", busy.path, "-p", busy.pid))
+    assert sampled_ns == pytest.approx(running_ns, rel=0.35)  # Some 30 were kept.
+
+
 def test_a_packet_still_leads_to_its_sender(busy):
     """In the second second no softirq has a hook."""
     window = ["-t", busy.pid, "--from", "1.2s", "--to", "1.8s"]

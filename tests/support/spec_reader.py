@@ -56,7 +56,7 @@ NAMES = {
     "switch.flags": "preempt iowait throttled next_throttled unseen object",
     "switch.stack_flags": "presumed sampled",
     "softirq_entry.flags": "found",
-    "sampled.flags": "softirqs preemptions short_waits",
+    "sampled.flags": "softirqs preemptions short_waits short_runs",
     "waking.flags": "timer throttled unseen released ready presumed net_rx sent",
     "wakeup_new.flags": "timer throttled unseen released ready",
     "fork.flags": "kernel recorder",
