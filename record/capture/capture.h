@@ -98,7 +98,7 @@ SR_MUST_CHECK bool sr_capture_open(const struct sr_capture_options *options,
 /* Turns the hooks on and snapshots every thread. The trace starts as this returns. */
 SR_MUST_CHECK bool sr_capture_start(struct sr_capture *capture, struct sr_error *err);
 
-/* Sleeps until a ring needs draining, a round is due (at most 250 ms), `wake_fd` is readable
+/* Sleeps until a ring needs draining, a round is due (at most half a second), `wake_fd` is readable
  * (-1 for none; it is not read) or `max_wait_ns` has passed. Then does what is due. */
 SR_MUST_CHECK bool sr_capture_step(struct sr_capture *capture, int wake_fd, int64_t max_wait_ns,
                                    struct sr_error *err);

@@ -8,9 +8,8 @@
 #include <time.h>
 
 #define ROUND_NS (250 * SR_MS)
-/* With few events, what a round costs is waking up for it. */
-#define QUIET_ROUND_NS (480 * SR_MS)
-#define QUIET_EVENTS_PER_CPU 1000
+/* Much of what a round costs is waking up for it, with cold caches. */
+#define LAZY_ROUND_NS (480 * SR_MS)
 #define SHORTEST_ROUND_NS (100 * SR_US)
 #define LONGEST_ROUND_NS (500 * SR_MS)
 #define ROUND_EVENTS_PER_LANE 131072
@@ -24,7 +23,7 @@
 /* While the output has no room, or a ring is not yet whole. */
 #define RETRY_NS (20 * SR_MS)
 #define ANSWERS_NS (5 * SR_MS) /* Between looks for the holders of objects. */
-#define STANDSTILL_NS (QUIET_ROUND_NS + 50 * SR_MS)
+#define STANDSTILL_NS (LAZY_ROUND_NS + 50 * SR_MS)
 #define WALL_JUMP_NS (10 * SR_MS)
 
 void sr_rounds_start(struct sr_capture *capture)
@@ -250,25 +249,21 @@ static bool write_up_to(struct sr_capture *capture, int64_t goal_ns, struct sr_e
 }
 
 /* Triggers and a save by hand wait for a round, and so does a bound on size. */
-static bool is_quiet(const struct sr_capture *capture)
+static int64_t choose_round_ns(const struct sr_capture *capture)
 {
-    return !capture->options.round_events && !capture->options.accept_trigger &&
-           sr_writer_queued_events(capture->drain.writer) <
-               (size_t)QUIET_EVENTS_PER_CPU * capture->cpu_count;
+    return capture->options.round_events || capture->options.accept_trigger ? ROUND_NS : LAZY_ROUND_NS;
 }
 
 static bool end_round(struct sr_capture *capture, struct sr_error *err)
 {
     int64_t now_ns = capture->drain.now_ns, watermark_ns = choose_watermark(capture);
 
-    capture->next_round_ns = now_ns + ROUND_NS;
+    capture->next_round_ns = now_ns + choose_round_ns(capture);
     if (watermark_ns <= capture->drain.watermark_ns) {
         capture->next_round_ns = now_ns + RETRY_NS;
         capture->objects_asked_ns = 0;
         return true;
     }
-    if (is_quiet(capture))
-        capture->next_round_ns = now_ns + QUIET_ROUND_NS;
     if (now_ns >= capture->next_counters_ns) {
         capture->next_counters_ns = now_ns + COUNTERS_NS - ROUND_NS / 2;
         sr_counters_read_attempts(capture);

@@ -18,9 +18,9 @@ from bench.tracers import Runs
 from support.live import background
 from support.programs import BUILD
 
-SETTLING_SECONDS = 0.35
-TRACED_SECONDS = 1  # Rec's chores come round in this time.
-UNTRACED_SECONDS = 0.7
+SETTLING_SECONDS = 1.2
+TRACED_SECONDS = 2  # Rec's chores come round in this time.
+UNTRACED_SECONDS = 1
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-/* Follows the speed of its CPU, which on a shared machine changes many times a second. Every two
+/* Follows the speed of its CPU, which on a shared machine changes many times a second. Every few
  * milliseconds it times some fixed work that passes no tracepoint of ours or perf's. For each byte
  * of input it prints the mean since the last, in ns. */
 #include <poll.h>
@@ -8,8 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define PERIOD_MS 2
-#define EXCHANGES 30
+#define PERIOD_MS 8
+#define EXCHANGES 60
 #define INTERRUPTED 2 /* So many times the usual. */
 
 static double now_ns(void)
