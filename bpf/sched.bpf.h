@@ -19,11 +19,11 @@ static __always_inline void take_stacks_of_switch(void *ctx, const struct sr_hoo
                                                   struct task_struct *next,
                                                   struct sr_raw_switch *record)
 {
-    bool preempts = record->head.flags & SR_SWITCH_PREEMPT,
-         is_runnable = preempts || !record->state;
+    bool preempts = record->head.flags & SR_SWITCH_PREEMPT;
+    bool is_runnable = preempts || !record->state;
     uint64_t key = 0;
 
-    if (settings.samples_preemptions && !is_urgent(prev)) {
+    if (settings.samples_preemptions && !is_urgent(prev) && is_current_in_focus()) {
         bool presumes =
             hook->slot->detail.presumes &&
             (is_runnable || (settings.presumes_sleeps && record->state == SR_TASK_SLEEPING));
@@ -114,13 +114,13 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
                         (preempt ? SR_SWITCH_PREEMPT : 0) |
                             (next_tid && was_held_since_mark(next) ? SR_SWITCH_NEXT_THROTTLED : 0));
         explain_switch(&hook, prev, effective, next);
-        if (settings.presumes_sleeps)
-            note_resuming(hook.slot, next_tid);
         if (settings.samples_softirqs || settings.presumes_wakings)
             hook.slot->has_run_urgent |= hook.slot->is_urgent = is_urgent(next);
     } else if (is_final(effective)) {
         emit_note(&hook, SR_RAW_DEATH, prev_tid, 0);
     }
+    if (settings.presumes_sleeps)
+        note_resuming(hook.slot, next_tid);
     if (has_triggers())
         time_switch(&hook, prev, effective, next_tid, now_ns ? now_ns : bpf_ktime_get_ns());
     if (watches_stalls())

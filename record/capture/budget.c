@@ -37,7 +37,10 @@ void sr_budget_plan(struct sr_capture *capture, const struct sr_kernel *kernel)
     settings->tick_is_unseen = !(capture->header.facts & SR_FACT_VECTORS);
     settings->samples_preemptions = settings->presumes_wakings = samples_stacks;
     settings->thins_samples = samples_stacks && !options->sample_hz;
-    settings->presumes_sleeps = samples_stacks && sr_kernel_has_tracepoint(kernel, "sched_exit_tp");
+    /* These triggers judge a sleep by its stacks, and cannot wait for the true ones. */
+    settings->presumes_sleeps = samples_stacks && !options->trigger_ns[SR_TRIGGER_WAIT] &&
+                                !options->trigger_ns[SR_TRIGGER_LAG] &&
+                                sr_kernel_has_tracepoint(kernel, "sched_exit_tp");
     if (!ppm)
         return;
     snprintf(percent, sizeof(percent), "%g", ppm / 1e4);
