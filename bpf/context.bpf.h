@@ -107,9 +107,9 @@ static __always_inline uint32_t current_tid(void)
 }
 
 /* Only with settings.word_type. Like read_word, it gives 0 for a bad address. */
-static __always_inline uint64_t peek(uint64_t address)
+static __always_inline uint64_t read_directly(uint64_t address)
 {
-    const uint64_t *(*cast)(uint64_t, uint32_t) = (void *)SR_PEEK_STAND_IN;
+    const uint64_t *(*cast)(uint64_t, uint32_t) = (void *)SR_DIRECT_READ_STAND_IN;
 
     return *cast(address, settings.word_type);
 }
@@ -117,7 +117,7 @@ static __always_inline uint64_t peek(uint64_t address)
 /* 0 for a bad address. */
 static __always_inline uint64_t load_word(uint64_t address)
 {
-    return settings.word_type ? peek(address) : read_word((void *)address);
+    return settings.word_type ? read_directly(address) : read_word((void *)address);
 }
 
 /* The word that a field begins, so cast it if the field is narrower. */

@@ -2,8 +2,8 @@
 #ifndef SR_BPF_FOCUS_H
 #define SR_BPF_FOCUS_H
 
+#include "bpf/batch.bpf.h"
 #include "bpf/cgroup.bpf.h"
-#include "bpf/stage.bpf.h"
 
 /* With a tgid, as a key: a process that took a name of --name when it had threads already. */
 #define WHOLE_PROCESS 0x80000000U

@@ -72,7 +72,7 @@ struct sr_python_code {
 
 /* Hooks send each code once, while it runs. So its name is right even if it is freed at once. */
 struct sr_code_question {
-    struct sr_question head; /* The key is its identity, a hash of the rest. */
+    struct sr_stack_question head; /* The key is its identity, a hash of the rest. */
     struct sr_python_code code;
 };
 

@@ -24,7 +24,7 @@
  * it does not fall in step with a workload's pattern. */
 #define SR_CHECK_PERIOD 61
 
-#define SR_PEEK_STAND_IN 0x5eeca57 /* See record/capture/peek.h. */
+#define SR_DIRECT_READ_STAND_IN 0x5eeca57 /* See record/capture/direct_read.h. */
 
 /* Fixed before loading, so the verifier removes the code of what is off. */
 struct sr_settings {
@@ -39,7 +39,7 @@ struct sr_settings {
     uint32_t word_type;       /* 0 if kernel memory can be read only through a helper. */
     uint32_t cpu_count, affinity_bytes;
     uint32_t bringup_step, teardown_step; /* Of CPU hotplug. */
-    uint8_t stacks, switch_has_state, stages;
+    uint8_t stacks, switch_has_state, batches;
     uint8_t samples_softirqs, samples_preemptions; /* The rest of these are for the budget. */
     uint8_t presumes_wakings, presumes_sleeps, thins_samples;
     uint8_t tick_is_unseen; /* The class irq does not have it. */
@@ -120,7 +120,7 @@ struct sr_raw_head {
     uint8_t flags;
 };
 
-#define SR_STAGE_RECORDS 32
+#define SR_BATCH_RECORDS 32
 
 /* Any record that is no longer than this. */
 struct sr_short_record {
@@ -128,17 +128,17 @@ struct sr_short_record {
     uint64_t body[2];
 };
 
-struct sr_raw_staged {
+struct sr_raw_batch {
     struct sr_raw_head head; /* The subject is the number of records. */
-    uint64_t first;          /* How many were staged before them. */
-    struct sr_short_record records[SR_STAGE_RECORDS];
+    uint64_t first;          /* How many were batched before them. */
+    struct sr_short_record records[SR_BATCH_RECORDS];
 };
 
-struct sr_stage {
-    uint64_t count;  /* Of all records ever staged. */
+struct sr_open_batch {
+    uint64_t count;  /* Of all records ever batched. */
     uint64_t events; /* Among them. They are not counted as attempted too. */
     uint64_t is_busy;
-    struct sr_raw_staged batch;
+    struct sr_raw_batch raw;
 };
 
 #define SR_COUNTED_SOFTIRQS 10
@@ -241,7 +241,7 @@ struct sr_cpu_slot {
     /* The thread that was last renamed here, and until when that has used up its allowance. */
     uint32_t renamed_tid, renamed_until_us;
     struct sr_urgent_timer urgent_timers[SR_URGENT_TIMERS];
-    struct sr_stage stage;
+    struct sr_open_batch open_batch;
     uint64_t irq_keys[SR_IRQ_SLOTS];
     struct sr_loss_counter losses[SR_RAW_CAUSES][SR_RAW_CLASSES];
 } __attribute__((aligned(128))); /* CPUs must not share a cache line. */
@@ -250,7 +250,7 @@ struct sr_cpu_slot {
 enum sr_raw_type {
     SR_RAW_DESCRIPTION = 64, /* sr_raw_description */
     SR_RAW_DEATH,            /* sr_raw_head: a thread whose last switch is not recorded has gone */
-    SR_RAW_STAGED,           /* sr_raw_staged */
+    SR_RAW_BATCH,            /* sr_raw_batch */
     SR_RAW_CGROUP_PATH,      /* sr_raw_cgroup_path */
     SR_RAW_RELEASE,          /* sr_raw_release, in bpf/objects/records.h */
     SR_RAW_OWED_STACKS,      /* sr_raw_owed_stacks */

@@ -183,21 +183,21 @@ static __always_inline uint64_t key_of_waking(const struct sr_hook *hook, struct
 static __always_inline bool emit_presumed_waking(const struct sr_hook *hook, uint64_t key,
                                                  struct sr_raw_waking *record)
 {
-    bool is_staged;
+    bool is_batched;
 
     if (!presume(key, &record->stacks))
         return false;
-    is_staged = claim_stage(hook);
+    is_batched = claim_batch(hook);
     record->head.time_ns = bpf_ktime_get_ns();
     if (is_last_sleep_older(record->head.subject, record->head.time_ns, SR_LONG_WAIT_NS)) {
-        if (is_staged)
-            release_stage(hook);
+        if (is_batched)
+            release_batch(hook);
         return false;
     }
     record->head.flags |= SR_WAKING_PRESUMED;
     hook->slot->has_presumed = true;
-    if (is_staged)
-        put_on_stage(hook, &record->head, sizeof(*record));
+    if (is_batched)
+        add_to_batch(hook, &record->head, sizeof(*record));
     else
         emit(hook, SR_RAW_CLASS_SCHED, &record->head, sizeof(*record));
     return true;

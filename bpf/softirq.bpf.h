@@ -8,7 +8,7 @@
 #ifndef SR_BPF_SOFTIRQ_H
 #define SR_BPF_SOFTIRQ_H
 
-#include "bpf/stage.bpf.h"
+#include "bpf/batch.bpf.h"
 
 #define LEAST_SKIPPED_RUNS 16
 #define SKIPPED_RUNS_SPREAD 32
@@ -131,7 +131,7 @@ static __always_inline void find_unhooked_run(void *ctx, const struct sr_hook *h
 {
     struct sr_raw_found_softirq *record;
 
-    flush_stage(hook);
+    flush_batch(hook);
     record = reserve_event(hook, SR_RAW_CLASS_SOFTIRQ, SR_EVENT_SOFTIRQ_ENTRY, sizeof(*record));
     if (!record)
         return;

@@ -111,7 +111,7 @@ static __always_inline bool send_code(struct heap_scratch *heap, struct sr_stack
         return true;
     if (!ring_is_below(7))
         return false;
-    heap->question.head = (struct sr_question){
+    heap->question.head = (struct sr_stack_question){
         .time_ns = bpf_ktime_get_ns(), .key = identity, .kind = SR_QUESTION_CODE};
     size = *(volatile uint32_t *)&heap->question.code.size;
     barrier_var(size);

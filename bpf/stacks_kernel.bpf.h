@@ -74,8 +74,8 @@ static __always_inline uint64_t word_at(const struct stack_scratch *scratch, uin
 
         barrier_var(above);
         is_inner = (int64_t)above >> 63;
-        return peek(((scratch->arguments + position * 8) & is_inner) |
-                    ((scratch->outer + above * 8) & ~is_inner));
+        return read_directly(((scratch->arguments + position * 8) & is_inner) |
+                             ((scratch->outer + above * 8) & ~is_inner));
     }
     barrier_var(position);
     return scratch->kernel.words[position % SR_WINDOW_WORDS];
@@ -207,11 +207,11 @@ __noinline uint32_t stack_ask_kernel(uint32_t slot, uint32_t expected, int64_t b
     scratch->kernel.depth = (uint64_t)bytes / 8;
     hash = hash_chain(scratch, slot);
     now_ns = bpf_ktime_get_ns();
-    scratch->kernel.head = (struct sr_question){.time_ns = now_ns,
-                                                .key = hash,
-                                                .expected = expected,
-                                                .kind = SR_QUESTION_KERNEL,
-                                                .site = scratch->site};
+    scratch->kernel.head = (struct sr_stack_question){.time_ns = now_ns,
+                                                      .key = hash,
+                                                      .expected = expected,
+                                                      .kind = SR_QUESTION_KERNEL,
+                                                      .site = scratch->site};
     ref = expected ? expected : recall_chain(tables, hash);
     if (!ref)
         ref = recall_recent(tables, hash, now_ns, stack_settings.recent_ms);

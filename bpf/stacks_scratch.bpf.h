@@ -113,7 +113,7 @@ struct {
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(uint32_t));
-    __uint(value_size, sizeof(struct sr_path));
+    __uint(value_size, sizeof(struct sr_unwind_path));
 } stack_paths SEC(".maps");
 
 struct {

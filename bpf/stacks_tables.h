@@ -81,7 +81,7 @@ enum sr_question_kind {
     SR_QUESTION_CODE, /* See heap_frames.h. It has no answer. */
 };
 
-struct sr_question {
+struct sr_stack_question {
     uint64_t time_ns;
     uint64_t key;
     uint32_t ticket;   /* 0 if no event waits for the answer. */
@@ -93,7 +93,7 @@ struct sr_question {
 
 /* Cut short after `word_count` words. */
 struct sr_kernel_question {
-    struct sr_question head;
+    struct sr_stack_question head;
     uint32_t depth, word_count;
     uint64_t chain[SR_KERNEL_CHAIN_WORDS];
     uint64_t words[SR_WINDOW_WORDS]; /* The stack, from the hook's arguments to its top. */
@@ -101,7 +101,7 @@ struct sr_kernel_question {
 
 /* The pages follow, from the one that holds the stack pointer. */
 struct sr_user_question {
-    struct sr_question head;
+    struct sr_stack_question head;
     uint64_t code_start, code_size, stack_end; /* What the fingerprint went by. */
     uint64_t process;                          /* As for sr_path_key. */
     uint64_t epoch;                            /* See sr_runtime_slot. */
@@ -148,7 +148,7 @@ struct sr_memo {
 #define SR_REF_GOES_ON 0x80000000U
 
 /* All that one user unwind depended on, or a part of that. */
-struct sr_path {
+struct sr_unwind_path {
     uint64_t check; /* Over the key, the reference, the guards, the spans, and the slots with their
                        words. */
     uint32_t ref;

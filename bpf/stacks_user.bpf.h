@@ -51,7 +51,7 @@ static __always_inline uint64_t hash_slots(const struct stack_scratch *scratch,
 /* Adds a group of a path's slots to a hash. */
 __noinline uint64_t stack_hash_slots(uint32_t slot, uint32_t index, uint64_t first, uint64_t hash)
 {
-    const volatile struct sr_path *path;
+    const volatile struct sr_unwind_path *path;
     struct stack_scratch *scratch;
 
     if (!stack_settings.user || first > SR_PATH_SLOTS - SR_SLOTS_PER_GROUP ||
@@ -107,7 +107,7 @@ __noinline uint32_t stack_check_guards(uint64_t guards)
  * and hashed as it was read, so a path that rec is rewriting does not match. */
 __noinline uint32_t stack_match_path(uint32_t slot, uint32_t index, uint64_t hash)
 {
-    const volatile struct sr_path *path;
+    const volatile struct sr_unwind_path *path;
     struct stack_scratch *scratch;
     uint32_t ref, count;
     uint64_t *words, sp, guards;
@@ -379,12 +379,12 @@ __noinline uint32_t stack_describe_user(uint32_t slot, uint64_t key, uint32_t ex
     if (!stack_settings.user || !(scratch = get_scratch(slot)))
         return false;
     question = &scratch->user;
-    question->head = (struct sr_question){.time_ns = bpf_ktime_get_ns(),
-                                          .key = key,
-                                          .expected = expected,
-                                          .kind = SR_QUESTION_USER,
-                                          .site = scratch->site,
-                                          .tid = (uint32_t)bpf_get_current_pid_tgid()};
+    question->head = (struct sr_stack_question){.time_ns = bpf_ktime_get_ns(),
+                                                .key = key,
+                                                .expected = expected,
+                                                .kind = SR_QUESTION_USER,
+                                                .site = scratch->site,
+                                                .tid = (uint32_t)bpf_get_current_pid_tgid()};
     question->head.account = account_of((uint64_t)task);
     bpf_probe_read_kernel(question->registers, sizeof(question->registers), scratch->kernel.words);
     code_end = BPF_CORE_READ(mm, end_code);
@@ -415,7 +415,7 @@ static __always_inline bool is_short_of_room(const struct stack_scratch *scratch
  * nothing before the others have to give way at all. */
 static __always_inline bool may_copy(struct stack_scratch *scratch, struct sr_stack_tables *tables)
 {
-    const struct sr_question *head = &scratch->user.head;
+    const struct sr_stack_question *head = &scratch->user.head;
     struct sr_copy_limit *limit = limit_of(scratch, tables);
     uint64_t cost_ns = STACK_USER_COST_NS + scratch->user.page_count * STACK_PAGE_COST_NS;
     uint64_t own_ns = time_until(limit->spent_until_ns, head->time_ns);

@@ -38,7 +38,7 @@ struct {
 struct {
     __uint(type, BPF_MAP_TYPE_QUEUE);
     __uint(max_entries, 1);
-    __uint(value_size, sizeof(struct sr_suspect));
+    __uint(value_size, sizeof(struct sr_possible_stall));
 } sr_suspects SEC(".maps");
 
 /* Stacks that rec has found to be rest, so that idle threads do not fill that queue. */
@@ -97,9 +97,9 @@ static __always_inline void unwatch(uint32_t tid)
 static __always_inline void suspect(enum sr_trigger_kind kind, uint32_t tid, uint64_t since_ns,
                                     uint64_t now_ns, const struct sr_watch *watch)
 {
-    struct sr_suspect found = {{now_ns, {.since_ns = since_ns, .kind = kind}, tid},
-                               kind == SR_TRIGGER_LAG ? watch->longest : watch->sleep,
-                               watch->slept_ns};
+    struct sr_possible_stall found = {{now_ns, {.since_ns = since_ns, .kind = kind}, tid},
+                                      kind == SR_TRIGGER_LAG ? watch->longest : watch->sleep,
+                                      watch->slept_ns};
 
     if (bpf_map_push_elem(&sr_suspects, &found, 0))
         count_escape();

@@ -41,7 +41,7 @@ struct sr_poller {
 };
 
 /* A wait or a turn that is past its threshold, and the sleep that tells what it was. */
-struct sr_suspect {
+struct sr_possible_stall {
     struct sr_raw_trigger stall;
     struct sr_sleep sleep;
     uint64_t slept_ns; /* Of a turn. */

@@ -3,8 +3,8 @@
 #ifndef SR_BPF_STEAL_H
 #define SR_BPF_STEAL_H
 
+#include "bpf/batch.bpf.h"
 #include "bpf/resources.h"
-#include "bpf/stage.bpf.h"
 
 /* Less is left to add up. */
 #define MIN_STEAL_NS 250000

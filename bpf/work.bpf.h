@@ -35,7 +35,7 @@ static __always_inline void emit_named_irq(const struct sr_hook *hook, uint32_t 
         hook->slot->irq_keys[index] = key;
         return;
     }
-    flush_stage(hook);
+    flush_batch(hook);
     record = reserve_event(hook, SR_RAW_CLASS_IRQ, SR_EVENT_IRQ_ENTRY, sizeof(*record));
     if (!record)
         return;

@@ -33,9 +33,9 @@ struct sr_writer {
     struct sr_writer_totals totals;
 };
 
-static bool write_to_file(void *file, const struct sr_piece *piece, struct sr_error *err)
+static bool write_to_file(void *file, const struct sr_output_block *block, struct sr_error *err)
 {
-    if (fwrite(piece->bytes, 1, piece->size, file) != piece->size || fflush(file) != 0)
+    if (fwrite(block->bytes, 1, block->size, file) != block->size || fflush(file) != 0)
         return sr_fail_errno(err, "cannot write the trace");
     return true;
 }
@@ -158,41 +158,41 @@ static bool write_round(struct sr_writer *writer, int64_t end_ns, int64_t before
                         struct sr_error *err)
 {
     struct sr_chunk round = {.start_ns = watermark_of(writer), .end_ns = end_ns};
-    struct sr_piece piece = {.starts_segment = writer->segment_due,
-                             .start_ns = round.start_ns,
-                             .end_ns = end_ns,
-                             .wall_offset_ns = writer->header.wall_offset_ns};
+    struct sr_output_block block = {.starts_segment = writer->segment_due,
+                                    .start_ns = round.start_ns,
+                                    .end_ns = end_ns,
+                                    .wall_offset_ns = writer->header.wall_offset_ns};
     struct sr_round_builder *builder = &writer->builder;
 
     builder->out.size = 0;
-    if (piece.starts_segment && !start_segment(writer, round.start_ns, err))
+    if (block.starts_segment && !start_segment(writer, round.start_ns, err))
         return false;
     if (!sr_queue_spans(&writer->queue, before_ns, &writer->spans))
         return sr_fail_memory(err);
     if (!sr_round_build(builder, round, &writer->spans,
-                        piece.starts_segment ? &writer->header : NULL, err))
+                        block.starts_segment ? &writer->header : NULL, err))
         return false;
     for (unsigned lane = 0; lane < builder->lanes.parallel.lanes; lane++) {
         if (!sr_checkpoint_update(&writer->checkpoint, &builder->lanes.lanes[lane].picker))
             return sr_fail_memory(err);
-        sr_loss_add(&piece.loss, &builder->lanes.lanes[lane].loss);
+        sr_loss_add(&block.loss, &builder->lanes.lanes[lane].loss);
     }
     if (!writer->totals.bytes && !writer->options.no_id)
         sr_round_identify(builder);
-    piece.bytes = builder->out.bytes;
-    piece.size = builder->out.size;
-    piece.events = sr_spans_count_events(&writer->spans);
+    block.bytes = builder->out.bytes;
+    block.size = builder->out.size;
+    block.events = sr_spans_count_events(&writer->spans);
     sr_checkpoint_trim(&writer->checkpoint, end_ns);
     sr_queue_drop(&writer->queue, before_ns);
     writer->queue.floor_ns = end_ns;
-    writer->totals.events += piece.events;
-    writer->totals.bytes += piece.size;
-    sr_loss_add(&writer->totals.loss, &piece.loss);
-    writer->segment_events += piece.events;
+    writer->totals.events += block.events;
+    writer->totals.bytes += block.size;
+    sr_loss_add(&writer->totals.loss, &block.loss);
+    writer->segment_events += block.events;
     writer->segment_due = writer->segment_events >= writer->options.segment_events ||
                           end_ns - writer->segments.items[writer->segments.count - 1].start_ns >=
                               writer->options.segment_ns;
-    return writer->options.sink.write(writer->options.sink.context, &piece, err);
+    return writer->options.sink.write(writer->options.sink.context, &block, err);
 }
 
 /* Writes earlier rounds until the events before `before_ns` fit in one. */

@@ -13,10 +13,10 @@
 #include <stdio.h>
 
 /* One whole round, or the closing index. The bytes are valid during the call only. */
-struct sr_piece {
+struct sr_output_block {
     const void *bytes;
     size_t size;
-    bool starts_segment; /* The pieces from this one on are a trace by themselves. */
+    bool starts_segment; /* The blocks from this one on are a trace by themselves. */
     bool closes;         /* The closing index. */
     int64_t start_ns, end_ns;
     int64_t wall_offset_ns;
@@ -25,11 +25,11 @@ struct sr_piece {
 };
 
 struct sr_sink {
-    bool (*write)(void *context, const struct sr_piece *piece, struct sr_error *err);
+    bool (*write)(void *context, const struct sr_output_block *block, struct sr_error *err);
     void *context;
 };
 
-/* Writes to a stream, flushing each piece. The caller closes it. */
+/* Writes to a stream, flushing each block. The caller closes it. */
 struct sr_sink sr_sink_of_file(FILE *file);
 
 /* Lets the writer encode a round's groups on the caller's threads. `run` calls
@@ -54,7 +54,7 @@ struct sr_writer_options {
     uint64_t segment_events; /* A segment ends with the round that passes either bound. */
     int64_t segment_ns;
     bool
-        no_index; /* For a sink that makes its own files: finishing then writes no closing piece. */
+        no_index; /* For a sink that makes its own files: finishing then writes no closing block. */
     bool no_id;   /* For a copy of a trace that has none: an id vouches for the definitions. */
     struct sr_parallel parallel;
     struct sr_dict_guard guard;
@@ -108,7 +108,7 @@ void sr_writer_sweep(struct sr_writer *writer);
 size_t sr_writer_queued_events(const struct sr_writer *writer);
 struct sr_writer_totals sr_writer_totals(const struct sr_writer *writer);
 
-/* Closes a file made of pieces that a sink kept, as the flight recorder's is: pieces in order,
+/* Closes a file made of blocks that a sink kept, as the flight recorder's is: blocks in order,
  * from one that starts a segment. `size` is their total, and `end_ns` the last one's. */
 SR_MUST_CHECK bool sr_index_write(const struct sr_segment *segments, size_t count, uint64_t size,
                                   int64_t end_ns, struct sr_sink sink, struct sr_error *err);

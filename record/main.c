@@ -6,7 +6,7 @@ enum {
     EXIT_USAGE = 2
 };
 
-static int fail(struct sr_console *console, const struct sr_error *err)
+static int fail(struct sr_messages *console, const struct sr_error *err)
 {
     sr_console_say(console, "%s", err->message);
     if (err->kind != SR_USAGE)
@@ -15,7 +15,7 @@ static int fail(struct sr_console *console, const struct sr_error *err)
     return EXIT_USAGE;
 }
 
-static int record(const struct sr_options *options, struct sr_console *console)
+static int record(const struct sr_options *options, struct sr_messages *console)
 {
     struct sr_session session = {.options = options, .console = console};
     struct sr_error err;
@@ -29,7 +29,7 @@ static int record(const struct sr_options *options, struct sr_console *console)
 
 int main(int argc, char **argv)
 {
-    struct sr_console console = {0};
+    struct sr_messages console = {0};
     struct sr_options options;
     struct sr_error err;
     int status = EXIT_SUCCESS;

@@ -378,7 +378,7 @@ bool sr_session_finish(struct sr_session *session, struct sr_error *err)
 
 void sr_session_close(struct sr_session *session)
 {
-    struct sr_command *command = &session->command;
+    struct sr_child *command = &session->command;
 
     if (session->started)
         begin_ending(session);

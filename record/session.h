@@ -1,4 +1,4 @@
-/* One recording, from the options to the closing line. Capture makes the trace's pieces; they go
+/* One recording, from the options to the closing line. Capture makes the trace's blocks; they go
  * either to the output or to the flight recorder. */
 #ifndef SR_RECORD_SESSION_H
 #define SR_RECORD_SESSION_H
@@ -21,14 +21,14 @@ struct sr_said {
 /* Set the first two, and zero the rest. */
 struct sr_session {
     const struct sr_options *options;
-    struct sr_console *console;
+    struct sr_messages *console;
     int exit_status; /* If every stage succeeded. */
 
     struct sr_owner caller;
     const struct sr_owner *owner; /* The caller under sudo, or NULL. */
     struct sr_signals signals;
-    struct sr_command command;
-    struct sr_output *output;
+    struct sr_child command;
+    struct sr_trace_output *output;
     struct sr_flight *flight;
     struct sr_save_result rehearsal;
     struct sr_capture *capture;

@@ -29,7 +29,7 @@ bool sr_index_write(const struct sr_segment *segments, size_t count, uint64_t si
                     struct sr_sink sink, struct sr_error *err)
 {
     struct sr_chunk chunk = {.kind = SR_CHUNK_INDEX, .cpu = SR_NO_CPU, .end_ns = end_ns};
-    struct sr_piece piece = {.closes = true, .start_ns = end_ns, .end_ns = end_ns};
+    struct sr_output_block block = {.closes = true, .start_ns = end_ns, .end_ns = end_ns};
     struct sr_body body = {0};
     struct sr_buffer out = {0};
     ZSTD_CCtx *packer;
@@ -48,9 +48,9 @@ bool sr_index_write(const struct sr_segment *segments, size_t count, uint64_t si
     chunk.count = (uint32_t)out.size;
     sr_chunk_put(&out, chunk, NULL, NULL);
 
-    piece.bytes = out.bytes;
-    piece.size = out.size;
-    written = out.failed ? sr_fail_memory(err) : sink.write(sink.context, &piece, err);
+    block.bytes = out.bytes;
+    block.size = out.size;
+    written = out.failed ? sr_fail_memory(err) : sink.write(sink.context, &block, err);
     sr_buffer_free(&out);
     sr_buffer_free(&body.buffer);
     ZSTD_freeCCtx(packer);

@@ -23,7 +23,7 @@ bool sr_lanes_init(struct sr_lanes *lanes, struct sr_parallel parallel, int comp
 void sr_lanes_free(struct sr_lanes *lanes)
 {
     for (unsigned i = 0; lanes->lanes && i < lanes->parallel.lanes; i++) {
-        struct sr_lane *lane = &lanes->lanes[i];
+        struct sr_encoder_lane *lane = &lanes->lanes[i];
 
         sr_buffer_free(&lane->chunks);
         sr_buffer_free(&lane->body.buffer);
@@ -45,7 +45,7 @@ size_t sr_spans_count_events(const sr_span_list *spans)
     return count;
 }
 
-static void pack(struct sr_lane *lane, struct sr_bundle *bundle, struct sr_chunk chunk,
+static void pack(struct sr_encoder_lane *lane, struct sr_bundle *bundle, struct sr_chunk chunk,
                  uint32_t cpu)
 {
     if (!bundle->events)
@@ -57,7 +57,7 @@ static void pack(struct sr_lane *lane, struct sr_bundle *bundle, struct sr_chunk
     sr_chunk_put(&lane->chunks, chunk, &lane->body, lane->packer);
 }
 
-static bool encode_span(struct sr_lanes *lanes, struct sr_lane *lane, struct sr_span span)
+static bool encode_span(struct sr_lanes *lanes, struct sr_encoder_lane *lane, struct sr_span span)
 {
     const struct sr_chunk round = lanes->round;
     struct sr_bundle *bundle = span.count < MIN_OWN_CHUNK_EVENTS ? &lane->shared : &lane->own;
@@ -84,7 +84,7 @@ static bool encode_span(struct sr_lanes *lanes, struct sr_lane *lane, struct sr_
 static void run_lane(void *argument, unsigned index)
 {
     struct sr_lanes *lanes = argument;
-    struct sr_lane *lane = &lanes->lanes[index];
+    struct sr_encoder_lane *lane = &lanes->lanes[index];
 
     lane->chunks.size = 0;
     lane->loss = (struct sr_loss){0};

@@ -7,7 +7,7 @@
 #include "format/writer.h"
 
 /* One thread's tools, and what it made of its share. */
-struct sr_lane {
+struct sr_encoder_lane {
     struct sr_buffer chunks;
     struct sr_encoder encoder;
     struct sr_picker picker;
@@ -22,7 +22,7 @@ struct sr_lane {
 
 struct sr_lanes {
     struct sr_parallel parallel;
-    struct sr_lane *lanes;
+    struct sr_encoder_lane *lanes;
     struct sr_loss_context loss_context;
     /* The round at hand. */
     const sr_span_list *spans;

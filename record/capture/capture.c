@@ -30,12 +30,13 @@ static bool load_hooks(struct sr_capture *capture, struct sr_error *err)
     bool is_loaded;
 
     sr_bpf_quieten();
-    is_loaded = sr_kernel_probe(&kernel, err) &&
-                sr_bpf_open(&capture->bpf, kernel, capture->attempt < SR_WITHOUT_PEEK, err) &&
-                open_stacks(capture, err) && sr_plan(capture, kernel, &choice, err) &&
-                sr_sources_plan(capture, choice.map_entries, err) &&
-                sr_requests_plan(capture, choice.map_entries, err) &&
-                sr_bpf_load(&capture->bpf, kernel, &choice, err);
+    is_loaded =
+        sr_kernel_probe(&kernel, err) &&
+        sr_bpf_open(&capture->bpf, kernel, capture->attempt < SR_WITHOUT_DIRECT_READ, err) &&
+        open_stacks(capture, err) && sr_plan(capture, kernel, &choice, err) &&
+        sr_sources_plan(capture, choice.map_entries, err) &&
+        sr_requests_plan(capture, choice.map_entries, err) &&
+        sr_bpf_load(&capture->bpf, kernel, &choice, err);
     sr_kernel_free(kernel);
     return is_loaded;
 }
@@ -82,7 +83,7 @@ static enum sr_attempt next_attempt(const struct sr_bpf *bpf)
     if (!bpf->was_refused)
         return SR_FIRST_ATTEMPT;
     if (bpf->settings->word_type)
-        return SR_WITHOUT_PEEK;
+        return SR_WITHOUT_DIRECT_READ;
     return bpf->settings->objects.features ? SR_WITHOUT_OBJECTS : SR_FIRST_ATTEMPT;
 }
 
@@ -147,7 +148,7 @@ static bool open_writer(struct sr_capture *capture, struct sr_error *err)
         .sink = options->sink,
         .segment_ns = options->segment_ns,
         .no_index = options->no_index,
-        .parallel = {capture->lane_count, sr_crew_run, capture->crew},
+        .parallel = {capture->lane_count, sr_thread_pool_run, capture->pool},
         .guard = {lock_dict, unlock_dict, &capture->names}};
 
     return sr_writer_open(&capture->header, capture->names.dict, &writer, &capture->drain.writer,

@@ -18,7 +18,7 @@ uint64_t sr_counters_read_attempts(struct sr_capture *capture)
         const volatile struct sr_cpu_slot *slot = &capture->bpf.slots[cpu];
 
         capture->cpus[cpu].attempts =
-            slot->attempted + slot->attempted_nestable + slot->stage.events;
+            slot->attempted + slot->attempted_nestable + slot->open_batch.events;
         sum += capture->cpus[cpu].attempts;
     }
     return sum;
@@ -40,8 +40,8 @@ static bool store_for_cpu(struct sr_capture *capture, uint32_t id, int64_t time_
                           struct sr_error *err)
 {
     const volatile struct sr_cpu_slot *slot = &capture->bpf.slots[id];
-    const struct sr_source *source = &capture->drain.sources[id];
-    struct sr_cpu *cpu = &capture->cpus[id];
+    const struct sr_ring_source *source = &capture->drain.sources[id];
+    struct sr_capture_cpu *cpu = &capture->cpus[id];
     uint64_t attempts =
         cpu->attempts + (uint64_t)(source->attempts_correction + source->misplaced_correction);
     uint64_t steal_ns = SR_MAX(capture->steal_ns[id], cpu->first_steal_ns) - cpu->first_steal_ns;

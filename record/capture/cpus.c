@@ -34,7 +34,8 @@ bool sr_cpus_open(struct sr_capture *capture, struct sr_error *err)
     if (!capture->cpus)
         return sr_fail_memory(err);
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
-        capture->cpus[cpu] = (struct sr_cpu){.processor = sr_machine_processor(cpu), .sampler = -1};
+        capture->cpus[cpu] =
+            (struct sr_capture_cpu){.processor = sr_machine_processor(cpu), .sampler = -1};
     capture->steal_ns = calloc(capture->cpu_count, sizeof(*capture->steal_ns));
     return (capture->steal_ns || sr_fail_memory(err)) && choose_recorded(capture, err);
 }
@@ -91,7 +92,7 @@ static bool store_change(struct sr_capture *capture, uint32_t id, bool is_online
 /* A CPU runs tasks a little before sysfs has its topology and perf will take events for it. */
 static bool finish_waking_up(struct sr_capture *capture, uint32_t id, struct sr_error *err)
 {
-    struct sr_cpu *cpu = &capture->cpus[id];
+    struct sr_capture_cpu *cpu = &capture->cpus[id];
     struct sr_processor found = sr_machine_processor(id);
     bool is_news = memcmp(&found, &cpu->processor, sizeof(found)) != 0;
     char path[64];
@@ -111,7 +112,7 @@ bool sr_cpus_follow_hotplug(struct sr_capture *capture, struct sr_error *err)
 {
     for (uint32_t id = 0; id < capture->cpu_count; id++) {
         const struct sr_cpu_slot *slot = &capture->bpf.slots[id];
-        struct sr_cpu *cpu = &capture->cpus[id];
+        struct sr_capture_cpu *cpu = &capture->cpus[id];
 
         for (uint64_t count = __atomic_load_n(&slot->change_count, __ATOMIC_ACQUIRE);
              cpu->changes_read < count; cpu->changes_read++) {

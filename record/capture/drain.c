@@ -1,18 +1,19 @@
 #include "record/capture/drain.h"
 
 #include "format/schema.h"
-#include "record/capture/stage.h"
+#include "record/capture/batch.h"
 
 #include <string.h>
 
 #define MAX_HELD_EVENTS 65536
 #define LOOK_AHEAD_BYTES 1024
 
-static void flush_batch(struct sr_lane *lane, const struct sr_drain *drain)
+static void queue_pending(struct sr_lane *lane, const struct sr_drain *drain)
 {
-    if (lane->batched && !lane->failed)
-        lane->failed = !sr_writer_add(drain->writer, lane->batch, lane->batched, &lane->error);
-    lane->batched = 0;
+    if (lane->pending_count && !lane->failed)
+        lane->failed =
+            !sr_writer_add(drain->writer, lane->pending, lane->pending_count, &lane->error);
+    lane->pending_count = 0;
 }
 
 /* Hooks do not count the other records as attempts. */
@@ -32,7 +33,7 @@ static void add_to_gap(struct sr_gap *gap, const struct sr_raw_head *head)
 }
 
 /* A switch has a second witness: the CPU that the kernel has down for the outgoing task. */
-static bool is_owned_by(const struct sr_source *source, const struct sr_raw_head *head)
+static bool is_owned_by(const struct sr_ring_source *source, const struct sr_raw_head *head)
 {
     return head->cpu == source->cpu &&
            (head->type != SR_EVENT_SWITCH ||
@@ -40,10 +41,10 @@ static bool is_owned_by(const struct sr_source *source, const struct sr_raw_head
 }
 
 /* The loss is the writer's: its stream is the one that lacks the event. */
-static void reject(const struct sr_drain *drain, struct sr_source *source,
+static void reject(const struct sr_drain *drain, struct sr_ring_source *source,
                    const struct sr_raw_head *head)
 {
-    struct sr_source *writer =
+    struct sr_ring_source *writer =
         head->cpu < drain->describer.cpu_count ? &drain->sources[head->cpu] : source;
 
     pthread_mutex_lock(&drain->describer.names->lock);
@@ -79,7 +80,7 @@ static void take_with_stacks(struct sr_lane *lane, const struct sr_drain *drain,
 
     if (resolve_stacks(drain, event, !can_hold) ||
         (!sr_array_push(&lane->held, *event) && resolve_stacks(drain, event, true)))
-        lane->batched++;
+        lane->pending_count++;
 }
 
 static void retry_held(struct sr_lane *lane, const struct sr_drain *drain)
@@ -93,16 +94,16 @@ static void retry_held(struct sr_lane *lane, const struct sr_drain *drain)
             lane->held.items[kept++] = *event;
             continue;
         }
-        lane->batch[lane->batched++] = *event;
-        if (lane->batched >= SR_BATCH_EVENTS)
-            flush_batch(lane, drain);
+        lane->pending[lane->pending_count++] = *event;
+        if (lane->pending_count >= SR_PENDING_EVENTS)
+            queue_pending(lane, drain);
     }
     lane->held.count = kept;
 }
 
 /* An event that waits for its stacks is queued out of turn, so a coarse clock's equal times must
  * not be left to say the order. */
-static int64_t distinct_time(struct sr_source *source, int64_t time_ns)
+static int64_t distinct_time(struct sr_ring_source *source, int64_t time_ns)
 {
     source->last_ns = time_ns == source->last_raw_ns ? source->last_ns + 1 : time_ns;
     source->last_raw_ns = time_ns;
@@ -116,7 +117,7 @@ static bool is_unusual(const struct sr_drain *drain, int64_t time_ns)
 }
 
 /* True if the record is kept. */
-static bool keep_unusual(const struct sr_drain *drain, struct sr_source *source,
+static bool keep_unusual(const struct sr_drain *drain, struct sr_ring_source *source,
                          const struct sr_raw_head *head, int64_t time_ns)
 {
     if (time_ns < drain->start_ns || time_ns > drain->end_ns) {
@@ -130,9 +131,10 @@ static bool keep_unusual(const struct sr_drain *drain, struct sr_source *source,
 }
 
 static void take_record(struct sr_lane *lane, const struct sr_drain *drain,
-                        struct sr_source *source, const struct sr_raw_head *head, uint32_t size)
+                        struct sr_ring_source *source, const struct sr_raw_head *head,
+                        uint32_t size)
 {
-    struct sr_event *event = &lane->batch[lane->batched];
+    struct sr_event *event = &lane->pending[lane->pending_count];
     int64_t time_ns;
     const uint32_t *stacks;
     size_t count;
@@ -155,37 +157,38 @@ static void take_record(struct sr_lane *lane, const struct sr_drain *drain,
     /* Only a record's last event can have stacks. */
     stacks = count ? sr_event_stacks(&event[count - 1]) : NULL;
     if (stacks && (stacks[0] || stacks[1])) {
-        lane->batched += count - 1;
+        lane->pending_count += count - 1;
         take_with_stacks(lane, drain, &event[count - 1]);
     } else {
-        lane->batched += count;
+        lane->pending_count += count;
     }
 }
 
-/* Some of them may have been read from the stage already. */
-static void take_staged(struct sr_lane *lane, const struct sr_drain *drain,
-                        struct sr_source *source, const struct sr_raw_staged *batch)
+/* Some of them may have been read from the batch already. */
+static void take_batch(struct sr_lane *lane, const struct sr_drain *drain,
+                       struct sr_ring_source *source, const struct sr_raw_batch *batch)
 {
-    uint64_t next = SR_MAX(source->staged_count, batch->first);
+    uint64_t next = SR_MAX(source->batched_count, batch->first);
 
     for (; next < batch->first + batch->head.subject; next++) {
         const struct sr_short_record *record = &batch->records[next - batch->first];
 
-        source->staged_ns = (int64_t)record->head.time_ns;
+        source->batched_ns = (int64_t)record->head.time_ns;
         take_record(lane, drain, source, &record->head, sizeof(*record));
     }
-    source->staged_count = next;
+    source->batched_count = next;
 }
 
-static void reject_staged(struct sr_lane *lane, const struct sr_drain *drain,
-                          struct sr_source *source, const struct sr_raw_staged *batch)
+static void reject_batch(struct sr_lane *lane, const struct sr_drain *drain,
+                         struct sr_ring_source *source, const struct sr_raw_batch *batch)
 {
     for (size_t i = 0; i < batch->head.subject; i++)
         take_record(lane, drain, source, &batch->records[i].head, sizeof(*batch->records));
 }
 
 /* False if it stopped at a record that is still being written. */
-static bool drain_ring(struct sr_lane *lane, const struct sr_drain *drain, struct sr_source *source)
+static bool drain_ring(struct sr_lane *lane, const struct sr_drain *drain,
+                       struct sr_ring_source *source)
 {
     const struct sr_ring ring = source->ring;
     uint64_t end = __atomic_load_n(ring.produced, __ATOMIC_ACQUIRE), position = *ring.consumed;
@@ -199,16 +202,16 @@ static bool drain_ring(struct sr_lane *lane, const struct sr_drain *drain, struc
             break;
         /* The records are in another CPU's cache. */
         __builtin_prefetch(sr_ring_record_at(&ring, position + LOOK_AHEAD_BYTES));
-        if (length == size && head->type == SR_RAW_STAGED && is_owned_by(source, head))
-            take_staged(lane, drain, source, (const void *)head);
-        else if (length == size && head->type == SR_RAW_STAGED)
-            reject_staged(lane, drain, source, (const void *)head);
+        if (length == size && head->type == SR_RAW_BATCH && is_owned_by(source, head))
+            take_batch(lane, drain, source, (const void *)head);
+        else if (length == size && head->type == SR_RAW_BATCH)
+            reject_batch(lane, drain, source, (const void *)head);
         else if (length == size)
             take_record(lane, drain, source, head, size);
         position += sr_ring_footprint(size);
-        if (lane->batched >= SR_BATCH_EVENTS) {
+        if (lane->pending_count >= SR_PENDING_EVENTS) {
             __atomic_store_n(ring.consumed, position, __ATOMIC_RELEASE);
-            flush_batch(lane, drain);
+            queue_pending(lane, drain);
         }
     }
     if (position != *ring.consumed)
@@ -217,12 +220,12 @@ static bool drain_ring(struct sr_lane *lane, const struct sr_drain *drain, struc
 }
 
 static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
-                         struct sr_source *source)
+                         struct sr_ring_source *source)
 {
-    const struct sr_stage *stage = source->stage;
-    struct sr_raw_staged staged;
-    /* Before the ring is read, so that all that was staged earlier is found there. */
-    bool is_stage_whole = !stage || sr_stage_copy(stage, &staged);
+    const struct sr_open_batch *open = source->open_batch;
+    struct sr_raw_batch batched;
+    /* Before the ring is read, so that all that was batched earlier is found there. */
+    bool is_batch_whole = !open || sr_batch_copy(open, &batched);
     bool is_ring_whole;
 
     lane->record = (struct sr_record){.describer = &drain->describer,
@@ -233,22 +236,23 @@ static void drain_source(struct sr_lane *lane, const struct sr_drain *drain,
                                       .start_ns = drain->start_ns,
                                       .watermark_ns = drain->watermark_ns};
     is_ring_whole = drain_ring(lane, drain, source);
-    if (stage && is_ring_whole)
-        take_staged(lane, drain, source, &staged);
-    flush_batch(lane, drain);
+    if (open && is_ring_whole)
+        take_batch(lane, drain, source, &batched);
+    queue_pending(lane, drain);
 
-    /* An event that is still being written is later than the last pass that met none. In a stage,
+    /* An event that is still being written is later than the last pass that met none. In a batch,
      * it is also later than the one before it. */
-    if (is_ring_whole && is_stage_whole)
+    if (is_ring_whole && is_batch_whole)
         source->complete_ns = drain->now_ns;
     else if (is_ring_whole)
-        source->complete_ns = SR_MAX(source->complete_ns, SR_MIN(source->staged_ns, drain->now_ns));
+        source->complete_ns =
+            SR_MAX(source->complete_ns, SR_MIN(source->batched_ns, drain->now_ns));
 }
 
 void sr_lane_drain(struct sr_lane *lane, const struct sr_drain *drain)
 {
     retry_held(lane, drain);
-    flush_batch(lane, drain);
+    queue_pending(lane, drain);
     for (size_t i = 0; i < lane->sources.count; i++)
         drain_source(lane, drain, lane->sources.items[i]);
 }

@@ -10,7 +10,7 @@
 #include "record/capture/translate.h"
 #include "record/objects/objects.h"
 
-#define SR_BATCH_EVENTS 256
+#define SR_PENDING_EVENTS 256
 
 /* Lost events that are not in the trace yet. */
 struct sr_gap {
@@ -20,7 +20,7 @@ struct sr_gap {
 };
 
 /* One CPU's ring. */
-struct sr_source {
+struct sr_ring_source {
     struct sr_ring ring;
     uint32_t cpu;
     int64_t complete_ns;  /* Every record from before this time has been read. */
@@ -28,9 +28,9 @@ struct sr_source {
     /* What to add to the hooks' count of attempts, which includes those outside the trace. */
     int64_t attempts_correction;
     struct sr_gap discarded;
-    const struct sr_stage *stage; /* NULL if hooks do not use it. */
-    uint64_t staged_count;        /* How many of its records have been read. */
-    int64_t staged_ns;            /* The time of the last that was read. */
+    const struct sr_open_batch *open_batch; /* NULL if hooks do not use it. */
+    uint64_t batched_count;                 /* How many of its records have been read. */
+    int64_t batched_ns;                     /* The time of the last that was read. */
     /* Records of this CPU's that were found in another ring. Under the names' lock. */
     struct sr_gap misplaced;
     int64_t misplaced_correction;
@@ -41,10 +41,10 @@ struct sr_source {
 struct sr_drain {
     struct sr_describer describer;
     struct sr_writer *writer;
-    struct sr_stacks *stacks;  /* NULL if records have none. */
-    struct sr_source *sources; /* By CPU, describer.cpu_count of them. */
-    struct sr_tid_set *living; /* The threads that the trace shows as alive. */
-    int64_t start_ns, end_ns;  /* Of the trace. */
+    struct sr_stack_resolver *stacks; /* NULL if records have none. */
+    struct sr_ring_source *sources;   /* By CPU, describer.cpu_count of them. */
+    struct sr_tid_set *living;        /* The threads that the trace shows as alive. */
+    int64_t start_ns, end_ns;         /* Of the trace. */
     int64_t watermark_ns;
     int64_t now_ns;       /* From before this pass. */
     int64_t resumed_ns;   /* When rec last came out of a standstill. */
@@ -53,7 +53,7 @@ struct sr_drain {
 };
 
 struct sr_lane {
-    SR_ARRAY(struct sr_source *) sources;
+    SR_ARRAY(struct sr_ring_source *) sources;
     SR_ARRAY(struct sr_event) held; /* Waiting for their stacks. */
     struct sr_object_lane objects;
     bool failed;
@@ -61,8 +61,8 @@ struct sr_lane {
     /* Private. */
     struct sr_name_cache cache;
     struct sr_record record; /* The one that is being read. */
-    size_t batched;
-    struct sr_event batch[SR_BATCH_EVENTS + SR_MAX_RECORD_EVENTS + SR_STAGE_RECORDS];
+    size_t pending_count;
+    struct sr_event pending[SR_PENDING_EVENTS + SR_MAX_RECORD_EVENTS + SR_BATCH_RECORDS];
 };
 
 /* Reads each of the lane's rings as far as it was filled on arrival, so that a busy one cannot

@@ -175,7 +175,7 @@ void sr_bpf_quieten(void)
 }
 
 /* sr_hooks__open_opts, on a copy that can be changed. */
-static bool open_skeleton(struct sr_bpf *bpf, struct sr_peek peek,
+static bool open_skeleton(struct sr_bpf *bpf, struct sr_direct_read direct_read,
                           const struct bpf_object_open_opts *options)
 {
     struct bpf_object_skeleton *skeleton;
@@ -188,26 +188,27 @@ static bool open_skeleton(struct sr_bpf *bpf, struct sr_peek peek,
     if (!bpf->image)
         return false;
     skeleton->data = memcpy(bpf->image, skeleton->data, skeleton->data_sz);
-    if (peek.word_type)
-        sr_peek_enable(peek, bpf->image, skeleton->data_sz);
+    if (direct_read.word_type)
+        sr_direct_read_enable(direct_read, bpf->image, skeleton->data_sz);
     return bpf_object__open_skeleton(skeleton, options) == 0;
 }
 
-bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel, bool may_peek,
+bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel, bool may_read_directly,
                  struct sr_error *err)
 {
-    struct sr_peek peek = may_peek ? sr_kernel_peek(kernel) : (struct sr_peek){0};
+    struct sr_direct_read direct_read =
+        may_read_directly ? sr_kernel_direct_read(kernel) : (struct sr_direct_read){0};
     LIBBPF_OPTS(bpf_object_open_opts, options);
     struct bpf_program *program;
     char path[32];
 
     bpf->small_btf = make_nameless_file(path, sizeof(path));
     options.btf_custom_path = bpf->small_btf ? path : NULL;
-    if (!open_skeleton(bpf, peek, &options))
+    if (!open_skeleton(bpf, direct_read, &options))
         return sr_fail_errno(err, "cannot open the embedded BPF programs");
     bpf->object = bpf->skeleton->obj;
     bpf->settings = (struct sr_settings *)&bpf->skeleton->rodata->settings;
-    bpf->settings->word_type = peek.word_type;
+    bpf->settings->word_type = direct_read.word_type;
     bpf_object__for_each_program(program, bpf->object)
     {
         if (strncmp(bpf_program__name(program), "stack_", strlen("stack_")) != 0)

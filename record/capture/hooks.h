@@ -53,8 +53,8 @@ uint32_t sr_bpf_vectors(const struct sr_kernel *kernel, const char *name);
 
 /* Keeps libbpf from printing, unless that is asked for. Call it before any other use of that. */
 void sr_bpf_quieten(void);
-SR_MUST_CHECK bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel, bool may_peek,
-                               struct sr_error *err);
+SR_MUST_CHECK bool sr_bpf_open(struct sr_bpf *bpf, const struct sr_kernel *kernel,
+                               bool may_read_directly, struct sr_error *err);
 /* Attaches too; the hooks record nothing until the control says so. */
 SR_MUST_CHECK bool sr_bpf_load(struct sr_bpf *bpf, const struct sr_kernel *kernel,
                                const struct sr_hook_choice *choice, struct sr_error *err);

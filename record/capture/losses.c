@@ -54,7 +54,7 @@ static bool store_counter(struct sr_capture *capture, uint32_t cpu, int cause, i
 bool sr_losses_store(struct sr_capture *capture, struct sr_error *err)
 {
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++) {
-        struct sr_source *source = &capture->drain.sources[cpu];
+        struct sr_ring_source *source = &capture->drain.sources[cpu];
 
         if (!store_gap(capture, cpu, SR_LOSS_SLOW_OUTPUT, &source->discarded, err) ||
             !store_gap(capture, cpu, SR_LOSS_OWNERSHIP, &source->misplaced, err))

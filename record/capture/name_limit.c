@@ -21,7 +21,7 @@ uint64_t sr_name_limit_bytes(uint32_t cpu_count, uint32_t sample_hz)
 }
 
 struct tallies {
-    struct sr_tally *total, *user, *parent, *process;
+    struct sr_name_tally *total, *user, *parent, *process;
 };
 
 static struct tallies tallies_of(struct sr_pool *pool, uint32_t owner)
@@ -31,7 +31,7 @@ static struct tallies tallies_of(struct sr_pool *pool, uint32_t owner)
                             &pool->processes[SR_ACCOUNT_PROCESS(owner)]};
 }
 
-static uint64_t use_of(const struct sr_tally *tally)
+static uint64_t use_of(const struct sr_name_tally *tally)
 {
     return (uint64_t)tally->held_bytes + tally->recent_bytes;
 }
@@ -75,7 +75,7 @@ static enum sr_pool_kind choose_pool(struct sr_name_limit *name_limit, uint32_t 
                : SR_POOLS;
 }
 
-static void add_to(struct sr_tally *tally, uint32_t bytes)
+static void add_to(struct sr_name_tally *tally, uint32_t bytes)
 {
     tally->held_bytes += bytes;
     tally->recent_bytes += bytes;
@@ -120,7 +120,7 @@ struct sr_dict_meter sr_name_limit_meter(struct sr_name_limit *name_limit)
     return (struct sr_dict_meter){charge, refund, name_limit};
 }
 
-static void fade(struct sr_tally *tallies, size_t count, double part_left)
+static void fade(struct sr_name_tally *tallies, size_t count, double part_left)
 {
     for (size_t i = 0; i < count; i++)
         tallies[i].recent_bytes = (uint32_t)(tallies[i].recent_bytes * part_left);

@@ -22,7 +22,7 @@ static inline uint32_t sr_owner(uint32_t account, enum sr_purpose purpose)
     return account % (1U << SR_ACCOUNT_BITS) | (uint32_t)purpose << SR_ACCOUNT_BITS;
 }
 
-struct sr_tally {
+struct sr_name_tally {
     uint32_t held_bytes;
     /* New bytes count twice, and the second count fades. So room comes back steadily between
      * sweeps, and a process that has used up its share still gets the stacks that recur. */
@@ -30,10 +30,10 @@ struct sr_tally {
 };
 
 struct sr_pool {
-    struct sr_tally total;
-    struct sr_tally users[SR_ACCOUNT_USERS];
-    struct sr_tally parents[SR_ACCOUNT_PARENTS];
-    struct sr_tally processes[SR_ACCOUNT_PROCESSES];
+    struct sr_name_tally total;
+    struct sr_name_tally users[SR_ACCOUNT_USERS];
+    struct sr_name_tally parents[SR_ACCOUNT_PARENTS];
+    struct sr_name_tally processes[SR_ACCOUNT_PROCESSES];
 };
 
 enum sr_pool_kind {

@@ -28,7 +28,7 @@ struct sr_names {
     pthread_mutex_t lock; /* Of the dictionary, and of all below. Recursive, for the sweep. */
     struct sr_dict *dict;
     struct sr_name_limit name_limit;
-    struct sr_stacks *stacks; /* For the kernel's symbols; may be NULL. */
+    struct sr_stack_resolver *stacks; /* For the kernel's symbols; may be NULL. */
     uint32_t vectors[SR_VECTOR_COUNT];
     uint32_t locks[SR_KNOWN_LOCKS];
     /* Private. */

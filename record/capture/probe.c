@@ -2,7 +2,7 @@
 
 #include "base/array.h"
 #include "format/header.h"
-#include "record/capture/stage.h"
+#include "record/capture/batch.h"
 
 #include <bpf/btf.h>
 #include <string.h>
@@ -21,7 +21,7 @@ struct sr_kernel {
     struct btf *btf;
     SR_ARRAY(const struct btf_type *) tracepoints;
     const struct btf_type *task, *cfs_rq, *per_cpu, *hotplug_steps;
-    struct sr_peek peek;
+    struct sr_direct_read direct_read;
 };
 
 static const char *name_of(const struct sr_kernel *kernel, uint32_t offset)
@@ -43,9 +43,10 @@ static bool index_types(struct sr_kernel *kernel)
             continue;
         name = name_of(kernel, type->name_off);
         if (btf_is_func(type))
-            kernel->peek.function = strcmp(name, "bpf_rdonly_cast") ? kernel->peek.function : id;
+            kernel->direct_read.function =
+                strcmp(name, "bpf_rdonly_cast") ? kernel->direct_read.function : id;
         else if (btf_is_struct(type) && strcmp(name, "timespec64") == 0)
-            kernel->peek.word_type = id;
+            kernel->direct_read.word_type = id;
         else if (btf_is_struct(type) && !kernel->task && strcmp(name, "task_struct") == 0)
             kernel->task = type;
         else if (btf_is_struct(type) && !kernel->cfs_rq && strcmp(name, "cfs_rq") == 0)
@@ -78,8 +79,8 @@ bool sr_kernel_probe(struct sr_kernel **out, struct sr_error *err)
         sr_kernel_free(kernel);
         return sr_fail_memory(err);
     }
-    if (!sr_peek_works(kernel->peek))
-        kernel->peek = (struct sr_peek){0};
+    if (!sr_direct_read_works(kernel->direct_read))
+        kernel->direct_read = (struct sr_direct_read){0};
     *out = kernel;
     return true;
 }
@@ -98,9 +99,9 @@ const struct btf *sr_kernel_btf(const struct sr_kernel *kernel)
     return kernel->btf;
 }
 
-struct sr_peek sr_kernel_peek(const struct sr_kernel *kernel)
+struct sr_direct_read sr_kernel_direct_read(const struct sr_kernel *kernel)
 {
-    return kernel->peek;
+    return kernel->direct_read;
 }
 
 int sr_kernel_count_arguments(const struct sr_kernel *kernel, const char *tracepoint)
@@ -232,7 +233,7 @@ uint32_t sr_kernel_describe(const struct sr_kernel *kernel, const struct sr_kall
     settings->switch_has_state = sr_kernel_count_arguments(kernel, "sched_switch") >= 4;
     /* On PREEMPT_RT softirqs are preempted, and these allow only for interrupts. */
     settings->samples_softirqs = !has_member(kernel, kernel->task, "softirq_disable_cnt");
-    settings->stages = settings->samples_softirqs && sr_stage_suits_host();
+    settings->batches = settings->samples_softirqs && sr_batch_suits_host();
     settings->bringup_step = hotplug_step(kernel, "CPUHP_BRINGUP_CPU");
     settings->teardown_step = hotplug_step(kernel, "CPUHP_TEARDOWN_CPU");
     if (locate_preempt_count(kernel, symbols, settings)) {

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "bpf/records.h"
-#include "record/capture/peek.h"
+#include "record/capture/direct_read.h"
 #include "symbols/kallsyms.h"
 
 struct btf;
@@ -15,7 +15,7 @@ void sr_kernel_free(struct sr_kernel *kernel);
 
 const struct btf *sr_kernel_btf(const struct sr_kernel *kernel);
 /* Zeroed if it does not work. */
-struct sr_peek sr_kernel_peek(const struct sr_kernel *kernel);
+struct sr_direct_read sr_kernel_direct_read(const struct sr_kernel *kernel);
 /* -1 if there is no such tracepoint. */
 int sr_kernel_count_arguments(const struct sr_kernel *kernel, const char *tracepoint);
 bool sr_kernel_has_tracepoint(const struct sr_kernel *kernel, const char *name);

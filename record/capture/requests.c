@@ -96,7 +96,7 @@ static bool check_request(struct sr_capture *capture, const struct scan *scan,
                                 err);
     return is_orphan || !limit_ns || age_ns <= limit_ns ||
            sr_array_push(&capture->long_waits,
-                         (struct sr_long_wait){.found = stall, .is_going = true}) ||
+                         (struct sr_tripped_wait){.found = stall, .is_going = true}) ||
            sr_fail_memory(err);
 }
 

@@ -81,7 +81,7 @@ static void begin_pass(struct sr_capture *capture)
 static bool drain_rings(struct sr_capture *capture, struct sr_error *err)
 {
     begin_pass(capture);
-    sr_crew_run(capture->crew, drain_lane, capture);
+    sr_thread_pool_run(capture->pool, drain_lane, capture);
     for (unsigned lane = 0; lane < capture->lane_count; lane++) {
         if (capture->lanes[lane].failed) {
             *err = capture->lanes[lane].error;
@@ -251,7 +251,8 @@ static bool write_up_to(struct sr_capture *capture, int64_t goal_ns, struct sr_e
 /* Triggers and a save by hand wait for a round, and so does a bound on size. */
 static int64_t choose_round_ns(const struct sr_capture *capture)
 {
-    return capture->options.round_events || capture->options.accept_trigger ? ROUND_NS : LAZY_ROUND_NS;
+    return capture->options.round_events || capture->options.accept_trigger ? ROUND_NS
+                                                                            : LAZY_ROUND_NS;
 }
 
 static bool end_round(struct sr_capture *capture, struct sr_error *err)

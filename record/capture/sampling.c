@@ -40,7 +40,7 @@ void sr_sampling_plan(struct sr_capture *capture)
     }
 }
 
-static void stop_timer(struct sr_cpu *cpu)
+static void stop_timer(struct sr_capture_cpu *cpu)
 {
     if (cpu->sampler >= 0)
         close(cpu->sampler);
@@ -50,7 +50,7 @@ static void stop_timer(struct sr_cpu *cpu)
 /* Sets errno if it fails. */
 static bool start_timer(struct sr_capture *capture, uint32_t id)
 {
-    struct sr_cpu *cpu = &capture->cpus[id];
+    struct sr_capture_cpu *cpu = &capture->cpus[id];
 
     stop_timer(cpu);
     if (!capture->sample_hz || !sr_cpu_set_has(&capture->sampled, id))

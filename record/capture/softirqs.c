@@ -66,7 +66,7 @@ static uint32_t less_found(uint32_t count, uint32_t *found)
 static bool store_skipped(struct sr_capture *capture, uint32_t id, uint32_t vector, int32_t count,
                           struct sr_error *err)
 {
-    struct sr_source *source = &capture->drain.sources[id];
+    struct sr_ring_source *source = &capture->drain.sources[id];
     struct sr_event event = {capture->drain.end_ns - 1, id, SR_EVENT_SOFTIRQ_SKIPPED, {{0}}};
 
     if (count <= 0)

@@ -93,7 +93,7 @@ bool sr_sources_plan(struct sr_capture *capture, uint32_t map_entries, struct sr
                                                        : "--ring-size, or pass --no-stacks");
 }
 
-static bool open_ring(struct sr_capture *capture, struct sr_source *source, uint64_t size,
+static bool open_ring(struct sr_capture *capture, struct sr_ring_source *source, uint64_t size,
                       struct sr_error *err)
 {
     /* Edge-triggered: a ring is readable whenever it is not empty, and only its mark matters. */
@@ -113,7 +113,7 @@ static bool open_ring(struct sr_capture *capture, struct sr_source *source, uint
 
 static bool open_rings(struct sr_capture *capture, struct sr_error *err)
 {
-    struct sr_source *sources;
+    struct sr_ring_source *sources;
 
     capture->fill_marks = epoll_create1(EPOLL_CLOEXEC);
     if (capture->fill_marks < 0)
@@ -122,7 +122,7 @@ static bool open_rings(struct sr_capture *capture, struct sr_error *err)
     if (!sources)
         return sr_fail_memory(err);
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
-        sources[cpu] = (struct sr_source){.ring.fd = -1, .cpu = cpu};
+        sources[cpu] = (struct sr_ring_source){.ring.fd = -1, .cpu = cpu};
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
         if (sr_cpu_set_has(&capture->possible, cpu) &&
             !open_ring(capture, &sources[cpu], ring_size_for(capture, cpu), err))
@@ -174,7 +174,7 @@ static void place_lane(struct sr_capture *capture, unsigned index)
     for (uint32_t cpu = 0; cpu < capture->cpu_count; cpu++)
         if (capture->cpus[cpu].processor.node == node)
             sr_cpu_set_add(&near, cpu);
-    sr_crew_place(capture->crew, index, &near);
+    sr_thread_pool_place(capture->pool, index, &near);
 }
 
 static bool open_lanes(struct sr_capture *capture, struct sr_error *err)
@@ -195,7 +195,7 @@ static bool open_lanes(struct sr_capture *capture, struct sr_error *err)
     capture->lane_count = count;
     if (!share_rings(capture))
         return sr_fail_memory(err);
-    if (!sr_crew_start(count, &capture->crew, err))
+    if (!sr_thread_pool_start(count, &capture->pool, err))
         return false;
     for (unsigned lane = 1; nodes > 1 && lane < count; lane++)
         place_lane(capture, lane);
@@ -224,8 +224,8 @@ static bool connect_rings(struct sr_capture *capture, struct sr_error *err)
         if (!sr_cpu_set_has(&capture->possible, cpu))
             continue;
         capture->bpf.slots[cpu].recorded = sr_cpu_set_has(&capture->recorded, cpu);
-        if (capture->bpf.settings->stages)
-            capture->drain.sources[cpu].stage = &capture->bpf.slots[cpu].stage;
+        if (capture->bpf.settings->batches)
+            capture->drain.sources[cpu].open_batch = &capture->bpf.slots[cpu].open_batch;
         cpus[count] = cpu;
         rings[count++] = capture->drain.sources[cpu].ring.fd;
     }
@@ -240,7 +240,7 @@ bool sr_sources_open(struct sr_capture *capture, struct sr_error *err)
 
 void sr_sources_close(struct sr_capture *capture)
 {
-    sr_crew_stop(capture->crew);
+    sr_thread_pool_stop(capture->pool);
     for (unsigned lane = 0; lane < capture->lane_count; lane++)
         sr_lane_free(&capture->lanes[lane]);
     free(capture->lanes);

@@ -32,7 +32,7 @@ struct known_sleep {
 struct sr_stalls {
     int watched, suspects, restful, pollers; /* The hooks' maps. */
     struct sr_map verdicts, sleeps;
-    SR_ARRAY(struct sr_suspect) ended; /* Not judged yet. */
+    SR_ARRAY(struct sr_possible_stall) ended; /* Not judged yet. */
     bool failed;
 };
 
@@ -169,7 +169,8 @@ static void mark_restful(const struct sr_stalls *stalls, struct sr_raw_stacks st
 }
 
 /* False if it is too early to say that it is no stall. */
-static bool judge(struct sr_capture *capture, const struct sr_suspect *suspect, bool is_going)
+static bool judge(struct sr_capture *capture, const struct sr_possible_stall *suspect,
+                  bool is_going)
 {
     const struct sr_raw_trigger *stall = &suspect->stall;
     const struct sr_sleep *sleep = &suspect->sleep;
@@ -188,14 +189,14 @@ static bool judge(struct sr_capture *capture, const struct sr_suspect *suspect, 
     }
     if (trips)
         capture->stalls->failed |=
-            !sr_array_push(&capture->long_waits, (struct sr_long_wait){*stall, is_going});
+            !sr_array_push(&capture->long_waits, (struct sr_tripped_wait){*stall, is_going});
     return trips || !(judgement & SR_UNSETTLED);
 }
 
 static void judge_ended(struct sr_capture *capture, int64_t now_ns)
 {
     struct sr_stalls *stalls = capture->stalls;
-    struct sr_suspect suspect;
+    struct sr_possible_stall suspect;
     size_t kept = 0;
 
     for (size_t i = 0; i < stalls->ended.count; i++) {
@@ -231,7 +232,7 @@ static bool polls_alone(const struct sr_stalls *stalls, uint32_t tid, uint64_t e
 static void judge_going(struct sr_capture *capture, uint32_t tid, const struct sr_watch *watch,
                         int64_t now_ns)
 {
-    struct sr_suspect suspect = {
+    struct sr_possible_stall suspect = {
         {(uint64_t)now_ns, {.since_ns = watch->since_ns, .kind = SR_TRIGGER_WAIT}, tid},
         watch->sleep,
         watch->slept_ns};

@@ -5,9 +5,9 @@
 
 #include "base/units.h"
 #include "record/capture/capture.h"
-#include "record/capture/crew.h"
 #include "record/capture/drain.h"
 #include "record/capture/hooks.h"
+#include "record/capture/thread_pool.h"
 #include "record/host/clock.h"
 
 /* What recording has cost one CPU. */
@@ -32,7 +32,7 @@ struct sr_budget {
 };
 
 /* What the caller's thread keeps for each possible CPU. */
-struct sr_cpu {
+struct sr_capture_cpu {
     struct sr_processor processor; /* As last stored. */
     int sampler;                   /* A descriptor, or -1. */
     uint64_t changes_read;
@@ -48,7 +48,7 @@ struct sr_page_counts {
     uint64_t evicted, reread;
 };
 
-struct sr_long_wait {
+struct sr_tripped_wait {
     struct sr_raw_trigger found;
     bool is_going;
 };
@@ -56,7 +56,7 @@ struct sr_long_wait {
 /* Each leaves out more of what a verifier might refuse. */
 enum sr_attempt {
     SR_FIRST_ATTEMPT,
-    SR_WITHOUT_PEEK, /* Reading kernel words in place. */
+    SR_WITHOUT_DIRECT_READ, /* Reading kernel words in place. */
     SR_WITHOUT_OBJECTS,
 };
 
@@ -67,19 +67,19 @@ struct sr_capture {
 
     struct sr_bpf bpf;
     enum sr_attempt attempt;
-    struct sr_stacks *stacks;
+    struct sr_stack_resolver *stacks;
     struct sr_names names;
     struct sr_drain drain; /* Owns the writer, the sources and the set of living threads. */
     struct sr_lane *lanes;
     unsigned lane_count;
-    struct sr_crew *crew;
+    struct sr_thread_pool *pool;
     int fill_marks; /* An epoll descriptor over the rings. */
 
     uint32_t cpu_count; /* One more than the highest possible CPU. */
     struct sr_cpu_set possible, present, online, recorded;
     struct sr_cpu_set home;                  /* Where rec's threads may run. */
     char scheduler[SR_SCHEDULER_NAME_BYTES]; /* As last stored. */
-    struct sr_cpu *cpus;
+    struct sr_capture_cpu *cpus;
     uint64_t *steal_ns;
     struct sr_page_counts paging;
     struct sr_budget budget;
@@ -91,7 +91,7 @@ struct sr_capture {
     struct sr_probes *probes; /* NULL without --request. */
     size_t open_requests;     /* At the last scan. */
 
-    SR_ARRAY(struct sr_long_wait) long_waits;
+    SR_ARRAY(struct sr_tripped_wait) long_waits;
     struct sr_stalls *stalls; /* NULL without the triggers wait> and lag>. */
 
     struct sr_iterated snapshot, found_waits;

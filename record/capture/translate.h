@@ -44,7 +44,7 @@ struct sr_record {
  * stack ids. */
 typedef size_t sr_translate_fn(const struct sr_record *record, struct sr_event *events);
 
-/* Any record but a batch of staged ones. */
+/* Any record but a batch of batched ones. */
 sr_translate_fn sr_translate;
 sr_translate_fn sr_translate_cgroup_path;
 sr_translate_fn sr_translate_found_softirq;

@@ -39,8 +39,9 @@ static bool check_wait(struct sr_capture *capture, uint32_t tid, const struct sr
     int64_t limit_ns = wait->kind < SR_TRIGGER_KINDS ? capture->options.trigger_ns[wait->kind] : 0;
 
     return !limit_ns || now_ns - (int64_t)wait->since_ns <= limit_ns ||
-           sr_array_push(&capture->long_waits,
-                         (struct sr_long_wait){{(uint64_t)now_ns, *wait, tid}, .is_going = true});
+           sr_array_push(
+               &capture->long_waits,
+               (struct sr_tripped_wait){{(uint64_t)now_ns, *wait, tid}, .is_going = true});
 }
 
 /* Finds the waits that are too long already, and that no hook will see until they end. */
@@ -71,7 +72,7 @@ static bool take_from_cpus(struct sr_capture *capture)
 
         /* The hook may put a longer wait in its place meanwhile, which changes the time. */
         while ((time_ns = __atomic_load_n(&slot->time_ns, __ATOMIC_ACQUIRE))) {
-            struct sr_long_wait ended = {.found = {time_ns, slot->wait, slot->tid}};
+            struct sr_tripped_wait ended = {.found = {time_ns, slot->wait, slot->tid}};
 
             if (!__atomic_compare_exchange_n(&slot->time_ns, &time_ns, 0, false, __ATOMIC_ACQ_REL,
                                              __ATOMIC_RELAXED))
@@ -86,8 +87,8 @@ static bool take_from_cpus(struct sr_capture *capture)
 
 static int compare_triggers(const void *left, const void *right)
 {
-    const struct sr_raw_trigger *a = &((const struct sr_long_wait *)left)->found;
-    const struct sr_raw_trigger *b = &((const struct sr_long_wait *)right)->found;
+    const struct sr_raw_trigger *a = &((const struct sr_tripped_wait *)left)->found;
+    const struct sr_raw_trigger *b = &((const struct sr_tripped_wait *)right)->found;
 
     if (a->time_ns != b->time_ns)
         return a->time_ns < b->time_ns ? -1 : 1;

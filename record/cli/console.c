@@ -38,7 +38,7 @@ bool sr_console_is_watched(void)
     return (foreground <= 0 || foreground == getpgrp()) && takes_output();
 }
 
-void sr_console_show_status(struct sr_console *console, const char *text)
+void sr_console_show_status(struct sr_messages *console, const char *text)
 {
     struct winsize size = {0};
     int width;
@@ -57,7 +57,7 @@ void sr_console_show_status(struct sr_console *console, const char *text)
     funlockfile(stderr);
 }
 
-void sr_console_clear_status(struct sr_console *console)
+void sr_console_clear_status(struct sr_messages *console)
 {
     flockfile(stderr);
     if (console->showing && console->shared)
@@ -100,7 +100,7 @@ static void escape(const char *text, char *out)
 }
 
 SR_PRINTF(2, 0)
-static void print_line(struct sr_console *console, const char *format, va_list arguments)
+static void print_line(struct sr_messages *console, const char *format, va_list arguments)
 {
     char text[MAX_LINE_BYTES], escaped[4 * MAX_LINE_BYTES];
 
@@ -112,7 +112,7 @@ static void print_line(struct sr_console *console, const char *format, va_list a
     funlockfile(stderr);
 }
 
-void sr_console_say(struct sr_console *console, const char *format, ...)
+void sr_console_say(struct sr_messages *console, const char *format, ...)
 {
     va_list arguments;
 
@@ -121,7 +121,7 @@ void sr_console_say(struct sr_console *console, const char *format, ...)
     va_end(arguments);
 }
 
-void sr_console_note(struct sr_console *console, const char *format, ...)
+void sr_console_note(struct sr_messages *console, const char *format, ...)
 {
     va_list arguments;
 

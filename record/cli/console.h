@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 /* Zeroed is ready. */
-struct sr_console {
+struct sr_messages {
     /* A command prints here too, so the status takes the bottom row and the rest scrolls. */
     bool shared;
     /* Private. */
@@ -14,13 +14,13 @@ struct sr_console {
 };
 
 /* Prints one line, after the program's name, with control bytes escaped. */
-SR_PRINTF(2, 3) void sr_console_say(struct sr_console *console, const char *format, ...);
+SR_PRINTF(2, 3) void sr_console_say(struct sr_messages *console, const char *format, ...);
 /* The same, but drops the line rather than wait for a reader that has stalled. */
-SR_PRINTF(2, 3) void sr_console_note(struct sr_console *console, const char *format, ...);
+SR_PRINTF(2, 3) void sr_console_note(struct sr_messages *console, const char *format, ...);
 
 /* Whether this is a terminal's foreground, and it is taking output. */
 bool sr_console_is_watched(void);
-void sr_console_show_status(struct sr_console *console, const char *text);
-void sr_console_clear_status(struct sr_console *console);
+void sr_console_show_status(struct sr_messages *console, const char *text);
+void sr_console_clear_status(struct sr_messages *console);
 
 #endif

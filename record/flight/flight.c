@@ -26,7 +26,7 @@ struct pending_save {
 
 struct sr_flight {
     struct sr_flight_options options;
-    struct sr_history history;
+    struct sr_block_history history;
     struct sr_cooldown cooldown;
     /* The oldest stall that waits for the cool-down to end: its start, and when it was offered. */
     int64_t awaited_from_ns, awaited_seen_ns;
@@ -64,16 +64,16 @@ void sr_flight_free(struct sr_flight *flight)
     free(flight);
 }
 
-static bool keep_piece(void *context, const struct sr_piece *piece, struct sr_error *err)
+static bool keep_block(void *context, const struct sr_output_block *block, struct sr_error *err)
 {
     struct sr_flight *flight = context;
 
-    return piece->closes || sr_history_add(&flight->history, piece, err);
+    return block->closes || sr_history_add(&flight->history, block, err);
 }
 
 struct sr_sink sr_flight_sink(struct sr_flight *flight)
 {
-    return (struct sr_sink){keep_piece, flight};
+    return (struct sr_sink){keep_block, flight};
 }
 
 /* The save that a request would share, or NULL. Sharing ends, or a storm would put it off forever.
@@ -207,7 +207,7 @@ static bool collect_save(struct sr_flight *flight, int64_t max_wait_ns)
 static void start_save(struct sr_flight *flight)
 {
     struct pending_save pending = flight->waiting[0];
-    struct sr_kept_piece *first = sr_history_seek(&flight->history, pending.from_ns);
+    struct sr_kept_block *first = sr_history_seek(&flight->history, pending.from_ns);
     struct sr_save_options options = flight->options.save;
     struct sr_save_result result = {.outcome = SR_SAVE_FAILED};
 
@@ -216,12 +216,12 @@ static void start_save(struct sr_flight *flight)
     options.worth = (struct sr_save_worth){pending.worst_ns, pending.request.by_hand != NULL};
     options.may_divert = flight->totals.flawed < options.max_files;
 
-    if (!first || first->piece.start_ns > pending.time_ns) {
+    if (!first || first->block.start_ns > pending.time_ns) {
         sr_error_set(&result.reason, SR_SYSTEM,
                      "that moment was no longer in memory when its turn came; raise --memory");
         report(flight, &result);
         /* A later signal that shared this save can still have its own. */
-        if (!first || first->piece.start_ns > pending.latest_ns || !pending.request.by_hand)
+        if (!first || first->block.start_ns > pending.latest_ns || !pending.request.by_hand)
             return;
         flight->saving.trigger = (struct sr_trigger){.kind = SR_TRIGGER_SIGNAL};
     }
@@ -239,19 +239,19 @@ static bool is_over_memory(const struct sr_flight *flight)
 static int64_t next_to_go_ns(const struct sr_flight *flight)
 {
     uint64_t left_bytes = flight->history.memory_bytes;
-    const struct sr_kept_piece *kept = flight->history.first;
+    const struct sr_kept_block *kept = flight->history.first;
 
     while (kept->next &&
-           (left_bytes > flight->options.memory_bytes || !kept->piece.starts_segment)) {
-        left_bytes -= sr_piece_memory_bytes(kept);
+           (left_bytes > flight->options.memory_bytes || !kept->block.starts_segment)) {
+        left_bytes -= sr_block_memory_bytes(kept);
         kept = kept->next;
     }
-    return kept->piece.start_ns;
+    return kept->block.start_ns;
 }
 
 static bool is_due(const struct sr_flight *flight, const struct pending_save *pending)
 {
-    int64_t held_ns = flight->history.last->piece.end_ns;
+    int64_t held_ns = flight->history.last->block.end_ns;
 
     if (held_ns >= pending->until_ns)
         return true;
@@ -262,8 +262,8 @@ static bool is_due(const struct sr_flight *flight, const struct pending_save *pe
 
 static void trim(struct sr_flight *flight)
 {
-    struct sr_history *history = &flight->history;
-    int64_t held_ns = history->last->piece.end_ns;
+    struct sr_block_history *history = &flight->history;
+    int64_t held_ns = history->last->block.end_ns;
     int64_t window_ns = held_ns - flight->options.last_ns;
     int64_t wanted_ns =
         SR_MIN(window_ns, held_ns - flight->options.longest_stall_ns) - TRIGGER_LAG_NS;
@@ -273,7 +273,7 @@ static void trim(struct sr_flight *flight)
     if (held_ns < flight->awaited_seen_ns + OFFER_INTERVAL_NS)
         wanted_ns = SR_MIN(wanted_ns, flight->awaited_from_ns);
     while (history->second_segment) {
-        int64_t left_from_ns = history->second_segment->piece.start_ns;
+        int64_t left_from_ns = history->second_segment->block.start_ns;
 
         if (left_from_ns > wanted_ns && !is_over_memory(flight))
             break;
@@ -308,12 +308,12 @@ bool sr_flight_drain(struct sr_flight *flight, int64_t max_wait_ns)
 
 struct sr_flight_totals sr_flight_totals(const struct sr_flight *flight)
 {
-    const struct sr_history *history = &flight->history;
+    const struct sr_block_history *history = &flight->history;
     struct sr_flight_totals totals = flight->totals;
 
     totals.is_saving = flight->save != NULL;
     totals.held_bytes = history->memory_bytes;
     if (history->first)
-        totals.held_ns = history->last->piece.end_ns - history->first->piece.start_ns;
+        totals.held_ns = history->last->block.end_ns - history->first->block.start_ns;
     return totals;
 }

@@ -68,7 +68,7 @@ void sr_flight_tend(struct sr_flight *flight);
 /* Whether the open segment has its share of the memory, and should end. */
 bool sr_flight_wants_segment(const struct sr_flight *flight);
 
-/* After the last piece: saves for each request that still waits. True once none is left. */
+/* After the last block: saves for each request that still waits. True once none is left. */
 bool sr_flight_drain(struct sr_flight *flight, int64_t max_wait_ns);
 
 struct sr_flight_totals sr_flight_totals(const struct sr_flight *flight);

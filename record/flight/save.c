@@ -14,7 +14,7 @@
 
 struct sr_save {
     struct sr_save_options options;
-    SR_ARRAY(struct sr_kept_piece *) pieces;
+    SR_ARRAY(struct sr_kept_block *) blocks;
     struct sr_thread_handle worker;
     struct sr_save_result result; /* The worker's, until it is done. */
 };
@@ -64,14 +64,14 @@ bool sr_save_rehearse(const struct sr_save_options *options, struct sr_save_resu
     return possible && (!options->rotates || sr_rotation_rehearse(options->pattern, err));
 }
 
-static bool write_pieces(const struct sr_save *save, struct sr_destination *to,
+static bool write_blocks(const struct sr_save *save, struct sr_destination *to,
                          struct sr_error *err)
 {
-    for (size_t i = 0; i < save->pieces.count; i++) {
-        if (!sr_destination_write(to, &save->pieces.items[i]->piece, err))
+    for (size_t i = 0; i < save->blocks.count; i++) {
+        if (!sr_destination_write(to, &save->blocks.items[i]->block, err))
             return false;
     }
-    return sr_destination_write(to, &(struct sr_piece){.closes = true}, err) &&
+    return sr_destination_write(to, &(struct sr_output_block){.closes = true}, err) &&
            sr_file_sync(to->file, err);
 }
 
@@ -119,7 +119,7 @@ static bool write_file(struct sr_save *save, struct sr_error *err)
     if (!sr_file_create(to.path, to.owner, &file, err))
         return false;
     sr_destination_take(&to, file);
-    written = write_pieces(save, &to, err) &&
+    written = write_blocks(save, &to, err) &&
               (save->options.rotates ? publish_and_rotate(save, file, err)
                                      : sr_file_publish(file, SR_PUBLISH_IF_ABSENT, err)) &&
               confirm(save, &to, err);
@@ -143,7 +143,7 @@ static bool write_elsewhere(struct sr_save *save)
 {
     struct sr_destination to = {.path = save->options.pattern, .owner = save->options.owner};
     struct sr_error ignored;
-    bool written = sr_destination_divert(&to, &ignored) && write_pieces(save, &to, &ignored) &&
+    bool written = sr_destination_divert(&to, &ignored) && write_blocks(save, &to, &ignored) &&
                    sr_file_publish(to.file, SR_PUBLISH_IF_ABSENT, &ignored) &&
                    confirm(save, &to, &ignored);
 
@@ -168,20 +168,20 @@ static void *run_worker(void *context)
     return NULL;
 }
 
-static bool begin(struct sr_save *save, struct sr_kept_piece *first, int64_t until_ns,
+static bool begin(struct sr_save *save, struct sr_kept_block *first, int64_t until_ns,
                   struct sr_error *err)
 {
-    for (struct sr_kept_piece *kept = first; kept; kept = kept->next) {
-        if (!sr_array_push(&save->pieces, kept))
+    for (struct sr_kept_block *kept = first; kept; kept = kept->next) {
+        if (!sr_array_push(&save->blocks, kept))
             return sr_fail_memory(err);
         kept->holders++;
-        if (kept->piece.end_ns >= until_ns)
+        if (kept->block.end_ns >= until_ns)
             break;
     }
     return sr_thread_begin(&save->worker, "rec-save", run_worker, save, err);
 }
 
-bool sr_save_start(const struct sr_save_options *options, struct sr_kept_piece *first,
+bool sr_save_start(const struct sr_save_options *options, struct sr_kept_block *first,
                    int64_t until_ns, struct sr_save **out, struct sr_error *err)
 {
     struct sr_save *save = calloc(1, sizeof(*save));
@@ -206,8 +206,8 @@ void sr_save_free(struct sr_save *save)
 {
     if (!save || !sr_save_wait(save, 0))
         return;
-    for (size_t i = 0; i < save->pieces.count; i++)
-        sr_piece_release(save->pieces.items[i]);
-    sr_array_free(&save->pieces);
+    for (size_t i = 0; i < save->blocks.count; i++)
+        sr_block_release(save->blocks.items[i]);
+    sr_array_free(&save->blocks);
     free(save);
 }

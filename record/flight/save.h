@@ -1,12 +1,12 @@
-/* Writes a run of kept pieces as a whole trace, on a thread of its own. For "a.sched" the files
+/* Writes a run of kept blocks as a whole trace, on a thread of its own. For "a.sched" the files
  * are a.1.sched, a.2.sched and so on, numbered on from those in the folder; each gets its name
- * only when it is complete and flushed. Call everything from the thread that holds the pieces. */
+ * only when it is complete and flushed. Call everything from the thread that holds the blocks. */
 #ifndef SR_RECORD_FLIGHT_SAVE_H
 #define SR_RECORD_FLIGHT_SAVE_H
 
 #include "record/flight/rotation.h"
+#include "record/output/block.h"
 #include "record/output/file.h"
-#include "record/output/piece.h"
 
 #include <limits.h>
 
@@ -43,8 +43,8 @@ struct sr_save;
 SR_MUST_CHECK bool sr_save_rehearse(const struct sr_save_options *options,
                                     struct sr_save_result *result, struct sr_error *err);
 
-/* Holds the pieces from `first`, which opens a segment, to the one that reaches `until_ns`. */
-SR_MUST_CHECK bool sr_save_start(const struct sr_save_options *options, struct sr_kept_piece *first,
+/* Holds the blocks from `first`, which opens a segment, to the one that reaches `until_ns`. */
+SR_MUST_CHECK bool sr_save_start(const struct sr_save_options *options, struct sr_kept_block *first,
                                  int64_t until_ns, struct sr_save **out, struct sr_error *err);
 /* NULL if it is still being written after `max_wait_ns`. */
 const struct sr_save_result *sr_save_wait(struct sr_save *save, int64_t max_wait_ns);

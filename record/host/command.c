@@ -68,7 +68,7 @@ static _Noreturn void run_child(const struct sr_command_options *options, int ch
     _exit(127);
 }
 
-bool sr_command_prepare(const struct sr_command_options *options, struct sr_command *command,
+bool sr_command_prepare(const struct sr_command_options *options, struct sr_child *command,
                         struct sr_error *err)
 {
     const char *name = options->words[0];
@@ -88,14 +88,13 @@ bool sr_command_prepare(const struct sr_command_options *options, struct sr_comm
         fail_to_run(name, err);
         close(ends[0]);
     } else {
-        *command =
-            (struct sr_command){.tgid = tgid, .name = name, .held = true, .channel = ends[0]};
+        *command = (struct sr_child){.tgid = tgid, .name = name, .held = true, .channel = ends[0]};
     }
     close(ends[1]);
     return tgid > 0;
 }
 
-bool sr_command_release(struct sr_command *command, struct sr_error *err)
+bool sr_command_release(struct sr_child *command, struct sr_error *err)
 {
     int error = 0;
 
@@ -108,7 +107,7 @@ bool sr_command_release(struct sr_command *command, struct sr_error *err)
     return !error || fail_to_run(command->name, err);
 }
 
-bool sr_command_wait(struct sr_command *command, int64_t max_wait_ns)
+bool sr_command_wait(struct sr_child *command, int64_t max_wait_ns)
 {
     int64_t until_ns = sr_clock_now_ns() + max_wait_ns;
     int status;
@@ -126,7 +125,7 @@ bool sr_command_wait(struct sr_command *command, int64_t max_wait_ns)
     return true;
 }
 
-void sr_command_stop(struct sr_command *command)
+void sr_command_stop(struct sr_child *command)
 {
     if (command->held)
         close(command->channel);

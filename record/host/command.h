@@ -17,7 +17,7 @@ struct sr_command_options {
 };
 
 /* Zeroed is no command. */
-struct sr_command {
+struct sr_child {
     pid_t tgid; /* 0 once it has ended. */
     int status; /* As a shell gives it: 128 plus the signal, if one killed it. */
     /* Private. */
@@ -28,12 +28,12 @@ struct sr_command {
 
 /* Call it before any thread starts. Fails if there is no such program. */
 SR_MUST_CHECK bool sr_command_prepare(const struct sr_command_options *options,
-                                      struct sr_command *command, struct sr_error *err);
+                                      struct sr_child *command, struct sr_error *err);
 /* Returns once the program runs. */
-SR_MUST_CHECK bool sr_command_release(struct sr_command *command, struct sr_error *err);
+SR_MUST_CHECK bool sr_command_release(struct sr_child *command, struct sr_error *err);
 /* True, with the status set, if it has ended within the time. */
-bool sr_command_wait(struct sr_command *command, int64_t max_wait_ns);
+bool sr_command_wait(struct sr_child *command, int64_t max_wait_ns);
 /* Sends SIGTERM to a command that runs; one that is held ends without running. */
-void sr_command_stop(struct sr_command *command);
+void sr_command_stop(struct sr_child *command);
 
 #endif

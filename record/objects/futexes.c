@@ -48,7 +48,7 @@ static struct sr_image *open_image(const struct sr_new_mapping *code, uint32_t t
         return NULL;
     mapping.file->id = code->id;
     memcpy(mapping.file->path, code->path, size);
-    image = sr_image_open_file(&mapping, &(struct sr_process){.tgid = tgid});
+    image = sr_image_open_file(&mapping, &(struct sr_mapped_process){.tgid = tgid});
     free(mapping.file);
     return image;
 }

@@ -31,23 +31,24 @@ void sr_destination_free(struct sr_destination *to)
     sr_history_free(&to->recent);
 }
 
-static bool write_bytes(void *context, const struct sr_piece *piece, struct sr_error *err)
+static bool write_bytes(void *context, const struct sr_output_block *block, struct sr_error *err)
 {
     struct sr_destination *to = context;
 
-    if (!sr_file_write(to->file, piece->bytes, piece->size, err))
+    if (!sr_file_write(to->file, block->bytes, block->size, err))
         return false;
-    sr_written_add(&to->whereabouts.written, piece);
+    sr_written_add(&to->whereabouts.written, block);
     return true;
 }
 
-static bool remember(struct sr_destination *to, const struct sr_piece *piece, struct sr_error *err)
+static bool remember(struct sr_destination *to, const struct sr_output_block *block,
+                     struct sr_error *err)
 {
-    struct sr_history *recent = &to->recent;
+    struct sr_block_history *recent = &to->recent;
 
-    if (!to->recent_bytes || (!recent->first && !piece->starts_segment))
+    if (!to->recent_bytes || (!recent->first && !block->starts_segment))
         return true;
-    if (!sr_history_add(recent, piece, err))
+    if (!sr_history_add(recent, block, err))
         return false;
     while (recent->memory_bytes > to->recent_bytes && recent->second_segment)
         sr_history_drop_segment(recent);
@@ -56,19 +57,20 @@ static bool remember(struct sr_destination *to, const struct sr_piece *piece, st
     return true;
 }
 
-static bool append(struct sr_destination *to, const struct sr_piece *piece, struct sr_error *err)
+static bool append(struct sr_destination *to, const struct sr_output_block *block,
+                   struct sr_error *err)
 {
-    if (!to->outline.segments.count && !piece->starts_segment)
+    if (!to->outline.segments.count && !block->starts_segment)
         return true;
-    if (piece->closes)
+    if (block->closes)
         return sr_outline_close(&to->outline, (struct sr_sink){write_bytes, to}, err);
-    return sr_outline_add(&to->outline, piece, err) && write_bytes(to, piece, err);
+    return sr_outline_add(&to->outline, block, err) && write_bytes(to, block, err);
 }
 
-bool sr_destination_write(struct sr_destination *to, const struct sr_piece *piece,
+bool sr_destination_write(struct sr_destination *to, const struct sr_output_block *block,
                           struct sr_error *err)
 {
-    return remember(to, piece, err) && append(to, piece, err);
+    return remember(to, block, err) && append(to, block, err);
 }
 
 bool sr_destination_wants_segment(const struct sr_destination *to)
@@ -131,8 +133,8 @@ static bool start_again_in(struct sr_destination *to, enum place place, struct s
     sr_outline_free(&to->outline);
     to->outline = (struct sr_outline){0};
     to->whereabouts.written = (struct sr_written){0};
-    for (const struct sr_kept_piece *kept = to->recent.first; kept; kept = kept->next) {
-        if (!append(to, &kept->piece, err))
+    for (const struct sr_kept_block *kept = to->recent.first; kept; kept = kept->next) {
+        if (!append(to, &kept->block, err))
             return false;
     }
     return !to->recent.first ||
@@ -147,7 +149,7 @@ static bool rescue(struct sr_destination *to, struct sr_error *err)
 
     whereabouts->lacks_start |=
         !can_copy &&
-        (!to->recent.first || to->recent.first->piece.start_ns != whereabouts->written.start_ns);
+        (!to->recent.first || to->recent.first->block.start_ns != whereabouts->written.start_ns);
     for (enum place place = is_cleared_often ? TEMPORARY_FOLDER : OWN_FOLDER; place < PLACES;
          place++) {
         if (can_copy ? copy_to(to, place, err) : start_again_in(to, place, err))

@@ -1,4 +1,4 @@
-/* Writes a trace's pieces to a file, and keeps the trace whatever others do to that file. One that
+/* Writes a trace's blocks to a file, and keeps the trace whatever others do to that file. One that
  * is renamed is followed. One that is removed, replaced or changed is left as it is, and the trace
  * goes on in NAME.rescued, with all that can still be had. Use each from one thread at a time. */
 #ifndef SR_RECORD_OUTPUT_DESTINATION_H
@@ -29,16 +29,16 @@ struct sr_destination {
     struct sr_whereabouts whereabouts;
     unsigned rescues;
     struct sr_outline outline;
-    struct sr_history recent;
+    struct sr_block_history recent;
 };
 
 /* The destination then owns the file. */
 void sr_destination_take(struct sr_destination *to, struct sr_file *file);
 void sr_destination_free(struct sr_destination *to);
 
-/* Pieces before the first that starts a segment are left out. The closing index is made anew. */
-SR_MUST_CHECK bool sr_destination_write(struct sr_destination *to, const struct sr_piece *piece,
-                                        struct sr_error *err);
+/* Blocks before the first that starts a segment are left out. The closing index is made anew. */
+SR_MUST_CHECK bool sr_destination_write(struct sr_destination *to,
+                                        const struct sr_output_block *block, struct sr_error *err);
 /* Gives the file its name, once it has a round. What had the name that the user gave becomes
  * NAME.old. */
 SR_MUST_CHECK bool sr_destination_publish(struct sr_destination *to, struct sr_error *err);

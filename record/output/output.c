@@ -14,7 +14,7 @@
 #define INDEX_BYTES 512
 #define INDEX_BYTES_PER_SEGMENT 32
 
-struct sr_output {
+struct sr_trace_output {
     struct sr_destination destination; /* The worker's, once that has started. */
     uint64_t max_bytes, queue_bytes;
     struct sr_thread_handle worker;
@@ -26,17 +26,17 @@ struct sr_output {
 
     pthread_mutex_t lock; /* Guards the rest. */
     pthread_cond_t changed;
-    struct sr_kept_piece *first, *last;
+    struct sr_kept_block *first, *last;
     struct sr_output_totals totals;
     struct sr_whereabouts whereabouts;
     bool ending, failed;
     struct sr_error failure;
 };
 
-bool sr_output_open(const struct sr_output_options *options, struct sr_output **out,
+bool sr_output_open(const struct sr_output_options *options, struct sr_trace_output **out,
                     struct sr_error *err)
 {
-    struct sr_output *output = calloc(1, sizeof(*output));
+    struct sr_trace_output *output = calloc(1, sizeof(*output));
     struct sr_file *file;
 
     if (!output)
@@ -59,13 +59,13 @@ bool sr_output_open(const struct sr_output_options *options, struct sr_output **
     return true;
 }
 
-void sr_output_free(struct sr_output *output)
+void sr_output_free(struct sr_trace_output *output)
 {
     if (!output || !sr_output_drain(output, 0))
         return;
-    for (struct sr_kept_piece *kept = output->first, *next; kept; kept = next) {
+    for (struct sr_kept_block *kept = output->first, *next; kept; kept = next) {
         next = kept->next;
-        sr_piece_release(kept);
+        sr_block_release(kept);
     }
     sr_outline_free(&output->taken);
     sr_destination_free(&output->destination);
@@ -74,10 +74,10 @@ void sr_output_free(struct sr_output *output)
     free(output);
 }
 
-/* The oldest piece, which stays queued, or NULL at the end. */
-static struct sr_kept_piece *await_piece(struct sr_output *output)
+/* The oldest block, which stays queued, or NULL at the end. */
+static struct sr_kept_block *await_block(struct sr_trace_output *output)
 {
-    struct sr_kept_piece *kept;
+    struct sr_kept_block *kept;
 
     pthread_mutex_lock(&output->lock);
     while (!output->first && !output->ending)
@@ -87,7 +87,7 @@ static struct sr_kept_piece *await_piece(struct sr_output *output)
     return kept;
 }
 
-static void share_progress(struct sr_output *output)
+static void share_progress(struct sr_trace_output *output)
 {
     pthread_mutex_lock(&output->lock);
     output->whereabouts = output->destination.whereabouts;
@@ -97,16 +97,16 @@ static void share_progress(struct sr_output *output)
     pthread_mutex_unlock(&output->lock);
 }
 
-static void retire_piece(struct sr_output *output, struct sr_kept_piece *kept)
+static void retire_block(struct sr_trace_output *output, struct sr_kept_block *kept)
 {
     pthread_mutex_lock(&output->lock);
     output->first = kept->next;
-    output->totals.queued_bytes -= sr_piece_memory_bytes(kept);
+    output->totals.queued_bytes -= sr_block_memory_bytes(kept);
     pthread_mutex_unlock(&output->lock);
-    sr_piece_release(kept);
+    sr_block_release(kept);
 }
 
-static bool check_file(struct sr_output *output, bool thorough, struct sr_error *err)
+static bool check_file(struct sr_trace_output *output, bool thorough, struct sr_error *err)
 {
     bool is_kept = sr_destination_check(&output->destination, thorough, err);
 
@@ -115,27 +115,27 @@ static bool check_file(struct sr_output *output, bool thorough, struct sr_error 
 }
 
 /* Checks first, so as never to write into what has become someone else's file. */
-static bool write_piece(struct sr_output *output, const struct sr_piece *piece,
+static bool write_block(struct sr_trace_output *output, const struct sr_output_block *block,
                         struct sr_error *err)
 {
     struct sr_destination *to = &output->destination;
 
-    if (!check_file(output, false, err) || !sr_destination_write(to, piece, err) ||
+    if (!check_file(output, false, err) || !sr_destination_write(to, block, err) ||
         !sr_destination_publish(to, err))
         return false;
     share_progress(output);
     return true;
 }
 
-static bool write_pieces(struct sr_output *output, struct sr_error *err)
+static bool write_blocks(struct sr_trace_output *output, struct sr_error *err)
 {
     int64_t synced_ns = sr_clock_now_ns();
-    struct sr_kept_piece *kept;
+    struct sr_kept_block *kept;
 
-    while ((kept = await_piece(output))) {
-        if (!write_piece(output, &kept->piece, err))
+    while ((kept = await_block(output))) {
+        if (!write_block(output, &kept->block, err))
             return false;
-        retire_piece(output, kept);
+        retire_block(output, kept);
         if (sr_clock_now_ns() - synced_ns >= SYNC_INTERVAL_NS) {
             if (!sr_file_sync(output->destination.file, err))
                 return false;
@@ -147,10 +147,10 @@ static bool write_pieces(struct sr_output *output, struct sr_error *err)
 
 static void *run_worker(void *context)
 {
-    struct sr_output *output = context;
+    struct sr_trace_output *output = context;
     struct sr_error err;
 
-    if (write_pieces(output, &err))
+    if (write_blocks(output, &err))
         return NULL;
     pthread_mutex_lock(&output->lock);
     output->failed = true;
@@ -159,12 +159,12 @@ static void *run_worker(void *context)
     return NULL;
 }
 
-bool sr_output_start(struct sr_output *output, struct sr_error *err)
+bool sr_output_start(struct sr_trace_output *output, struct sr_error *err)
 {
     return sr_thread_begin(&output->worker, "rec-output", run_worker, output, err);
 }
 
-bool sr_output_check(struct sr_output *output, struct sr_error *err)
+bool sr_output_check(struct sr_trace_output *output, struct sr_error *err)
 {
     bool failed;
 
@@ -176,14 +176,14 @@ bool sr_output_check(struct sr_output *output, struct sr_error *err)
     return !failed;
 }
 
-static bool enqueue(void *context, const struct sr_piece *piece, struct sr_error *err)
+static bool enqueue(void *context, const struct sr_output_block *block, struct sr_error *err)
 {
-    struct sr_output *output = context;
-    struct sr_kept_piece *kept;
+    struct sr_trace_output *output = context;
+    struct sr_kept_block *kept;
 
     if (!sr_output_check(output, err))
         return false;
-    kept = sr_piece_keep(piece);
+    kept = sr_block_keep(block);
     if (!kept)
         return sr_fail_memory(err);
     pthread_mutex_lock(&output->lock);
@@ -192,45 +192,46 @@ static bool enqueue(void *context, const struct sr_piece *piece, struct sr_error
     else
         output->first = kept;
     output->last = kept;
-    output->totals.queued_bytes += sr_piece_memory_bytes(kept);
+    output->totals.queued_bytes += sr_block_memory_bytes(kept);
     pthread_mutex_unlock(&output->lock);
     pthread_cond_signal(&output->changed);
     return true;
 }
 
-static bool has_room(const struct sr_output *output, uint64_t size)
+static bool has_room(const struct sr_trace_output *output, uint64_t size)
 {
     uint64_t index = INDEX_BYTES + INDEX_BYTES_PER_SEGMENT * (output->taken.segments.count + 1);
 
     return output->taken.extent.bytes + size + index <= output->max_bytes;
 }
 
-static bool enqueue_if_room(void *context, const struct sr_piece *piece, struct sr_error *err)
+static bool enqueue_if_room(void *context, const struct sr_output_block *block,
+                            struct sr_error *err)
 {
-    struct sr_output *output = context;
+    struct sr_trace_output *output = context;
 
-    if (piece->closes)
-        return enqueue(output, piece, err);
+    if (block->closes)
+        return enqueue(output, block, err);
 
-    output->cut = output->cut || !has_room(output, piece->size);
+    output->cut = output->cut || !has_room(output, block->size);
     if (output->cut && output->taken.extent.bytes == 0)
         return sr_fail(err, SR_SYSTEM,
                        "the trace's first round takes %s, which leaves no room within %s; "
                        "raise --max-size",
-                       sr_show_size(piece->size).text, sr_show_size(output->max_bytes).text);
+                       sr_show_size(block->size).text, sr_show_size(output->max_bytes).text);
     if (output->cut)
         return true;
-    if (!piece->starts_segment)
-        output->largest_round_bytes = SR_MAX(output->largest_round_bytes, piece->size);
-    return sr_outline_add(&output->taken, piece, err) && enqueue(output, piece, err);
+    if (!block->starts_segment)
+        output->largest_round_bytes = SR_MAX(output->largest_round_bytes, block->size);
+    return sr_outline_add(&output->taken, block, err) && enqueue(output, block, err);
 }
 
-struct sr_sink sr_output_sink(struct sr_output *output)
+struct sr_sink sr_output_sink(struct sr_trace_output *output)
 {
     return (struct sr_sink){output->max_bytes ? enqueue_if_room : enqueue, output};
 }
 
-bool sr_output_is_full(const struct sr_output *output)
+bool sr_output_is_full(const struct sr_trace_output *output)
 {
     /* Ending a little early leaves room for the last round, which names the latest frames. */
     uint64_t spare_bytes = SR_MIN(2 * output->largest_round_bytes, output->max_bytes / 4);
@@ -240,12 +241,12 @@ bool sr_output_is_full(const struct sr_output *output)
 
 unsigned sr_output_backlog_percent(void *context)
 {
-    struct sr_output *output = context;
+    struct sr_trace_output *output = context;
 
     return (unsigned)SR_MIN(100, sr_output_totals(output).queued_bytes * 100 / output->queue_bytes);
 }
 
-bool sr_output_drain(struct sr_output *output, int64_t max_wait_ns)
+bool sr_output_drain(struct sr_trace_output *output, int64_t max_wait_ns)
 {
     pthread_mutex_lock(&output->lock);
     output->ending = true;
@@ -254,7 +255,7 @@ bool sr_output_drain(struct sr_output *output, int64_t max_wait_ns)
     return sr_thread_await(&output->worker, sr_clock_now_ns() + max_wait_ns);
 }
 
-struct sr_output_totals sr_output_totals(struct sr_output *output)
+struct sr_output_totals sr_output_totals(struct sr_trace_output *output)
 {
     struct sr_output_totals totals;
 
@@ -264,7 +265,7 @@ struct sr_output_totals sr_output_totals(struct sr_output *output)
     return totals;
 }
 
-struct sr_whereabouts sr_output_whereabouts(struct sr_output *output)
+struct sr_whereabouts sr_output_whereabouts(struct sr_trace_output *output)
 {
     struct sr_whereabouts whereabouts;
 
@@ -274,7 +275,7 @@ struct sr_whereabouts sr_output_whereabouts(struct sr_output *output)
     return whereabouts;
 }
 
-const struct sr_file *sr_output_file(const struct sr_output *output)
+const struct sr_file *sr_output_file(const struct sr_trace_output *output)
 {
     return output->destination.file;
 }

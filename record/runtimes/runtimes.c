@@ -29,7 +29,7 @@ static const struct sr_name_source *const sources[] = {
 };
 
 struct process {
-    struct sr_process process;
+    struct sr_mapped_process process;
     uint64_t hook_key;
     int64_t used_ns;
     uint32_t tried; /* A bit for each source. */
@@ -189,7 +189,7 @@ static void look_for_runtimes(struct sr_runtimes *runtimes, int64_t time_ns)
 }
 
 void sr_runtimes_enter(struct sr_runtimes *runtimes, const struct sr_stack_copy *copy,
-                       const struct sr_process *process)
+                       const struct sr_mapped_process *process)
 {
     struct process *known = sr_map_find(&runtimes->processes, &process->serial);
 
@@ -209,7 +209,7 @@ void sr_runtimes_enter(struct sr_runtimes *runtimes, const struct sr_stack_copy 
     look_for_runtimes(runtimes, SR_MAX(copy->time_ns, process->last_file_ns));
 }
 
-static enum sr_step step(struct sr_runtimes *runtimes, struct sr_walk *walk, bool is_foreign)
+static enum sr_step step(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk, bool is_foreign)
 {
     const struct process *process = runtimes->current;
     enum sr_step outcome = SR_STEP_NATIVE;
@@ -225,17 +225,17 @@ static enum sr_step step(struct sr_runtimes *runtimes, struct sr_walk *walk, boo
     return outcome;
 }
 
-enum sr_step sr_runtimes_step(struct sr_runtimes *runtimes, struct sr_walk *walk)
+enum sr_step sr_runtimes_step(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk)
 {
     return step(runtimes, walk, false);
 }
 
-enum sr_step sr_runtimes_step_foreign(struct sr_runtimes *runtimes, struct sr_walk *walk)
+enum sr_step sr_runtimes_step_foreign(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk)
 {
     return step(runtimes, walk, true);
 }
 
-void sr_runtimes_finish(struct sr_runtimes *runtimes, struct sr_walk *walk)
+void sr_runtimes_finish(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk)
 {
     const struct process *process = runtimes->current;
 

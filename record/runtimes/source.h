@@ -17,7 +17,7 @@
 /* One runtime in one run of a program. */
 struct sr_runtime {
     const struct sr_name_source *source;
-    struct sr_process process;
+    struct sr_mapped_process process;
     void *state; /* The source's own. */
     /* The runtime's binary, and what to add to its linked addresses. NULL and 0 if it has none. */
     struct sr_image *image;
@@ -27,7 +27,7 @@ struct sr_runtime {
 };
 
 /* The native frame that an unwind has come to. */
-struct sr_walk {
+struct sr_unwind_walk {
     const struct sr_stack_copy *copy;
     struct sr_mapping mapping; /* Which holds the instruction. */
     uint64_t ip, sp;
@@ -60,9 +60,9 @@ struct sr_name_source {
     /* Sets `state`. If it gives false, as after sr_runtime_refuse, frames stay native. */
     bool (*open)(struct sr_runtime *runtime);
     void (*close)(struct sr_runtime *runtime);
-    enum sr_step (*step)(struct sr_runtime *runtime, struct sr_walk *walk);
+    enum sr_step (*step)(struct sr_runtime *runtime, struct sr_unwind_walk *walk);
     /* May add frames once the native ones have ended. May be NULL. */
-    void (*finish)(struct sr_runtime *runtime, struct sr_walk *walk);
+    void (*finish)(struct sr_runtime *runtime, struct sr_unwind_walk *walk);
     /* The memory that it holds, and a request to give that up. Called between unwinds. */
     size_t (*size_bytes)(const struct sr_runtime *runtime);
     void (*forget)(struct sr_runtime *runtime);
@@ -89,38 +89,40 @@ void sr_runtime_name_thread(const struct sr_runtime *runtime, const struct sr_st
 void sr_runtime_name_frame(const struct sr_runtime *runtime, uint32_t frame, const char *name);
 
 /* The result depends on what these two give, so the hooks compare it before they use that again. */
-bool sr_walk_read_stack(struct sr_walk *walk, uint64_t address, uint64_t *word);
-bool sr_walk_read_register(struct sr_walk *walk, unsigned dwarf_number, uint64_t *word);
+bool sr_walk_read_stack(struct sr_unwind_walk *walk, uint64_t address, uint64_t *word);
+bool sr_walk_read_register(struct sr_unwind_walk *walk, unsigned dwarf_number, uint64_t *word);
 /* For a word that only helps to find or check what other words decide. */
-bool sr_walk_peek_stack(const struct sr_walk *walk, uint64_t address, uint64_t *word);
+bool sr_walk_peek_stack(const struct sr_unwind_walk *walk, uint64_t address, uint64_t *word);
 /* Whether the process had code at an address. */
-bool sr_walk_is_code(const struct sr_walk *walk, uint64_t address);
+bool sr_walk_is_code(const struct sr_unwind_walk *walk, uint64_t address);
 /* The result holds for as long as a word of the process's memory keeps this value. */
-void sr_walk_guard(struct sr_walk *walk, uint64_t address, uint64_t value);
+void sr_walk_guard(struct sr_unwind_walk *walk, uint64_t address, uint64_t value);
 /* The result holds until `poll` tells of one of a set. Each use of it waits for a poll. */
-void sr_walk_watch(struct sr_walk *walk, uint64_t set);
+void sr_walk_watch(struct sr_unwind_walk *walk, uint64_t set);
 /* Something was lacking that may be there next time. A sleeper gets a late stack. */
-void sr_walk_doubt(struct sr_walk *walk);
+void sr_walk_doubt(struct sr_unwind_walk *walk);
 /* The result depends on something that the hooks cannot compare, so it serves this stack alone. */
-void sr_walk_use_once(struct sr_walk *walk);
+void sr_walk_use_once(struct sr_unwind_walk *walk);
 /* The way to the caller is a guess. If the stack then breaks, the frames from here on are dropped.
  */
-void sr_walk_guess(struct sr_walk *walk);
+void sr_walk_guess(struct sr_unwind_walk *walk);
 
 /* Adds a frame, innermost first, and copies its texts. Either may be NULL, and the line 0. */
-void sr_walk_add(struct sr_walk *walk, const char *function, const char *file, uint32_t line);
+void sr_walk_add(struct sr_unwind_walk *walk, const char *function, const char *file,
+                 uint32_t line);
 /* Adds the native frame, for a source that then leaves it. */
-void sr_walk_add_native(struct sr_walk *walk);
+void sr_walk_add_native(struct sr_unwind_walk *walk);
 /* Whether an unwind table covers the native frame. */
-bool sr_walk_has_rule(struct sr_walk *walk);
+bool sr_walk_has_rule(struct sr_unwind_walk *walk);
 /* Removes the frame that was added last. */
-void sr_walk_take_back(struct sr_walk *walk);
+void sr_walk_take_back(struct sr_unwind_walk *walk);
 /* Ends the stack here, as truncated. */
-void sr_walk_cut_short(struct sr_walk *walk);
+void sr_walk_cut_short(struct sr_unwind_walk *walk);
 /* The native frame's id in the dictionary, or 0. */
-uint32_t sr_walk_native_frame(struct sr_walk *walk);
+uint32_t sr_walk_native_frame(struct sr_unwind_walk *walk);
 /* Moves to the caller. Its frame pointer is saved at `fp_address`, or unchanged if that is 0. Its
  * other registers are lost. */
-enum sr_step sr_walk_leave(struct sr_walk *walk, uint64_t ip, uint64_t sp, uint64_t fp_address);
+enum sr_step sr_walk_leave(struct sr_unwind_walk *walk, uint64_t ip, uint64_t sp,
+                           uint64_t fp_address);
 
 #endif

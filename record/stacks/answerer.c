@@ -58,7 +58,7 @@ static bool poll_sources(const struct sr_stack_tools *tools)
     return is_wanted;
 }
 
-static void verify(struct sr_answerer *answerer, const struct sr_question *question,
+static void verify(struct sr_answerer *answerer, const struct sr_stack_question *question,
                    const struct sr_answer *answer)
 {
     struct sr_answers *answers = answerer->tools.answers;
@@ -110,7 +110,7 @@ static void answer_kernel(struct sr_answerer *answerer, const struct sr_kernel_q
     static const enum sr_chain_origin origins[SR_SITES] = {[SR_SITE_SWITCH] = SR_CHAIN_OF_SWITCH,
                                                            [SR_SITE_RESUME] = SR_CHAIN_OF_RESUME,
                                                            [SR_SITE_SAMPLE] = SR_CHAIN_OF_SAMPLE};
-    const struct sr_question *head = &question->head;
+    const struct sr_stack_question *head = &question->head;
     struct sr_answer answer = {.asked_ns = (int64_t)head->time_ns, .fits_alike = true};
     struct sr_kernel_stack named =
         sr_kernel_stack_add(&answerer->tools.kernel, origins[head->site], head->account,
@@ -154,7 +154,7 @@ static void pause_copies(struct sr_answerer *answerer, uint32_t account)
 
 static void answer_user(struct sr_answerer *answerer, const struct sr_user_question *question)
 {
-    const struct sr_question *head = &question->head;
+    const struct sr_stack_question *head = &question->head;
     struct sr_stack_copy copy = {
         .time_ns = (int64_t)head->time_ns,
         .tgid = question->local_tgid,
@@ -199,7 +199,7 @@ static void answer_user(struct sr_answerer *answerer, const struct sr_user_quest
 
 static int on_question(void *context, void *record, size_t size)
 {
-    const struct sr_question *head = record;
+    const struct sr_stack_question *head = record;
     struct sr_answerer *answerer = context;
 
     (void)size;

@@ -276,7 +276,7 @@ static int choose_way(const struct sr_answers *answers, uint32_t first, uint64_t
     int best = 0;
 
     for (int way = 0; way < SR_PATH_WAYS; way++) {
-        const struct sr_path *path = &answers->hook.paths[first + way];
+        const struct sr_unwind_path *path = &answers->hook.paths[first + way];
         uint32_t tag = *tag_at(answers, first + way);
         uint32_t age = tag ? age_of(answers, path->ref) : UINT32_MAX;
 

@@ -23,7 +23,7 @@ struct sr_answer sr_answer_of(const struct sr_unwound *unwound, const struct sr_
 /* The maps, mapped. */
 struct sr_hook_tables {
     struct sr_stack_tables *tables;
-    struct sr_path *paths;
+    struct sr_unwind_path *paths;
     uint32_t bucket_mask;
 };
 

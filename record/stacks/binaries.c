@@ -24,8 +24,8 @@ struct sr_binary {
     int64_t checked_ns; /* When the file was last found intact, or failed to open. */
     uint32_t failed_tgid;
     bool is_retired;
-    struct sr_rule_file file;       /* Zeroed if there is no image. */
-    struct sr_map places;           /* Twice the offset, plus 1 for a return -> struct sr_place * */
+    struct sr_rule_file file; /* Zeroed if there is no image. */
+    struct sr_map places;     /* Twice the offset, plus 1 for a return -> struct sr_code_place * */
     size_t held_bytes, table_bytes; /* The first includes the second. */
     char path[];
 };
@@ -75,7 +75,7 @@ static void drop(struct sr_binaries *binaries, size_t index)
     binaries->all.items[index] = binaries->all.items[--binaries->all.count];
     binaries->held_bytes -= binary->held_bytes;
     for (size_t i = 0; i < binary->places.count; i++)
-        free(*(struct sr_place **)sr_map_value_at(&binary->places, i));
+        free(*(struct sr_code_place **)sr_map_value_at(&binary->places, i));
     sr_map_free(&binary->places);
     sr_rule_file_free(&binary->file);
     sr_image_release(binary->image);
@@ -150,13 +150,14 @@ static struct sr_binary *add(struct sr_binaries *binaries, uint64_t key, enum sr
         binary->file.source = sr_source_cached(image->source, &binaries->cache);
     }
     binary->checked_ns = binaries->now_ns;
-    binary->places = SR_MAP(uint64_t, struct sr_place *);
+    binary->places = SR_MAP(uint64_t, struct sr_code_place *);
     memcpy(binary->path, path, size);
     binaries->all.items[binaries->all.count++] = binary;
     return *slot = binary;
 }
 
-static struct sr_binary *get_jit(struct sr_binaries *binaries, const struct sr_process *process)
+static struct sr_binary *get_jit(struct sr_binaries *binaries,
+                                 const struct sr_mapped_process *process)
 {
     struct sr_binary *binary = find(binaries, process->serial);
 
@@ -180,7 +181,7 @@ static struct sr_binary *get_stand_in(struct sr_binaries *binaries,
 }
 
 static struct sr_binary *open_file(struct sr_binaries *binaries, const struct sr_mapping *mapping,
-                                   const struct sr_process *process)
+                                   const struct sr_mapped_process *process)
 {
     struct sr_binary *stand_in = find(binaries, ~mapping->file->hash);
     struct sr_image *image;
@@ -206,7 +207,7 @@ uint64_t sr_binaries_files_opened(const struct sr_binaries *binaries)
 }
 
 static struct sr_binary *get_file(struct sr_binaries *binaries, const struct sr_mapping *mapping,
-                                  const struct sr_process *process)
+                                  const struct sr_mapped_process *process)
 {
     struct sr_binary *binary = find(binaries, mapping->file->hash);
 
@@ -249,7 +250,7 @@ static bool clears_frame_pointer(const struct sr_image *image, uint64_t call_off
 }
 
 /* Fills in how to leave a place in an ELF file, and the rule if that is by one. */
-static void study(struct sr_binaries *binaries, struct sr_place *place, bool is_return,
+static void study(struct sr_binaries *binaries, struct sr_code_place *place, bool is_return,
                   struct sr_rule *rule)
 {
     const struct sr_image *image = place->image;
@@ -275,11 +276,12 @@ static void study(struct sr_binaries *binaries, struct sr_place *place, bool is_
     }
 }
 
-static struct sr_place *add_place(struct sr_binaries *binaries, uint64_t key,
-                                  const struct sr_place *found, const struct sr_rule *rule)
+static struct sr_code_place *add_place(struct sr_binaries *binaries, uint64_t key,
+                                       const struct sr_code_place *found,
+                                       const struct sr_rule *rule)
 {
     struct sr_binary *binary = found->binary;
-    struct sr_place *place = malloc(sizeof(*place) + rule->size), **slot;
+    struct sr_code_place *place = malloc(sizeof(*place) + rule->size), **slot;
     size_t before = binary->held_bytes;
 
     if (!place || !(slot = sr_map_put(&binary->places, &key))) {
@@ -297,7 +299,7 @@ static struct sr_place *add_place(struct sr_binaries *binaries, uint64_t key,
 }
 
 static struct sr_binary *get_binary(struct sr_binaries *binaries, const struct sr_mapping *mapping,
-                                    const struct sr_process *process)
+                                    const struct sr_mapped_process *process)
 {
     if (mapping->file->id.inode)
         return get_file(binaries, mapping, process);
@@ -307,18 +309,20 @@ static struct sr_binary *get_binary(struct sr_binaries *binaries, const struct s
 }
 
 struct sr_image *sr_binaries_image(struct sr_binaries *binaries, const struct sr_mapping *mapping,
-                                   const struct sr_process *process)
+                                   const struct sr_mapped_process *process)
 {
     struct sr_binary *binary = get_binary(binaries, mapping, process);
 
     return binary ? binary->image : NULL;
 }
 
-struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr_mapping *mapping,
-                                   const struct sr_process *process, uint64_t ip, bool is_return)
+struct sr_code_place *sr_binaries_place(struct sr_binaries *binaries,
+                                        const struct sr_mapping *mapping,
+                                        const struct sr_mapped_process *process, uint64_t ip,
+                                        bool is_return)
 {
     struct sr_binary *binary = get_binary(binaries, mapping, process);
-    struct sr_place place = {.binary = binary}, **slot;
+    struct sr_code_place place = {.binary = binary}, **slot;
     struct sr_rule rule;
     uint64_t key;
 
@@ -348,7 +352,7 @@ struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr
 
 /* Two programs that ran from one path must not share frames, and so names. One without a build id
  * gets a made-up one. It must not give away the addresses that go into it. */
-static void make_up_id(struct sr_module *module, const struct sr_place *place, uint64_t secret)
+static void make_up_id(struct sr_module *module, const struct sr_code_place *place, uint64_t secret)
 {
     uint64_t facts[] = {secret, place->binary->key, place->region,
                         place->image ? place->image->version : 0};
@@ -359,7 +363,7 @@ static void make_up_id(struct sr_module *module, const struct sr_place *place, u
     module->build_id_bytes = SR_MADE_UP_ID_BYTES;
 }
 
-static uint32_t add_module(const struct sr_place *place, uint64_t secret, struct sr_dict *dict)
+static uint32_t add_module(const struct sr_code_place *place, uint64_t secret, struct sr_dict *dict)
 {
     const struct sr_binary *binary = place->binary;
     struct sr_module module = {.kind = binary->kind};
@@ -374,7 +378,7 @@ static uint32_t add_module(const struct sr_place *place, uint64_t secret, struct
     return module.path ? sr_dict_add_module(dict, &module) : 0;
 }
 
-uint32_t sr_binaries_frame(struct sr_binaries *binaries, struct sr_place *place,
+uint32_t sr_binaries_frame(struct sr_binaries *binaries, struct sr_code_place *place,
                            struct sr_dict *dict, uint32_t sweeps)
 {
     struct sr_frame frame = {.offset = place->offset};

@@ -16,7 +16,7 @@ enum sr_exit_kind {
 };
 
 /* An address in a binary. Valid until sr_binaries_trim. */
-struct sr_place {
+struct sr_code_place {
     struct sr_binary *binary;
     struct sr_image *image; /* NULL for JIT code, and if the binary could not be opened. */
     struct sr_rule_file *file;
@@ -37,12 +37,14 @@ void sr_binaries_free(struct sr_binaries *binaries);
 
 /* It may open the file. Valid until sr_binaries_trim; or NULL. */
 struct sr_image *sr_binaries_image(struct sr_binaries *binaries, const struct sr_mapping *mapping,
-                                   const struct sr_process *process);
+                                   const struct sr_mapped_process *process);
 /* `is_return` says that `ip` follows a call. It may open the file. NULL if memory ran out. */
-struct sr_place *sr_binaries_place(struct sr_binaries *binaries, const struct sr_mapping *mapping,
-                                   const struct sr_process *process, uint64_t ip, bool is_return);
+struct sr_code_place *sr_binaries_place(struct sr_binaries *binaries,
+                                        const struct sr_mapping *mapping,
+                                        const struct sr_mapped_process *process, uint64_t ip,
+                                        bool is_return);
 /* The place's frame in the locked dictionary, or 0. A new one is sent to be named. */
-uint32_t sr_binaries_frame(struct sr_binaries *binaries, struct sr_place *place,
+uint32_t sr_binaries_frame(struct sr_binaries *binaries, struct sr_code_place *place,
                            struct sr_dict *dict, uint32_t sweeps);
 /* Counts failed attempts too. */
 uint64_t sr_binaries_files_opened(const struct sr_binaries *binaries);

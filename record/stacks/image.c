@@ -90,8 +90,8 @@ static bool is_mapped_file(int fd, const struct sr_file_id *id, struct stat *sta
 
 /* The ways to a mapped file. Those through map_files and exe reach a deleted one, and come later
  * because they can wait for the process. */
-static bool format_way(int way, const struct sr_mapping *mapping, const struct sr_process *process,
-                       char *path, size_t size)
+static bool format_way(int way, const struct sr_mapping *mapping,
+                       const struct sr_mapped_process *process, char *path, size_t size)
 {
     const char *name = mapping->file->path;
 
@@ -112,8 +112,8 @@ static bool format_way(int way, const struct sr_mapping *mapping, const struct s
     }
 }
 
-static int open_mapped_file(const struct sr_mapping *mapping, const struct sr_process *process,
-                            struct stat *status)
+static int open_mapped_file(const struct sr_mapping *mapping,
+                            const struct sr_mapped_process *process, struct stat *status)
 {
     char path[PATH_MAX + 32];
 
@@ -130,7 +130,7 @@ static int open_mapped_file(const struct sr_mapping *mapping, const struct sr_pr
 }
 
 struct sr_image *sr_image_open_file(const struct sr_mapping *mapping,
-                                    const struct sr_process *process)
+                                    const struct sr_mapped_process *process)
 {
     struct sr_image *image = new_image(mapping->file->path);
     struct stat status;

@@ -27,7 +27,7 @@ struct sr_image {
 
 /* Each gives one use, or NULL. A file is opened only if it is the very one that was mapped. */
 struct sr_image *sr_image_open_file(const struct sr_mapping *mapping,
-                                    const struct sr_process *process);
+                                    const struct sr_mapped_process *process);
 struct sr_image *sr_image_open_vdso(void);
 
 struct sr_image *sr_image_hold(struct sr_image *image);

@@ -19,7 +19,7 @@ static struct sr_image *open_image(uint32_t tgid, const struct sr_new_mapping *h
         return NULL;
     file->id = head->id;
     memcpy(file->path, head->path, size);
-    image = sr_image_open_file(&mapping, &(struct sr_process){.tgid = tgid});
+    image = sr_image_open_file(&mapping, &(struct sr_mapped_process){.tgid = tgid});
     free(file);
     return image;
 }

@@ -53,7 +53,7 @@ static void lay_out(struct sr_draft_path *draft, uint64_t gap_words)
 static void draft_first(const struct sr_unwound *unwound, const uint64_t *registers,
                         uint64_t gap_words, struct sr_draft_path *draft)
 {
-    draft->path = (struct sr_path){0};
+    draft->path = (struct sr_unwind_path){0};
     draft->rest = unwound->words;
     for (unsigned i = 0; i < SR_REGISTERS; i++)
         if (unwound->registers >> i & 1)
@@ -63,7 +63,7 @@ static void draft_first(const struct sr_unwound *unwound, const uint64_t *regist
 
 void sr_path_draft_next(struct sr_draft_path *draft)
 {
-    draft->path = (struct sr_path){0};
+    draft->path = (struct sr_unwind_path){0};
     lay_out(draft, LONG_PATH_GAP_WORDS);
 }
 
@@ -94,7 +94,7 @@ bool sr_path_draft(struct sr_unwound *unwound, const uint64_t *registers,
 
 void sr_path_seal(struct sr_draft_path *draft, uint64_t key, uint32_t ref)
 {
-    struct sr_path *path = &draft->path;
+    struct sr_unwind_path *path = &draft->path;
     uint64_t hash = sr_mix(key + path->guards, ref);
 
     for (size_t i = 0; i < path->span_count; i++)

@@ -6,7 +6,7 @@
 
 /* One part of a path. It lacks its reference and check, and the values that its slots must hold. */
 struct sr_draft_path {
-    struct sr_path path;
+    struct sr_unwind_path path;
     uint64_t values[SR_PATH_SLOTS];
     const struct sr_stack_word *guards; /* The result's. */
     size_t guard_count;

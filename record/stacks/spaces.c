@@ -19,7 +19,7 @@
 
 struct space {
     struct space *older; /* With the same id. */
-    struct sr_process process;
+    struct sr_mapped_process process;
     int64_t born_ns, forked_ns;
     int64_t lost_ns;   /* From when it cannot be trusted. */
     int64_t gone_ns;   /* When it was found to have exited. */
@@ -521,7 +521,7 @@ void sr_spaces_inherit(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid)
 }
 
 bool sr_spaces_find(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, uint64_t address,
-                    struct sr_mapping *mapping, struct sr_process *process)
+                    struct sr_mapping *mapping, struct sr_mapped_process *process)
 {
     struct space *space;
     bool found = false;
@@ -559,7 +559,7 @@ size_t sr_spaces_select(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid
     return count;
 }
 
-bool sr_spaces_is_current(struct sr_spaces *spaces, const struct sr_process *process)
+bool sr_spaces_is_current(struct sr_spaces *spaces, const struct sr_mapped_process *process)
 {
     const struct space *space;
     bool is_current;

@@ -39,7 +39,7 @@ struct sr_new_mapping {
 };
 
 /* One run of one program. */
-struct sr_process {
+struct sr_mapped_process {
     uint32_t tgid, parent_tgid;
     uint64_t serial;
     uint32_t files;       /* How many mappings of files it has had. */
@@ -73,13 +73,13 @@ bool sr_spaces_origin(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
 void sr_spaces_inherit(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid);
 
 bool sr_spaces_find(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, uint64_t address,
-                    struct sr_mapping *mapping, struct sr_process *process);
+                    struct sr_mapping *mapping, struct sr_mapped_process *process);
 /* Copies out the mappings of the files whose paths are wanted, and returns how many. */
 size_t sr_spaces_select(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid,
                         bool (*is_wanted)(const char *path), struct sr_mapping *mappings,
                         size_t capacity);
 /* False once it has run another program, or been forgotten. */
-bool sr_spaces_is_current(struct sr_spaces *spaces, const struct sr_process *process);
+bool sr_spaces_is_current(struct sr_spaces *spaces, const struct sr_mapped_process *process);
 
 /* Sets of mappings, or of processes, are Bloom filters of one word. */
 static inline uint64_t sr_set_bit(uint64_t number)

@@ -36,7 +36,7 @@ _Static_assert(SR_REF_RATE_LIMITED == (SR_REF_SKIPPED | SR_STACK_RATE_LIMITED) &
                    SR_REF_GUEST == (SR_REF_SKIPPED | SR_STACK_GUEST),
                "hooks name statuses by number");
 
-struct sr_stacks {
+struct sr_stack_resolver {
     struct sr_stacks_options options;
     struct sr_stack_settings settings;
     struct bpf_object *object;
@@ -54,28 +54,28 @@ struct sr_stacks {
     struct sr_stack_counts *counts; /* One for each CPU. */
 };
 
-static void warn(const struct sr_stacks *stacks, const char *message)
+static void warn(const struct sr_stack_resolver *stacks, const char *message)
 {
     if (stacks->options.warn)
         stacks->options.warn(stacks->options.context, message);
 }
 
-static bool is_on(const struct sr_stacks *stacks)
+static bool is_on(const struct sr_stack_resolver *stacks)
 {
     return stacks->settings.kernel || stacks->settings.user;
 }
 
-static struct bpf_map *map_named(const struct sr_stacks *stacks, const char *name)
+static struct bpf_map *map_named(const struct sr_stack_resolver *stacks, const char *name)
 {
     return bpf_object__find_map_by_name(stacks->object, name);
 }
 
-static struct bpf_program *sleepers_program(const struct sr_stacks *stacks)
+static struct bpf_program *sleepers_program(const struct sr_stack_resolver *stacks)
 {
     return bpf_object__find_program_by_name(stacks->object, "stack_sleepers");
 }
 
-static struct bpf_program *lock_probe(const struct sr_stacks *stacks)
+static struct bpf_program *lock_probe(const struct sr_stack_resolver *stacks)
 {
     return bpf_object__find_program_by_name(stacks->object, "stack_lock_probe");
 }
@@ -100,7 +100,7 @@ static uint32_t read_kernel_limit(void)
     return (uint32_t)SR_MIN(limit, SR_KERNEL_MAX_FRAMES);
 }
 
-static bool open_kernel_symbols(struct sr_stacks *stacks, struct sr_error *err)
+static bool open_kernel_symbols(struct sr_stack_resolver *stacks, struct sr_error *err)
 {
     if (!sr_kernel_symbols_are_visible()) {
         warn(stacks, "/proc/kallsyms shows no addresses, so there will be no kernel stacks or "
@@ -128,7 +128,7 @@ static bool proc_is_ours(void)
     return readlink("/proc/self", text, sizeof(text) - 1) > 0 && strtol(text, NULL, 10) == getpid();
 }
 
-static bool follow_mappings(struct sr_stacks *stacks, struct sr_error *err)
+static bool follow_mappings(struct sr_stack_resolver *stacks, struct sr_error *err)
 {
     struct sr_error cause;
     char message[sizeof(cause.message) + 256];
@@ -157,7 +157,7 @@ static bool follow_mappings(struct sr_stacks *stacks, struct sr_error *err)
     return true;
 }
 
-static void choose_settings(struct sr_stacks *stacks)
+static void choose_settings(struct sr_stack_resolver *stacks)
 {
     struct sr_stack_settings *settings = &stacks->settings;
     uint32_t cpus = stacks->cpu_count;
@@ -176,7 +176,7 @@ static void choose_settings(struct sr_stacks *stacks)
         settings->pid_namespace = (uint32_t)status.st_ino;
 }
 
-static bool configure_object(struct sr_stacks *stacks, struct sr_error *err)
+static bool configure_object(struct sr_stack_resolver *stacks, struct sr_error *err)
 {
     const struct sr_stack_settings *settings = &stacks->settings;
     struct bpf_map *map;
@@ -203,7 +203,7 @@ static bool configure_object(struct sr_stacks *stacks, struct sr_error *err)
     return true;
 }
 
-static bool prepare(struct sr_stacks *stacks, struct sr_error *err)
+static bool prepare(struct sr_stack_resolver *stacks, struct sr_error *err)
 {
     int cpu_count = libbpf_num_possible_cpus();
 
@@ -218,9 +218,9 @@ static bool prepare(struct sr_stacks *stacks, struct sr_error *err)
 }
 
 bool sr_stacks_open(const struct sr_stacks_options *options, struct bpf_object *object,
-                    struct sr_stacks **out, struct sr_error *err)
+                    struct sr_stack_resolver **out, struct sr_error *err)
 {
-    struct sr_stacks *stacks = calloc(1, sizeof(*stacks));
+    struct sr_stack_resolver *stacks = calloc(1, sizeof(*stacks));
 
     if (!stacks)
         return sr_fail_memory(err);
@@ -239,12 +239,13 @@ bool sr_stacks_open(const struct sr_stacks_options *options, struct bpf_object *
     return true;
 }
 
-static size_t paths_bytes(const struct sr_stacks *stacks)
+static size_t paths_bytes(const struct sr_stack_resolver *stacks)
 {
-    return (size_t)(stacks->settings.bucket_mask + 1) * SR_PATH_WAYS * sizeof(struct sr_path);
+    return (size_t)(stacks->settings.bucket_mask + 1) * SR_PATH_WAYS *
+           sizeof(struct sr_unwind_path);
 }
 
-static void *map_memory(const struct sr_stacks *stacks, const char *name, size_t size)
+static void *map_memory(const struct sr_stack_resolver *stacks, const char *name, size_t size)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
                         bpf_map__fd(map_named(stacks, name)), 0);
@@ -252,7 +253,7 @@ static void *map_memory(const struct sr_stacks *stacks, const char *name, size_t
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-static bool start_answers(struct sr_stacks *stacks, struct sr_error *err)
+static bool start_answers(struct sr_stack_resolver *stacks, struct sr_error *err)
 {
     struct sr_hook_tables *hook = &stacks->hook;
 
@@ -269,7 +270,7 @@ static bool start_answers(struct sr_stacks *stacks, struct sr_error *err)
     return (stacks->counts && stacks->tools.answers) || sr_fail_memory(err);
 }
 
-static bool start_unwinding(struct sr_stacks *stacks, struct sr_error *err)
+static bool start_unwinding(struct sr_stack_resolver *stacks, struct sr_error *err)
 {
     if (!sr_namer_start(&stacks->link, &stacks->tools.namer, err))
         return false;
@@ -295,7 +296,7 @@ static bool start_unwinding(struct sr_stacks *stacks, struct sr_error *err)
                              err);
 }
 
-bool sr_stacks_start(struct sr_stacks *stacks, struct sr_error *err)
+bool sr_stacks_start(struct sr_stack_resolver *stacks, struct sr_error *err)
 {
     if (!is_on(stacks))
         return true;
@@ -306,19 +307,19 @@ bool sr_stacks_start(struct sr_stacks *stacks, struct sr_error *err)
                              stacks->epoll_fd, &stacks->answerer, err);
 }
 
-void sr_stacks_learn_mappings(struct sr_stacks *stacks, uint32_t tgid)
+void sr_stacks_learn_mappings(struct sr_stack_resolver *stacks, uint32_t tgid)
 {
     if (stacks->tools.sideband)
         sr_sideband_prepare(stacks->tools.sideband, sr_clock_now_ns(), tgid);
 }
 
-void sr_stacks_read_sleepers(struct sr_stacks *stacks)
+void sr_stacks_read_sleepers(struct sr_stack_resolver *stacks)
 {
     if (stacks->sleepers)
         sr_sleepers_read_all(stacks->sleepers);
 }
 
-void sr_stacks_finish(struct sr_stacks *stacks)
+void sr_stacks_finish(struct sr_stack_resolver *stacks)
 {
     int64_t now_ns = sr_clock_now_ns();
 
@@ -328,7 +329,7 @@ void sr_stacks_finish(struct sr_stacks *stacks)
     sr_namer_stop(stacks->tools.namer, now_ns + FINISH_NAMES_NS);
 }
 
-void sr_stacks_close(struct sr_stacks *stacks)
+void sr_stacks_close(struct sr_stack_resolver *stacks)
 {
     int64_t deadline_ns = sr_clock_now_ns() + CLOSE_NS;
     bool stopped;
@@ -364,13 +365,13 @@ void sr_stacks_close(struct sr_stacks *stacks)
     free(stacks);
 }
 
-uint32_t sr_stacks_facts(const struct sr_stacks *stacks)
+uint32_t sr_stacks_facts(const struct sr_stack_resolver *stacks)
 {
     return (stacks->settings.kernel ? SR_FACT_KERNEL_STACKS : 0) |
            (stacks->settings.user ? SR_FACT_USER_STACKS : 0);
 }
 
-void sr_stacks_cpu_came_online(struct sr_stacks *stacks, uint32_t cpu)
+void sr_stacks_cpu_came_online(struct sr_stack_resolver *stacks, uint32_t cpu)
 {
     if (stacks->tools.sideband && !sr_sideband_add_cpu(stacks->tools.sideband, cpu))
         warn(stacks, "a CPU came online whose mapping changes cannot be followed, so user stacks "
@@ -378,7 +379,8 @@ void sr_stacks_cpu_came_online(struct sr_stacks *stacks, uint32_t cpu)
 }
 
 /* A user stack that was recognised, and not unwound, holds only if its code is still there. */
-static bool resolve_user(struct sr_stacks *stacks, int64_t time_ns, uint32_t ref, uint32_t *stack)
+static bool resolve_user(struct sr_stack_resolver *stacks, int64_t time_ns, uint32_t ref,
+                         uint32_t *stack)
 {
     if (ref && (ref & SR_REF_KIND_MASK) != SR_REF_SKIPPED) {
         sr_sideband_catch_up(stacks->tools.sideband, time_ns);
@@ -388,7 +390,7 @@ static bool resolve_user(struct sr_stacks *stacks, int64_t time_ns, uint32_t ref
     return sr_answers_resolve(stacks->tools.answers, time_ns, ref, stack);
 }
 
-bool sr_stacks_resolve(struct sr_stacks *stacks, int64_t time_ns, bool give_up,
+bool sr_stacks_resolve(struct sr_stack_resolver *stacks, int64_t time_ns, bool give_up,
                        struct sr_raw_stacks *refs)
 {
     struct sr_answers *answers = stacks->tools.answers;
@@ -411,7 +413,7 @@ bool sr_stacks_resolve(struct sr_stacks *stacks, int64_t time_ns, bool give_up,
     return true;
 }
 
-void sr_stacks_advance(struct sr_stacks *stacks, int64_t watermark_ns)
+void sr_stacks_advance(struct sr_stack_resolver *stacks, int64_t watermark_ns)
 {
     stacks->watermark_ns = watermark_ns;
     if (stacks->answerer)
@@ -420,13 +422,14 @@ void sr_stacks_advance(struct sr_stacks *stacks, int64_t watermark_ns)
         sr_sleepers_poll(stacks->sleepers);
 }
 
-void sr_stacks_want_late(struct sr_stacks *stacks, uint32_t tid)
+void sr_stacks_want_late(struct sr_stack_resolver *stacks, uint32_t tid)
 {
     if (stacks->tools.answers)
         sr_answers_want_late(stacks->tools.answers, tid);
 }
 
-size_t sr_stacks_take_late(struct sr_stacks *stacks, struct sr_event *events, size_t capacity)
+size_t sr_stacks_take_late(struct sr_stack_resolver *stacks, struct sr_event *events,
+                           size_t capacity)
 {
     size_t count;
 
@@ -437,7 +440,8 @@ size_t sr_stacks_take_late(struct sr_stacks *stacks, struct sr_event *events, si
                                    events + count, capacity - count);
 }
 
-uint32_t sr_stacks_add_kernel(struct sr_stacks *stacks, const uint64_t *addresses, size_t depth)
+uint32_t sr_stacks_add_kernel(struct sr_stack_resolver *stacks, const uint64_t *addresses,
+                              size_t depth)
 {
     if (!stacks->settings.kernel || !depth)
         return 0;
@@ -446,14 +450,15 @@ uint32_t sr_stacks_add_kernel(struct sr_stacks *stacks, const uint64_t *addresse
         .stack;
 }
 
-const struct sr_kallsyms *sr_stacks_kallsyms(struct sr_stacks *stacks)
+const struct sr_kallsyms *sr_stacks_kallsyms(struct sr_stack_resolver *stacks)
 {
     struct sr_kernel_symbols *symbols = stacks->tools.kernel.symbols;
 
     return symbols ? sr_kernel_symbols_first(symbols) : NULL;
 }
 
-bool sr_stacks_kernel_name(struct sr_stacks *stacks, uint64_t address, char *name, size_t size)
+bool sr_stacks_kernel_name(struct sr_stack_resolver *stacks, uint64_t address, char *name,
+                           size_t size)
 {
     struct sr_kernel_symbols *symbols = stacks->tools.kernel.symbols;
     struct sr_kernel_place place;
@@ -464,7 +469,7 @@ bool sr_stacks_kernel_name(struct sr_stacks *stacks, uint64_t address, char *nam
     return true;
 }
 
-void sr_stacks_keep(struct sr_stacks *stacks, bool is_crowded)
+void sr_stacks_keep(struct sr_stack_resolver *stacks, bool is_crowded)
 {
     stacks->link.sweeps++;
     if (!stacks->tools.answers)
@@ -474,7 +479,7 @@ void sr_stacks_keep(struct sr_stacks *stacks, bool is_crowded)
     sr_answers_keep(stacks->tools.answers, stacks->options.dict);
 }
 
-struct sr_stacks_totals sr_stacks_totals(struct sr_stacks *stacks)
+struct sr_stacks_totals sr_stacks_totals(struct sr_stack_resolver *stacks)
 {
     struct sr_stacks_totals totals = {0};
     uint32_t zero = 0;

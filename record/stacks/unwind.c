@@ -29,19 +29,19 @@ struct location {
 
 /* A native frame, or else one that a name source gave. */
 struct frame {
-    struct sr_place *place;
+    struct sr_code_place *place;
     const char *function, *file;
     uint32_t line;
 };
 
 struct walk {
-    struct sr_walk at; /* First, so that one leads to the other. */
+    struct sr_unwind_walk at; /* First, so that one leads to the other. */
     struct sr_unwinder *unwinder;
     struct sr_unwound *result;
     unw_cursor_t cursor;
     struct location registers[SR_DWARF_REGISTERS]; /* As of the cursor's start. */
     struct sr_file_reader reader;
-    struct sr_process process;
+    struct sr_mapped_process process;
     bool is_guessed, sp_is_unknown, is_full;
     size_t frame_count, text_bytes;
     size_t sure_count; /* How many frames rest on no guess. */
@@ -194,7 +194,7 @@ static enum step restart(struct sr_unwinder *unwinder, uint64_t ip, uint64_t sp)
     return unw_init_remote(&walk->cursor, unwinder->space, walk) == 0 ? STEPPED : STUCK;
 }
 
-static enum step step_by_rule(struct walk *walk, struct sr_place *place)
+static enum step step_by_rule(struct walk *walk, struct sr_code_place *place)
 {
     unw_word_t ip, sp;
 
@@ -239,7 +239,8 @@ static enum step step_out_of_bare_leaf(struct sr_unwinder *unwinder)
     return restart(unwinder, ip, walk->at.sp);
 }
 
-static enum step step_by_frame_pointer(struct sr_unwinder *unwinder, const struct sr_place *place)
+static enum step step_by_frame_pointer(struct sr_unwinder *unwinder,
+                                       const struct sr_code_place *place)
 {
     struct walk *walk = &unwinder->walk;
     unw_word_t frame;
@@ -261,7 +262,7 @@ static enum step step_by_frame_pointer(struct sr_unwinder *unwinder, const struc
     return restart(unwinder, ip, frame + 16);
 }
 
-static enum step step(struct sr_unwinder *unwinder, struct sr_place *place)
+static enum step step(struct sr_unwinder *unwinder, struct sr_code_place *place)
 {
     struct walk *walk = &unwinder->walk;
 
@@ -292,10 +293,11 @@ static bool find_mapping(struct walk *walk)
     return true;
 }
 
-static struct sr_place *find_place(struct walk *walk)
+static struct sr_code_place *find_place(struct walk *walk)
 {
-    struct sr_place *place = sr_binaries_place(walk->unwinder->binaries, &walk->at.mapping,
-                                               &walk->process, walk->at.ip, walk->at.is_return);
+    struct sr_code_place *place =
+        sr_binaries_place(walk->unwinder->binaries, &walk->at.mapping, &walk->process, walk->at.ip,
+                          walk->at.is_return);
 
     walk->result->is_provisional |= !place || (!place->image && !place->is_foreign);
     return place;
@@ -313,7 +315,7 @@ static enum step pass_frame(struct sr_unwinder *unwinder)
 {
     struct walk *walk = &unwinder->walk;
     enum sr_step told = sr_runtimes_step(unwinder->runtimes, &walk->at);
-    struct sr_place *place;
+    struct sr_code_place *place;
 
     if (told != SR_STEP_NATIVE && told != SR_STEP_NAMED)
         return told == SR_STEP_LEFT ? STEPPED : told == SR_STEP_FINISHED ? FINISHED : STUCK;
@@ -377,7 +379,7 @@ static uint32_t add_stack(struct sr_unwinder *unwinder, enum sr_stack_status sta
     sr_dict_set_owner(dict, walk->at.copy->owner);
     for (; depth < walk->frame_count; depth++) {
         const struct frame *frame = &walk->frames[depth];
-        struct sr_place *place = frame->place;
+        struct sr_code_place *place = frame->place;
 
         frames[depth] =
             place ? sr_binaries_frame(unwinder->binaries, place, dict, unwinder->link->sweeps)
@@ -449,12 +451,12 @@ void sr_unwinder_tidy(struct sr_unwinder *unwinder, int64_t before_ns)
     pthread_mutex_unlock(&unwinder->lock);
 }
 
-bool sr_walk_read_stack(struct sr_walk *walk, uint64_t address, uint64_t *word)
+bool sr_walk_read_stack(struct sr_unwind_walk *walk, uint64_t address, uint64_t *word)
 {
     return read_stack((struct walk *)walk, address, word);
 }
 
-bool sr_walk_read_register(struct sr_walk *walk, unsigned dwarf_number, uint64_t *word)
+bool sr_walk_read_register(struct sr_unwind_walk *walk, unsigned dwarf_number, uint64_t *word)
 {
     /* On arm64, libunwind would give the instruction for the link register. */
     if (!walk->depth)
@@ -462,21 +464,21 @@ bool sr_walk_read_register(struct sr_walk *walk, unsigned dwarf_number, uint64_t
     return unw_get_reg(&((struct walk *)walk)->cursor, (unw_regnum_t)dwarf_number, word) == 0;
 }
 
-bool sr_walk_peek_stack(const struct sr_walk *walk, uint64_t address, uint64_t *word)
+bool sr_walk_peek_stack(const struct sr_unwind_walk *walk, uint64_t address, uint64_t *word)
 {
     return walk->copy->read(walk->copy->context, address, word) == SR_READ_DONE;
 }
 
-bool sr_walk_is_code(const struct sr_walk *walk, uint64_t address)
+bool sr_walk_is_code(const struct sr_unwind_walk *walk, uint64_t address)
 {
     struct sr_mapping mapping;
-    struct sr_process process;
+    struct sr_mapped_process process;
 
     return sr_spaces_find(((const struct walk *)walk)->unwinder->spaces, walk->copy->time_ns,
                           walk->copy->tgid, address, &mapping, &process);
 }
 
-void sr_walk_guard(struct sr_walk *walk, uint64_t address, uint64_t value)
+void sr_walk_guard(struct sr_unwind_walk *walk, uint64_t address, uint64_t value)
 {
     struct sr_unwound *result = ((struct walk *)walk)->result;
 
@@ -488,24 +490,24 @@ void sr_walk_guard(struct sr_walk *walk, uint64_t address, uint64_t value)
     result->guard_count++;
 }
 
-void sr_walk_watch(struct sr_walk *walk, uint64_t set)
+void sr_walk_watch(struct sr_unwind_walk *walk, uint64_t set)
 {
     ((struct walk *)walk)->result->watched |= set;
 }
 
-void sr_walk_doubt(struct sr_walk *walk)
+void sr_walk_doubt(struct sr_unwind_walk *walk)
 {
     struct sr_unwound *result = ((struct walk *)walk)->result;
 
     result->is_provisional = result->is_doubted = true;
 }
 
-void sr_walk_use_once(struct sr_walk *walk)
+void sr_walk_use_once(struct sr_unwind_walk *walk)
 {
     ((struct walk *)walk)->result->is_for_once = true;
 }
 
-void sr_walk_guess(struct sr_walk *walk)
+void sr_walk_guess(struct sr_unwind_walk *walk)
 {
     struct walk *whole = (struct walk *)walk;
 
@@ -526,7 +528,7 @@ static const char *keep_text(struct walk *whole, const char *text)
     return copy;
 }
 
-void sr_walk_add(struct sr_walk *walk, const char *function, const char *file, uint32_t line)
+void sr_walk_add(struct sr_unwind_walk *walk, const char *function, const char *file, uint32_t line)
 {
     struct walk *whole = (struct walk *)walk;
     struct frame frame = {.function = keep_text(whole, function), .line = line};
@@ -535,37 +537,37 @@ void sr_walk_add(struct sr_walk *walk, const char *function, const char *file, u
     add_frame(whole, frame);
 }
 
-void sr_walk_add_native(struct sr_walk *walk)
+void sr_walk_add_native(struct sr_unwind_walk *walk)
 {
-    struct sr_place *place = find_place((struct walk *)walk);
+    struct sr_code_place *place = find_place((struct walk *)walk);
 
     add_frame((struct walk *)walk, (struct frame){.place = place});
 }
 
-bool sr_walk_has_rule(struct sr_walk *walk)
+bool sr_walk_has_rule(struct sr_unwind_walk *walk)
 {
-    const struct sr_place *place = find_place((struct walk *)walk);
+    const struct sr_code_place *place = find_place((struct walk *)walk);
 
     return !place || place->exit == SR_EXIT_BY_RULE || place->exit == SR_EXIT_NONE;
 }
 
-void sr_walk_take_back(struct sr_walk *walk)
+void sr_walk_take_back(struct sr_unwind_walk *walk)
 {
     struct walk *whole = (struct walk *)walk;
 
     whole->frame_count -= whole->frame_count && !whole->is_full;
 }
 
-void sr_walk_cut_short(struct sr_walk *walk)
+void sr_walk_cut_short(struct sr_unwind_walk *walk)
 {
     ((struct walk *)walk)->is_full = true;
 }
 
-uint32_t sr_walk_native_frame(struct sr_walk *walk)
+uint32_t sr_walk_native_frame(struct sr_unwind_walk *walk)
 {
     struct walk *whole = (struct walk *)walk;
     struct sr_dict_link *link = whole->unwinder->link;
-    struct sr_place *place = find_place(whole);
+    struct sr_code_place *place = find_place(whole);
     struct sr_dict *dict = place ? sr_link_lock(link) : NULL;
     uint32_t frame;
 
@@ -577,7 +579,8 @@ uint32_t sr_walk_native_frame(struct sr_walk *walk)
     return frame;
 }
 
-enum sr_step sr_walk_leave(struct sr_walk *walk, uint64_t ip, uint64_t sp, uint64_t fp_address)
+enum sr_step sr_walk_leave(struct sr_unwind_walk *walk, uint64_t ip, uint64_t sp,
+                           uint64_t fp_address)
 {
     struct walk *whole = (struct walk *)walk;
     struct location fp = {IN_MEMORY, fp_address};

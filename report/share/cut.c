@@ -34,12 +34,12 @@ static bool copy_window(const struct cut *cut, struct sr_window window, struct s
     return sr_copy_trace(cut->input->reader, &options, totals, err);
 }
 
-static bool count_piece(void *context, const struct sr_piece *piece, struct sr_error *err)
+static bool count_block(void *context, const struct sr_output_block *block, struct sr_error *err)
 {
     struct trial *trial = context;
 
-    trial->size += piece->size;
-    trial->reached_ns = piece->end_ns;
+    trial->size += block->size;
+    trial->reached_ns = block->end_ns;
     return trial->size <= trial->limit || sr_fail(err, SR_USAGE, "too large");
 }
 
@@ -47,7 +47,7 @@ static bool try_window(const struct cut *cut, struct sr_window window, struct tr
                        struct sr_error *err)
 {
     trial->size = 0;
-    return copy_window(cut, window, (struct sr_sink){count_piece, trial}, NULL, err) ||
+    return copy_window(cut, window, (struct sr_sink){count_block, trial}, NULL, err) ||
            trial->size > trial->limit;
 }
 

@@ -4,8 +4,8 @@
  * Usage: rings INPUT OUTPUT THREADS */
 #include "base/units.h"
 #include "format/reader.h"
-#include "record/capture/crew.h"
 #include "record/capture/drain.h"
+#include "record/capture/thread_pool.h"
 
 #include <string.h>
 #include <time.h>
@@ -39,7 +39,7 @@ struct bench {
     struct sr_reader *reader;
     struct sr_names names;
     struct sr_drain drain;
-    struct sr_crew *crew;
+    struct sr_thread_pool *pool;
     struct sr_lane *lanes;
     struct ring *rings;
     unsigned lane_count;
@@ -117,7 +117,7 @@ static bool drain(struct bench *bench, int64_t now_ns, bool ends_round, struct s
     int64_t begin_ns = process_cpu_ns();
 
     bench->drain.now_ns = now_ns;
-    sr_crew_run(bench->crew, drain_lane, bench);
+    sr_thread_pool_run(bench->pool, drain_lane, bench);
     for (unsigned lane = 0; lane < bench->lane_count; lane++) {
         if (bench->lanes[lane].failed)
             return sr_fail(err, SR_SYSTEM, "%s", bench->lanes[lane].error.message);
@@ -180,7 +180,7 @@ static bool make_rings(struct bench *bench, uint32_t cpu_count)
         return false;
     for (uint32_t cpu = 0; cpu < cpu_count; cpu++) {
         struct ring *ring = memset(&bench->rings[cpu], 0, sizeof(*ring));
-        struct sr_source *source = &bench->drain.sources[cpu];
+        struct sr_ring_source *source = &bench->drain.sources[cpu];
 
         source->cpu = cpu;
         source->ring =
@@ -198,14 +198,14 @@ static bool set_up(struct bench *bench, FILE *input, FILE *output, struct sr_err
 
     if (!sr_names_init(&bench->names, err) || !sr_reader_open(input, &bench->reader, err) ||
         !count_cpus(bench, &drain->describer.cpu_count, err) ||
-        !sr_crew_start(bench->lane_count, &bench->crew, err))
+        !sr_thread_pool_start(bench->lane_count, &bench->pool, err))
         return false;
     if (!make_rings(bench, drain->describer.cpu_count))
         return sr_fail_memory(err);
     drain->describer.names = &bench->names;
     drain->start_ns = drain->watermark_ns = sr_reader_header(bench->reader)->start_ns;
     drain->end_ns = sr_reader_status(bench->reader)->end_ns;
-    options.parallel = (struct sr_parallel){bench->lane_count, sr_crew_run, bench->crew};
+    options.parallel = (struct sr_parallel){bench->lane_count, sr_thread_pool_run, bench->pool};
     return sr_writer_open(sr_reader_header(bench->reader), bench->names.dict, &options,
                           &drain->writer, err);
 }

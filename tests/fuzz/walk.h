@@ -41,18 +41,18 @@ bool sr_runtime_holds(const struct sr_runtime *runtime, const struct sr_stack_wo
     return true;
 }
 
-bool sr_walk_peek_stack(const struct sr_walk *walk, uint64_t address, uint64_t *word)
+bool sr_walk_peek_stack(const struct sr_unwind_walk *walk, uint64_t address, uint64_t *word)
 {
     (void)walk;
     return sr_runtime_read(NULL, address, word, 8);
 }
 
-bool sr_walk_read_stack(struct sr_walk *walk, uint64_t address, uint64_t *word)
+bool sr_walk_read_stack(struct sr_unwind_walk *walk, uint64_t address, uint64_t *word)
 {
     return sr_walk_peek_stack(walk, address, word);
 }
 
-bool sr_walk_read_register(struct sr_walk *walk, unsigned dwarf_number, uint64_t *word)
+bool sr_walk_read_register(struct sr_unwind_walk *walk, unsigned dwarf_number, uint64_t *word)
 {
     *word = 0;
     sr_runtime_read(NULL, walk->sp + dwarf_number, word, 1);
@@ -60,12 +60,12 @@ bool sr_walk_read_register(struct sr_walk *walk, unsigned dwarf_number, uint64_t
     return true;
 }
 
-bool sr_walk_is_code(const struct sr_walk *walk, uint64_t address)
+bool sr_walk_is_code(const struct sr_unwind_walk *walk, uint64_t address)
 {
     return address - walk->mapping.start < UINT16_MAX;
 }
 
-void sr_walk_add(struct sr_walk *walk, const char *function, const char *file, uint32_t line)
+void sr_walk_add(struct sr_unwind_walk *walk, const char *function, const char *file, uint32_t line)
 {
     (void)walk, (void)line;
     free(strdup(function ? function : ""));
@@ -80,7 +80,8 @@ void sr_runtime_name_thread(const struct sr_runtime *runtime, const struct sr_st
         abort();
 }
 
-enum sr_step sr_walk_leave(struct sr_walk *walk, uint64_t ip, uint64_t sp, uint64_t fp_address)
+enum sr_step sr_walk_leave(struct sr_unwind_walk *walk, uint64_t ip, uint64_t sp,
+                           uint64_t fp_address)
 {
     (void)fp_address;
     if (sp <= walk->sp && walk->sp < UNMAPPED)
@@ -94,13 +95,13 @@ enum sr_step sr_walk_leave(struct sr_walk *walk, uint64_t ip, uint64_t sp, uint6
 /* clang-format off */
 bool sr_runtime_refuse(const struct sr_runtime *runtime, const char *name, const char *reason)
 { (void)runtime, (void)name, (void)reason; return false; }
-void sr_walk_guard(struct sr_walk *walk, uint64_t address, uint64_t value)
+void sr_walk_guard(struct sr_unwind_walk *walk, uint64_t address, uint64_t value)
 { (void)walk, (void)address, (void)value; }
-bool sr_walk_has_rule(struct sr_walk *walk) { return walk->ip % 16 == 15; }
-void sr_walk_add_native(struct sr_walk *walk) { (void)walk; }
-void sr_walk_doubt(struct sr_walk *walk) { (void)walk; }
-void sr_walk_guess(struct sr_walk *walk) { (void)walk; }
-void sr_walk_use_once(struct sr_walk *walk) { (void)walk; }
+bool sr_walk_has_rule(struct sr_unwind_walk *walk) { return walk->ip % 16 == 15; }
+void sr_walk_add_native(struct sr_unwind_walk *walk) { (void)walk; }
+void sr_walk_doubt(struct sr_unwind_walk *walk) { (void)walk; }
+void sr_walk_guess(struct sr_unwind_walk *walk) { (void)walk; }
+void sr_walk_use_once(struct sr_unwind_walk *walk) { (void)walk; }
 /* clang-format on */
 
 /* Twice, so that the second time finds what the first has kept. The input's first bytes say where.
@@ -110,12 +111,12 @@ static void walk_input(struct sr_runtime *runtime, struct sr_mapped_file *file)
     struct sr_stack_copy copy = {.time_ns = INT64_MAX / 2, .comm = "aaaaaaaaaaaaaaa"};
 
     for (uint64_t serial = 1; serial <= 2; serial++) {
-        struct sr_walk walk = {.copy = &copy,
-                               .mapping = {.start = 8, .file = file},
-                               .ip = 8 + memory[0] + 256U * memory[1],
-                               .sp = 256 + 8U * memory[2],
-                               .is_return = memory[3] & 1,
-                               .serial = serial};
+        struct sr_unwind_walk walk = {.copy = &copy,
+                                      .mapping = {.start = 8, .file = file},
+                                      .ip = 8 + memory[0] + 256U * memory[1],
+                                      .sp = 256 + 8U * memory[2],
+                                      .is_return = memory[3] & 1,
+                                      .serial = serial};
 
         do
             reads = 0;

@@ -20,17 +20,17 @@ struct recording {
     SR_ARRAY(unsigned char) bytes;
 };
 
-static bool keep_piece(void *context, const struct sr_piece *piece, struct sr_error *err)
+static bool keep_block(void *context, const struct sr_output_block *block, struct sr_error *err)
 {
     struct recording *recording = context;
     const struct plan *plan = &recording->plan;
 
-    if (piece->start_ns < plan->start_ns + plan->skipped_rounds * ROUND_NS)
+    if (block->start_ns < plan->start_ns + plan->skipped_rounds * ROUND_NS)
         return true;
-    if (!sr_array_reserve(&recording->bytes, piece->size))
+    if (!sr_array_reserve(&recording->bytes, block->size))
         return sr_fail_memory(err);
-    memcpy(recording->bytes.items + recording->bytes.count, piece->bytes, piece->size);
-    recording->bytes.count += piece->size;
+    memcpy(recording->bytes.items + recording->bytes.count, block->bytes, block->size);
+    recording->bytes.count += block->size;
     return true;
 }
 
@@ -38,7 +38,7 @@ static struct recording record(struct plan plan)
 {
     struct recording recording = {plan, {0}};
     struct sr_writer_options options = {
-        .sink = {keep_piece, &recording}, .no_id = plan.no_id, .no_index = plan.skipped_rounds};
+        .sink = {keep_block, &recording}, .no_id = plan.no_id, .no_index = plan.skipped_rounds};
     struct sr_header header = {.start_ns = plan.start_ns, .classes = SR_CLASS_ALL};
     struct sr_event thread = {.time_ns = plan.start_ns - 1, .type = SR_EVENT_THREAD};
     struct trace trace = {.file = tmpfile(), .dict = sr_dict_new()};

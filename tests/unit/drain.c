@@ -14,12 +14,12 @@ static struct {
     struct sr_drain drain;
     struct sr_lane lane;
     struct sr_tid_set living;
-    struct sr_source sources[CPUS];
+    struct sr_ring_source sources[CPUS];
     struct fake_ring {
         uint64_t consumed, produced;
         uint8_t data[2 * RING_BYTES];
     } rings[CPUS];
-    struct sr_stage stage;
+    struct sr_open_batch open;
 } rig;
 
 static void begin(void)
@@ -43,7 +43,7 @@ static void begin(void)
     for (uint32_t cpu = 0; cpu < CPUS; cpu++) {
         struct fake_ring *ring = &rig.rings[cpu];
 
-        rig.sources[cpu] = (struct sr_source){
+        rig.sources[cpu] = (struct sr_ring_source){
             .cpu = cpu, .ring = {-1, RING_BYTES, &ring->consumed, &ring->produced, ring->data}};
         MUST(trace, sr_array_push(&rig.lane.sources, &rig.sources[cpu]));
     }
@@ -189,41 +189,41 @@ static void a_handlers_name_survives_the_loss_of_its_record(void)
 }
 
 /* As a hook on CPU 0 does. The event's time is ten times its number. */
-static void stage(uint64_t count, uint32_t ring)
+static void add_records(uint64_t count, uint32_t ring)
 {
-    struct sr_raw_staged *batch = &rig.stage.batch;
+    struct sr_raw_batch *batch = &rig.open.raw;
 
-    for (; count--; rig.stage.count++) {
-        uint64_t number = rig.stage.count;
+    for (; count--; rig.open.count++) {
+        uint64_t number = rig.open.count;
         struct sr_raw_head record = head(
             10 * (int64_t)number, 0, (uint8_t)(SR_EVENT_SOFTIRQ_RAISE + number % 3), number % 10);
 
-        if (number - batch->first == SR_STAGE_RECORDS) {
-            batch->head = head(0, 0, SR_RAW_STAGED, SR_STAGE_RECORDS);
+        if (number - batch->first == SR_BATCH_RECORDS) {
+            batch->head = head(0, 0, SR_RAW_BATCH, SR_BATCH_RECORDS);
             put(ring, batch, sizeof(*batch));
             batch->first = number;
         }
         record.flags = number % 3 ? 0 : SR_CONTEXT_HARDIRQ;
         batch->records[number - batch->first].head = record;
     }
-    rig.sources[0].stage = &rig.stage;
+    rig.sources[0].open_batch = &rig.open;
 }
 
-static void staged_events_are_read_once_and_in_order_among_others(void)
+static void batched_events_are_read_once_and_in_order_among_others(void)
 {
     const struct sr_event *event;
-    int64_t staged = 0;
+    int64_t batched = 0;
 
     begin();
     for (int64_t burst = 1; burst < 50; burst += 6) {
-        for (int64_t i = 0; i < burst; i++, staged++)
-            put_switch(0, 10 * staged + 5, 0, 0);
-        stage((uint64_t)burst, 0);
-        drain_at(10 * staged);
-        CU_ASSERT_EQUAL(sr_writer_queued_events(rig.trace.writer), (size_t)(2 * staged));
+        for (int64_t i = 0; i < burst; i++, batched++)
+            put_switch(0, 10 * batched + 5, 0, 0);
+        add_records((uint64_t)burst, 0);
+        drain_at(10 * batched);
+        CU_ASSERT_EQUAL(sr_writer_queued_events(rig.trace.writer), (size_t)(2 * batched));
     }
-    event = read_back((size_t)(2 * staged));
-    for (int64_t number = 0; number < staged; number++, event += 2) {
+    event = read_back((size_t)(2 * batched));
+    for (int64_t number = 0; number < batched; number++, event += 2) {
         CU_ASSERT_EQUAL(event->time_ns, START_NS + 10 * number);
         CU_ASSERT_EQUAL(event->type, SR_EVENT_SOFTIRQ_RAISE + number % 3);
         CU_ASSERT_EQUAL(event->softirq.vector, number % 10);
@@ -235,26 +235,26 @@ static void staged_events_are_read_once_and_in_order_among_others(void)
 static void a_batch_in_another_ring_is_its_writers_loss(void)
 {
     begin();
-    stage(SR_STAGE_RECORDS + 3, 1);
+    add_records(SR_BATCH_RECORDS + 3, 1);
     drain_at(1000);
-    CU_ASSERT_EQUAL(rig.sources[0].misplaced.count, SR_STAGE_RECORDS);
+    CU_ASSERT_EQUAL(rig.sources[0].misplaced.count, SR_BATCH_RECORDS);
     CU_ASSERT_EQUAL(rig.sources[0].misplaced.classes, SR_CLASS_SOFTIRQ);
     read_back(3);
     end();
 }
 
-static void a_half_staged_event_holds_back_the_watermark(void)
+static void a_half_batched_event_holds_back_the_watermark(void)
 {
     begin();
-    stage(1, 0);
+    add_records(1, 0);
     drain_at(5);
-    rig.stage.is_busy = true;
+    rig.open.is_busy = true;
     drain_at(8);
     CU_ASSERT_EQUAL(sr_lane_complete_ns(&rig.lane), START_NS + 5);
-    stage(SR_STAGE_RECORDS, 0);
+    add_records(SR_BATCH_RECORDS, 0);
     drain_at(3000);
-    CU_ASSERT_EQUAL(sr_lane_complete_ns(&rig.lane), START_NS + 10 * SR_STAGE_RECORDS);
-    read_back(SR_STAGE_RECORDS + 1);
+    CU_ASSERT_EQUAL(sr_lane_complete_ns(&rig.lane), START_NS + 10 * SR_BATCH_RECORDS);
+    read_back(SR_BATCH_RECORDS + 1);
     end();
 }
 
@@ -336,9 +336,9 @@ SR_TEST_MAIN(SR_TEST(a_ring_out_of_order_is_sorted_and_equal_times_keep_theirs),
              SR_TEST(either_witness_can_reject_a_switch),
              SR_TEST(events_outside_the_trace_are_not_attempts),
              SR_TEST(a_handlers_name_survives_the_loss_of_its_record),
-             SR_TEST(staged_events_are_read_once_and_in_order_among_others),
+             SR_TEST(batched_events_are_read_once_and_in_order_among_others),
              SR_TEST(a_batch_in_another_ring_is_its_writers_loss),
-             SR_TEST(a_half_staged_event_holds_back_the_watermark),
+             SR_TEST(a_half_batched_event_holds_back_the_watermark),
              SR_TEST(a_quota_is_stored_when_it_is_set_and_when_it_is_lifted),
              SR_TEST(a_lock_in_use_keeps_its_id_while_a_million_others_are_forgotten),
              SR_TEST(the_longest_cpu_list_fits))

@@ -7,9 +7,9 @@
 
 #define PATIENCE_NS (60 * SR_SECOND)
 
-static struct sr_output *start(struct sr_output_options options, struct feed *feed)
+static struct sr_trace_output *start(struct sr_output_options options, struct feed *feed)
 {
-    struct sr_output *output = NULL;
+    struct sr_trace_output *output = NULL;
     struct sr_error err;
 
     CU_ASSERT_FATAL(sr_output_open(&options, &output, &err) && sr_output_start(output, &err));
@@ -20,7 +20,7 @@ static struct sr_output *start(struct sr_output_options options, struct feed *fe
 static void check_size_limit(uint64_t max_bytes, bool heeded)
 {
     struct feed feed;
-    struct sr_output *output =
+    struct sr_trace_output *output =
         start((struct sr_output_options){"a", NULL, max_bytes, 1 << 20}, &feed);
     struct reading reading;
     struct sr_error err;
@@ -50,7 +50,7 @@ static void a_file_is_whole_and_within_any_size_limit(void)
 
 static void a_stalled_reader_shows_as_backlog_and_never_blocks_the_sink(void)
 {
-    struct sr_output *output;
+    struct sr_trace_output *output;
     struct sr_error err;
     struct feed feed;
     char path[32], bytes[4096];
@@ -82,7 +82,7 @@ static void a_stalled_reader_shows_as_backlog_and_never_blocks_the_sink(void)
 
 static void a_link_that_appears_after_opening_is_not_followed(void)
 {
-    struct sr_output *output;
+    struct sr_trace_output *output;
     struct sr_error err;
     struct feed feed;
 

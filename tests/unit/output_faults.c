@@ -150,7 +150,7 @@ static bool feed_all(struct sr_sink sink, struct sr_error *err)
 static void record_to_file(struct attempt *attempt)
 {
     struct sr_output_options options = {"a.sched", NULL, 1 << 20, 1 << 20};
-    struct sr_output *output = NULL;
+    struct sr_trace_output *output = NULL;
     struct sr_error *err = &attempt->err;
 
     if (!sr_output_open(&options, &output, err))

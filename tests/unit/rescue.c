@@ -101,7 +101,7 @@ static const struct mishap {
     {touch_it, NULL, "d/a", false},
 };
 
-static void settle(struct sr_output *output)
+static void settle(struct sr_trace_output *output)
 {
     struct sr_error err;
 
@@ -113,7 +113,7 @@ static struct sr_whereabouts record(const char *path, uint64_t queue_bytes, void
                                     int after_round)
 {
     struct sr_output_options options = {path, NULL, 0, queue_bytes};
-    struct sr_output *output = NULL;
+    struct sr_trace_output *output = NULL;
     struct sr_whereabouts whereabouts;
     struct sr_error err;
     struct feed feed;

@@ -14,7 +14,7 @@
 #define ENTRY 0xffffffff81000400
 
 static struct sr_stack_tables tables;
-static struct sr_path paths[SR_PATH_WAYS];
+static struct sr_unwind_path paths[SR_PATH_WAYS];
 
 static void map_file(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, uint64_t inode)
 {
@@ -27,7 +27,7 @@ static void map_file(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid, u
 static uint64_t inode_at(struct sr_spaces *spaces, int64_t time_ns, uint32_t tgid)
 {
     struct sr_mapping mapping;
-    struct sr_process process;
+    struct sr_mapped_process process;
 
     return sr_spaces_find(spaces, time_ns, tgid, CODE, &mapping, &process) ? mapping.file->id.inode
                                                                            : 0;
@@ -284,7 +284,7 @@ static void a_process_that_keeps_mapping_code_is_still_followed(void)
     for (uint64_t i = 1; i < 9000; i++) {
         struct sr_new_mapping added = {.start = i << 20, .end = (i << 20) + 4096, .path = ""};
         struct sr_mapping mapping;
-        struct sr_process process;
+        struct sr_mapped_process process;
 
         sr_spaces_map(spaces, (int64_t)i * step_ns, 7, &added);
         missed += !sr_spaces_find(spaces, (int64_t)i * step_ns, 7, added.start, &mapping, &process);
@@ -298,7 +298,7 @@ static void a_family_that_maps_without_end_leaves_room_for_others(void)
 {
     struct sr_spaces *spaces = sr_spaces_new();
     struct sr_mapping mapping;
-    struct sr_process process;
+    struct sr_mapped_process process;
     const uint32_t children = 1000;
     unsigned whole = 0;
 

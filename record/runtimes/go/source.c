@@ -197,7 +197,7 @@ static const struct place *find_place(struct sr_runtime *runtime, uint64_t ip)
     return (*slot)->kind == NOT_GO ? NULL : *slot;
 }
 
-static void add_calls(struct sr_walk *walk, const struct place *place)
+static void add_calls(struct sr_unwind_walk *walk, const struct place *place)
 {
     for (size_t i = 0; i < place->count; i++)
         sr_walk_add(walk, place->calls[i].function, place->calls[i].file, place->calls[i].line);
@@ -211,7 +211,7 @@ static bool is_cgocall(const struct place *place)
 }
 
 /* The hooks followed frame pointers. Each return address must be where the table expects it. */
-static bool add_goroutine(struct sr_runtime *runtime, struct sr_walk *walk,
+static bool add_goroutine(struct sr_runtime *runtime, struct sr_unwind_walk *walk,
                           const struct sr_heap_frames *frames, enum kind from)
 {
     uint32_t first = !frames->items[0].code;
@@ -232,7 +232,7 @@ static bool add_goroutine(struct sr_runtime *runtime, struct sr_walk *walk,
     return false;
 }
 
-static enum sr_step cross(struct sr_runtime *runtime, struct sr_walk *walk, enum kind from)
+static enum sr_step cross(struct sr_runtime *runtime, struct sr_unwind_walk *walk, enum kind from)
 {
     const struct sr_heap_frames *frames = sr_heap_frames_sent(walk->copy, SR_HEAP_GO);
     struct sr_heap_walk heap = sr_heap_walk_late(runtime, walk->copy);
@@ -253,7 +253,7 @@ static enum sr_step cross(struct sr_runtime *runtime, struct sr_walk *walk, enum
     return SR_STEP_STUCK;
 }
 
-static enum sr_step leave(struct sr_walk *walk, const struct place *place)
+static enum sr_step leave(struct sr_unwind_walk *walk, const struct place *place)
 {
     uint64_t top = walk->sp + (uint64_t)(int64_t)place->frame_bytes, ip;
     uint64_t fp_address = (SR_CALL_PUSHES ? top : walk->sp) - 8;
@@ -273,7 +273,7 @@ static enum sr_step leave(struct sr_walk *walk, const struct place *place)
     return outcome;
 }
 
-static enum sr_step step(struct sr_runtime *runtime, struct sr_walk *walk)
+static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     const struct place *place = find_place(runtime, walk->ip - walk->is_return);
 

@@ -161,6 +161,6 @@ struct sr_jvm_code *sr_jvm_code_read(const struct sr_jvm *jvm, uint64_t ip, bool
 bool sr_jvm_code_is_current(const struct sr_jvm *jvm, const struct sr_jvm_code *code);
 
 /* threads.c: tells the whole name of the walk's thread, given its JavaThread. */
-void sr_jvm_name_thread(struct sr_jvm *jvm, const struct sr_walk *walk, uint64_t thread);
+void sr_jvm_name_thread(struct sr_jvm *jvm, const struct sr_unwind_walk *walk, uint64_t thread);
 
 #endif

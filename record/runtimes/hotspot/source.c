@@ -82,21 +82,21 @@ static bool is_compiled(const struct sr_jvm *jvm, uint64_t ip)
 }
 
 /* What was read may since have been replaced, so the next such stack is unwound afresh. */
-static enum sr_step give_up(struct sr_walk *walk)
+static enum sr_step give_up(struct sr_unwind_walk *walk)
 {
     sr_walk_doubt(walk);
     sr_walk_use_once(walk);
     return SR_STEP_STUCK;
 }
 
-static void add_method(struct sr_walk *walk, const struct sr_jvm_method *method)
+static void add_method(struct sr_unwind_walk *walk, const struct sr_jvm_method *method)
 {
     sr_walk_add(walk, method->name, method->file, 0);
 }
 
 /* While the interpreter enters or leaves a method, the frame pointer is the caller's. That is a
  * true frame too, unless compiled ones lie between: then their return addresses are about. */
-static bool is_innermost_frame(const struct sr_jvm *jvm, struct sr_walk *walk, uint64_t fp)
+static bool is_innermost_frame(const struct sr_jvm *jvm, struct sr_unwind_walk *walk, uint64_t fp)
 {
     uint64_t word;
 
@@ -110,7 +110,8 @@ static bool is_innermost_frame(const struct sr_jvm *jvm, struct sr_walk *walk, u
     return true;
 }
 
-static enum sr_step leave_interpreted(const struct sr_jvm *jvm, struct sr_walk *walk, uint64_t fp)
+static enum sr_step leave_interpreted(const struct sr_jvm *jvm, struct sr_unwind_walk *walk,
+                                      uint64_t fp)
 {
     uint64_t ip, sp = fp + 16;
 
@@ -121,7 +122,7 @@ static enum sr_step leave_interpreted(const struct sr_jvm *jvm, struct sr_walk *
     return sr_walk_leave(walk, ip, sp, fp);
 }
 
-static enum sr_step step_interpreted(struct sr_jvm *jvm, struct sr_walk *walk)
+static enum sr_step step_interpreted(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
 {
     const struct sr_jvm_method *method;
     uint64_t fp, address, cache;
@@ -151,7 +152,8 @@ static enum sr_step step_interpreted(struct sr_jvm *jvm, struct sr_walk *walk)
     return leave_interpreted(jvm, walk, fp);
 }
 
-static enum sr_step leave_compiled(struct sr_walk *walk, uint32_t frame_bytes, bool has_saved_fp)
+static enum sr_step leave_compiled(struct sr_unwind_walk *walk, uint32_t frame_bytes,
+                                   bool has_saved_fp)
 {
     uint64_t sp = walk->sp + frame_bytes, ip;
 
@@ -161,8 +163,8 @@ static enum sr_step leave_compiled(struct sr_walk *walk, uint32_t frame_bytes, b
 }
 
 /* False if one of them cannot be named. */
-static bool add_methods(struct sr_jvm *jvm, struct sr_walk *walk, const struct sr_jvm_code *code,
-                        size_t first)
+static bool add_methods(struct sr_jvm *jvm, struct sr_unwind_walk *walk,
+                        const struct sr_jvm_code *code, size_t first)
 {
     if (!code->is_method)
         sr_walk_add(walk, code->name, STUB_FILE, 0);
@@ -202,7 +204,7 @@ static const struct sr_jvm_code *call_at(struct sr_jvm *jvm, uint64_t ip)
     return *slot = code;
 }
 
-static enum sr_step step_from_call(struct sr_jvm *jvm, struct sr_walk *walk)
+static enum sr_step step_from_call(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
 {
     const struct sr_jvm_code *code = call_at(jvm, walk->ip);
 
@@ -273,7 +275,7 @@ static enum frame_state state_of(const struct sr_jvm_code *code, uint64_t ip,
 }
 
 /* Most stubs keep a frame pointer. Those that dispatch a call have no frame. */
-static enum sr_step leave_stub(const struct sr_jvm *jvm, struct sr_walk *walk,
+static enum sr_step leave_stub(const struct sr_jvm *jvm, struct sr_unwind_walk *walk,
                                const struct sr_jvm_code *code)
 {
     uint64_t fp, ip;
@@ -288,7 +290,7 @@ static enum sr_step leave_stub(const struct sr_jvm *jvm, struct sr_walk *walk,
     return sr_leave_empty_frame(walk, false);
 }
 
-static enum sr_step leave_interrupted(struct sr_jvm *jvm, struct sr_walk *walk,
+static enum sr_step leave_interrupted(struct sr_jvm *jvm, struct sr_unwind_walk *walk,
                                       const struct sr_jvm_code *code)
 {
     struct sr_nearby_code nearby;
@@ -309,7 +311,7 @@ static enum sr_step leave_interrupted(struct sr_jvm *jvm, struct sr_walk *walk,
     return leave_stub(jvm, walk, code);
 }
 
-static enum sr_step step_from_interrupt(struct sr_jvm *jvm, struct sr_walk *walk)
+static enum sr_step step_from_interrupt(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
 {
     struct sr_jvm_code *code = sr_jvm_code_read(jvm, walk->ip, false);
     enum sr_step outcome = code ? leave_interrupted(jvm, walk, code) : give_up(walk);
@@ -320,7 +322,7 @@ static enum sr_step step_from_interrupt(struct sr_jvm *jvm, struct sr_walk *walk
     return outcome;
 }
 
-static enum sr_step step_out_of_java(struct sr_jvm *jvm, struct sr_walk *walk)
+static enum sr_step step_out_of_java(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
 {
     uint64_t fp, thread;
 
@@ -330,7 +332,7 @@ static enum sr_step step_out_of_java(struct sr_jvm *jvm, struct sr_walk *walk)
     return sr_leave_linked_frame(walk);
 }
 
-static void begin_walk(struct sr_jvm *jvm, const struct sr_walk *walk)
+static void begin_walk(struct sr_jvm *jvm, const struct sr_unwind_walk *walk)
 {
     const struct sr_user_question *question = walk->copy->question;
 
@@ -343,7 +345,7 @@ static void begin_walk(struct sr_jvm *jvm, const struct sr_walk *walk)
                                 : sr_runtime_number(jvm->runtime, jvm->epoch_address, 4));
 }
 
-static enum sr_step step(struct sr_runtime *runtime, struct sr_walk *walk)
+static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     struct sr_jvm *jvm = runtime->state;
 

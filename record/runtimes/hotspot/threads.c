@@ -103,7 +103,7 @@ static bool owns_stack(const struct sr_jvm *jvm, uint64_t thread, uint64_t sp)
            sr_runtime_word(jvm->runtime, thread + jvm->layout.thread_stack_size);
 }
 
-void sr_jvm_name_thread(struct sr_jvm *jvm, const struct sr_walk *walk, uint64_t thread)
+void sr_jvm_name_thread(struct sr_jvm *jvm, const struct sr_unwind_walk *walk, uint64_t thread)
 {
     const struct sr_stack_copy *copy = walk->copy;
     struct search search = {.jvm = jvm, .comm = copy->comm};

@@ -55,7 +55,8 @@ static void close_python(struct sr_runtime *runtime)
     free(runtime->state);
 }
 
-static struct sr_heap_walk late_walk(const struct sr_runtime *runtime, const struct sr_walk *walk)
+static struct sr_heap_walk late_walk(const struct sr_runtime *runtime,
+                                     const struct sr_unwind_walk *walk)
 {
     const struct python *python = runtime->state;
     struct sr_heap_walk heap = sr_heap_walk_late(runtime, walk->copy);
@@ -73,7 +74,7 @@ static bool search_threads(struct sr_heap_walk *heap)
 
 /* Sleepers come nearly in the list's order, so the search goes on from where the last one ended. */
 static const struct sr_heap_frames *read_sleeper(const struct sr_runtime *runtime,
-                                                 const struct sr_walk *walk)
+                                                 const struct sr_unwind_walk *walk)
 {
     struct sr_heap_walk heap = late_walk(runtime, walk);
     struct python *python = runtime->state;
@@ -91,7 +92,7 @@ static const struct sr_heap_frames *read_sleeper(const struct sr_runtime *runtim
     return &python->late;
 }
 
-static void add_frame(const struct sr_runtime *runtime, struct sr_walk *walk,
+static void add_frame(const struct sr_runtime *runtime, struct sr_unwind_walk *walk,
                       const struct sr_heap_frame *frame)
 {
     const struct sr_python_code *code = NULL;
@@ -117,7 +118,7 @@ static void add_frame(const struct sr_runtime *runtime, struct sr_walk *walk,
         sr_walk_add(walk, place.function, place.file, place.line);
 }
 
-static void add_frames(const struct sr_runtime *runtime, struct sr_walk *walk, uint32_t end)
+static void add_frames(const struct sr_runtime *runtime, struct sr_unwind_walk *walk, uint32_t end)
 {
     struct python *python = runtime->state;
 
@@ -129,7 +130,7 @@ static void add_frames(const struct sr_runtime *runtime, struct sr_walk *walk, u
 }
 
 /* Where the frames end whose anchors are below a stack pointer. */
-static uint32_t end_below(const struct python *python, const struct sr_walk *walk)
+static uint32_t end_below(const struct python *python, const struct sr_unwind_walk *walk)
 {
     uint64_t height = walk->sp - walk->copy->registers[SR_REGISTER_SP];
     uint32_t end = python->next;
@@ -159,7 +160,7 @@ static bool is_within(struct sr_extent extent, uint64_t address)
 }
 
 /* A native frame's extent is known only at its caller, and so it is replaced from there. */
-static void replace_callee(const struct sr_runtime *runtime, struct sr_walk *walk)
+static void replace_callee(const struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     struct python *python = runtime->state;
     uint32_t end = end_below(python, walk);
@@ -181,7 +182,7 @@ static bool lacks_anchor(const struct python *python)
     return python->next < python->frames->count;
 }
 
-static bool waits_for_gil(const struct sr_runtime *runtime, const struct sr_walk *walk)
+static bool waits_for_gil(const struct sr_runtime *runtime, const struct sr_unwind_walk *walk)
 {
     const struct python *python = runtime->state;
     const uint64_t *registers = walk->copy->registers;
@@ -195,7 +196,7 @@ static bool waits_for_gil(const struct sr_runtime *runtime, const struct sr_walk
            sr_python_gil_at(&heap, futex);
 }
 
-static enum sr_step step(struct sr_runtime *runtime, struct sr_walk *walk)
+static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     struct python *python = runtime->state;
     const struct sr_python_build *build = &python->build;
@@ -236,7 +237,7 @@ static enum sr_step step(struct sr_runtime *runtime, struct sr_walk *walk)
 }
 
 /* Python's frames are known even where the native ones could not be followed. */
-static void finish(struct sr_runtime *runtime, struct sr_walk *walk)
+static void finish(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     const struct python *python = runtime->state;
 

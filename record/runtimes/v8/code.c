@@ -159,7 +159,7 @@ static struct sr_stack_word word_at(const struct sr_v8 *v8, uint64_t object, uin
     return (struct sr_stack_word){object - 1 + offset, sr_v8_field(v8, object, offset)};
 }
 
-bool sr_v8_code_read(struct sr_v8 *v8, const struct sr_walk *walk, struct sr_v8_code *code)
+bool sr_v8_code_read(struct sr_v8 *v8, const struct sr_unwind_walk *walk, struct sr_v8_code *code)
 {
     const struct sr_v8_layout *layout = &v8->layout;
     uint64_t address = walk->ip - walk->is_return;

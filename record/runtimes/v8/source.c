@@ -93,7 +93,7 @@ static struct names *append(struct names *names, const struct sr_v8_function *fu
     return longer;
 }
 
-static void add_names(struct sr_walk *walk, const struct names *names)
+static void add_names(struct sr_unwind_walk *walk, const struct names *names)
 {
     for (const char *at = names->frames; at < names->frames + names->size_bytes;) {
         const char *name = at + sizeof(uint32_t), *file = name + strlen(name) + 1;
@@ -107,7 +107,7 @@ static void add_names(struct sr_walk *walk, const struct names *names)
         sr_walk_guard(walk, names->guards[i].address, names->guards[i].value);
 }
 
-static void add_unknown(struct sr_walk *walk)
+static void add_unknown(struct sr_unwind_walk *walk)
 {
     sr_walk_add(walk, NULL, NULL, 0);
     sr_walk_doubt(walk);
@@ -115,7 +115,8 @@ static void add_unknown(struct sr_walk *walk)
 }
 
 /* What was there before the stack was copied, and still is, was there then. */
-static const struct names *recall(const struct sr_v8 *v8, const struct sr_walk *walk, uint64_t key)
+static const struct names *recall(const struct sr_v8 *v8, const struct sr_unwind_walk *walk,
+                                  uint64_t key)
 {
     struct names **slot = sr_map_find(&v8->names, &key);
 
@@ -167,7 +168,7 @@ static struct names *name_code(struct sr_v8 *v8, const struct sr_v8_code *code)
 
 /* Whether optimised code was there when the stack was copied, and has not since taken the place of
  * other code. `fp` is 0 if it had no frame to tell by. */
-static bool is_original(struct sr_v8 *v8, const struct sr_walk *walk, uint64_t fp,
+static bool is_original(struct sr_v8 *v8, const struct sr_unwind_walk *walk, uint64_t fp,
                         const struct sr_v8_code *code)
 {
     uint64_t key = code->start - 2, closure; /* No return address, and no object. */
@@ -207,7 +208,8 @@ static struct names *name_bytecode(struct sr_v8 *v8, uint64_t bytecode, uint64_t
 }
 
 /* Only a frame that is sure to be laid out as the interpreter's can go by its bytecode alone. */
-static void add_interpreted(struct sr_v8 *v8, struct sr_walk *walk, uint64_t fp, bool is_sure)
+static void add_interpreted(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp,
+                            bool is_sure)
 {
     static const uint8_t ways[] = {CLOSURE, FEEDBACK, OLDER_FEEDBACK};
     const struct names *names = NULL;
@@ -254,7 +256,7 @@ enum owner {
     OWNER_IS_GONE
 };
 
-static enum owner owner_of(struct sr_v8 *v8, const struct sr_walk *walk, uint64_t fp)
+static enum owner owner_of(struct sr_v8 *v8, const struct sr_unwind_walk *walk, uint64_t fp)
 {
     uint64_t context, closure, shared;
     struct sr_stack_word link;
@@ -269,7 +271,8 @@ static enum owner owner_of(struct sr_v8 *v8, const struct sr_walk *walk, uint64_
 }
 
 /* A builtin without a frame has pushed a few words at most, over its return address. */
-static uint64_t find_return_address(const struct sr_walk *walk, uint64_t fp, size_t max_words)
+static uint64_t find_return_address(const struct sr_unwind_walk *walk, uint64_t fp,
+                                    size_t max_words)
 {
     uint64_t word;
 
@@ -294,7 +297,7 @@ static bool is_at_edge(const struct sr_nearby_code *nearby, bool *has_saved_fp)
 }
 
 /* Or any other code that is no function's, such as a regular expression's. */
-static enum sr_step step_builtin(struct sr_v8 *v8, struct sr_walk *walk, uint64_t fp)
+static enum sr_step step_builtin(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp)
 {
     enum owner owner = owner_of(v8, walk, fp);
     uint64_t slot, ip;
@@ -318,7 +321,7 @@ static enum sr_step step_builtin(struct sr_v8 *v8, struct sr_walk *walk, uint64_
     return sr_leave_linked_frame(walk);
 }
 
-static enum sr_step step_baseline(struct sr_v8 *v8, struct sr_walk *walk, uint64_t fp,
+static enum sr_step step_baseline(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp,
                                   uint64_t bytecode)
 {
     uint64_t held;
@@ -334,7 +337,7 @@ static enum sr_step step_baseline(struct sr_v8 *v8, struct sr_walk *walk, uint64
     return sr_leave_linked_frame(walk);
 }
 
-static enum sr_step step_from_call(struct sr_v8 *v8, struct sr_walk *walk, uint64_t fp)
+static enum sr_step step_from_call(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp)
 {
     bool is_compiled = !walk->mapping.file->path[0];
     const struct names *names = is_compiled ? recall(v8, walk, walk->ip) : NULL;
@@ -361,7 +364,7 @@ static enum sr_step step_from_call(struct sr_v8 *v8, struct sr_walk *walk, uint6
                            : sr_leave_linked_frame(walk);
 }
 
-static enum sr_step step_from_interrupt(struct sr_v8 *v8, struct sr_walk *walk, uint64_t fp)
+static enum sr_step step_from_interrupt(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp)
 {
     bool has_code, has_saved_fp, is_empty;
     struct sr_nearby_code nearby;
@@ -398,7 +401,7 @@ static enum sr_step step_from_interrupt(struct sr_v8 *v8, struct sr_walk *walk, 
     return is_empty ? sr_leave_empty_frame(walk, has_saved_fp) : sr_leave_linked_frame(walk);
 }
 
-static enum sr_step step(struct sr_runtime *runtime, struct sr_walk *walk)
+static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     const char *path = walk->mapping.file->path;
     struct sr_v8 *v8 = runtime->state;

@@ -120,7 +120,7 @@ uint64_t sr_v8_bytecode_of(struct sr_v8 *v8, uint64_t shared, struct sr_stack_wo
 bool sr_v8_function_read(struct sr_v8 *v8, uint64_t shared, struct sr_v8_function *function);
 
 /* code.c: false if no such object is there. */
-bool sr_v8_code_read(struct sr_v8 *v8, const struct sr_walk *walk, struct sr_v8_code *code);
+bool sr_v8_code_read(struct sr_v8 *v8, const struct sr_unwind_walk *walk, struct sr_v8_code *code);
 /* 0 past the end. */
 uint64_t sr_v8_item_of(const struct sr_v8 *v8, uint64_t array, uint64_t index);
 /* For the caller to free; NULL if there are none, or too many. */

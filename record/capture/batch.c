@@ -1,4 +1,4 @@
-#include "record/capture/stage.h"
+#include "record/capture/batch.h"
 
 #include "record/host/clock.h"
 
@@ -6,7 +6,7 @@
 
 #define CLOCK_READINGS 32
 
-bool sr_stage_suits_host(void)
+bool sr_batch_suits_host(void)
 {
 #ifdef __x86_64__
     int64_t readings[CLOCK_READINGS];
@@ -22,18 +22,17 @@ bool sr_stage_suits_host(void)
 #endif
 }
 
-bool sr_stage_copy(const struct sr_stage *stage, struct sr_raw_staged *copy)
+bool sr_batch_copy(const struct sr_open_batch *open, struct sr_raw_batch *copy)
 {
-    bool was_busy = __atomic_load_n(&stage->is_busy, __ATOMIC_ACQUIRE);
-    uint64_t end = __atomic_load_n(&stage->count, __ATOMIC_ACQUIRE);
-    uint64_t first = __atomic_load_n(&stage->batch.first, __ATOMIC_ACQUIRE);
+    bool was_busy = __atomic_load_n(&open->is_busy, __ATOMIC_ACQUIRE);
+    uint64_t end = __atomic_load_n(&open->count, __ATOMIC_ACQUIRE);
+    uint64_t first = __atomic_load_n(&open->raw.first, __ATOMIC_ACQUIRE);
     uint32_t count = end > first ? (uint32_t)(end - first) : 0;
 
-    memcpy(copy->records, stage->batch.records, count * sizeof(*copy->records));
+    memcpy(copy->records, open->raw.records, count * sizeof(*copy->records));
     /* If the batch has gone meanwhile, the next is being written over it. */
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    copy->head.subject =
-        __atomic_load_n(&stage->batch.first, __ATOMIC_ACQUIRE) == first ? count : 0;
+    copy->head.subject = __atomic_load_n(&open->raw.first, __ATOMIC_ACQUIRE) == first ? count : 0;
     copy->first = first;
     return !was_busy;
 }
