@@ -3,7 +3,7 @@
 #define SR_REPORT_INSPECT_CENSUS_H
 
 #include "base/sparse_set.h"
-#include "report/inspect/trust.h"
+#include "report/input/trust.h"
 #include "report/print/json.h"
 #include "report/replay/replay.h"
 

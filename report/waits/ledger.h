@@ -8,7 +8,7 @@
 #define SR_REPORT_WAITS_LEDGER_H
 
 #include "base/units.h"
-#include "report/inspect/trust.h"
+#include "report/input/trust.h"
 #include "report/replay/histogram.h"
 #include "report/spill/totals.h"
 #include "report/waits/objects.h"

@@ -1,7 +1,7 @@
 /* How far a trace's window can be trusted, in a sentence. Start one, pass on to it what a replay's
  * observer is given, and judge it once the pass has ended. It holds nothing to free. */
-#ifndef SR_REPORT_INSPECT_TRUST_H
-#define SR_REPORT_INSPECT_TRUST_H
+#ifndef SR_REPORT_INPUT_TRUST_H
+#define SR_REPORT_INPUT_TRUST_H
 
 #include "format/loss.h"
 #include "report/input/input.h"

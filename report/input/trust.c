@@ -1,4 +1,4 @@
-#include "report/inspect/trust.h"
+#include "report/input/trust.h"
 
 #include "base/units.h"
 #include "report/input/clocks.h"
