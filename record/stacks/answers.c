@@ -142,7 +142,8 @@ static bool resolve_ticket(struct sr_answers *answers, int64_t time_ns, uint32_t
     *stack = ticket.answer.stack;
     if (!*stack)
         *stack = answers->missing[SR_STACK_RATE_LIMITED];
-    else if (time_ns < ticket.answer.asked_ns || (ref & SR_REF_ALIKE && !ticket.answer.fits_alike))
+    else if (ticket.answer.asked_ns - time_ns > answers->ticket_life_ns / 2 ||
+             (ref & SR_REF_ALIKE && !ticket.answer.fits_alike))
         *stack = answers->missing[SR_STACK_NOT_UNWOUND];
     else if (ref & SR_REF_ALIKE && time_ns >= ticket.valid_until_ns)
         *stack = answers->missing[SR_STACK_UNREADABLE];

@@ -29,8 +29,9 @@ struct sr_hook_tables {
 
 struct sr_answers;
 
-/* An event comes less than `ticket_life_ns` after the question whose ticket it has. NULL if memory
- * ran out. The dictionary is used only here and before a sweep. */
+/* An event comes less than `ticket_life_ns` after the question whose ticket it has; or, if it is
+ * dated back into a sleep, up to half of that before. NULL if memory ran out. The dictionary is
+ * used only here and before a sweep. */
 struct sr_answers *sr_answers_new(struct sr_hook_tables hook, struct sr_spaces *spaces,
                                   struct sr_dict *dict, int64_t ticket_life_ns);
 void sr_answers_free(struct sr_answers *answers);

@@ -248,7 +248,9 @@ static void a_ticket_answers_only_events_of_its_own_time(void)
     CU_ASSERT_EQUAL(resolve(&it, 31, ticket), 0);
     sr_answers_close_ticket(it.answers, ticket, &it.answer);
     CU_ASSERT_EQUAL(resolve(&it, 31, ticket), 77);
-    CU_ASSERT_EQUAL(resolve(&it, 29, ticket), not_unwound);
+    /* A stack that is taken as a thread resumes is dated within its sleep. */
+    CU_ASSERT_EQUAL(resolve(&it, 29, ticket), 77);
+    CU_ASSERT_EQUAL(resolve(&it, 30 - 501, ticket), not_unwound);
     CU_ASSERT_EQUAL(resolve(&it, 31, ticket | SR_REF_ALIKE), not_unwound);
     CU_ASSERT_EQUAL(resolve(&it, 2000, ticket), 0);
     sr_answers_expire(it.answers, 2000, 2000);
