@@ -286,6 +286,7 @@ const char *const sr_loop_functions[] = {
 
 const char *const sr_collector_functions[] = {
     "v8::internal::Heap::CollectGarbage",
+    "v8::internal::ConcurrentMarking::Run*",
     "gc_collect_main",
     "rb_gc*",
     "zend_gc_collect_cycles",

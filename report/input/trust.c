@@ -234,7 +234,7 @@ struct sr_trust_verdict sr_trust_judge(const struct sr_trust *trust, const struc
         say(&out.line, " This is number %zu of the file's %s recordings.", status->recording,
             sr_show_count(status->recording_count).text);
     if (trust->loss.sampled & SR_SAMPLED_ALL)
-        say(&out.line, " %s", sr_sampling_describe(trust->loss.sampled).text);
+        say(&out.line, " Some detail is estimated from samples.");
     say_blind_spots(&out.line, trust->input->header, unrecorded_cpus);
     if (steal_percent >= NOTABLE_STEAL_PERCENT)
         say(&out.line, " The hypervisor took %d%% of CPU time, which can lengthen any wait.",

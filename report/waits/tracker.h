@@ -192,6 +192,7 @@ static inline struct sr_trail sr_trail_running(const struct sr_thread *thread)
 static inline bool sr_is_glimpse(const struct sr_tracker *tracker, const struct sr_interval *wait)
 {
     return (wait->flags & SR_INTERVAL_PREEMPTED) && (wait->kernel_stack || wait->user_stack) &&
+           wait->stack_source == SR_STACKS_TAKEN &&
            !sr_syscall_of(&tracker->ledger->classifier, wait->kernel_stack);
 }
 

@@ -52,7 +52,7 @@ def test_it_says_what_it_cost_and_what_gave_way(busy):
     assert info["lost"] == 0
     assert busy.said.count("over the budget of 2%, for what is always kept") == 1
     assert "Estimated from samples: time in short softirqs." in rep("kwork", busy.path).stderr
-    assert "Estimated from samples" in rep_json("summary", busy.path)["trust"]
+    assert "estimated from samples" in rep_json("summary", busy.path)["trust"]
     assert not rep("latency", busy.path).stderr
     rep("check", busy.path)
 
