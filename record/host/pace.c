@@ -10,7 +10,7 @@
 
 #define WORK_NS (1200 * SR_US)
 #define REST_NS (300 * SR_US)
-#define REST_SIGNAL SIGRTMIN
+#define REST_SIGNAL SIGURG /* It means nothing else to us, and does no harm by default. */
 
 static atomic_bool is_pacing;
 static _Atomic int64_t rest_from_ns;

@@ -68,7 +68,7 @@ def test_counts_stay_exact(busy):
 
 def test_a_long_wait_has_its_own_stack_and_its_wakers(busy):
     counts, estimated = sleeps_by_caller(busy, "client")
-    assert counts["ask_rarely"] == pytest.approx(busy.rarely, abs=1)
+    assert counts["ask_rarely"] == busy.rarely
     assert estimated["ask_rarely"] == 0
     assert counts["ask_often"] == pytest.approx(busy.often, rel=0.05)
 
