@@ -108,7 +108,7 @@ static bool touch(struct sr_time_span a, struct sr_time_span b)
 static bool gather_evidence(const struct sr_charge *charge, uint32_t node,
                             const struct sr_thread *thread, struct sr_time_span span)
 {
-    const struct sr_thread_past *past = thread->data;
+    struct sr_thread_past *past = thread->data;
     size_t first = sr_track_rank(&past->samples, span.start_ns);
     size_t end = sr_track_rank(&past->samples, span.end_ns + SAMPLE_LAG_NS);
     size_t rank = sr_track_rank(&past->stays, span.end_ns);
@@ -229,7 +229,7 @@ bool sr_charge_running(const struct sr_charge *charge)
 struct queue {
     const struct sr_charge *charge;
     uint32_t node, cpu;
-    const struct sr_cpu_past *past; /* May be NULL. */
+    struct sr_cpu_past *past; /* May be NULL. */
     bool awaits_interrupt;
 };
 
@@ -327,7 +327,7 @@ static bool spend_behind(const struct queue *queue, const struct sr_occupancy *o
 static bool spend_queued(const struct queue *queue, struct sr_time_span span)
 {
     const struct sr_charge *charge = queue->charge;
-    const struct sr_cpu_past *cpu = queue->past;
+    struct sr_cpu_past *cpu = queue->past;
     bool ok = queue->node != SR_NO_NODE;
 
     for (int64_t to_ns = span.end_ns; ok && to_ns > span.start_ns;) {
@@ -352,7 +352,7 @@ static bool spend_queued(const struct queue *queue, struct sr_time_span span)
     return ok;
 }
 
-static int64_t idle_time(const struct sr_cpu_past *past, struct sr_time_span span)
+static int64_t idle_time(struct sr_cpu_past *past, struct sr_time_span span)
 {
     struct sr_window window = {span.start_ns, span.end_ns};
     int64_t idle_ns = 0;

@@ -1,5 +1,7 @@
 #include "report/explain/tracks.h"
 
+#define NEAR_RECORDS 4
+
 static const struct sr_time_span *span_at(const void *items, size_t item_bytes, size_t index)
 {
     return (const void *)((const char *)items + index * item_bytes);
@@ -20,9 +22,24 @@ size_t sr_spans_rank(const void *items, size_t count, size_t item_bytes, int64_t
     return low;
 }
 
-void *sr_spans_look(void *items, size_t count, size_t item_bytes, int64_t *from_ns, int64_t to_ns)
+size_t sr_spans_rank_near(const void *items, size_t count, size_t item_bytes, int64_t time_ns,
+                          size_t guess)
 {
-    size_t rank = sr_spans_rank(items, count, item_bytes, to_ns);
+    size_t rank = SR_MIN(guess, count);
+
+    for (size_t step = 0; step < NEAR_RECORDS; step++) {
+        if (rank && span_at(items, item_bytes, rank - 1)->start_ns >= time_ns)
+            rank--;
+        else if (rank < count && span_at(items, item_bytes, rank)->start_ns < time_ns)
+            rank++;
+        else
+            return rank;
+    }
+    return sr_spans_rank(items, count, item_bytes, time_ns);
+}
+
+void *sr_spans_look(void *items, size_t rank, size_t item_bytes, int64_t *from_ns, int64_t to_ns)
+{
     const struct sr_time_span *span;
 
     if (!rank)

@@ -10,6 +10,15 @@ struct sr_time_span {
     int64_t start_ns, end_ns;
 };
 
+/* An SR_ARRAY of records, which remembers where it was last searched: a walk asks next for the
+ * record before. */
+#define SR_TRACK(type)          \
+    struct {                    \
+        type *items;            \
+        size_t count, capacity; \
+        size_t last_rank;       \
+    }
+
 enum sr_ending {
     SR_ENDED_UNSEEN, /* No waking was recorded. */
     SR_ENDED_BY_THREAD,
@@ -80,18 +89,18 @@ struct sr_reclaim_stay {
 
 /* The data of each thread of the history's replay. */
 struct sr_thread_past {
-    SR_ARRAY(struct sr_stay) stays;
-    SR_ARRAY(struct sr_lock_stay) locks;
-    SR_ARRAY(struct sr_stack_sample) samples;
-    SR_ARRAY(struct sr_reclaim_stay) reclaims;
+    SR_TRACK(struct sr_stay) stays;
+    SR_TRACK(struct sr_lock_stay) locks;
+    SR_TRACK(struct sr_stack_sample) samples;
+    SR_TRACK(struct sr_reclaim_stay) reclaims;
     int64_t needed_until_ns; /* The last end of a record that names it; 0 unless it is held. */
 };
 
 /* The data of each of its CPUs. */
 struct sr_cpu_past {
-    SR_ARRAY(struct sr_occupancy) occupants;
-    SR_ARRAY(struct sr_interruption) interruptions;
-    SR_ARRAY(struct sr_time_span) steals;
+    SR_TRACK(struct sr_occupancy) occupants;
+    SR_TRACK(struct sr_interruption) interruptions;
+    SR_TRACK(struct sr_time_span) steals;
     struct sr_rt_users rt_users;
     /* The last time in the wanted stretches that it was kept from real-time threads. */
     struct sr_reserved reserved;
@@ -107,15 +116,21 @@ static inline bool sr_stay_is_asleep(const struct sr_stay *stay)
 }
 
 /* How many records of a track start before `time_ns`. */
-#define sr_track_rank(track, time_ns) \
-    sr_spans_rank((track)->items, (track)->count, sizeof(*(track)->items), time_ns)
+#define sr_track_rank(track, time_ns)         \
+    ((track)->last_rank = sr_spans_rank_near( \
+         (track)->items, (track)->count, sizeof(*(track)->items), time_ns, (track)->last_rank))
 
 /* Looks back from `to_ns`: the record that holds the moment before it, or NULL. Raises *from_ns
  * to where that answer stops being true. */
-#define sr_track_look(track, from_ns, to_ns) \
-    sr_spans_look((track)->items, (track)->count, sizeof(*(track)->items), from_ns, to_ns)
+#define sr_track_look(track, from_ns, to_ns)                                                     \
+    sr_spans_look((track)->items, sr_track_rank(track, to_ns), sizeof(*(track)->items), from_ns, \
+                  to_ns)
 
 size_t sr_spans_rank(const void *items, size_t count, size_t item_bytes, int64_t time_ns);
-void *sr_spans_look(void *items, size_t count, size_t item_bytes, int64_t *from_ns, int64_t to_ns);
+
+/* For the macros above. */
+size_t sr_spans_rank_near(const void *items, size_t count, size_t item_bytes, int64_t time_ns,
+                          size_t guess);
+void *sr_spans_look(void *items, size_t rank, size_t item_bytes, int64_t *from_ns, int64_t to_ns);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "report/waits/vote.h"
 
+#include <string.h>
+
 #define MAX_BRIEF_NODES 2048
 #define MAX_NAMED_POOLS 512
 
@@ -54,7 +56,11 @@ static struct sr_node *put_node(struct sr_tree *tree, struct sr_node_key key)
 uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key,
                        struct sr_time_span span)
 {
-    struct sr_node *node = put_node(tree, *key);
+    uint32_t *recent = &tree->recent_nodes[(key->parent * 5 + key->kind + key->tid * 17) %
+                                           SR_COUNT(tree->recent_nodes)];
+    bool is_recent =
+        *recent < tree->nodes.count && memcmp(sr_tree_key(tree, *recent), key, sizeof(*key)) == 0;
+    struct sr_node *node = is_recent ? sr_tree_node(tree, *recent) : put_node(tree, *key);
 
     if (!node)
         return SR_NO_NODE;
@@ -75,6 +81,7 @@ uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key,
     if (sr_window_overlap(tree->window, span.start_ns, span.end_ns) >
         sr_window_overlap(tree->window, node->example.start_ns, node->example.end_ns))
         node->example = span;
+    *recent = node->id;
     return node->id;
 }
 

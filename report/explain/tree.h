@@ -92,6 +92,7 @@ struct sr_tree {
     struct sr_window window;
     int64_t brief_ns;
     size_t brief_nodes;
+    uint32_t recent_nodes[64];    /* A cache: a walk goes round the same few, and keys are long. */
     struct sr_store pool_members; /* Of struct sr_pool_member, with repeats. */
 };
 

@@ -3,6 +3,8 @@
 #include "report/explain/charge.h"
 #include "report/replay/frames.h"
 
+#include <string.h>
+
 #define MAX_SHOWN_HOPS 8
 #define MAX_SEEN_STAYS 16
 /* Paths multiply where threads wake each other at random. Past this, new ones keep their ends. */
@@ -222,10 +224,18 @@ static bool follow_work(struct sr_walk *walk, const struct wait *wait)
 
 static struct sr_site site_of(struct sr_walk *walk, const struct sr_stay *sleep)
 {
-    struct sr_site site = sr_site_of(
-        &walk->tree.classifier, (struct sr_stacks){sleep->kernel_stack, sleep->user_stack},
-        (enum sr_task_state)sleep->task_state, sleep->flags & SR_INTERVAL_IOWAIT);
+    bool iowait = sleep->flags & SR_INTERVAL_IOWAIT;
+    const uint32_t key[] = {sleep->kernel_stack, sleep->user_stack,
+                            1 + 2U * sleep->task_state + iowait};
+    struct sr_met_site *met = &walk->met_sites[(key[0] + key[1]) % SR_COUNT(walk->met_sites)];
+    struct sr_site site;
 
+    if (memcmp(met->key, key, sizeof(key)) != 0) {
+        memcpy(met->key, key, sizeof(key));
+        met->site = sr_site_of(&walk->tree.classifier, (struct sr_stacks){key[0], key[1]},
+                               (enum sr_task_state)sleep->task_state, iowait);
+    }
+    site = met->site;
     if (sleep->holder && sleep->object.kind == SR_OBJECT_FUTEX)
         sr_site_see_owner(&site);
     return site;
@@ -233,7 +243,7 @@ static struct sr_site site_of(struct sr_walk *walk, const struct sr_stay *sleep)
 
 static bool last_waited_at(struct sr_walk *walk, const struct sr_thread *thread, uint64_t site)
 {
-    const struct sr_thread_past *past = thread->data;
+    struct sr_thread_past *past = thread->data;
 
     for (size_t i = sr_track_rank(&past->stays, walk->cursor_ns), seen = 0;
          i-- && seen < MAX_SEEN_STAYS; seen++)
@@ -497,6 +507,8 @@ void sr_walk_turn(struct sr_walk *walk, uint32_t tid, int64_t from_ns, uint32_t 
 bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history)
 {
     walk->history = history;
+    /* Its load may have brought names. */
+    memset(walk->met_sites, 0, sizeof(walk->met_sites));
     if (!sr_cgroup_settings_read(&walk->tree.cgroups, history->replay))
         return false;
     resume(walk);

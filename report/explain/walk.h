@@ -9,6 +9,12 @@
 
 struct sr_hop;
 
+/* A site that the walk has lately met. Zeroed, it matches no sleep. */
+struct sr_met_site {
+    uint32_t key[3];
+    struct sr_site site;
+};
+
 struct sr_walk {
     struct sr_tree tree;
     struct sr_window window;
@@ -17,6 +23,7 @@ struct sr_walk {
     /* Private. */
     const struct sr_history *history;
     SR_ARRAY(struct sr_hop) hops;
+    struct sr_met_site met_sites[8];
 };
 
 /* Each returns false if memory ran out. Free the walk then too. */

@@ -46,7 +46,7 @@ struct sr_replay_cgroup {
 struct sr_rank {
     int16_t priority;     /* Or SR_NO_PRIORITY. */
     int16_t own_priority; /* Without what it inherited through a lock. */
-    uint8_t policy;
+    uint32_t policy;      /* Wide enough that the struct is copied as one word. */
 };
 
 /* FIFO, RR or deadline, by its own right or by a boost. */
