@@ -1,10 +1,12 @@
 #include "report/spill/runs.h"
 
 #include "base/system.h"
+#include "report/spill/zeros.h"
 
 #include <string.h>
 
-/* A run's file is a series of blocks: a size_t, then that many bytes of whole records. */
+/* A run's file is a series of blocks: the size of some whole records, their size without zeros, and
+ * that. */
 #define BLOCK_BYTES 32768
 
 struct cursor {
@@ -51,14 +53,18 @@ static bool append(sr_run_block *block, const void *record, size_t size, struct 
 static bool write_block(struct sr_runs *runs, struct sr_error *err)
 {
     struct sr_run *run = &runs->growing;
-    size_t size = runs->block.count;
+    size_t size = runs->block.count, sizes[2] = {size};
 
     if (!size)
         return true;
+    /* Past the records, the block has room for their squeezed form. */
+    if (!sr_array_reserve(&runs->block, sr_squeezed_bound(size)))
+        return sr_fail_memory(err);
+    sizes[1] = sr_squeeze_zeros(runs->block.items + size, runs->block.items, size);
     if (!run->file)
         run->file = sr_open_spool();
-    if (!run->file || fwrite(&size, sizeof(size), 1, run->file) != 1 ||
-        fwrite(runs->block.items, size, 1, run->file) != 1 || fflush(run->file) != 0)
+    if (!run->file || fwrite(sizes, sizeof(sizes), 1, run->file) != 1 ||
+        fwrite(runs->block.items + size, sizes[1], 1, run->file) != 1 || fflush(run->file) != 0)
         return fail_for_file("write", err);
     run->bytes += size;
     runs->block.count = 0;
@@ -74,15 +80,20 @@ bool sr_runs_put(struct sr_runs *runs, const void *record, struct sr_error *err)
 /* At the end of the file it leaves the block empty. */
 static bool read_block(struct cursor *cursor, struct sr_error *err)
 {
-    size_t size;
+    sr_run_block *block = &cursor->block;
+    size_t sizes[2];
 
-    cursor->at = cursor->block.count = 0;
-    if (fread(&size, sizeof(size), 1, cursor->file) != 1)
+    cursor->at = block->count = 0;
+    if (fread(sizes, sizeof(sizes), 1, cursor->file) != 1)
         return !ferror(cursor->file) || fail_for_file("read", err);
-    if (!sr_array_reserve(&cursor->block, size))
+    if (!sr_array_reserve(block, sizes[0] + sizes[1] + 1))
         return sr_fail_memory(err);
-    cursor->block.count = size;
-    return fread(cursor->block.items, size, 1, cursor->file) == 1 || fail_for_file("read", err);
+    if (fread(block->items + sizes[0], sizes[1], 1, cursor->file) != 1)
+        return fail_for_file("read", err);
+    block->items[sizes[0] + sizes[1]] = 0;
+    sr_restore_zeros(block->items, block->items + sizes[0], sizes[0]);
+    block->count = sizes[0];
+    return true;
 }
 
 static const void *record_at(const struct cursor *cursor)

@@ -12,7 +12,8 @@
 #define SR_MAX_RUNS 16
 
 struct sr_run_rules {
-    /* A multiple of 8; or 0, if each record begins with its own size as a uint64_t. */
+    /* A multiple of 8; or 0, if each record begins with its own size, also a multiple of 8, as a
+     * uint64_t. */
     size_t record_bytes;
     /* Equal records keep the order in which they were put. */
     int (*compare)(const void *context, const void *a, const void *b);
