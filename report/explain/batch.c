@@ -2,9 +2,13 @@
 
 #include "report/explain/stages.h"
 
-/* Enough for a wait that a thread or two stand behind. */
-#define FREE_STEPS 32
-/* One walk may take one part in so many of the spare steps. */
+/* So many cases may each take enough effort for a wait that a thread or two stand behind, even once
+ * the spare effort is used up. The later parts of a trace are walked first, and would leave none.
+ */
+#define ASSURED_CASES 500
+#define ASSURED_EFFORT 32
+#define EFFORT_OF_BEGINNING 4
+/* One walk may take one part in so many of the spare effort. */
 #define GREEDIEST_SHARE 8
 
 enum stage {
@@ -25,7 +29,7 @@ struct progress {
     struct sr_reader *reader;
     const struct sr_batch *batch;
     struct job *jobs; /* One for each case. */
-    uint64_t spare_steps;
+    uint64_t spare_effort;
     struct sr_history history;
     SR_ARRAY(struct sr_time_span) wanted;
     int64_t until_ns;
@@ -139,19 +143,22 @@ static bool walk_on(struct progress *progress, size_t index, struct sr_error *er
 {
     struct job *job = &progress->jobs[index];
     struct sr_walk *walk = job->walk;
-    uint64_t paid = SR_MAX(walk->steps, FREE_STEPS);
+    uint64_t before = walk->tree.effort;
 
     if (progress->batch->cases[index].is_optional)
-        walk->most_steps = 1 + SR_MIN(paid + progress->spare_steps,
-                                      FREE_STEPS + progress->batch->spare_steps / GREEDIEST_SHARE);
+        walk->most_effort =
+            ASSURED_EFFORT + SR_MIN(before + progress->spare_effort,
+                                    progress->batch->spare_effort / GREEDIEST_SHARE);
     if (!sr_walk_back(walk, &progress->history))
         return sr_fail_memory(err);
-    if (walk->most_steps && walk->steps > paid)
-        progress->spare_steps -= SR_MIN(walk->steps - paid, progress->spare_steps);
+    if (walk->most_effort)
+        progress->spare_effort -=
+            SR_MIN(walk->tree.effort - before + (before ? 0 : EFFORT_OF_BEGINNING),
+                   progress->spare_effort);
     job->window.to_ns = walk->cursor_ns;
     if (walk->cursor_ns <= walk->window.from_ns)
         return conclude(progress, index, err);
-    if (walk->most_steps && walk->steps == walk->most_steps)
+    if (walk->most_effort && walk->tree.effort >= walk->most_effort)
         job->stage = DONE;
     return true;
 }
@@ -172,6 +179,12 @@ static bool advance(struct progress *progress, size_t index, struct sr_error *er
 
     if (!is_open(job) || job->window.to_ns <= progress->history.held.from_ns)
         return true;
+    if (!progress->spare_effort && index >= ASSURED_CASES &&
+        progress->batch->cases[index].is_optional) {
+        job->stage = DONE;
+        drop_walk(job);
+        return true;
+    }
     if (job->stage == UNBEGUN && !begin(progress, index))
         return sr_fail_memory(err);
     if (job->stage == APART)
@@ -215,7 +228,7 @@ bool sr_explain_all(struct sr_reader *reader, const struct sr_batch *batch, stru
     struct progress progress = {.reader = reader,
                                 .batch = batch,
                                 .jobs = calloc(batch->count + 1, sizeof(struct job)),
-                                .spare_steps = batch->spare_steps,
+                                .spare_effort = batch->spare_effort,
                                 .classifier = sr_classifier_new(sr_reader_dict(reader))};
     bool ok =
         (progress.jobs && sr_array_reserve(&progress.wanted, batch->count)) || sr_fail_memory(err);

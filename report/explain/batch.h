@@ -15,7 +15,7 @@ struct sr_case {
 struct sr_batch {
     const struct sr_case *cases; /* The most wanted first. */
     size_t count;
-    uint64_t spare_steps; /* For all the optional walks, beyond a few each. */
+    uint64_t spare_effort; /* As a tree counts it: for all the optional walks. */
     /* In no set order. A case is left out if its thread cannot be found, as after damage. Returns
      * false if memory ran out. */
     bool (*explained)(void *context, size_t index, const struct sr_explanation *explanation);

@@ -7,6 +7,8 @@
 
 /* Looking at every other CPU is not worth it for a shorter wait. */
 #define MIN_WAIT_BESIDE_IDLE_NS (100 * SR_US)
+/* Looking at so many costs as much as visiting a node. */
+#define CPUS_A_VISIT 8
 
 static struct sr_node_key thread_key(const struct sr_charge *charge, uint32_t parent,
                                      const struct sr_thread *thread, enum sr_step_kind kind,
@@ -404,6 +406,7 @@ static void look_for_idle_cpus(const struct sr_charge *charge, struct sr_node *w
                                             .list = barrier == SR_BARRIER_CPUSET ? stay->cpuset
                                                                                  : stay->affinity};
     }
+    charge->tree->effort += sr_replay_cpu_count(replay) / CPUS_A_VISIT;
     add_idle(&wait->allowed, allowed);
     add_idle(&wait->barred, barred);
 }

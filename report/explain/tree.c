@@ -62,6 +62,7 @@ uint32_t sr_tree_visit(struct sr_tree *tree, const struct sr_node_key *key,
         *recent < tree->nodes.count && memcmp(sr_tree_key(tree, *recent), key, sizeof(*key)) == 0;
     struct sr_node *node = is_recent ? sr_tree_node(tree, *recent) : put_node(tree, *key);
 
+    tree->effort++;
     if (!node)
         return SR_NO_NODE;
     if (!node->count) {

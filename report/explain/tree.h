@@ -90,6 +90,7 @@ struct sr_tree {
     struct sr_map evidence; /* To nanoseconds. */
     struct sr_cgroup_settings cgroups;
     struct sr_window window;
+    uint64_t effort; /* Visits of nodes, and what costs as much. */
     int64_t brief_ns;
     size_t brief_nodes;
     uint32_t recent_nodes[64];    /* A cache: a walk goes round the same few, and keys are long. */

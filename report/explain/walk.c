@@ -513,7 +513,7 @@ bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history)
         return false;
     resume(walk);
     while (walk->cursor_ns > SR_MAX(walk->window.from_ns, history->held.from_ns) &&
-           ++walk->steps != walk->most_steps) {
+           (!walk->most_effort || walk->tree.effort < walk->most_effort)) {
         if (walk->cursor_ns <= top(walk)->from_ns)
             pop(walk);
         else if (!step_back(walk))

@@ -18,8 +18,8 @@ struct sr_met_site {
 struct sr_walk {
     struct sr_tree tree;
     struct sr_window window;
-    int64_t cursor_ns;          /* The window is explained from here on. */
-    uint64_t steps, most_steps; /* It stops short at the second, unless that is 0. */
+    int64_t cursor_ns;    /* The window is explained from here on. */
+    uint64_t most_effort; /* If set, it stops short once its tree's has reached this. */
     /* Private. */
     const struct sr_history *history;
     SR_ARRAY(struct sr_hop) hops;

@@ -29,7 +29,7 @@ static size_t focus_slot(const struct sr_gathering *gathering, int64_t time_ns)
 static inline bool add(struct sr_gathering *gathering, enum sr_page_series series,
                        struct sr_series_key key, struct sr_series_case one)
 {
-    return sr_series_add(&gathering->series[series], key, &one,
+    return sr_series_add(&gathering->series[series], &key, &one,
                          gathering->in_focus[focus_slot(gathering, one.span.to_ns)]);
 }
 
@@ -58,7 +58,7 @@ bool sr_cases_see_interval(struct sr_gathering *gathering, const struct sr_inter
         ((interval->thread->flags & (SR_THREAD_KERNEL | SR_THREAD_RECORDER)) ||
          (interval->flags & both_ends) == both_ends))
         key.subject[0] = IDLE;
-    return sr_series_add(&gathering->series[SR_SERIES_OFF_CPU], key,
+    return sr_series_add(&gathering->series[SR_SERIES_OFF_CPU], &key,
                          &(struct sr_series_case){.span = {interval->start_ns, interval->end_ns},
                                                   .ns = ns,
                                                   .cpu = SR_NO_CPU},
@@ -144,7 +144,7 @@ bool sr_cases_see_lock(void *context, const struct sr_lock_wait *wait)
                                        .cpu = wait->cpu});
 }
 
-/* Each counts for a nanosecond, so that folding spares the frequent. */
+/* A case counts for the samples that it stands for, not for a time. */
 bool sr_cases_see_sample(void *context, const struct sr_thread *thread,
                          const struct sr_event *event)
 {
@@ -155,8 +155,9 @@ bool sr_cases_see_sample(void *context, const struct sr_thread *thread,
                (struct sr_series_key){
                    thread->index,
                    .subject = {SR_RUNNING, event->sample.kernel_stack, event->sample.user_stack}},
-               (struct sr_series_case){
-                   .span = {event->time_ns, event->time_ns}, .ns = 1, .cpu = SR_NO_CPU});
+               (struct sr_series_case){.span = {event->time_ns, event->time_ns},
+                                       .ns = sr_sample_weight(&event->sample),
+                                       .cpu = SR_NO_CPU});
 }
 
 static bool add_block(struct sr_gathering *gathering, const struct sr_event *event)
@@ -342,10 +343,32 @@ static void write_heat(struct sr_gathering *gathering)
     sr_data_end_numbers(data, "heat");
 }
 
+/* The stretches in which cases count as near a finding. */
+static void write_focuses(const struct sr_gathering *gathering)
+{
+    struct sr_page_data *data = &gathering->page->data;
+
+    sr_data_table(data, "focuses", "start end");
+    for (size_t first = 0, end = 0; first < SR_FOCUS_SLOTS; first = ++end) {
+        while (end < SR_FOCUS_SLOTS && gathering->in_focus[end])
+            end++;
+        if (end == first)
+            continue;
+        sr_json_array(&data->json, NULL);
+        sr_data_instant(data, gathering->page->window.from_ns +
+                                  (int64_t)((uint64_t)first << gathering->focus_shift));
+        sr_data_instant(data, gathering->page->window.from_ns +
+                                  (int64_t)((uint64_t)end << gathering->focus_shift));
+        sr_json_end(&data->json);
+    }
+    sr_json_end(&data->json);
+}
+
 void sr_cases_write(struct sr_gathering *gathering)
 {
     for (size_t i = 0; i < SR_PAGE_SERIES; i++)
         sr_series_write(&gathering->series[i], &gathering->page->data, kinds[i].name, kinds[i].keys,
                         kinds[i].write_subject, gathering);
+    write_focuses(gathering);
     write_heat(gathering);
 }

@@ -8,10 +8,10 @@
 #define LEAST_STEPS 4
 #define MOST_STEPS 40
 #define MOST_STEPS_OF_FINDING 200
-/* For the walks of waits that are no findings: so many steps, or one for so many of all waits. */
-#define LEAST_SPARE_STEPS 50000
-#define MOST_SPARE_STEPS 400000
-#define WAITS_A_SPARE_STEP 32
+/* For the walks of waits that are no findings: so much effort, or one for so many of all waits. */
+#define LEAST_SPARE_EFFORT 60000
+#define MOST_SPARE_EFFORT 400000
+#define WAITS_AN_EFFORT 16
 
 struct explaining {
     struct sr_page *page;
@@ -128,7 +128,7 @@ bool sr_page_write_explanations(struct sr_page *page, struct sr_error *err)
         page, sr_data_size(data) + sr_data_share(data, SR_SHARE_EXPLANATIONS), page->cases.count};
     const struct sr_batch batch = {
         page->cases.items, page->cases.count,
-        SR_MIN(SR_MAX(page->wait_count / WAITS_A_SPARE_STEP, LEAST_SPARE_STEPS), MOST_SPARE_STEPS),
+        SR_MIN(SR_MAX(page->wait_count / WAITS_AN_EFFORT, LEAST_SPARE_EFFORT), MOST_SPARE_EFFORT),
         write_case, &explaining};
     bool ok = true;
 

@@ -31,7 +31,7 @@ static bool on_wait(void *context, const struct sr_thread *thread, uint32_t edge
 
     return sr_long_waits_offer(&reading->long_waits, &reading->ledger, thread->tid, edge, span) &&
            (!selected ||
-            sr_series_add(&reading->waits, (struct sr_series_key){thread->tid, .subject[1] = edge},
+            sr_series_add(&reading->waits, &(struct sr_series_key){thread->tid, .subject[1] = edge},
                           &one, false));
 }
 

@@ -64,6 +64,7 @@ struct sr_gathering {
     /* spans.c: the page's name for each. */
     struct sr_map work_names, object_names;
     size_t object_bytes;
+    uint64_t waits_seen;
     /* cases.c */
     struct sr_series series[SR_PAGE_SERIES];
     struct sr_request_tracker requests;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define MOST_KEPT 4096
+#define MOST_KEPT 2048
 
 static int compare_occurrences(const void *a, const void *b)
 {
@@ -29,7 +29,7 @@ static bool add(struct sr_occurrences *all, struct sr_occurrence one)
         free(one.hold);
         return false;
     }
-    if (all->list.count / 2 == MOST_KEPT) {
+    if (all->list.count == MOST_KEPT + MOST_KEPT / 2) {
         sr_array_sort(&all->list, compare_occurrences);
         all->floor_ns = sr_window_ns(all->list.items[MOST_KEPT].window);
         keep_first(all, MOST_KEPT);

@@ -8,6 +8,9 @@
 #define RECORD_BYTES 24
 #define LEAST_RECORDS 256
 #define ONE_SLOT 63
+#define SAMPLED_RECORDS 255
+/* A new key gets in once so many times the floor has been turned away. */
+#define ADMISSION_RATIO 16
 
 void sr_series_start(struct sr_series *series, uint64_t most_bytes)
 {
@@ -32,27 +35,32 @@ static void widen(struct sr_window *window, struct sr_window more)
     window->to_ns = SR_MAX(window->to_ns, more.to_ns);
 }
 
-static inline void merge(struct sr_series_record *sum, const struct sr_series_record *more)
+static inline void merge_longest(struct sr_series_record *sum, const struct sr_series_case *other)
 {
     struct sr_series_case *longest = &sum->longest;
 
+    for (size_t i = 0; i < SR_COUNT(longest->extras); i++)
+        longest->extras[i] = sr_add_ns(longest->extras[i], other->extras[i]);
+    if (other->ns <= longest->ns) {
+        widen(&sum->others, other->span);
+        return;
+    }
+    widen(&sum->others, longest->span);
+    longest->span = other->span;
+    longest->ns = other->ns;
+    longest->cpu = other->cpu;
+}
+
+static void merge(struct sr_series_record *sum, const struct sr_series_record *more)
+{
     if (!sum->count) {
         *sum = *more;
         return;
     }
     sum->count += more->count;
     sum->total_ns = sr_add_ns(sum->total_ns, more->total_ns);
-    for (size_t i = 0; i < SR_COUNT(longest->extras); i++)
-        longest->extras[i] = sr_add_ns(longest->extras[i], more->longest.extras[i]);
     widen(&sum->others, more->others);
-    if (more->longest.ns <= longest->ns) {
-        widen(&sum->others, more->longest.span);
-        return;
-    }
-    widen(&sum->others, longest->span);
-    longest->span = more->longest.span;
-    longest->ns = more->longest.ns;
-    longest->cpu = more->longest.cpu;
+    merge_longest(sum, &more->longest);
 }
 
 static void fold_key(const struct sr_series *series, struct sr_series_key *key)
@@ -92,19 +100,26 @@ static bool rebuild(const struct sr_series *series, struct sr_series_part *part,
     return ok;
 }
 
-static int64_t total_at(const void *records, size_t index)
+static int compare_times(const void *a, const void *b)
 {
-    return ((const struct sr_series_record *)sr_map_value_at(records, index))->total_ns;
+    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
+
+    return (left > right) - (left < right);
 }
 
+/* The median of a sample is near enough. */
 static bool fold_lesser_half(const struct sr_series *series, struct sr_series_part *part)
 {
-    size_t *order = sr_rank(&part->records, part->records.count, total_at);
+    int64_t totals[SAMPLED_RECORDS];
 
-    if (!order)
-        return false;
-    part->floor_ns = total_at(&part->records, order[part->records.count / 2]);
-    free(order);
+    for (size_t i = 0; i < SAMPLED_RECORDS; i++) {
+        const struct sr_series_record *record =
+            sr_map_value_at(&part->records, i * part->records.count / SAMPLED_RECORDS);
+
+        totals[i] = record->total_ns;
+    }
+    qsort(totals, SAMPLED_RECORDS, sizeof(*totals), compare_times);
+    part->floor_ns = totals[SAMPLED_RECORDS / 2];
     return rebuild(series, part, ONE_SLOT, part->floor_ns);
 }
 
@@ -139,12 +154,10 @@ static struct sr_series_record *put_unless_slight(const struct sr_series *series
                                                   struct sr_series_part *part,
                                                   struct sr_series_key key, int64_t ns)
 {
-    struct sr_series_record *record = sr_map_find(&part->records, &key);
+    struct sr_series_record *record;
 
-    if (record)
-        return record;
     part->unadmitted_ns = sr_add_ns(part->unadmitted_ns, ns);
-    if (ns > part->floor_ns || part->unadmitted_ns / 4 > part->floor_ns) {
+    if (ns > part->floor_ns || part->unadmitted_ns / ADMISSION_RATIO > part->floor_ns) {
         part->unadmitted_ns = 0;
         return sr_map_put(&part->records, &key);
     }
@@ -156,36 +169,62 @@ static struct sr_series_record *put_unless_slight(const struct sr_series *series
     return sr_map_put(&part->records, &key);
 }
 
-/* Most cases are of a key that has just been seen, and then need no hashing. */
-static struct sr_series_record *put(struct sr_series_part *part, const struct sr_series_key *key)
+/* Most cases are of a key that has just been seen, and then need no search. */
+static inline struct sr_recent_record *recent_of(struct sr_series_part *part,
+                                                 const struct sr_series_key *key)
 {
-    size_t at = (key->thread * 5 + key->subject[0] + key->subject[1] * 3 + key->subject[2] * 7) %
-                SR_RECENT_RECORDS;
-    struct sr_series_record *record;
+    uint32_t mixed = key->thread * 0x9e3779b1U + key->subject[0] * 0x85ebca6bU +
+                     key->subject[1] * 0xc2b2ae35U + key->subject[2] * 0x27d4eb2fU;
 
-    if (part->recent[at].number && memcmp(&part->recent[at].key, key, sizeof(*key)) == 0)
-        return sr_map_value_at(&part->records, part->recent[at].number - 1);
-    record = sr_map_put(&part->records, key);
-    if (record) {
-        part->recent[at].key = *key;
-        part->recent[at].number = sr_map_index_of(&part->records, record) + 1;
-    }
-    return record;
+    return &part->recent[(mixed >> 16) % SR_RECENT_RECORDS];
 }
 
-bool sr_series_add(struct sr_series *series, struct sr_series_key key,
+static bool add_slowly(struct sr_series *series, struct sr_series_part *part,
+                       struct sr_series_key key, const struct sr_series_record *one,
+                       uint64_t elapsed_ns)
+{
+    size_t count = part->records.count;
+    struct sr_series_record *record =
+        part->floor_ns ? sr_map_find(&part->records, &key) : sr_map_put(&part->records, &key);
+    bool is_own = record != NULL;
+
+    if (!record && part->floor_ns)
+        record = put_unless_slight(series, part, key, one->total_ns);
+    if (!record)
+        return false;
+    merge(record, one);
+    if (is_own)
+        *recent_of(part, &key) =
+            (struct sr_recent_record){key, sr_map_index_of(&part->records, record) + 1};
+    return part->records.count == count || part->records.count < part->most_records ||
+           make_room(series, part, elapsed_ns);
+}
+
+bool sr_series_add(struct sr_series *series, const struct sr_series_key *key,
                    const struct sr_series_case *one, bool is_near_finding)
 {
     struct sr_series_part *part = &series->parts[is_near_finding];
     uint64_t elapsed_ns = (uint64_t)SR_MAX(one->span.to_ns - series->window.from_ns, 0);
-    struct sr_series_record *record;
+    uint64_t slot = elapsed_ns >> part->slot_shift;
+    const struct sr_recent_record *recent = recent_of(part, key);
+    uint32_t differences = recent->key.thread ^ key->thread;
+    struct sr_series_key whole;
 
-    key.slot = elapsed_ns >> part->slot_shift;
-    record = part->floor_ns ? put_unless_slight(series, part, key, one->ns) : put(part, &key);
-    if (!record)
-        return false;
-    merge(record, &(struct sr_series_record){1, one->ns, *one, {INT64_MAX, INT64_MIN}});
-    return part->records.count < part->most_records || make_room(series, part, elapsed_ns);
+    for (size_t i = 0; i < SR_SUBJECT_WORDS; i++)
+        differences |= recent->key.subject[i] ^ key->subject[i];
+    if (!differences && recent->key.slot == slot && recent->number) {
+        struct sr_series_record *sum = sr_map_value_at(&part->records, recent->number - 1);
+
+        sum->count++;
+        sum->total_ns = sr_add_ns(sum->total_ns, one->ns);
+        merge_longest(sum, one);
+        return true;
+    }
+    whole = *key;
+    whole.slot = slot;
+    return add_slowly(series, part, whole,
+                      &(struct sr_series_record){1, one->ns, *one, {INT64_MAX, INT64_MIN}},
+                      elapsed_ns);
 }
 
 size_t sr_series_count(const struct sr_series *series)
@@ -240,6 +279,8 @@ void sr_series_write(const struct sr_series *series, struct sr_page_data *data, 
 
     sr_json_object(&data->json, name);
     sr_json_bool(&data->json, "has_extras", series->has_extras);
+    sr_json_uint(&data->json, "far_count", series->parts[0].records.count);
+    sr_json_bool(&data->json, "has_near", series->parts[1].records.count != 0);
     sr_data_table(data, "subjects", keys);
     for (size_t i = 0; i < sr_series_count(series); i++) {
         const uint32_t *subject = sr_series_key_at(series, i)->subject;

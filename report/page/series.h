@@ -14,7 +14,7 @@
 #define SR_SUBJECT_WORDS 5
 /* For a thread, or for all the words of a subject but the first, which must have few values. */
 #define SR_FOLDED (UINT32_MAX - 1)
-#define SR_RECENT_RECORDS 64
+#define SR_RECENT_RECORDS 256
 
 struct sr_series_key {
     uint32_t thread; /* Or SR_NO_THREAD. */
@@ -36,15 +36,17 @@ struct sr_series_record {
     struct sr_window others;       /* Where the rest lie. */
 };
 
+struct sr_recent_record {
+    struct sr_series_key key;
+    size_t number; /* One more than its index. */
+};
+
 struct sr_series_part {
     struct sr_map records;
     size_t most_records;
     unsigned slot_shift;
     int64_t floor_ns, unadmitted_ns;
-    struct {
-        struct sr_series_key key;
-        size_t number; /* One more than its index. */
-    } recent[SR_RECENT_RECORDS];
+    struct sr_recent_record recent[SR_RECENT_RECORDS];
 };
 
 /* Set the first four members, and zero the rest. */
@@ -60,7 +62,7 @@ struct sr_series {
 void sr_series_start(struct sr_series *series, uint64_t most_bytes);
 void sr_series_free(struct sr_series *series);
 /* False if memory ran out. */
-SR_MUST_CHECK bool sr_series_add(struct sr_series *series, struct sr_series_key key,
+SR_MUST_CHECK bool sr_series_add(struct sr_series *series, const struct sr_series_key *key,
                                  const struct sr_series_case *one, bool is_near_finding);
 
 size_t sr_series_count(const struct sr_series *series);
@@ -70,7 +72,7 @@ const struct sr_series_record *sr_series_record_at(const struct sr_series *serie
 /* Writes the values of one subject into an open row. */
 typedef void sr_subject_writer(void *context, const uint32_t *subject);
 
-/* Writes {subjects: a table with those keys, records: numbers}. */
+/* Its subjects become a table with those keys, and its records numbers: the far ones first. */
 void sr_series_write(const struct sr_series *series, struct sr_page_data *data, const char *name,
                      const char *keys, sr_subject_writer *write_subject, void *context);
 

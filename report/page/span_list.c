@@ -49,8 +49,9 @@ static void set_more(struct sr_track_span *span, const uint64_t *more)
 static bool pack_last(struct sr_span_list *list)
 {
     const struct sr_track_span *span = &list->last;
-    uint8_t *start = sr_buffer_room(&list->packed, MOST_PACKED_BYTES), *at = start, *present;
+    uint8_t *start = sr_buffer_room(&list->packed, MOST_PACKED_BYTES), *at = start;
     uint64_t more[MORE_NUMBERS] = {0};
+    unsigned mask = 0;
 
     if (!start)
         return false;
@@ -61,15 +62,13 @@ static bool pack_last(struct sr_span_list *list)
     *at++ = span->kind;
     at = sr_store_varint(at, span->who);
     at = sr_store_varint(at, span->notes);
-    present = at++;
-    *present = 0;
     get_more(span, more);
-    for (unsigned i = 0; i < MORE_NUMBERS; i++) {
-        if (more[i]) {
-            *present |= 1U << i;
-            at = sr_store_varint(at, more[i]);
-        }
-    }
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < MORE_NUMBERS; i++)
+        mask |= (unsigned)(more[i] != 0) << i;
+    *at++ = (uint8_t)mask;
+    for (; mask; mask &= mask - 1)
+        at = sr_store_varint(at, more[__builtin_ctz(mask)]);
     *start = (uint8_t)(at - start);
     list->packed.size += *start;
     list->packed_end_ns = span->end_ns;
@@ -111,15 +110,13 @@ static inline const uint8_t *pass_span(struct sr_span_walk *walk, struct sr_trac
 static void unpack(struct sr_span_walk *walk, struct sr_track_span *span)
 {
     const uint8_t *at = pass_span(walk, span);
-    uint64_t more[MORE_NUMBERS];
-    uint8_t present;
+    uint64_t more[MORE_NUMBERS] = {0};
 
     span->kind = *at++;
     span->who = (uint32_t)sr_load_varint(&at);
     span->notes = (uint16_t)sr_load_varint(&at);
-    present = *at++;
-    for (unsigned i = 0; i < MORE_NUMBERS; i++)
-        more[i] = present >> i & 1 ? sr_load_varint(&at) : 0;
+    for (unsigned mask = *at++; mask; mask &= mask - 1)
+        more[__builtin_ctz(mask)] = sr_load_varint(&at);
     set_more(span, more);
 }
 

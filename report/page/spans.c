@@ -10,6 +10,10 @@
 /* About what the series, the stacks and the lesser tables take of a full page. */
 #define OTHERS_PERCENT 12
 
+/* A wait makes about so many spans: its own, a run or none, and those of a CPU. */
+#define SPANS_A_WAIT 2
+#define WAITS_A_PACE 1024
+
 void sr_spans_start(struct sr_gathering *gathering)
 {
     const struct sr_page_data *data = &gathering->page->data;
@@ -18,6 +22,20 @@ void sr_spans_start(struct sr_gathering *gathering)
     gathering->span_bytes = data->most_bytes - SR_MIN(used, data->most_bytes / 2);
     gathering->object_names = SR_MAP(struct sr_object_key, uint32_t);
     gathering->work_names = SR_MAP(uint32_t[3], uint32_t);
+}
+
+/* A trace that will not fit has its detail set by its first sixteenth, while that is cheap to
+ * change. Later parts may need less, so the allowance runs ahead. */
+static void keep_pace(struct sr_gathering *gathering)
+{
+    struct sr_timeline *timeline = &gathering->page->timeline;
+    double seen = (double)gathering->waits_seen / (double)(gathering->page->wait_count + 1);
+    double share = 1.0 / 16 + seen * 1.25;
+    bool is_paced = gathering->page->wait_count * SPANS_A_WAIT > timeline->most_spans && share < 1;
+
+    /* Each row needs a few spans, however short the time. */
+    timeline->most_spans_yet =
+        is_paced ? (size_t)((double)timeline->most_spans * share) + 2 * timeline->tracks.count : 0;
 }
 
 static uint32_t thread_number(const struct sr_thread *thread)
@@ -123,6 +141,8 @@ bool sr_spans_see_interval(struct sr_gathering *gathering, const struct sr_inter
     if (!thread)
         return false;
     thread->lifetime_ns += ns;
+    if (ns && interval->state != SR_RUNNING && ++gathering->waits_seen % WAITS_A_PACE == 0)
+        keep_pace(gathering);
     if (interval->state != SR_SLEEPING && interval->state != SR_UNKNOWN)
         thread->active_ns += ns;
     span.start_ns = interval->start_ns;

@@ -126,14 +126,10 @@ static struct sr_zone *fullest_zone(struct sr_timeline *timeline)
     return fullest;
 }
 
-bool sr_timeline_coarsen(struct sr_timeline *timeline)
+static bool coarsen_zone(struct sr_timeline *timeline, struct sr_zone *zone)
 {
-    struct sr_zone *zone = fullest_zone(timeline);
-    uint8_t number;
+    uint8_t number = (uint8_t)(zone - timeline->zones);
 
-    if (!zone)
-        return false;
-    number = (uint8_t)(zone - timeline->zones);
     zone->is_dissolved = !has_detail(timeline, number);
     zone->resolution_ns = SR_MAX(2 * zone->resolution_ns, FINEST_RESOLUTION_NS);
     for (size_t i = 0; !timeline->out_of_memory && i < timeline->tracks.count; i++) {
@@ -145,6 +141,19 @@ bool sr_timeline_coarsen(struct sr_timeline *timeline)
                                           : !coarsen_track(timeline, track, number);
     }
     return !timeline->out_of_memory;
+}
+
+bool sr_timeline_coarsen(struct sr_timeline *timeline)
+{
+    struct sr_zone *zone = fullest_zone(timeline);
+
+    return zone && coarsen_zone(timeline, zone);
+}
+
+static bool is_ahead(const struct sr_timeline *timeline)
+{
+    return timeline->most_spans_yet && timeline->zones[0].spans > timeline->most_spans_yet &&
+           has_detail(timeline, 0);
 }
 
 bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_track_span *span)
@@ -171,6 +180,8 @@ bool sr_timeline_add(struct sr_timeline *timeline, size_t index, struct sr_track
     track->zones |= UINT64_C(1) << span->zone;
     if (!sr_span_list_push(&track->spans, span))
         return false;
+    while (is_ahead(timeline) && coarsen_zone(timeline, timeline->zones))
+        continue;
     while (timeline->spans > timeline->most_spans && sr_timeline_coarsen(timeline))
         continue;
     return !timeline->out_of_memory;

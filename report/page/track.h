@@ -37,10 +37,13 @@ struct sr_zone {
     bool is_dissolved;
 };
 
-/* Set the first four members and zero the rest. */
+/* Set the first five members and zero the rest. */
 struct sr_timeline {
     struct sr_window window;
     size_t most_spans;
+    /* If set, the most that the rest of the trace may have so far. Giving way early costs little.
+     */
+    size_t most_spans_yet;
     struct sr_window focuses[SR_MAX_FOCUSES]; /* Most important first. */
     size_t focus_count;
 

@@ -6,8 +6,6 @@
  * context, CPU and waker. */
 #include "report/page/page.h"
 
-#include <string.h>
-
 #define HEAD_GAP 8
 #define HEAD_MORE 16
 #define LONGEST_SPAN_BYTES (16 * SR_MAX_DIGITS)
@@ -76,65 +74,79 @@ static size_t encode_span(const struct sr_page *page, const struct sr_track *tra
     return (size_t)(out - text);
 }
 
-/* Appends each track's text, and a NUL. Returns what they will take in the page. */
-static uint64_t encode_tracks(const struct sr_page *page, struct sr_buffer *text)
+/* Returns the size. Without `text`, it only measures. */
+static size_t encode_track(const struct sr_page *page, const struct sr_track *track, char *text)
 {
-    uint64_t keys_bytes = 0;
+    struct sr_span_walk walk = sr_span_walk_of(&track->spans);
+    char scratch[LONGEST_SPAN_BYTES];
+    struct sr_track_span span;
+    size_t size = 0;
 
-    text->size = 0;
+    for (int64_t end_ns = page->window.from_ns; sr_span_walk_next(&walk, &span);
+         end_ns = span.end_ns)
+        size +=
+            encode_span(page, track, &span, span.start_ns - end_ns, text ? text + size : scratch);
+    return size;
+}
+
+/* Returns what they will take in the page, and notes each one's size. */
+static uint64_t measure_tracks(const struct sr_page *page, size_t *sizes)
+{
+    uint64_t total = 0;
+
     for (size_t i = 0; i < page->timeline.tracks.count; i++) {
-        const struct sr_track *track = &page->timeline.tracks.items[i];
-        struct sr_span_walk walk = sr_span_walk_of(&track->spans);
-        struct sr_track_span span;
-        char *room;
-
-        for (int64_t end_ns = page->window.from_ns;
-             sr_span_walk_next(&walk, &span) &&
-             (room = (char *)sr_buffer_room(text, LONGEST_SPAN_BYTES));
-             end_ns = span.end_ns)
-            text->size += encode_span(page, track, &span, span.start_ns - end_ns, room);
-        sr_put_bytes(text, "", 1);
-        keys_bytes += track->spans.count ? sizeof("\"99999\":\"\"") : 0;
+        sizes[i] = encode_track(page, &page->timeline.tracks.items[i], NULL);
+        total += sizes[i] ? sizes[i] + sizeof("\"99999\":\"\"") : 0;
     }
-    return text->size + keys_bytes;
+    return total;
 }
 
 /* A mixed span takes more than another, so this aims a little low. */
-static void fit_tracks(struct sr_page *page, struct sr_buffer *text)
+static void fit_tracks(struct sr_page *page, size_t *sizes)
 {
     struct sr_timeline *timeline = &page->timeline;
     uint64_t used = SR_MIN(sr_data_size(&page->data) + SPARE_BYTES, page->data.most_bytes);
     uint64_t room = page->data.most_bytes - used, size;
+    bool has_changed = true;
 
-    while ((size = encode_tracks(page, text)) > room) {
-        size_t before = timeline->spans;
-        double most = (double)before * (double)room / (double)size * 0.95;
+    while ((size = measure_tracks(page, sizes)) > room && has_changed) {
+        double most = (double)timeline->spans * (double)room / (double)size * 0.95;
 
+        has_changed = false;
         while ((double)timeline->spans > most && sr_timeline_coarsen(timeline))
-            continue;
-        if (timeline->spans == before)
-            return;
+            has_changed = true;
     }
+}
+
+/* Gives back the track's memory, for the next one's text. */
+static void write_track(struct sr_page *page, size_t index, size_t size)
+{
+    struct sr_track *track = &page->timeline.tracks.items[index];
+    char *text = malloc(size + 1), key[24];
+
+    page->data.out_of_memory |= !text;
+    if (!text)
+        return;
+    text[encode_track(page, track, text)] = '\0';
+    snprintf(key, sizeof(key), "%zu", index);
+    sr_json_text(&page->data.json, key, text);
+    free(text);
+    sr_span_list_free(&track->spans);
 }
 
 void sr_page_write_tracks(struct sr_page *page)
 {
     struct sr_json *json = &page->data.json;
-    struct sr_buffer text = {0};
-    char key[24];
+    size_t *sizes = calloc(page->timeline.tracks.count + 1, sizeof(*sizes));
 
-    fit_tracks(page, &text);
-    page->data.out_of_memory |= page->timeline.out_of_memory || text.failed;
+    if (sizes && !page->timeline.out_of_memory)
+        fit_tracks(page, sizes);
+    page->data.out_of_memory |= !sizes || page->timeline.out_of_memory;
     sr_json_object(json, "tracks");
-    for (size_t i = 0, at = 0; !page->data.out_of_memory && at < text.size; i++) {
-        const char *track = (const char *)text.bytes + at;
-
-        snprintf(key, sizeof(key), "%zu", i);
-        if (*track)
-            sr_json_text(json, key, track);
-        at += strlen(track) + 1;
-    }
+    for (size_t i = 0; sizes && !page->data.out_of_memory && i < page->timeline.tracks.count; i++)
+        if (sizes[i])
+            write_track(page, i, sizes[i]);
     sr_json_end(json);
     sr_json_int(json, "resolution_ns", page->timeline.zones[0].resolution_ns);
-    sr_buffer_free(&text);
+    free(sizes);
 }

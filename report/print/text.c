@@ -254,12 +254,24 @@ static void put_json_character(FILE *file, const char *text, struct sr_character
                 0xdc00 + (code & 0x3ff));
 }
 
+/* A call of fwrite costs as much as so many of putc. */
+#define LONG_RUN_BYTES 32
+
 void sr_put_json(FILE *file, const char *text)
 {
     putc_unlocked('"', file);
     while (text && *text) {
-        if (is_plain(*text) && *text != '"' && *text != '\\' && *text != '<') {
-            putc_unlocked(*text++, file);
+        size_t plain = 0;
+
+        while (is_plain(text[plain]) && text[plain] != '"' && text[plain] != '\\' &&
+               text[plain] != '<')
+            plain++;
+        if (plain > LONG_RUN_BYTES) {
+            text += plain;
+            fwrite(text - plain, 1, plain, file);
+        } else if (plain) {
+            while (plain--)
+                putc_unlocked(*text++, file);
         } else {
             struct sr_character character = sr_character_at(text);
 

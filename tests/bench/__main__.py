@@ -14,7 +14,7 @@ import time
 import traceback
 from pathlib import Path
 
-from bench import compilers, reading, real, recording
+from bench import compilers, page, reading, real, recording
 from bench.importing import opening
 from bench.python import python
 from bench.requests import requests
@@ -29,6 +29,7 @@ SECTIONS = {
         *(recording.pipe, recording.peers, recording.size, recording.start),
         *(recording.idle, recording.churn, recording.ftrace, rings, requests, python),
         *(compilers.java, compilers.node),
+        *(page.html, page.browsing),
         *(reading.read, reading.why, reading.memory, reading.growth, reading.cpus, opening),
     )
 }

@@ -1,6 +1,8 @@
 """rep html: the page's size, and what its timeline shows."""
 
 import itertools
+import os
+import resource
 
 import pytest
 
@@ -90,6 +92,26 @@ def test_many_findings_among_many_threads_fit(show, tmp_path):
     assert max(lengths) < page.evaluate("lengthOf(view)") / 20
 
 
+def test_a_stall_as_long_as_a_busy_trace_needs_little_temporary_room(trace, tmp_path):
+    """Its walk needs the history of everything, which is 350 bytes a switch unless packed."""
+    trace.cpus(0, idle=False)
+    trace.thread(201, "ping", running=True)
+    trace.thread(202, "pong", state="R")
+    flock = {"kernel_stack": ["schedule", "locks_lock_inode_wait", "__x64_sys_flock"]}
+    for tid in (5, 6):
+        trace.thread(tid, "stuck", stacks=flock, on=an_object("flock", tid, 11 - tid, name="/x"))
+    turns = itertools.cycle([(201, 202), (202, 201)])
+    switches = range(20 * US, 2 * SECOND, 20 * US)
+    for time_ns in switches:
+        trace.switch(time_ns, 0, *next(turns), "R")
+    path = trace.write(2 * SECOND)
+    assert 2 * SECOND in {finding["worst_ns"] for finding in rep_json("summary", path)["findings"]}
+    written = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock
+    rep("html", path, "-o", "-", env=os.environ | {"TMPDIR": str(tmp_path)})
+    written = resource.getrusage(resource.RUSAGE_CHILDREN).ru_oublock - written
+    assert written * 512 < 40 * len(switches)
+
+
 def test_a_pipe_gets_the_same_page(incident_trace, tmp_path):
     rep("html", incident_trace, "-o", tmp_path / "page.html")
     assert rep("html", incident_trace, "-o", "-").stdout == (tmp_path / "page.html").read_text()
@@ -131,8 +153,10 @@ def test_states_have_their_colours_in_each_theme_and_palette(show, browser, inci
 def test_a_flame_graph_zooms(show, incident_trace):
     page = show(incident_trace)
     page.click("#off-cpu button", "janitor")
-    assert "compact_index" in page.texts("#off-cpu button")
-    assert "call_backend" not in page.texts("#off-cpu button")
+    frames = page.evaluate("""[...byId("off-cpu").querySelectorAll("button")].map((frame) =>
+        frame.ariaLabel.split(",")[0])""")
+    assert "compact_index" in frames
+    assert "call_backend" not in frames
 
 
 def test_a_run_names_its_function(show, trace):

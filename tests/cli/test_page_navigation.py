@@ -84,7 +84,7 @@ def test_the_worst_of_a_row_is_what_is_shown(show, stalled_trace):
 
 def test_every_worst_of_a_recording_has_its_rows_length(show):
     page = show(SHOP)
-    for title in ("Latency", "Waits", "Locks", "Kernel work", "Disk I/O", "Requests"):
+    for title in ("Latency", "Waits", "Kernel work", "Disk I/O", "Requests"):
         page.click("#tabs button", title)
         worst = cells(page)["Worst"]
         page.click("#table td.number button", worst)

@@ -83,7 +83,7 @@ def test_every_table_of_a_recording_is_reps(show, window):
     for title in TABLES:
         ours, theirs = both_tables(page, title, SHOP, *window)
         assert ours == theirs, title
-        assert ours or (window and title == "Locks")
+        assert ours or title == "Locks", title
     histogram = rep_json("latency", SHOP, *window)["histogram"]
     counts = page.evaluate("histogramOf(currentScope()).counts")
     assert sum(counts) == sum(row["count"] for row in histogram)

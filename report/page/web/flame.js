@@ -3,6 +3,9 @@
 
 const FRAME_HEIGHT = 19;
 const NARROWEST_FRAME = 0.003;
+// A narrower frame would show only a letter or two, and a narrower graph scrolls.
+const LABEL_PIXELS = 42;
+const LEAST_GRAPH_PIXELS = 560;
 const MOST_FRAMES = 1000;
 
 /** @type {Record<string, string[]>} */
@@ -63,6 +66,7 @@ class FlameGraph {
   /** @type {Frame} */
   #root = null;
   #mark = "";
+  #pixels = 0;
 
   /**
    * @param {string} id
@@ -117,7 +121,8 @@ class FlameGraph {
     return el(
       "button",
       { style, tabindex, onclick, onpointermove, "aria-label": `${frame.name}, ${figures}` },
-      width > 0.03 && (frame.side === "thread" ? `${frame.name}  ${amount}` : frame.name),
+      width * this.#pixels >= LABEL_PIXELS &&
+        (frame.side === "thread" ? `${frame.name}  ${amount}` : frame.name),
     );
   }
 
@@ -138,9 +143,13 @@ class FlameGraph {
         left += width;
       }
     }
+    this.#pixels = Math.max(byId(this.id).clientWidth, LEAST_GRAPH_PIXELS);
     const buttons = placed.map(({ frame, left, width }) => this.#button(frame, left, width, focus));
     const height = `${(placed.at(-1).frame.depth + 1) * FRAME_HEIGHT}px`;
-    fill(byId(this.id), el("div", { style: { height } }, buttons));
+    fill(
+      byId(this.id),
+      el("div", { style: { height, "min-width": `${LEAST_GRAPH_PIXELS}px` } }, buttons),
+    );
     return buttons[focus.depth];
   }
 }
@@ -152,7 +161,12 @@ function startFlameGraphs() {
     "sched",
     SAMPLED.preemptions | SAMPLED.shortWaits,
   );
-  const onCpu = new FlameGraph("on-cpu", (count) => plural(count, "sample"), "sample", 0);
+  const onCpu = new FlameGraph(
+    "on-cpu",
+    (count) => plural(count, "sample"),
+    "sample",
+    SAMPLED.shortRuns,
+  );
   const noSamples = wasRecorded("sample")
     ? "No samples were taken."
     : "Not recorded: samples need rec --sample HZ.";

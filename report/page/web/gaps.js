@@ -17,7 +17,7 @@
  */
 
 // These mirror format/event.h.
-const SAMPLED = { softirqs: 1, preemptions: 2, shortWaits: 4 };
+const SAMPLED = { softirqs: 1, preemptions: 2, shortWaits: 4, shortRuns: 8 };
 
 /** @type {Gap[]} */
 const gaps = unpack(data.gaps)

@@ -154,27 +154,40 @@ function addToColumns(columns, shared, track, shown) {
  * @param {number} height
  */
 function paintColumns(context, columns, shared, kinds, top, height, isDimmed = false) {
+  const marked = [];
+  for (let x = layout.left; x < layout.right; x++) if (shared[x]) marked.push(x);
   const bottoms = new Uint8Array(shared.length);
   for (const kind of STACKING.filter((kind) => kinds.includes(kind))) {
-    const [k, fillsRest] = [kinds.indexOf(kind), kind === "sleeping"];
+    const [k, count, fillsRest] = [kinds.indexOf(kind), kinds.length, kind === "sleeping"];
     context.fillStyle =
       isDimmed && kind === "busy" ? colour("other-thread") : fillOf(context, kind);
     // Equal neighbours are one rectangle: drawing is what costs.
-    let [left, lastBottom, lastSize] = [0, 0, 0];
-    for (let x = layout.left; x <= layout.right; x++) {
-      const share = shared[x] ? columns[x * kinds.length + k] : 0;
-      const bottom = bottoms[x];
-      const wanted = fillsRest ? height : Math.max(Math.round(share * height), 1);
-      const size = share ? Math.min(wanted, height - bottom) : 0;
-      if (size !== lastSize || (size && bottom !== lastBottom)) {
-        if (lastSize)
-          context.fillRect(left, top + height - lastBottom - lastSize, x - left, lastSize);
-        left = x;
-        lastBottom = bottom;
-        lastSize = size;
+    const box = { left: 0, right: 0, bottom: 0, size: 0 };
+    const paint = () =>
+      box.size &&
+      context.fillRect(
+        box.left,
+        top + height - box.bottom - box.size,
+        box.right - box.left,
+        box.size,
+      );
+    for (const x of marked) {
+      const share = columns[x * count + k];
+      if (!share) continue;
+      const size = Math.min(
+        fillsRest ? height : Math.round(share * height) || 1,
+        height - bottoms[x],
+      );
+      if (x !== box.right || size !== box.size || bottoms[x] !== box.bottom) {
+        paint();
+        box.left = x;
+        box.bottom = bottoms[x];
+        box.size = size;
       }
+      box.right = x + 1;
       bottoms[x] += size;
     }
+    paint();
   }
 }
 

@@ -24,7 +24,7 @@ function functionAt(place) {
 function sampledIn(thread, run) {
   const stretch = { start: run.start, end: run.end + SAMPLE_LAG_NS };
   const countOf = (/** @type {Case} */ one) =>
-    Number(touches(one, stretch)) + shareOfOthers(one, stretch) * (one.others?.count ?? 0);
+    (touches(one, stretch) ? one.ns : 0) + shareOfOthers(one, stretch) * (one.others?.ns ?? 0);
   const cases = (series.samples.byThread().get(thread) ?? []).filter(
     (one) => one.subject.place !== null && functionAt(one.subject.place) && countOf(one),
   );

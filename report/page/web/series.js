@@ -15,6 +15,7 @@
  * @property {number | null} cpu
  * @property {(Stretch & { count: number, ns: number }) | null} others
  * @property {number[]} extras Of all of them.
+ * @property {"near" | "far" | "any"} zone Whether they all lie near findings, or all away from them.
  */
 
 /**
@@ -34,6 +35,9 @@
  */
 
 /** @typedef {"start" | "end" | "touch" | "overlap"} Rule What puts a case in a stretch, in rep. */
+
+/** @type {Stretch[]} */
+const FOCUSES = unpack(data.focuses);
 
 class Series {
   /**
@@ -71,6 +75,7 @@ class Series {
       }
       return {
         series: this,
+        zone: !stored.has_near ? "any" : index < stored.far_count ? "far" : "near",
         index: index++,
         subject,
         thread: owner < 2 ? null : (findOwner(owner - 2, start + length) ?? null),
@@ -198,14 +203,30 @@ function emptyTally(first) {
 }
 
 /**
+ * @param {Stretch} stretch
+ * @param {Case["zone"]} zone
+ */
+function timeInZone(stretch, zone) {
+  const near = zone === "any" ? 0 : sum(FOCUSES.map((focus) => overlap(focus, stretch)));
+  return zone === "near" ? near : lengthOf(stretch) - near;
+}
+
+/**
  * How much of a record's other cases lies in a stretch.
  * @param {Case} one
  * @param {Stretch | null} stretch
  */
-function shareOfOthers({ others }, stretch) {
+function shareOfOthers({ others, zone }, stretch) {
   if (!others) return 0;
   if (!stretch || (others.start >= stretch.start && others.end <= stretch.end)) return 1;
-  const spread = overlap(others, stretch) / (lengthOf(others) || 1);
+  const common = {
+    start: Math.max(others.start, stretch.start),
+    end: Math.min(others.end, stretch.end),
+  };
+  if (lengthOf(common) <= 0) return 0;
+  // A lone case is known exactly, and may reach out of its zone.
+  const own = others.count < 2 ? "any" : zone;
+  const spread = timeInZone(common, own) / (timeInZone(others, own) || 1);
   if (!spread || others.count < 2) return spread;
   // One lies at each end, and the rest anywhere between. A guess is never all or nothing.
   const ends = Number(others.start >= stretch.start) + Number(others.end <= stretch.end);

@@ -87,11 +87,11 @@ function onCpuTimes(scope) {
     ...series.samples.tally(scope, (one) => `${one.thread?.index} ${one.subject.place}`).values(),
   ];
   return {
-    times: tallies.map(({ first, count }) => ({
+    times: tallies.map(({ first, total_ns: amount }) => ({
       thread: first.thread,
       kind: "running",
       place: first.subject.place,
-      amount: count,
+      amount,
     })),
     approximate: tallies.some((tally) => tally.approximate),
   };

@@ -12,16 +12,31 @@
  * @typedef {Row & Stretch & { number: number, legs: [number, number, number][] }} SlowRequest
  */
 
+const STATE_KEYS = STATES.map((state) => `${state}_ns`);
+
 /** @returns {Thread[]} */
 function loadThreads() {
   const figures = new Map(unpack(data.threads_table.rows).map((row) => [row.index, row]));
   return unpack(data.threads).map((own) => {
-    const thread = Object.assign(own, figures.get(own.index));
-    thread.name ||= "(no name)";
-    thread.label = `${thread.name} (${thread.tid})`;
-    thread.lifetime_ns = sum(STATES.map((state) => thread[`${state}_ns`]));
-    thread.end = thread.start + thread.lifetime_ns;
-    thread.track = new Track(thread, `t${thread.index}`, thread.track, STATES);
+    const row = figures.get(own.index);
+    const name = row.name || "(no name)";
+    const lifetime_ns = sum(STATE_KEYS.map((key) => row[key]));
+    const { track, tid, first_tid, first_name, process, start, bins } = own;
+    const thread = {
+      ...row,
+      name,
+      label: `${name} (${tid})`,
+      track,
+      tid,
+      first_tid,
+      first_name,
+      process,
+      start,
+      end: start + lifetime_ns,
+      lifetime_ns,
+      bins,
+    };
+    thread.track = new Track(thread, `t${row.index}`, track, STATES);
     return thread;
   });
 }
