@@ -45,8 +45,7 @@ static bool spells(const char *spelling, const struct sr_option *option)
 
 static bool abbreviates(const char *spelling, const struct sr_option *option)
 {
-    return spelling[1] == '-' && spelling[2] &&
-           strncmp(spelling + 2, option->name, strlen(spelling + 2)) == 0;
+    return spelling[1] == '-' && spelling[2] && strstr(option->name, spelling + 2) == option->name;
 }
 
 static bool resembles(const char *spelling, const struct sr_option *option)
