@@ -1,7 +1,9 @@
 """What reading costs: speed beside perf, memory, and growth with events and CPUs."""
 
+import fcntl
 import math
 import os
+import subprocess
 from functools import partial
 
 from bench.measure import Spread, figure, interleave, measure, table, verdict
@@ -83,8 +85,15 @@ def why(folder, rounds):
     recorded = folder / "recorded"
     with REC_DEFAULT.recording(recorded):
         messaging_workload(200)
+    long_stall, lock = folder / "long", folder / "lock"
+    with REC_DEFAULT.recording(long_stall), lock.open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        with subprocess.Popen(["flock", lock, "true"]):
+            pipe_workload(400_000)
+            fcntl.flock(held, fcntl.LOCK_UN)
     paths = {
         "The messaging benchmark": recorded,
+        "A wait for a lock, through all of the pipe benchmark": long_stall,
         "Synthetic, 1 million events": generate(folder / "synthetic", events=1_000_000),
     }
     rows = []
