@@ -59,8 +59,6 @@ def test_no_folder_of_rep_includes_a_higher_one():
 def test_no_tag_means_two_things_in_rep():
     places = defaultdict(list)
     for name, text in sources("base", "format", "sites", "symbols", "report").items():
-        if name.startswith("report/page/"):
-            continue
         for tag in re.findall(r"\b(?:struct|enum|union) (sr_\w+) \{", text):
             places[tag].append(name)
     assert places["sr_event"] == ["format/event.h"]
