@@ -115,9 +115,9 @@ def test_nothing_gives_way_if_so_asked(path, options):
 
 @until_undisturbed
 def test_a_long_softirq_is_found_among_fast_ones(path):
-    """With the smaller budget its hooks are off; with the larger they only count."""
-    for budget in (1, 15):
-        with background("taskset", "-c", 0, BUSY, 60), Recorder(path, "--budget", budget):
+    """Over the budget its hooks are off; but without stacks they stay, and only count."""
+    for options in (["--budget", 1], ["--budget", 1, "--no-stacks"]):
+        with background("taskset", "-c", 0, BUSY, 60), Recorder(path, *options):
             time.sleep(0.6)
             sender = parse_truth(run(PLANTED, "slowfilter").stdout)["sender"]
         (running,) = (row["running_ns"] for row in table("threads", path, "--name", "sender"))
