@@ -30,14 +30,15 @@ static void write_step(struct sr_page_data *data, const struct sr_explanation *w
 {
     const char *names[] = {step->name, step->what,   step->function,
                            step->on,   step->detail, step->note};
+    struct sr_window example = sr_window_ns(step->example) ? step->example : why->window;
 
     sr_data_number(data, step->depth);
     sr_data_number(data, (uint64_t)step->kind << 2 | (step->size > 1) << 1 | step->inferred);
     sr_data_signed(data, step->ns);
     sr_data_number(data, (uint32_t)(step->tid + 1));
     sr_data_number(data, step->thread_count);
-    sr_data_signed(data, step->example.from_ns - why->window.from_ns);
-    sr_data_signed(data, step->example.to_ns - why->window.to_ns);
+    sr_data_signed(data, example.from_ns - why->window.from_ns);
+    sr_data_signed(data, example.to_ns - why->window.to_ns);
     for (size_t i = 0; i < SR_COUNT(names); i++)
         sr_data_number(data, sr_data_add_name(data, names[i]));
 }

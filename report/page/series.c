@@ -129,9 +129,9 @@ static unsigned bits_of(uint64_t number)
 }
 
 /* Leaves room for the rest of the window to be like its start, so as not to come here often. */
-static bool make_room(const struct sr_series *series, struct sr_series_part *part,
-                      uint64_t elapsed_ns)
+static bool make_room(const struct sr_series *series, struct sr_series_part *part)
 {
+    uint64_t elapsed_ns = part->elapsed_ns;
     uint64_t parts = (uint64_t)sr_window_ns(series->window) / (elapsed_ns + 1);
     size_t target = part->most_records / (part == series->parts ? SR_MIN(SR_MAX(parts, 2), 8) : 2);
     bool ok = true;
@@ -193,11 +193,12 @@ static bool add_slowly(struct sr_series *series, struct sr_series_part *part,
     if (!record)
         return false;
     merge(record, one);
+    part->elapsed_ns = SR_MAX(part->elapsed_ns, elapsed_ns);
     if (is_own)
         *recent_of(part, &key) =
             (struct sr_recent_record){key, sr_map_index_of(&part->records, record) + 1};
     return part->records.count == count || part->records.count < part->most_records ||
-           make_room(series, part, elapsed_ns);
+           make_room(series, part);
 }
 
 bool sr_series_add(struct sr_series *series, const struct sr_series_key *key,

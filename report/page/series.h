@@ -45,6 +45,7 @@ struct sr_series_part {
     struct sr_map records;
     size_t most_records;
     unsigned slot_shift;
+    uint64_t elapsed_ns; /* Up to the latest end: cases can come late. */
     int64_t floor_ns, unadmitted_ns;
     struct sr_recent_record recent[SR_RECENT_RECORDS];
 };

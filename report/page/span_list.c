@@ -141,7 +141,14 @@ static void merge(struct sr_track_span *first, const struct sr_track_span *secon
         memset(&first->mix, 0, sizeof(first->mix));
         sr_span_mix_in(first, &interval);
     }
-    sr_span_mix_in(first, second);
+    if (second->kind != SR_SPAN_MIXED) {
+        sr_span_mix_in(first, second);
+        return;
+    }
+    first->mix.count += second->mix.count;
+    for (int kind = 0; kind < SR_STATES; kind++)
+        first->mix.ns[kind] += second->mix.ns[kind];
+    sr_span_extend(first, second, second->mix.longest_ns);
 }
 
 bool sr_span_list_absorb(struct sr_span_list *list, const struct sr_track_span *span,

@@ -71,26 +71,24 @@ struct sr_span_walk {
     int64_t end_ns;
 };
 
-/* Adds a span to the mixed one before it. */
-static inline void sr_span_mix_in(struct sr_track_span *mixed, const struct sr_track_span *span)
+/* Extends a mixed span over the one that follows it, whose longest interval is given. */
+static inline void sr_span_extend(struct sr_track_span *mixed, const struct sr_track_span *span,
+                                  int64_t longest_ns)
 {
-    int64_t longest_ns = span->end_ns - span->start_ns;
-
-    if (span->kind == SR_SPAN_MIXED) {
-        longest_ns = span->mix.longest_ns;
-        mixed->mix.count += span->mix.count;
-        for (int kind = 0; kind < SR_STATES; kind++)
-            mixed->mix.ns[kind] += span->mix.ns[kind];
-    } else {
-        mixed->mix.count++;
-        mixed->mix.ns[span->kind] += longest_ns;
-    }
     if (span->who && longest_ns > mixed->mix.longest_ns) {
         mixed->mix.longest_ns = longest_ns;
         mixed->who = span->who;
     }
     mixed->notes |= span->notes & SR_SPAN_DOUBTS;
     mixed->end_ns = span->end_ns;
+}
+
+/* Adds one that is not mixed. */
+static inline void sr_span_mix_in(struct sr_track_span *mixed, const struct sr_track_span *span)
+{
+    mixed->mix.count++;
+    mixed->mix.ns[span->kind] += span->end_ns - span->start_ns;
+    sr_span_extend(mixed, span, span->end_ns - span->start_ns);
 }
 
 /* False if memory ran out. */

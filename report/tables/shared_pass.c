@@ -24,7 +24,7 @@
 
 #define BARE(...) __VA_ARGS__
 
-#define POINTER(name, parameters, arguments) void (*name)(void);
+#define POINTER(name, parameters, arguments) void (*(name))(void);
 struct listed_callbacks {
     CALLBACKS(POINTER)
 };
@@ -43,7 +43,7 @@ struct sr_shared_pass {
     struct {                                       \
         bool (*function)(void *, BARE parameters); \
         void *context;                             \
-    } name[SR_MAX_SHARED_TABLES + 2];
+    }(name)[SR_MAX_SHARED_TABLES + 2];
     CALLBACKS(LISTENERS)
 };
 
