@@ -6,7 +6,7 @@ from functools import partial
 
 from bench import loads
 from bench.measure import Estimate, Spread, figure, fraction, interleave, table
-from bench.tracers import FLOOR, NOTHING, PERF_SCHED, REC_DEFAULT, REC_EXACT, Perf, Rec
+from bench.tracers import FLOOR, NOTHING, PERF_SCHED, REC_DEFAULT, REC_EXACT, REC_LEAN, Perf, Rec
 from bench.turns import take_turns
 from support.programs import rep_json, rep_lines, run
 
@@ -55,21 +55,24 @@ def build(_folder, rounds):
 
 
 def floors(_folder, rounds):
-    """A tracer that does nothing, which must measure as zero; and empty hooks."""
-    _compare(_saturated(loads.REDIS, loads.POSTGRESQL), [NOTHING, FLOOR], rounds)
+    """A tracer that does nothing, which must measure as zero; empty hooks; and the least trace."""
+    workloads = _saturated(loads.REDIS, loads.NGINX, loads.POSTGRESQL)
+    _compare(workloads, [NOTHING, FLOOR, REC_LEAN], rounds)
 
 
 def flight(_folder, rounds):
     """The flight recorder, on servers at half load."""
     rows = []
     for server in (loads.REDIS, loads.NGINX, loads.POSTGRESQL):
-        results = measure_costs(server.half_loaded, [FLIGHT, FLOOR], rounds, yardstick=False)
+        tracers = [FLIGHT, REC_LEAN, NOTHING]
+        results = measure_costs(server.half_loaded, tracers, rounds, yardstick=False)
         for tracer, (costs, note) in results.items():
             share = Estimate(100 * cost.both * cost.busy for cost in costs)
-            p99 = Estimate(100 * cost.p99_growth for cost in costs)
+            # A pause of the machine can only lengthen a turn's tail, so the best turn matters.
+            p99 = Spread(1e6 * cost.p99_seconds for cost in costs)
             rows.append([server.name, tracer.name, share, p99, note])
-    header = ["Server", "Tracer", "% of the CPU", "p99 grows by, %", "Runs that count"]
-    table("At half load, with 95% confidence", header, rows)
+    header = ["Server", "Tracer", "% of the CPU, with 95% confidence", "p99, µs", "Runs that count"]
+    table("At half load", header, rows)
 
 
 def files(_folder, rounds):

@@ -29,7 +29,7 @@ class Cost:
     added: float  # As a share of that: to the workload's own time.
     own: float  # And the tracer's threads.
     busy: float  # The share of the CPU that the workload takes alone.
-    p99_growth: float
+    p99_seconds: float
     file_bytes: float  # For each unit.
 
     @property
@@ -75,14 +75,13 @@ def _cost(traced, neighbours, sensitivity, own_seconds, file_bytes_a_second):
     alone = statistics.mean(
         each.cost * math.exp(sensitivity * (traced.slowness - each.slowness)) for each in neighbours
     )
-    usual_p99 = statistics.mean(each.turn.p99_seconds for each in neighbours)
     turn = traced.turn
     return Cost(
         alone=alone,
         added=traced.cost / alone - 1,
         own=own_seconds / turn.units / alone,
         busy=statistics.mean(each.turn.cpu_seconds / each.turn.seconds for each in neighbours),
-        p99_growth=usual_p99 and turn.p99_seconds / usual_p99 - 1,
+        p99_seconds=turn.p99_seconds,
         file_bytes=file_bytes_a_second * turn.seconds / turn.units,
     )
 
