@@ -81,10 +81,10 @@ static bool claim(struct sr_map *owners, struct sr_case_key key, uint32_t number
 
 static bool list_owners(struct sr_map *owners, const struct sr_finding *findings, size_t count)
 {
-    for (const struct sr_finding *finding = findings; finding < findings + count; finding++)
-        for (size_t i = 0; i < finding->cases.count; i++)
-            if (!claim(owners, finding->cases.items[i], finding->number) ||
-                !claim(owners, of_any_cause(finding->cases.items[i]), finding->number))
+    for (size_t f = 0; f < count; f++)
+        for (size_t i = 0; i < findings[f].cases.count; i++)
+            if (!claim(owners, findings[f].cases.items[i], findings[f].number) ||
+                !claim(owners, of_any_cause(findings[f].cases.items[i]), findings[f].number))
                 return false;
     return true;
 }
