@@ -42,7 +42,7 @@ def _load(port, seconds):
 def _trial(folder, rec, server, port):
     """In % of the server's CPU time: the hooks', and rec's once it has loaded its symbols."""
     trace = folder / "trace"
-    with Recorder(trace, "-p", server.pid, program=rec) as recorder:
+    with Recorder(trace, "--budget", "off", "-p", server.pid, program=rec) as recorder:
         first = cpu_seconds(server.pid)
         _load(port, SETTLING_SECONDS)
         settled, own = cpu_seconds(server.pid), cpu_seconds(recorder.pid)

@@ -76,7 +76,7 @@ def _row(folder, unknown, kind, turns):
         # No two processes are quite as fast as each other.
         bias = median(_turn(ours) / _turn(peer) for _ in range(turns))
         servers = ",".join(str(innermost_process(each.pid)) for each in both)
-        with Recorder(folder / "trace", "-p", servers):
+        with Recorder(folder / "trace", "--budget", "off", "-p", servers):
             pairs = [(_turn(ours) / bias, _turn(peer)) for _ in range(turns + 20)][20:]
         for process in both:
             process.communicate()
