@@ -484,10 +484,13 @@ bool sr_charge_throttled(const struct sr_charge *charge)
 bool sr_charge_unknown(const struct sr_charge *charge)
 {
     struct sr_node_key key = sr_charge_key(charge, SR_STEP_UNKNOWN, SR_CAUSE_UNKNOWN);
+    struct sr_time_span visit = charge->span;
 
     if (charge->stay)
         key.detail = charge->stay->flags & (SR_INTERVAL_LOST | SR_INTERVAL_ANOMALY);
-    if (charge->stay && charge->stay->holder && !charge->stay->waker)
+    if (charge->stay && charge->stay->holder && !charge->stay->waker) {
         key = sr_charge_key(charge, SR_STEP_CYCLE, SR_CAUSE_SLEEP);
-    return spend(charge, sr_tree_visit(charge->tree, &key, charge->span), charge->span);
+        visit = charge->stay->span;
+    }
+    return spend(charge, sr_tree_visit(charge->tree, &key, visit), charge->span);
 }

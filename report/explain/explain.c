@@ -116,7 +116,7 @@ static bool walk_window(struct query *query, struct sr_error *err)
         return sr_fail_memory(err);
     for (;;) {
         struct sr_history *history = &query->history;
-        int64_t held_ns, to_ns = history->held.to_ns;
+        int64_t held_ns, until_ns, to_ns = history->held.to_ns;
 
         do {
             if (!sr_walk_back(walk, history))
@@ -125,8 +125,10 @@ static bool walk_window(struct query *query, struct sr_error *err)
                 return true;
         } while (sr_history_go_back(history));
         held_ns = to_ns - walk->cursor_ns;
+        /* A long sleep's stack and its lock's holder can be told well after it began. */
+        until_ns = SR_MIN(sr_walk_sleeps_end(walk), walk->cursor_ns + FIRST_STRETCH_NS);
         /* Asking for more than fits costs only the time to read it. */
-        if (!load(query, walk->cursor_ns, SR_MIN(held_ns, INT64_MAX / 4) * 2, walk->cursor_ns, err))
+        if (!load(query, walk->cursor_ns, SR_MIN(held_ns, INT64_MAX / 4) * 2, until_ns, err))
             return false;
     }
 }

@@ -13,6 +13,7 @@
 struct sr_hop {
     int64_t from_ns;  /* It counts from here to the cursor. */
     int64_t floor_ns; /* The part of that bound which is not the start of a sleep. */
+    int64_t sleep_end_ns;
     /* Whose history counts. With SR_NO_TID, the time goes straight to the node. */
     uint32_t tid;
     uint32_t sleeper_tid; /* Whose sleep bounds it; or SR_NO_TID. */
@@ -20,7 +21,8 @@ struct sr_hop {
     uint32_t io_node; /* The first wait for I/O on the path; or SR_NO_NODE. */
     bool inferred, holds_lock;
     uint32_t lock, release_kernel_stack, release_user_stack;
-    uint64_t lock_site; /* Of the lock in user space that this thread let go of; or 0. */
+    uint64_t lock_site;   /* Of the lock in user space that this thread let go of; or 0. */
+    uint32_t lock_serial; /* Of that lock's object; or 0 if it is not known. */
     bool in_convoy;
     /* The later part of a whole wait: sleeps that timed out just before it share its waker. */
     struct {
@@ -258,9 +260,14 @@ static bool last_waited_at(struct sr_walk *walk, const struct sr_thread *thread,
 static bool follow_user_lock(struct sr_walk *walk, const struct wait *wait,
                              const struct sr_hop *current, struct sr_hop hop, uint64_t site)
 {
+    uint32_t serial = wait->sleep->object.serial;
+
     hop.lock_site = site;
+    hop.lock_serial = serial;
     hop.in_convoy = last_waited_at(walk, hop.thread, site);
-    if (current->lock_site != site)
+    /* One place can take several locks, as a transfer between two accounts does. */
+    if (current->lock_site != site ||
+        (serial && current->lock_serial && serial != current->lock_serial))
         return push_thread(walk, wait, hop);
     hop.node = current->node;
     hop.depth = current->depth;
@@ -335,6 +342,7 @@ static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
         .sleep = sleep,
         .lock = sr_track_look(&past->locks, &ignored_ns, walk->cursor_ns),
         .next = {.from_ns = SR_MAX(current->from_ns, sleep->span.start_ns),
+                 .sleep_end_ns = sleep->span.end_ns,
                  .sleeper_tid = charge->thread->tid,
                  .depth = current->depth + 1,
                  .io_node = current->io_node,
@@ -525,6 +533,15 @@ bool sr_walk_back(struct sr_walk *walk, const struct sr_history *history)
             walk->hops.items[i].sleep->followed = false;
     }
     return true;
+}
+
+int64_t sr_walk_sleeps_end(const struct sr_walk *walk)
+{
+    int64_t end_ns = walk->cursor_ns;
+
+    for (size_t i = 1; i < walk->hops.count; i++)
+        end_ns = SR_MAX(end_ns, walk->hops.items[i].sleep_end_ns);
+    return end_ns;
 }
 
 void sr_walk_free(struct sr_walk *walk)

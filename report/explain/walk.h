@@ -36,6 +36,9 @@ SR_MUST_CHECK bool sr_walk_back(struct sr_walk *walk, const struct sr_history *h
  * go under `node`. With SR_NO_TID the time is that node's own. */
 void sr_walk_turn(struct sr_walk *walk, uint32_t tid, int64_t from_ns, uint32_t node,
                   bool inferred);
+/* When the last of the sleeps ends that the walk is in at its cursor. */
+int64_t sr_walk_sleeps_end(const struct sr_walk *walk);
+
 void sr_walk_free(struct sr_walk *walk);
 
 #endif

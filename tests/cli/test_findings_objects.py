@@ -113,6 +113,23 @@ def test_a_cycle_of_owners_is_a_proven_deadlock(trace, stacks):
     assert (finding["culprit"]["inferred"], finding["victims"][0]["threads"]) == (False, 4)
 
 
+@pytest.mark.parametrize("length_ns", [SECOND, 2100 * MS, 6100 * MS])
+def test_owners_that_are_told_late_count_from_the_start(trace, length_ns):
+    stage = Stage(trace)
+    stage.process("bank", "teller")
+    for number, name in enumerate(stage.tids):
+        stage.alarm(0, name)
+        stage.sleep(MS, name, **mutex("transfer"), on=an_object("futex", 1 + number))
+    for number in range(2):
+        told = {"tid": 100 + number, "object": 1 + number, "holder_tid": 101 - number}
+        trace.event(700 * MS, None, "object", **told)
+    path = trace.write(length_ns)
+    (own,) = rep_json("why", path, "-t", 100, "--from", "2ms")["tree"]
+    (other,) = own["children"]
+    (cycle,) = other["children"]
+    assert (cycle["kind"], cycle["count"], cycle["ns"]) == ("cycle", 1, length_ns - 2 * MS)
+
+
 def test_threads_behind_a_known_owner_are_no_deadlock(trace):
     stage = Stage(trace)
     stage.process("app", stacks=at(SOCKET_READ, "fetch_rates"))

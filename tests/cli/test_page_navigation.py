@@ -162,8 +162,6 @@ def test_every_long_wait_has_the_tree_that_rep_why_gives(show, path):
         .map((pick) => [explanationOf(pick), describePick(pick).textContent])
         .map(([why, words]) => (why ? { ...why, steps: why.steps() } : words))""")
     assert [wait for wait in waits if isinstance(wait, str)] == []
-    # Past 2 s, rep why reads in stretches, and the first can end before a late fact is told.
-    waits = [wait for wait in waits if wait["end"] - wait["start"] <= 2 * SECOND]
     for ours in waits[:: len(waits) // 40]:
         window = ["--from", f"{ours['start']}ns", "--to", f"{ours['end']}ns"]
         theirs = rep_json("why", path, "-t", ours["tid"], *window)
