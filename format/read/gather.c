@@ -82,9 +82,10 @@ enum sr_lookup sr_gather_round(struct sr_gathered *round, struct sr_chunk_source
         note_stray_bytes(source, round->end, next, reached_ns,
                          chunks || belongs ? round->round.end_ns : source->status.end_ns);
         if (!belongs) {
-            /* Damage of just a watermark's size, where one is due, took no events. */
+            /* Damage of just a watermark's size and number, where one is due, took no events. */
             round->whole = !stray_bytes && next - round->end == SR_CHUNK_HEADER_BYTES &&
-                           last - first + 1 == chunks;
+                           last - first + 1 == chunks && found == SR_FOUND &&
+                           chunk.header.sequence == last + 2;
             round->end = next;
             return chunks ? SR_FOUND : SR_MISSING;
         }

@@ -66,6 +66,15 @@ def test_damage_to_the_header_or_a_watermark_costs_no_event():
     assert expected_of("damaged-watermark") == expected_of("valid")
 
 
+def test_a_watermarks_worth_of_bytes_in_place_of_more_is_a_gap(tmp_path):
+    file, path = conformance.valid(), tmp_path / "spliced.sched"
+    file.chunks[6:10] = [bytes(60)]
+    path.write_bytes(file.data())
+    events = assert_dump_gives(path, spec_reader.Reader(file.data()).events(), restated="thread")
+    gaps = [(e["time_ns"], e["duration_ns"]) for e in events if e.get("cause") == "damage"]
+    assert gaps == [(0, 1_000_000)]
+
+
 def test_damage_is_reported_with_its_offset():
     offset = sum(map(len, conformance.valid().chunks[:5]))
     result = rep("check", path_of("damaged-group"), status=3)

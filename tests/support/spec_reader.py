@@ -301,6 +301,7 @@ class Reader:
             following = next(chunks_of(self.data[end_of(last) :]), None)
             whole = all(end_of(a) == b.offset for a, b in zip(chunks, chunks[1:]))
             whole &= bool(following) and following.offset == HEADER_BYTES
+            whole = whole and following.sequence == last.sequence + 2
         groups = sorted((c for c in chunks if c.kind == GROUPS), key=lambda chunk: chunk.cpu)
         for cpu, run in groupby(groups, lambda chunk: chunk.cpu):
             if cpu != SHARED:
