@@ -49,7 +49,7 @@ struct sr_last_sleep last_sleeps[SR_SLEEP_SLOTS] = {};
 /* Where a thread called the kernel; or 0 if it is there for another reason. */
 static __always_inline uint64_t key_of_call(struct task_struct *task, uint64_t kind)
 {
-    const struct pt_regs___place *registers = user_registers_of(task);
+    struct pt_regs___place *registers = user_registers_of(task);
 #ifdef __TARGET_ARCH_x86
     uint64_t ip = READ_REGISTER(registers, ip);
     int32_t call = READ_REGISTER(registers, orig_ax);

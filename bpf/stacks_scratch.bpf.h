@@ -150,11 +150,11 @@ static __always_inline uint32_t read_flags(struct task_struct *task)
 }
 
 /* Where the kernel saved the user's registers, at the top of the task's kernel stack. */
-static __always_inline const void *user_registers_of(struct task_struct *task)
+static __always_inline void *user_registers_of(struct task_struct *task)
 {
     if (HAS_HELPER(task_pt_regs))
-        return (const void *)bpf_task_pt_regs(task);
-    return (const char *)BPF_CORE_READ(task, stack) + stack_settings.kernel_stack_bytes -
+        return (void *)bpf_task_pt_regs(task);
+    return (char *)BPF_CORE_READ(task, stack) + stack_settings.kernel_stack_bytes -
            bpf_core_type_size(struct pt_regs___stacks);
 }
 
