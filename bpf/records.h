@@ -62,6 +62,7 @@ enum sr_pressure {
 struct sr_control {
     uint32_t enabled;
     uint32_t pressure;      /* From the output; each ring has its own too. */
+    int64_t resting_offset; /* See record/host/pace.h. */
     uint32_t recorder_tgid; /* In the initial pid namespace. The snapshot sets it. */
     uint32_t recorder_pid_level;
     uint32_t presumes;        /* Some CPU does, or has lately. */

@@ -505,6 +505,18 @@ __noinline uint64_t stack_hash_heap(uint32_t slot, uint64_t process, uint64_t ke
     return layouts ? walk_heap(layouts, slot, process, key, sp, thread_pointer_of(task)) : 0;
 }
 
+/* A rest begins at any instruction, so its stack is always new, and says nothing. */
+__noinline int is_recorder_resting(void)
+{
+    int is_resting = 0;
+
+    if (bpf_get_current_pid_tgid() >> 32 == control.recorder_tgid)
+        bpf_probe_read_user(&is_resting, sizeof(is_resting),
+                            (const char *)thread_pointer_of(stack_owner()) +
+                                control.resting_offset);
+    return is_resting != 0;
+}
+
 static __always_inline uint32_t take_user(struct stack_scratch *scratch, uint32_t slot,
                                           uint64_t process)
 {
@@ -526,6 +538,8 @@ static __always_inline uint32_t take_user(struct stack_scratch *scratch, uint32_
     ref = match_paths(tables, slot, key);
     if (ref && !stack_settings.verify)
         return ref;
+    if (is_recorder_resting())
+        return 0;
     scratch->user.process = process;
     if (!stack_describe_user(slot, key, ref))
         return ref;

@@ -1,4 +1,5 @@
 #include "record/capture/state.h"
+#include "record/host/pace.h"
 
 #include <stdio.h>
 
@@ -60,6 +61,7 @@ void sr_budget_start(struct sr_capture *capture)
 
     budget->looked_ns = budget->scanned_ns = capture->header.start_ns;
     budget->own_ns = sr_clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+    capture->bpf.control->resting_offset = sr_pace_resting_offset();
     for (uint32_t id = 0; id < capture->cpu_count; id++)
         if (!is_exempt(capture, id))
             capture->bpf.slots[id].detail.preemption_gap_ns =

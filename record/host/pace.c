@@ -17,7 +17,7 @@ static _Atomic int64_t rest_from_ns;
 static _Thread_local struct {
     timer_t timer;
     bool has_timer, is_armed;
-    volatile sig_atomic_t is_working;
+    volatile sig_atomic_t is_working, is_resting;
 } self;
 
 static struct timespec timespec_of(int64_t ns)
@@ -54,6 +54,7 @@ static void rest(int signal_number)
     /* A system call can have kept the signal waiting. The others then rest longer too. */
     if (now_ns > from_ns)
         atomic_compare_exchange_strong(&rest_from_ns, &from_ns, now_ns);
+    self.is_resting = true;
     do {
         struct timespec until = timespec_of((from_ns = rest_from_ns) + REST_NS);
 
@@ -61,6 +62,7 @@ static void rest(int signal_number)
             break;
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
     } while (from_ns != rest_from_ns);
+    self.is_resting = false;
     await_rest();
     errno = saved_errno;
 }
@@ -76,6 +78,11 @@ void sr_pace_set(bool is_on)
 
     pthread_once(&once, catch_signal);
     is_pacing = is_on;
+}
+
+int64_t sr_pace_resting_offset(void)
+{
+    return (int64_t)((uintptr_t)&self.is_resting - (uintptr_t)__builtin_thread_pointer());
 }
 
 static bool make_timer(void)

@@ -5,6 +5,7 @@
 #define SR_RECORD_HOST_PACE_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* For all threads, from when each next begins to work. It starts off. */
 void sr_pace_set(bool is_on);
@@ -15,5 +16,8 @@ void sr_pace_begin(void);
 bool sr_pace_end(void);
 /* Before the thread exits. */
 void sr_pace_forget(void);
+
+/* From a thread's pointer to an int that says whether it is resting, for the hooks to read. */
+int64_t sr_pace_resting_offset(void);
 
 #endif

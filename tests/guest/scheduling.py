@@ -109,8 +109,9 @@ class Scene:
 
 
 def _script(scenes, options):
+    """With the flight recorder's budget, which is the tighter of the two defaults."""
     steps = "".join(f"({command}) >{name}.json\nsleep 1.1\n" for name, command in scenes.items())
-    record = f"rec -q {options} -o all.sched -- sh /tmp/scenes"
+    record = f"rec -q --budget 1 {options} -o all.sched -- sh /tmp/scenes"
     return f"cat >/tmp/scenes <<'END'\n{PRELUDE}sleep 1\n{steps}END\n{record}"
 
 
