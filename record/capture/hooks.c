@@ -449,8 +449,9 @@ static bool attach_tracepoints(struct sr_bpf *bpf, uint32_t vector_bits, struct 
         if (!attach(bpf, program, tracepoint_of(program), err))
             return false;
         if (is_timed)
-            bpf->call_ns = SR_MIN(SR_MAX(time_renaming() - before_ns, LEAST_CALL_NS), MOST_CALL_NS);
+            bpf->call_ns = time_renaming() - before_ns;
     }
+    bpf->call_ns = SR_MIN(SR_MAX(bpf->call_ns, LEAST_CALL_NS), MOST_CALL_NS);
     for (int i = 0; i < SR_VECTOR_COUNT; i++)
         if (vector_bits >> i & 1 &&
             (!attach(bpf, program_named(bpf, vectors[i].program), vectors[i].entry, err) ||
