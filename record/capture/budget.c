@@ -219,8 +219,9 @@ bool sr_budget_store(struct sr_capture *capture, struct sr_error *err)
 {
     const struct sr_drain *drain = &capture->drain;
     int64_t from_ns = SR_MAX(drain->watermark_ns, capture->budget.stored_ns);
+    int64_t now_ns = sr_clock_now_ns();
 
-    capture->budget.stored_ns = SR_MIN(sr_clock_now_ns(), drain->end_ns);
+    capture->budget.stored_ns = SR_MIN(now_ns, drain->end_ns);
     for (uint32_t id = 0; id < capture->cpu_count; id++) {
         volatile struct sr_cpu_slot *slot = &capture->bpf.slots[id];
         uint64_t duration_ns = (uint64_t)SR_MAX(capture->budget.stored_ns - from_ns, 1);
