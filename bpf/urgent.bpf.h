@@ -22,7 +22,8 @@ static __always_inline void note_urgent_timer(struct sr_cpu_slot *slot, uint64_t
 }
 
 /* Whether one is due within that time. A timer that is gone reads as some number, which is all but
- * never so near. */
+ * never so near. Many kernels shift the stack, and a sleep's timer with it, at each system call;
+ * then only the thread's period tells. */
 __noinline int is_urgent_timer_near(uint64_t within_ns)
 {
     const struct sr_cpu_slot *slot = slot_of(bpf_get_smp_processor_id());
@@ -33,12 +34,15 @@ __noinline int is_urgent_timer_near(uint64_t within_ns)
         struct hrtimer *timer = (struct hrtimer *)known->address;
         /* A fast loop must leave time for stacks too. */
         uint64_t guard_ns = within_ns < known->period_ns / 2 ? within_ns : known->period_ns / 2;
+        uint64_t from_ns;
         int64_t due_ns;
 
         if (!timer)
             continue;
+        from_ns = bpf_ktime_get_ns() - guard_ns;
         due_ns = BPF_CORE_READ(timer, _softexpires) - known->clock_offset_ns;
-        if (due_ns != known->due_ns && due_ns + guard_ns - bpf_ktime_get_ns() < 2 * guard_ns)
+        if ((due_ns != known->due_ns && due_ns - from_ns < 2 * guard_ns) ||
+            known->due_ns + known->period_ns - from_ns < 2 * guard_ns)
             return true;
     }
     return false;
