@@ -234,6 +234,7 @@ bool sr_budget_store(struct sr_capture *capture, struct sr_error *err)
             {from_ns, id, SR_EVENT_LOST, .lost = {duration_ns, 0, SR_CLASS_SOFTIRQ, SR_LOSS_SHED}},
         };
 
+        capture->drain.sources[id].attempts_correction += flags != 0;
         if (flags &&
             !sr_writer_add(drain->writer, events, flags & SR_SAMPLED_SOFTIRQS ? 2 : 1, err))
             return false;
