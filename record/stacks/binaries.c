@@ -2,7 +2,6 @@
 
 #include "base/map.h"
 #include "record/stacks/machine.h"
-#include "record/stacks/proc_maps.h"
 #include "record/stacks/rules.h"
 
 #include <string.h>

@@ -4,7 +4,6 @@
 #include "base/map.h"
 #include "record/host/clock.h"
 #include "record/stacks/mapped_id.h"
-#include "record/stacks/proc_maps.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 #define SR_RECORD_STACKS_IMAGE_H
 
 #include "format/dict.h"
-#include "record/stacks/spaces.h"
+#include "record/stacks/mapping.h"
 #include "symbols/elf_file.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,5 @@
 #include "record/stacks/mapped_id.h"
 
-#include "record/stacks/proc_maps.h"
-
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>

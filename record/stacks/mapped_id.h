@@ -2,7 +2,7 @@
 #ifndef SR_RECORD_STACKS_MAPPED_ID_H
 #define SR_RECORD_STACKS_MAPPED_ID_H
 
-#include "record/stacks/spaces.h"
+#include "record/stacks/mapping.h"
 
 /* Maps a page of the file, and says whether the kernel then gives it this id. */
 bool sr_is_mapped_as(int fd, const struct sr_file_id *id);

@@ -3,7 +3,7 @@
 #ifndef SR_RECORD_STACKS_MOVED_CODE_H
 #define SR_RECORD_STACKS_MOVED_CODE_H
 
-#include "record/stacks/spaces.h"
+#include "record/stacks/mapping.h"
 
 /* Makes `code` a mapping of the file whose first page `head` maps, if it holds that file's bytes
  * where they belong. It reads the process's memory, and so may wait. */
