@@ -129,6 +129,34 @@ static bool note_object(struct sr_census *census, uint32_t kind, uint32_t name, 
            note_string(&census->object_names[SR_DEVICE_NAMES], device);
 }
 
+static bool note_cgroup(struct sr_census *census, uint32_t id)
+{
+    const char *path = sr_dict_string(census->input->dict, id);
+
+    return !path || strcmp(path, "/") == 0 || note_string(&census->cgroups, id);
+}
+
+static bool note_names(struct sr_census *census, const struct sr_event *event)
+{
+    switch (event->type) {
+    case SR_EVENT_WAIT:
+    case SR_EVENT_READY:
+        return note_object(census, event->waited.kind, event->waited.name, event->waited.device);
+    case SR_EVENT_BLOCK:
+        return note_object(census, SR_OBJECT_FILE, 0, event->block.device) &&
+               note_cgroup(census, event->block.cgroup);
+    case SR_EVENT_IO_LIMIT:
+        return note_object(census, SR_OBJECT_FILE, 0, event->io_limit.device) &&
+               note_cgroup(census, event->io_limit.cgroup);
+    case SR_EVENT_RECLAIM:
+        return note_cgroup(census, event->reclaim.cgroup);
+    case SR_EVENT_REQUEST_BEGIN:
+        return note_string(&census->object_names[SR_REQUEST_NAMES], event->request.name);
+    default:
+        return true;
+    }
+}
+
 static bool note_unread_runtime(struct sr_census *census, struct sr_unread_runtime runtime)
 {
     for (size_t i = 0; i < census->unread_runtimes.count; i++)
@@ -138,30 +166,33 @@ static bool note_unread_runtime(struct sr_census *census, struct sr_unread_runti
            sr_array_push(&census->unread_runtimes, runtime);
 }
 
-static bool on_event(void *context, const struct sr_event *event)
+static void note_stacks(struct sr_census *census, const struct sr_event *event)
 {
-    sr_trust_event(&((struct sr_census *)context)->trust, event);
-    if (event->type == SR_EVENT_WAKEUP_NEW)
-        note_birth(context, &event->waking);
     if ((event->type == SR_EVENT_SWITCH && event->switched.stack_flags & SR_STACKS_ARE_PRESUMED) ||
         (event->type == SR_EVENT_WAKING && event->waking.flags & SR_WAKING_PRESUMED))
-        ((struct sr_census *)context)->stacks.estimated++;
+        census->stacks.estimated++;
     else if (event->type == SR_EVENT_SWITCH)
-        count_stacks(context, event->switched.kernel_stack, event->switched.user_stack,
+        count_stacks(census, event->switched.kernel_stack, event->switched.user_stack,
                      event->switched.stack_flags & SR_STACKS_ARE_SAMPLED);
     else if (event->type == SR_EVENT_WAKING || event->type == SR_EVENT_WAKEUP_NEW)
-        count_stacks(context, event->waking.kernel_stack, event->waking.user_stack, false);
+        count_stacks(census, event->waking.kernel_stack, event->waking.user_stack, false);
     else if (event->type == SR_EVENT_SAMPLE)
-        count_stacks(context, event->sample.kernel_stack, event->sample.user_stack, false);
+        count_stacks(census, event->sample.kernel_stack, event->sample.user_stack, false);
     else if (event->type == SR_EVENT_LOCK_BEGIN)
-        count_stacks(context, event->lock.kernel_stack, event->lock.user_stack, false);
-    else if (event->type == SR_EVENT_UNREAD_RUNTIME)
-        return note_unread_runtime(context, event->unread_runtime);
-    else if (event->type == SR_EVENT_BLOCK)
-        return note_object(context, SR_OBJECT_FILE, 0, event->block.device);
-    else if (event->type == SR_EVENT_WAIT || event->type == SR_EVENT_READY)
-        return note_object(context, event->waited.kind, event->waited.name, event->waited.device);
-    return true;
+        count_stacks(census, event->lock.kernel_stack, event->lock.user_stack, false);
+}
+
+static bool on_event(void *context, const struct sr_event *event)
+{
+    struct sr_census *census = context;
+
+    sr_trust_event(&census->trust, event);
+    note_stacks(census, event);
+    if (event->type == SR_EVENT_WAKEUP_NEW)
+        note_birth(census, &event->waking);
+    return event->type == SR_EVENT_UNREAD_RUNTIME
+               ? note_unread_runtime(census, event->unread_runtime)
+               : note_names(census, event);
 }
 
 static bool on_interval(void *context, const struct sr_interval *interval)
@@ -235,14 +266,13 @@ static bool count_identifying_data(struct sr_census *census)
         const struct sr_module *module =
             sr_dict_module(dict, sr_dict_id_at(dict, SR_DEFINE_MODULE, i));
 
-        census->identifying.paths += module->kind == SR_MODULE_USER && module->path;
+        census->identifying.paths +=
+            (module->kind == SR_MODULE_USER || module->kind == SR_MODULE_SOURCE) && module->path;
         census->identifying.build_ids += module->build_id_bytes > 0;
     }
-    for (size_t i = 0; i < sr_replay_cgroup_count(census->replay); i++) {
-        const char *path = sr_dict_string(dict, sr_replay_cgroup_at(census->replay, i)->path);
-
-        census->identifying.cgroups += path && strcmp(path, "/") != 0;
-    }
+    for (size_t i = 0; i < sr_replay_cgroup_count(census->replay); i++)
+        counted = counted && note_cgroup(census, sr_replay_cgroup_at(census->replay, i)->path);
+    census->identifying.cgroups = census->cgroups.count;
     return counted;
 }
 
@@ -258,7 +288,7 @@ static struct sr_observer observer_for(struct sr_census *census)
 {
     uint32_t facts = census->input->header->facts;
 
-    census->thread_names = SR_SPARSE_SET;
+    census->thread_names = census->cgroups = SR_SPARSE_SET;
     for (int sort = 0; sort < SR_OBJECT_NAME_SORTS; sort++)
         census->object_names[sort] = SR_SPARSE_SET;
     sr_trust_start(&census->trust, census->input);
@@ -302,6 +332,7 @@ bool sr_census_take(const struct sr_call *call, size_t index, struct sr_census *
 void sr_census_free(struct sr_census *census)
 {
     sr_map_free(&census->thread_names.words);
+    sr_map_free(&census->cgroups.words);
     for (int sort = 0; sort < SR_OBJECT_NAME_SORTS; sort++)
         sr_map_free(&census->object_names[sort].words);
     sr_array_free(&census->cpus);

@@ -28,6 +28,7 @@ enum sr_object_name_sort {
     SR_PEER_ADDRESSES,
     SR_VARIABLE_NAMES,
     SR_DEVICE_NAMES,
+    SR_REQUEST_NAMES,
     SR_OBJECT_NAME_SORTS
 };
 
@@ -58,7 +59,7 @@ struct sr_census {
     uint64_t foreign_switches; /* What is still in the wrong CPU's stream. */
     struct sr_stack_census stacks;
     struct sr_identifying_data identifying;
-    struct sr_sparse_set thread_names, object_names[SR_OBJECT_NAME_SORTS];
+    struct sr_sparse_set thread_names, cgroups, object_names[SR_OBJECT_NAME_SORTS];
 };
 
 /* Reads the call's file number `index`. Free the zeroed census even after a failure. */

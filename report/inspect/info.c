@@ -149,6 +149,7 @@ static void put_identifying_data(const struct sr_census *census, struct sr_json 
     sr_json_uint(json, "peer_addresses", census->identifying.object_names[SR_PEER_ADDRESSES]);
     sr_json_uint(json, "variable_names", census->identifying.object_names[SR_VARIABLE_NAMES]);
     sr_json_uint(json, "device_names", census->identifying.object_names[SR_DEVICE_NAMES]);
+    sr_json_uint(json, "request_names", census->identifying.object_names[SR_REQUEST_NAMES]);
     sr_json_end(json);
 }
 

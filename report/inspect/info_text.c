@@ -210,6 +210,7 @@ static void put_identifying_data(const struct sr_census *census)
     add_count(&held, data->object_names[SR_PEER_ADDRESSES], "called endpoint");
     add_count(&held, data->object_names[SR_VARIABLE_NAMES], "variable name");
     add_count(&held, data->object_names[SR_DEVICE_NAMES], "device name");
+    add_count(&held, data->object_names[SR_REQUEST_NAMES], "request name");
     if (!*held.text)
         sr_census_put_row(census, "Identifying", "nothing");
     else if (sr_header_get(header, "redacted"))

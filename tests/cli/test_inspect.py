@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support.assembler import Assembler
+from support.assembler import Assembler, definition, text, varints
 from support.conformance import tick
 from support.programs import SOURCE, rep, rep_json, rep_lines
 from support.tables import pick
@@ -64,6 +64,27 @@ def test_info_lists_identifying_data(trace):
         (True, 2, 1, 2, 3)
     ]
     assert "the host name, 2 thread names, 1 cgroup, 2 file paths" in rep("info", trace.path).stdout
+
+
+def test_info_counts_the_names_of_requests_and_resources(trace):
+    trace.event(-1, None, "attributes", tid=10, cgroup="/web")
+    for serial, name in enumerate(["GET /a", "GET /b", "GET /a"], 1):
+        trace.event(3 * MS, 0, "request_begin", tid=10, serial=serial, name=name)
+    trace.event(3 * MS, 0, "block", tid=10, device="vda", cgroup="/web", op="read")
+    trace.event(3 * MS, 0, "block", tid=10, device="vda", cgroup="/backup", op="read")
+    trace.event(3 * MS, 0, "io_limit", tid=10, device="vdb", cgroup="/slow", op="read")
+    trace.event(3 * MS, 0, "reclaim", tid=10, kind="limit", cgroup="/small")
+    trace.event(3 * MS, 0, "reclaim", tid=10, kind="host", cgroup="/")
+    held = rep_json("info", trace.write(4 * MS))["identifying"]
+    assert pick([held], "request_names", "device_names", "cgroups") == [(2, 2, 4)]
+    assert "2 request names" in " ".join(rep("info", trace.path).stdout.split())
+
+
+def test_info_counts_the_paths_of_source_files(tmp_path):
+    source_file = [definition(0, 1, b"/srv/app.py"), definition(1, 1, varints(1, 4) + text(b""))]
+    file = Assembler().segment().round(MS, tick(0, 5, 300), definitions=source_file)
+    (tmp_path / "t").write_bytes(file.close().data())
+    assert rep_json("info", tmp_path / "t")["identifying"]["paths"] == 1
 
 
 def test_loss_and_anomalies_do_not_fail_the_check(trace):
