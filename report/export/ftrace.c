@@ -256,6 +256,8 @@ static void put_notes(const struct exporter *exporter, const struct sr_event *ev
         flags = event->switched.flags & ~(uint32_t)SR_SWITCH_PREEMPT;
     else if (event->type == SR_EVENT_WAKING || event->type == SR_EVENT_WAKEUP_NEW)
         flags = event->waking.flags;
+    else if (event->type == SR_EVENT_SOFTIRQ_ENTRY)
+        flags = event->softirq.flags;
     if (flags)
         sr_note_put_flags(exporter->file, flags);
 }

@@ -105,7 +105,8 @@ static bool on_event(void *context, const struct sr_event *event)
         sr_perfetto_add_event(perfetto, event);
     if (ferror(perfetto->file))
         sr_replay_stop(perfetto->replay);
-    return sr_request_tracker_add(&perfetto->requests, event) && !perfetto->packet.failed;
+    return sr_perfetto_mark_sampling(perfetto, event) &&
+           sr_request_tracker_add(&perfetto->requests, event) && !perfetto->packet.failed;
 }
 
 static bool put_trace(struct sr_perfetto *perfetto, struct sr_error *err)
@@ -118,7 +119,8 @@ static bool put_trace(struct sr_perfetto *perfetto, struct sr_error *err)
         return false;
     put_system(perfetto);
     put_clocks(perfetto);
-    return (!sr_input_has_requests(input) ||
+    return sr_input_visit_checkpoint(input, sr_perfetto_mark_sampling, perfetto, err) &&
+           (!sr_input_has_requests(input) ||
             sr_request_read_checkpoint(input->reader, span.from_ns, &perfetto->requests, err)) &&
            sr_replay_run(perfetto->replay, span, err) &&
            (sr_request_tracker_finish(&perfetto->requests, SR_MIN(span.to_ns, input->end_ns)) ||

@@ -65,6 +65,8 @@ struct sr_perfetto {
     struct sr_request_tracker requests;
     SR_ARRAY(int64_t) request_lanes; /* The end of the last request on each shared track. */
     struct sr_map kept_tids;         /* Of threads that an exec has moved to another. */
+    /* As `tracks`, by a CPU's id: the checkpoint's stretches come before the replay knows it. */
+    unsigned sampled_tracks[SR_PERFETTO_MAX_CPUS];
 };
 
 /* perfetto.c. One packet is open at a time; fill its payload in the buffer that this returns.
@@ -107,5 +109,7 @@ bool sr_perfetto_on_lock(void *context, const struct sr_lock_wait *wait);
 bool sr_perfetto_on_request(void *context, const struct sr_request *request);
 bool sr_perfetto_on_sample(void *context, const struct sr_thread *thread,
                            const struct sr_event *event);
+/* Marks the stretch of a `sampled` event, and passes over any other. */
+bool sr_perfetto_mark_sampling(void *context, const struct sr_event *event);
 
 #endif

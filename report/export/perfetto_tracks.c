@@ -2,6 +2,7 @@
  * and unknown time. Also processes and samples. */
 #include "report/export/perfetto.h"
 
+#include "format/loss.h"
 #include "report/requests/words.h"
 #include "report/words/object.h"
 
@@ -9,6 +10,8 @@
 
 /* Requests that overlap all of these share the last. */
 #define MAX_REQUEST_LANES 4096
+/* Perfetto's samples have no weight, so one is repeated. A file can claim any; rec's is 4. */
+#define MAX_SAMPLE_COPIES 64
 
 /* clang-format off */
 enum {
@@ -34,17 +37,20 @@ enum track {
     THREAD_REQUESTS,
     SHARED_REQUESTS,
     THREAD_LATENESS,
+    CPU_SAMPLING,
 };
 
 static const char *const track_names[] = {
-    [THREAD_WAITS] = "Waits", [THREAD_LOCKS] = "Locks",         [THREAD_REQUESTS] = "Requests",
-    [CPU_NOTES] = "notes",    [CPU_LOCKS] = "locks while idle", [THREAD_LATENESS] = "Lateness",
+    [THREAD_WAITS] = "Waits",    [THREAD_LOCKS] = "Locks",         [THREAD_REQUESTS] = "Requests",
+    [CPU_NOTES] = "notes",       [CPU_LOCKS] = "locks while idle", [THREAD_LATENESS] = "Lateness",
+    [CPU_SAMPLING] = "sampling",
 };
 
 struct slice {
     int64_t start_ns, end_ns;
     const char *name;
     uint32_t kernel_stack, user_stack;
+    bool has_presumed_stacks;
     const char *detail_name, *detail; /* No detail is NULL. */
     const struct sr_object *object;
 };
@@ -124,18 +130,25 @@ static uint64_t thread_track(struct sr_perfetto *perfetto, const struct sr_threa
     return uuid_of(track, thread->index);
 }
 
-static uint64_t cpu_track(struct sr_perfetto *perfetto, const struct sr_cpu *cpu, enum track track)
+static uint64_t cpu_track_by_id(struct sr_perfetto *perfetto, unsigned *declared, uint32_t cpu,
+                                enum track track)
 {
-    struct sr_perfetto_cpu *marks = cpu->data;
-    struct sr_proto *packet = declare(perfetto, &marks->tracks, track, cpu->index, -1);
+    struct sr_proto *packet = declare(perfetto, declared, track, cpu, -1);
     char name[48];
 
     if (packet) {
-        snprintf(name, sizeof(name), "CPU %" PRIu32 " %s", cpu->id, track_names[track]);
+        snprintf(name, sizeof(name), "CPU %" PRIu32 " %s", cpu, track_names[track]);
         sr_proto_text(packet, TRACK_NAME, name);
         sr_perfetto_end(perfetto);
     }
-    return uuid_of(track, cpu->index);
+    return uuid_of(track, cpu);
+}
+
+static uint64_t cpu_track(struct sr_perfetto *perfetto, const struct sr_cpu *cpu, enum track track)
+{
+    struct sr_perfetto_cpu *marks = cpu->data;
+
+    return cpu_track_by_id(perfetto, &marks->tracks, cpu->id, track);
 }
 
 static struct sr_proto *begin_event(struct sr_perfetto *perfetto, uint64_t track, unsigned type,
@@ -186,6 +199,8 @@ static bool put_slice(struct sr_perfetto *perfetto, uint64_t track, const struct
     sr_proto_text(packet, EVENT_NAME, slice->name);
     if (callstack)
         sr_proto_uint(packet, EVENT_CALLSTACK, callstack);
+    if (slice->has_presumed_stacks)
+        annotate(packet, "stacks", "presumed");
     if (slice->detail)
         annotate(packet, slice->detail_name, slice->detail);
     if (slice->object)
@@ -222,6 +237,7 @@ bool sr_perfetto_on_interval(void *context, const struct sr_interval *interval)
         .name = sr_state_names[interval->state],
         .kernel_stack = interval->kernel_stack,
         .user_stack = interval->user_stack,
+        .has_presumed_stacks = interval->stack_source == SR_STACKS_PRESUMED,
         .detail_name = "cgroup",
         .detail = cgroup ? sr_dict_string(perfetto->input->dict, cgroup->path) : NULL,
         .object = interval->object,
@@ -345,14 +361,37 @@ bool sr_perfetto_on_sample(void *context, const struct sr_thread *thread,
         return true;
 
     uint64_t callstack = sr_perfetto_callstack(perfetto, sample->kernel_stack, sample->user_stack);
-    struct sr_proto *packet = sr_perfetto_begin(perfetto, SR_PACKET_PERF_SAMPLE, event->time_ns);
 
-    sr_proto_uint(packet, SAMPLE_CPU, event->cpu);
-    sr_proto_uint(packet, SAMPLE_PROCESS, sr_perfetto_process(perfetto, thread));
-    sr_proto_uint(packet, SAMPLE_THREAD, sr_perfetto_tid(perfetto, thread));
-    if (callstack)
-        sr_proto_uint(packet, SAMPLE_CALLSTACK, callstack);
-    sr_proto_uint(packet, SAMPLE_MODE, sample->kernel_stack ? MODE_KERNEL : MODE_USER);
-    sr_perfetto_end(perfetto);
-    return !packet->failed;
+    for (uint32_t i = 0; i < SR_MIN(sr_sample_weight(sample), MAX_SAMPLE_COPIES); i++) {
+        struct sr_proto *packet =
+            sr_perfetto_begin(perfetto, SR_PACKET_PERF_SAMPLE, event->time_ns);
+
+        sr_proto_uint(packet, SAMPLE_CPU, event->cpu);
+        sr_proto_uint(packet, SAMPLE_PROCESS, sr_perfetto_process(perfetto, thread));
+        sr_proto_uint(packet, SAMPLE_THREAD, sr_perfetto_tid(perfetto, thread));
+        if (callstack)
+            sr_proto_uint(packet, SAMPLE_CALLSTACK, callstack);
+        sr_proto_uint(packet, SAMPLE_MODE, sample->kernel_stack ? MODE_KERNEL : MODE_USER);
+        sr_perfetto_end(perfetto);
+    }
+    return !perfetto->packet.failed;
+}
+
+bool sr_perfetto_mark_sampling(void *context, const struct sr_event *event)
+{
+    struct sr_perfetto *perfetto = context;
+
+    if (event->type != SR_EVENT_SAMPLED || event->cpu >= SR_PERFETTO_MAX_CPUS)
+        return true;
+
+    const struct sr_loss_text words = sr_sampling_describe(event->sampled.flags);
+    const struct slice slice = {.start_ns = event->time_ns,
+                                .end_ns = event->time_ns + (int64_t)event->sampled.duration_ns,
+                                .name = words.text};
+
+    return !*words.text || !is_shown(perfetto, slice.start_ns, slice.end_ns) ||
+           put_slice(perfetto,
+                     cpu_track_by_id(perfetto, &perfetto->sampled_tracks[event->cpu], event->cpu,
+                                     CPU_SAMPLING),
+                     &slice);
 }

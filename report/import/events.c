@@ -339,10 +339,12 @@ static bool take_interrupt(struct step *step)
         return emit(step);
     }
     step->event.softirq.vector = number;
-    if (type == SR_EVENT_SOFTIRQ_RAISE)
+    if (type == SR_EVENT_SOFTIRQ_RAISE) {
         step->event.softirq.context = step->context;
-    else
+    } else {
         step->cpu->in_softirq = type == SR_EVENT_SOFTIRQ_ENTRY;
+        step->event.softirq.flags = step->cpu->in_softirq ? step->record->flags : 0;
+    }
     return emit(step);
 }
 

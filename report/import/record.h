@@ -44,7 +44,7 @@ struct sr_tracer_record {
     uint64_t order;     /* The builder's: it settles ties in time. */
     uint32_t tid, tgid; /* What the CPU was running. */
     uint16_t cpu;
-    uint16_t flags; /* Of a switch or a waking, to add to those that the builder finds. */
+    uint16_t flags; /* From a note, to add to those that the builder finds. */
     uint8_t type, buffer, context;
     bool is_verbatim; /* `words` are those of a finished event. */
     union {

@@ -22,7 +22,6 @@ struct opened {
     struct sr_progress progress;
     /* A command may read a stretch twice, so these count nothing. */
     struct gaps damage, scheduling, detail;
-    uint32_t sampled;
 };
 
 static void note_loss(struct opened *opened, const struct sr_event *event)
@@ -58,7 +57,7 @@ static void watch(void *context, const struct sr_event *events, size_t count)
             note_loss(opened, &events[i]);
         else if (events[i].type == SR_EVENT_SAMPLED &&
                  sr_input_meets_sampling(&opened->input, &events[i]))
-            opened->sampled |= events[i].sampled.flags;
+            opened->input.sampled |= events[i].sampled.flags;
 }
 
 static bool open_reader(struct opened *opened, struct sr_error *err)
@@ -228,7 +227,7 @@ static void warn(const struct opened *opened)
 {
     const struct sr_input *input = &opened->input;
     const struct sr_reader_status *status = sr_reader_status(input->reader);
-    uint32_t estimates = opened->sampled & input->call->command->estimates;
+    uint32_t estimates = input->sampled & input->call->command->estimates;
     char word[512];
 
     if (estimates)

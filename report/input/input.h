@@ -18,7 +18,8 @@ struct sr_input {
     int64_t start_ns, end_ns;
     int64_t from_ns, to_ns;
     bool is_converted, was_damaged; /* From another tracer's file, and whether that was. */
-    bool quiet;                     /* Set it if the command reports damage and loss itself. */
+    uint32_t sampled; /* The flags of the window's `sampled` events, as far as it has been read. */
+    bool quiet;       /* Set it if the command reports damage and loss itself. */
 };
 
 /* Opens call->files.items[index]. A window that misses the trace fails with SR_USAGE. */
@@ -52,7 +53,7 @@ static inline bool sr_input_covers(const struct sr_input *input, int64_t time_ns
 static inline bool sr_input_meets_sampling(const struct sr_input *input,
                                            const struct sr_event *event)
 {
-    return event->time_ns <= input->to_ns &&
+    return event->time_ns < input->to_ns &&
            event->time_ns + (int64_t)event->sampled.duration_ns > input->from_ns;
 }
 

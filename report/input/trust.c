@@ -29,8 +29,6 @@ void sr_trust_start(struct sr_trust *trust, const struct sr_input *input)
 
 void sr_trust_event(struct sr_trust *trust, const struct sr_event *event)
 {
-    if (event->type == SR_EVENT_SAMPLED && sr_input_meets_sampling(trust->input, event))
-        trust->loss.sampled |= event->sampled.flags;
     /* Gaps come by sr_trust_loss, with those that began before the pass. */
     if (event->type == SR_EVENT_LOST || !sr_input_covers(trust->input, event->time_ns) ||
         event->time_ns > trust->input->to_ns)
@@ -233,7 +231,7 @@ struct sr_trust_verdict sr_trust_judge(const struct sr_trust *trust, const struc
     if (status->recording_count > 1)
         say(&out.line, " This is number %zu of the file's %s recordings.", status->recording,
             sr_show_count(status->recording_count).text);
-    if (trust->loss.sampled & SR_SAMPLED_ALL)
+    if (trust->input->sampled & SR_SAMPLED_ALL)
         say(&out.line, " Some detail is estimated from samples.");
     say_blind_spots(&out.line, trust->input->header, unrecorded_cpus);
     if (steal_percent >= NOTABLE_STEAL_PERCENT)

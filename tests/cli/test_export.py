@@ -206,6 +206,14 @@ def test_ftrace_text_gives_the_same_figures_without_its_comments(busy, tmp_path)
         assert sorted(pick(table(command, tmp_path / "b"), *keys, *figures)) == expected != []
 
 
+@pytest.mark.parametrize("offset_ns", [2**62, 2**63, 2**64 - 2**62])
+def test_a_comment_with_an_impossible_wall_clock_is_skipped(busy, tmp_path, offset_ns):
+    text = export(busy, "ftrace", tmp_path).read_text()
+    text = re.sub(r"(?m)^(# schedrec trace \d+) \d+", rf"\1 {offset_ns}", text)
+    assert "Skipped 1 line" in rep("import", "-", "-o", tmp_path / "b", input=text).stderr
+    assert rep_json("info", tmp_path / "b")["start_wall_ns"] is None
+
+
 def test_an_ftrace_window_has_only_its_events_and_its_gaps(trace):
     trace.cpus(0)
     trace.thread(7, "a")

@@ -74,7 +74,8 @@ static struct sr_field_place place_of(const char *format, const char *name)
     for (const char *at = format; name && (at = strstr(at, "field:")); at++) {
         char line[256];
 
-        snprintf(line, sizeof(line), "%.*s", (int)strcspn(at, "\n"), at);
+        snprintf(line, sizeof(line), "%.*s", (int)sizeof(line) - 1, at);
+        line[strcspn(line, "\n")] = '\0';
 
         const char *end = line + strcspn(line, ";");
 

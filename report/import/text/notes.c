@@ -172,7 +172,8 @@ static bool parse_header(char *text, struct sr_header *header)
     int64_t start_ns;
 
     if (!take_time(&text, &start_ns) || !read_number(take_word(&text), UINT64_MAX, &offset) ||
-        !take_word32(&text, &classes) || !take_word32(&text, &facts))
+        !take_word32(&text, &classes) || !take_word32(&text, &facts) ||
+        (int64_t)offset <= -SR_MAX_TIME_NS || (int64_t)offset >= SR_MAX_TIME_NS)
         return false;
     header->start_ns = start_ns;
     header->wall_offset_ns = (int64_t)offset;

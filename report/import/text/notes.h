@@ -4,7 +4,7 @@
  *   # schedrec trace START_NS WALL_OFFSET_NS CLASSES FACTS
  *   # schedrec property KEY VALUE
  *   # schedrec event TIME_NS CPU TYPE FIELD=VALUE...
- *   # schedrec flags BITS                              of the next line's switch or waking
+ *   # schedrec flags BITS                              of the next line's switch, waking or softirq
  *   # schedrec end TIME_NS
  *
  * Numbers are decimal, as they are stored, and text is percent-encoded. */
