@@ -155,7 +155,7 @@ static bool may_hold_runtime(const char *path)
     for (size_t i = 0; i < SR_COUNT(sources); i++)
         if (sources[i]->library && !fnmatch(sources[i]->library, name + 1, 0))
             return true;
-    return !strstr(name, ".so");
+    return fnmatch("*.so", name, 0) && fnmatch("*.so.[0-9]*", name, 0);
 }
 
 static bool holds_runtime(struct sr_image *image, size_t index)

@@ -58,7 +58,8 @@ def assert_all_is_true(played, name):
 
 
 def test_a_stripped_program_with_cgo_has_the_runtimes_frames(path, tmp_path):
-    program = build(need_program("go"), "cgo", tmp_path)
+    # Its name is nearly a shared library's.
+    program = build(need_program("go"), "cgo", tmp_path).rename(tmp_path / "shop.socks")
     assert_all_is_true(Played(path, [program], "--verify-stacks"), "cgo")
 
 
