@@ -1,10 +1,12 @@
 """CPython's frames are those of its own tracebacks, in their places among the native ones."""
 
 import os
+import platform
 import re
 import sys
 import time
 from itertools import permutations
+from pathlib import Path
 from subprocess import PIPE
 
 import pytest
@@ -14,7 +16,7 @@ from support.binaries import contains, events_of
 from support.live import Recorder, background, need_program, need_root, process_status, record
 from support.programs import rep, rep_json, rep_lines, run
 from support.spec_reader import Reader
-from support.views import VIEWS, Played, own_frames, with_version
+from support.views import VIEWS, Frames, Played, own_frames, with_version
 
 pytestmark = pytest.mark.native
 
@@ -75,6 +77,39 @@ def test_a_program_that_waits_at_once_gets_its_frames_late(path):
     with Recorder(path, "-p", os.getpid()):
         result = run(sys.executable, "-IS", "-c", SLEEPER)
     assert contains(longest_wait(path, result), ["first", "<module>"])
+
+
+CALLS_JAVA = """
+import sys, threading, time
+from ctypes import *
+def call(env, index, *arguments):
+    function = cast(env, POINTER(POINTER(c_void_p)))[0][index]
+    return c_void_p(CFUNCTYPE(c_void_p)(function)(env, *arguments))
+def call_java():
+    option = (c_char_p * 2)(b"-Xint")
+    jvm, env, arguments = c_void_p(), c_void_p(), (c_uint64 * 3)(0x100010008, addressof(option))
+    assert CDLL(sys.argv[1]).JNI_CreateJavaVM(byref(jvm), byref(env), arguments) == 0
+    FIND_CLASS, FIND_METHOD, CALL_METHOD, NEW_BYTES = 6, 113, 141, 176
+    arrays = call(env, FIND_CLASS, b"java/util/Arrays")
+    fill = call(env, FIND_METHOD, arrays, b"fill", b"([BB)V")
+    array, end = call(env, NEW_BYTES, 1 << 20), time.monotonic() + 0.5
+    while time.monotonic() < end:
+        call(env, CALL_METHOD, arrays, fill, array, 1)
+    time.sleep(0.2)
+threading.Thread(target=call_java).start()
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="HotSpot is read on x86-64 only")
+def test_a_stack_that_ends_in_java_has_the_python_that_called_it(path):
+    libjvm = Path(need_program("java")).resolve().parents[1] / "lib/server/libjvm.so"
+    with Recorder(path, "-p", os.getpid(), "--sample", 499):
+        run(sys.executable, "-IS", "-c", CALLS_JAVA, libjvm)
+    samples = [e["user_stack"] for e in Frames(path.read_bytes()).events() if e["type"] == "sample"]
+    stacks = [[frame[0] for frame in frames] for _, frames in samples]
+    in_java = [names for names in stacks if names[:2] == ["Interpreter", "java.util.Arrays.fill"]]
+    assert len(in_java) > 5
+    assert [names for names in in_java if not contains(names, ["call", "call_java"])] == []
 
 
 def test_an_unknown_version_gets_native_frames_and_one_warning(path, tmp_path):

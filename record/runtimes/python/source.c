@@ -18,6 +18,7 @@ struct python {
     struct sr_python_build build;
     uint64_t thread; /* Where the last search ended. */
     /* Of the stack that is being unwound. */
+    uint64_t walk_serial;
     const struct sr_heap_frames *frames; /* Or NULL. */
     uint32_t next;
     bool is_entering, lacks_take_gil;
@@ -196,6 +197,27 @@ static bool waits_for_gil(const struct sr_runtime *runtime, const struct sr_unwi
            sr_python_gil_at(&heap, futex);
 }
 
+/* Not only at the first frame, which another runtime's source may have taken. */
+static void begin_walk(const struct sr_runtime *runtime, struct sr_unwind_walk *walk)
+{
+    struct python *python = runtime->state;
+    const struct sr_python_build *build = &python->build;
+
+    if (python->walk_serial == walk->serial)
+        return;
+    python->walk_serial = walk->serial;
+    python->next = 0;
+    python->lacks_take_gil =
+        !walk->depth && !runtime->image->elf.symtab.symbols.size && waits_for_gil(runtime, walk);
+    python->is_entering = !walk->depth &&
+                          (build->layout.minor == 11 || build->layout.minor == 12) &&
+                          walk->ip - runtime->bias - build->evaluator.address < PROLOGUE_BYTES;
+    python->frames = walk->copy->question ? sr_heap_frames_sent(walk->copy, SR_HEAP_PYTHON)
+                                          : read_sleeper(runtime, walk);
+    if (python->frames && !walk->copy->question)
+        sr_walk_use_once(walk);
+}
+
 static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     struct python *python = runtime->state;
@@ -204,17 +226,7 @@ static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk
     bool evaluates = is_within(build->evaluator, address) || is_within(build->cold_part, address);
     bool is_anchored = build->layout.minor >= FIRST_ANCHORED_MINOR;
 
-    if (!walk->depth) {
-        python->next = 0;
-        python->lacks_take_gil =
-            !runtime->image->elf.symtab.symbols.size && waits_for_gil(runtime, walk);
-        python->is_entering = (build->layout.minor == 11 || build->layout.minor == 12) &&
-                              address - build->evaluator.address < PROLOGUE_BYTES;
-        python->frames = walk->copy->question ? sr_heap_frames_sent(walk->copy, SR_HEAP_PYTHON)
-                                              : read_sleeper(runtime, walk);
-        if (python->frames && !walk->copy->question)
-            sr_walk_use_once(walk);
-    }
+    begin_walk(runtime, walk);
     /* Stripping takes the name of the one function that tells this wait from any other. */
     if (python->lacks_take_gil && sr_elf_offset_of(&runtime->image->elf, address, &offset)) {
         python->lacks_take_gil = false;
@@ -241,6 +253,7 @@ static void finish(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     const struct python *python = runtime->state;
 
+    begin_walk(runtime, walk);
     if (python->frames)
         add_frames(runtime, walk, python->frames->count);
 }
