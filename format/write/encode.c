@@ -70,20 +70,26 @@ static const uint32_t *high_halves(const uint32_t *values, size_t count)
     return !values[0] && is_constant(values, count) ? NULL : values;
 }
 
-/* False if a value is out of range. */
-static bool code_wide_field(const struct sr_encoder *encoder, struct section section,
+/* A value past the format's range becomes the largest in it. The kernel takes such a limit from
+ * its user, and that must not end the recording. */
+static void code_wide_field(struct sr_encoder *encoder, struct section section,
                             const struct sr_field *field, struct sr_codes *out)
 {
     const struct sr_event one = {.counter.value = 1};
     unsigned word = sr_field_word(field), is_little_endian = one.words[0];
-    const uint32_t *high = encoder->words[word + is_little_endian] + section.first;
+    const uint32_t highest = (SR_MAX_TIME_NS - 1) >> 32;
+    uint32_t *high = encoder->words[word + is_little_endian] + section.first;
+    uint32_t *low = encoder->words[word + !is_little_endian] + section.first;
     uint32_t bits = 0;
 
     for (size_t i = 0; i < section.count; i++)
         bits |= high[i];
-    out->low = encoder->words[word + !is_little_endian] + section.first;
+    for (size_t i = 0; bits > highest && i < section.count; i++) {
+        low[i] = high[i] > highest ? UINT32_MAX : low[i];
+        high[i] = SR_MIN(high[i], highest);
+    }
+    out->low = low;
     out->high = bits ? high : NULL;
-    return bits < SR_MAX_TIME_NS >> 32;
 }
 
 /* False if a value is out of range. */
@@ -96,8 +102,10 @@ static bool code_field(struct sr_encoder *encoder, struct section section,
         section.first;
 
     *out = (struct sr_codes){encoder->codes, NULL, section.count, field->predictor, true};
-    if (field->size == sizeof(uint64_t))
-        return code_wide_field(encoder, section, field, out);
+    if (field->size == sizeof(uint64_t)) {
+        code_wide_field(encoder, section, field, out);
+        return true;
+    }
     if (field->predictor == SR_PREDICT_NOTHING) {
         out->low = values;
         /* Many columns are constant, and one code says all of those. */

@@ -38,7 +38,7 @@ struct sr_encoder {
     sr_encoder_column codes;
 };
 
-/* Appends a group of 1 to SR_GROUP_EVENTS events. Fails on a value that no reader would take. */
+/* Appends a group of 1 to SR_GROUP_EVENTS events. Fails on a tid or a CPU that is out of range. */
 SR_MUST_CHECK bool sr_encode_group(struct sr_encoder *encoder, struct sr_span group,
                                    struct sr_bundle *bundle, struct sr_error *err);
 void sr_encoder_forget_references(struct sr_encoder *encoder);

@@ -148,6 +148,25 @@ static void a_value_that_no_reader_takes_is_refused(void)
     trace_free(&trace);
 }
 
+/* Tools write the largest signed number to io.max for "no limit", and the kernel keeps it. */
+static void a_limit_past_the_formats_range_is_stored_as_the_largest(void)
+{
+    const uint64_t given[] = {INT64_MAX, 1000, SR_MAX_TIME_NS, UINT64_C(5) << 32};
+    const uint64_t stored[] = {SR_MAX_TIME_NS - 1, 1000, SR_MAX_TIME_NS - 1, UINT64_C(5) << 32};
+    struct trace trace;
+
+    trace_begin(&trace, (struct sr_writer_options){0});
+    for (size_t i = 0; i < SR_COUNT(given); i++)
+        trace_add(&trace, (struct sr_event){.time_ns = START_NS,
+                                            .type = SR_EVENT_IO_LIMIT,
+                                            .io_limit.bytes_per_s = given[i]});
+    trace_finish(&trace, START_NS + 1);
+    CU_ASSERT_EQUAL_FATAL(trace.events.count, SR_COUNT(stored));
+    for (size_t i = 0; i < SR_COUNT(stored); i++)
+        CU_ASSERT_EQUAL(trace.events.items[i].io_limit.bytes_per_s, stored[i]);
+    trace_free(&trace);
+}
+
 static void a_frame_can_be_named_after_it_was_stored(void)
 {
     struct sr_event event = switch_event(START_NS, 0, 1, 2, SR_TASK_SLEEPING);
@@ -199,5 +218,6 @@ SR_TEST_MAIN(SR_TEST(every_field_of_every_type_survives),
              SR_TEST(an_event_behind_the_watermark_is_a_loss),
              SR_TEST(a_huge_and_regular_round_stays_within_the_limits),
              SR_TEST(a_value_that_no_reader_takes_is_refused),
+             SR_TEST(a_limit_past_the_formats_range_is_stored_as_the_largest),
              SR_TEST(a_frame_can_be_named_after_it_was_stored),
              SR_TEST(a_sweep_forgets_only_what_nothing_needs))
