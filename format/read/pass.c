@@ -184,8 +184,8 @@ static size_t restate(struct sr_event *events, size_t count, int64_t now_ns)
         event.time_ns = now_ns;
         event.cpu = SR_NO_CPU;
         if (event.type == SR_EVENT_THREAD || event.type == SR_EVENT_RENAME ||
-            event.type == SR_EVENT_ATTRIBUTES || event.type == SR_EVENT_CPU ||
-            event.type == SR_EVENT_CGROUP)
+            event.type == SR_EVENT_WHOLE_NAME || event.type == SR_EVENT_ATTRIBUTES ||
+            event.type == SR_EVENT_CPU || event.type == SR_EVENT_CGROUP)
             events[kept++] = event;
     }
     return kept;

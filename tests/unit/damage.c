@@ -30,6 +30,10 @@ static void make_original(struct original *original)
     thread.thread.tid = 1;
     thread.thread.name = sr_dict_add_string(trace->dict, "worker", 99);
     trace_add(trace, thread);
+    thread.type = SR_EVENT_WHOLE_NAME;
+    thread.whole_name = (struct sr_whole_name){
+        1, sr_dict_add_string(trace->dict, "worker of the pool", 99), thread.thread.name};
+    trace_add(trace, thread);
     for (int64_t round = 0; round < ROUNDS; round++) {
         for (uint32_t i = 0; i < round_events(round); i++) {
             int64_t time_ns = START_NS + round * ROUND_NS + i * 20 + (next_random(&seed) % 50 == 0);
@@ -198,7 +202,7 @@ static void the_next_segment_restores_names_that_damage_took(void)
 {
     struct original original;
     struct trace copy;
-    size_t restored = 0;
+    size_t restored = 0, restored_whole = 0;
 
     make_original(&original);
     memset(original.bytes, 0,
@@ -210,8 +214,14 @@ static void the_next_segment_restores_names_that_damage_took(void)
         if (event->type == SR_EVENT_THREAD)
             restored +=
                 !strcmp(sr_dict_string(sr_reader_dict(copy.reader), event->thread.name), "worker");
+        /* It counts only once the thread is known. */
+        if (event->type == SR_EVENT_WHOLE_NAME && restored)
+            restored_whole +=
+                !strcmp(sr_dict_string(sr_reader_dict(copy.reader), event->whole_name.name),
+                        "worker of the pool");
     }
     CU_ASSERT_EQUAL(restored, 1);
+    CU_ASSERT_EQUAL(restored_whole, 1);
     trace_free(&copy);
     free_original(&original);
 }
