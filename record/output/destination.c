@@ -90,7 +90,8 @@ static bool create_in(const struct sr_destination *to, enum place place, struct 
     if (place == OWN_FOLDER)
         length = snprintf(path, PATH_MAX, "%.*s", (int)(name - given), given);
     else if (place == TEMPORARY_FOLDER)
-        length = snprintf(path, PATH_MAX, "%.1000s/", temporary ? temporary : "/var/tmp");
+        length =
+            snprintf(path, PATH_MAX, "%.1000s/", temporary && *temporary ? temporary : "/var/tmp");
     length += sprintf(path + length, "%.*s" RESCUED_SUFFIX, MAX_STEM_BYTES, name);
     for (unsigned number = 2; lstat(path, &found) == 0; number++)
         sprintf(path + length, ".%u", number);

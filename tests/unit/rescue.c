@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define ROUNDS 12
@@ -192,6 +193,24 @@ static void the_folder_can_go_before_the_file_has_its_name(void)
     leave();
 }
 
+/* The file never gets its name, so nothing is left there. */
+static void an_empty_tmpdir_is_not_the_root_folder(void)
+{
+    struct sr_destination to = {.path = "schedrec-test"};
+    struct sr_error err;
+    pid_t child;
+    int status;
+
+    enter();
+    child = fork();
+    if (child == 0)
+        _exit(chdir("d") != 0 || rmdir("../d") != 0 || setenv("TMPDIR", "", 1) != 0 ||
+              !sr_destination_divert(&to, &err) ||
+              strcmp(to.whereabouts.path, "/var/tmp/schedrec-test.rescued") != 0);
+    CU_ASSERT(waitpid(child, &status, 0) == child && status == 0);
+    leave();
+}
+
 static void a_removed_file_is_copied_whatever_is_in_memory(void)
 {
     enter();
@@ -302,6 +321,7 @@ static void of_two_that_start_together_one_wins_and_the_earlier_file_is_kept(voi
 
 SR_TEST_MAIN(SR_TEST(the_whole_trace_is_kept_and_the_mishap_is_named),
              SR_TEST(the_folder_can_go_before_the_file_has_its_name),
+             SR_TEST(an_empty_tmpdir_is_not_the_root_folder),
              SR_TEST(a_removed_file_is_copied_whatever_is_in_memory),
              SR_TEST(with_its_start_gone_a_trace_goes_on_from_the_next_segment),
              SR_TEST(a_redirection_is_watched_too),
