@@ -1,5 +1,7 @@
 #include "record/requests/files.h"
 
+#include "base/system.h"
+#include "record/output/path.h"
 #include "record/requests/near.h"
 #include "symbols/source.h"
 
@@ -24,42 +26,49 @@ struct run {
     void *context;
 };
 
-static const char *file_of(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return slash ? slash + 1 : path;
-}
-
 /* Each overlay shows its own device for the one file that they share, and may mark the top of its
  * inode's number. Probing that file twice would double its hits. */
 static bool is_same(const struct sr_seen_file *a, const struct sr_seen_file *b)
 {
     if (!a->in_overlay && !b->in_overlay)
-        return a->status.st_dev == b->status.st_dev && a->status.st_ino == b->status.st_ino;
+        return sr_is_same_file(&a->status, &b->status);
     return (uint32_t)a->status.st_ino == (uint32_t)b->status.st_ino &&
            a->status.st_ctim.tv_sec == b->status.st_ctim.tv_sec &&
            a->status.st_ctim.tv_nsec == b->status.st_ctim.tv_nsec;
 }
 
-static bool is_news(struct sr_file_search *search, int fd)
+/* Not by the time of the last change, which moves when an upgrade only unlinks the file. */
+static bool has_same_contents(const struct stat *a, const struct stat *b)
+{
+    return a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
+           a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
+/* Gives the file its number, too. */
+static bool is_news(struct sr_file_search *search, struct sr_found_file *found)
 {
     struct sr_seen_file file = {0};
     struct statfs system;
 
-    if (search->seen.count == MAX_FILES || fstat(fd, &file.status) != 0)
+    if (fstat(found->fd, &file.status) != 0)
         return false;
-    file.in_overlay = fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
-    for (size_t i = 0; i < search->seen.count; i++)
-        if (is_same(&search->seen.items[i], &file))
-            return false;
-    return sr_array_push(&search->seen, file);
+    file.in_overlay = fstatfs(found->fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+    for (found->number = 0; found->number < search->seen.count; found->number++) {
+        struct sr_seen_file *seen = &search->seen.items[found->number];
+
+        if (is_same(seen, &file)) {
+            found->is_overwritten = !has_same_contents(&seen->status, &file.status);
+            seen->status = file.status;
+            return found->is_overwritten;
+        }
+    }
+    return search->seen.count < MAX_FILES && sr_array_push(&search->seen, file);
 }
 
 /* Takes over the descriptor, which may be -1. */
 static bool offer(const struct run *run, struct sr_found_file file)
 {
-    bool goes_on = file.fd < 0 || !is_news(run->search, file.fd) || run->visit(run->context, &file);
+    bool goes_on = file.fd < 0 || !is_news(run->search, &file) || run->visit(run->context, &file);
 
     if (file.fd >= 0)
         close(file.fd);
@@ -68,7 +77,8 @@ static bool offer(const struct run *run, struct sr_found_file file)
 
 static bool offer_installed(const struct run *run, const char *path)
 {
-    return offer(run, (struct sr_found_file){sr_open_regular(path, 0), path, "", false});
+    return offer(run,
+                 (struct sr_found_file){.fd = sr_open_regular(path, 0), .path = path, .root = ""});
 }
 
 /* The next folder of PATH, with a slash after it; false after the last. */
@@ -127,7 +137,7 @@ static bool visit_installed(const struct run *run)
 
 static bool is_library(const char *path)
 {
-    return path && strstr(file_of(path), ".so");
+    return path && strstr(sr_path_name(path), ".so");
 }
 
 /* Takes the kernel's mark off the path of a file that was replaced. */
@@ -140,14 +150,14 @@ static bool is_wanted(const struct sr_file_search *search, char *path)
         path[length - strlen(DELETED)] = '\0';
     if (!spec->binary) {
         for (size_t i = 0; i < SR_COUNT(spec->preset->programs) && spec->preset->programs[i]; i++)
-            if (strcmp(file_of(path), spec->preset->programs[i]) == 0)
+            if (strcmp(sr_path_name(path), spec->preset->programs[i]) == 0)
                 return true;
         return false;
     }
     if (search->real_path && strcmp(path, search->real_path) == 0 &&
         strncmp(spec->binary, "/proc/", strlen("/proc/")) != 0)
         return true;
-    return strcmp(strchr(spec->binary, '/') ? path : file_of(path), spec->binary) == 0;
+    return strcmp(strchr(spec->binary, '/') ? path : sr_path_name(path), spec->binary) == 0;
 }
 
 static bool visit_libraries(const struct run *run, const char *process, const char *root)
@@ -170,8 +180,10 @@ static bool visit_libraries(const struct run *run, const char *process, const ch
                  line);
         fd = sr_open_regular(path, 0);
         snprintf(path, sizeof(path), "%s%s", root, mapped);
-        goes_on = offer(run, (struct sr_found_file){fd >= 0 ? fd : sr_open_regular(path, 0), mapped,
-                                                    root, true});
+        goes_on = offer(run, (struct sr_found_file){.fd = fd >= 0 ? fd : sr_open_regular(path, 0),
+                                                    .path = mapped,
+                                                    .root = root,
+                                                    .is_running = true});
     }
     free(line);
     if (maps)
@@ -191,7 +203,10 @@ static bool visit_process(const struct run *run, const char *process)
     path[length] = '\0';
     snprintf(root, sizeof(root), "/proc/%s/root", process);
     if (is_wanted(run->search, path))
-        return offer(run, (struct sr_found_file){sr_open_regular(link, 0), path, root, true});
+        return offer(run, (struct sr_found_file){.fd = sr_open_regular(link, 0),
+                                                 .path = path,
+                                                 .root = root,
+                                                 .is_running = true});
     return !is_library(run->search->spec->binary) || visit_libraries(run, process, root);
 }
 
@@ -222,7 +237,7 @@ static void offer_folder(struct sr_near *near, const char *path)
 bool sr_file_search_fail(const struct sr_file_search *search, struct sr_error *err)
 {
     const char *binary = search->spec->binary, *rest = getenv("PATH");
-    struct sr_near near = {.wanted = binary ? file_of(binary) : NULL};
+    struct sr_near near = {.wanted = binary ? sr_path_name(binary) : NULL};
     char folder[PATH_MAX];
 
     if (!binary)

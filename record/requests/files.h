@@ -13,6 +13,8 @@ struct sr_found_file {
     const char *path; /* As its processes see it. */
     const char *root; /* Theirs, or "" for ours. */
     bool is_running;
+    size_t number;       /* Among the files of its search. */
+    bool is_overwritten; /* It was visited before under that number, with other contents. */
 };
 
 struct sr_seen_file {
@@ -30,8 +32,8 @@ struct sr_file_search {
 /* The file is lent for the call. Returns false to stop. */
 typedef bool sr_file_visitor(void *context, const struct sr_found_file *file);
 
-/* Visits each file that no earlier run has: those installed, then those that processes run. False
- * if the visitor stopped it. */
+/* Visits each file that is new or has been overwritten since the last run: those installed, then
+ * those that processes run. False if the visitor stopped it. */
 bool sr_file_search_run(struct sr_file_search *search, sr_file_visitor *visit, void *context);
 /* Says why a search found nothing. Always false. */
 bool sr_file_search_fail(const struct sr_file_search *search, struct sr_error *err);

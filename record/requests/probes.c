@@ -20,6 +20,11 @@
 #define PATIENCE_NS (2 * SR_SECOND)
 #define MARKS_GROUP SR_MAX_REQUEST_SPECS
 
+struct attachment {
+    struct bpf_link *link;
+    size_t spec, file; /* Their numbers. */
+};
+
 struct sr_probes {
     struct sr_probes_options options;
     bool has_cookies;
@@ -27,7 +32,7 @@ struct sr_probes {
     /* The watcher's, once it runs. */
     struct sr_file_search searches[SR_MAX_REQUEST_SPECS];
     SR_ARRAY(struct sr_probe_role) roles;
-    SR_ARRAY(struct bpf_link *) links;
+    SR_ARRAY(struct attachment) links;
 
     struct sr_thread_handle watcher;
     pthread_mutex_t lock; /* Of all below. */
@@ -38,7 +43,7 @@ struct sr_probes {
 };
 
 /* One search for one spec's files. */
-struct round {
+struct file_scan {
     struct sr_probes *probes;
     size_t index;
     bool is_late;
@@ -164,17 +169,17 @@ static bool find_role(struct sr_probes *probes, const struct sr_probe_role *role
     return sr_array_push(&probes->roles, *role) || sr_fail_memory(err);
 }
 
-static bool attach_site(const struct round *round, const struct sr_found_file *file,
+static bool attach_site(const struct file_scan *scan, const struct sr_found_file *file,
                         const struct sr_probe_site *site, struct sr_error *err)
 {
-    struct sr_probes *probes = round->probes;
+    struct sr_probes *probes = scan->probes;
     const struct sr_probes_options *options = &probes->options;
     const struct sr_probe_role role = {
         .id = site->id,
         .cost_ns = probes->costs.ns[site->trap],
         .name = *site->name ? options->add_name(options->context, site->name) : 0,
-        .group = options->specs[round->index].kind == SR_SPEC_MARKS ? MARKS_GROUP
-                                                                    : (uint16_t)round->index,
+        .group =
+            options->specs[scan->index].kind == SR_SPEC_MARKS ? MARKS_GROUP : (uint16_t)scan->index,
         .stack = sr_stack_pointer_offset(),
         .at = sr_program_counter_offset(),
         .action = (uint8_t)site->action,
@@ -196,14 +201,30 @@ static bool attach_site(const struct round *round, const struct sr_found_file *f
         bpf_program__attach_uprobe_opts(program_of(probes, index), -1, path, site->offset, &uprobe);
     if (!link)
         return fail_to_attach(file->path, err);
-    probes->links.items[probes->links.count++] = link;
+    probes->links.items[probes->links.count++] =
+        (struct attachment){link, scan->index, file->number};
     return true;
 }
 
 static void detach_down_to(struct sr_probes *probes, size_t count)
 {
     while (probes->links.count > count)
-        bpf_link__destroy(probes->links.items[--probes->links.count]);
+        bpf_link__destroy(probes->links.items[--probes->links.count].link);
+}
+
+static void detach_file(struct sr_probes *probes, size_t spec, size_t file)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < probes->links.count; i++) {
+        struct attachment each = probes->links.items[i];
+
+        if (each.spec == spec && each.file == file)
+            bpf_link__destroy(each.link);
+        else
+            probes->links.items[kept++] = each;
+    }
+    probes->links.count = kept;
 }
 
 static bool is_stopping(struct sr_probes *probes)
@@ -238,18 +259,18 @@ static bool has_doubtful_semaphore(const struct sr_probed_binary *binary,
     return false;
 }
 
-static bool probe_file(const struct round *round, const struct sr_found_file *file,
+static bool probe_file(const struct file_scan *scan, const struct sr_found_file *file,
                        struct sr_error *err)
 {
-    struct sr_probes *probes = round->probes;
+    struct sr_probes *probes = scan->probes;
     size_t before = probes->links.count;
     struct sr_probed_binary binary;
     sr_probe_sites sites = {0};
     bool ok = sr_probed_binary_open(&binary, file->fd, file->root, file->path, err) &&
-              sr_probe_sites_find(&binary, &probes->options.specs[round->index], &sites, err);
+              sr_probe_sites_find(&binary, &probes->options.specs[scan->index], &sites, err);
 
     for (size_t i = 0; ok && i < sites.count && !is_stopping(probes); i++)
-        ok = attach_site(round, file, &sites.items[i], err);
+        ok = attach_site(scan, file, &sites.items[i], err);
     if (!ok)
         detach_down_to(probes, before);
     else if (has_doubtful_semaphore(&binary, &sites))
@@ -268,20 +289,27 @@ static bool probe_file(const struct round *round, const struct sr_found_file *fi
 
 static bool on_file(void *context, const struct sr_found_file *file)
 {
-    struct round *round = context;
+    struct file_scan *scan = context;
     struct sr_error err;
 
-    if (probe_file(round, file, &err)) {
-        round->probed++;
-        if (round->is_late && file->is_running)
+    /* Its probes are at offsets that mean nothing any more. */
+    if (file->is_overwritten)
+        detach_file(scan->probes, scan->index, file->number);
+    if (probe_file(scan, file, &err)) {
+        scan->probed++;
+        if (file->is_overwritten)
             gather_warning(
-                round->probes,
+                scan->probes,
+                "a file has changed, and some of its requests may be missed: ", file->path);
+        else if (scan->is_late && file->is_running)
+            gather_warning(
+                scan->probes,
                 "a new copy has started, whose first requests may be missed: ", file->path);
     } else {
-        round->failure = round->failure.kind ? round->failure : err;
-        gather_warning(round->probes, "not recording the requests of one file: ", err.message);
+        scan->failure = scan->failure.kind ? scan->failure : err;
+        gather_warning(scan->probes, "not recording the requests of one file: ", err.message);
     }
-    return !is_stopping(round->probes);
+    return !is_stopping(scan->probes);
 }
 
 bool sr_probes_attach(struct sr_probes *probes, struct sr_error *err)
@@ -289,11 +317,11 @@ bool sr_probes_attach(struct sr_probes *probes, struct sr_error *err)
     if (!sr_trap_costs_measure(&probes->costs, program_of(probes, 0), needs_returns(probes)))
         return fail_to_attach("programs", err) || sr_fail_within(err, "--request");
     for (size_t i = 0; i < probes->options.spec_count; i++) {
-        struct round round = {.probes = probes, .index = i};
+        struct file_scan scan = {.probes = probes, .index = i};
 
-        sr_file_search_run(&probes->searches[i], on_file, &round);
-        if (!round.probed)
-            return explain_no_file(&probes->searches[i], &round.failure, err);
+        sr_file_search_run(&probes->searches[i], on_file, &scan);
+        if (!scan.probed)
+            return explain_no_file(&probes->searches[i], &scan.failure, err);
     }
     sr_probes_tell(probes);
     return true;
@@ -318,7 +346,7 @@ static void *watch(void *argument)
         start_ns = sr_clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
         for (size_t i = 0; i < probes->options.spec_count; i++)
             sr_file_search_run(&probes->searches[i], on_file,
-                               &(struct round){.probes = probes, .index = i, .is_late = true});
+                               &(struct file_scan){.probes = probes, .index = i, .is_late = true});
         if (probes->links.count == links)
             period_ns =
                 SR_MAX(SEARCH_PERIOD_NS,

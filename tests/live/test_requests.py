@@ -126,6 +126,23 @@ def test_containers_are_covered_once_whenever_they_start(path, program, tmp_path
     assert rep_json("info", path)["recorder"]["probe_hits"] <= 2 * len(report["requests"]) + 1
 
 
+def test_a_program_that_is_overwritten_in_place_is_probed_anew(path, tmp_path):
+    """As cp does it, so that the inode stays and the function moves."""
+    handle = """
+        __attribute__((noinline)) void handle(void) { __asm__ volatile("nop"); }
+        int main(void) { for (int i = 0; i < CALLS; i++) handle(); }"""
+    newer = "#define CALLS 7\nlong before(long x) { return x * 0x123456789; }" + handle
+    newer = compiled(tmp_path, newer).rename(tmp_path / "newer")
+    server = compiled(tmp_path, "#define CALLS 3" + handle)
+    with Recorder(path, *QUICK, "--request", f"func:{server}:handle") as recorder:
+        run(server)
+        shutil.copyfile(newer, server)
+        recorder.wait_for("has changed", timeout=30)
+        run(server)
+    assert len(rep_json("requests", path)["requests"]) == 3 + 7
+    assert rep_json("info", path)["recorder"]["probe_hits"] == 2 * (3 + 7)
+
+
 def compiled(tmp_path, source):
     (tmp_path / "a.c").write_text(source)
     run("cc", "-O2", "-o", tmp_path / "a", tmp_path / "a.c")
