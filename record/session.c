@@ -1,9 +1,9 @@
 #include "record/session.h"
 
 #include "record/capture/machine.h"
-#include "record/cli/status.h"
 #include "record/host/clock.h"
 #include "record/host/privilege.h"
+#include "record/status.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -90,7 +90,7 @@ static bool open_flight(struct sr_session *session, struct sr_error *err)
     };
 
     session->history_bytes = options->memory_bytes;
-    return sr_flight_open(&flight, &session->rehearsal, &session->flight, err);
+    return sr_flight_open(&flight, &session->dry_run, &session->flight, err);
 }
 
 static bool prepare_command(struct sr_session *session, struct sr_error *err)
@@ -233,22 +233,22 @@ static bool would_save_nothing(const struct sr_session *session)
 
 static bool heed_signals(struct sr_session *session, struct sr_error *err)
 {
-    struct sr_requests requests = sr_signals_take(&session->signals);
+    struct sr_taken_signals taken = sr_signals_take(&session->signals);
 
-    session->is_told_to_stop |= (requests.kinds & SR_REQUEST_STOP) != 0;
-    if (requests.kinds & SR_REQUEST_SUSPEND) {
+    session->is_told_to_stop |= (taken.effects & SR_SIGNAL_STOP) != 0;
+    if (taken.effects & SR_SIGNAL_SUSPEND) {
         sr_console_clear_status(session->console);
         sr_signals_suspend();
     }
     if (!session->flight) {
-        if (requests.kinds & SR_REQUEST_SAVE && !session->is_told_to_stop)
-            sr_status_say_no_flight(session, requests.saving_signal);
+        if (taken.effects & SR_SIGNAL_SAVE && !session->is_told_to_stop)
+            sr_status_say_no_flight(session, taken.saving_signal);
         return true;
     }
-    if (requests.kinds & SR_REQUEST_SAVE)
-        return save_by_hand(session, requests.saving_signal, err);
-    return !(requests.kinds & SR_REQUEST_STOP && would_save_nothing(session)) ||
-           save_by_hand(session, requests.stopping_signal, err);
+    if (taken.effects & SR_SIGNAL_SAVE)
+        return save_by_hand(session, taken.saving_signal, err);
+    return !(taken.effects & SR_SIGNAL_STOP && would_save_nothing(session)) ||
+           save_by_hand(session, taken.stopping_signal, err);
 }
 
 /* Otherwise each of malloc's arenas stays at the peak of the worst burst in weeks. */

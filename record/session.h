@@ -24,13 +24,13 @@ struct sr_session {
     struct sr_messages *console;
     int exit_status; /* If every stage succeeded. */
 
-    struct sr_owner caller;
-    const struct sr_owner *owner; /* The caller under sudo, or NULL. */
+    struct sr_user caller;
+    const struct sr_user *owner; /* The caller under sudo, or NULL. */
     struct sr_signals signals;
     struct sr_child command;
     struct sr_trace_output *output;
     struct sr_flight *flight;
-    struct sr_save_result rehearsal;
+    struct sr_save_result dry_run;
     struct sr_capture *capture;
 
     uint64_t history_bytes; /* --memory, or less to fit the cgroup. */

@@ -7,7 +7,7 @@
 
 #define SR_PALETTE_SIZE 256
 
-enum sr_layout {
+enum sr_column_layout {
     SR_LAYOUT_CONSTANT,
     SR_LAYOUT_BYTES,
     SR_LAYOUT_SPLIT,

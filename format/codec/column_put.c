@@ -107,7 +107,8 @@ static uint32_t guess_common(const uint32_t *codes, size_t count)
 }
 
 /* Low bytes are mostly noise and high parts mostly alike, so each gets its own plane. */
-static enum sr_layout put_split(struct sr_buffer planes[2], struct sr_codes column, size_t *size)
+static enum sr_column_layout put_split(struct sr_buffer planes[2], struct sr_codes column,
+                                       size_t *size)
 {
     put_low_bytes(&planes[0], column);
     *size = put_high_parts(&planes[1], column);
@@ -115,8 +116,8 @@ static enum sr_layout put_split(struct sr_buffer planes[2], struct sr_codes colu
 }
 
 /* Stores the codes in the layout that suits them, and gives it. */
-static enum sr_layout put_codes(struct sr_buffer planes[2], struct sr_codes column, uint32_t common,
-                                size_t *size)
+static enum sr_column_layout put_codes(struct sr_buffer planes[2], struct sr_codes column,
+                                       uint32_t common, size_t *size)
 {
     uint32_t exceptions = 0, bits = 0;
 
@@ -146,7 +147,7 @@ void sr_column_put(struct sr_planes_out *out, size_t plane, struct sr_codes colu
     struct sr_buffer *outline = &out->planes[SR_PLANE_OUTLINE];
     uint32_t common = guess_common(column.low, column.count);
     size_t size = 0;
-    enum sr_layout layout = put_codes(&out->planes[plane], column, common, &size);
+    enum sr_column_layout layout = put_codes(&out->planes[plane], column, common, &size);
 
     sr_put_varint(outline, layout | column.predictor << 4);
     if (layout == SR_LAYOUT_CONSTANT || layout == SR_LAYOUT_SPARSE)

@@ -41,17 +41,17 @@ struct row {
     .option.kind = SR_OPTION_##option_kind, .store = sr_value_##type, \
     .offset = offsetof(struct sr_options, field)
 #define FLAG(short_name, long_name, field, text) \
-    OPTION(short_name, long_name, NULL, SETS(FLAG, flag, field), 0, 0, text)
+    OPTION(short_name, long_name, NULL, SETS(FLAG, plain, field), 0, 0, text)
 #define TRIGGER_HELP(constant, name, noun, deed, help) "\n'" name ">TIME': " help
 
 static const struct row rows[] = {
     {.option.help = "Where, and for how long"},
-    OPTION('o', "output", "FILE", SETS(TEXT, text, output), 0, PATH_MAX - 1,
+    OPTION('o', "output", "FILE", SETS(TEXT, plain, output), 0, PATH_MAX - 1,
            "Default " SR_DEFAULT_OUTPUT
            "; - is standard output.\nAn existing file becomes FILE.old"),
-    OPTION('d', "duration", "TIME", SETS(TIME, time, duration_ns), SR_MS, MAX_TIME_NS,
+    OPTION('d', "duration", "TIME", SETS(TIME, plain, duration_ns), SR_MS, MAX_TIME_NS,
            "Stop after this long"),
-    OPTION(0, "max-size", "SIZE", SETS(SIZE, size, max_bytes), 4 * KIB, GIB << 20,
+    OPTION(0, "max-size", "SIZE", SETS(SIZE, plain, max_bytes), 4 * KIB, GIB << 20,
            "Stop before the file grows past this"),
 
     {.option.help = "What to record"},
@@ -60,7 +60,7 @@ static const struct row rows[] = {
            "the kernel has), and wakeup"),
     OPTION('C', "cpus", "LIST", SETS(CUSTOM, ids, cpus), 0, SR_MAX_CPUS - 1,
            "Only these CPUs; time elsewhere is unknown"),
-    OPTION(0, "work", "NAME", SETS(TEXT, text, work), 0, SR_MAX_WORK_NAME_BYTES,
+    OPTION(0, "work", "NAME", SETS(TEXT, plain, work), 0, SR_MAX_WORK_NAME_BYTES,
            "Only this irq, softirq or work item"),
     OPTION(0, "request", "WHAT", SETS(TEXT, request, requests), 0, PATH_MAX + 1024,
            "Also a server's requests; may be repeated. One of\n"
@@ -74,12 +74,12 @@ static const struct row rows[] = {
     OPTION('t', "tid", "TIDS", SETS(CUSTOM, ids, tids), 1, SR_MAX_TIDS - 1, "Threads"),
     OPTION(0, "name", "GLOB", SETS(TEXT, texts, names), 0, NAME_MAX,
            "Processes or threads of this name, now or later"),
-    OPTION(0, "cgroup", "PATH", SETS(TEXT, text, cgroup), 0, PATH_MAX - 1,
+    OPTION(0, "cgroup", "PATH", SETS(TEXT, plain, cgroup), 0, PATH_MAX - 1,
            "A cgroup, such as /system.slice/api.service"),
 
     {.option.help = "Stacks"},
     FLAG(0, "no-stacks", no_stacks, "Take none: the cheapest recording"),
-    OPTION(0, "max-stack", "N", SETS(NUMBER, number, max_stack), 1, SR_MAX_STACK_FRAMES,
+    OPTION(0, "max-stack", "N", SETS(NUMBER, plain, max_stack), 1, SR_MAX_STACK_FRAMES,
            "Keep at most this many frames"),
     OPTION(
         0, "sample", "HZ", SETS(CUSTOM, rate, sample_hz), 0, 100000,
@@ -87,17 +87,17 @@ static const struct row rows[] = {
     FLAG(0, "verify-stacks", verify_stacks, "Unwind cached stacks again; count differences"),
 
     {.option.help = "Flight recorder (keeps history in memory; saves it on SIGUSR1 or a trigger)"},
-    OPTION(0, "last", "TIME", SETS(TIME, time, last_ns), SR_MS, MAX_TIME_NS,
+    OPTION(0, "last", "TIME", SETS(TIME, plain, last_ns), SR_MS, MAX_TIME_NS,
            "History to keep (default 30s)"),
-    OPTION(0, "memory", "SIZE", SETS(SIZE, size, memory_bytes), 64 * KIB, GIB << 10,
+    OPTION(0, "memory", "SIZE", SETS(SIZE, plain, memory_bytes), 64 * KIB, GIB << 10,
            "Memory for it (default 64M)"),
     OPTION(0, "trigger", "EXPR", SETS(CUSTOM, trigger, trigger_ns), SR_US, MAX_TIME_NS,
            "Save when, for that long:" SR_TRIGGERS(TRIGGER_HELP)),
-    OPTION(0, "after", "TIME", SETS(TIME, time, after_ns), 0, MAX_TIME_NS,
+    OPTION(0, "after", "TIME", SETS(TIME, plain, after_ns), 0, MAX_TIME_NS,
            "What a save holds after its trigger (default 1s)"),
-    OPTION(0, "cooldown", "TIME", SETS(TIME, time, cooldown_ns), 0, MAX_TIME_NS,
+    OPTION(0, "cooldown", "TIME", SETS(TIME, plain, cooldown_ns), 0, MAX_TIME_NS,
            "After a save, only a much worse stall saves for this long (default 30s)"),
-    OPTION(0, "max-saves", "N", SETS(NUMBER, number, max_saves), 1, 100000,
+    OPTION(0, "max-saves", "N", SETS(NUMBER, plain, max_saves), 1, 100000,
            "Triggers save nothing while the folder has this many saved files (default 20)"),
     FLAG(0, "rotate", rotate, "Instead delete old saves; keep the newest and worst"),
 
@@ -106,13 +106,13 @@ static const struct row rows[] = {
         0, "budget", "PERCENT", SETS(CUSTOM, budget, budget_ppm), 100, 1000000,
         "The share of each CPU to stay within, or off. Detail gives way (default 2; for the flight "
         "recorder 1)"),
-    OPTION(0, "ring-size", "SIZE", SETS(SIZE, size, ring_bytes), 1, GIB,
+    OPTION(0, "ring-size", "SIZE", SETS(SIZE, plain, ring_bytes), 1, GIB,
            "Each CPU's ring; raise it if events are lost"),
-    OPTION(0, "map-entries", "N", SETS(NUMBER, number, map_entries), 1, SR_MAX_TIDS,
+    OPTION(0, "map-entries", "N", SETS(NUMBER, plain, map_entries), 1, SR_MAX_TIDS,
            "Threads that the kernel's tables have room for"),
-    OPTION(0, "queue-size", "SIZE", SETS(SIZE, size, queue_bytes), 4 * KIB, GIB << 10,
+    OPTION(0, "queue-size", "SIZE", SETS(SIZE, plain, queue_bytes), 4 * KIB, GIB << 10,
            "What may wait for a slow disk or pipe (default 32M)"),
-    OPTION(0, "threads", "N", SETS(NUMBER, number, threads), 1, 1024,
+    OPTION(0, "threads", "N", SETS(NUMBER, plain, threads), 1, 1024,
            "Threads that drain and compress"),
 
     {.option.help = "Other"},

@@ -12,38 +12,19 @@
 #define MAX_IDS 65536
 #define MAX_WORD_BYTES 16
 
-bool sr_value_flag(const struct sr_argument *argument, void *field, struct sr_error *err)
+bool sr_value_plain(const struct sr_argument *argument, void *field, struct sr_error *err)
 {
-    (void)err;
-    *(bool *)field = argument->number;
-    return true;
-}
+    enum sr_option_kind kind = argument->option->kind;
 
-bool sr_value_text(const struct sr_argument *argument, void *field, struct sr_error *err)
-{
     (void)err;
-    *(const char **)field = argument->text;
-    return true;
-}
-
-bool sr_value_number(const struct sr_argument *argument, void *field, struct sr_error *err)
-{
-    (void)err;
-    *(uint32_t *)field = (uint32_t)argument->number;
-    return true;
-}
-
-bool sr_value_size(const struct sr_argument *argument, void *field, struct sr_error *err)
-{
-    (void)err;
-    *(uint64_t *)field = argument->number;
-    return true;
-}
-
-bool sr_value_time(const struct sr_argument *argument, void *field, struct sr_error *err)
-{
-    (void)err;
-    *(int64_t *)field = (int64_t)argument->number;
+    if (kind == SR_OPTION_FLAG)
+        *(bool *)field = true;
+    else if (kind == SR_OPTION_TEXT)
+        *(const char **)field = argument->text;
+    else if (kind == SR_OPTION_NUMBER)
+        *(uint32_t *)field = (uint32_t)argument->number;
+    else
+        *(uint64_t *)field = argument->number;
     return true;
 }
 

@@ -38,13 +38,13 @@ struct sr_flight {
     struct sr_flight_totals totals;
 };
 
-bool sr_flight_open(const struct sr_flight_options *options, struct sr_save_result *rehearsal,
+bool sr_flight_open(const struct sr_flight_options *options, struct sr_save_result *dry_run,
                     struct sr_flight **out, struct sr_error *err)
 {
     struct sr_flight *flight;
 
-    *rehearsal = (struct sr_save_result){0};
-    if (!sr_save_rehearse(&options->save, rehearsal, err))
+    *dry_run = (struct sr_save_result){0};
+    if (!sr_save_dry_run(&options->save, dry_run, err))
         return false;
     flight = calloc(1, sizeof(*flight));
     if (!flight)

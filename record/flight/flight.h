@@ -41,9 +41,9 @@ struct sr_flight_totals {
 
 struct sr_flight;
 
-/* `rehearsal` names the first file, and says whether the cap has been reached already. */
+/* `dry_run` names the first file, and says whether the cap has been reached already. */
 SR_MUST_CHECK bool sr_flight_open(const struct sr_flight_options *options,
-                                  struct sr_save_result *rehearsal, struct sr_flight **out,
+                                  struct sr_save_result *dry_run, struct sr_flight **out,
                                   struct sr_error *err);
 void sr_flight_free(struct sr_flight *flight);
 

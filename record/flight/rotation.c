@@ -99,14 +99,14 @@ static bool write_list(struct sr_rotation *rotation, struct sr_error *err)
            fail_list(rotation, err);
 }
 
-static bool open_list(struct sr_rotation *rotation, bool is_rehearsal, struct sr_error *err)
+static bool open_list(struct sr_rotation *rotation, bool is_dry_run, struct sr_error *err)
 {
     int flags = O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    int descriptor = open(rotation->list_path, is_rehearsal ? flags : flags | O_CREAT, 0600);
+    int descriptor = open(rotation->list_path, is_dry_run ? flags : flags | O_CREAT, 0600);
     struct stat found;
 
     if (descriptor < 0)
-        return (is_rehearsal && errno == ENOENT) || fail_list(rotation, err);
+        return (is_dry_run && errno == ENOENT) || fail_list(rotation, err);
     rotation->list = fdopen(descriptor, "r+");
     if (!rotation->list) {
         close(descriptor);
@@ -115,12 +115,12 @@ static bool open_list(struct sr_rotation *rotation, bool is_rehearsal, struct sr
     /* In a shared folder, someone else's list could name files that are not ours. */
     if (fstat(descriptor, &found) != 0 || !S_ISREG(found.st_mode) || found.st_uid != geteuid())
         return refuse_list(rotation, err);
-    if (!is_rehearsal)
+    if (!is_dry_run)
         flock(descriptor, LOCK_EX);
     return read_list(rotation, err);
 }
 
-static bool make(const char *pattern, bool is_rehearsal, struct sr_rotation **out,
+static bool make(const char *pattern, bool is_dry_run, struct sr_rotation **out,
                  struct sr_error *err)
 {
     struct sr_rotation *rotation = calloc(1, sizeof(*rotation));
@@ -131,7 +131,7 @@ static bool make(const char *pattern, bool is_rehearsal, struct sr_rotation **ou
     rotation->pattern = pattern;
     snprintf(rotation->list_path, sizeof(rotation->list_path), "%.*s.%s.saves",
              (int)(name - pattern), pattern, name);
-    if (!open_list(rotation, is_rehearsal, err)) {
+    if (!open_list(rotation, is_dry_run, err)) {
         sr_rotation_free(rotation);
         return false;
     }
@@ -144,7 +144,7 @@ bool sr_rotation_open(const char *pattern, struct sr_rotation **out, struct sr_e
     return make(pattern, false, out, err);
 }
 
-bool sr_rotation_rehearse(const char *pattern, struct sr_error *err)
+bool sr_rotation_dry_run(const char *pattern, struct sr_error *err)
 {
     struct sr_rotation *rotation = NULL;
     bool is_usable = make(pattern, true, &rotation, err);

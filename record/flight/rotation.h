@@ -23,7 +23,7 @@ struct sr_deletions {
 struct sr_rotation;
 
 /* Fails if a list is there that cannot be used. Changes no file. */
-SR_MUST_CHECK bool sr_rotation_rehearse(const char *pattern, struct sr_error *err);
+SR_MUST_CHECK bool sr_rotation_dry_run(const char *pattern, struct sr_error *err);
 
 /* Waits for any other recorder that has the list open. The pattern must outlive the rotation. */
 SR_MUST_CHECK bool sr_rotation_open(const char *pattern, struct sr_rotation **out,

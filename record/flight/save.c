@@ -41,8 +41,8 @@ static bool choose_path(const struct sr_save_options *options, struct sr_save_re
     return true;
 }
 
-bool sr_save_rehearse(const struct sr_save_options *options, struct sr_save_result *result,
-                      struct sr_error *err)
+bool sr_save_dry_run(const struct sr_save_options *options, struct sr_save_result *result,
+                     struct sr_error *err)
 {
     struct sr_file *file = NULL;
     struct stat found;
@@ -61,7 +61,7 @@ bool sr_save_rehearse(const struct sr_save_options *options, struct sr_save_resu
     possible = possible && choose_path(options, result, err) &&
                sr_file_create(result->path, options->owner, &file, err);
     sr_file_free(file);
-    return possible && (!options->rotates || sr_rotation_rehearse(options->pattern, err));
+    return possible && (!options->rotates || sr_rotation_dry_run(options->pattern, err));
 }
 
 static bool write_blocks(const struct sr_save *save, struct sr_destination *to,

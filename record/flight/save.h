@@ -12,7 +12,7 @@
 
 struct sr_save_options {
     const char *pattern; /* As given to -o. It and the owner must outlive the save. */
-    const struct sr_owner *owner;
+    const struct sr_user *owner;
     /* Nothing is saved while the folder has this many, or twice as many by hand; unless it rotates.
      */
     uint64_t max_files;
@@ -40,8 +40,8 @@ struct sr_save_result {
 struct sr_save;
 
 /* Finds out now, not at the first stall, whether saving can work, and names the next file. */
-SR_MUST_CHECK bool sr_save_rehearse(const struct sr_save_options *options,
-                                    struct sr_save_result *result, struct sr_error *err);
+SR_MUST_CHECK bool sr_save_dry_run(const struct sr_save_options *options,
+                                   struct sr_save_result *result, struct sr_error *err);
 
 /* Holds the blocks from `first`, which opens a segment, to the one that reaches `until_ns`. */
 SR_MUST_CHECK bool sr_save_start(const struct sr_save_options *options, struct sr_kept_block *first,

@@ -4,14 +4,14 @@
 #define SR_RECORD_HOST_COMMAND_H
 
 #include "base/error.h"
-#include "record/output/file.h"
+#include "record/host/user.h"
 
 #include <signal.h>
 #include <stdint.h>
 
 struct sr_command_options {
     char *const *words;
-    const struct sr_owner *user; /* NULL to stay this user. */
+    const struct sr_user *user; /* NULL to stay this user. */
     const sigset_t *signal_mask;
     bool output_to_stderr; /* Standard output has the trace. */
 };

@@ -135,17 +135,17 @@ static bool id_from(const char *variable, uint64_t *id)
     return text && sr_parse_number(text, 0, UINT32_MAX - 1, id, &ignored);
 }
 
-bool sr_privilege_find_caller(struct sr_owner *caller)
+bool sr_privilege_find_caller(struct sr_user *caller)
 {
     uint64_t uid, gid;
 
     if (geteuid() != 0 || !id_from("SUDO_UID", &uid) || !id_from("SUDO_GID", &gid) || uid == 0)
         return false;
-    *caller = (struct sr_owner){(uid_t)uid, (gid_t)gid};
+    *caller = (struct sr_user){(uid_t)uid, (gid_t)gid};
     return true;
 }
 
-static bool become(const struct sr_owner *user)
+static bool become(const struct sr_user *user)
 {
     const struct passwd *entry = getpwuid(user->uid);
 
@@ -158,7 +158,7 @@ static bool become(const struct sr_owner *user)
            setresuid(user->uid, user->uid, user->uid) == 0;
 }
 
-bool sr_privilege_shed(const struct sr_owner *user)
+bool sr_privilege_shed(const struct sr_user *user)
 {
     return (!user || become(user)) && prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) == 0;
 }

@@ -3,7 +3,7 @@
 #define SR_RECORD_HOST_PRIVILEGE_H
 
 #include "base/error.h"
-#include "record/output/file.h"
+#include "record/host/user.h"
 
 /* Fails without the right to trace. Otherwise calls `warn` for each capability that this
  * recording could use and lacks, with what that costs. */
@@ -22,10 +22,10 @@ bool sr_privilege_has_spare_admin(void);
 SR_MUST_CHECK bool sr_privilege_drop_admin(struct sr_error *err);
 
 /* Whether root runs this by way of sudo, and for whom. */
-bool sr_privilege_find_caller(struct sr_owner *caller);
+bool sr_privilege_find_caller(struct sr_user *caller);
 
 /* For a forked child: becomes `user`, unless that is NULL, and passes on no capability that was
  * granted for recording. Sets errno on failure. */
-SR_MUST_CHECK bool sr_privilege_shed(const struct sr_owner *user);
+SR_MUST_CHECK bool sr_privilege_shed(const struct sr_user *user);
 
 #endif

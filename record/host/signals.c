@@ -13,22 +13,22 @@
 /* After giving up, for the last messages; standard error may be as stuck as the output. */
 #define EXIT_PATIENCE_SECONDS 4
 
-#define SAVE_AND_STOP (SR_REQUEST_SAVE | SR_REQUEST_STOP)
+#define SAVE_AND_STOP (SR_SIGNAL_SAVE | SR_SIGNAL_STOP)
 #define NAMED(signal) #signal, signal
 
 struct meaning {
     const char *name;
     int number;
-    unsigned kinds;
+    unsigned effects;
 };
 
 static const struct meaning meanings[] = {
-    {NAMED(SIGINT), SR_REQUEST_STOP | SR_REQUEST_GIVE_UP},
-    {NAMED(SIGTERM), SR_REQUEST_STOP | SR_REQUEST_GIVE_UP},
-    {NAMED(SIGQUIT), SAVE_AND_STOP | SR_REQUEST_GIVE_UP},
-    {NAMED(SIGUSR1), SR_REQUEST_SAVE},
-    {NAMED(SIGUSR2), SR_REQUEST_SAVE},
-    {NAMED(SIGTSTP), SR_REQUEST_SUSPEND},
+    {NAMED(SIGINT), SR_SIGNAL_STOP | SR_SIGNAL_GIVE_UP},
+    {NAMED(SIGTERM), SR_SIGNAL_STOP | SR_SIGNAL_GIVE_UP},
+    {NAMED(SIGQUIT), SAVE_AND_STOP | SR_SIGNAL_GIVE_UP},
+    {NAMED(SIGUSR1), SR_SIGNAL_SAVE},
+    {NAMED(SIGUSR2), SR_SIGNAL_SAVE},
+    {NAMED(SIGTSTP), SR_SIGNAL_SUSPEND},
     {NAMED(SIGCHLD), 0},
 };
 
@@ -88,21 +88,21 @@ bool sr_signals_catch(struct sr_signals *signals, struct sr_error *err)
     return true;
 }
 
-struct sr_requests sr_signals_take(const struct sr_signals *signals)
+struct sr_taken_signals sr_signals_take(const struct sr_signals *signals)
 {
     struct signalfd_siginfo info;
-    struct sr_requests requests = {0};
+    struct sr_taken_signals taken = {0};
 
     while (read(signals->descriptor, &info, sizeof(info)) == sizeof(info)) {
         struct meaning meaning = meaning_of((int)info.ssi_signo);
 
-        requests.kinds |= meaning.kinds;
-        if (meaning.kinds & SR_REQUEST_SAVE)
-            requests.saving_signal = meaning.name;
-        if (meaning.kinds & SR_REQUEST_STOP)
-            requests.stopping_signal = meaning.name;
+        taken.effects |= meaning.effects;
+        if (meaning.effects & SR_SIGNAL_SAVE)
+            taken.saving_signal = meaning.name;
+        if (meaning.effects & SR_SIGNAL_STOP)
+            taken.stopping_signal = meaning.name;
     }
-    return requests;
+    return taken;
 }
 
 void sr_signals_suspend(void)
@@ -139,7 +139,7 @@ static void *run_watch(void *unused)
     (void)unused;
     while (!watch.has_given_up) {
         poll(&(struct pollfd){.fd = watch.signals.descriptor, .events = POLLIN}, 1, -1);
-        if (!(sr_signals_take(&watch.signals).kinds & SR_REQUEST_GIVE_UP))
+        if (!(sr_signals_take(&watch.signals).effects & SR_SIGNAL_GIVE_UP))
             continue;
         watch.has_given_up = sr_clock_now_ns() >= watch.counts_from_ns;
         count_from(sr_clock_now_ns() + REPEAT_NS);

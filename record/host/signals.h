@@ -8,16 +8,16 @@
 
 /* Any signal that would have killed the process, but is none of those named here, both saves and
  * stops. */
-enum sr_request {
-    SR_REQUEST_STOP = 1 << 0,    /* SIGINT or SIGTERM. */
-    SR_REQUEST_SAVE = 1 << 1,    /* SIGUSR1 or SIGUSR2. */
-    SR_REQUEST_SUSPEND = 1 << 2, /* SIGTSTP. */
-    SR_REQUEST_GIVE_UP = 1 << 3, /* SIGINT, SIGTERM or SIGQUIT, if it is not the first. */
+enum sr_signal_effect {
+    SR_SIGNAL_STOP = 1 << 0,    /* SIGINT or SIGTERM. */
+    SR_SIGNAL_SAVE = 1 << 1,    /* SIGUSR1 or SIGUSR2. */
+    SR_SIGNAL_SUSPEND = 1 << 2, /* SIGTSTP. */
+    SR_SIGNAL_GIVE_UP = 1 << 3, /* SIGINT, SIGTERM or SIGQUIT, if it is not the first. */
 };
 
-struct sr_requests {
-    unsigned kinds;
-    const char *saving_signal, *stopping_signal; /* Their names, with those requests. */
+struct sr_taken_signals {
+    unsigned effects;
+    const char *saving_signal, *stopping_signal; /* Their names, with those effects. */
 };
 
 struct sr_signals {
@@ -28,8 +28,8 @@ struct sr_signals {
 /* Call it before any thread starts. The signals stay blocked until the process exits, and so do
  * SIGPIPE and SIGXFSZ, which leaves the write that raised them to fail. */
 SR_MUST_CHECK bool sr_signals_catch(struct sr_signals *signals, struct sr_error *err);
-/* The requests since the last call. Never waits. */
-struct sr_requests sr_signals_take(const struct sr_signals *signals);
+/* Those that have come since the last call. Never waits. */
+struct sr_taken_signals sr_signals_take(const struct sr_signals *signals);
 /* Stops the process as SIGTSTP would have, and returns when it is continued. */
 void sr_signals_suspend(void);
 

@@ -1,6 +1,6 @@
 /* Names the variable that a futex is in, and reads the owner of one that was found with a sleeper.
  */
-#include "record/objects/inquirer.h"
+#include "record/objects/query_thread.h"
 
 #include "record/host/clock.h"
 #include "record/stacks/image.h"

@@ -24,19 +24,19 @@ bool sr_objects_open(struct sr_names *names, int files_link, struct sr_objects *
     for (int kind = 0; kind < SR_TABLES; kind++)
         objects->tables[kind].newer = objects->tables[kind].older =
             SR_MAP(uint64_t, struct sr_object_note);
-    return sr_inquirer_open("rec-peers", sr_find_peers, fcntl(files_link, F_DUPFD_CLOEXEC, 0),
-                            &objects->inquirers[SR_INQUIRY_PEERS], err) &&
-           sr_inquirer_open("rec-futexes", sr_read_futexes, -1,
-                            &objects->inquirers[SR_INQUIRY_FUTEXES], err);
+    return sr_query_thread_open("rec-peers", sr_find_peers, fcntl(files_link, F_DUPFD_CLOEXEC, 0),
+                                &objects->query_threads[SR_QUERY_PEERS], err) &&
+           sr_query_thread_open("rec-futexes", sr_read_futexes, -1,
+                                &objects->query_threads[SR_QUERY_FUTEXES], err);
 }
 
 void sr_objects_close(struct sr_objects *objects)
 {
     if (!objects)
         return;
-    for (int inquiry = 0; inquiry < SR_INQUIRIES; inquiry++) {
-        sr_inquirer_close(objects->inquirers[inquiry]);
-        sr_queries_free(&objects->pending[inquiry]);
+    for (int query_kind = 0; query_kind < SR_QUERY_KINDS; query_kind++) {
+        sr_query_thread_close(objects->query_threads[query_kind]);
+        sr_queries_free(&objects->pending[query_kind]);
     }
     for (int kind = 0; kind < SR_TABLES; kind++) {
         sr_map_free(&objects->tables[kind].newer);
@@ -108,7 +108,7 @@ bool sr_objects_recall(struct sr_objects *objects, const struct sr_query *query,
 static void add_pending(struct sr_objects *objects, const struct sr_query *query)
 {
     sr_queries *pending =
-        &objects->pending[query->kind == SR_OBJECT_FUTEX ? SR_INQUIRY_FUTEXES : SR_INQUIRY_PEERS];
+        &objects->pending[query->kind == SR_OBJECT_FUTEX ? SR_QUERY_FUTEXES : SR_QUERY_PEERS];
 
     if (pending->count < MAX_PENDING)
         (void)sr_array_push(pending, *query);
@@ -180,14 +180,14 @@ static bool store_known(struct sr_objects *objects, sr_queries *queries, int64_t
     return true;
 }
 
-static bool collect(struct sr_objects *objects, enum sr_inquiry inquiry, int64_t deadline_ns,
+static bool collect(struct sr_objects *objects, enum sr_query_kind query_kind, int64_t deadline_ns,
                     int64_t end_ns, struct sr_writer *writer, struct sr_error *err)
 {
     sr_queries answered = {0};
     int64_t now_ns;
     bool is_stored;
 
-    sr_inquirer_collect(objects->inquirers[inquiry], deadline_ns, &answered);
+    sr_query_thread_collect(objects->query_threads[query_kind], deadline_ns, &answered);
     now_ns = sr_clock_now_ns();
     pthread_mutex_lock(&objects->names->lock);
     for (size_t i = 0; i < answered.count; i++) {
@@ -235,15 +235,16 @@ bool sr_objects_ask(struct sr_objects *objects, int64_t end_ns, struct sr_writer
     int64_t now_ns = sr_clock_now_ns();
     bool is_last = end_ns <= now_ns;
 
-    for (int inquiry = 0; inquiry < SR_INQUIRIES; inquiry++) {
-        sr_queries *pending = &objects->pending[inquiry];
+    for (int query_kind = 0; query_kind < SR_QUERY_KINDS; query_kind++) {
+        sr_queries *pending = &objects->pending[query_kind];
 
-        if (!collect(objects, inquiry, is_last ? now_ns + LAST_PATIENCE_NS : 0, end_ns, writer,
+        if (!collect(objects, query_kind, is_last ? now_ns + LAST_PATIENCE_NS : 0, end_ns, writer,
                      err) ||
             !store_known(objects, pending, end_ns, writer, err))
             return false;
-        objects->is_asked[inquiry] =
-            pending->count && sr_inquirer_ask(objects->inquirers[inquiry], pending, is_last);
+        objects->is_asked[query_kind] =
+            pending->count &&
+            sr_query_thread_ask(objects->query_threads[query_kind], pending, is_last);
         keep_latest(pending);
     }
     return true;
@@ -251,8 +252,9 @@ bool sr_objects_ask(struct sr_objects *objects, int64_t end_ns, struct sr_writer
 
 bool sr_objects_are_awaited(const struct sr_objects *objects)
 {
-    for (int inquiry = 0; inquiry < SR_INQUIRIES; inquiry++)
-        if (objects->is_asked[inquiry] && sr_inquirer_is_working(objects->inquirers[inquiry]))
+    for (int query_kind = 0; query_kind < SR_QUERY_KINDS; query_kind++)
+        if (objects->is_asked[query_kind] &&
+            sr_query_thread_is_working(objects->query_threads[query_kind]))
             return true;
     return false;
 }
@@ -263,10 +265,11 @@ bool sr_objects_end_round(struct sr_objects *objects, int64_t end_ns, struct sr_
     int64_t now_ns = sr_clock_now_ns();
 
     objects->round++;
-    for (int inquiry = 0; inquiry < SR_INQUIRIES; inquiry++) {
-        bool waits = end_ns <= now_ns && objects->is_asked[inquiry];
+    for (int query_kind = 0; query_kind < SR_QUERY_KINDS; query_kind++) {
+        bool waits = end_ns <= now_ns && objects->is_asked[query_kind];
 
-        if (!collect(objects, inquiry, waits ? now_ns + LAST_PATIENCE_NS : 0, end_ns, writer, err))
+        if (!collect(objects, query_kind, waits ? now_ns + LAST_PATIENCE_NS : 0, end_ns, writer,
+                     err))
             return false;
     }
     return true;

@@ -6,7 +6,7 @@
 
 #include "format/writer.h"
 #include "record/capture/names.h"
-#include "record/objects/inquirer.h"
+#include "record/objects/query_thread.h"
 
 #define SR_OBJECT_CACHE_SLOTS 256
 

@@ -1,5 +1,5 @@
 /* Finds the process at the other end of an object, by going through every open file. */
-#include "record/objects/inquirer.h"
+#include "record/objects/query_thread.h"
 
 #include "base/map.h"
 

@@ -4,10 +4,10 @@
 
 #include "record/objects/objects.h"
 
-enum sr_inquiry {
-    SR_INQUIRY_PEERS,
-    SR_INQUIRY_FUTEXES,
-    SR_INQUIRIES
+enum sr_query_kind {
+    SR_QUERY_PEERS,
+    SR_QUERY_FUTEXES,
+    SR_QUERY_KINDS
 };
 
 /* By an object's identity, its serial number; by a query's key, the answer. */
@@ -38,10 +38,10 @@ struct sr_objects {
     struct sr_object_table tables[SR_TABLES];
     uint32_t last_serial;
     uint64_t round;
-    struct sr_inquirer *inquirers[SR_INQUIRIES];
-    sr_queries pending[SR_INQUIRIES];
-    bool is_asked[SR_INQUIRIES]; /* In this round. */
-    struct sr_map inner_tids;    /* Of the last snapshot: from a tgid and an inner tid to a tid. */
+    struct sr_query_thread *query_threads[SR_QUERY_KINDS];
+    sr_queries pending[SR_QUERY_KINDS];
+    bool is_asked[SR_QUERY_KINDS]; /* In this round. */
+    struct sr_map inner_tids; /* Of the last snapshot: from a tgid and an inner tid to a tid. */
     struct sr_object_lane found_lane;
 };
 

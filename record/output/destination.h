@@ -21,7 +21,7 @@ struct sr_whereabouts {
 /* Set the first three, with sr_destination_take for the file, and zero the rest. */
 struct sr_destination {
     const char *path; /* As the user gave it. */
-    const struct sr_owner *owner;
+    const struct sr_user *owner;
     /* This much of the latest segments stays in memory, in case the file's bytes are lost. */
     uint64_t recent_bytes;
 

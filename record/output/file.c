@@ -1,5 +1,6 @@
 #include "record/output/file.h"
 
+#include "base/system.h"
 #include "record/output/contents.h"
 
 #include <errno.h>
@@ -61,11 +62,6 @@ static bool refuse(const struct sr_file *file, const char *reason, struct sr_err
                    reason);
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 struct proc_link {
     char text[32];
 };
@@ -116,7 +112,7 @@ static bool adopt_descriptor(struct sr_file *file, int descriptor, struct sr_err
 }
 
 static bool open_special(struct sr_file *file, const struct stat *found,
-                         const struct sr_owner *owner, struct sr_error *err)
+                         const struct sr_user *owner, struct sr_error *err)
 {
     uid_t uid = found->st_uid;
     struct stat opened;
@@ -126,7 +122,8 @@ static bool open_special(struct sr_file *file, const struct stat *found,
     file->descriptor = open(file->path, O_WRONLY | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
     if (file->descriptor < 0 || fstat(file->descriptor, &opened) != 0)
         return fail_to("open", file, err);
-    if (!is_same_file(&opened, found) || opened.st_mode != found->st_mode || opened.st_uid != uid)
+    if (!sr_is_same_file(&opened, found) || opened.st_mode != found->st_mode ||
+        opened.st_uid != uid)
         return refuse(file, "changed while it was being opened", err);
     return !isatty(file->descriptor) || refuse(file, "is a terminal", err);
 }
@@ -145,7 +142,7 @@ static bool create_named(struct sr_file *file)
     return file->descriptor >= 0;
 }
 
-static bool create(struct sr_file *file, const struct sr_owner *owner, struct sr_error *err)
+static bool create(struct sr_file *file, const struct sr_user *owner, struct sr_error *err)
 {
     if (strlen(sr_path_name(file->path)) + strlen(OLD_SUFFIX) > NAME_MAX) {
         errno = ENAMETOOLONG;
@@ -215,7 +212,7 @@ static bool check_replaceable(const struct sr_file *file, struct sr_error *err)
     return true;
 }
 
-static bool open_any(struct sr_file *file, const struct sr_owner *owner, struct sr_error *err)
+static bool open_any(struct sr_file *file, const struct sr_user *owner, struct sr_error *err)
 {
     int descriptor = sr_path_descriptor(file->path);
     struct stat found;
@@ -231,8 +228,8 @@ static bool open_any(struct sr_file *file, const struct sr_owner *owner, struct 
     return create(file, owner, err) && check_replaceable(file, err);
 }
 
-static bool make(const char *path, const struct sr_owner *owner,
-                 bool (*opener)(struct sr_file *, const struct sr_owner *, struct sr_error *),
+static bool make(const char *path, const struct sr_user *owner,
+                 bool (*opener)(struct sr_file *, const struct sr_user *, struct sr_error *),
                  struct sr_file **out, struct sr_error *err)
 {
     struct sr_file *file = calloc(1, sizeof(*file));
@@ -252,13 +249,13 @@ static bool make(const char *path, const struct sr_owner *owner,
     return opened;
 }
 
-bool sr_file_open(const char *path, const struct sr_owner *owner, struct sr_file **out,
+bool sr_file_open(const char *path, const struct sr_user *owner, struct sr_file **out,
                   struct sr_error *err)
 {
     return make(path, owner, open_any, out, err);
 }
 
-bool sr_file_create(const char *path, const struct sr_owner *owner, struct sr_file **out,
+bool sr_file_create(const char *path, const struct sr_user *owner, struct sr_file **out,
                     struct sr_error *err)
 {
     return make(path, owner, create, out, err);
@@ -298,7 +295,7 @@ bool sr_file_shares(const struct sr_file *file, int descriptor)
     struct stat ours, theirs;
 
     return fstat(file->descriptor, &ours) == 0 && fstat(descriptor, &theirs) == 0 &&
-           !S_ISCHR(ours.st_mode) && is_same_file(&ours, &theirs);
+           !S_ISCHR(ours.st_mode) && sr_is_same_file(&ours, &theirs);
 }
 
 bool sr_file_write(struct sr_file *file, const void *bytes, size_t size, struct sr_error *err)
@@ -390,7 +387,7 @@ static bool win_earlier(const struct sr_file *file, int earlier)
 
     return !is_locked_against(earlier, LOCK_EX) && fstat(earlier, &held) == 0 &&
            fstatat(file->folder, sr_path_name(file->path), &named, AT_SYMLINK_NOFOLLOW) == 0 &&
-           is_same_file(&held, &named);
+           sr_is_same_file(&held, &named);
 }
 
 static bool replace(struct sr_file *file, const char *name, struct sr_error *err)
@@ -447,7 +444,7 @@ static bool follow_rename(struct sr_file *file, const struct stat *ours)
     struct stat found;
 
     if (readlink(link_to(file->name).text, path, sizeof(path) - 1) <= 0 ||
-        sr_path_name(path)[0] == '.' || lstat(path, &found) != 0 || !is_same_file(&found, ours))
+        sr_path_name(path)[0] == '.' || lstat(path, &found) != 0 || !sr_is_same_file(&found, ours))
         return false;
     memcpy(file->path, path, sizeof(path));
     return true;
@@ -469,7 +466,7 @@ struct sr_mishap sr_file_inspect(struct sr_file *file, bool thorough)
     if (!file->published)
         return (struct sr_mishap){.what = file->is_linked && !ours.st_nlink ? "removed" : NULL};
     is_taken = lstat(file->path, &found) == 0;
-    if (is_taken && is_same_file(&found, &ours))
+    if (is_taken && sr_is_same_file(&found, &ours))
         return (struct sr_mishap){0};
     if (follow_rename(file, &ours))
         return (struct sr_mishap){.what = "renamed", .is_followed = true};

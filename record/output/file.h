@@ -5,16 +5,11 @@
 #define SR_RECORD_OUTPUT_FILE_H
 
 #include "base/error.h"
+#include "record/host/user.h"
 #include "record/output/path.h"
 
 #include <stddef.h>
 #include <sys/stat.h>
-#include <sys/types.h>
-
-struct sr_owner {
-    uid_t uid;
-    gid_t gid;
-};
 
 enum sr_publishing {
     SR_PUBLISH_KEEPING_OLD, /* What had the name becomes NAME.old. */
@@ -26,10 +21,10 @@ struct sr_file;
 /* Opens what the user named: a new file, or a stream ("-", /dev/fd/N, a FIFO or a character
  * device). Refuses a symbolic link, and a file that another recorder is writing.
  * `owner` is NULL for the user who runs this process. */
-SR_MUST_CHECK bool sr_file_open(const char *path, const struct sr_owner *owner,
-                                struct sr_file **out, struct sr_error *err);
+SR_MUST_CHECK bool sr_file_open(const char *path, const struct sr_user *owner, struct sr_file **out,
+                                struct sr_error *err);
 /* Makes a new file for `path`, whatever is there now. */
-SR_MUST_CHECK bool sr_file_create(const char *path, const struct sr_owner *owner,
+SR_MUST_CHECK bool sr_file_create(const char *path, const struct sr_user *owner,
                                   struct sr_file **out, struct sr_error *err);
 /* Removes a file that was never published. */
 void sr_file_free(struct sr_file *file);

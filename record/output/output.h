@@ -7,7 +7,7 @@
 
 struct sr_output_options {
     const char *path;
-    const struct sr_owner *owner;
+    const struct sr_user *owner;
     uint64_t max_bytes; /* The file never grows past this; 0 for no limit. */
     uint64_t queue_bytes;
 };

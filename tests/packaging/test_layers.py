@@ -56,6 +56,15 @@ def test_no_folder_of_rep_includes_a_higher_one():
     assert [(a, b) for a, b in inner if height(b) > height(a)] == []
 
 
+def test_the_output_of_rec_is_in_layers_below_its_session():
+    layers = ["host", "output", "flight"]
+    inner = [(a, b) for a, b in includes("record") if b[0] == "record"]
+    lower = [(a, b) for a, b in inner if a[1] in layers]
+    assert lower
+    assert [(a, b) for a, b in lower if b[1] not in layers[: layers.index(a[1]) + 1]] == []
+    assert [(a, b) for a, b in inner if len(a) > 2 and len(b) == 2] == []
+
+
 def test_no_tag_means_two_things_in_rep():
     places = defaultdict(list)
     for name, text in sources("base", "format", "sites", "symbols", "report").items():

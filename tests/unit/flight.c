@@ -36,10 +36,10 @@ static struct rig usual_rig(void)
 
 static void start(struct rig *rig)
 {
-    struct sr_save_result rehearsal;
+    struct sr_save_result dry_run;
     struct sr_error err;
 
-    CU_ASSERT_FATAL(sr_flight_open(&rig->options, &rehearsal, &rig->flight, &err));
+    CU_ASSERT_FATAL(sr_flight_open(&rig->options, &dry_run, &rig->flight, &err));
     CU_ASSERT_FATAL(feed_open(&rig->feed, sr_flight_sink(rig->flight), &err));
 }
 
@@ -428,14 +428,14 @@ static void rotation_deletes_only_what_it_saved_and_nobody_has_changed(void)
 static void rotation_refuses_another_file_in_the_place_of_its_list(void)
 {
     struct rig rig = usual_rig();
-    struct sr_save_result rehearsal;
+    struct sr_save_result dry_run;
     struct sr_error err;
 
     rig.options.save.rotates = true;
     scratch_write(".a.sched.saves", "precious");
-    CU_ASSERT_FALSE(sr_flight_open(&rig.options, &rehearsal, &rig.flight, &err));
+    CU_ASSERT_FALSE(sr_flight_open(&rig.options, &dry_run, &rig.flight, &err));
     CU_ASSERT(rename(".a.sched.saves", "other") == 0 && symlink("other", ".a.sched.saves") == 0);
-    CU_ASSERT_FALSE(sr_flight_open(&rig.options, &rehearsal, &rig.flight, &err));
+    CU_ASSERT_FALSE(sr_flight_open(&rig.options, &dry_run, &rig.flight, &err));
     CU_ASSERT(scratch_holds("other", "precious"));
     scratch_leave();
 }

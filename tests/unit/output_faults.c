@@ -199,9 +199,9 @@ static void record_in_flight(struct attempt *attempt)
         .report_context = attempt,
     };
     struct sr_flight *flight = NULL;
-    struct sr_save_result rehearsal;
+    struct sr_save_result dry_run;
 
-    if (sr_flight_open(&options, &rehearsal, &flight, &attempt->err) &&
+    if (sr_flight_open(&options, &dry_run, &flight, &attempt->err) &&
         feed_all(sr_flight_sink(flight), &attempt->err)) {
         sr_flight_ask(flight, FEED_START_NS + SR_SECOND, "SIGUSR1");
         CU_ASSERT(sr_flight_drain(flight, PATIENCE_NS));

@@ -1,7 +1,7 @@
 /* A thread that finds out what a hook cannot, a batch of queries at a time. It may take long or
  * never return, and gets a fixed share of a CPU. Call these from one thread. */
-#ifndef SR_RECORD_OBJECTS_INQUIRER_H
-#define SR_RECORD_OBJECTS_INQUIRER_H
+#ifndef SR_RECORD_OBJECTS_QUERY_THREAD_H
+#define SR_RECORD_OBJECTS_QUERY_THREAD_H
 
 #include "base/array.h"
 #include "base/error.h"
@@ -36,20 +36,21 @@ typedef void sr_answer_fn(int fd, sr_queries *queries);
 sr_answer_fn sr_find_peers;
 sr_answer_fn sr_read_futexes;
 
-struct sr_inquirer;
+struct sr_query_thread;
 
 /* It takes over `fd`, which may be -1, and passes it to `answer`. */
-SR_MUST_CHECK bool sr_inquirer_open(const char *name, sr_answer_fn *answer, int fd,
-                                    struct sr_inquirer **out, struct sr_error *err);
+SR_MUST_CHECK bool sr_query_thread_open(const char *name, sr_answer_fn *answer, int fd,
+                                        struct sr_query_thread **out, struct sr_error *err);
 /* Accepts NULL. One that is at work frees itself when it is done. */
-void sr_inquirer_close(struct sr_inquirer *inquirer);
+void sr_query_thread_close(struct sr_query_thread *worker);
 
 /* Moves the queries to the thread; unless it has others, or is past its share and this is not the
  * last chance. */
-bool sr_inquirer_ask(struct sr_inquirer *inquirer, sr_queries *queries, bool is_last);
-bool sr_inquirer_is_working(struct sr_inquirer *inquirer);
+bool sr_query_thread_ask(struct sr_query_thread *worker, sr_queries *queries, bool is_last);
+bool sr_query_thread_is_working(struct sr_query_thread *worker);
 /* Moves its queries to an empty list, if it has been through them by the deadline. */
-void sr_inquirer_collect(struct sr_inquirer *inquirer, int64_t deadline_ns, sr_queries *answered);
+void sr_query_thread_collect(struct sr_query_thread *worker, int64_t deadline_ns,
+                             sr_queries *answered);
 void sr_queries_free(sr_queries *queries);
 
 #endif

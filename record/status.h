@@ -1,6 +1,6 @@
 /* What rec says about a recording: as it starts, while it runs, and when it has ended. */
-#ifndef SR_RECORD_CLI_STATUS_H
-#define SR_RECORD_CLI_STATUS_H
+#ifndef SR_RECORD_STATUS_H
+#define SR_RECORD_STATUS_H
 
 #include "record/session.h"
 

@@ -1,4 +1,4 @@
-#include "record/cli/status.h"
+#include "record/status.h"
 
 #include "record/capture/machine.h"
 #include "record/host/clock.h"
@@ -82,7 +82,7 @@ static void add_flight_plan(struct line *line, const struct sr_session *session)
 
     add(line, "Recording the last %s in memory (at most %s). Saves to %s on ",
         sr_show_time(options->last_ns).text, sr_show_size(session->history_bytes).text,
-        session->rehearsal.path);
+        session->dry_run.path);
     for (int kind = 0; kind < SR_TRIGGER_KINDS; kind++)
         if (options->trigger_ns[kind])
             add(line, "%s over %s, or ", trigger_words[kind].noun,
@@ -95,9 +95,9 @@ void sr_status_say_started(struct sr_session *session)
     const struct sr_options *options = session->options;
     struct line line = {0};
 
-    if (session->rehearsal.outcome == SR_SAVE_CAPPED)
+    if (session->dry_run.outcome == SR_SAVE_CAPPED)
         sr_console_say(session->console, "warning: triggers will save nothing: %s",
-                       session->rehearsal.reason.message);
+                       session->dry_run.reason.message);
     /* A script that waits for this line has no need to if it gave the command. */
     if (options->quiet || (options->command && !session->flight))
         return;
