@@ -3,8 +3,9 @@
 #include "base/units.h"
 #include "format/schema.h"
 #include "report/export/export.h"
+#include "report/export/task.h"
+#include "report/import/notes.h"
 #include "report/import/text/bodies.h"
-#include "report/import/text/notes.h"
 #include "report/print/text.h"
 
 #include <inttypes.h>
@@ -12,7 +13,7 @@
 
 #define NAME_WIDTH 16
 
-struct exporter {
+struct ftrace_exporter {
     struct sr_input *input;
     struct sr_replay *replay;
     FILE *file;
@@ -58,14 +59,14 @@ static struct field field_of(const char *name)
     return field;
 }
 
-static struct field name_of(const struct exporter *exporter, uint32_t string)
+static struct field name_of(const struct ftrace_exporter *exporter, uint32_t string)
 {
     const char *name = sr_dict_string(exporter->input->dict, string);
 
     return field_of(name ? name : "[unknown]");
 }
 
-static void put_prefix(const struct exporter *exporter, const struct sr_event *event)
+static void put_prefix(const struct ftrace_exporter *exporter, const struct sr_event *event)
 {
     static const char *const flags[SR_CONTEXTS] = {" d....", " d.s..", " d.h..", " d.z..", ""};
     uint32_t tid = sr_event_current_tid(exporter->replay, event);
@@ -83,7 +84,7 @@ static void put_prefix(const struct exporter *exporter, const struct sr_event *e
 }
 
 /* "comm=a pid=1 prio=120", with a prefix on each key. */
-static void put_task(const struct exporter *exporter, const char *prefix, uint32_t tid,
+static void put_task(const struct ftrace_exporter *exporter, const char *prefix, uint32_t tid,
                      uint32_t cpu)
 {
     struct sr_task_label task;
@@ -93,7 +94,7 @@ static void put_task(const struct exporter *exporter, const char *prefix, uint32
             field_of(task.name).text, prefix, tid, prefix, task.priority);
 }
 
-static void put_switch(const struct exporter *exporter, const struct sr_event *event)
+static void put_switch(const struct ftrace_exporter *exporter, const struct sr_event *event)
 {
     const struct sr_switch *switched = &event->switched;
     const char *state = sr_task_state_names[switched->state];
@@ -107,7 +108,7 @@ static void put_switch(const struct exporter *exporter, const struct sr_event *e
     put_task(exporter, "next_", switched->next_tid, event->cpu);
 }
 
-static void put_identity(const struct exporter *exporter, const struct sr_event *event)
+static void put_identity(const struct ftrace_exporter *exporter, const struct sr_event *event)
 {
     uint32_t tid = event->words[0];
     const struct sr_thread *thread = sr_replay_find_thread(exporter->replay, tid);
@@ -142,7 +143,7 @@ static void put_lock_flags(FILE *file, uint32_t flags)
     }
 }
 
-static void put_kernel_work(const struct exporter *exporter, const struct sr_event *event)
+static void put_kernel_work(const struct ftrace_exporter *exporter, const struct sr_event *event)
 {
     FILE *file = exporter->file;
     const char *action;
@@ -186,7 +187,7 @@ static uint32_t cpu_or(uint32_t cpu, uint32_t otherwise)
     return cpu == SR_NO_CPU ? otherwise : cpu;
 }
 
-static void put_body(const struct exporter *exporter, const struct sr_event *event)
+static void put_body(const struct ftrace_exporter *exporter, const struct sr_event *event)
 {
     switch (event->type) {
     case SR_EVENT_SWITCH:
@@ -221,7 +222,7 @@ static void put_body(const struct exporter *exporter, const struct sr_event *eve
     }
 }
 
-static void put_loss(const struct exporter *exporter, const struct sr_event *event)
+static void put_loss(const struct ftrace_exporter *exporter, const struct sr_event *event)
 {
     uint64_t count = event->lost.count;
 
@@ -244,7 +245,7 @@ static bool has_line(const struct sr_event *event)
            (event->type != SR_EVENT_SWITCH || event->switched.next_tid != SR_NO_TID);
 }
 
-static void put_notes(const struct exporter *exporter, const struct sr_event *event)
+static void put_notes(const struct ftrace_exporter *exporter, const struct sr_event *event)
 {
     uint32_t flags = 0;
 
@@ -264,7 +265,7 @@ static void put_notes(const struct exporter *exporter, const struct sr_event *ev
 
 static bool on_event(void *context, const struct sr_event *event)
 {
-    struct exporter *exporter = context;
+    struct ftrace_exporter *exporter = context;
 
     if (!sr_input_covers(exporter->input, event->time_ns))
         return true;
@@ -284,13 +285,13 @@ static bool on_event(void *context, const struct sr_event *event)
 
 static bool put_checkpoint_note(void *context, const struct sr_event *event)
 {
-    const struct exporter *exporter = context;
+    const struct ftrace_exporter *exporter = context;
 
     sr_note_put_event(exporter->file, exporter->input->dict, event);
     return true;
 }
 
-static bool put_opening(struct exporter *exporter, struct sr_error *err)
+static bool put_opening(struct ftrace_exporter *exporter, struct sr_error *err)
 {
     struct sr_header header = *exporter->input->header;
 
@@ -308,7 +309,7 @@ static bool put_opening(struct exporter *exporter, struct sr_error *err)
 
 bool sr_export_ftrace(struct sr_input *input, FILE *file, struct sr_error *err)
 {
-    struct exporter exporter = {
+    struct ftrace_exporter exporter = {
         .input = input,
         .file = file,
         .with_notes = input->from_ns == input->start_ns,

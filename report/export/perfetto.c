@@ -2,6 +2,7 @@
 #include "report/export/perfetto.h"
 
 #include "base/units.h"
+#include "report/export/export.h"
 #include "report/input/clocks.h"
 #include "report/requests/scan.h"
 

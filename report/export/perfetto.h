@@ -5,8 +5,9 @@
 #define SR_REPORT_EXPORT_PERFETTO_H
 
 #include "base/map.h"
-#include "report/export/export.h"
 #include "report/export/proto.h"
+#include "report/export/task.h"
+#include "report/input/input.h"
 #include "report/requests/request.h"
 
 #define SR_PERFETTO_MAX_CPUS 1024 /* Its importer refuses higher ids. */

@@ -1,5 +1,5 @@
 /* What ftrace has no event for, as slices: waits with their stacks, throttling, lock contention,
- * and unknown time. Also processes and samples. */
+ * and unknown or sampled time. Also processes and samples. */
 #include "report/export/perfetto.h"
 
 #include "format/loss.h"

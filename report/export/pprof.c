@@ -29,22 +29,22 @@ enum {
 };
 /* clang-format on */
 
-struct path {
+struct sample_key {
     uint32_t thread, kernel_stack, user_stack, state;
     struct sr_object_key object;
 };
 
-struct figures {
+struct sample_values {
     int64_t count, total_ns;
 };
 
 /* A string's index in the table. One that names a function is also its id, and its location's. */
-struct entry {
+struct table_string {
     uint64_t index;
     bool is_function;
 };
 
-struct exporter {
+struct pprof_exporter {
     struct sr_survey survey;
     enum sr_pprof_kind profile;
     struct sr_totals paths; /* Of the file being read. */
@@ -58,32 +58,34 @@ struct exporter {
 
 static void add_figures(void *sum, const void *part)
 {
-    struct figures *figures = sum;
-    const struct figures *more = part;
+    struct sample_values *figures = sum;
+    const struct sample_values *more = part;
 
     figures->count += more->count;
     figures->total_ns = sr_add_ns(figures->total_ns, more->total_ns);
 }
 
-static bool charge(struct exporter *exporter, const struct path *path, uint32_t count, int64_t ns)
+static bool charge(struct pprof_exporter *exporter, const struct sample_key *path, uint32_t count,
+                   int64_t ns)
 {
-    struct figures *figures;
+    struct sample_values *figures;
 
     sr_totals_allow_for(&exporter->paths, sr_replay_thread_count(exporter->survey.replay));
     figures = sr_totals_put(&exporter->paths, path);
     if (figures)
-        add_figures(figures, &(struct figures){count, ns});
+        add_figures(figures, &(struct sample_values){count, ns});
     return figures != NULL;
 }
 
 static bool on_interval(void *context, const struct sr_interval *interval)
 {
-    struct exporter *exporter = context;
+    struct pprof_exporter *exporter = context;
     bool *counted = interval->thread->data;
     int64_t ns = sr_window_overlap(exporter->survey.window, interval->start_ns, interval->end_ns);
     const struct sr_interval estimate = sr_interval_for_totals(interval);
-    const struct path path = {interval->thread->index, estimate.kernel_stack, estimate.user_stack,
-                              interval->state, sr_object_key_of(interval->object, false)};
+    const struct sample_key path = {interval->thread->index, estimate.kernel_stack,
+                                    estimate.user_stack, interval->state,
+                                    sr_object_key_of(interval->object, false)};
 
     if (interval->state == SR_RUNNING || interval->state == SR_UNKNOWN) {
         *counted = false;
@@ -101,44 +103,44 @@ static bool on_interval(void *context, const struct sr_interval *interval)
 
 static bool on_sample(void *context, const struct sr_thread *thread, const struct sr_event *event)
 {
-    struct exporter *exporter = context;
-    const struct path path = {thread ? thread->index : 0,
-                              event->sample.kernel_stack,
-                              event->sample.user_stack,
-                              SR_RUNNING,
-                              {0}};
+    struct pprof_exporter *exporter = context;
+    const struct sample_key path = {thread ? thread->index : 0,
+                                    event->sample.kernel_stack,
+                                    event->sample.user_stack,
+                                    SR_RUNNING,
+                                    {0}};
 
     return !thread || !sr_window_holds(exporter->survey.window, event->time_ns) ||
            !sr_survey_has_cpu(&exporter->survey, event->cpu) ||
            charge(exporter, &path, sr_sample_weight(&event->sample), 0);
 }
 
-static uint64_t put_string(struct exporter *exporter, const char *text)
+static uint64_t put_string(struct pprof_exporter *exporter, const char *text)
 {
     sr_proto_text(&exporter->proto, PROFILE_STRING, text);
     return exporter->string_count++;
 }
 
 /* Adds the text to the profile's string table, if it is new. NULL if memory ran out. */
-static struct entry *entry_of(struct exporter *exporter, const char *text)
+static struct table_string *entry_of(struct pprof_exporter *exporter, const char *text)
 {
     uint32_t id = sr_survey_text(&exporter->survey, text);
     size_t count = exporter->entries.count;
-    struct entry *entry = sr_survey_put(&exporter->survey, &exporter->entries, &id);
+    struct table_string *entry = sr_survey_put(&exporter->survey, &exporter->entries, &id);
 
     if (entry && exporter->entries.count > count)
         entry->index = put_string(exporter, text);
     return entry;
 }
 
-static uint64_t index_of(struct exporter *exporter, const char *text)
+static uint64_t index_of(struct pprof_exporter *exporter, const char *text)
 {
-    const struct entry *entry = entry_of(exporter, text);
+    const struct table_string *entry = entry_of(exporter, text);
 
     return entry ? entry->index : 0;
 }
 
-static uint64_t index_of_name(struct exporter *exporter, uint32_t id_in_file)
+static uint64_t index_of_name(struct pprof_exporter *exporter, uint32_t id_in_file)
 {
     const char *name = sr_dict_string(exporter->survey.input->dict, id_in_file);
     uint64_t *index;
@@ -153,10 +155,10 @@ static uint64_t index_of_name(struct exporter *exporter, uint32_t id_in_file)
     return index ? *index : 0;
 }
 
-static void add_location(struct exporter *exporter, const char *function)
+static void add_location(struct pprof_exporter *exporter, const char *function)
 {
     struct sr_proto *proto = &exporter->proto;
-    struct entry *entry = entry_of(exporter, function);
+    struct table_string *entry = entry_of(exporter, function);
 
     if (!entry)
         return;
@@ -181,7 +183,7 @@ static void add_location(struct exporter *exporter, const char *function)
     sr_proto_end(proto, mark);
 }
 
-static void add_stack(struct exporter *exporter, uint32_t stack)
+static void add_stack(struct pprof_exporter *exporter, uint32_t stack)
 {
     const struct sr_dict *dict = exporter->survey.input->dict;
     struct sr_frame_label label;
@@ -192,7 +194,8 @@ static void add_stack(struct exporter *exporter, uint32_t stack)
         add_location(exporter, label.text);
 }
 
-static void add_label(struct exporter *exporter, const char *key, unsigned field, uint64_t value)
+static void add_label(struct pprof_exporter *exporter, const char *key, unsigned field,
+                      uint64_t value)
 {
     size_t mark = sr_proto_begin(&exporter->sample, SAMPLE_LABEL);
 
@@ -201,7 +204,7 @@ static void add_label(struct exporter *exporter, const char *key, unsigned field
     sr_proto_end(&exporter->sample, mark);
 }
 
-static void add_object(struct exporter *exporter, const struct sr_object_key *object)
+static void add_object(struct pprof_exporter *exporter, const struct sr_object_key *object)
 {
     struct sr_phrase phrase = {0};
     char *words = NULL;
@@ -214,8 +217,8 @@ static void add_object(struct exporter *exporter, const struct sr_object_key *ob
     free(words);
 }
 
-static void put_sample(struct exporter *exporter, const struct sr_thread_record *thread,
-                       const struct path *path, struct figures figures)
+static void put_sample(struct pprof_exporter *exporter, const struct sr_thread_record *thread,
+                       const struct sample_key *path, struct sample_values figures)
 {
     const struct sr_survey *survey = &exporter->survey;
     const char *host = sr_header_get(survey->input->header, "host");
@@ -246,7 +249,7 @@ static void put_sample(struct exporter *exporter, const struct sr_thread_record 
     sr_proto_append(&exporter->proto, sample);
 }
 
-static void flush(struct exporter *exporter, int mode)
+static void flush(struct pprof_exporter *exporter, int mode)
 {
     z_stream *stream = &exporter->stream;
     unsigned char block[16384];
@@ -264,12 +267,12 @@ static void flush(struct exporter *exporter, int mode)
 
 static bool collect_path(void *context, const void *key, const void *figures, struct sr_error *err)
 {
-    struct exporter *exporter = context;
-    const struct path *path = key;
+    struct pprof_exporter *exporter = context;
+    const struct sample_key *path = key;
     struct sr_thread_record thread = sr_thread_log_get(&exporter->survey.threads, path->thread);
 
     if (thread.selected)
-        put_sample(exporter, &thread, path, *(const struct figures *)figures);
+        put_sample(exporter, &thread, path, *(const struct sample_values *)figures);
     if (exporter->proto.bytes.count >= FLUSH_BYTES)
         flush(exporter, Z_NO_FLUSH);
     return !exporter->proto.failed || sr_fail_memory(err);
@@ -277,7 +280,7 @@ static bool collect_path(void *context, const void *key, const void *figures, st
 
 static bool collect(void *context, struct sr_error *err)
 {
-    struct exporter *exporter = context;
+    struct pprof_exporter *exporter = context;
     const struct sr_survey *survey = &exporter->survey;
     int64_t wall_ns;
 
@@ -292,7 +295,7 @@ static bool collect(void *context, struct sr_error *err)
     return true;
 }
 
-static void put_type(struct exporter *exporter, const char *name, const char *unit)
+static void put_type(struct pprof_exporter *exporter, const char *name, const char *unit)
 {
     uint64_t name_index = index_of(exporter, name), unit_index = index_of(exporter, unit);
     size_t mark = sr_proto_begin(&exporter->proto, PROFILE_SAMPLE_TYPE);
@@ -302,7 +305,7 @@ static void put_type(struct exporter *exporter, const char *name, const char *un
     sr_proto_end(&exporter->proto, mark);
 }
 
-static void put_opening(struct exporter *exporter)
+static void put_opening(struct pprof_exporter *exporter)
 {
     static const char *const time_names[] = {"off_cpu", "delay", "cpu"};
 
@@ -318,7 +321,7 @@ static void put_opening(struct exporter *exporter)
     sr_proto_end(&exporter->proto, mark);
 }
 
-static bool put_profile(struct exporter *exporter, struct sr_error *err)
+static bool put_profile(struct pprof_exporter *exporter, struct sr_error *err)
 {
     struct sr_survey *survey = &exporter->survey;
     const struct sr_observer samples = {
@@ -345,10 +348,10 @@ bool sr_export_pprof(struct sr_call *call, enum sr_pprof_kind profile, FILE *fil
                      struct sr_error *err)
 {
     gz_header header = {.os = GZIP_UNKNOWN_SYSTEM}; /* The same bytes on every system. */
-    struct exporter exporter = {
+    struct pprof_exporter exporter = {
         .profile = profile,
-        .paths = SR_TOTALS(struct path, struct figures, add_figures),
-        .entries = SR_MAP(uint32_t, struct entry),
+        .paths = SR_TOTALS(struct sample_key, struct sample_values, add_figures),
+        .entries = SR_MAP(uint32_t, struct table_string),
         .names = SR_MAP(uint32_t, uint64_t),
         .file = file,
     };

@@ -1,10 +1,7 @@
-/* What ftrace says with every event, in text and in Perfetto's form alike, and a trace says once.
- */
-#include "report/export/export.h"
+#include "report/export/task.h"
 
 #include <inttypes.h>
-
-#define DEFAULT_PRIORITY 120
+#include <stdio.h>
 
 void sr_task_label_of(const struct sr_replay *replay, uint32_t tid, uint32_t cpu,
                       struct sr_task_label *label)
@@ -12,8 +9,7 @@ void sr_task_label_of(const struct sr_replay *replay, uint32_t tid, uint32_t cpu
     const struct sr_thread *thread = sr_replay_find_thread(replay, tid);
 
     label->name = thread && thread->name ? sr_replay_thread_name(replay, thread) : "<...>";
-    label->priority = thread && thread->has_attributes ? thread->priority : DEFAULT_PRIORITY;
-    label->tgid = thread ? thread->tgid : SR_NO_TID;
+    label->priority = thread && thread->has_attributes ? thread->priority : SR_NICE_0_PRIORITY;
     if (tid == 0) {
         snprintf(label->idle_name, sizeof(label->idle_name), "swapper/%" PRIu32, cpu);
         label->name = label->idle_name;

@@ -12,7 +12,7 @@
 
 #define MAX_WRAPPERS 2 /* A tracker may zip what was gzipped already. */
 /* More than two of the largest chunks, since a header between two blocks goes unseen. */
-#define MAX_BARREN_BYTES (20U << 20)
+#define MAX_EVENTLESS_BYTES (20U << 20)
 #define SHORT_PERIOD 840 /* Any period up to 8 divides it. */
 
 bool sr_fail_for_spool(struct sr_error *err)
@@ -46,7 +46,7 @@ static bool has_event_time(const unsigned char *bytes, size_t size)
     return false;
 }
 
-static bool is_fertile(enum sr_file_kind kind, const unsigned char *block, size_t size)
+static bool may_hold_events(enum sr_file_kind kind, const unsigned char *block, size_t size)
 {
     if (kind == SR_FILE_TRACE || kind == SR_FILE_UNKNOWN)
         return sr_reader_finds_chunk(block, size);
@@ -67,15 +67,16 @@ static bool copy_stream(FILE *from, FILE *to, enum sr_file_kind wanted, struct s
     bool is_trace = wanted == SR_FILE_TRACE && (kind == SR_FILE_TRACE || kind == SR_FILE_UNKNOWN);
     bool whole =
         is_trace || sr_file_is_foreign(kind) || kind == SR_FILE_GZIP || kind == SR_FILE_ZIP;
-    uint64_t barren_bytes = 0;
+    uint64_t eventless_bytes = 0;
 
     while (size && fwrite(block, 1, size, to) == size && whole) {
-        barren_bytes = is_fertile(kind, block, size) ? 0 : barren_bytes + size;
-        if (barren_bytes > MAX_BARREN_BYTES)
+        eventless_bytes = may_hold_events(kind, block, size) ? 0 : eventless_bytes + size;
+        if (eventless_bytes > MAX_EVENTLESS_BYTES)
             return sr_fail(err, SR_BAD_INPUT,
                            "%u MiB came with no %s, and it may never end. If it does, save it to a "
                            "file first",
-                           MAX_BARREN_BYTES >> 20, is_trace ? "part of a trace" : "tracer's event");
+                           MAX_EVENTLESS_BYTES >> 20,
+                           is_trace ? "part of a trace" : "tracer's event");
         size = fread(block, 1, sizeof(block), from);
     }
     return !ferror(from) || sr_fail_errno(err, "cannot read");

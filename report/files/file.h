@@ -8,7 +8,7 @@
 
 #include <time.h>
 
-/* A zeroed source may be closed. */
+/* Zeroed, it may be closed. */
 struct sr_input_file {
     FILE *file;       /* At its start. */
     const char *name; /* For messages. */

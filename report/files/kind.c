@@ -8,7 +8,7 @@
 
 #define TAR_MAGIC_OFFSET 257
 #define MAX_ATRACE_PREAMBLE_BYTES 1024
-#define PERFETTO_WITNESSES 4
+#define CHECKED_PACKETS 4
 
 struct head {
     const unsigned char *bytes;
@@ -69,7 +69,7 @@ static bool is_perfetto(struct head head)
     struct sr_cursor rest = sr_cursor_of(head.bytes, head.size);
     size_t packets = 0;
 
-    while (packets < PERFETTO_WITNESSES && sr_cursor_left(&rest)) {
+    while (packets < CHECKED_PACKETS && sr_cursor_left(&rest)) {
         struct sr_cursor fields;
         struct sr_wire_field field;
 

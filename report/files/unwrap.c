@@ -7,7 +7,7 @@
 #define GZIP_WINDOW_BITS (16 + MAX_WBITS)
 #define BLOCK_BYTES 16384
 
-struct unpacker {
+struct inflater {
     FILE *from;
     enum sr_packing packing;
     uint64_t remaining, consumed;
@@ -17,59 +17,59 @@ struct unpacker {
     unsigned char input[BLOCK_BYTES];
 };
 
-static bool begin(struct unpacker *unpacker)
+static bool begin(struct inflater *inflater)
 {
-    int bits = unpacker->packing == SR_PACKED_GZIP   ? GZIP_WINDOW_BITS
-               : unpacker->packing == SR_PACKED_ZLIB ? MAX_WBITS
+    int bits = inflater->packing == SR_PACKED_GZIP   ? GZIP_WINDOW_BITS
+               : inflater->packing == SR_PACKED_ZLIB ? MAX_WBITS
                                                      : -MAX_WBITS;
 
-    return inflateInit2(&unpacker->stream, bits) == Z_OK;
+    return inflateInit2(&inflater->stream, bits) == Z_OK;
 }
 
-static size_t read_packed(struct unpacker *unpacker, unsigned char *bytes, size_t room)
+static size_t read_packed(struct inflater *inflater, unsigned char *bytes, size_t room)
 {
-    size_t size = fread(bytes, 1, (size_t)SR_MIN(room, unpacker->remaining), unpacker->from);
+    size_t size = fread(bytes, 1, (size_t)SR_MIN(room, inflater->remaining), inflater->from);
 
-    unpacker->remaining -= size;
-    unpacker->consumed += size;
+    inflater->remaining -= size;
+    inflater->consumed += size;
     return size;
 }
 
-static bool refill(struct unpacker *unpacker)
+static bool refill(struct inflater *inflater)
 {
-    if (unpacker->stream.avail_in == 0) {
-        unpacker->stream.next_in = unpacker->input;
-        unpacker->stream.avail_in = (uInt)read_packed(unpacker, unpacker->input, BLOCK_BYTES);
+    if (inflater->stream.avail_in == 0) {
+        inflater->stream.next_in = inflater->input;
+        inflater->stream.avail_in = (uInt)read_packed(inflater, inflater->input, BLOCK_BYTES);
     }
-    return unpacker->stream.avail_in > 0;
+    return inflater->stream.avail_in > 0;
 }
 
 /* Gzip files may be joined end to end. Anything else after one is padding. */
-static bool has_another_member(struct unpacker *unpacker)
+static bool has_another_member(struct inflater *inflater)
 {
-    return unpacker->packing == SR_PACKED_GZIP && refill(unpacker) &&
-           unpacker->stream.next_in[0] == 0x1f && inflateReset(&unpacker->stream) == Z_OK;
+    return inflater->packing == SR_PACKED_GZIP && refill(inflater) &&
+           inflater->stream.next_in[0] == 0x1f && inflateReset(&inflater->stream) == Z_OK;
 }
 
 /* Returns 0 at the end. */
-static size_t unpack(struct unpacker *unpacker, unsigned char *bytes, size_t room)
+static size_t unpack(struct inflater *inflater, unsigned char *bytes, size_t room)
 {
-    z_stream *stream = &unpacker->stream;
+    z_stream *stream = &inflater->stream;
 
-    if (unpacker->packing == SR_PACKED_STORED)
-        return read_packed(unpacker, bytes, room);
+    if (inflater->packing == SR_PACKED_STORED)
+        return read_packed(inflater, bytes, room);
     stream->next_out = bytes;
     stream->avail_out = (uInt)room;
-    while (stream->avail_out && !unpacker->ended) {
-        refill(unpacker);
+    while (stream->avail_out && !inflater->ended) {
+        refill(inflater);
 
         int result = inflate(stream, Z_NO_FLUSH);
 
         if (result == Z_STREAM_END) {
-            unpacker->ended = !has_another_member(unpacker);
+            inflater->ended = !has_another_member(inflater);
         } else if (result != Z_OK) {
-            unpacker->flaw = result == Z_BUF_ERROR ? "is cut short" : "is damaged";
-            unpacker->ended = true;
+            inflater->flaw = result == Z_BUF_ERROR ? "is cut short" : "is damaged";
+            inflater->ended = true;
         }
     }
     return room - stream->avail_out;
@@ -85,22 +85,22 @@ static bool swells(const struct sr_unwrap *job, uint64_t consumed)
 bool sr_unwrap_stream(struct sr_unwrap *job, enum sr_packing packing, uint64_t size,
                       struct sr_error *err)
 {
-    struct unpacker unpacker = {.from = job->from, .packing = packing, .remaining = size};
+    struct inflater inflater = {.from = job->from, .packing = packing, .remaining = size};
     unsigned char block[4 * BLOCK_BYTES];
     size_t filled;
 
-    if (!begin(&unpacker))
+    if (!begin(&inflater))
         return sr_fail_memory(err);
-    while (!swells(job, unpacker.consumed) && (filled = unpack(&unpacker, block, sizeof(block))) &&
+    while (!swells(job, inflater.consumed) && (filled = unpack(&inflater, block, sizeof(block))) &&
            fwrite(block, 1, filled, job->to) == filled) {
         job->written += filled;
         job->crc = (uint32_t)crc32(job->crc, block, (uInt)filled);
     }
-    inflateEnd(&unpacker.stream);
-    job->flaw = unpacker.flaw;
+    inflateEnd(&inflater.stream);
+    job->flaw = inflater.flaw;
     if (ferror(job->from))
         return sr_fail_errno(err, "cannot read");
-    if (swells(job, unpacker.consumed))
+    if (swells(job, inflater.consumed))
         return sr_fail(err, SR_BAD_INPUT,
                        "the archive expands more than %d times, like a decompression bomb. If "
                        "you trust it, unpack it yourself",
@@ -113,15 +113,15 @@ bool sr_unwrap_stream(struct sr_unwrap *job, enum sr_packing packing, uint64_t s
 size_t sr_unwrap_peek(FILE *from, enum sr_packing packing, uint64_t size, unsigned char *head,
                       size_t head_size)
 {
-    struct unpacker unpacker = {.from = from, .packing = packing};
+    struct inflater inflater = {.from = from, .packing = packing};
 
-    unpacker.remaining = SR_MIN(size, 2 * head_size);
-    if (!begin(&unpacker))
+    inflater.remaining = SR_MIN(size, 2 * head_size);
+    if (!begin(&inflater))
         return 0;
 
-    size_t filled = unpack(&unpacker, head, head_size);
+    size_t filled = unpack(&inflater, head, head_size);
 
-    inflateEnd(&unpacker.stream);
+    inflateEnd(&inflater.stream);
     return filled;
 }
 

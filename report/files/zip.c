@@ -20,7 +20,7 @@ enum {
     METHOD_DEFLATE = 8,
 };
 
-struct entry {
+struct zip_entry {
     char name[256];
     bool is_file, encrypted;
     unsigned method;
@@ -75,7 +75,7 @@ static bool find_directory(const struct sr_unwrap *job, uint64_t *offset, uint64
 
 /* A size or an offset that is all ones stands in an extra field, in this order. */
 static void read_wide_fields(const struct sr_unwrap *job, uint64_t offset, uint64_t end,
-                             struct entry *entry)
+                             struct zip_entry *entry)
 {
     uint64_t *const fields[] = {&entry->size, &entry->packed_size, &entry->offset};
     unsigned char bytes[8];
@@ -93,13 +93,13 @@ static void read_wide_fields(const struct sr_unwrap *job, uint64_t offset, uint6
 }
 
 /* Moves *offset to the next entry. */
-static bool read_entry(const struct sr_unwrap *job, uint64_t *offset, struct entry *entry)
+static bool read_entry(const struct sr_unwrap *job, uint64_t *offset, struct zip_entry *entry)
 {
     unsigned char bytes[ENTRY_BYTES];
 
     if (!read_record(job, *offset, "PK\1\2", bytes, sizeof(bytes)))
         return false;
-    *entry = (struct entry){
+    *entry = (struct zip_entry){
         .encrypted = bytes[8] & 1,
         .method = (unsigned)load(bytes + 10, 2),
         .crc = (uint32_t)load(bytes + 16, 4),
@@ -127,7 +127,7 @@ static bool fail_as_damaged(struct sr_error *err)
                    "the zip archive is cut short or damaged. Fetch it again, or try 'zip -FF'");
 }
 
-static bool seek_to_data(const struct sr_unwrap *job, const struct entry *entry,
+static bool seek_to_data(const struct sr_unwrap *job, const struct zip_entry *entry,
                          struct sr_error *err)
 {
     unsigned char local[LOCAL_BYTES];
@@ -144,13 +144,14 @@ static bool seek_to_data(const struct sr_unwrap *job, const struct entry *entry,
     return true;
 }
 
-static enum sr_packing packing_of(const struct entry *entry)
+static enum sr_packing packing_of(const struct zip_entry *entry)
 {
     return entry->method == METHOD_STORED ? SR_PACKED_STORED : SR_PACKED_DEFLATE;
 }
 
 /* How well an entry fits, from 0. An archive may have a trace and the file that it was made of. */
-static int rank_of(const struct sr_unwrap *job, const struct entry *entry, enum sr_file_kind wanted)
+static int rank_of(const struct sr_unwrap *job, const struct zip_entry *entry,
+                   enum sr_file_kind wanted)
 {
     unsigned char head[PEEK_BYTES];
     struct sr_error ignored;
@@ -169,11 +170,11 @@ static int rank_of(const struct sr_unwrap *job, const struct entry *entry, enum 
 }
 
 static bool choose_entry(const struct sr_unwrap *job, enum sr_file_kind wanted,
-                         struct entry *chosen, struct sr_error *err)
+                         struct zip_entry *chosen, struct sr_error *err)
 {
     uint64_t offset, count;
     size_t files = 0;
-    struct entry rival = {0};
+    struct zip_entry rival = {0};
     int best = 0;
 
     if (!find_directory(job, &offset, &count))
@@ -181,7 +182,7 @@ static bool choose_entry(const struct sr_unwrap *job, enum sr_file_kind wanted,
     if (count > MAX_ENTRIES)
         return sr_fail(err, SR_BAD_INPUT, "the zip archive has over %d files; unzip it first",
                        MAX_ENTRIES);
-    for (struct entry entry; count; count--) {
+    for (struct zip_entry entry; count; count--) {
         if (!read_entry(job, &offset, &entry))
             return fail_as_damaged(err);
         if (!entry.is_file)
@@ -192,7 +193,7 @@ static bool choose_entry(const struct sr_unwrap *job, enum sr_file_kind wanted,
         if (rank > best || files == 0)
             *chosen = entry;
         if (rank >= best)
-            rival = rank == best && rank ? entry : (struct entry){0};
+            rival = rank == best && rank ? entry : (struct zip_entry){0};
         best = SR_MAX(best, rank);
         files++;
     }
@@ -207,7 +208,7 @@ static bool choose_entry(const struct sr_unwrap *job, enum sr_file_kind wanted,
 
 bool sr_unwrap_zip(struct sr_unwrap *job, enum sr_file_kind wanted, struct sr_error *err)
 {
-    struct entry entry = {0};
+    struct zip_entry entry = {0};
 
     if (!choose_entry(job, wanted, &entry, err) || !seek_to_data(job, &entry, err) ||
         !sr_unwrap_stream(job, packing_of(&entry), entry.packed_size, err))

@@ -1,8 +1,9 @@
 /* Takes records in: checks them, bounds the gaps between them, and sorts them. */
 #include "base/units.h"
 #include "format/schema.h"
-#include "report/import/build.h"
+#include "report/import/passes.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define RECENT_NAME_BITS 10
@@ -96,6 +97,16 @@ struct sr_dict *sr_builder_dict(struct sr_builder *builder)
 void sr_builder_progress(struct sr_builder *builder, uint64_t offset)
 {
     sr_progress_update(builder->progress, offset / 2);
+}
+
+void sr_builder_set_property(struct sr_builder *builder, const char *key, struct sr_slice value)
+{
+    char text[SR_MAX_PROPERTY_BYTES + 1];
+
+    if (!value.size)
+        return;
+    snprintf(text, sizeof(text), "%.*s", (int)value.size, value.text);
+    sr_header_set(&builder->intake.origin.header, key, text);
 }
 
 static bool check_memory(struct sr_builder *builder, bool allocated)
@@ -278,6 +289,12 @@ void sr_builder_note_damage(struct sr_builder *builder, uint64_t offset)
     builder->outcome.damaged_places++;
     if (!builder->intake.origin.damage_offset)
         builder->intake.origin.damage_offset = offset;
+}
+
+void sr_builder_lose_to_damage(struct sr_builder *builder, uint64_t offset)
+{
+    sr_builder_note_damage(builder, offset);
+    sr_builder_lose_everywhere(builder, SR_LOSS_DAMAGE);
 }
 
 void sr_builder_note_cut(struct sr_builder *builder, int64_t whole_until_ns)

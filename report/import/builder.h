@@ -75,6 +75,8 @@ struct sr_dict *sr_builder_dict(struct sr_builder *builder);
 /* How far the source has read. It reads the clock. */
 void sr_builder_progress(struct sr_builder *builder, uint64_t offset);
 
+/* Of the header. An empty value is passed over, and a long one cut. */
+void sr_builder_set_property(struct sr_builder *builder, const char *key, struct sr_slice value);
 /* For a record's names; 0 for none. */
 uint32_t sr_builder_name(struct sr_builder *builder, struct sr_slice text);
 /* A small id in place of a kernel address. */
@@ -100,6 +102,8 @@ void sr_builder_lose_everywhere(struct sr_builder *builder, enum sr_loss_cause c
 void sr_builder_gap(struct sr_builder *builder, struct sr_import_gap gap);
 /* Counts bytes that could not be read. The source says separately what they may have held. */
 void sr_builder_note_damage(struct sr_builder *builder, uint64_t offset);
+/* The same, where they may have held any CPU's events. */
+void sr_builder_lose_to_damage(struct sr_builder *builder, uint64_t offset);
 /* The file ends too soon. It has every CPU's events up to `whole_until_ns`, or INT64_MAX if the
  * source has said what is missing. */
 void sr_builder_note_cut(struct sr_builder *builder, int64_t whole_until_ns);

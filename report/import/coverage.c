@@ -13,7 +13,7 @@
 /* perf starts on one CPU after another, which on a busy machine takes up to this long. */
 #define STARTUP_NS (100 * SR_MS)
 #define ROAMING_PERCENT 25
-#define MIN_SHIFT_WITNESSES 8
+#define MIN_SHIFTED_SLEEPS 8
 
 /* What the survey found about the wait that an event began. */
 enum mark {
@@ -26,7 +26,7 @@ enum mark {
     SPANS_STARTUP = 1 << 6,
 };
 
-enum place {
+enum whereabouts {
     UNSEEN,
     RUNNING,
     ASLEEP,
@@ -35,8 +35,8 @@ enum place {
     QUEUED, /* By a waking. */
 };
 
-struct thread {
-    enum place place;
+struct surveyed_thread {
+    enum whereabouts place;
     uint32_t cpu, letters;
     int64_t since_ns, on_cpu_since_ns;
     uint64_t opener; /* The index of the event that began its wait. */
@@ -46,7 +46,7 @@ struct thread {
     bool roams;                    /* To CPUs that have no records. */
 };
 
-struct cpu {
+struct surveyed_cpu {
     uint32_t tid;
     int64_t idled_ns, hole_ns; /* The latest of each; or -1. */
     bool ran_unseen;
@@ -55,7 +55,7 @@ struct cpu {
 struct sr_coverage {
     const struct sr_intake *intake;
     struct sr_tid_table threads;
-    struct cpu cpus[SR_MAX_CPUS];
+    struct surveyed_cpu cpus[SR_MAX_CPUS];
     struct sr_store marks; /* A byte for each event. */
     int64_t now_ns;
     int64_t blind_until_ns; /* Until the last CPU's first record, if the starts are unproven. */
@@ -99,12 +99,12 @@ struct sr_coverage *sr_coverage_new(const struct sr_intake *intake)
     if (!coverage)
         return NULL;
     coverage->intake = intake;
-    coverage->threads.value_bytes = sizeof(struct thread);
+    coverage->threads.value_bytes = sizeof(struct surveyed_thread);
     coverage->gap_end_ns = -1;
     coverage->started_ns = coverage->first_waking_ns = coverage->first_unwoken_ns = INT64_MAX;
     coverage->cpu_count = SR_MIN(intake->origin.cpu_count, SR_MAX_CPUS);
     for (uint32_t cpu = 0; cpu < SR_MAX_CPUS; cpu++) {
-        coverage->cpus[cpu] = (struct cpu){SR_NO_TID, -1, -1, false};
+        coverage->cpus[cpu] = (struct surveyed_cpu){SR_NO_TID, -1, -1, false};
         if (intake->first_ns[cpu] < 0)
             continue;
         heard++;
@@ -133,19 +133,19 @@ void sr_coverage_free(struct sr_coverage *coverage)
     free(coverage);
 }
 
-static bool is_waiting(const struct thread *thread)
+static bool is_waiting(const struct surveyed_thread *thread)
 {
     return thread->place >= ASLEEP_BUT_WOKEN;
 }
 
 /* After a gap, which the replay allows for, nothing is a sign of anything else. */
-static bool is_in_view(const struct sr_coverage *coverage, const struct thread *thread)
+static bool is_in_view(const struct sr_coverage *coverage, const struct surveyed_thread *thread)
 {
     return thread->place != UNSEEN && thread->since_ns > coverage->gap_end_ns;
 }
 
 /* The thread has been on a CPU whose records do not show it. */
-static void ran_unseen(struct sr_coverage *coverage, struct thread *thread, uint32_t cpu)
+static void ran_unseen(struct sr_coverage *coverage, struct surveyed_thread *thread, uint32_t cpu)
 {
     thread->marks |= DOUBTED;
     if (!is_in_view(coverage, thread))
@@ -157,7 +157,7 @@ static void ran_unseen(struct sr_coverage *coverage, struct thread *thread, uint
         coverage->is_partial = thread->roams = true;
 }
 
-static void name_cpu(struct sr_coverage *coverage, struct thread *thread, uint32_t cpu)
+static void name_cpu(struct sr_coverage *coverage, struct surveyed_thread *thread, uint32_t cpu)
 {
     if (!is_silent(coverage, cpu))
         return;
@@ -165,8 +165,8 @@ static void name_cpu(struct sr_coverage *coverage, struct thread *thread, uint32
     coverage->cpu_count = SR_MAX(coverage->cpu_count, cpu + 1);
 }
 
-static void begin(struct sr_coverage *coverage, struct thread *thread, enum place place,
-                  uint32_t cpu, uint64_t index)
+static void begin(struct sr_coverage *coverage, struct surveyed_thread *thread,
+                  enum whereabouts place, uint32_t cpu, uint64_t index)
 {
     /* Only shifted letters need to know how a wait ended. */
     uint8_t marks =
@@ -182,14 +182,16 @@ static void begin(struct sr_coverage *coverage, struct thread *thread, enum plac
     thread->woken_early = false;
 }
 
-static void check_holes(const struct sr_coverage *coverage, struct thread *thread, uint32_t cpu)
+static void check_holes(const struct sr_coverage *coverage, struct surveyed_thread *thread,
+                        uint32_t cpu)
 {
     if (cpu < SR_MAX_CPUS && coverage->cpus[cpu].hole_ns > thread->since_ns)
         thread->marks |= SPANS_HOLE;
 }
 
 /* The waiting thread leaves its queue: for a CPU, for another queue, or at the trace's end. */
-static void leave_queue(struct sr_coverage *coverage, struct thread *thread, uint32_t for_cpu)
+static void leave_queue(struct sr_coverage *coverage, struct surveyed_thread *thread,
+                        uint32_t for_cpu)
 {
     int64_t queued_ns = thread->on_cpu_since_ns, waited_ns = coverage->now_ns - queued_ns;
     uint32_t cpu = thread->cpu;
@@ -218,13 +220,14 @@ static void leave_queue(struct sr_coverage *coverage, struct thread *thread, uin
         ran_unseen(coverage, thread, SR_NO_CPU);
 }
 
-static void count_letters(struct sr_coverage *coverage, const struct thread *thread, bool woken)
+static void count_letters(struct sr_coverage *coverage, const struct surveyed_thread *thread,
+                          bool woken)
 {
     if (thread->letters == SR_LETTER_S || thread->letters == SR_LETTER_D)
         coverage->left_as[thread->letters == SR_LETTER_D][woken]++;
 }
 
-static void switch_in(struct sr_coverage *coverage, struct thread *thread, uint32_t cpu)
+static void switch_in(struct sr_coverage *coverage, struct surveyed_thread *thread, uint32_t cpu)
 {
     if (is_waiting(thread)) {
         leave_queue(coverage, thread, cpu);
@@ -244,11 +247,11 @@ static void switch_in(struct sr_coverage *coverage, struct thread *thread, uint3
     begin(coverage, thread, RUNNING, cpu, 0);
 }
 
-static void switch_out(struct sr_coverage *coverage, struct thread *thread,
+static void switch_out(struct sr_coverage *coverage, struct surveyed_thread *thread,
                        const struct sr_event *event, uint64_t index)
 {
     const struct sr_switch *switched = &event->switched;
-    enum place place = thread->woken_early ? ASLEEP_BUT_WOKEN : ASLEEP;
+    enum whereabouts place = thread->woken_early ? ASLEEP_BUT_WOKEN : ASLEEP;
 
     /* It may have been running when it was first seen, and woken just before it slept. */
     if (thread->place != RUNNING && coverage->now_ns - thread->since_ns > BRIEF_NS)
@@ -262,9 +265,10 @@ static void switch_out(struct sr_coverage *coverage, struct thread *thread,
 }
 
 /* The switch is not from the thread that the one before it went to. */
-static void break_chain(struct sr_coverage *coverage, struct cpu *cpu, struct thread *prev)
+static void break_chain(struct sr_coverage *coverage, struct surveyed_cpu *cpu,
+                        struct surveyed_thread *prev)
 {
-    struct thread *lost = sr_tid_table_find(&coverage->threads, cpu->tid);
+    struct surveyed_thread *lost = sr_tid_table_find(&coverage->threads, cpu->tid);
 
     coverage->unchained++;
     /* Some hypervisors' guests lose just the switch that leaves the idle task. */
@@ -281,9 +285,9 @@ static void break_chain(struct sr_coverage *coverage, struct cpu *cpu, struct th
 }
 
 /* NULL for the idle task too. */
-static struct thread *thread_of(struct sr_coverage *coverage, uint32_t tid, bool *failed)
+static struct surveyed_thread *thread_of(struct sr_coverage *coverage, uint32_t tid, bool *failed)
 {
-    struct thread *thread = sr_tid_table_find(&coverage->threads, tid);
+    struct surveyed_thread *thread = sr_tid_table_find(&coverage->threads, tid);
 
     if (thread || tid == 0 || tid == SR_NO_TID)
         return thread;
@@ -296,9 +300,9 @@ static bool see_switch(struct sr_coverage *coverage, const struct sr_event *even
                        uint32_t letters)
 {
     const struct sr_switch *switched = &event->switched;
-    struct cpu *cpu = &coverage->cpus[event->cpu];
+    struct surveyed_cpu *cpu = &coverage->cpus[event->cpu];
     bool failed = false;
-    struct thread *thread = thread_of(coverage, switched->prev_tid, &failed);
+    struct surveyed_thread *thread = thread_of(coverage, switched->prev_tid, &failed);
 
     coverage->switches++;
     if (cpu->tid != SR_NO_TID && cpu->tid != switched->prev_tid)
@@ -317,7 +321,7 @@ static bool see_switch(struct sr_coverage *coverage, const struct sr_event *even
     return !failed;
 }
 
-static void move(struct sr_coverage *coverage, struct thread *thread, uint32_t to_cpu)
+static void move(struct sr_coverage *coverage, struct surveyed_thread *thread, uint32_t to_cpu)
 {
     name_cpu(coverage, thread, to_cpu);
     if (thread->place == RUNNING || to_cpu == thread->cpu)
@@ -329,7 +333,7 @@ static void move(struct sr_coverage *coverage, struct thread *thread, uint32_t t
 }
 
 /* An event says that the thread last was on this CPU. */
-static void find_on(struct sr_coverage *coverage, struct thread *thread, uint32_t cpu)
+static void find_on(struct sr_coverage *coverage, struct surveyed_thread *thread, uint32_t cpu)
 {
     name_cpu(coverage, thread, cpu);
     if (thread->place != UNSEEN && thread->place != RUNNING && cpu != thread->cpu &&
@@ -337,7 +341,7 @@ static void find_on(struct sr_coverage *coverage, struct thread *thread, uint32_
         ran_unseen(coverage, thread, cpu);
 }
 
-static void see_waking(struct sr_coverage *coverage, struct thread *thread,
+static void see_waking(struct sr_coverage *coverage, struct surveyed_thread *thread,
                        const struct sr_event *event, uint64_t index)
 {
     coverage->first_waking_ns = SR_MIN(coverage->first_waking_ns, coverage->now_ns);
@@ -375,8 +379,8 @@ static void see_waking(struct sr_coverage *coverage, struct thread *thread,
     begin(coverage, thread, QUEUED, event->waking.target_cpu, index);
 }
 
-static void see_wakeup(struct sr_coverage *coverage, struct thread *thread, uint32_t target_cpu,
-                       uint64_t index)
+static void see_wakeup(struct sr_coverage *coverage, struct surveyed_thread *thread,
+                       uint32_t target_cpu, uint64_t index)
 {
     thread->woken_early = false;
     if (thread->place == ASLEEP) {
@@ -400,7 +404,7 @@ bool sr_coverage_see(struct sr_coverage *coverage, const struct sr_event *event,
                      uint32_t letters, struct sr_error *err)
 {
     bool failed = false;
-    struct thread *thread;
+    struct surveyed_thread *thread;
 
     coverage->now_ns = event->time_ns;
     if (event->type == SR_EVENT_SWITCH)
@@ -438,7 +442,7 @@ bool sr_coverage_finish(struct sr_coverage *coverage, int64_t end_ns, struct sr_
     coverage->is_filtered = coverage->holes * 100 > coverage->switches * FILTERED_PERCENT ||
                             coverage->unchained > coverage->switches / 2;
     for (size_t i = 0; i < coverage->threads.tids.count; i++) {
-        struct thread *thread = sr_tid_table_at(&coverage->threads, i);
+        struct surveyed_thread *thread = sr_tid_table_at(&coverage->threads, i);
 
         if (is_waiting(thread)) {
             leave_queue(coverage, thread, SR_NO_CPU);
@@ -493,7 +497,7 @@ bool sr_coverage_starts_late(const struct sr_coverage *coverage, uint32_t cpu)
 
 static bool is_nearly_always(const uint64_t counts[2], bool outcome)
 {
-    return counts[outcome] >= MIN_SHIFT_WITNESSES && counts[outcome] >= 10 * counts[!outcome];
+    return counts[outcome] >= MIN_SHIFTED_SLEEPS && counts[outcome] >= 10 * counts[!outcome];
 }
 
 bool sr_coverage_finds_shift(const struct sr_coverage *coverage)
@@ -509,7 +513,7 @@ uint64_t sr_coverage_unchained_switches(const struct sr_coverage *coverage)
 
 static bool is_doubted(const struct sr_coverage *coverage, uint32_t tid, uint8_t marks)
 {
-    const struct thread *thread = sr_tid_table_find(&coverage->threads, tid);
+    const struct surveyed_thread *thread = sr_tid_table_find(&coverage->threads, tid);
 
     if (!thread || marks & DOUBTED || (marks & SPANS_STARTUP && coverage->has_late_start))
         return true;

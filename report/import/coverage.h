@@ -4,7 +4,7 @@
 #ifndef SR_REPORT_IMPORT_COVERAGE_H
 #define SR_REPORT_IMPORT_COVERAGE_H
 
-#include "report/import/build.h"
+#include "report/import/intake.h"
 
 struct sr_coverage;
 

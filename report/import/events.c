@@ -1,7 +1,7 @@
 #include "report/import/events.h"
 
 #include "base/units.h"
-#include "report/import/text/notes.h"
+#include "report/import/notes.h"
 #include "report/import/tid_table.h"
 
 #include <string.h>
@@ -9,14 +9,14 @@
 /* Two of ftrace's instances each stamp their copy of an event. */
 #define MAX_COPY_LAG_NS SR_MS
 
-struct thread {
+struct followed_thread {
     uint32_t name, tgid;
     uint32_t first_name, first_tgid; /* Of the thread that held this tid at the start. */
     bool is_first;                   /* That thread still holds it. */
     bool had_first, is_kernel, is_new, exiting;
 };
 
-struct cpu {
+struct followed_cpu {
     uint32_t tid; /* What it runs; SR_NO_TID if not known. */
     bool in_irq, in_softirq, in_timer;
     enum sr_context timer_context;
@@ -27,14 +27,14 @@ struct sr_events {
     const struct sr_intake *intake;
     struct sr_event_sink sink;
     struct sr_tid_table threads;
-    struct cpu cpus[SR_MAX_CPUS + 1];
+    struct followed_cpu cpus[SR_MAX_CPUS + 1];
 };
 
 /* The record at hand. */
-struct step {
+struct record_step {
     struct sr_events *events;
     const struct sr_tracer_record *record;
-    struct cpu *cpu;
+    struct followed_cpu *cpu;
     struct sr_event event; /* With its time, CPU and type. */
     uint32_t tid;          /* What the CPU was running. */
     enum sr_context context;
@@ -49,7 +49,7 @@ struct sr_events *sr_events_new(const struct sr_intake *intake, struct sr_event_
         return NULL;
     events->intake = intake;
     events->sink = sink;
-    events->threads.value_bytes = sizeof(struct thread);
+    events->threads.value_bytes = sizeof(struct followed_thread);
     for (size_t cpu = 0; cpu < SR_COUNT(events->cpus); cpu++)
         events->cpus[cpu].tid = SR_NO_TID;
     return events;
@@ -77,7 +77,7 @@ bool sr_events_first_holder(const struct sr_events *events, size_t index,
     if (index >= events->threads.tids.count)
         return false;
 
-    const struct thread *thread = sr_tid_table_at(&events->threads, index);
+    const struct followed_thread *thread = sr_tid_table_at(&events->threads, index);
     uint32_t tid = events->threads.tids.items[index];
     struct sr_thread_hint hint = hint_for(events, tid);
 
@@ -93,14 +93,14 @@ bool sr_events_first_holder(const struct sr_events *events, size_t index,
     return true;
 }
 
-static bool emit(struct step *step)
+static bool emit(struct record_step *step)
 {
     const struct sr_event_sink *sink = &step->events->sink;
 
     return sink->take(sink->context, &step->event, step->record, step->err);
 }
 
-static bool emit_inferred(const struct step *step, struct sr_event event)
+static bool emit_inferred(const struct record_step *step, struct sr_event event)
 {
     const struct sr_event_sink *sink = &step->events->sink;
 
@@ -109,28 +109,29 @@ static bool emit_inferred(const struct step *step, struct sr_event event)
     return sink->take(sink->context, &event, NULL, step->err);
 }
 
-static bool is_tracked(const struct step *step, uint32_t tid)
+static bool is_tracked(const struct record_step *step, uint32_t tid)
 {
     return tid != 0 && tid != SR_NO_TID && !step->events->intake->origin.has_notes;
 }
 
-static inline struct thread *thread_of(const struct step *step, uint32_t tid, bool is_born)
+static inline struct followed_thread *thread_of(const struct record_step *step, uint32_t tid,
+                                                bool is_born)
 {
-    struct thread *thread = sr_tid_table_find(&step->events->threads, tid);
+    struct followed_thread *thread = sr_tid_table_find(&step->events->threads, tid);
 
     if (thread)
         return thread;
     if (!(thread = sr_tid_table_add(&step->events->threads, tid)))
         sr_error_set(step->err, SR_NO_MEMORY, "out of memory");
     else
-        *thread = (struct thread){
+        *thread = (struct followed_thread){
             .tgid = SR_NO_TID, .first_tgid = SR_NO_TID, .is_first = true, .had_first = !is_born};
     return thread;
 }
 
-static bool see_name(const struct step *step, uint32_t tid, uint32_t name)
+static bool see_name(const struct record_step *step, uint32_t tid, uint32_t name)
 {
-    struct thread *thread;
+    struct followed_thread *thread;
 
     if (!is_tracked(step, tid))
         return true;
@@ -146,10 +147,10 @@ static bool see_name(const struct step *step, uint32_t tid, uint32_t name)
     return emit_inferred(step, (struct sr_event){.type = SR_EVENT_RENAME, .rename = {tid, name}});
 }
 
-static bool see_process(const struct step *step)
+static bool see_process(const struct record_step *step)
 {
     const struct sr_tracer_record *record = step->record;
-    struct thread *thread;
+    struct followed_thread *thread;
 
     if (!is_tracked(step, record->tid))
         return true;
@@ -170,7 +171,7 @@ static bool see_process(const struct step *step)
 
 /* No tracer says which threads are the kernel's, and `rep redact` keeps the names of those that
  * are. A user's thread can be in state I too. */
-static bool is_kernel_idler(const struct step *step, const struct thread *thread)
+static bool is_kernel_idler(const struct record_step *step, const struct followed_thread *thread)
 {
     const char *name = step->event.switched.state == SR_TASK_IDLE && thread->is_first
                            ? sr_dict_string(step->events->intake->dict, thread->name)
@@ -179,7 +180,7 @@ static bool is_kernel_idler(const struct step *step, const struct thread *thread
     return name && (strncmp(name, "kworker/", 8) == 0 || strncmp(name, "rcu_", 4) == 0);
 }
 
-static bool take_switch(struct step *step)
+static bool take_switch(struct record_step *step)
 {
     const struct sr_tracer_record *record = step->record;
     struct sr_switch *switched = &step->event.switched;
@@ -192,7 +193,7 @@ static bool take_switch(struct step *step)
     if (!see_name(step, prev_tid, record->names[0]))
         return false;
 
-    struct thread *prev = sr_tid_table_find(&step->events->threads, prev_tid);
+    struct followed_thread *prev = sr_tid_table_find(&step->events->threads, prev_tid);
 
     sr_letters_read(record->values[0], step->events->intake->dialect, prev && prev->exiting,
                     switched);
@@ -211,7 +212,7 @@ static bool take_switch(struct step *step)
     return emit(step) && see_name(step, record->tids[1], record->names[1]);
 }
 
-static bool take_waking(struct step *step)
+static bool take_waking(struct record_step *step)
 {
     const struct sr_tracer_record *record = step->record;
     const struct sr_intake *intake = step->events->intake;
@@ -237,9 +238,9 @@ static bool take_waking(struct step *step)
     return emit(step) && see_name(step, record->tids[0], record->names[0]);
 }
 
-static uint32_t tgid_of_child(const struct step *step, const struct thread *child)
+static uint32_t tgid_of_child(const struct record_step *step, const struct followed_thread *child)
 {
-    const struct thread *parent = sr_tid_table_find(&step->events->threads, step->tid);
+    const struct followed_thread *parent = sr_tid_table_find(&step->events->threads, step->tid);
     uint32_t tid = step->record->tids[0], birth = step->record->values[0];
 
     if (birth == SR_BIRTH_PROCESS)
@@ -254,11 +255,11 @@ static uint32_t tgid_of_child(const struct step *step, const struct thread *chil
 }
 
 /* task_newtask and sched_process_fork both tell of a birth. The first one counts. */
-static bool take_fork(struct step *step)
+static bool take_fork(struct record_step *step)
 {
     const struct sr_tracer_record *record = step->record;
     uint32_t parent_tid = record->tids[1] != SR_NO_TID ? record->tids[1] : step->tid;
-    struct thread *child = thread_of(step, record->tids[0], true);
+    struct followed_thread *child = thread_of(step, record->tids[0], true);
 
     if (!child)
         return false;
@@ -273,14 +274,14 @@ static bool take_fork(struct step *step)
     return emit(step) && see_name(step, parent_tid, record->names[1]);
 }
 
-static bool take_exit(struct step *step)
+static bool take_exit(struct record_step *step)
 {
     uint32_t tid = step->event.exit.tid = step->record->tids[0];
 
     if (!see_name(step, tid, step->record->names[0]))
         return false;
 
-    struct thread *thread = sr_tid_table_find(&step->events->threads, tid);
+    struct followed_thread *thread = sr_tid_table_find(&step->events->threads, tid);
 
     if (thread)
         thread->exiting = true;
@@ -288,7 +289,7 @@ static bool take_exit(struct step *step)
 }
 
 /* Some kernels leave the pid out. It is then the running thread's, as far as one can tell. */
-static bool take_rename(const struct step *step)
+static bool take_rename(const struct record_step *step)
 {
     const struct sr_tracer_record *record = step->record;
     uint32_t tid = record->tids[0] != SR_NO_TID ? record->tids[0] : step->tid;
@@ -296,7 +297,7 @@ static bool take_rename(const struct step *step)
     return see_name(step, tid, record->names[1]) && see_name(step, tid, record->names[0]);
 }
 
-static bool take_work(struct step *step)
+static bool take_work(struct record_step *step)
 {
     const struct sr_tracer_record *record = step->record;
 
@@ -314,7 +315,7 @@ static bool take_work(struct step *step)
     return emit(step);
 }
 
-static bool take_lock(struct step *step)
+static bool take_lock(struct record_step *step)
 {
     const struct sr_tracer_record *record = step->record;
     struct sr_lock *lock = &step->event.lock;
@@ -329,7 +330,7 @@ static bool take_lock(struct step *step)
     return emit(step);
 }
 
-static bool take_interrupt(struct step *step)
+static bool take_interrupt(struct record_step *step)
 {
     uint32_t type = step->record->type, number = step->record->values[0];
 
@@ -348,7 +349,7 @@ static bool take_interrupt(struct step *step)
     return emit(step);
 }
 
-static bool take_verbatim(struct step *step)
+static bool take_verbatim(struct record_step *step)
 {
     memcpy(step->event.words, step->record->words, sizeof(step->event.words));
     if (step->event.type == SR_EVENT_LOST) {
@@ -358,7 +359,7 @@ static bool take_verbatim(struct step *step)
     return emit(step);
 }
 
-static bool take(struct step *step)
+static bool take(struct record_step *step)
 {
     const struct sr_tracer_record *record = step->record;
 
@@ -407,7 +408,8 @@ static bool take(struct step *step)
 }
 
 /* Without the kernel's flags, only an open interrupt is certain: the file may lack other kinds. */
-static enum sr_context context_of(const struct sr_tracer_record *record, const struct cpu *cpu)
+static enum sr_context context_of(const struct sr_tracer_record *record,
+                                  const struct followed_cpu *cpu)
 {
     if (record->context != SR_CONTEXT_UNKNOWN)
         return (enum sr_context)record->context;
@@ -427,8 +429,8 @@ static bool is_copy(const struct sr_tracer_record *record, const struct sr_trace
 bool sr_events_take(struct sr_events *events, const struct sr_tracer_record *record,
                     struct sr_error *err)
 {
-    struct cpu *cpu = &events->cpus[record->cpu];
-    struct step step = {
+    struct followed_cpu *cpu = &events->cpus[record->cpu];
+    struct record_step step = {
         .events = events,
         .record = record,
         .cpu = cpu,

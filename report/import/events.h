@@ -3,7 +3,7 @@
 #ifndef SR_REPORT_IMPORT_EVENTS_H
 #define SR_REPORT_IMPORT_EVENTS_H
 
-#include "report/import/build.h"
+#include "report/import/intake.h"
 
 struct sr_event_sink {
     /* `record` is NULL for an event that was inferred. The event may be changed. */

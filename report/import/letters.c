@@ -52,7 +52,7 @@ static uint32_t first_state(uint32_t letters)
     return letters & STATE_LETTERS ? (uint32_t)__builtin_ctz(letters) + 1 : SR_TASK_RUNNABLE;
 }
 
-static bool read_shifted(uint32_t letters, struct sr_switch *switched)
+static void read_shifted(uint32_t letters, struct sr_switch *switched)
 {
     if (letters & SR_LETTER_DEAD_OR_PARKED)
         letters = SR_LETTER_P;
@@ -60,14 +60,15 @@ static bool read_shifted(uint32_t letters, struct sr_switch *switched)
         letters = SR_LETTER_Z;
     switched->state = first_state(letters >> 1 & STATE_LETTERS >> 1);
     switched->flags = letters & STATE_LETTERS ? 0 : SR_SWITCH_PREEMPT;
-    return !switched->flags;
 }
 
-bool sr_letters_read(uint32_t letters, struct sr_dialect dialect, bool exiting,
+void sr_letters_read(uint32_t letters, struct sr_dialect dialect, bool exiting,
                      struct sr_switch *switched)
 {
-    if (dialect.is_shifted)
-        return read_shifted(letters, switched);
+    if (dialect.is_shifted) {
+        read_shifted(letters, switched);
+        return;
+    }
     switched->flags = letters & SR_LETTER_PLUS ? SR_SWITCH_PREEMPT : 0;
     if (letters & SR_LETTER_DEAD)
         switched->state = SR_TASK_DEAD;
@@ -77,5 +78,4 @@ bool sr_letters_read(uint32_t letters, struct sr_dialect dialect, bool exiting,
         switched->state = SR_TASK_IDLE;
     else
         switched->state = first_state(letters);
-    return true;
 }

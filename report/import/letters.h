@@ -37,8 +37,8 @@ bool sr_letters_parse(struct sr_slice word, bool by_plugin, uint32_t *letters);
 /* For the kernel's number, when the layout of its bits is not known. */
 uint32_t sr_letters_of_bits(uint64_t bits);
 
-/* Fills the state and the flags. False if they say "preempted" and it may be "idle". */
-bool sr_letters_read(uint32_t letters, struct sr_dialect dialect, bool exiting,
+/* Fills the state and the flags. With shifted letters, "preempted" may be "idle". */
+void sr_letters_read(uint32_t letters, struct sr_dialect dialect, bool exiting,
                      struct sr_switch *switched);
 
 #endif

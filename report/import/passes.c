@@ -1,4 +1,6 @@
-/* The survey, and the pass that writes. Both make the same events of the sorted records. */
+/* Both passes make the same events of the sorted records. */
+#include "report/import/passes.h"
+
 #include "format/schema.h"
 #include "report/import/coverage.h"
 #include "report/import/events.h"

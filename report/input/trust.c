@@ -1,11 +1,11 @@
 #include "report/input/trust.h"
 
+#include "base/append.h"
 #include "base/units.h"
 #include "report/input/clocks.h"
 #include "report/replay/histogram.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 #include <string.h>
 
 /* Unknown time that is shorter than this hides no stall that would be a finding. */
@@ -96,16 +96,6 @@ void sr_trust_counter(struct sr_trust *trust, const struct sr_event *event, uint
             sr_add_ns(trust->steal_ns, (int64_t)SR_MIN(increase, (uint64_t)INT64_MAX));
 }
 
-SR_PRINTF(2, 3) static void say(struct sr_trust_text *out, const char *format, ...)
-{
-    size_t used = strlen(out->text);
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(out->text + used, sizeof(out->text) - used, format, arguments);
-    va_end(arguments);
-}
-
 static const char *separator(const struct sr_trust_text *clauses)
 {
     return *clauses->text ? "; " : "";
@@ -144,8 +134,9 @@ static void say_unknown_time(struct sr_trust_text *clauses, const struct sr_trus
 
     if (!trust->longest_unknown_ns)
         return;
-    say(clauses, "%s%s%d%% of CPU time is unknown, at most %s at a time", separator(clauses),
-        percent ? "" : "under ", SR_MAX(percent, 1), sr_show_time(trust->longest_unknown_ns).text);
+    SR_APPEND(clauses->text, "%s%s%d%% of CPU time is unknown, at most %s at a time",
+              separator(clauses), percent ? "" : "under ", SR_MAX(percent, 1),
+              sr_show_time(trust->longest_unknown_ns).text);
 }
 
 static struct sr_trust_text list_lacks(const struct sr_trust *trust)
@@ -157,17 +148,17 @@ static struct sr_trust_text list_lacks(const struct sr_trust *trust)
     struct sr_trust_text clauses = {""};
 
     if (!status->finished)
-        say(&clauses, "the file is unfinished");
+        SR_APPEND(clauses.text, "the file is unfinished");
     if (status->damage_count && !(trust->loss.scheduling.causes >> SR_LOSS_DAMAGE & 1))
-        say(&clauses, "%sthe file is damaged", separator(&clauses));
+        SR_APPEND(clauses.text, "%sthe file is damaged", separator(&clauses));
     if (*loss.text)
-        say(&clauses, "%s%s", separator(&clauses), loss.text);
+        SR_APPEND(clauses.text, "%s%s", separator(&clauses), loss.text);
     if (trust->anomalies && !is_explained)
-        say(&clauses, "%sevents contradict each other %s time%s", separator(&clauses),
-            sr_show_count(trust->anomalies).text, trust->anomalies == 1 ? "" : "s");
+        SR_APPEND(clauses.text, "%sevents contradict each other %s time%s", separator(&clauses),
+                  sr_show_count(trust->anomalies).text, trust->anomalies == 1 ? "" : "s");
     if (has_long_unseen_wait(trust) && !is_explained)
-        say(&clauses, "%sthreads were out of sight for up to %s", separator(&clauses),
-            sr_show_time(trust->longest_unseen_ns).text);
+        SR_APPEND(clauses.text, "%sthreads were out of sight for up to %s", separator(&clauses),
+                  sr_show_time(trust->longest_unseen_ns).text);
     /* With no cause, a little is the moment in which a recording's threads are being listed. */
     if (is_explained || trust->anomalies || may_hide_a_stall(trust))
         say_unknown_time(&clauses, trust);
@@ -208,7 +199,7 @@ static void say_blind_spots(struct sr_trust_text *out, const struct sr_header *h
     for (size_t i = 0; i < SR_COUNT(parts); i++) {
         if (parts[i].recorded)
             continue;
-        say(out, "%s%s%s", joint, parts[i].name, --left ? "" : ".");
+        SR_APPEND(out->text, "%s%s%s", joint, parts[i].name, --left ? "" : ".");
         joint = left == 1 ? " and " : ", ";
     }
 }
@@ -222,21 +213,23 @@ struct sr_trust_verdict sr_trust_judge(const struct sr_trust *trust, const struc
     struct sr_trust_text clauses = list_lacks(trust);
     struct sr_trust_verdict out = {.trusted = !is_incomplete && !unrecorded_cpus};
 
-    say(&out.lacks, "%s%s.", is_incomplete ? "Incomplete: " : "",
-        *clauses.text ? clauses.text : "nothing lost");
+    SR_APPEND(out.lacks.text, "%s%s.", is_incomplete ? "Incomplete: " : "",
+              *clauses.text ? clauses.text : "nothing lost");
     out.lacks.text[0] = (char)toupper((unsigned char)out.lacks.text[0]);
     out.line = out.lacks;
     if (may_hide_a_stall(trust))
-        say(&out.line, " A stall may be hidden there; '" SR_REP_NAME " info' shows where.");
+        SR_APPEND(out.line.text,
+                  " A stall may be hidden there; '" SR_REP_NAME " info' shows where.");
     if (status->recording_count > 1)
-        say(&out.line, " This is number %zu of the file's %s recordings.", status->recording,
-            sr_show_count(status->recording_count).text);
+        SR_APPEND(out.line.text, " This is number %zu of the file's %s recordings.",
+                  status->recording, sr_show_count(status->recording_count).text);
     if (trust->input->sampled & SR_SAMPLED_ALL)
-        say(&out.line, " Some detail is estimated from samples.");
+        SR_APPEND(out.line.text, " Some detail is estimated from samples.");
     say_blind_spots(&out.line, trust->input->header, unrecorded_cpus);
     if (steal_percent >= NOTABLE_STEAL_PERCENT)
-        say(&out.line, " The hypervisor took %d%% of CPU time, which can lengthen any wait.",
-            steal_percent);
+        SR_APPEND(out.line.text,
+                  " The hypervisor took %d%% of CPU time, which can lengthen any wait.",
+                  steal_percent);
     return out;
 }
 
@@ -250,17 +243,17 @@ struct sr_trust_text sr_trust_overview(const struct sr_trust *trust, const struc
     int64_t wall_ns;
 
     if (host)
-        say(&out, "%s, ", host);
+        SR_APPEND(out.text, "%s, ", host);
     if (kernel)
-        say(&out, "Linux %s, ", kernel);
-    say(&out, "%s CPU%s (%d%% idle), %s", sr_show_count(cpus).text, cpus == 1 ? "" : "s",
-        percent_of(trust, trust->cpu_ns[SR_USE_IDLE]),
-        sr_show_time(input->to_ns - input->from_ns).text);
+        SR_APPEND(out.text, "Linux %s, ", kernel);
+    SR_APPEND(out.text, "%s CPU%s (%d%% idle), %s", sr_show_count(cpus).text, cpus == 1 ? "" : "s",
+              percent_of(trust, trust->cpu_ns[SR_USE_IDLE]),
+              sr_show_time(input->to_ns - input->from_ns).text);
     if (sr_wall_time(input->reader, input->from_ns, &wall_ns))
-        say(&out, " from %s", sr_show_date(wall_ns, 0).text);
-    say(&out, ".");
+        SR_APPEND(out.text, " from %s", sr_show_date(wall_ns, 0).text);
+    SR_APPEND(out.text, ".");
     if (trust->signal_ns >= 0 && !trust->has_stall_trigger)
-        say(&out, " Saved on request at %s.",
-            sr_show_instant(trust->signal_ns - input->start_ns).text);
+        SR_APPEND(out.text, " Saved on request at %s.",
+                  sr_show_instant(trust->signal_ns - input->start_ns).text);
     return out;
 }

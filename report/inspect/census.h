@@ -4,7 +4,6 @@
 
 #include "base/sparse_set.h"
 #include "report/input/trust.h"
-#include "report/print/json.h"
 #include "report/replay/replay.h"
 
 #define SR_CENSUS_MAX_LISTED 1000 /* Gaps and anomalies; the totals count them all. */
@@ -70,9 +69,5 @@ void sr_census_free(struct sr_census *census);
 uint64_t sr_census_ownership_violations(const struct sr_census *census);
 /* One recording, finished, undamaged, and with no ownership violation. */
 bool sr_census_is_sound(const struct sr_census *census);
-
-/* Each prints what is wrong with the file: as members of an open object, or as rows of text. */
-void sr_faults_put_json(const struct sr_census *census, struct sr_json *json);
-void sr_faults_put_text(const struct sr_census *census, size_t max_listed);
 
 #endif

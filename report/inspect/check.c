@@ -1,6 +1,7 @@
 /* rep check: reads every byte, and says whether the file can be trusted. */
 #include "base/units.h"
 #include "report/inspect/census.h"
+#include "report/inspect/faults.h"
 #include "report/inspect/inspect.h"
 #include "report/inspect/labelled.h"
 #include "report/print/text.h"

@@ -14,7 +14,7 @@ struct holder {
     bool selected;
 };
 
-struct pass {
+struct dump_pass {
     struct sr_dump *dump;
     struct sr_replay *replay;
     /* What a first pass learnt: filters look at a thread's whole life. */
@@ -51,7 +51,7 @@ static bool parse_types(struct sr_dump *dump, const char *text, struct sr_error 
     return true;
 }
 
-static bool selects_thread(const struct pass *pass, uint32_t tid)
+static bool selects_thread(const struct dump_pass *pass, uint32_t tid)
 {
     const struct sr_filter *filter = &pass->dump->call->filter;
     const struct sr_thread *thread = sr_replay_find_thread(pass->replay, tid);
@@ -65,7 +65,7 @@ static bool selects_thread(const struct pass *pass, uint32_t tid)
            sr_filter_has_cgroup(filter, NULL);
 }
 
-static bool selects(const struct pass *pass, const struct sr_event *event)
+static bool selects(const struct dump_pass *pass, const struct sr_event *event)
 {
     const struct sr_filter *filter = &pass->dump->call->filter;
     bool has_thread = false;
@@ -85,7 +85,7 @@ static bool selects(const struct pass *pass, const struct sr_event *event)
     return !has_thread && !sr_filter_names_threads(filter);
 }
 
-static bool is_done(const struct pass *pass)
+static bool is_done(const struct dump_pass *pass)
 {
     const struct sr_console *out = &pass->dump->call->out;
 
@@ -95,7 +95,7 @@ static bool is_done(const struct pass *pass)
 /* Returns whether more events are wanted. */
 static bool put_if_selected(void *context, const struct sr_event *event)
 {
-    struct pass *pass = context;
+    struct dump_pass *pass = context;
 
     if (!is_done(pass) && selects(pass, event)) {
         pass->failed = !sr_dump_put(pass->dump, pass->replay, event, pass->err);
@@ -106,7 +106,7 @@ static bool put_if_selected(void *context, const struct sr_event *event)
 
 static bool on_event(void *context, const struct sr_event *event)
 {
-    struct pass *pass = context;
+    struct dump_pass *pass = context;
     const struct sr_input *input = pass->dump->input;
     /* A checkpoint may be from well before the window. */
     bool leads_up = pass->with_checkpoint && event->time_ns < input->from_ns;
@@ -123,7 +123,7 @@ static struct sr_window span_of(const struct sr_input *input)
 
 static bool note_selection(void *context, const struct sr_thread *thread)
 {
-    struct pass *pass = context;
+    struct dump_pass *pass = context;
     bool selected = sr_filter_has_thread(&pass->dump->call->filter, pass->replay, thread);
 
     if (!thread->forked) {
@@ -138,7 +138,7 @@ static bool note_selection(void *context, const struct sr_thread *thread)
     return !selected || sr_thread_set_add(&pass->selected, thread->index);
 }
 
-static bool look_ahead(struct pass *pass, struct sr_error *err)
+static bool look_ahead(struct dump_pass *pass, struct sr_error *err)
 {
     const struct sr_input *input = pass->dump->input;
     const struct sr_observer observer = {
@@ -154,7 +154,7 @@ static bool look_ahead(struct pass *pass, struct sr_error *err)
     return ok;
 }
 
-static bool put_events(struct pass *pass, struct sr_error *err)
+static bool put_events(struct dump_pass *pass, struct sr_error *err)
 {
     struct sr_dump *dump = pass->dump;
     const struct sr_observer observer = {
@@ -175,10 +175,10 @@ static bool put_events(struct pass *pass, struct sr_error *err)
 
 static bool dump_file(struct sr_dump *dump, size_t index, struct sr_error *err)
 {
-    struct pass pass = {.dump = dump,
-                        .first_holders = SR_MAP(uint32_t, struct holder),
-                        .with_checkpoint = sr_call_has(dump->call, "checkpoint"),
-                        .err = err};
+    struct dump_pass pass = {.dump = dump,
+                             .first_holders = SR_MAP(uint32_t, struct holder),
+                             .with_checkpoint = sr_call_has(dump->call, "checkpoint"),
+                             .err = err};
 
     if (!sr_input_open(dump->call, index, &dump->input, err))
         return false;

@@ -62,7 +62,7 @@ static const unsigned char companions[COLUMNS] = {
 };
 
 /* The cells that an event fills, and their columns in the order of its fields. */
-struct row {
+struct event_row {
     struct sr_cell cells[COLUMNS];
     unsigned char filled[COLUMNS];
     size_t count;
@@ -78,7 +78,7 @@ bool sr_dump_begin(struct sr_dump *dump, struct sr_error *err)
            sr_table_open(&dump->call->out, &spec, &dump->table, err);
 }
 
-static struct sr_cell flags_cell(struct row *row, const char *const *names, uint64_t bits)
+static struct sr_cell flags_cell(struct event_row *row, const char *const *names, uint64_t bits)
 {
     size_t first = row->flag_count;
 
@@ -88,7 +88,7 @@ static struct sr_cell flags_cell(struct row *row, const char *const *names, uint
     return sr_cell_names(row->flags + first, row->flag_count - first);
 }
 
-static struct sr_cell value_cell(struct row *row, const struct sr_dict *dict,
+static struct sr_cell value_cell(struct event_row *row, const struct sr_dict *dict,
                                  const struct sr_field *field, uint64_t value)
 {
     switch (field->kind) {
@@ -128,14 +128,14 @@ static const char *companion_text(const struct sr_dict *dict, const struct sr_re
     return thread ? sr_dict_string(dict, thread->name) : NULL;
 }
 
-static void fill(struct row *row, unsigned char column, struct sr_cell cell)
+static void fill(struct event_row *row, unsigned char column, struct sr_cell cell)
 {
     row->cells[column] = cell;
     row->filled[row->count++] = column;
 }
 
-static void fill_row(struct row *row, const struct sr_dump *dump, const struct sr_replay *replay,
-                     const struct sr_event *event)
+static void fill_row(struct event_row *row, const struct sr_dump *dump,
+                     const struct sr_replay *replay, const struct sr_event *event)
 {
     const struct sr_input *input = dump->input;
     const unsigned char *column = columns_of_fields[event->type];
@@ -161,7 +161,7 @@ static void fill_row(struct row *row, const struct sr_dump *dump, const struct s
     }
 }
 
-static void put_json(FILE *file, const struct row *row)
+static void put_json(FILE *file, const struct event_row *row)
 {
     struct sr_json json = {.file = file};
 
@@ -213,7 +213,7 @@ static void put_frames(FILE *file, const char *key, const struct sr_cell *cell)
                       sr_stack_name_at(cell->dict, stack, i, &label));
 }
 
-static void put_text(const struct sr_call *call, const struct row *row)
+static void put_text(const struct sr_call *call, const struct event_row *row)
 {
     FILE *file = call->out.file;
     int64_t time_ns = row->cells[COLUMN_time_ns].number,
@@ -238,7 +238,7 @@ static void put_text(const struct sr_call *call, const struct row *row)
 bool sr_dump_put(const struct sr_dump *dump, const struct sr_replay *replay,
                  const struct sr_event *event, struct sr_error *err)
 {
-    struct row row;
+    struct event_row row;
 
     if (dump->table)
         memset(row.cells, 0, sizeof(row.cells));

@@ -1,4 +1,5 @@
-/* Prints what is wrong with a file: damage, loss, anomalies and ownership violations. */
+#include "report/inspect/faults.h"
+
 #include "base/units.h"
 #include "format/schema.h"
 #include "report/inspect/labelled.h"

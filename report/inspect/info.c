@@ -3,6 +3,7 @@
 
 #include "format/schema.h"
 #include "report/input/clocks.h"
+#include "report/inspect/faults.h"
 #include "report/inspect/inspect.h"
 #include "report/inspect/labelled.h"
 

@@ -3,6 +3,7 @@
 #include "format/schema.h"
 #include "report/files/kind.h"
 #include "report/input/clocks.h"
+#include "report/inspect/faults.h"
 #include "report/inspect/info.h"
 #include "report/inspect/labelled.h"
 #include "report/print/frames.h"

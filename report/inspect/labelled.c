@@ -1,8 +1,7 @@
 #include "report/inspect/labelled.h"
 
+#include "base/append.h"
 #include "report/print/text.h"
-
-#include <string.h>
 
 #define LABEL_WIDTH 12
 
@@ -23,13 +22,12 @@ void sr_census_put_row(const struct sr_census *census, const char *label, const 
 
 void sr_phrases_add(struct sr_phrases *phrases, const char *format, ...)
 {
-    size_t used = strlen(phrases->text);
     va_list arguments;
 
-    snprintf(phrases->text + used, sizeof(phrases->text) - used, "%s", used ? ", " : "");
-    used = strlen(phrases->text);
+    if (*phrases->text)
+        SR_APPEND(phrases->text, ", ");
     va_start(arguments, format);
-    vsnprintf(phrases->text + used, sizeof(phrases->text) - used, format, arguments);
+    sr_append_list(phrases->text, sizeof(phrases->text), format, arguments);
     va_end(arguments);
 }
 

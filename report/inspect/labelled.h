@@ -3,6 +3,7 @@
 #define SR_REPORT_INSPECT_LABELLED_H
 
 #include "report/inspect/census.h"
+#include "report/print/json.h"
 
 /* A row of text: a label, which may be empty, and a value that wraps beside it. */
 SR_PRINTF(3, 4)

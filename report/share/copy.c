@@ -5,7 +5,7 @@
 /* A smaller change in the wall clock's offset is drift, and waits for the next segment. */
 #define CLOCK_STEP_NS SR_MS
 
-struct copy {
+struct trace_copy {
     const struct sr_copy_options *options;
     const struct sr_reader_status *status;
     struct sr_writer *writer;
@@ -48,7 +48,7 @@ static bool is_step(int64_t old_offset_ns, int64_t new_offset_ns)
 }
 
 /* Each segment anchors the wall clock, so a step in the original opens a segment in the copy. */
-static bool follow_wall_clock(struct copy *copy, int64_t time_ns, struct sr_error *err)
+static bool follow_wall_clock(struct trace_copy *copy, int64_t time_ns, struct sr_error *err)
 {
     for (; copy->next_segment < copy->status->segment_count; copy->next_segment++) {
         const struct sr_segment *segment = &copy->status->segments[copy->next_segment];
@@ -69,7 +69,7 @@ static bool follow_wall_clock(struct copy *copy, int64_t time_ns, struct sr_erro
 
 static bool copy_event(void *context, const struct sr_event *original, struct sr_error *err)
 {
-    struct copy *copy = context;
+    struct trace_copy *copy = context;
     struct sr_event event = *original;
 
     if (copy->options->wants_sweep && copy->options->wants_sweep(copy->options->context))
@@ -87,7 +87,7 @@ bool sr_copy_trace(struct sr_reader *reader, const struct sr_copy_options *optio
     const struct sr_writer_options writing = {.sink = options->sink,
                                               .compression_level = options->compression_level,
                                               .no_id = !sr_reader_status(reader)->recording_id};
-    struct copy copy = {options, sr_reader_status(reader), .start_ns = header->start_ns};
+    struct trace_copy copy = {options, sr_reader_status(reader), .start_ns = header->start_ns};
     bool to_the_end = !options->end_ns || options->end_ns >= copy.status->end_ns;
     int64_t end_ns = to_the_end ? copy.status->end_ns : options->end_ns;
     bool ok;

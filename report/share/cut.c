@@ -1,5 +1,6 @@
 /* rep cut */
 #include "base/units.h"
+#include "report/files/output.h"
 #include "report/findings/findings.h"
 #include "report/share/commands.h"
 #include "report/share/copy.h"
@@ -15,7 +16,7 @@ struct cut {
 };
 
 /* A sink that only counts, and fails once it is past its limit. */
-struct trial {
+struct size_trial {
     uint64_t limit, size;
     int64_t reached_ns;
 };
@@ -36,14 +37,14 @@ static bool copy_window(const struct cut *cut, struct sr_window window, struct s
 
 static bool count_block(void *context, const struct sr_output_block *block, struct sr_error *err)
 {
-    struct trial *trial = context;
+    struct size_trial *trial = context;
 
     trial->size += block->size;
     trial->reached_ns = block->end_ns;
     return trial->size <= trial->limit || sr_fail(err, SR_USAGE, "too large");
 }
 
-static bool try_window(const struct cut *cut, struct sr_window window, struct trial *trial,
+static bool try_window(const struct cut *cut, struct sr_window window, struct size_trial *trial,
                        struct sr_error *err)
 {
     trial->size = 0;
@@ -64,7 +65,7 @@ static struct sr_window narrowed(const struct cut *cut, int64_t length_ns)
 }
 
 /* Aims a little under the limit at the trial's rate, and halves if that is out of bounds. */
-static int64_t next_length(const struct trial *trial, int64_t tried_ns, int64_t fits_ns,
+static int64_t next_length(const struct size_trial *trial, int64_t tried_ns, int64_t fits_ns,
                            int64_t too_long_ns)
 {
     uint64_t ns = (uint64_t)tried_ns, aim = trial->limit - trial->limit / 32, size = trial->size;
@@ -83,7 +84,7 @@ static int64_t next_length(const struct trial *trial, int64_t tried_ns, int64_t 
 
 /* Narrows a window whose trial failed until the file fits, and fills nine tenths of the limit if
  * it can. */
-static bool fit_window(struct cut *cut, struct trial *trial, struct sr_error *err)
+static bool fit_window(struct cut *cut, struct size_trial *trial, struct sr_error *err)
 {
     int64_t fits_ns = 0, too_long_ns = cut->window.to_ns - cut->window.from_ns;
     struct sr_window tried = cut->window;
@@ -167,7 +168,7 @@ static bool limit_size(struct cut *cut, struct sr_error *err)
 {
     const struct sr_call *call = cut->call;
     int64_t asked_ns = cut->window.to_ns - cut->window.from_ns;
-    struct trial trial = {.limit = sr_call_number(call, "max-size", 0)};
+    struct size_trial trial = {.limit = sr_call_number(call, "max-size", 0)};
     bool placed = call->finding || call->filter.from.clock || call->filter.to.clock;
 
     if (sr_call_has(call, "max-size") && !try_window(cut, cut->window, &trial, err))

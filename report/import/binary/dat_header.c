@@ -20,7 +20,7 @@ enum {
 };
 /* clang-format on */
 
-struct header {
+struct header_reader {
     struct sr_dat *dat;
     struct sr_origin *origin;
     struct sr_error *err;
@@ -34,10 +34,10 @@ struct header {
 static const char text_advice[] = "it holds a latency tracer's text. Convert it with: trace-cmd "
                                   "report -i FILE | " SR_REP_NAME " import - -o trace.sched";
 
-struct sr_bytes sr_dat_take_block(struct sr_dat *dat, struct sr_reel *reel)
+struct sr_bytes sr_dat_take_block(struct sr_dat *dat, struct sr_scanner *scanner)
 {
-    uint64_t packed_bytes = sr_reel_number(reel, 4), size = sr_reel_number(reel, 4);
-    struct sr_bytes packed = sr_reel_take(reel, packed_bytes);
+    uint64_t packed_bytes = sr_scanner_number(scanner, 4), size = sr_scanner_number(scanner, 4);
+    struct sr_bytes packed = sr_scanner_take(scanner, packed_bytes);
     const struct sr_buffer *out = &dat->unpacker.out;
     bool is_sound = !packed.failed && dat->unpack &&
                     dat->unpack(&dat->unpacker, packed.at, packed.size) && out->size == size;
@@ -46,17 +46,17 @@ struct sr_bytes sr_dat_take_block(struct sr_dat *dat, struct sr_reel *reel)
                              !is_sound};
 }
 
-static bool read_kallsyms(struct header *header, struct sr_reel *reel)
+static bool read_kallsyms(struct header_reader *header, struct sr_scanner *scanner)
 {
-    uint64_t left = sr_reel_number(reel, 4);
+    uint64_t left = sr_scanner_number(scanner, 4);
     FILE *spool = left ? sr_open_spool() : NULL;
 
     if (!left)
         return true;
     if (!spool)
         return sr_fail_for_spool(header->err);
-    while (left && !sr_reel_failed(reel)) {
-        struct sr_bytes text = sr_reel_take(reel, SR_MIN(left, COPY_BYTES));
+    while (left && !sr_scanner_failed(scanner)) {
+        struct sr_bytes text = sr_scanner_take(scanner, SR_MIN(left, COPY_BYTES));
 
         left -= text.size;
         if (text.size)
@@ -72,9 +72,9 @@ static bool read_kallsyms(struct header *header, struct sr_reel *reel)
 }
 
 /* Lines of "124 my app". */
-static void read_names(struct header *header, struct sr_reel *reel)
+static void read_names(struct header_reader *header, struct sr_scanner *scanner)
 {
-    struct sr_bytes rest = sr_reel_sized(reel, 8);
+    struct sr_bytes rest = sr_scanner_sized(scanner, 8);
 
     for (const uint8_t *end; rest.size && (end = memchr(rest.at, '\n', rest.size));) {
         const char *line = (const char *)sr_bytes_take(&rest, (uint64_t)(end - rest.at) + 1);
@@ -103,7 +103,7 @@ static uint64_t number_after(const char *text, const char *key)
     return at ? strtoull(at + strlen(key), NULL, 10) : 0;
 }
 
-static bool read_counts(struct header *header, const char *text)
+static bool read_counts(struct header_reader *header, const char *text)
 {
     const char *name = strstr(text, "Buffer: ");
     struct sr_dat_counts counts = {
@@ -120,22 +120,20 @@ static bool read_counts(struct header *header, const char *text)
            sr_array_push(&header->dat->counts, counts) || sr_fail_memory(header->err);
 }
 
-static void read_uname(struct sr_header *header, const char *text)
+static void read_uname(struct sr_builder *builder, const char *text)
 {
     static const char *const keys[] = {NULL, "host", "kernel", "machine"};
-    char word[SR_MAX_PROPERTY_BYTES + 1];
 
     for (size_t i = 0; i < SR_COUNT(keys) && *text; i++) {
         size_t size = strcspn(text, " \n");
 
-        snprintf(word, sizeof(word), "%.*s", (int)size, text);
         if (keys[i])
-            sr_header_set(header, keys[i], word);
+            sr_builder_set_property(builder, keys[i], (struct sr_slice){text, size});
         text += size + (text[size] != '\0');
     }
 }
 
-static bool add_ring(struct header *header, struct sr_dat_ring ring)
+static bool add_ring(struct header_reader *header, struct sr_dat_ring ring)
 {
     if (header->dat->rings.count == MAX_RINGS)
         return sr_fail(header->err, SR_BAD_INPUT, "it has over %d instances times CPUs", MAX_RINGS);
@@ -143,7 +141,7 @@ static bool add_ring(struct header *header, struct sr_dat_ring ring)
            sr_fail_memory(header->err);
 }
 
-static struct sr_dat_buffer *add_buffer(struct header *header, struct sr_slice name)
+static struct sr_dat_buffer *add_buffer(struct header_reader *header, struct sr_slice name)
 {
     struct sr_dat *dat = header->dat;
 
@@ -157,7 +155,7 @@ static struct sr_dat_buffer *add_buffer(struct header *header, struct sr_slice n
     return &dat->buffers[dat->buffer_count++];
 }
 
-static bool read_buffer(struct header *header, struct sr_bytes option)
+static bool read_buffer(struct header_reader *header, struct sr_bytes option)
 {
     uint64_t offset = sr_bytes_number(&option, 8);
     struct sr_dat_buffer *buffer = add_buffer(header, sr_bytes_string(&option));
@@ -184,7 +182,7 @@ static bool read_buffer(struct header *header, struct sr_bytes option)
     return true;
 }
 
-static bool read_option(struct header *header, uint64_t id, struct sr_bytes option)
+static bool read_option(struct header_reader *header, uint64_t id, struct sr_bytes option)
 {
     struct sr_slice slice = sr_text_in(option.at, option.size);
     struct sr_dat *dat = header->dat;
@@ -210,7 +208,7 @@ static bool read_option(struct header *header, uint64_t id, struct sr_bytes opti
         read_clock(text, header->clock);
         break;
     case OPTION_UNAME:
-        read_uname(&header->origin->header, text);
+        read_uname(dat->builder, text);
         break;
     case OPTION_CPUS:
         if (header->is_version_7)
@@ -230,11 +228,11 @@ static bool read_option(struct header *header, uint64_t id, struct sr_bytes opti
     return true;
 }
 
-/* Leaves the reel after the last one's id. */
-static bool read_options(struct header *header, struct sr_reel *reel)
+/* Leaves the scanner after the last one's id. */
+static bool read_options(struct header_reader *header, struct sr_scanner *scanner)
 {
-    for (uint64_t id; (id = sr_reel_number(reel, 2)) != OPTION_DONE;) {
-        struct sr_bytes option = sr_reel_sized(reel, 4);
+    for (uint64_t id; (id = sr_scanner_number(scanner, 2)) != OPTION_DONE;) {
+        struct sr_bytes option = sr_scanner_sized(scanner, 4);
 
         if (!option.failed && !read_option(header, id, option))
             return false;
@@ -242,18 +240,18 @@ static bool read_options(struct header *header, struct sr_reel *reel)
     return true;
 }
 
-static bool take_word(struct sr_reel *reel, const char *word)
+static bool take_word(struct sr_scanner *scanner, const char *word)
 {
-    struct sr_reel tried = *reel;
-    struct sr_bytes bytes = sr_reel_take(&tried, 10);
+    struct sr_scanner tried = *scanner;
+    struct sr_bytes bytes = sr_scanner_take(&tried, 10);
 
     if (bytes.failed || memcmp(bytes.at, word, 10) != 0)
         return false;
-    *reel = tried;
+    *scanner = tried;
     return true;
 }
 
-static void note_flaw(struct header *header, uint64_t offset)
+static void note_flaw(struct header_reader *header, uint64_t offset)
 {
     if (offset + SECTION_HEADER_BYTES > header->dat->view.size || offset > header->dat->view.size)
         sr_builder_note_cut(header->dat->builder, INT64_MAX);
@@ -261,32 +259,32 @@ static void note_flaw(struct header *header, uint64_t offset)
         sr_builder_note_damage(header->dat->builder, offset);
 }
 
-static bool read_table(struct header *header, uint32_t index)
+static bool read_table(struct header_reader *header, uint32_t index)
 {
     struct sr_dat_buffer *buffer = &header->dat->buffers[index];
-    struct sr_reel reel = {.view = &header->dat->view, .offset = buffer->table_offset};
+    struct sr_scanner scanner = {.view = &header->dat->view, .offset = buffer->table_offset};
 
     memcpy(buffer->clock, header->clock, sizeof(buffer->clock));
-    if (take_word(&reel, "latency  ")) {
+    if (take_word(&scanner, "latency  ")) {
         header->origin->advice = text_advice;
         return true;
     }
-    if (!take_word(&reel, "flyrecord")) {
-        note_flaw(header, reel.offset);
+    if (!take_word(&scanner, "flyrecord")) {
+        note_flaw(header, scanner.offset);
         return true;
     }
-    for (uint32_t cpu = 0; cpu < header->origin->cpu_count && !sr_reel_failed(&reel); cpu++) {
-        struct sr_dat_ring ring = {index, cpu, sr_reel_number(&reel, 8), 0};
+    for (uint32_t cpu = 0; cpu < header->origin->cpu_count && !sr_scanner_failed(&scanner); cpu++) {
+        struct sr_dat_ring ring = {index, cpu, sr_scanner_number(&scanner, 8), 0};
 
-        ring.size = sr_reel_number(&reel, 8);
+        ring.size = sr_scanner_number(&scanner, 8);
         if (!add_ring(header, ring))
             return false;
     }
-    if (sr_reel_failed(&reel))
-        note_flaw(header, reel.offset);
+    if (sr_scanner_failed(&scanner))
+        note_flaw(header, scanner.offset);
 
-    uint64_t size = header->has_clocks ? sr_reel_number(&reel, 8) : 0;
-    struct sr_bytes clocks = sr_reel_take(&reel, SR_MIN(size, 255));
+    uint64_t size = header->has_clocks ? sr_scanner_number(&scanner, 8) : 0;
+    struct sr_bytes clocks = sr_scanner_take(&scanner, SR_MIN(size, 255));
     char text[256];
 
     snprintf(text, sizeof(text), "%.*s", (int)clocks.size,
@@ -295,7 +293,7 @@ static bool read_table(struct header *header, uint32_t index)
     return true;
 }
 
-static bool fail_as_broken(const struct header *header)
+static bool fail_as_broken(const struct header_reader *header)
 {
     return sr_view_check(&header->dat->view, header->err) &&
            sr_unpacker_check(&header->dat->unpacker, header->err) &&
@@ -303,137 +301,137 @@ static bool fail_as_broken(const struct header *header)
                    "it is cut short or damaged in its header, before any event");
 }
 
-static bool read_version_6(struct header *header, struct sr_reel *reel)
+static bool read_version_6(struct header_reader *header, struct sr_scanner *scanner)
 {
     struct sr_dat *dat = header->dat;
 
-    sr_tracepoints_read_headers(&dat->tracepoints, reel);
-    sr_tracepoints_read_formats(&dat->tracepoints, reel);
-    sr_tracepoints_read_systems(&dat->tracepoints, reel);
-    if (!read_kallsyms(header, reel))
+    sr_tracepoints_read_headers(&dat->tracepoints, scanner);
+    sr_tracepoints_read_formats(&dat->tracepoints, scanner);
+    sr_tracepoints_read_systems(&dat->tracepoints, scanner);
+    if (!read_kallsyms(header, scanner))
         return false;
-    sr_reel_sized(reel, 4); /* The formats of trace_printk. */
-    read_names(header, reel);
-    header->origin->cpu_count = (uint32_t)sr_reel_number(reel, 4);
+    sr_scanner_sized(scanner, 4); /* The formats of trace_printk. */
+    read_names(header, scanner);
+    header->origin->cpu_count = (uint32_t)sr_scanner_number(scanner, 4);
     if (!add_buffer(header, (struct sr_slice){0}) ||
-        (take_word(reel, "options  ") && !read_options(header, reel)))
+        (take_word(scanner, "options  ") && !read_options(header, scanner)))
         return false;
-    if (sr_reel_failed(reel) || header->origin->cpu_count > SR_MAX_CPUS)
+    if (sr_scanner_failed(scanner) || header->origin->cpu_count > SR_MAX_CPUS)
         return fail_as_broken(header);
-    dat->buffers[0].table_offset = reel->offset;
+    dat->buffers[0].table_offset = scanner->offset;
     for (uint32_t i = 0; i < dat->buffer_count; i++)
         if (!read_table(header, i))
             return false;
     return true;
 }
 
-struct section {
-    struct sr_reel reel; /* After its header. */
+struct dat_section {
+    struct sr_scanner scanner; /* After its header. */
     bool is_packed;
     uint64_t end;
 };
 
-/* Its reel has failed unless the section there has that id. */
-static struct section section_at(struct sr_dat *dat, uint64_t offset, uint64_t id)
+/* Its scanner has failed unless the section there has that id. */
+static struct dat_section section_at(struct sr_dat *dat, uint64_t offset, uint64_t id)
 {
-    struct section section = {.reel = {.view = &dat->view, .offset = offset}};
-    bool is_wanted = sr_reel_number(&section.reel, 2) == id;
+    struct dat_section section = {.scanner = {.view = &dat->view, .offset = offset}};
+    bool is_wanted = sr_scanner_number(&section.scanner, 2) == id;
 
-    section.is_packed = sr_reel_number(&section.reel, 2) & SECTION_IS_PACKED;
-    sr_reel_number(&section.reel, 4);
-    section.end = offset + SECTION_HEADER_BYTES + sr_reel_number(&section.reel, 8);
-    section.reel.bytes.failed |= !is_wanted || !offset;
+    section.is_packed = sr_scanner_number(&section.scanner, 2) & SECTION_IS_PACKED;
+    sr_scanner_number(&section.scanner, 4);
+    section.end = offset + SECTION_HEADER_BYTES + sr_scanner_number(&section.scanner, 8);
+    section.scanner.bytes.failed |= !is_wanted || !offset;
     return section;
 }
 
-static struct sr_reel contents_of(struct sr_dat *dat, struct section section)
+static struct sr_scanner contents_of(struct sr_dat *dat, struct dat_section section)
 {
-    if (!section.is_packed || sr_reel_failed(&section.reel))
-        return section.reel;
-    return (struct sr_reel){.bytes = sr_dat_take_block(dat, &section.reel)};
+    if (!section.is_packed || sr_scanner_failed(&section.scanner))
+        return section.scanner;
+    return (struct sr_scanner){.bytes = sr_dat_take_block(dat, &section.scanner)};
 }
 
-static bool read_sections(struct header *header)
+static bool read_sections(struct header_reader *header)
 {
     struct sr_dat *dat = header->dat;
 
     for (unsigned id = OPTION_HEADERS; id <= OPTION_NAMES; id++) {
-        struct sr_reel reel = contents_of(dat, section_at(dat, header->sections[id], id));
+        struct sr_scanner scanner = contents_of(dat, section_at(dat, header->sections[id], id));
 
         if (id == OPTION_HEADERS)
-            sr_tracepoints_read_headers(&dat->tracepoints, &reel);
+            sr_tracepoints_read_headers(&dat->tracepoints, &scanner);
         else if (id == OPTION_FTRACE_FORMATS)
-            sr_tracepoints_read_formats(&dat->tracepoints, &reel);
+            sr_tracepoints_read_formats(&dat->tracepoints, &scanner);
         else if (id == OPTION_FORMATS)
-            sr_tracepoints_read_systems(&dat->tracepoints, &reel);
+            sr_tracepoints_read_systems(&dat->tracepoints, &scanner);
         else if (id == OPTION_NAMES)
-            read_names(header, &reel);
-        else if (id == OPTION_KALLSYMS && !read_kallsyms(header, &reel))
+            read_names(header, &scanner);
+        else if (id == OPTION_KALLSYMS && !read_kallsyms(header, &scanner))
             return false;
-        if (sr_reel_failed(&reel) && (id == OPTION_HEADERS || id == OPTION_FORMATS))
+        if (sr_scanner_failed(&scanner) && (id == OPTION_HEADERS || id == OPTION_FORMATS))
             return fail_as_broken(header);
-        if (sr_reel_failed(&reel) && header->sections[id])
+        if (sr_scanner_failed(&scanner) && header->sections[id])
             note_flaw(header, header->sections[id]);
     }
     return true;
 }
 
 /* An instance's list of rings comes after its pages, so a cut takes it. */
-static bool find_unlisted(struct header *header, uint64_t offset)
+static bool find_unlisted(struct header_reader *header, uint64_t offset)
 {
     struct sr_dat *dat = header->dat;
-    struct section section = section_at(dat, offset, OPTION_BUFFER);
+    struct dat_section section = section_at(dat, offset, OPTION_BUFFER);
     struct sr_dat_buffer *buffer;
 
     sr_builder_note_cut(dat->builder, INT64_MAX);
-    if (sr_reel_failed(&section.reel) || dat->buffer_count)
+    if (sr_scanner_failed(&section.scanner) || dat->buffer_count)
         return true;
     if (!(buffer = add_buffer(header, (struct sr_slice){0})))
         return false;
     memcpy(buffer->clock, header->clock, sizeof(buffer->clock));
     buffer->table_offset = offset;
-    dat->unlisted_offset = section.reel.offset;
+    dat->unlisted_offset = section.scanner.offset;
     return true;
 }
 
-static bool read_option_chain(struct header *header, uint64_t offset)
+static bool read_option_chain(struct header_reader *header, uint64_t offset)
 {
     struct sr_dat *dat = header->dat;
     uint64_t end = 0;
 
     for (int i = 0; offset && i < MAX_OPTION_SECTIONS; i++) {
-        struct section section = section_at(dat, offset, OPTION_DONE);
-        struct sr_reel reel = contents_of(dat, section);
+        struct dat_section section = section_at(dat, offset, OPTION_DONE);
+        struct sr_scanner scanner = contents_of(dat, section);
 
-        if (offset < end || section.end > dat->view.size || sr_reel_failed(&reel))
+        if (offset < end || section.end > dat->view.size || sr_scanner_failed(&scanner))
             break;
-        if (!read_options(header, &reel))
+        if (!read_options(header, &scanner))
             return false;
-        sr_reel_number(&reel, 4);
-        offset = sr_reel_number(&reel, 8);
+        sr_scanner_number(&scanner, 4);
+        offset = sr_scanner_number(&scanner, 8);
         end = section.end;
     }
     /* A recorder that was killed has not pointed on from its first options. */
     return (!offset && (dat->buffer_count || header->origin->advice)) || find_unlisted(header, end);
 }
 
-static bool read_version_7(struct header *header, struct sr_reel *reel)
+static bool read_version_7(struct header_reader *header, struct sr_scanner *scanner)
 {
     struct sr_dat *dat = header->dat;
     char packing[32], version[64];
 
-    sr_reel_string(reel, packing, sizeof(packing));
-    sr_reel_string(reel, version, sizeof(version));
+    sr_scanner_string(scanner, packing, sizeof(packing));
+    sr_scanner_string(scanner, version, sizeof(version));
     if (strcmp(packing, "zstd") == 0)
         dat->unpack = sr_unpack_zstd;
     else if (strcmp(packing, "zlib") == 0)
         dat->unpack = sr_unpack_zlib;
-    else if (strcmp(packing, "none") != 0 && !sr_reel_failed(reel))
+    else if (strcmp(packing, "none") != 0 && !sr_scanner_failed(scanner))
         return sr_fail(header->err, SR_UNSUPPORTED,
                        "it is compressed with %s. Convert it with: trace-cmd convert --compression "
                        "none -i FILE -o trace.dat",
                        packing);
-    if (!read_option_chain(header, sr_reel_number(reel, 8)))
+    if (!read_option_chain(header, sr_scanner_number(scanner, 8)))
         return false;
     for (uint32_t i = 0; i < dat->buffer_count; i++)
         dat->buffers[i].is_packed =
@@ -443,11 +441,12 @@ static bool read_version_7(struct header *header, struct sr_reel *reel)
 
 bool sr_dat_read_header(struct sr_dat *dat, struct sr_error *err)
 {
-    struct header header = {.dat = dat, .origin = sr_builder_origin(dat->builder), .err = err};
-    struct sr_reel reel = {.view = &dat->view};
+    struct header_reader header = {
+        .dat = dat, .origin = sr_builder_origin(dat->builder), .err = err};
+    struct sr_scanner scanner = {.view = &dat->view};
     char version[16];
 
-    if (!sr_tracing_open(&reel, version, sizeof(version), &header.page_bytes))
+    if (!sr_tracing_open(&scanner, version, sizeof(version), &header.page_bytes))
         return fail_as_broken(&header);
     header.is_version_7 = strcmp(version, "7") == 0;
     if (!header.is_version_7 && strcmp(version, "6") != 0)
@@ -456,6 +455,6 @@ bool sr_dat_read_header(struct sr_dat *dat, struct sr_error *err)
             "it is a trace.dat of version %s. Convert it with: trace-cmd report -t -l -i "
             "FILE | " SR_REP_NAME " import - -o trace.sched",
             version);
-    return (header.is_version_7 ? read_version_7 : read_version_6)(&header, &reel) &&
+    return (header.is_version_7 ? read_version_7 : read_version_6)(&header, &scanner) &&
            (!dat->tracepoints.out_of_memory || sr_fail_memory(err));
 }

@@ -14,14 +14,14 @@
 enum { TYPE_HARDWARE = 0, TYPE_SOFTWARE = 1, CYCLES = 0, CPU_CLOCK = 0, TASK_CLOCK = 1 };
 /* clang-format on */
 
-struct cpu {
+struct perf_ring {
     uint64_t lost, lost_in_all;
     /* With --overwrite, each round is a dump of the rings, newest first. */
     int64_t dumped_until_ns, oldest_ns, newest_ns;
     bool follows_on, was_stopped;
 };
 
-struct reading {
+struct perf_reader {
     struct sr_perf_file file;
     struct sr_builder *builder;
     struct sr_perf_stacks *stacks;
@@ -30,7 +30,7 @@ struct reading {
     bool has_switches, is_backward;
     /* A round has all that happened before the one before it ended. */
     int64_t latest_ns, round_ns, whole_until_ns;
-    struct cpu cpus[SR_MAX_CPUS];
+    struct perf_ring cpus[SR_MAX_CPUS];
 };
 
 static bool is_clock(const struct sr_perf_event *event)
@@ -41,7 +41,7 @@ static bool is_clock(const struct sr_perf_event *event)
     return event->type == TYPE_SOFTWARE && event->config <= TASK_CLOCK;
 }
 
-static const struct sr_tracepoint *tracepoint_of(const struct reading *reading,
+static const struct sr_tracepoint *tracepoint_of(const struct perf_reader *reading,
                                                  const struct sr_perf_event *event)
 {
     const struct sr_tracepoint *tracepoint =
@@ -60,7 +60,7 @@ static const struct sr_tracepoint *tracepoint_of(const struct reading *reading,
 
 static bool see_record(void *context, const struct sr_perf_record *record, struct sr_error *err)
 {
-    struct reading *reading = context;
+    struct perf_reader *reading = context;
     struct sr_perf_file *file = &reading->file;
     struct sr_perf_sample sample;
 
@@ -87,7 +87,7 @@ static bool needs_first_walk(const struct sr_perf_file *file)
     return needs;
 }
 
-static void choose_clock(struct reading *reading, const struct sr_perf_event *event)
+static void choose_clock(struct perf_reader *reading, const struct sr_perf_event *event)
 {
     uint64_t hz = event->by_frequency ? event->period : 0;
     char text[32];
@@ -103,7 +103,7 @@ static void choose_clock(struct reading *reading, const struct sr_perf_event *ev
         sr_header_set(&sr_builder_origin(reading->builder)->header, "sample_hz", text);
 }
 
-static void look_at_events(struct reading *reading)
+static void look_at_events(struct perf_reader *reading)
 {
     const struct sr_perf_file *file = &reading->file;
     struct sr_origin *origin = sr_builder_origin(reading->builder);
@@ -128,15 +128,14 @@ static void look_at_events(struct reading *reading)
         origin->starts = SR_STARTS_WHOLE; /* Each dump has its gaps. */
 }
 
-static bool take_damage(struct reading *reading, uint64_t offset)
+static bool take_damage(struct perf_reader *reading, uint64_t offset)
 {
-    sr_builder_note_damage(reading->builder, offset);
-    sr_builder_lose_everywhere(reading->builder, SR_LOSS_DAMAGE);
+    sr_builder_lose_to_damage(reading->builder, offset);
     return true;
 }
 
 /* False for what an earlier dump had. */
-static bool note_dumped(struct cpu *cpu, int64_t time_ns)
+static bool note_dumped(struct perf_ring *cpu, int64_t time_ns)
 {
     if (time_ns <= cpu->dumped_until_ns) {
         cpu->follows_on = true;
@@ -148,10 +147,10 @@ static bool note_dumped(struct cpu *cpu, int64_t time_ns)
 }
 
 /* Each CPU's ring reaches back a different way, and perf marks no loss. */
-static void end_dump(struct reading *reading)
+static void end_dump(struct perf_reader *reading)
 {
     for (uint32_t id = 0; reading->is_backward && id < SR_MAX_CPUS; id++) {
-        struct cpu *cpu = &reading->cpus[id];
+        struct perf_ring *cpu = &reading->cpus[id];
         int64_t since_ns = cpu->dumped_until_ns ? cpu->dumped_until_ns : -1;
 
         if (cpu->oldest_ns && (!cpu->follows_on || cpu->was_stopped))
@@ -163,8 +162,8 @@ static void end_dump(struct reading *reading)
     }
 }
 
-static bool add_stacks(struct reading *reading, const struct sr_perf_sample *sample, uint32_t misc,
-                       struct sr_tracer_record *record)
+static bool add_stacks(struct perf_reader *reading, const struct sr_perf_sample *sample,
+                       uint32_t misc, struct sr_tracer_record *record)
 {
     struct sr_stack_pair pair;
 
@@ -180,7 +179,7 @@ static bool add_stacks(struct reading *reading, const struct sr_perf_sample *sam
     return true;
 }
 
-static bool take_sample(struct reading *reading, const struct sr_perf_record *from,
+static bool take_sample(struct perf_reader *reading, const struct sr_perf_record *from,
                         struct sr_error *err)
 {
     struct sr_perf_sample sample;
@@ -214,7 +213,7 @@ static bool take_sample(struct reading *reading, const struct sr_perf_record *fr
     return sr_builder_put(reading->builder, &record);
 }
 
-static void take_loss(struct reading *reading, const struct sr_perf_record *record)
+static void take_loss(struct perf_reader *reading, const struct sr_perf_record *record)
 {
     struct sr_bytes body = record->body;
     const struct sr_perf_id *id =
@@ -238,7 +237,7 @@ static void take_loss(struct reading *reading, const struct sr_perf_record *reco
 
 /* perf ends with each event's total. The kernel tells of a loss only when the ring has room again,
  * so only these show one at the very end. */
-static void take_total_loss(struct reading *reading, const struct sr_perf_record *record)
+static void take_total_loss(struct perf_reader *reading, const struct sr_perf_record *record)
 {
     struct sr_perf_sample stamp = sr_perf_read_stamp(&reading->file, record);
     const struct sr_perf_id *id = sr_map_find(&reading->file.ids, &stamp.id);
@@ -249,7 +248,7 @@ static void take_total_loss(struct reading *reading, const struct sr_perf_record
         reading->cpus[id->cpu].lost_in_all += sr_bytes_number(&body, 8);
 }
 
-static bool take_name(struct reading *reading, const struct sr_perf_record *from)
+static bool take_name(struct perf_reader *reading, const struct sr_perf_record *from)
 {
     struct sr_bytes body = from->body;
     uint32_t tgid = (uint32_t)sr_bytes_number(&body, 4), tid = (uint32_t)sr_bytes_number(&body, 4);
@@ -267,7 +266,7 @@ static bool take_name(struct reading *reading, const struct sr_perf_record *from
 }
 
 /* From --switch-events. It says that a thread slept, and not how. */
-static bool take_plain_switch(struct reading *reading, const struct sr_perf_record *from)
+static bool take_plain_switch(struct perf_reader *reading, const struct sr_perf_record *from)
 {
     struct sr_perf_sample stamp = sr_perf_read_stamp(&reading->file, from);
     struct sr_tracer_record record = sr_record_at(stamp.time_ns, stamp.cpu, SR_EVENT_SWITCH);
@@ -289,7 +288,7 @@ static bool take_plain_switch(struct reading *reading, const struct sr_perf_reco
 
 static bool take_record(void *context, const struct sr_perf_record *record, struct sr_error *err)
 {
-    struct reading *reading = context;
+    struct perf_reader *reading = context;
 
     switch (record->type) {
     case SR_PERF_SAMPLE:
@@ -317,11 +316,11 @@ static bool take_record(void *context, const struct sr_perf_record *record, stru
     }
 }
 
-static void finish(struct reading *reading)
+static void finish(struct perf_reader *reading)
 {
     end_dump(reading);
     for (uint32_t id = 0; id < SR_MAX_CPUS; id++) {
-        const struct cpu *cpu = &reading->cpus[id];
+        const struct perf_ring *cpu = &reading->cpus[id];
 
         if (cpu->lost_in_all > cpu->lost)
             sr_builder_lose(reading->builder, 0, id, cpu->lost_in_all - cpu->lost,
@@ -331,7 +330,7 @@ static void finish(struct reading *reading)
         sr_builder_note_cut(reading->builder, reading->whole_until_ns);
 }
 
-static void guess_formats(struct reading *reading)
+static void guess_formats(struct perf_reader *reading)
 {
     struct sr_origin *origin = sr_builder_origin(reading->builder);
 
@@ -341,7 +340,7 @@ static void guess_formats(struct reading *reading)
     origin->advice = origin->remark;
 }
 
-static bool read_file(struct reading *reading, struct sr_error *err)
+static bool read_file(struct perf_reader *reading, struct sr_error *err)
 {
     struct sr_perf_file *file = &reading->file;
 
@@ -363,7 +362,7 @@ static bool read_file(struct reading *reading, struct sr_error *err)
 bool sr_read_perf_data(const struct sr_input_file *input, struct sr_builder *builder,
                        struct sr_error *err)
 {
-    struct reading *reading = calloc(1, sizeof(*reading));
+    struct perf_reader *reading = calloc(1, sizeof(*reading));
     bool read;
 
     if (!reading)

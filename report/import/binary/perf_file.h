@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "report/import/binary/tracepoints.h"
+#include "report/import/binary/unpacker.h"
 
 #define SR_PERF_MAX_EVENTS 4096
 #define SR_PERF_MAX_IDS (1U << 20)

@@ -92,15 +92,11 @@ static bool read_build_ids(struct sr_perf_file *file, struct sr_bytes bytes)
     return true;
 }
 
-static void read_property(struct sr_header *header, const char *key, struct sr_bytes bytes)
+static void read_property(struct sr_builder *builder, const char *key, struct sr_bytes bytes)
 {
-    char value[SR_MAX_PROPERTY_BYTES + 1];
     struct sr_bytes part = sr_bytes_part(&bytes, sr_bytes_number(&bytes, 4));
-    struct sr_slice text = sr_text_in(part.at, part.size);
 
-    snprintf(value, sizeof(value), "%.*s", (int)text.size, text.text);
-    if (*value)
-        sr_header_set(header, key, value);
+    sr_builder_set_property(builder, key, sr_text_in(part.at, part.size));
 }
 
 static void read_clocks(struct sr_header *header, struct sr_bytes bytes)
@@ -126,7 +122,7 @@ static bool read_feature(struct sr_perf_file *file, uint64_t feature, struct sr_
     case FEATURE_HOST:
     case FEATURE_RELEASE:
     case FEATURE_MACHINE:
-        read_property(&origin->header,
+        read_property(file->builder,
                       feature == FEATURE_HOST      ? "host"
                       : feature == FEATURE_RELEASE ? "kernel"
                                                    : "machine",
@@ -150,16 +146,16 @@ static bool read_feature(struct sr_perf_file *file, uint64_t feature, struct sr_
 
 void sr_perf_read_tracing_data(struct sr_perf_file *file, uint64_t offset)
 {
-    struct sr_reel reel = {.view = &file->view, .offset = offset};
+    struct sr_scanner scanner = {.view = &file->view, .offset = offset};
     bool is_big_endian = file->view.is_big_endian;
     uint32_t page_bytes;
     char version[16];
 
-    if (sr_tracing_open(&reel, version, sizeof(version), &page_bytes)) {
-        sr_tracepoints_read_headers(&file->tracepoints, &reel);
-        sr_tracepoints_read_formats(&file->tracepoints, &reel);
-        sr_tracepoints_read_systems(&file->tracepoints, &reel);
-        file->has_formats = !sr_reel_failed(&reel);
+    if (sr_tracing_open(&scanner, version, sizeof(version), &page_bytes)) {
+        sr_tracepoints_read_headers(&file->tracepoints, &scanner);
+        sr_tracepoints_read_formats(&file->tracepoints, &scanner);
+        sr_tracepoints_read_systems(&file->tracepoints, &scanner);
+        file->has_formats = !sr_scanner_failed(&scanner);
     }
     file->view.is_big_endian = is_big_endian;
 }

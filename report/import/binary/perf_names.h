@@ -17,7 +17,7 @@ struct sr_perf_binary {
 };
 
 struct sr_perf_kernel {
-    uint64_t start, end;
+    uint64_t end;
     uint64_t anchor; /* The address of a symbol, which moves with each boot. */
     char anchor_name[32];
     struct sr_perf_build_id build_id;

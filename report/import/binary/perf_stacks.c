@@ -14,7 +14,7 @@
 #define FIRST_CONTEXT ((uint64_t)-4095)
 
 /* A change to a process's memory. */
-struct change {
+struct memory_change {
     uint32_t tgid, order;
     int64_t time_ns;
     enum {
@@ -36,7 +36,7 @@ struct sr_perf_stacks {
     struct sr_perf_file *file;
     struct sr_dict *dict;
     time_t written_at;
-    SR_ARRAY(struct change) changes; /* By process, then time. */
+    SR_ARRAY(struct memory_change) changes; /* By process, then time. */
     int64_t known_until_ns;
     struct sr_map binaries; /* Of struct sr_perf_binary. */
     struct sr_map chains;   /* By a hash of the addresses and of what they depend on. */
@@ -75,7 +75,7 @@ void sr_perf_stacks_free(struct sr_perf_stacks *stacks)
 }
 
 static bool add_change(struct sr_perf_stacks *stacks, const struct sr_perf_record *record,
-                       struct change change)
+                       struct memory_change change)
 {
     change.time_ns = SR_MAX(sr_perf_read_stamp(stacks->file, record).time_ns, 0);
     change.order = (uint32_t)stacks->changes.count;
@@ -101,16 +101,14 @@ static void take_identity(const struct sr_perf_record *record, struct sr_bytes *
 }
 
 /* Its path goes on with a symbol's name, and its offset is that symbol's address. */
-static void see_kernel(struct sr_perf_stacks *stacks, const struct change *change,
+static void see_kernel(struct sr_perf_stacks *stacks, const struct memory_change *change,
                        struct sr_slice path, const struct binary_key *key)
 {
     struct sr_perf_kernel *kernel = &stacks->kernel;
     size_t skipped = strlen(KERNEL_PATH);
 
-    *kernel = (struct sr_perf_kernel){.start = change->start,
-                                      .end = change->start + change->size,
-                                      .anchor = change->offset,
-                                      .build_id = key->build_id};
+    *kernel = (struct sr_perf_kernel){
+        .end = change->start + change->size, .anchor = change->offset, .build_id = key->build_id};
     snprintf(kernel->anchor_name, sizeof(kernel->anchor_name), "%.*s", (int)(path.size - skipped),
              path.text + skipped);
 }
@@ -118,7 +116,7 @@ static void see_kernel(struct sr_perf_stacks *stacks, const struct change *chang
 static bool see_mapping(struct sr_perf_stacks *stacks, const struct sr_perf_record *record)
 {
     struct sr_bytes body = record->body;
-    struct change change = {.tgid = (uint32_t)sr_bytes_number(&body, 4), .kind = MAPPED};
+    struct memory_change change = {.tgid = (uint32_t)sr_bytes_number(&body, 4), .kind = MAPPED};
     struct binary_key key;
 
     memset(&key, 0, sizeof(key));
@@ -165,7 +163,7 @@ bool sr_perf_stacks_see(struct sr_perf_stacks *stacks, const struct sr_perf_reco
     if (record->type != SR_PERF_COMM && record->type != SR_PERF_FORK)
         return true;
 
-    struct change change = {.tgid = (uint32_t)sr_bytes_number(&body, 4)};
+    struct memory_change change = {.tgid = (uint32_t)sr_bytes_number(&body, 4)};
     /* A name that an exec gave; or a fork that perf made up for a process that was there. */
     bool is_marked = record->misc & SR_PERF_MISC_OWN;
 
@@ -178,7 +176,7 @@ bool sr_perf_stacks_see(struct sr_perf_stacks *stacks, const struct sr_perf_reco
 
 static int compare_changes(const void *left, const void *right)
 {
-    const struct change *a = left, *b = right;
+    const struct memory_change *a = left, *b = right;
 
     if (a->tgid != b->tgid)
         return a->tgid < b->tgid ? -1 : 1;
@@ -205,7 +203,7 @@ void sr_perf_stacks_settle(struct sr_perf_stacks *stacks)
 /* How many changes are of an earlier process, or of this one up to that time. */
 static size_t count_until(const struct sr_perf_stacks *stacks, uint32_t tgid, int64_t time_ns)
 {
-    const struct change until = {.tgid = tgid, .order = UINT32_MAX, .time_ns = time_ns};
+    const struct memory_change until = {.tgid = tgid, .order = UINT32_MAX, .time_ns = time_ns};
     size_t low = 0, high = stacks->changes.count;
 
     while (low < high) {
@@ -220,11 +218,11 @@ static size_t count_until(const struct sr_perf_stacks *stacks, uint32_t tgid, in
 }
 
 /* Goes back through the first `count` changes, and from a fork on through the parent's. */
-static const struct change *mapping_at(const struct sr_perf_stacks *stacks, uint32_t tgid,
-                                       size_t count, uint64_t address)
+static const struct memory_change *mapping_at(const struct sr_perf_stacks *stacks, uint32_t tgid,
+                                              size_t count, uint64_t address)
 {
     for (size_t searched = 0; count && searched < MAX_SEARCHED_CHANGES; searched++) {
-        const struct change *change = &stacks->changes.items[--count];
+        const struct memory_change *change = &stacks->changes.items[--count];
 
         if (change->tgid != tgid || change->kind == EXECUTED)
             break;
@@ -249,7 +247,7 @@ static struct sr_slice name_in_kernel(void *context, uint64_t address)
         return (struct sr_slice){0};
     /* A module is loaded anywhere, so its symbols hold only if it is where it was. */
     if (*symbol.module) {
-        const struct change *module =
+        const struct memory_change *module =
             mapping_at(stacks, KERNEL_TGID, count_until(stacks, KERNEL_TGID, INT64_MAX), address);
 
         if (stacks->kernel.shift || !module || module->start != symbol.base)
@@ -292,7 +290,7 @@ static bool add_module(struct sr_perf_stacks *stacks, struct sr_perf_binary *bin
     return (binary->module = sr_dict_add_module(stacks->dict, &module)) != 0;
 }
 
-static bool add_user_frame(struct sr_perf_stacks *stacks, const struct change *mapping,
+static bool add_user_frame(struct sr_perf_stacks *stacks, const struct memory_change *mapping,
                            uint64_t address)
 {
     if (!mapping)

@@ -5,7 +5,7 @@
 #define UNPACKED_STEP_BYTES (256U << 10)
 #define PROGRESS_BYTES (1U << 20)
 /* After damage, so many sound headers in a row show where records start again. */
-#define WITNESSES 4
+#define RESYNC_HEADERS 4
 
 /* clang-format off */
 enum {
@@ -14,7 +14,7 @@ enum {
 };
 /* clang-format on */
 
-struct walk {
+struct record_walk {
     struct sr_perf_file *file;
     sr_perf_visitor *visit;
     void *context;
@@ -37,7 +37,7 @@ static inline size_t read_header(struct sr_bytes bytes, struct sr_perf_record *r
     return record->type >= FIRST_USER_TYPE && record->type <= LAST_USER_TYPE ? size : 0;
 }
 
-static bool report_damage(struct walk *walk, uint64_t offset)
+static bool report_damage(struct record_walk *walk, uint64_t offset)
 {
     const struct sr_perf_record damage = {.type = SR_PERF_DAMAGE, .offset = offset};
     bool is_new = !walk->in_damage;
@@ -46,7 +46,7 @@ static bool report_damage(struct walk *walk, uint64_t offset)
     return !is_new || walk->visit(walk->context, &damage, walk->err);
 }
 
-static bool give(struct walk *walk, const struct sr_perf_record *record)
+static bool give(struct record_walk *walk, const struct sr_perf_record *record)
 {
     walk->in_damage &= record->type >= FIRST_USER_TYPE;
     if (record->type >= FIRST_USER_TYPE && !walk->file->has_walked &&
@@ -56,7 +56,7 @@ static bool give(struct walk *walk, const struct sr_perf_record *record)
 }
 
 /* Gives the whole records among what is unpacked, and keeps the rest. */
-static bool give_unpacked(struct walk *walk, uint64_t offset, bool *is_sound)
+static bool give_unpacked(struct record_walk *walk, uint64_t offset, bool *is_sound)
 {
     struct sr_buffer *out = &walk->file->unpacker.out;
     struct sr_bytes rest = {out->bytes, out->size, walk->file->view.is_big_endian, false};
@@ -79,7 +79,7 @@ static bool give_unpacked(struct walk *walk, uint64_t offset, bool *is_sound)
 }
 
 /* All the compressed records are one stream, which cuts the records in it anywhere. */
-static bool unpack(struct walk *walk, const struct sr_perf_record *record)
+static bool unpack(struct record_walk *walk, const struct sr_perf_record *record)
 {
     struct sr_unpacker *unpacker = &walk->file->unpacker;
     struct sr_bytes packed = record->body;
@@ -104,10 +104,10 @@ static bool unpack(struct walk *walk, const struct sr_perf_record *record)
 static bool starts_records(struct sr_perf_file *file, uint64_t offset)
 {
     struct sr_bytes bytes =
-        sr_view_at(&file->view, offset, SR_MIN(file->data_end - offset, WITNESSES * 65536));
+        sr_view_at(&file->view, offset, SR_MIN(file->data_end - offset, RESYNC_HEADERS * 65536));
     struct sr_perf_record record;
 
-    for (int i = 0; i < WITNESSES && (i == 0 || bytes.size); i++) {
+    for (int i = 0; i < RESYNC_HEADERS && (i == 0 || bytes.size); i++) {
         size_t size = read_header(bytes, &record);
 
         if (!size || !sr_bytes_take(&bytes, size))
@@ -125,7 +125,7 @@ static uint64_t payload_of(struct sr_perf_record record)
 }
 
 /* Moves past one record, or past damage. */
-static bool step(struct walk *walk, uint64_t *offset)
+static bool step(struct record_walk *walk, uint64_t *offset)
 {
     struct sr_perf_file *file = walk->file;
     struct sr_perf_record record = {.offset = *offset};
@@ -162,7 +162,7 @@ static bool step(struct walk *walk, uint64_t *offset)
 bool sr_perf_walk(struct sr_perf_file *file, sr_perf_visitor *visit, void *context,
                   struct sr_error *err)
 {
-    struct walk walk = {file, visit, context, err, false};
+    struct record_walk walk = {file, visit, context, err, false};
     uint64_t shown = 0;
 
     sr_unpacker_free(&file->unpacker);

@@ -2,14 +2,16 @@
 #include "report/import/binary/perfetto.h"
 
 #include "report/import/binary/fields.h"
+#include "report/import/binary/unpacker.h"
+#include "report/import/binary/view.h"
 #include "report/import/sources.h"
 
 #define PACKET_TAG '\n'
 #define MAX_PACKET_HEAD_BYTES (1 + SR_MAX_VARINT_BYTES)
 #define PROGRESS_BYTES (1U << 20)
 /* Of a packet that is taken as the end of damage. */
-#define MAX_WITNESS_BYTES (128U << 10)
-#define MAX_WITNESS_FIELDS 16
+#define MAX_RESYNC_BYTES (128U << 10)
+#define MAX_RESYNC_FIELDS 16
 
 /* clang-format off */
 enum {
@@ -26,7 +28,7 @@ enum {
 };
 /* clang-format on */
 
-struct reading {
+struct packet_reader {
     struct sr_builder *builder;
     struct sr_origin *origin;
     struct sr_error *err;
@@ -43,14 +45,14 @@ static uint64_t number_in(struct sr_cursor message, uint32_t number)
     return sr_wire_find(message, number).value;
 }
 
-static void hint(struct reading *reading, uint64_t tid, uint64_t tgid, struct sr_slice name)
+static void hint(struct packet_reader *reading, uint64_t tid, uint64_t tgid, struct sr_slice name)
 {
     name.size = SR_MIN(name.size, SR_MAX_NAME_BYTES);
     if (tid < SR_MAX_TIDS)
         sr_builder_hint(reading->builder, (uint32_t)tid, (uint32_t)SR_MIN(tgid, SR_NO_TID), name);
 }
 
-static void take_processes(struct reading *reading, struct sr_cursor tree)
+static void take_processes(struct packet_reader *reading, struct sr_cursor tree)
 {
     struct sr_wire_field field;
 
@@ -80,17 +82,13 @@ static void take_clocks(struct sr_header *header, struct sr_cursor snapshot)
     header->facts |= SR_FACT_WALL_CLOCK;
 }
 
-static void take_property(struct sr_header *header, const char *key, struct sr_wire_field field)
+static void take_property(struct packet_reader *reading, const char *key,
+                          struct sr_wire_field field)
 {
-    struct sr_slice text = sr_wire_text(&field);
-    char value[SR_MAX_PROPERTY_BYTES + 1];
-
-    snprintf(value, sizeof(value), "%.*s", (int)text.size, text.text);
-    if (*value)
-        sr_header_set(header, key, value);
+    sr_builder_set_property(reading->builder, key, sr_wire_text(&field));
 }
 
-static bool take_symbols(struct reading *reading, struct sr_cursor interned)
+static bool take_symbols(struct packet_reader *reading, struct sr_cursor interned)
 {
     struct sr_wire_field field;
 
@@ -112,7 +110,7 @@ static bool take_symbols(struct reading *reading, struct sr_cursor interned)
     return true;
 }
 
-static void take_stats(struct reading *reading, struct sr_cursor stats)
+static void take_stats(struct packet_reader *reading, struct sr_cursor stats)
 {
     struct sr_wire_field field;
 
@@ -121,16 +119,14 @@ static void take_stats(struct reading *reading, struct sr_cursor stats)
             reading->origin->starts = SR_STARTS_OVERWRITTEN;
 }
 
-static bool take_damage(struct reading *reading)
+static bool take_damage(struct packet_reader *reading)
 {
-    sr_builder_note_damage(reading->builder, reading->bundles.offset);
-    sr_builder_lose_everywhere(reading->builder, SR_LOSS_DAMAGE);
+    sr_builder_lose_to_damage(reading->builder, reading->bundles.offset);
     return true;
 }
 
-static void take_description(struct reading *reading, const struct sr_wire_field *field)
+static void take_description(struct packet_reader *reading, const struct sr_wire_field *field)
 {
-    struct sr_header *header = &reading->origin->header;
     struct sr_cursor part;
 
     switch (field->number) {
@@ -144,22 +140,22 @@ static void take_description(struct reading *reading, const struct sr_wire_field
                  (struct sr_slice){0});
         break;
     case PACKET_CLOCKS:
-        take_clocks(header, field->bytes);
+        take_clocks(&reading->origin->header, field->bytes);
         break;
     case PACKET_STATS:
         take_stats(reading, field->bytes);
         break;
     case PACKET_SYSTEM:
         part = sr_wire_find(field->bytes, SYSTEM_UTSNAME).bytes;
-        take_property(header, "kernel", sr_wire_find(part, UTSNAME_RELEASE));
-        take_property(header, "machine", sr_wire_find(part, UTSNAME_MACHINE));
+        take_property(reading, "kernel", sr_wire_find(part, UTSNAME_RELEASE));
+        take_property(reading, "machine", sr_wire_find(part, UTSNAME_MACHINE));
         break;
     default:
         break;
     }
 }
 
-static bool take_packet(struct reading *reading, struct sr_cursor packet)
+static bool take_packet(struct packet_reader *reading, struct sr_cursor packet)
 {
     struct sr_wire_field field, bundle = {0}, interned = {0}, other = {0};
     bool follows_drop = false;
@@ -198,7 +194,7 @@ static bool take_packet(struct reading *reading, struct sr_cursor packet)
 }
 
 /* Such a packet holds others, which are not compressed again. */
-static bool take_outer_packet(struct reading *reading, struct sr_cursor packet)
+static bool take_outer_packet(struct packet_reader *reading, struct sr_cursor packet)
 {
     struct sr_cursor rest = packet;
     struct sr_wire_field field;
@@ -245,7 +241,7 @@ static bool starts_packet(struct sr_view *view, uint64_t offset)
     struct sr_wire_field field;
     bool is_marked = false;
 
-    if (!end || end > view->size || end - offset > MAX_WITNESS_BYTES)
+    if (!end || end > view->size || end - offset > MAX_RESYNC_BYTES)
         return false;
 
     struct sr_bytes bytes = sr_view_at(view, offset, end - offset + (end < view->size));
@@ -255,7 +251,7 @@ static bool starts_packet(struct sr_view *view, uint64_t offset)
 
     struct sr_cursor packet = sr_cursor_of(bytes.at + (start - offset), (size_t)(end - start));
 
-    for (int i = 0; i < MAX_WITNESS_FIELDS && sr_wire_next(&packet, &field); i++)
+    for (int i = 0; i < MAX_RESYNC_FIELDS && sr_wire_next(&packet, &field); i++)
         is_marked |= field.is_bytes ? field.number == PACKET_ZLIB || field.number == PACKET_ZSTD
                                     : field.number == PACKET_SEQUENCE;
     return is_marked && !packet.failed && !sr_cursor_left(&packet);
@@ -268,7 +264,7 @@ static uint64_t find_packet(struct sr_view *view, uint64_t offset)
     return offset;
 }
 
-static bool read_packets(struct reading *reading)
+static bool read_packets(struct packet_reader *reading)
 {
     struct sr_view *view = &reading->view;
     uint64_t shown = 0, start;
@@ -298,7 +294,7 @@ static bool read_packets(struct reading *reading)
 bool sr_read_perfetto(const struct sr_input_file *input, struct sr_builder *builder,
                       struct sr_error *err)
 {
-    struct reading *reading = calloc(1, sizeof(*reading));
+    struct packet_reader *reading = calloc(1, sizeof(*reading));
     struct sr_origin *origin = sr_builder_origin(builder);
     bool read;
 

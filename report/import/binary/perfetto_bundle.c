@@ -14,7 +14,7 @@ enum {
 };
 
 /* The field of FtraceEvent, and those of that message for each slot. */
-static const struct meaning {
+static const struct message_fields {
     uint32_t field, type;
     uint8_t slots[SR_SLOTS];
 } meanings[] = {
@@ -82,7 +82,7 @@ static bool take_damage(struct bundle *bundle)
     return true;
 }
 
-static bool fill(const struct bundle *bundle, const struct meaning *meaning,
+static bool fill(const struct bundle *bundle, const struct message_fields *meaning,
                  struct sr_cursor message, struct sr_tracer_record *record)
 {
     struct sr_tracepoint_fields fields = {0};
@@ -246,8 +246,7 @@ bool sr_bundle_read(struct sr_bundles *bundles, struct sr_cursor message, struct
     struct sr_wire_field field;
 
     if (!read_heading(&bundle, message)) {
-        sr_builder_note_damage(bundle.builder, bundles->offset);
-        sr_builder_lose_everywhere(bundle.builder, SR_LOSS_DAMAGE);
+        sr_builder_lose_to_damage(bundle.builder, bundles->offset);
         return true;
     }
     while (sr_wire_next(&message, &field))

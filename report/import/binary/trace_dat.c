@@ -228,25 +228,26 @@ static bool read_plain_ring(struct ring_reader *reader)
 static bool read_packed_ring(struct ring_reader *reader)
 {
     struct sr_dat *dat = reader->dat;
-    struct sr_reel reel = {.view = &dat->view, .offset = reader->offset};
+    struct sr_scanner scanner = {.view = &dat->view, .offset = reader->offset};
 
     reader->is_unlisted = false; /* Its count says where it ends. */
-    for (uint64_t left = sr_reel_number(&reel, 4); left && !sr_reel_failed(&reel); left--) {
+    for (uint64_t left = sr_scanner_number(&scanner, 4); left && !sr_scanner_failed(&scanner);
+         left--) {
         /* The size leaves out the count. */
-        if (reel.offset - reader->ring.offset - 4 >= reader->ring.size)
+        if (scanner.offset - reader->ring.offset - 4 >= reader->ring.size)
             return take_damage(reader);
-        reader->offset = reel.offset;
+        reader->offset = scanner.offset;
 
-        struct sr_bytes pages = sr_dat_take_block(dat, &reel);
+        struct sr_bytes pages = sr_dat_take_block(dat, &scanner);
 
         if (!sr_unpacker_check(&dat->unpacker, reader->err))
             return false;
-        if (!sr_reel_failed(&reel) &&
+        if (!sr_scanner_failed(&scanner) &&
             !(pages.failed ? take_damage(reader) : take_pages(reader, pages, SIZE_MAX)))
             return false;
     }
-    if (!sr_reel_failed(&reel)) {
-        reader->offset = reel.offset;
+    if (!sr_scanner_failed(&scanner)) {
+        reader->offset = scanner.offset;
         return true;
     }
     if (reader->ring.offset < dat->view.size &&

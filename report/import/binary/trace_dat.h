@@ -4,6 +4,7 @@
 #define SR_REPORT_IMPORT_BINARY_TRACE_DAT_H
 
 #include "report/import/binary/tracepoints.h"
+#include "report/import/binary/unpacker.h"
 #include "symbols/kallsyms.h"
 
 #define SR_DAT_MAX_PAGE_BYTES (8U << 20)
@@ -19,7 +20,7 @@ struct sr_dat_buffer {
     uint32_t page_bytes;
     char clock[32];
     bool is_packed;
-    uint64_t table_offset; /* In version 6. */
+    uint64_t table_offset; /* Of its list of rings in version 6, and of its section in 7. */
 };
 
 /* From a CPU's `stats` file. */
@@ -48,6 +49,6 @@ struct sr_dat {
 /* dat_header.c. Set the builder and the view of a zeroed one first. */
 SR_MUST_CHECK bool sr_dat_read_header(struct sr_dat *dat, struct sr_error *err);
 /* Takes a compressed block, whose bytes last until the next. They have failed if it is damaged. */
-struct sr_bytes sr_dat_take_block(struct sr_dat *dat, struct sr_reel *reel);
+struct sr_bytes sr_dat_take_block(struct sr_dat *dat, struct sr_scanner *scanner);
 
 #endif

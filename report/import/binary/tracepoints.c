@@ -8,7 +8,7 @@
 
 _Static_assert(SR_TRACEPOINT_STACK < 64, "each type has a bit");
 
-struct meaning {
+struct event_fields {
     const char *event;
     uint32_t type;
     const char *fields[SR_SLOTS];
@@ -18,7 +18,7 @@ struct meaning {
 #define WAKING {"pid", NULL, "target_cpu", NULL, "comm"}
 #define WORK {NULL, NULL, "work", "function"}
 
-static const struct meaning meanings[] = {
+static const struct event_fields meanings[] = {
     {"sched_switch", SR_EVENT_SWITCH,
      {"prev_pid", "next_pid", "prev_state", NULL, "prev_comm", "next_comm"}},
     {"sched_waking", SR_EVENT_WAKING, WAKING},
@@ -137,7 +137,7 @@ static void add(struct sr_tracepoints *tracepoints, const char *format)
 
     struct sr_slice name = {format + 6, strcspn(format + 6, "\n")};
 
-    for (const struct meaning *meaning = meanings; meaning < meanings + SR_COUNT(meanings);
+    for (const struct event_fields *meaning = meanings; meaning < meanings + SR_COUNT(meanings);
          meaning++) {
         if (!sr_slice_is(name, meaning->event))
             continue;
@@ -175,52 +175,55 @@ void sr_tracepoints_add(struct sr_tracepoints *tracepoints, struct sr_slice form
     add(tracepoints, text);
 }
 
-bool sr_tracing_open(struct sr_reel *reel, char *version, size_t capacity, uint32_t *page_bytes)
+bool sr_tracing_open(struct sr_scanner *scanner, char *version, size_t capacity,
+                     uint32_t *page_bytes)
 {
-    struct sr_bytes magic = sr_reel_take(reel, 10);
+    struct sr_bytes magic = sr_scanner_take(scanner, 10);
 
     if (magic.failed || memcmp(magic.at, "\x17\x08\x44tracing", 10) != 0)
         return false;
-    sr_reel_string(reel, version, capacity);
-    reel->view->is_big_endian = sr_reel_number(reel, 1) != 0;
-    sr_reel_number(reel, 1); /* The size of the recorder's long, which may not be the kernel's. */
-    *page_bytes = (uint32_t)sr_reel_number(reel, 4);
-    return !sr_reel_failed(reel);
+    sr_scanner_string(scanner, version, capacity);
+    scanner->view->is_big_endian = sr_scanner_number(scanner, 1) != 0;
+    sr_scanner_number(scanner,
+                      1); /* The size of the recorder's long, which may not be the kernel's. */
+    *page_bytes = (uint32_t)sr_scanner_number(scanner, 4);
+    return !sr_scanner_failed(scanner);
 }
 
-static struct sr_slice take_text(struct sr_reel *reel)
+static struct sr_slice take_text(struct sr_scanner *scanner)
 {
-    struct sr_bytes bytes = sr_reel_sized(reel, 8);
+    struct sr_bytes bytes = sr_scanner_sized(scanner, 8);
 
     return sr_text_in(bytes.at, bytes.size);
 }
 
-void sr_tracepoints_read_headers(struct sr_tracepoints *tracepoints, struct sr_reel *reel)
+void sr_tracepoints_read_headers(struct sr_tracepoints *tracepoints, struct sr_scanner *scanner)
 {
     char text[MAX_FORMAT_BYTES];
 
-    sr_reel_take(reel, sizeof("header_page"));
-    terminate(take_text(reel), text);
+    sr_scanner_take(scanner, sizeof("header_page"));
+    terminate(take_text(scanner), text);
     tracepoints->page_time = place_of(text, "timestamp");
     tracepoints->page_size = place_of(text, "commit");
     tracepoints->page_data = place_of(text, "data");
-    sr_reel_take(reel, sizeof("header_event"));
-    take_text(reel);
+    sr_scanner_take(scanner, sizeof("header_event"));
+    take_text(scanner);
 }
 
-void sr_tracepoints_read_formats(struct sr_tracepoints *tracepoints, struct sr_reel *reel)
+void sr_tracepoints_read_formats(struct sr_tracepoints *tracepoints, struct sr_scanner *scanner)
 {
-    for (uint64_t left = sr_reel_number(reel, 4); left && !sr_reel_failed(reel); left--)
-        sr_tracepoints_add(tracepoints, take_text(reel));
+    for (uint64_t left = sr_scanner_number(scanner, 4); left && !sr_scanner_failed(scanner); left--)
+        sr_tracepoints_add(tracepoints, take_text(scanner));
 }
 
-void sr_tracepoints_read_systems(struct sr_tracepoints *tracepoints, struct sr_reel *reel)
+void sr_tracepoints_read_systems(struct sr_tracepoints *tracepoints, struct sr_scanner *scanner)
 {
     char name[256];
 
-    for (uint64_t left = sr_reel_number(reel, 4); left && !sr_reel_failed(reel); left--) {
-        sr_reel_string(reel, name, sizeof(name));
-        sr_tracepoints_read_formats(tracepoints, reel);
+    for (uint64_t left = sr_scanner_number(scanner, 4); left && !sr_scanner_failed(scanner);
+         left--) {
+        sr_scanner_string(scanner, name, sizeof(name));
+        sr_tracepoints_read_formats(tracepoints, scanner);
     }
 }
 

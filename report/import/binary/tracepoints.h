@@ -4,8 +4,8 @@
 #define SR_REPORT_IMPORT_BINARY_TRACEPOINTS_H
 
 #include "base/array.h"
-#include "report/import/binary/bytes.h"
 #include "report/import/binary/fields.h"
+#include "report/import/binary/view.h"
 
 #define SR_TRACEPOINT_IDS 65536
 #define SR_TRACEPOINT_STACK SR_RECORD_TYPES /* The type of ftrace's kernel_stack. */
@@ -50,11 +50,12 @@ void sr_tracepoints_free(struct sr_tracepoints *tracepoints);
 void sr_tracepoints_add(struct sr_tracepoints *tracepoints, struct sr_slice format);
 
 /* The parts of trace-cmd's header, which perf has too. The first is its opening, up to the page
- * size; it sets the reel's byte order, and is false if that is not there. */
-bool sr_tracing_open(struct sr_reel *reel, char *version, size_t capacity, uint32_t *page_bytes);
-void sr_tracepoints_read_headers(struct sr_tracepoints *tracepoints, struct sr_reel *reel);
-void sr_tracepoints_read_formats(struct sr_tracepoints *tracepoints, struct sr_reel *reel);
-void sr_tracepoints_read_systems(struct sr_tracepoints *tracepoints, struct sr_reel *reel);
+ * size; it sets the scanner's byte order, and is false if that is not there. */
+bool sr_tracing_open(struct sr_scanner *scanner, char *version, size_t capacity,
+                     uint32_t *page_bytes);
+void sr_tracepoints_read_headers(struct sr_tracepoints *tracepoints, struct sr_scanner *scanner);
+void sr_tracepoints_read_formats(struct sr_tracepoints *tracepoints, struct sr_scanner *scanner);
+void sr_tracepoints_read_systems(struct sr_tracepoints *tracepoints, struct sr_scanner *scanner);
 
 /* NULL for one that is of no use. */
 static inline const struct sr_tracepoint *sr_tracepoint_of(const struct sr_tracepoints *tracepoints,

@@ -1,12 +1,12 @@
 /* The text of ftrace, trace-cmd and perf script. Sorts lines into events, frames, marks of loss,
  * comments and the rest. */
 #include "base/units.h"
+#include "report/import/notes.h"
 #include "report/import/sources.h"
 #include "report/import/text/bodies.h"
 #include "report/import/text/ctf.h"
 #include "report/import/text/extract.h"
 #include "report/import/text/frames.h"
-#include "report/import/text/notes.h"
 #include "report/import/text/unfold.h"
 
 #include <string.h>
@@ -17,7 +17,7 @@
 #define PERF_LOSS_LAG_NS (50 * SR_US)
 #define MAX_CLOCK_SKEW_NS (10 * SR_MS)
 
-struct scan {
+struct text_scan {
     struct sr_builder *builder;
     struct sr_origin *origin;
     struct sr_error *err;
@@ -45,7 +45,7 @@ static void skip_line(struct sr_origin *origin, uint64_t number)
         origin->first_skipped_line = number;
 }
 
-static bool end_chain(struct scan *scan)
+static bool end_chain(struct text_scan *scan)
 {
     struct sr_stack_pair stacks;
 
@@ -60,7 +60,7 @@ static bool end_chain(struct scan *scan)
     return true;
 }
 
-static void take_perf_loss(struct scan *scan, const struct sr_event_text *text)
+static void take_perf_loss(struct text_scan *scan, const struct sr_event_text *text)
 {
     uint32_t cpu = text->prefix.cpu;
     int64_t end_ns = text->prefix.time_ns, start_ns = scan->cpus[cpu].last_ns;
@@ -71,7 +71,7 @@ static void take_perf_loss(struct scan *scan, const struct sr_event_text *text)
                                                          0, SR_LOSS_RING_FULL});
 }
 
-static struct sr_tracer_record record_of(struct scan *scan, const struct sr_event_text *text)
+static struct sr_tracer_record record_of(struct text_scan *scan, const struct sr_event_text *text)
 {
     const struct sr_prefix *prefix = &text->prefix;
     struct sr_tracer_record record = sr_record_at(prefix->time_ns, prefix->cpu, text->type);
@@ -91,7 +91,7 @@ static struct sr_tracer_record record_of(struct scan *scan, const struct sr_even
     return record;
 }
 
-static bool take_event(struct scan *scan, const struct sr_event_text *text)
+static bool take_event(struct text_scan *scan, const struct sr_event_text *text)
 {
     const struct sr_prefix *prefix = &text->prefix;
 
@@ -121,7 +121,7 @@ static bool take_event(struct scan *scan, const struct sr_event_text *text)
     return true;
 }
 
-static bool take_broken(struct scan *scan, const struct sr_event_text *text, uint64_t number)
+static bool take_broken(struct text_scan *scan, const struct sr_event_text *text, uint64_t number)
 {
     struct sr_tracer_record record =
         sr_record_at(text->prefix.time_ns, text->prefix.cpu, text->type);
@@ -136,7 +136,7 @@ static bool parse(const char *line, struct sr_event_text *text)
     return sr_prefix_parse(line, &text->prefix) && sr_body_parse(text);
 }
 
-static bool give_up_wrapped(struct scan *scan)
+static bool give_up_wrapped(struct text_scan *scan)
 {
     struct sr_event_text text = {0};
     uint64_t number = scan->wrapped_line;
@@ -145,7 +145,7 @@ static bool give_up_wrapped(struct scan *scan)
     return !number || parse(scan->wrapped[0], &text) || take_broken(scan, &text, number);
 }
 
-static bool hold_wrapped(struct scan *scan, const char *line, const struct sr_event_text *text)
+static bool hold_wrapped(struct text_scan *scan, const char *line, const struct sr_event_text *text)
 {
     if (strlen(line) >= MAX_WRAPPED_BYTES)
         return take_broken(scan, text, scan->unfolder.number);
@@ -156,7 +156,7 @@ static bool hold_wrapped(struct scan *scan, const char *line, const struct sr_ev
 }
 
 /* A terminal breaks a line anywhere, and mail breaks it in place of a space. */
-static bool join_wrapped(struct scan *scan, const char *line)
+static bool join_wrapped(struct text_scan *scan, const char *line)
 {
     struct sr_event_text text;
 
@@ -173,7 +173,7 @@ static bool join_wrapped(struct scan *scan, const char *line)
     return true;
 }
 
-static bool can_join(const struct scan *scan, const char *line)
+static bool can_join(const struct text_scan *scan, const char *line)
 {
     return scan->wrapped_line && scan->unfolder.number - scan->wrapped_line <= 3 &&
            SR_MAX(strlen(scan->wrapped[0]), strlen(scan->wrapped[1])) + strlen(line) + 1 <
@@ -193,7 +193,8 @@ static bool is_loss_mark(const char *line, struct sr_captures *fields)
     return false;
 }
 
-static void take_loss_mark(struct scan *scan, const char *line, const struct sr_captures *fields)
+static void take_loss_mark(struct text_scan *scan, const char *line,
+                           const struct sr_captures *fields)
 {
     uint64_t count = fields->number;
 
@@ -221,7 +222,7 @@ static void take_cpu_count(struct sr_origin *origin, uint64_t count)
     origin->cpu_count = (uint32_t)SR_MIN(count, SR_MAX_CPUS);
 }
 
-static void take_comment(struct scan *scan, const char *line)
+static void take_comment(struct text_scan *scan, const char *line)
 {
     struct sr_origin *origin = scan->origin;
     struct sr_captures fields;
@@ -247,7 +248,7 @@ static void take_comment(struct scan *scan, const char *line)
     }
 }
 
-static bool take_noted_event(struct scan *scan, const struct sr_event *event)
+static bool take_noted_event(struct text_scan *scan, const struct sr_event *event)
 {
     struct sr_tracer_record record = sr_record_at(event->time_ns, event->cpu, event->type);
 
@@ -256,7 +257,7 @@ static bool take_noted_event(struct scan *scan, const struct sr_event *event)
     return sr_builder_put(scan->builder, &record);
 }
 
-static bool take_note(struct scan *scan, char *text)
+static bool take_note(struct text_scan *scan, char *text)
 {
     struct sr_origin *origin = scan->origin;
     struct sr_event event;
@@ -287,7 +288,7 @@ static bool take_note(struct scan *scan, char *text)
     }
 }
 
-static bool take_other(struct scan *scan, char *line)
+static bool take_other(struct text_scan *scan, char *line)
 {
     struct sr_captures fields;
 
@@ -310,7 +311,7 @@ static bool take_other(struct scan *scan, char *line)
     return true;
 }
 
-static uint32_t buffer_called(struct scan *scan, struct sr_slice name)
+static uint32_t buffer_called(struct text_scan *scan, struct sr_slice name)
 {
     uint32_t id = sr_builder_name(scan->builder, name), buffer = 1;
 
@@ -321,7 +322,7 @@ static uint32_t buffer_called(struct scan *scan, struct sr_slice name)
 }
 
 /* trace-cmd starts a line with "FILE: " if it has several, and with "INSTANCE: ". */
-static char *take_instance(struct scan *scan, char *line)
+static char *take_instance(struct text_scan *scan, char *line)
 {
     struct sr_captures fields;
     struct sr_prefix prefix;
@@ -344,7 +345,7 @@ static char *take_instance(struct scan *scan, char *line)
     return rest;
 }
 
-static bool take_line(struct scan *scan, char *line)
+static bool take_line(struct text_scan *scan, char *line)
 {
     struct sr_event_text text;
     struct sr_call_site site;
@@ -374,7 +375,7 @@ static bool take_line(struct scan *scan, char *line)
     return sr_body_parse(&text) ? take_event(scan, &text) : hold_wrapped(scan, line, &text);
 }
 
-static bool scan_lines(struct scan *scan, FILE *file)
+static bool scan_lines(struct text_scan *scan, FILE *file)
 {
     struct sr_origin *origin = scan->origin;
 
@@ -409,7 +410,7 @@ static bool scan_lines(struct scan *scan, FILE *file)
 bool sr_read_text(const struct sr_input_file *input, struct sr_builder *builder,
                   struct sr_error *err)
 {
-    struct scan *scan = calloc(1, sizeof(*scan));
+    struct text_scan *scan = calloc(1, sizeof(*scan));
     struct sr_extract text = {0};
     bool read;
 

@@ -1,6 +1,7 @@
 /* rep redact */
 #include "base/system.h"
 #include "base/units.h"
+#include "report/files/output.h"
 #include "report/input/input.h"
 #include "report/print/text.h"
 #include "report/share/commands.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Such as the s and f of enp3s0f1, which say nothing. */
-#define LONGEST_TRIFLE 2
+#define LONGEST_IGNORED_WORD 2
 #define LONGEST_WORD 24
 
 /* In lower case, each between spaces. */
@@ -59,7 +59,7 @@ static bool is_known(const char *word, size_t length, bool may_be_cut)
     for (size_t i = 0; i < SR_COUNT(words); i++)
         if (strstr(words[i], sought))
             return true;
-    return length <= LONGEST_TRIFLE || is_disk(sought + 1, length);
+    return length <= LONGEST_IGNORED_WORD || is_disk(sought + 1, length);
 }
 
 static bool is_letter(char c)

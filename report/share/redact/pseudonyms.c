@@ -20,12 +20,12 @@ static const char *const kind_names[SR_NAME_KINDS] = {
 };
 
 /* A kind, with a pseudonym's number. */
-struct key {
+struct pseudonym_key {
     uint32_t kind, value;
 };
 
 /* In the store, its name follows it. */
-struct entry {
+struct stored_name {
     uint32_t kind, number, bytes, used;
 };
 
@@ -75,7 +75,7 @@ static bool is_letter(int c)
 }
 
 /* The length of the pseudonym that `text` starts with, or 0. */
-static size_t parse_pseudonym(const char *text, struct key *key)
+static size_t parse_pseudonym(const char *text, struct pseudonym_key *key)
 {
     for (uint32_t kind = 0; kind < SR_NAME_KINDS; kind++) {
         size_t length = strlen(kind_names[kind]), digits = 0;
@@ -83,7 +83,7 @@ static size_t parse_pseudonym(const char *text, struct key *key)
         if (strncmp(text, kind_names[kind], length) != 0 || text[length++] != '-' ||
             text[length] == '0')
             continue;
-        *key = (struct key){kind, 0};
+        *key = (struct pseudonym_key){kind, 0};
         for (; is_digit(text[length + digits]) && digits < MOST_DIGITS; digits++)
             key->value = key->value * 10 + (uint32_t)(text[length + digits] - '0');
         length += digits;
@@ -92,7 +92,7 @@ static size_t parse_pseudonym(const char *text, struct key *key)
     return 0;
 }
 
-static uint64_t number_key(struct key key)
+static uint64_t number_key(struct pseudonym_key key)
 {
     return (uint64_t)key.kind << 32 | key.value;
 }
@@ -102,9 +102,9 @@ static uint64_t name_key(uint32_t kind, const char *name, size_t bytes)
     return sr_hash_bytes(name, bytes) + kind;
 }
 
-static struct entry read_entry(struct sr_pseudonyms *pseudonyms, uint64_t offset)
+static struct stored_name read_entry(struct sr_pseudonyms *pseudonyms, uint64_t offset)
 {
-    struct entry entry;
+    struct stored_name entry;
 
     sr_store_read(&pseudonyms->entries, offset, &entry, sizeof(entry));
     sr_store_read(&pseudonyms->entries, offset + sizeof(entry), pseudonyms->name, entry.bytes);
@@ -113,20 +113,20 @@ static struct entry read_entry(struct sr_pseudonyms *pseudonyms, uint64_t offset
 }
 
 /* If there is none, it gives one without a number, and the offset where that is to go. */
-static struct entry find_entry(struct sr_pseudonyms *pseudonyms, uint32_t kind, const char *name,
-                               size_t bytes, uint64_t *offset)
+static struct stored_name find_entry(struct sr_pseudonyms *pseudonyms, uint32_t kind,
+                                     const char *name, size_t bytes, uint64_t *offset)
 {
     uint64_t found = sr_store_map_get(&pseudonyms->by_name, name_key(kind, name, bytes));
-    struct entry entry = found ? read_entry(pseudonyms, found - 1) : (struct entry){0};
+    struct stored_name entry = found ? read_entry(pseudonyms, found - 1) : (struct stored_name){0};
     bool same = found && entry.kind == kind && entry.bytes == bytes &&
                 memcmp(pseudonyms->name, name, bytes) == 0;
 
     *offset = same ? found - 1 : pseudonyms->entries.size;
-    return same ? entry : (struct entry){.kind = kind, .bytes = (uint32_t)bytes};
+    return same ? entry : (struct stored_name){.kind = kind, .bytes = (uint32_t)bytes};
 }
 
 static bool write_entry(struct sr_pseudonyms *pseudonyms, uint64_t offset,
-                        const struct entry *entry, const char *name)
+                        const struct stored_name *entry, const char *name)
 {
     return sr_store_write(&pseudonyms->entries, offset, entry, sizeof(*entry)) &&
            sr_store_write(&pseudonyms->entries, offset + sizeof(*entry), name, entry->bytes) &&
@@ -138,13 +138,14 @@ bool sr_pseudonyms_get(struct sr_pseudonyms *pseudonyms, enum sr_name_kind kind,
                        size_t bytes, struct sr_pseudonym *out)
 {
     uint64_t offset;
-    struct entry entry = find_entry(pseudonyms, kind, name,
-                                    strnlen(name, SR_MIN(bytes, SR_MAX_STRING_BYTES)), &offset);
+    struct stored_name entry = find_entry(
+        pseudonyms, kind, name, strnlen(name, SR_MIN(bytes, SR_MAX_STRING_BYTES)), &offset);
 
     while (!entry.number) {
         uint32_t number = ++pseudonyms->last_number[kind];
 
-        if (!sr_store_map_get(&pseudonyms->by_number, number_key((struct key){kind, number})))
+        if (!sr_store_map_get(&pseudonyms->by_number,
+                              number_key((struct pseudonym_key){kind, number})))
             entry.number = number;
     }
     out->number = entry.number;
@@ -159,7 +160,7 @@ bool sr_pseudonyms_get(struct sr_pseudonyms *pseudonyms, enum sr_name_kind kind,
 bool sr_pseudonyms_avoid(struct sr_pseudonyms *pseudonyms, const char *text)
 {
     for (const char *at = text; *at; at++) {
-        struct key key;
+        struct pseudonym_key key;
 
         if ((at == text || !is_letter(at[-1])) && parse_pseudonym(at, &key) &&
             !sr_store_map_get(&pseudonyms->by_number, number_key(key)) &&
@@ -178,7 +179,7 @@ bool sr_pseudonyms_save(struct sr_pseudonyms *pseudonyms, FILE *map, struct sr_e
 {
     fputs(MAP_HEADING, map);
     for (uint64_t offset = 0; offset < pseudonyms->entries.size;) {
-        struct entry entry = read_entry(pseudonyms, offset);
+        struct stored_name entry = read_entry(pseudonyms, offset);
 
         offset += sizeof(entry) + entry.bytes;
         fprintf(map, "%s-%" PRIu32 "\t", kind_names[entry.kind], entry.number);
@@ -220,10 +221,10 @@ static bool unescape(char *text)
 
 static bool load_line(struct sr_pseudonyms *pseudonyms, char *line, struct sr_error *err)
 {
-    struct key pseudonym;
+    struct pseudonym_key pseudonym;
     size_t length = parse_pseudonym(line, &pseudonym);
     const char *name = line + length + 1;
-    struct entry entry;
+    struct stored_name entry;
     uint64_t offset;
 
     if (!length || line[length] != '\t' || !unescape(line + length + 1))
@@ -273,7 +274,7 @@ static bool starts_word(const char *line, size_t at)
 }
 
 /* The length of the pseudonym that starts there, as a word or as a frame's offset; or 0. */
-static size_t find_pseudonym(const char *line, size_t at, struct key *key)
+static size_t find_pseudonym(const char *line, size_t at, struct pseudonym_key *key)
 {
     unsigned long long offset;
     char *end;
@@ -281,7 +282,7 @@ static size_t find_pseudonym(const char *line, size_t at, struct key *key)
     if (strncmp(line + at, "+0xf", 4) != 0)
         return starts_word(line, at) ? parse_pseudonym(line + at, key) : 0;
     offset = strtoull(line + at + 1, &end, 16);
-    *key = (struct key){SR_NAME_OFFSET, (uint32_t)(offset - SR_OFFSET_PSEUDONYMS)};
+    *key = (struct pseudonym_key){SR_NAME_OFFSET, (uint32_t)(offset - SR_OFFSET_PSEUDONYMS)};
     return offset > SR_OFFSET_PSEUDONYMS && offset <= UINT32_MAX ? (size_t)(end - line) - at : 0;
 }
 
@@ -311,7 +312,7 @@ bool sr_pseudonyms_reveal(struct sr_pseudonyms *pseudonyms, FILE *in, FILE *out,
         const char *line = buffer.items;
 
         for (size_t at = 0; at < buffer.count;) {
-            struct key key;
+            struct pseudonym_key key;
             size_t length = find_pseudonym(line, at, &key);
             uint64_t found = length ? sr_store_map_get(&pseudonyms->by_number, number_key(key)) : 0;
 

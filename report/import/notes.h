@@ -8,8 +8,8 @@
  *   # schedrec end TIME_NS
  *
  * Numbers are decimal, as they are stored, and text is percent-encoded. */
-#ifndef SR_REPORT_IMPORT_TEXT_NOTES_H
-#define SR_REPORT_IMPORT_TEXT_NOTES_H
+#ifndef SR_REPORT_IMPORT_NOTES_H
+#define SR_REPORT_IMPORT_NOTES_H
 
 #include "format/dict.h"
 #include "format/event.h"

@@ -1,4 +1,4 @@
-#include "report/import/text/notes.h"
+#include "report/import/notes.h"
 
 #include "format/schema.h"
 #include "report/import/pattern.h"
