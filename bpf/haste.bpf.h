@@ -8,6 +8,8 @@
 
 #define URGENT_THREADS 1024
 #define LATE_ALREADY_NS 100000
+/* For this long a thread is on its way back from its switch, and not yet at any work of its own. */
+#define JUST_SWITCHED_NS 10000
 
 enum haste {
     HASTE_NONE,
@@ -20,17 +22,20 @@ uint64_t urgent_since_ns[URGENT_THREADS] = {};
 
 __noinline int haste_of_waking(uint32_t tid, uint64_t due_ns)
 {
-    uint64_t index = tid;
+    const struct sr_cpu_slot *slot = slot_of(bpf_get_smp_processor_id());
+    uint64_t index = tid, now_ns = bpf_ktime_get_ns();
 
-    if (!settings.stacks)
+    if (!settings.stacks || !slot)
         return HASTE_NONE;
     barrier_var(index);
-    urgent_since_ns[index % URGENT_THREADS] = due_ns ? due_ns : bpf_ktime_get_ns();
-    /* A timer's stack is worth having for what it cut into, which may not give way. */
-    if (!due_ns || bpf_ktime_get_ns() > due_ns + LATE_ALREADY_NS)
+    urgent_since_ns[index % URGENT_THREADS] = due_ns ? due_ns : now_ns;
+    if (!due_ns || now_ns > due_ns + LATE_ALREADY_NS)
         return HASTE_QUIET;
-    return current_tid() && bpf_get_current_pid_tgid() >> 32 != control.recorder_tgid ? HASTE_QUIET
-                                                                                      : HASTE_SKIP;
+    /* A timer's stack is worth having for what it cut into, which may not give way. */
+    if (!current_tid() || bpf_get_current_pid_tgid() >> 32 == control.recorder_tgid ||
+        now_ns < slot->switched_ns + JUST_SWITCHED_NS)
+        return HASTE_SKIP;
+    return HASTE_QUIET;
 }
 
 __noinline int haste_of_switch(uint32_t next_tid, uint32_t preempts)

@@ -216,7 +216,8 @@ struct sr_cpu_slot {
     uint16_t is_hurried; /* A real-time thread is waiting for this hook to end. */
 
     uint64_t steal_ns; /* One more than the total that has been reported; 0 at first. */
-    uint64_t owed_ns;  /* When the running thread's sleep ended, if that still needs stacks. */
+    uint64_t switched_ns;
+    uint64_t owed_ns; /* When the running thread's sleep ended, if that still needs stacks. */
     /* One more than the tid that alone has raised NET_RX: for its next run, and for this one. */
     uint32_t next_sender, sender;
     uint64_t hard_timer, soft_timer; /* The addresses of high-resolution ones that are expiring. */

@@ -109,7 +109,7 @@ int BPF_PROG(on_switch, bool preempt, struct task_struct *prev, struct task_stru
             end_softirq(hook.cpu_id);
         describe_if_changed(&hook, prev, prev_tid);
         describe_if_changed(&hook, next, next_tid);
-        now_ns =
+        now_ns = hook.slot->switched_ns =
             emit_switch(ctx, &hook, prev, next, state,
                         (preempt ? SR_SWITCH_PREEMPT : 0) |
                             (next_tid && was_held_since_mark(next) ? SR_SWITCH_NEXT_THROTTLED : 0));

@@ -1,5 +1,6 @@
 #include "record/host/pace.h"
 
+#include "base/array.h"
 #include "record/host/clock.h"
 
 #include <errno.h>
@@ -10,10 +11,13 @@
 
 #define WORK_NS (1200 * SR_US)
 #define REST_NS (300 * SR_US)
+/* A rest makes events, and so more work. Where a sleep takes much of a CPU's time, as under
+ * emulation, resting that often would leave none to catch up in. */
+#define WORK_PER_SLEEP 20
 #define REST_SIGNAL SIGURG /* It means nothing else to us, and does no harm by default. */
 
 static atomic_bool is_pacing;
-static _Atomic int64_t rest_from_ns;
+static _Atomic int64_t rest_from_ns, work_ns = WORK_NS;
 static _Thread_local struct {
     timer_t timer;
     bool has_timer, is_armed;
@@ -35,12 +39,24 @@ static void set_timer(int64_t time_ns)
 /* The first thread to work after a rest decides when the next is. */
 static void await_rest(void)
 {
-    int64_t now_ns = sr_clock_now_ns(), from_ns = rest_from_ns;
+    int64_t now_ns = sr_clock_now_ns(), from_ns = rest_from_ns, next_ns = now_ns + work_ns;
 
     if (now_ns >= from_ns + REST_NS &&
-        atomic_compare_exchange_strong(&rest_from_ns, &from_ns, now_ns + WORK_NS))
-        from_ns = now_ns + WORK_NS;
+        atomic_compare_exchange_strong(&rest_from_ns, &from_ns, next_ns))
+        from_ns = next_ns;
     set_timer(from_ns);
+}
+
+/* The time to work grows slowly, so that one disturbed sleep changes little. */
+static void sleep_until(int64_t time_ns)
+{
+    struct timespec until = timespec_of(time_ns);
+    int64_t before_ns = sr_clock_read_ns(CLOCK_THREAD_CPUTIME_ID), most_ns = work_ns * 5 / 4,
+            wanted_ns;
+
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+    wanted_ns = (sr_clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * WORK_PER_SLEEP;
+    work_ns = SR_MAX(WORK_NS, SR_MIN(wanted_ns, most_ns));
 }
 
 static void rest(int signal_number)
@@ -56,11 +72,10 @@ static void rest(int signal_number)
         atomic_compare_exchange_strong(&rest_from_ns, &from_ns, now_ns);
     self.is_resting = true;
     do {
-        struct timespec until = timespec_of((from_ns = rest_from_ns) + REST_NS);
-
+        from_ns = rest_from_ns;
         if (from_ns > sr_clock_now_ns())
             break;
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+        sleep_until(from_ns + REST_NS);
     } while (from_ns != rest_from_ns);
     self.is_resting = false;
     await_rest();
