@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define MAX_STEP_NS SR_SECOND
@@ -164,6 +165,9 @@ static bool open_capture(struct sr_session *session, struct sr_error *err)
         capture.round_events = round_events_within(options->max_bytes);
         capture.backlog_percent = sr_output_backlog_percent;
     }
+    /* The kernel makes a huge page without a break, for a millisecond that any thread on that CPU
+     * may have to wait. The command is forked already, and so keeps its own setting. */
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     sr_privilege_use();
     return sr_capture_open(&capture, &session->capture, err);
 }

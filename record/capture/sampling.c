@@ -15,11 +15,10 @@ static bool is_by_default(const struct sr_capture *capture)
 /* The owner of a nohz_full CPU has gone to lengths to keep timer interrupts off it. */
 static void spare_tickless_cpus(struct sr_capture *capture)
 {
-    struct sr_cpu_set tickless = {0};
+    struct sr_cpu_set tickless = sr_machine_cpus_with(SR_CPU_TICKLESS);
     char list[SR_CPU_LIST_BYTES];
-    struct sr_error ignored;
 
-    if (!sr_machine_cpus("nohz_full", &tickless, &ignored) || !sr_cpu_set_count(&tickless))
+    if (!sr_cpu_set_count(&tickless))
         return;
     for (size_t i = 0; i < SR_COUNT(tickless.words); i++)
         capture->sampled.words[i] &= ~tickless.words[i];

@@ -10,7 +10,7 @@
 #include <errno.h>
 
 #define SCAN_BATCH 256
-#define MAX_VERDICTS 65536
+#define MAX_JUDGEMENTS 65536
 /* Frames are named a while after they are unwound, and some never are. */
 #define NAMING_NS (800 * SR_MS)
 #define REJUDGE_NS (100 * SR_MS)
@@ -18,7 +18,7 @@
 #define RESTING_RATIO 8
 #define REMEMBERED_NS (3 * SR_SECOND)
 
-struct verdict {
+struct known_judgement {
     int64_t first_ns, judged_ns;
     uint32_t judgement;
 };
@@ -31,7 +31,7 @@ struct known_sleep {
 
 struct sr_stalls {
     int watched, suspects, restful, pollers; /* The hooks' maps. */
-    struct sr_map verdicts, sleeps;
+    struct sr_map judgements, sleeps;
     SR_ARRAY(struct sr_possible_stall) ended; /* Not judged yet. */
     bool failed;
 };
@@ -51,7 +51,7 @@ bool sr_stalls_open(struct sr_capture *capture, struct sr_error *err)
         .suspects = bpf_object__find_map_fd_by_name(object, "sr_suspects"),
         .restful = bpf_object__find_map_fd_by_name(object, "sr_restful"),
         .pollers = bpf_object__find_map_fd_by_name(object, "sr_pollers"),
-        .verdicts = SR_MAP(struct sr_sleep_facts, struct verdict),
+        .judgements = SR_MAP(struct sr_sleep_facts, struct known_judgement),
         .sleeps = SR_MAP(uint32_t, struct known_sleep),
     };
     return true;
@@ -61,7 +61,7 @@ void sr_stalls_free(struct sr_stalls *stalls)
 {
     if (!stalls)
         return;
-    sr_map_free(&stalls->verdicts);
+    sr_map_free(&stalls->judgements);
     sr_map_free(&stalls->sleeps);
     sr_array_free(&stalls->ended);
     free(stalls);
@@ -129,23 +129,23 @@ static bool find_stacks(struct sr_capture *capture, uint32_t tid, const struct s
 
 static uint32_t judge_stacks(struct sr_capture *capture, const struct sr_sleep_facts *key)
 {
-    struct verdict *verdict = sr_map_put(&capture->stalls->verdicts, key);
+    struct known_judgement *known = sr_map_put(&capture->stalls->judgements, key);
     int64_t now_ns = capture->drain.now_ns;
 
-    capture->stalls->failed |= !verdict;
-    if (!verdict)
+    capture->stalls->failed |= !known;
+    if (!known)
         return SR_ENDS_TURN;
-    if (verdict->first_ns &&
-        (!(verdict->judgement & SR_UNSETTLED) || now_ns - verdict->judged_ns < REJUDGE_NS))
-        return verdict->judgement;
+    if (known->first_ns &&
+        (!(known->judgement & SR_UNSETTLED) || now_ns - known->judged_ns < REJUDGE_NS))
+        return known->judgement;
     pthread_mutex_lock(&capture->names.lock);
-    verdict->judgement = sr_judge_sleep(capture->names.dict, key);
+    known->judgement = sr_judge_sleep(capture->names.dict, key);
     pthread_mutex_unlock(&capture->names.lock);
-    verdict->first_ns = verdict->first_ns ? verdict->first_ns : now_ns;
-    verdict->judged_ns = now_ns;
-    if (now_ns - verdict->first_ns < NAMING_NS && verdict->judgement != SR_HOLDS_UP)
-        verdict->judgement |= SR_UNSETTLED;
-    return verdict->judgement;
+    known->first_ns = known->first_ns ? known->first_ns : now_ns;
+    known->judged_ns = now_ns;
+    if (now_ns - known->first_ns < NAMING_NS && known->judgement != SR_HOLDS_UP)
+        known->judgement |= SR_UNSETTLED;
+    return known->judgement;
 }
 
 static uint32_t judge_sleep(struct sr_capture *capture, uint32_t tid, const struct sr_sleep *sleep)
@@ -257,8 +257,8 @@ static void judge_going(struct sr_capture *capture, uint32_t tid, const struct s
 
 static void forget(struct sr_stalls *stalls, int64_t now_ns)
 {
-    if (stalls->verdicts.count > MAX_VERDICTS)
-        sr_map_clear(&stalls->verdicts);
+    if (stalls->judgements.count > MAX_JUDGEMENTS)
+        sr_map_clear(&stalls->judgements);
     for (size_t i = stalls->sleeps.count; i-- > 0;) {
         const struct known_sleep *known = sr_map_value_at(&stalls->sleeps, i);
         uint32_t tid = *(const uint32_t *)sr_map_key_at(&stalls->sleeps, i);

@@ -138,6 +138,10 @@ def test_a_recording_makes_a_loop_miss_nothing_on_a_preemptible_kernel(release, 
 
 def test_a_recording_keeps_cyclictest_within_20_us(tmp_path):
     test = "cyclictest -q -m -p 80 -i 1000 -D"
-    script = f"{test} 1; rec -q -o /tmp/trace -- sh -c 'sleep 0.5; {test} 4 --json=result'"
+    # khugepaged would otherwise look at rec's memory only every ten seconds.
+    script = (
+        "echo 500 >/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs;"
+        f" {test} 1; rec -q -o /tmp/trace -- sh -c 'sleep 0.5; {test} 4 --json=result'"
+    )
     run_guest(script, tmp_path, cpus=1, programs=[REC], skip_idle=True, **STEADY_CLOCK)
     assert json.loads((tmp_path / "result").read_text())["thread"]["0"]["max"] <= 20

@@ -29,7 +29,7 @@ def test_it_exits_with_the_commands_status(path, script, status):
 
 
 def test_the_command_inherits_what_rec_did_and_nothing_of_recs(path):
-    script = "cat; nice; ulimit -Sn; grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd"
+    script = "cat; nice; ulimit -Sn; grep -E '^(Sig[BI]|THP)' /proc/self/status; ls /proc/self/fd"
     limited = ["sh", "-c", 'ulimit -Sn 500; exec "$@"', "sh"]
     alone = run(*limited, "sh", "-c", script, input="typed\n").stdout
     under = run(*limited, REC, "-o", path, "--", "sh", "-c", script, input="typed\n").stdout
