@@ -72,12 +72,16 @@ void sr_console_clear_status(struct sr_messages *console)
 static size_t printable_length(const unsigned char *text)
 {
     size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
+    /* The second byte rules out C1 controls, overlong forms, surrogates and what is past Unicode.
+     */
+    unsigned least = text[0] == 0xc2 || text[0] == 0xe0 ? 0xa0 : text[0] == 0xf0 ? 0x90 : 0x80;
+    unsigned most = text[0] == 0xed ? 0x9f : text[0] == 0xf4 ? 0x8f : 0xbf;
 
     if (text[0] < 0x80)
         return text[0] >= ' ' && text[0] != 0x7f;
-    if (text[0] < 0xc2 || text[0] > 0xf4 || (text[0] == 0xc2 && text[1] < 0xa0))
+    if (text[0] < 0xc2 || text[0] > 0xf4 || text[1] < least || text[1] > most)
         return 0;
-    for (size_t i = 1; i < length; i++) {
+    for (size_t i = 2; i < length; i++) {
         if ((text[i] & 0xc0) != 0x80)
             return 0;
     }

@@ -164,6 +164,13 @@ def test_control_bytes_in_a_value_do_not_reach_the_terminal():
     assert "é\\x1b[2J\\xc2\\x9b\\x0a" in message
 
 
+@pytest.mark.parametrize("invalid", ["e0809b", "eda080", "f080809b", "f4908080"])
+def test_overlong_and_other_invalid_utf8_is_escaped(invalid):
+    raw = bytes.fromhex(invalid)
+    message = run(REC, "-e", "€😀" + raw.decode(errors="surrogateescape"), status=2).stderr
+    assert "€😀" + "".join(f"\\x{byte:02x}" for byte in raw) in message
+
+
 def test_help_fits_a_terminal_and_the_manual_has_every_option():
     text = run(REC, "--help").stdout
     assert max(map(len, text.splitlines())) <= 80
