@@ -13,7 +13,7 @@
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define MAX_CHECKSUMMED_BYTES (UINT64_C(1) << 30)
 
-struct search {
+struct debug_search {
     const struct sr_elf *elf;
     char link[NAME_MAX + 1];
     uint32_t checksum;
@@ -34,7 +34,7 @@ static bool has_checksum(const struct sr_source *source, uint32_t expected)
     return checksum == expected;
 }
 
-static bool is_wanted(const struct search *search, int fd)
+static bool is_wanted(const struct debug_search *search, int fd)
 {
     struct sr_source source = sr_source_of_fd(fd);
     struct sr_elf candidate;
@@ -46,7 +46,7 @@ static bool is_wanted(const struct search *search, int fd)
     return has_checksum(&source, search->checksum);
 }
 
-SR_PRINTF(2, 3) static int try_path(const struct search *search, const char *format, ...)
+SR_PRINTF(2, 3) static int try_path(const struct debug_search *search, const char *format, ...)
 {
     char path[PATH_MAX];
     va_list arguments;
@@ -62,7 +62,7 @@ SR_PRINTF(2, 3) static int try_path(const struct search *search, const char *for
     return -1;
 }
 
-static int try_build_id(const struct search *search, const char *root)
+static int try_build_id(const struct debug_search *search, const char *root)
 {
     char hex[2 * SR_MAX_BUILD_ID_BYTES + 1];
 
@@ -73,7 +73,7 @@ static int try_build_id(const struct search *search, const char *root)
 }
 
 /* The section is a file name, padding to four bytes, and a CRC-32. */
-static bool read_link(const struct sr_source *source, struct search *search)
+static bool read_link(const struct sr_source *source, struct debug_search *search)
 {
     struct sr_extent section = search->elf->debuglink;
     uint8_t bytes[4];
@@ -90,7 +90,7 @@ static bool read_link(const struct sr_source *source, struct search *search)
 int sr_debug_file_open(const struct sr_source *source, const struct sr_elf *elf, const char *root,
                        const char *path)
 {
-    struct search search = {.elf = elf};
+    struct debug_search search = {.elf = elf};
     const char *slash = strrchr(path, '/');
     int folder = slash ? (int)(slash - path) : 0;
     int fd = try_build_id(&search, root);

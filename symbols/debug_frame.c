@@ -10,7 +10,7 @@
 #define CIE_ID UINT32_MAX
 #define VERSION_AT 8
 
-struct record {
+struct debug_record {
     uint32_t length, cie;
     uint64_t start, size; /* Only in an FDE. */
 };
@@ -57,7 +57,7 @@ static void rewrite_cie(uint8_t *cie, size_t size)
 static bool rewrite_fde(struct sr_debug_frame *frames, uint32_t at, uint64_t bias)
 {
     struct sr_debug_fde entry;
-    struct record record;
+    struct debug_record record;
 
     memcpy(&record, frames->bytes + at, sizeof(record));
     /* The linker leaves the records of the functions that it drops, at address 0. */
@@ -95,7 +95,7 @@ static void load(struct sr_debug_frame *frames, const struct sr_source *source,
             break;
         if (head[0] >= 4 && head[1] == CIE_ID)
             rewrite_cie(frames->bytes + at, head[0] + 4);
-        else if (head[0] + 4 >= sizeof(struct record) && !rewrite_fde(frames, at, bias))
+        else if (head[0] + 4 >= sizeof(struct debug_record) && !rewrite_fde(frames, at, bias))
             break;
     }
     sr_array_sort(&frames->records, compare_records);
@@ -115,7 +115,7 @@ bool sr_debug_frame_find(struct sr_debug_frame *frames, const struct sr_source *
 {
     const struct sr_debug_fde *found;
     struct sr_source rewritten;
-    struct record record;
+    struct debug_record record;
 
     if (!frames->is_loaded)
         load(frames, source, elf, bias);

@@ -20,7 +20,7 @@
 #define STACK_BYTES_PER_NAME_BYTE 1024
 #define BASE_STACK_BYTES (8U << 20)
 
-struct job {
+struct demangling {
     const char *name;
     int options;
     bool done;
@@ -32,7 +32,7 @@ struct job {
 /* Back-references let a short name stand for terabytes, and a callback cannot say "enough". */
 static void append(const char *text, size_t length, void *context)
 {
-    struct job *job = context;
+    struct demangling *job = context;
     size_t taken = SR_MIN(length, SR_MAX_STRING_BYTES - job->length);
 
     memcpy(job->text + job->length, text, taken);
@@ -43,7 +43,7 @@ static void append(const char *text, size_t length, void *context)
 
 static void *run(void *context)
 {
-    struct job *job = context;
+    struct demangling *job = context;
 
     if (setjmp(job->full)) {
         job->done = true;
@@ -58,7 +58,7 @@ static void *run(void *context)
     return NULL;
 }
 
-static void run_on_large_stack(struct job *job, size_t length)
+static void run_on_large_stack(struct demangling *job, size_t length)
 {
     size_t stack_bytes = (length / 1024 + 1) * 1024 * STACK_BYTES_PER_NAME_BYTE + BASE_STACK_BYTES;
     pthread_attr_t attributes;
@@ -76,7 +76,7 @@ static void run_on_large_stack(struct job *job, size_t length)
 char *sr_demangle(char *name)
 {
     char *demangled = NULL;
-    struct job *job;
+    struct demangling *job;
 
     if (!name || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
         return name;

@@ -9,7 +9,7 @@
 /* What every linker writes: version 1, a relative pointer, a count, and a table of pairs. */
 static const uint8_t table_format[4] = {1, 0x1b, 0x03, 0x3b};
 
-struct record {
+struct eh_record {
     uint32_t length, to_cie; /* The second is 0 in a CIE. */
     int32_t to_start;
 };
@@ -47,7 +47,7 @@ static void build_table(struct sr_fde_index *index, const struct sr_source *sour
                         struct sr_extent section)
 {
     uint64_t at = 0, size = SR_MIN(section.size, INT32_MAX);
-    struct record record;
+    struct eh_record record;
 
     for (size_t seen = 0; at < size && seen < MAX_RECORDS; seen++) {
         struct sr_fde_entry entry;
@@ -90,7 +90,7 @@ bool sr_cie_read(const struct sr_source *source, uint64_t offset, struct sr_fde 
     uint8_t bytes[CIE_PREFIX_BYTES + 8] = {0}; /* The zeros at the end stop every scan. */
     const char *augmentation = (const char *)bytes + 9;
     const uint8_t *column;
-    struct record record;
+    struct eh_record record;
 
     sr_source_read(source, offset, bytes, CIE_PREFIX_BYTES);
     memcpy(&record, bytes, sizeof(record));
@@ -104,7 +104,7 @@ bool sr_cie_read(const struct sr_source *source, uint64_t offset, struct sr_fde 
 
 static bool read_fde(const struct sr_source *source, const struct sr_elf *elf, struct sr_fde *fde)
 {
-    struct record record;
+    struct eh_record record;
     uint64_t offset;
 
     return sr_elf_offset_of(elf, fde->address, &offset) &&

@@ -24,7 +24,7 @@ struct module {
     uint32_t name;
 };
 
-enum section {
+enum text_section {
     SCHEDULER,
     LOCKING,
     SECTIONS
@@ -197,7 +197,7 @@ static uint64_t size_of(const struct sr_kallsyms *table, size_t index)
                   next->module == symbol->module ? MAX_SYMBOL_BYTES : MAX_LAST_SYMBOL_BYTES);
 }
 
-static bool is_in(const struct sr_kallsyms *table, enum section section, uint64_t address)
+static bool is_in(const struct sr_kallsyms *table, enum text_section section, uint64_t address)
 {
     return address >= table->bounds[section][0] && address < table->bounds[section][1];
 }

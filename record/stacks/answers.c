@@ -10,7 +10,7 @@
 #define PROVISIONAL_NS SR_SECOND
 
 /* The drain reads the first five fields without the lock. */
-struct entry {
+struct answer_entry {
     _Atomic uint32_t ref;
     _Atomic uint32_t stack;
     _Atomic int64_t valid_until_ns;
@@ -37,7 +37,7 @@ struct sr_answers {
     uint32_t next_serial, entry_count, used_entries, provisional_count;
     struct sr_map guard_lists; /* A hash of the words -> a position in the circle. */
     uint32_t next_guard;
-    struct entry *entries; /* By serial number, in a circle. */
+    struct answer_entry *entries; /* By serial number, in a circle. */
 };
 
 struct sr_answer sr_answer_of(const struct sr_unwound *unwound, const struct sr_stack_copy *copy,
@@ -68,7 +68,7 @@ struct sr_answers *sr_answers_new(struct sr_hook_tables hook, struct sr_spaces *
     answers->tickets = SR_MAP(uint32_t, struct ticket);
     answers->guard_lists = SR_MAP(uint64_t, uint32_t);
     answers->entry_count = SR_MAX(MIN_SERIALS, (hook.bucket_mask + 1) * SR_PATH_WAYS * 2);
-    answers->entries = calloc(answers->entry_count, sizeof(struct entry));
+    answers->entries = calloc(answers->entry_count, sizeof(struct answer_entry));
     whole = answers->entries != NULL;
     for (unsigned status = SR_STACK_RATE_LIMITED; whole && status < SR_STACK_STATUSES; status++)
         whole = (answers->missing[status] = sr_dict_add_stack(dict, status, NULL, 0)) != 0;
@@ -103,14 +103,14 @@ void sr_answers_want_late(struct sr_answers *answers, uint32_t tid)
     __atomic_store_n(&tables->wanted_generation, generation, __ATOMIC_RELAXED);
 }
 
-static struct entry *entry_of(const struct sr_answers *answers, uint32_t ref)
+static struct answer_entry *entry_of(const struct sr_answers *answers, uint32_t ref)
 {
     return &answers->entries[ref & (answers->entry_count - 1)];
 }
 
 static uint32_t resolve_serial(struct sr_answers *answers, int64_t time_ns, uint32_t ref)
 {
-    struct entry *entry = entry_of(answers, ref);
+    struct answer_entry *entry = entry_of(answers, ref);
     uint32_t before = entry->ref, stack = entry->stack, late_tid = entry->late_tid;
     int64_t valid_until_ns = entry->valid_until_ns;
 
@@ -200,7 +200,7 @@ static uint32_t *tag_at(const struct sr_answers *answers, uint32_t position)
 }
 
 /* Events may still have its reference, so the entry itself stays. */
-static void withdraw(struct sr_answers *answers, struct entry *entry)
+static void withdraw(struct sr_answers *answers, struct answer_entry *entry)
 {
     if (!entry->is_installed)
         return;
@@ -217,7 +217,7 @@ static uint32_t add_entry(struct sr_answers *answers, const struct sr_answer *an
                           uint32_t position)
 {
     uint32_t ref = SR_REF_ANSWER | (answers->next_serial++ & SR_REF_NUMBER_MASK);
-    struct entry *entry = entry_of(answers, ref);
+    struct answer_entry *entry = entry_of(answers, ref);
 
     if (answers->used_entries >= answers->entry_count / 2)
         withdraw(answers, entry_of(answers, ref + answers->entry_count / 2));
@@ -379,7 +379,7 @@ bool sr_answers_is_provisional(struct sr_answers *answers, uint32_t ref)
     return is_provisional;
 }
 
-static void end_entry(struct sr_answers *answers, struct entry *entry, int64_t until_ns)
+static void end_entry(struct sr_answers *answers, struct answer_entry *entry, int64_t until_ns)
 {
     if (until_ns >= entry->valid_until_ns)
         return;
@@ -436,7 +436,7 @@ void sr_answers_expire(struct sr_answers *answers, int64_t now_ns, int64_t water
 {
     pthread_mutex_lock(&answers->lock);
     for (uint32_t i = 0; answers->provisional_count && i < answers->used_entries; i++) {
-        struct entry *entry = &answers->entries[i];
+        struct answer_entry *entry = &answers->entries[i];
 
         if (entry->answer.is_provisional && entry->answer.asked_ns < now_ns - PROVISIONAL_NS)
             withdraw(answers, entry);
@@ -455,7 +455,7 @@ void sr_answers_drop_unused(struct sr_answers *answers, const struct sr_dict *di
 {
     pthread_mutex_lock(&answers->lock);
     for (uint32_t i = 0; i < answers->used_entries; i++) {
-        struct entry *entry = &answers->entries[i];
+        struct answer_entry *entry = &answers->entries[i];
 
         if (sr_dict_is_kept(dict, SR_DEFINE_STACK, entry->stack))
             continue;

@@ -249,8 +249,8 @@ static bool clears_frame_pointer(const struct sr_image *image, uint64_t call_off
 }
 
 /* Fills in how to leave a place in an ELF file, and the rule if that is by one. */
-static void study(struct sr_binaries *binaries, struct sr_code_place *place, bool is_return,
-                  struct sr_rule *rule)
+static void find_exit(struct sr_binaries *binaries, struct sr_code_place *place, bool is_return,
+                      struct sr_rule *rule)
 {
     const struct sr_image *image = place->image;
 
@@ -345,7 +345,7 @@ struct sr_code_place *sr_binaries_place(struct sr_binaries *binaries,
     if (binary->kind == SR_MODULE_JIT)
         place.region = mapping->start;
     else if (place.image && sr_image_is_intact(place.image))
-        study(binaries, &place, is_return, &rule);
+        find_exit(binaries, &place, is_return, &rule);
     return add_place(binaries, key, &place, &rule);
 }
 

@@ -2,12 +2,12 @@
 
 #include "base/array.h"
 
-#define MAX_LESSONS (2 * SR_RULE_COUNT)
+#define MAX_SIZES (2 * SR_RULE_COUNT)
 #define MAX_END_WORDS 16 /* A chain that ends further from the top was cut short. */
 #define UNKNOWN UINT32_MAX
 
 /* What has been seen above one return address. */
-struct lesson {
+struct frame_sizes {
     uint16_t steps[2]; /* The first two distances to the next slot. */
     uint16_t from_top; /* That slot's depth, the first time. */
     uint16_t last_at;
@@ -20,12 +20,12 @@ struct sr_hops sr_hops_new(uint64_t *rules, sr_entry_test *is_exception_entry, c
     return (struct sr_hops){.rules = rules,
                             .is_exception_entry = is_exception_entry,
                             .context = context,
-                            .lessons = SR_MAP(uint64_t, struct lesson)};
+                            .by_address = SR_MAP(uint64_t, struct frame_sizes)};
 }
 
 void sr_hops_free(struct sr_hops *hops)
 {
-    sr_map_free(&hops->lessons);
+    sr_map_free(&hops->by_address);
 }
 
 uint64_t sr_hops_hash(enum sr_site site, const uint64_t *chain, size_t depth)
@@ -64,24 +64,24 @@ static bool locate(const uint64_t *chain, size_t depth, const uint64_t *words, s
 
 /* A system call's entry leaves a gap of random size, but what is above the gap stays put. Two
  * sizes alone could be alignment. */
-static uint64_t rule_of(uint64_t address, const struct lesson *lesson)
+static uint64_t rule_of(uint64_t address, const struct frame_sizes *sizes)
 {
-    uint16_t shorter = SR_MIN(lesson->steps[0], lesson->steps[1]);
+    uint16_t shorter = SR_MIN(sizes->steps[0], sizes->steps[1]);
 
-    if (!lesson->steps[1])
-        return SR_RULE(address, lesson->steps[0], 0, lesson->last_at);
-    if (!lesson->has_third_step && SR_MAX(lesson->steps[0], lesson->steps[1]) == shorter + 1)
-        return SR_RULE(address, shorter, SR_RULE_ALIGNS, lesson->last_at);
-    if (lesson->has_third_step && !lesson->depth_varies)
-        return SR_RULE(address, lesson->from_top, SR_RULE_FROM_TOP, lesson->last_at);
-    return SR_RULE(address, 0, 0, lesson->last_at);
+    if (!sizes->steps[1])
+        return SR_RULE(address, sizes->steps[0], 0, sizes->last_at);
+    if (!sizes->has_third_step && SR_MAX(sizes->steps[0], sizes->steps[1]) == shorter + 1)
+        return SR_RULE(address, shorter, SR_RULE_ALIGNS, sizes->last_at);
+    if (sizes->has_third_step && !sizes->depth_varies)
+        return SR_RULE(address, sizes->from_top, SR_RULE_FROM_TOP, sizes->last_at);
+    return SR_RULE(address, 0, 0, sizes->last_at);
 }
 
-static void publish(struct sr_hops *hops, uint64_t address, const struct lesson *lesson)
+static void publish(struct sr_hops *hops, uint64_t address, const struct frame_sizes *sizes)
 {
     uint64_t *slot = &hops->rules[SR_RULE_INDEX(address)];
     uint64_t *other = &hops->rules[SR_RULE_INDEX(address) ^ 1];
-    uint64_t rule = rule_of(address, lesson) | lesson->flags;
+    uint64_t rule = rule_of(address, sizes) | sizes->flags;
 
     if (!SR_RULE_IS_FOR(*slot, address) &&
         (SR_RULE_IS_FOR(*other, address) || (*slot && (!*other || hops->evictions++ % 2))))
@@ -90,31 +90,31 @@ static void publish(struct sr_hops *hops, uint64_t address, const struct lesson 
         __atomic_store_n(slot, rule, __ATOMIC_RELAXED);
 }
 
-static struct lesson *lesson_for(struct sr_hops *hops, uint64_t key)
+static struct frame_sizes *sizes_at(struct sr_hops *hops, uint64_t key)
 {
-    size_t known = hops->lessons.count;
-    struct lesson *lesson = sr_map_put(&hops->lessons, &key);
+    size_t known = hops->by_address.count;
+    struct frame_sizes *sizes = sr_map_put(&hops->by_address, &key);
 
-    if (hops->lessons.count > known && hops->is_exception_entry(hops->context, key))
-        lesson->flags = SR_RULE_ENTERS;
-    return lesson;
+    if (hops->by_address.count > known && hops->is_exception_entry(hops->context, key))
+        sizes->flags = SR_RULE_ENTERS;
+    return sizes;
 }
 
-static void learn_step(struct lesson *lesson, uint32_t step, uint32_t from_top)
+static void learn_step(struct frame_sizes *sizes, uint32_t step, uint32_t from_top)
 {
-    if (!lesson->steps[0]) {
-        lesson->steps[0] = (uint16_t)step;
-        lesson->from_top = (uint16_t)from_top;
-    } else if (step != lesson->steps[0] && !lesson->steps[1]) {
-        lesson->steps[1] = (uint16_t)step;
+    if (!sizes->steps[0]) {
+        sizes->steps[0] = (uint16_t)step;
+        sizes->from_top = (uint16_t)from_top;
+    } else if (step != sizes->steps[0] && !sizes->steps[1]) {
+        sizes->steps[1] = (uint16_t)step;
     }
-    lesson->has_third_step |= step != lesson->steps[0] && step != lesson->steps[1];
-    lesson->depth_varies |= from_top != lesson->from_top;
+    sizes->has_third_step |= step != sizes->steps[0] && step != sizes->steps[1];
+    sizes->depth_varies |= from_top != sizes->from_top;
 }
 
 static void forget_all(struct sr_hops *hops)
 {
-    sr_map_clear(&hops->lessons);
+    sr_map_clear(&hops->by_address);
     for (size_t i = 0; i < SR_RULE_COUNT; i++)
         __atomic_store_n(&hops->rules[i], 0, __ATOMIC_RELAXED);
 }
@@ -127,22 +127,22 @@ void sr_hops_learn(struct sr_hops *hops, enum sr_site site, const uint64_t *chai
 
     if (!depth || depth > SR_KERNEL_MAX_FRAMES || !locate(chain, depth, words, count, slots))
         return;
-    if (hops->lessons.count > MAX_LESSONS)
+    if (hops->by_address.count > MAX_SIZES)
         forget_all(hops);
     /* The first turn is for the hook's own frame. */
     for (size_t next = 0; next <= depth; next++) {
-        struct lesson *lesson = lesson_for(hops, key);
+        struct frame_sizes *sizes = sizes_at(hops, key);
         uint32_t slot = next ? slots[next - 1] : 0;
 
-        if (!lesson)
+        if (!sizes)
             return;
         if (slot != UNKNOWN && next == depth && count - slot <= MAX_END_WORDS)
-            lesson->last_at = (uint16_t)(count - slot);
+            sizes->last_at = (uint16_t)(count - slot);
         if (slot != UNKNOWN && next < depth && slots[next] != UNKNOWN && slots[next] != slot)
-            learn_step(lesson, slots[next] - slot, count - slots[next]);
-        if (lesson->steps[0] || lesson->last_at)
-            publish(hops, key, lesson);
+            learn_step(sizes, slots[next] - slot, count - slots[next]);
+        if (sizes->steps[0] || sizes->last_at)
+            publish(hops, key, sizes);
         if (next < depth)
-            key = SR_RULE_KEY((uint64_t)lesson->flags, chain[next]);
+            key = SR_RULE_KEY((uint64_t)sizes->flags, chain[next]);
     }
 }

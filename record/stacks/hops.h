@@ -13,7 +13,7 @@ struct sr_hops {
     uint64_t *rules; /* The hooks' table. */
     sr_entry_test *is_exception_entry;
     const void *context;
-    struct sr_map lessons;
+    struct sr_map by_address; /* What has been seen above each. */
     uint32_t evictions;
 };
 

@@ -12,20 +12,20 @@
 #define MAX_REQUESTS 65536
 #define QUICK_REQUESTS 256
 #define MAX_WAITING_IMAGES 256 /* Each holds a descriptor. */
-#define MAX_BOOKS 48
-#define MAX_BOOK_BYTES (16U << 20)
+#define MAX_TABLES 48
+#define MAX_TABLE_BYTES (16U << 20)
 #define IDLE_NS (10 * SR_SECOND)
 
-struct request {
+struct name_request {
     struct sr_image *image;
     uint64_t address;
     uint32_t frame;
 };
 
-typedef SR_ARRAY(struct request) request_list;
+typedef SR_ARRAY(struct name_request) request_list;
 
 /* The names of one image. */
-struct book {
+struct symbol_table {
     struct sr_image *image;
     int64_t used_ns;
     struct sr_functions *names;
@@ -40,9 +40,9 @@ struct sr_namer {
     SR_ARRAY(struct sr_image *) waiting; /* The requests' images, each with one use. */
     bool stopping;
     int nice;
-    _Atomic pid_t polite_tid; /* The thread's, while its priority is lowered. */
+    _Atomic pid_t lowered_tid; /* The thread's, while its priority is lowered. */
     bool is_busy, is_awaited;
-    SR_ARRAY(struct book) books; /* For whoever set `is_busy`, like the next. */
+    SR_ARRAY(struct symbol_table) tables; /* For whoever set `is_busy`, like the next. */
     bool has_freed;
 };
 
@@ -62,46 +62,46 @@ bool sr_namer_request(struct sr_namer *namer, struct sr_image *image, uint64_t a
 
     pthread_mutex_lock(&namer->lock);
     taken = namer->requests.count < MAX_REQUESTS && hold_image(namer, image) &&
-            sr_array_push(&namer->requests, (struct request){image, address, frame});
+            sr_array_push(&namer->requests, (struct name_request){image, address, frame});
     pthread_mutex_unlock(&namer->lock);
     return taken;
 }
 
-static void close_book(struct sr_namer *namer, size_t index)
+static void close_table(struct sr_namer *namer, size_t index)
 {
-    struct book *book = &namer->books.items[index];
+    struct symbol_table *table = &namer->tables.items[index];
 
-    sr_functions_free(book->names);
-    sr_image_release(book->image);
-    *book = namer->books.items[--namer->books.count];
+    sr_functions_free(table->names);
+    sr_image_release(table->image);
+    *table = namer->tables.items[--namer->tables.count];
     namer->has_freed = true;
 }
 
-static size_t size_of(const struct book *book)
+static size_t size_of(const struct symbol_table *table)
 {
-    return book->names ? sr_functions_size_bytes(book->names) : 0;
+    return table->names ? sr_functions_size_bytes(table->names) : 0;
 }
 
 /* Until they fit. */
 static void close_oldest(struct sr_namer *namer)
 {
-    while (namer->books.count) {
+    while (namer->tables.count) {
         size_t oldest = 0, bytes = 0;
 
-        for (size_t i = 0; i < namer->books.count; i++) {
-            bytes += size_of(&namer->books.items[i]);
-            if (namer->books.items[i].used_ns < namer->books.items[oldest].used_ns)
+        for (size_t i = 0; i < namer->tables.count; i++) {
+            bytes += size_of(&namer->tables.items[i]);
+            if (namer->tables.items[i].used_ns < namer->tables.items[oldest].used_ns)
                 oldest = i;
         }
-        if (namer->books.count < MAX_BOOKS && bytes < MAX_BOOK_BYTES)
+        if (namer->tables.count < MAX_TABLES && bytes < MAX_TABLE_BYTES)
             return;
-        close_book(namer, oldest);
+        close_table(namer, oldest);
     }
 }
 
 static void restore_priority(struct sr_namer *namer)
 {
-    pid_t tid = atomic_exchange(&namer->polite_tid, 0);
+    pid_t tid = atomic_exchange(&namer->lowered_tid, 0);
 
     if (tid)
         setpriority(PRIO_PROCESS, (id_t)tid, namer->nice);
@@ -124,14 +124,15 @@ static int open_debug_file(const struct sr_image *image)
 
 /* Rec's threads outrank the workload, which must not wait for as long as this can take. Only for
  * this: a thread that holds the dictionary's lock must be as urgent as the drain. */
-static struct sr_functions *load_politely(struct sr_namer *namer, const struct sr_image *image)
+static struct sr_functions *load_at_low_priority(struct sr_namer *namer,
+                                                 const struct sr_image *image)
 {
     struct sr_functions *functions;
 
     pthread_mutex_lock(&namer->lock);
     if (!namer->stopping && namer->nice < 0) {
-        namer->polite_tid = gettid();
-        setpriority(PRIO_PROCESS, (id_t)namer->polite_tid, 0);
+        namer->lowered_tid = gettid();
+        setpriority(PRIO_PROCESS, (id_t)namer->lowered_tid, 0);
     }
     pthread_mutex_unlock(&namer->lock);
     functions = sr_functions_open(&image->source, &image->elf, open_debug_file(image));
@@ -139,32 +140,33 @@ static struct sr_functions *load_politely(struct sr_namer *namer, const struct s
     return functions;
 }
 
-static struct book *find_book(struct sr_namer *namer, const struct sr_image *image)
+static struct symbol_table *find_table(struct sr_namer *namer, const struct sr_image *image)
 {
-    for (size_t i = 0; i < namer->books.count; i++)
-        if (namer->books.items[i].image == image)
-            return &namer->books.items[i];
+    for (size_t i = 0; i < namer->tables.count; i++)
+        if (namer->tables.items[i].image == image)
+            return &namer->tables.items[i];
     return NULL;
 }
 
-static struct book *open_book(struct sr_namer *namer, struct sr_image *image)
+static struct symbol_table *open_table(struct sr_namer *namer, struct sr_image *image)
 {
-    struct book book = {0};
+    struct symbol_table table = {0};
 
     close_oldest(namer);
-    if (!sr_array_reserve(&namer->books, 1))
+    if (!sr_array_reserve(&namer->tables, 1))
         return NULL;
-    book.image = sr_image_hold(image);
-    book.names = load_politely(namer, image);
-    namer->books.items[namer->books.count] = book;
-    return &namer->books.items[namer->books.count++];
+    table.image = sr_image_hold(image);
+    table.names = load_at_low_priority(namer, image);
+    namer->tables.items[namer->tables.count] = table;
+    return &namer->tables.items[namer->tables.count++];
 }
 
-static void name_one(struct sr_namer *namer, struct book *book, struct request request)
+static void name_one(struct sr_namer *namer, struct symbol_table *table,
+                     struct name_request request)
 {
-    char *name = book->names ? sr_functions_name(book->names, request.address) : NULL;
+    char *name = table->names ? sr_functions_name(table->names, request.address) : NULL;
 
-    if (name && sr_image_is_intact(book->image))
+    if (name && sr_image_is_intact(table->image))
         sr_link_name_frame(namer->link, request.frame, name);
     free(name);
 }
@@ -172,14 +174,14 @@ static void name_one(struct sr_namer *namer, struct book *book, struct request r
 static void name_in_image(struct sr_namer *namer, struct sr_image *image,
                           const request_list *requests)
 {
-    struct book *book = find_book(namer, image);
+    struct symbol_table *table = find_table(namer, image);
 
-    if (!book && !(book = open_book(namer, image)))
+    if (!table && !(table = open_table(namer, image)))
         return;
-    book->used_ns = sr_clock_now_ns();
+    table->used_ns = sr_clock_now_ns();
     for (size_t i = 0; i < requests->count; i++)
         if (requests->items[i].image == image)
-            name_one(namer, book, requests->items[i]);
+            name_one(namer, table, requests->items[i]);
 }
 
 /* Called with the lock, which it drops meanwhile. */
@@ -207,7 +209,7 @@ static void name_batch(struct sr_namer *namer)
 static bool is_quick_work(struct sr_namer *namer)
 {
     for (size_t i = 0; i < namer->waiting.count; i++)
-        if (!find_book(namer, namer->waiting.items[i]))
+        if (!find_table(namer, namer->waiting.items[i]))
             return false;
     return namer->requests.count <= QUICK_REQUESTS;
 }
@@ -224,13 +226,13 @@ void sr_namer_attend(struct sr_namer *namer)
     pthread_mutex_unlock(&namer->lock);
 }
 
-static void tend_books(struct sr_namer *namer)
+static void tend_tables(struct sr_namer *namer)
 {
     int64_t now_ns = sr_clock_now_ns();
 
-    for (size_t i = namer->books.count; i-- > 0;)
-        if (now_ns - namer->books.items[i].used_ns > IDLE_NS)
-            close_book(namer, i);
+    for (size_t i = namer->tables.count; i-- > 0;)
+        if (now_ns - namer->tables.items[i].used_ns > IDLE_NS)
+            close_table(namer, i);
     /* Tables of many sizes come and go, and would leave the heap full of holes. */
     if (namer->has_freed)
         malloc_trim(0);
@@ -253,7 +255,7 @@ static void *run(void *argument)
         } else if (now_ns >= tend_ns) {
             namer->is_busy = true;
             pthread_mutex_unlock(&namer->lock);
-            tend_books(namer);
+            tend_tables(namer);
             tend_ns = sr_clock_now_ns() + SR_SECOND;
             pthread_mutex_lock(&namer->lock);
             namer->is_busy = false;
@@ -261,11 +263,11 @@ static void *run(void *argument)
             name_batch(namer);
         } else {
             sr_signal_wait(&namer->signal, &namer->lock,
-                           namer->books.count ? tend_ns : now_ns + 60 * SR_SECOND);
+                           namer->tables.count ? tend_ns : now_ns + 60 * SR_SECOND);
         }
     }
     pthread_mutex_unlock(&namer->lock);
-    tend_books(namer);
+    tend_tables(namer);
     return NULL;
 }
 
@@ -303,11 +305,11 @@ void sr_namer_free(struct sr_namer *namer)
 {
     if (!namer)
         return;
-    while (namer->books.count)
-        close_book(namer, 0);
+    while (namer->tables.count)
+        close_table(namer, 0);
     for (size_t i = 0; i < namer->waiting.count; i++)
         sr_image_release(namer->waiting.items[i]);
-    sr_array_free(&namer->books);
+    sr_array_free(&namer->tables);
     sr_array_free(&namer->waiting);
     sr_array_free(&namer->requests);
     pthread_cond_destroy(&namer->signal);

@@ -12,7 +12,7 @@
 extern int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
                                unw_proc_info_t *info, int need_unwind_info, void *argument);
 
-struct search {
+struct rule_search {
     struct sr_file_reader reader;
     unw_word_t ip, fde;
     struct sr_rule *rule;
@@ -82,7 +82,7 @@ unw_addr_space_t sr_address_space_new(unw_accessors_t accessors)
 static int find_procedure(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info, int need,
                           void *argument)
 {
-    const struct search *search = argument;
+    const struct rule_search *search = argument;
     unw_dyn_info_t table = {
         .end_ip = UINT64_MAX,
         .format = UNW_INFO_FORMAT_REMOTE_TABLE,
@@ -96,7 +96,7 @@ static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *w
                        void *argument)
 {
     const struct sr_fde_entry entry = {.start = INT32_MIN};
-    struct search *search = argument;
+    struct rule_search *search = argument;
 
     (void)space;
     if (write)
@@ -111,7 +111,7 @@ static int read_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t
                          void *argument)
 {
     (void)space, (void)number;
-    *word = ((const struct search *)argument)->ip;
+    *word = ((const struct rule_search *)argument)->ip;
     return write ? -UNW_EINVAL : 0;
 }
 
@@ -123,7 +123,7 @@ unw_addr_space_t sr_rule_space_new(void)
 
 static int keep_state(void *argument, void *state, size_t size, unw_word_t start, unw_word_t end)
 {
-    struct search *search = argument;
+    struct rule_search *search = argument;
 
     if (search->ip < start || search->ip >= end || size > sizeof(search->rule->state))
         return 0;
@@ -135,10 +135,10 @@ static int keep_state(void *argument, void *state, size_t size, unw_word_t start
 static bool interpret(unw_addr_space_t space, const struct sr_rule_file *file, uint64_t address,
                       const struct sr_fde *fde, struct sr_rule *rule)
 {
-    struct search search = {.reader = {file, SEARCH_BUDGET},
-                            .ip = address | SR_IN_FILE,
-                            .fde = fde->address | SR_IN_FILE,
-                            .rule = rule};
+    struct rule_search search = {.reader = {file, SEARCH_BUDGET},
+                                 .ip = address | SR_IN_FILE,
+                                 .fde = fde->address | SR_IN_FILE,
+                                 .rule = rule};
     unw_cursor_t cursor;
 
     /* libunwind indexes with the return column and does not check it. */

@@ -30,7 +30,7 @@ struct ring {
 };
 
 /* Each record ends with its time. */
-union record {
+union sideband_record {
     struct perf_event_header header;
     struct {
         struct perf_event_header header;
@@ -237,7 +237,8 @@ static int compare_arrivals(const void *left, const void *right)
     return (a->position > b->position) - (a->position < b->position);
 }
 
-static void apply_mapping(struct sr_sideband *sideband, int64_t time_ns, union record *record)
+static void apply_mapping(struct sr_sideband *sideband, int64_t time_ns,
+                          union sideband_record *record)
 {
     struct sr_new_mapping mapping = {
         .start = record->map.start,
@@ -252,7 +253,7 @@ static void apply_mapping(struct sr_sideband *sideband, int64_t time_ns, union r
     sr_spaces_map(sideband->spaces, time_ns, record->map.tgid, &mapping);
 }
 
-static void apply_program(struct sr_sideband *sideband, const union record *record)
+static void apply_program(struct sr_sideband *sideband, const union sideband_record *record)
 {
     bool has_gone = record->program.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
 
@@ -264,7 +265,7 @@ static void apply_program(struct sr_sideband *sideband, const union record *reco
 
 static void apply(struct sr_sideband *sideband, const struct arrival *arrival)
 {
-    union record record;
+    union sideband_record record;
     uint32_t tgid;
 
     copy_out(sideband, arrival->cpu, arrival->position, &record,

@@ -21,14 +21,14 @@
 #define MODULE_DATA_FIRST 38
 #define MODULE_WORDS 48
 
-struct header {
+struct table_header {
     uint32_t magic;
     uint8_t zeros[2], pc_unit, pointer_bytes;
     uint64_t count, file_count, text;
     uint64_t names, units, files, pc_tables, functions;
 };
 
-struct record {
+struct function_record {
     uint32_t entry, name, argument_bytes, defer_return;
     uint32_t frame_sizes, files, lines, table_count, unit;
 };
@@ -101,14 +101,14 @@ static bool value_at(const struct sr_go_table *table, const struct sr_source *so
 
 static uint64_t end_of_record(const struct sr_go_table *table, uint64_t record)
 {
-    return record + sizeof(struct record) + (table->has_start_lines ? 4 : 0);
+    return record + sizeof(struct function_record) + (table->has_start_lines ? 4 : 0);
 }
 
 static bool read_function(const struct sr_go_table *table, const struct sr_source *source,
                           uint32_t index, uint64_t address, struct sr_go_function *function)
 {
     struct record_end end;
-    struct record record;
+    struct function_record record;
     uint32_t pair[2];
 
     if (!READ(source, table->functions + index * sizeof(pair), &pair))
@@ -153,7 +153,7 @@ static bool find_inlining(const struct sr_go_table *table, const struct sr_sourc
 {
     uint64_t at = end_of_record(table, function->record), tables = at + sizeof(struct record_end);
     struct record_end end;
-    struct record record;
+    struct function_record record;
 
     return READ(source, function->record, &record) && READ(source, at, &end) &&
            record.table_count > INLINE_INDEX_TABLE && end.data_count > INLINE_TREE_DATA &&
@@ -188,7 +188,7 @@ static void find_line(const struct sr_go_table *table, const struct sr_source *s
                       const struct sr_go_function *function, uint64_t inside,
                       struct sr_go_call *call)
 {
-    struct record record;
+    struct function_record record;
     int32_t file, line;
 
     if (READ(source, function->record, &record) &&
@@ -270,7 +270,8 @@ char *sr_go_name(const struct sr_go_table *table, const struct sr_source *source
     return text;
 }
 
-static bool read_header(const struct sr_source *source, uint64_t offset, struct header *header)
+static bool read_header(const struct sr_source *source, uint64_t offset,
+                        struct table_header *header)
 {
     return READ(source, offset, header) &&
            (header->magic == MAGIC_1_18 || header->magic == MAGIC_1_20) && !header->zeros[0] &&
@@ -280,17 +281,17 @@ static bool read_header(const struct sr_source *source, uint64_t offset, struct 
 }
 
 /* A search calls `accept` for each aligned word that has these bits, until it says yes. */
-struct search {
+struct word_search {
     const struct sr_source *source;
     const struct sr_elf *elf;
     uint64_t mask, bits;
-    bool (*accept)(struct search *search, uint64_t offset, uint64_t address);
+    bool (*accept)(struct word_search *search, uint64_t offset, uint64_t address);
     uint64_t header_offset, header_address, module_address;
-    struct header header;
+    struct table_header header;
     uint64_t module[MODULE_WORDS];
 };
 
-static bool search_in(struct search *search, struct sr_extent extent)
+static bool search_in(struct word_search *search, struct sr_extent extent)
 {
     uint64_t words[2048], size = SR_MIN(extent.size, MAX_SEARCHED_BYTES);
     size_t got = 1;
@@ -307,21 +308,21 @@ static bool search_in(struct search *search, struct sr_extent extent)
     return false;
 }
 
-static bool accept_header(struct search *search, uint64_t offset, uint64_t address)
+static bool accept_header(struct word_search *search, uint64_t offset, uint64_t address)
 {
     search->header_offset = offset;
     search->header_address = address;
     return read_header(search->source, offset, &search->header);
 }
 
-static bool accept_module(struct search *search, uint64_t offset, uint64_t address)
+static bool accept_module(struct word_search *search, uint64_t offset, uint64_t address)
 {
     (void)address;
     return READ(search->source, offset, &search->module) &&
            search->module[MODULE_NAMES] == search->header_address + search->header.names;
 }
 
-static bool accept_relocation(struct search *search, uint64_t offset, uint64_t address)
+static bool accept_relocation(struct word_search *search, uint64_t offset, uint64_t address)
 {
     Elf64_Rela relocations[MODULE_WORDS];
     size_t count;
@@ -342,7 +343,7 @@ static bool accept_relocation(struct search *search, uint64_t offset, uint64_t a
 
 /* The moduledata begins with the table's address. In a program that is loaded anywhere, lld leaves
  * its pointers to the relocations alone. */
-static bool find_module(struct search *search)
+static bool find_module(struct word_search *search)
 {
     const struct sr_elf_go *go = &search->elf->go;
 
@@ -378,7 +379,7 @@ static bool has_sound_trees(const struct sr_go_table *table, const struct sr_sou
     return false;
 }
 
-static void find_inline_trees(const struct search *search, struct sr_go_table *table)
+static void find_inline_trees(const struct word_search *search, struct sr_go_table *table)
 {
     for (size_t word = MODULE_DATA_FIRST; word < MODULE_WORDS; word++)
         if (sr_elf_offset_of(search->elf, search->module[word], &table->inline_trees) &&
@@ -391,11 +392,11 @@ bool sr_go_table_find(const struct sr_source *source, const struct sr_elf *elf,
                       struct sr_go_table *table)
 {
     /* A C linker merges the table into the other data that is read-only once relocated. */
-    struct search search = {.source = source,
-                            .elf = elf,
-                            .mask = 0xfffffffffffe,
-                            .bits = MAGIC_1_18,
-                            .accept = accept_header};
+    struct word_search search = {.source = source,
+                                 .elf = elf,
+                                 .mask = 0xfffffffffffe,
+                                 .bits = MAGIC_1_18,
+                                 .accept = accept_header};
 
     *table = (struct sr_go_table){0};
     if (!elf->go.data.size || !elf->is_64_bit ||

@@ -6,7 +6,7 @@
 
 #define HEAD_BYTES 8
 
-bool sr_v8_survey(struct sr_v8 *v8)
+bool sr_v8_read_layout(struct sr_v8 *v8)
 {
     bool is_new = memory[4] & 1;
 

@@ -17,7 +17,7 @@
 #define DWARF_LINK 30
 #define DWARF_R12 12
 
-enum kind {
+enum function_kind {
     ORDINARY,
     NOT_GO,
     OUTERMOST,
@@ -30,7 +30,7 @@ enum kind {
 
 static const struct {
     const char *name;
-    enum kind kind;
+    enum function_kind kind;
 } special_functions[] = {
     {"runtime.mcall", OUTERMOST},         {"runtime.morestack", OUTERMOST},
     {"runtime.sigtramp", OUTERMOST},      {"runtime.systemstack", SWITCHES},
@@ -39,8 +39,8 @@ static const struct {
 };
 
 /* What is known of an address. */
-struct place {
-    enum kind kind;
+struct go_place {
+    enum function_kind kind;
     int32_t frame_bytes;
     size_t count;
     struct {
@@ -52,7 +52,7 @@ struct place {
 struct go {
     struct sr_go_table table;
     int64_t goroutine_offset;
-    struct sr_map places; /* Linked address -> struct place * */
+    struct sr_map places; /* Linked address -> struct go_place * */
     size_t bytes;
 };
 
@@ -93,7 +93,7 @@ static bool open_go(struct sr_runtime *runtime)
     if (!go)
         return false;
     *go = (struct go){table, find_goroutine_offset(runtime->image, &table),
-                      SR_MAP(uint64_t, struct place *), 0};
+                      SR_MAP(uint64_t, struct go_place *), 0};
     sr_heap_layouts_of(runtime)->goroutine_offset = go->goroutine_offset;
     return true;
 }
@@ -103,7 +103,7 @@ static size_t size_bytes(const struct sr_runtime *runtime)
     return ((const struct go *)runtime->state)->bytes;
 }
 
-static void free_place(struct place *place)
+static void free_place(struct go_place *place)
 {
     for (size_t i = 0; i < place->count; i++) {
         free(place->calls[i].function);
@@ -117,7 +117,7 @@ static void forget(struct sr_runtime *runtime)
     struct go *go = runtime->state;
 
     for (size_t i = 0; i < go->places.count; i++)
-        free_place(*(struct place **)sr_map_value_at(&go->places, i));
+        free_place(*(struct go_place **)sr_map_value_at(&go->places, i));
     sr_map_free(&go->places);
     go->bytes = 0;
 }
@@ -128,7 +128,7 @@ static void close_go(struct sr_runtime *runtime)
     free(runtime->state);
 }
 
-static enum kind kind_of(const struct sr_go_function *function, const char *name)
+static enum function_kind kind_of(const struct sr_go_function *function, const char *name)
 {
     for (size_t i = 0; name && i < SR_COUNT(special_functions); i++)
         if (!strcmp(name, special_functions[i].name))
@@ -145,19 +145,19 @@ static size_t text_bytes(const char *text)
     return text ? strlen(text) + OVERHEAD_BYTES : 0;
 }
 
-static struct place *study(struct go *go, const struct sr_source *source, uint64_t address)
+static struct go_place *read_place(struct go *go, const struct sr_source *source, uint64_t address)
 {
     struct sr_go_call calls[MAX_CALLS];
     struct sr_go_function function;
     size_t count = 0;
-    struct place *place;
+    struct go_place *place;
 
     if (sr_go_function_at(&go->table, source, address, &function))
         count = sr_go_calls_at(&go->table, source, &function, address, calls, SR_COUNT(calls));
     place = malloc(sizeof(*place) + count * sizeof(*place->calls));
     if (!place)
         return NULL;
-    *place = (struct place){.kind = NOT_GO, .count = count};
+    *place = (struct go_place){.kind = NOT_GO, .count = count};
     go->bytes += sizeof(*place) + OVERHEAD_BYTES;
     for (size_t i = 0; i < count; i++) {
         place->calls[i].function = sr_go_name(&go->table, source, calls[i].name);
@@ -173,11 +173,11 @@ static struct place *study(struct go *go, const struct sr_source *source, uint64
 }
 
 /* Valid until the next call. NULL outside Go code. */
-static const struct place *find_place(struct sr_runtime *runtime, uint64_t ip)
+static const struct go_place *find_place(struct sr_runtime *runtime, uint64_t ip)
 {
     uint64_t address = ip - runtime->bias, offset;
     struct go *go = runtime->state;
-    struct place *place, **slot;
+    struct go_place *place, **slot;
 
     if (!sr_elf_offset_of(&runtime->image->elf, address, &offset))
         return NULL;
@@ -185,7 +185,7 @@ static const struct place *find_place(struct sr_runtime *runtime, uint64_t ip)
     if (!slot) {
         if (go->bytes > MAX_BYTES)
             forget(runtime);
-        place = study(go, &runtime->image->source, address);
+        place = read_place(go, &runtime->image->source, address);
         if (!place)
             return NULL;
         if (!sr_image_is_intact(runtime->image) || !(slot = sr_map_put(&go->places, &address))) {
@@ -197,13 +197,13 @@ static const struct place *find_place(struct sr_runtime *runtime, uint64_t ip)
     return (*slot)->kind == NOT_GO ? NULL : *slot;
 }
 
-static void add_calls(struct sr_unwind_walk *walk, const struct place *place)
+static void add_calls(struct sr_unwind_walk *walk, const struct go_place *place)
 {
     for (size_t i = 0; i < place->count; i++)
         sr_walk_add(walk, place->calls[i].function, place->calls[i].file, place->calls[i].line);
 }
 
-static bool is_cgocall(const struct place *place)
+static bool is_cgocall(const struct go_place *place)
 {
     const char *name = place->calls[place->count - 1].function;
 
@@ -212,14 +212,14 @@ static bool is_cgocall(const struct place *place)
 
 /* The hooks followed frame pointers. Each return address must be where the table expects it. */
 static bool add_goroutine(struct sr_runtime *runtime, struct sr_unwind_walk *walk,
-                          const struct sr_heap_frames *frames, enum kind from)
+                          const struct sr_heap_frames *frames, enum function_kind from)
 {
     uint32_t first = !frames->items[0].code;
     int64_t expected = 0;
 
     for (uint32_t i = first; i < frames->count; i++) {
         const struct sr_heap_frame *frame = &frames->items[i];
-        const struct place *place = find_place(runtime, frame->code - 1);
+        const struct go_place *place = find_place(runtime, frame->code - 1);
 
         if (!place ||
             (i == first ? from == CALLS_C && !is_cgocall(place) : frame->anchor != expected))
@@ -232,7 +232,8 @@ static bool add_goroutine(struct sr_runtime *runtime, struct sr_unwind_walk *wal
     return false;
 }
 
-static enum sr_step cross(struct sr_runtime *runtime, struct sr_unwind_walk *walk, enum kind from)
+static enum sr_step cross(struct sr_runtime *runtime, struct sr_unwind_walk *walk,
+                          enum function_kind from)
 {
     const struct sr_heap_frames *frames = sr_heap_frames_sent(walk->copy, SR_HEAP_GO);
     struct sr_heap_walk heap = sr_heap_walk_late(runtime, walk->copy);
@@ -253,7 +254,7 @@ static enum sr_step cross(struct sr_runtime *runtime, struct sr_unwind_walk *wal
     return SR_STEP_STUCK;
 }
 
-static enum sr_step leave(struct sr_unwind_walk *walk, const struct place *place)
+static enum sr_step leave(struct sr_unwind_walk *walk, const struct go_place *place)
 {
     uint64_t top = walk->sp + (uint64_t)(int64_t)place->frame_bytes, ip;
     uint64_t fp_address = (SR_CALL_PUSHES ? top : walk->sp) - 8;
@@ -275,7 +276,7 @@ static enum sr_step leave(struct sr_unwind_walk *walk, const struct place *place
 
 static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
-    const struct place *place = find_place(runtime, walk->ip - walk->is_return);
+    const struct go_place *place = find_place(runtime, walk->ip - walk->is_return);
 
     if (!place)
         return SR_STEP_NATIVE;

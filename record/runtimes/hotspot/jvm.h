@@ -148,7 +148,7 @@ struct sr_jvm {
 };
 
 /* layout.c: moves on from SR_JVM_STARTING, if the JVM has started. */
-void sr_jvm_survey(struct sr_jvm *jvm);
+void sr_jvm_read_layout(struct sr_jvm *jvm);
 
 /* methods.c: the method that was at an address when the stack was copied, or NULL if that cannot be
  * known. Valid until the next call. */

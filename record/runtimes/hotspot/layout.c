@@ -50,7 +50,7 @@ static const char *const export_names[EXPORTS] = {"Structs",
                                                   "TypeEntryTypeNameOffset",
                                                   "TypeEntrySizeOffset"};
 
-struct survey {
+struct table_reader {
     struct sr_jvm *jvm;
     uint64_t exports[EXPORTS];
     bool is_found[SR_COUNT(facts)];
@@ -58,30 +58,30 @@ struct survey {
 
 static void note_export(void *context, const char *name, uint64_t address, uint64_t size)
 {
-    struct survey *survey = context;
-    const struct sr_runtime *runtime = survey->jvm->runtime;
+    struct table_reader *reader = context;
+    const struct sr_runtime *runtime = reader->jvm->runtime;
 
     (void)size;
     for (size_t i = 0; i < EXPORTS; i++)
         if (!strcmp(name + strlen(EXPORT_PREFIX), export_names[i]))
-            survey->exports[i] = sr_runtime_word(runtime, runtime->bias + address);
+            reader->exports[i] = sr_runtime_word(runtime, runtime->bias + address);
 }
 
 /* `name` has a space on both sides. */
-static void note_fact(struct survey *survey, const char *name, uint64_t value)
+static void note_fact(struct table_reader *reader, const char *name, uint64_t value)
 {
     for (size_t i = 0; i < SR_COUNT(facts); i++) {
         if (!strstr(facts[i].names, name))
             continue;
-        memcpy((char *)&survey->jvm->layout + facts[i].offset, &value, sizeof(value));
-        survey->is_found[i] = true;
+        memcpy((char *)&reader->jvm->layout + facts[i].offset, &value, sizeof(value));
+        reader->is_found[i] = true;
     }
 }
 
-static void read_table(struct survey *survey, bool of_fields)
+static void read_table(struct table_reader *reader, bool of_fields)
 {
-    const struct sr_runtime *runtime = survey->jvm->runtime;
-    const uint64_t *exports = survey->exports;
+    const struct sr_runtime *runtime = reader->jvm->runtime;
+    const uint64_t *exports = reader->exports;
     uint64_t stride = exports[of_fields ? FIELD_STRIDE : TYPE_STRIDE];
     char type[64], field[64], name[sizeof(type) + sizeof(field) + 2];
     struct sr_fields row;
@@ -99,11 +99,11 @@ static void read_table(struct survey *survey, bool of_fields)
             sr_runtime_text(runtime, sr_fields_word(&row, exports[FIELD_NAME]), field,
                             sizeof(field));
             snprintf(name, sizeof(name), " %s.%s ", type, field);
-            note_fact(survey, name,
+            note_fact(reader, name,
                       sr_fields_word(&row, exports[is_static ? FIELD_ADDRESS : FIELD_OFFSET]));
         } else {
             snprintf(name, sizeof(name), " %s ", type);
-            note_fact(survey, name, sr_fields_word(&row, exports[TYPE_SIZE]));
+            note_fact(reader, name, sr_fields_word(&row, exports[TYPE_SIZE]));
         }
     }
 }
@@ -121,12 +121,12 @@ static void refuse(struct sr_jvm *jvm, const char *reason)
 static bool read_tables(struct sr_jvm *jvm)
 {
     const struct sr_image *image = jvm->runtime->image;
-    struct survey survey = {.jvm = jvm};
+    struct table_reader reader = {.jvm = jvm};
 
     sr_symbols_visit(&image->source, &image->elf, &image->elf.dynsym, EXPORT_PREFIX, note_export,
-                     &survey);
-    read_table(&survey, true);
-    read_table(&survey, false);
+                     &reader);
+    read_table(&reader, true);
+    read_table(&reader, false);
     jvm->version = (uint32_t)sr_runtime_number(jvm->runtime, jvm->layout.version, 4);
     /* It has exited, or may not be read. */
     if (!jvm->version)
@@ -140,7 +140,7 @@ static bool read_tables(struct sr_jvm *jvm)
         return false;
     }
     for (size_t i = 0; i < SR_COUNT(facts); i++) {
-        if (!survey.is_found[i] && facts[i].first <= jvm->version &&
+        if (!reader.is_found[i] && facts[i].first <= jvm->version &&
             jvm->version <= facts[i].last) {
             refuse(jvm, "this build does not export the tables that others do");
             return false;
@@ -197,7 +197,7 @@ static uint64_t find_epoch(const struct sr_jvm *jvm)
     return heap ? heap + layout->collections : 0;
 }
 
-void sr_jvm_survey(struct sr_jvm *jvm)
+void sr_jvm_read_layout(struct sr_jvm *jvm)
 {
     const struct sr_runtime *runtime = jvm->runtime;
     const struct sr_jvm_layout *layout = &jvm->layout;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #define STUB_FILE "[jvm]"
-#define SURVEY_NS (10 * SR_MS)
+#define RETRY_NS (10 * SR_MS)
 #define MAX_HELD_BYTES (12U << 20)
 #define ENTRY_OVERHEAD_BYTES 64
 #define SHARED_ARCHIVE 0x800000000 /* The lowest address of any Method. */
@@ -351,8 +351,8 @@ static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk
 
     if (walk->mapping.file->path[0] && !sr_jvm_heap_of(jvm, walk->ip))
         return SR_STEP_NATIVE;
-    if (jvm->state == SR_JVM_STARTING && sr_clock_now_ns() - jvm->tried_ns > SURVEY_NS) {
-        sr_jvm_survey(jvm);
+    if (jvm->state == SR_JVM_STARTING && sr_clock_now_ns() - jvm->tried_ns > RETRY_NS) {
+        sr_jvm_read_layout(jvm);
         jvm->tried_ns = sr_clock_now_ns();
         if (jvm->state == SR_JVM_READY)
             runtime->slot->lowest_pointer = SHARED_ARCHIVE;

@@ -20,14 +20,14 @@ enum encoding {
     ENCODINGS
 };
 
-struct search {
+struct name_search {
     const struct sr_jvm *jvm;
     const char *comm;
     uint64_t oop_base, oop_shift;
     char name[4 * MAX_NAME_CHARACTERS];
 };
 
-static uint64_t follow(const struct search *search, enum encoding encoding, uint64_t field)
+static uint64_t follow(const struct name_search *search, enum encoding encoding, uint64_t field)
 {
     uint64_t oop = sr_runtime_number(search->jvm->runtime, field, encoding == COMPRESSED ? 4 : 8);
 
@@ -38,7 +38,7 @@ static uint64_t follow(const struct search *search, enum encoding encoding, uint
     return oop;
 }
 
-static bool read_array(struct search *search, uint64_t length_address)
+static bool read_array(struct name_search *search, uint64_t length_address)
 {
     const struct sr_runtime *runtime = search->jvm->runtime;
     uint64_t bytes = sr_runtime_number(runtime, length_address, 4);
@@ -55,7 +55,7 @@ static bool read_array(struct search *search, uint64_t length_address)
     return false;
 }
 
-static uint64_t object_of(const struct search *search, enum encoding encoding, uint64_t thread)
+static uint64_t object_of(const struct name_search *search, enum encoding encoding, uint64_t thread)
 {
     const struct sr_jvm *jvm = search->jvm;
     uint64_t field = thread + jvm->layout.thread_object;
@@ -65,7 +65,7 @@ static uint64_t object_of(const struct search *search, enum encoding encoding, u
                   jvm->version == 11 ? field : sr_runtime_word(jvm->runtime, field));
 }
 
-static bool find_path(struct search *search, uint64_t thread, struct sr_jvm_name_path *path)
+static bool find_path(struct name_search *search, uint64_t thread, struct sr_jvm_name_path *path)
 {
     for (path->encoding = 0; path->encoding < ENCODINGS; path->encoding++) {
         uint64_t object = object_of(search, path->encoding, thread);
@@ -89,7 +89,7 @@ static bool find_path(struct search *search, uint64_t thread, struct sr_jvm_name
     return false;
 }
 
-static bool follow_path(struct search *search, uint64_t thread, struct sr_jvm_name_path path)
+static bool follow_path(struct name_search *search, uint64_t thread, struct sr_jvm_name_path path)
 {
     uint64_t string =
         follow(search, path.encoding, object_of(search, path.encoding, thread) + path.name);
@@ -106,7 +106,7 @@ static bool owns_stack(const struct sr_jvm *jvm, uint64_t thread, uint64_t sp)
 void sr_jvm_name_thread(struct sr_jvm *jvm, const struct sr_unwind_walk *walk, uint64_t thread)
 {
     const struct sr_stack_copy *copy = walk->copy;
-    struct search search = {.jvm = jvm, .comm = copy->comm};
+    struct name_search search = {.jvm = jvm, .comm = copy->comm};
     uint64_t hash, *known;
 
     if (strlen(copy->comm) < COMM_BYTES)

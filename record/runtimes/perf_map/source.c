@@ -23,7 +23,7 @@ struct code {
     uint32_t frame; /* A native one, which waits for the first name. */
 };
 
-struct listing {
+struct jit_listing {
     int folder_fd; /* The process's /tmp, which outlives a container. */
     int fd;        /* -1 until the map exists. */
     uint32_t inner_tgid;
@@ -49,7 +49,7 @@ static FILE *open_proc_file(uint32_t tgid, const char *name)
 
 /* The last of the ids after "Uid:" owns the files that it makes, and the last after "NSpid:" is
  * what the process calls itself. */
-static void read_identity(struct listing *listing, uint32_t tgid)
+static void read_identity(struct jit_listing *listing, uint32_t tgid)
 {
     FILE *file = open_proc_file(tgid, "status");
     char line[512];
@@ -86,7 +86,7 @@ static time_t read_start_time(uint32_t tgid)
     return time(NULL) - uptime.tv_sec + strtol(at, NULL, 10) / sysconf(_SC_CLK_TCK) - 2;
 }
 
-static int open_map(const struct listing *listing)
+static int open_map(const struct jit_listing *listing)
 {
     struct stat status;
     char path[64];
@@ -107,7 +107,7 @@ static int open_map(const struct listing *listing)
 
 static bool open_listing(struct sr_runtime *runtime)
 {
-    struct listing *listing = calloc(1, sizeof(*listing));
+    struct jit_listing *listing = calloc(1, sizeof(*listing));
     uint32_t tgid = runtime->process.tgid;
     char path[48];
 
@@ -126,14 +126,14 @@ static bool open_listing(struct sr_runtime *runtime)
     return true;
 }
 
-static void outdate(struct listing *listing, uint64_t set)
+static void outdate(struct jit_listing *listing, uint64_t set)
 {
     listing->outdated.set |= set;
     listing->outdated.since_ns = SR_MIN(listing->outdated.since_ns, listing->read_ns);
 }
 
 /* Nothing would now tell of a change to any of them. */
-static void forget_codes(struct listing *listing)
+static void forget_codes(struct jit_listing *listing)
 {
     for (size_t i = 0; i < listing->codes.count; i++) {
         struct code *code = sr_map_value_at(&listing->codes, i);
@@ -148,7 +148,7 @@ static void forget_codes(struct listing *listing)
 
 static void forget(struct sr_runtime *runtime)
 {
-    struct listing *listing = runtime->state;
+    struct jit_listing *listing = runtime->state;
 
     sr_perf_map_free(&listing->map);
     forget_codes(listing);
@@ -156,7 +156,7 @@ static void forget(struct sr_runtime *runtime)
 
 static void close_listing(struct sr_runtime *runtime)
 {
-    struct listing *listing = runtime->state;
+    struct jit_listing *listing = runtime->state;
 
     forget(runtime);
     if (listing->fd >= 0)
@@ -173,7 +173,7 @@ static size_t bytes_of(const char *name)
 /* Takes over the name. */
 static void rename_code(struct sr_runtime *runtime, uint64_t address, struct code *code, char *name)
 {
-    struct listing *listing = runtime->state;
+    struct jit_listing *listing = runtime->state;
 
     if (!name || (code->name && !strcmp(name, code->name))) {
         free(name);
@@ -194,7 +194,7 @@ static void rename_code(struct sr_runtime *runtime, uint64_t address, struct cod
 
 static void read_new_lines(struct sr_runtime *runtime, const struct stat *status)
 {
-    struct listing *listing = runtime->state;
+    struct jit_listing *listing = runtime->state;
     struct sr_source source = sr_source_of_fd(listing->fd);
     const struct sr_perf_map *map = &listing->map;
     int64_t age_ns;
@@ -218,7 +218,7 @@ static void read_new_lines(struct sr_runtime *runtime, const struct stat *status
 
 static void update(struct sr_runtime *runtime)
 {
-    struct listing *listing = runtime->state;
+    struct jit_listing *listing = runtime->state;
     int64_t now_ns = sr_clock_now_ns();
     struct stat status;
 
@@ -233,7 +233,7 @@ static void update(struct sr_runtime *runtime)
         listing->read_ns = now_ns;
 }
 
-static struct code *code_at(struct listing *listing, uint64_t address)
+static struct code *code_at(struct jit_listing *listing, uint64_t address)
 {
     struct sr_source source = sr_source_of_fd(listing->fd);
     const struct sr_perf_map *map = &listing->map;
@@ -258,7 +258,7 @@ static struct code *code_at(struct listing *listing, uint64_t address)
 static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     const char *path = walk->mapping.file->path[0] ? walk->mapping.file->path : "[jit]";
-    struct listing *listing = runtime->state;
+    struct jit_listing *listing = runtime->state;
     uint64_t address = walk->ip - walk->is_return;
     int64_t time_ns = walk->copy->time_ns;
     struct code *code;
@@ -290,7 +290,7 @@ static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk
 
 static size_t size_bytes(const struct sr_runtime *runtime)
 {
-    const struct listing *listing = runtime->state;
+    const struct jit_listing *listing = runtime->state;
 
     return listing->map.lines.capacity * sizeof(struct sr_perf_map_line) +
            listing->codes.count * ENTRY_OVERHEAD_BYTES + listing->name_bytes;
@@ -298,7 +298,7 @@ static size_t size_bytes(const struct sr_runtime *runtime)
 
 static bool poll_listing(struct sr_runtime *runtime, struct sr_outdated *outdated)
 {
-    struct listing *listing = runtime->state;
+    struct jit_listing *listing = runtime->state;
 
     if (listing->fd >= 0)
         update(runtime);

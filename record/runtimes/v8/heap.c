@@ -90,14 +90,14 @@ uint64_t sr_v8_bytecode_of(struct sr_v8 *v8, uint64_t shared, struct sr_stack_wo
 }
 
 /* A string, or the start of one, that is in one piece. */
-struct run {
+struct string_run {
     uint64_t address, length;
     bool is_wide;
     uint64_t rest[MAX_STRING_PARTS]; /* The strings that follow it, last first. */
     size_t rest_count;
 };
 
-static bool find_run(struct sr_v8 *v8, uint64_t string, struct run *run)
+static bool find_run(struct sr_v8 *v8, uint64_t string, struct string_run *run)
 {
     uint64_t skipped = 0, length = UINT64_MAX;
     struct sr_fields fields;
@@ -141,7 +141,7 @@ static bool find_run(struct sr_v8 *v8, uint64_t string, struct run *run)
 /* False, with no text, if it is no string or an empty one. */
 static bool read_string(struct sr_v8 *v8, uint64_t string, char *text, size_t size)
 {
-    struct run run = {.rest = {string}, .rest_count = 1};
+    struct string_run run = {.rest = {string}, .rest_count = 1};
     size_t length = 0;
 
     for (int part = 0; run.rest_count && length + 8 < size; part++) {
@@ -156,7 +156,7 @@ static bool read_string(struct sr_v8 *v8, uint64_t string, char *text, size_t si
     return length != 0;
 }
 
-static bool count_newlines(const struct sr_v8 *v8, const struct run *source, uint64_t first,
+static bool count_newlines(const struct sr_v8 *v8, const struct string_run *source, uint64_t first,
                            size_t count, uint32_t *newlines)
 {
     union {
@@ -183,7 +183,7 @@ static uint32_t line_of(struct sr_v8 *v8, uint64_t script, uint64_t id, uint32_t
     struct sr_stack_word key = {script, id};
     size_t block = position / BLOCK_CHARACTERS;
     struct line_counts **slot, *counts;
-    struct run source = {0};
+    struct string_run source = {0};
     uint32_t newlines;
 
     if (!find_run(v8, sr_v8_field(v8, script, v8->layout.script_source), &source) ||

@@ -29,7 +29,7 @@ static const struct {
 #undef ROW
 };
 
-struct survey {
+struct constant_reader {
     struct sr_v8 *v8;
     uint32_t major, minor;
     bool is_found[SR_COUNT(facts)];
@@ -48,18 +48,18 @@ static uint32_t constant_at(const struct sr_image *image, uint64_t address)
 
 static void note_version(void *context, const char *name, uint64_t address, uint64_t size)
 {
-    struct survey *survey = context;
+    struct constant_reader *reader = context;
 
     (void)size;
     if (!strcmp(name, VERSION_PREFIX "major_E"))
-        survey->major = constant_at(survey->v8->runtime->image, address);
+        reader->major = constant_at(reader->v8->runtime->image, address);
     if (!strcmp(name, VERSION_PREFIX "minor_E"))
-        survey->minor = constant_at(survey->v8->runtime->image, address);
+        reader->minor = constant_at(reader->v8->runtime->image, address);
 }
 
 static void note_fact(void *context, const char *name, uint64_t address, uint64_t size)
 {
-    struct survey *survey = context;
+    struct constant_reader *reader = context;
     char spaced[SR_V8_NAME_BYTES + 2];
 
     (void)size;
@@ -69,33 +69,33 @@ static void note_fact(void *context, const char *name, uint64_t address, uint64_
 
         if (!strstr(facts[i].names, spaced))
             continue;
-        value = constant_at(survey->v8->runtime->image, address);
-        memcpy((char *)&survey->v8->layout + facts[i].offset, &value, sizeof(value));
-        survey->is_found[i] = value < MAX_FACT;
+        value = constant_at(reader->v8->runtime->image, address);
+        memcpy((char *)&reader->v8->layout + facts[i].offset, &value, sizeof(value));
+        reader->is_found[i] = value < MAX_FACT;
     }
 }
 
-bool sr_v8_survey(struct sr_v8 *v8)
+bool sr_v8_read_layout(struct sr_v8 *v8)
 {
     const struct sr_image *image = v8->runtime->image;
-    struct survey survey = {.v8 = v8};
+    struct constant_reader reader = {.v8 = v8};
     char name[48] = "Node";
     bool is_whole = true;
 
     sr_symbols_visit(&image->source, &image->elf, &image->elf.dynsym, VERSION_PREFIX, note_version,
-                     &survey);
+                     &reader);
     sr_symbols_visit(&image->source, &image->elf, &image->elf.dynsym, FACT_PREFIX, note_fact,
-                     &survey);
-    if (survey.major)
-        snprintf(name, sizeof(name), "Node with V8 %u.%u", survey.major, survey.minor);
+                     &reader);
+    if (reader.major)
+        snprintf(name, sizeof(name), "Node with V8 %u.%u", reader.major, reader.minor);
     for (size_t i = 0; i < SR_COUNT(releases); i++)
-        if (releases[i].major == survey.major && releases[i].minor == survey.minor)
+        if (releases[i].major == reader.major && releases[i].minor == reader.minor)
             v8->layout.release = releases[i];
     if (SR_MACHINE != EM_X86_64 || !v8->layout.release.major)
         return sr_runtime_refuse(v8->runtime, name,
                                  "only Node 20, 22, 24 and 26 are known, on x86-64");
     for (size_t i = 0; i < SR_COUNT(facts); i++)
-        is_whole &= survey.is_found[i];
+        is_whole &= reader.is_found[i];
     if (!is_whole || v8->layout.tagged_bytes != sizeof(uint64_t))
         return sr_runtime_refuse(v8->runtime, name, "this build lays out its heap in another way");
     return true;

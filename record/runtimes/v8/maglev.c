@@ -22,7 +22,7 @@
 
 static const char operand_counts[] = "643321343331003311101111111111111111101111121";
 
-struct step {
+struct translation_step {
     unsigned opcode;
     uint64_t operands[6];
 };
@@ -59,13 +59,13 @@ static bool find_exit(const struct sr_v8 *v8, uint64_t table, uint64_t offset, u
 }
 
 /* False at the end of a translation. */
-static bool take_step(const uint8_t **at, const uint8_t *end, struct step *step)
+static bool take_step(const uint8_t **at, const uint8_t *end, struct translation_step *step)
 {
     if (*at >= end || (**at >= FIRST_BEGIN && **at <= LAST_BEGIN))
         return false;
-    *step = (struct step){.opcode = *(*at)++};
+    *step = (struct translation_step){.opcode = *(*at)++};
     if (step->opcode > REPEAT)
-        *step = (struct step){REPEAT, {step->opcode - REPEAT - 1}};
+        *step = (struct translation_step){REPEAT, {step->opcode - REPEAT - 1}};
     else
         for (int i = 0; i < operand_counts[step->opcode] - '0'; i++)
             step->operands[i] = sr_v8_take_number(at, end);
@@ -93,7 +93,7 @@ static size_t list_frames(const uint8_t *bytes, const uint8_t *end, uint64_t sta
 {
     const uint8_t *at = bytes + start, *earlier = end;
     uint64_t distance = take_begin(&at, end);
-    struct step step, repeated;
+    struct translation_step step, repeated;
     size_t count = 0;
 
     if (distance && distance <= start) {
@@ -102,7 +102,7 @@ static size_t list_frames(const uint8_t *bytes, const uint8_t *end, uint64_t sta
     }
     while (take_step(&at, end, &step)) {
         for (uint64_t i = 0; i < (step.opcode == REPEAT ? step.operands[0] : 1); i++) {
-            const struct step *taken = step.opcode == REPEAT ? &repeated : &step;
+            const struct translation_step *taken = step.opcode == REPEAT ? &repeated : &step;
 
             if (!take_step(&earlier, end, &repeated) && step.opcode == REPEAT)
                 return 0;

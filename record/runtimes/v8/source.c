@@ -46,7 +46,7 @@ static bool open_v8(struct sr_runtime *runtime)
     v8->runtime = runtime;
     v8->names = SR_MAP(uint64_t, struct names *);
     v8->scripts = SR_MAP(struct sr_stack_word, void *);
-    if (!sr_v8_survey(v8)) {
+    if (!sr_v8_read_layout(v8)) {
         free(v8);
         return false;
     }

@@ -107,7 +107,7 @@ static inline uint32_t sr_v8_integer(uint64_t word)
 }
 
 /* layout.c: false, with a note, for an unknown release. */
-bool sr_v8_survey(struct sr_v8 *v8);
+bool sr_v8_read_layout(struct sr_v8 *v8);
 
 /* heap.c. An object's type is SR_V8_NO_TYPE if it is no object. */
 #define SR_V8_NO_TYPE UINT32_MAX
