@@ -8,9 +8,8 @@
 #include <unistd.h>
 
 #define MAX_MINI_BYTES (16U << 20)
-#define MAX_XZ_MEMORY_BYTES                                              \
-    (80U << 20) /* What `xz -9` asks for; it touches only what it fills. \
-                 */
+/* What `xz -9` asks for; it touches only what it fills. */
+#define MAX_XZ_MEMORY_BYTES (80U << 20)
 #define XZ_STEP_BYTES 16384
 
 struct sr_functions {

@@ -11,9 +11,17 @@
 #define MAX_SEARCHED_BYTES (32U << 20)
 #define MAX_MANGLED_BYTES (128U << 10)
 
-union batch {
-    Elf32_Sym narrow[BATCH];
-    Elf64_Sym wide[BATCH];
+/* It reads in batches, because libelf would hold a whole section, which can be hundreds of
+ * megabytes. */
+struct symbol_reader {
+    const struct sr_source *source;
+    const struct sr_elf *elf;
+    uint64_t offset, left; /* Of the symbols after this batch. */
+    size_t next, count;
+    union {
+        Elf32_Sym narrow[BATCH];
+        Elf64_Sym wide[BATCH];
+    } batch;
 };
 
 static size_t symbol_bytes(const struct sr_elf *elf)
@@ -21,17 +29,32 @@ static size_t symbol_bytes(const struct sr_elf *elf)
     return elf->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
 }
 
-/* In batches, because libelf would hold a whole section, which can be hundreds of megabytes. */
-static size_t read_batch(const struct sr_source *source, const struct sr_elf *elf, uint64_t offset,
-                         size_t count, union batch *batch)
+static struct symbol_reader begin_symbols(const struct sr_source *source, const struct sr_elf *elf,
+                                          struct sr_extent symbols)
 {
-    size_t got = sr_source_read(source, offset, batch, count * symbol_bytes(elf));
-    unsigned encoding = elf->is_big_endian ? ELFDATA2MSB : ELFDATA2LSB;
-    Elf_Data data = {.d_buf = batch, .d_type = ELF_T_SYM, .d_version = EV_CURRENT};
+    return (struct symbol_reader){.source = source,
+                                  .elf = elf,
+                                  .offset = symbols.offset,
+                                  .left = SR_MIN(symbols.size / symbol_bytes(elf), MAX_SYMBOLS)};
+}
 
-    count = got / symbol_bytes(elf);
-    data.d_size = count * symbol_bytes(elf);
-    return (elf->is_64_bit ? elf64_xlatetom : elf32_xlatetom)(&data, &data, encoding) ? count : 0;
+static bool read_batch(struct symbol_reader *reader)
+{
+    const struct sr_elf *elf = reader->elf;
+    size_t size = symbol_bytes(elf), wanted = (size_t)SR_MIN(reader->left, BATCH);
+    size_t count =
+        sr_source_read(reader->source, reader->offset, &reader->batch, wanted * size) / size;
+    unsigned encoding = elf->is_big_endian ? ELFDATA2MSB : ELFDATA2LSB;
+    Elf_Data data = {.d_buf = &reader->batch,
+                     .d_type = ELF_T_SYM,
+                     .d_version = EV_CURRENT,
+                     .d_size = count * size};
+
+    reader->offset += data.d_size;
+    reader->left -= count;
+    reader->next = 0;
+    reader->count = count;
+    return count && (elf->is_64_bit ? elf64_xlatetom : elf32_xlatetom)(&data, &data, encoding);
 }
 
 static Elf64_Sym widen(const Elf32_Sym *symbol)
@@ -41,6 +64,17 @@ static Elf64_Sym widen(const Elf32_Sym *symbol)
                        .st_shndx = symbol->st_shndx,
                        .st_value = symbol->st_value,
                        .st_size = symbol->st_size};
+}
+
+/* False at the end of the table, or of the file. */
+static bool take_symbol(struct symbol_reader *reader, Elf64_Sym *symbol)
+{
+    if (reader->next == reader->count && !read_batch(reader))
+        return false;
+    *symbol = reader->elf->is_64_bit ? reader->batch.wide[reader->next]
+                                     : widen(&reader->batch.narrow[reader->next]);
+    reader->next++;
+    return true;
 }
 
 static bool add_function(struct sr_symtab *table, Elf64_Sym symbol)
@@ -54,24 +88,6 @@ static bool add_function(struct sr_symtab *table, Elf64_Sym symbol)
         return true;
     return table->functions.count < SR_MAX_SYMTAB_FUNCTIONS &&
            sr_array_push(&table->functions, function);
-}
-
-static void read_functions(struct sr_symtab *table, const struct sr_elf *elf,
-                           struct sr_extent symbols)
-{
-    uint64_t total = SR_MIN(symbols.size / symbol_bytes(elf), MAX_SYMBOLS);
-    union batch batch;
-
-    for (uint64_t done = 0; done < total; done += BATCH) {
-        size_t count = read_batch(&table->source, elf, symbols.offset + done * symbol_bytes(elf),
-                                  (size_t)SR_MIN(total - done, BATCH), &batch);
-
-        for (size_t i = 0; i < count; i++)
-            if (!add_function(table, elf->is_64_bit ? batch.wide[i] : widen(&batch.narrow[i])))
-                return;
-        if (count < BATCH)
-            return;
-    }
 }
 
 static int compare_functions(const void *left, const void *right)
@@ -106,8 +122,12 @@ static void supply_sizes(struct sr_symtab *table, const struct sr_elf *elf)
 void sr_symtab_load(struct sr_symtab *table, const struct sr_source *source,
                     const struct sr_elf *elf, const struct sr_elf_symbols *symbols)
 {
+    struct symbol_reader reader = begin_symbols(source, elf, symbols->symbols);
+    Elf64_Sym symbol;
+
     *table = (struct sr_symtab){.source = *source, .strings = symbols->strings};
-    read_functions(table, elf, symbols->symbols);
+    while (take_symbol(&reader, &symbol) && add_function(table, symbol))
+        continue;
     sr_array_sort(&table->functions, compare_functions);
     /* A dynsym leaves functions out, so its next symbol says nothing of where this one ends. */
     if (symbols == &elf->symtab)
@@ -190,21 +210,14 @@ char *sr_variable_at(const struct sr_source *source, const struct sr_elf *elf,
                      const struct sr_elf_symbols *symbols, uint64_t address, uint64_t *offset)
 {
     const struct sr_symtab table = {.source = *source, .strings = symbols->strings};
-    uint64_t total = SR_MIN(symbols->symbols.size / symbol_bytes(elf), MAX_SYMBOLS);
-    size_t count = BATCH;
-    union batch batch;
+    struct symbol_reader reader = begin_symbols(source, elf, symbols->symbols);
+    Elf64_Sym symbol;
 
-    for (uint64_t done = 0; done < total && count == BATCH; done += BATCH) {
-        count = read_batch(source, elf, symbols->symbols.offset + done * symbol_bytes(elf),
-                           (size_t)SR_MIN(total - done, BATCH), &batch);
-        for (size_t i = 0; i < count; i++) {
-            Elf64_Sym symbol = elf->is_64_bit ? batch.wide[i] : widen(&batch.narrow[i]);
-
-            *offset = address - symbol.st_value;
-            if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
-                *offset < symbol.st_size && symbol.st_name < table.strings.size)
-                return read_name(&table, &(struct sr_function){.name = symbol.st_name});
-        }
+    while (take_symbol(&reader, &symbol)) {
+        *offset = address - symbol.st_value;
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
+            *offset < symbol.st_size && symbol.st_name < table.strings.size)
+            return read_name(&table, &(struct sr_function){.name = symbol.st_name});
     }
     return NULL;
 }
@@ -267,31 +280,22 @@ void sr_symbols_visit(const struct sr_source *source, const struct sr_elf *elf,
                       const struct sr_elf_symbols *symbols, const char *prefix, sr_symbol_fn *visit,
                       void *context)
 {
-    uint64_t total = SR_MIN(symbols->symbols.size / symbol_bytes(elf), MAX_SYMBOLS);
+    struct symbol_reader reader = begin_symbols(source, elf, symbols->symbols);
     offset_list offsets = {0};
-    union batch batch;
+    Elf64_Sym symbol;
 
     search_strings(source, symbols->strings, prefix, strlen(prefix), list_offset, &offsets);
-    for (uint64_t done = 0; offsets.count && done < total; done += BATCH) {
-        size_t count = read_batch(source, elf, symbols->symbols.offset + done * symbol_bytes(elf),
-                                  (size_t)SR_MIN(total - done, BATCH), &batch);
+    while (offsets.count && take_symbol(&reader, &symbol)) {
+        char *name;
 
-        for (size_t i = 0; i < count; i++) {
-            Elf64_Sym symbol = elf->is_64_bit ? batch.wide[i] : widen(&batch.narrow[i]);
-            char *name;
-
-            if (symbol.st_shndx == SHN_UNDEF ||
-                !bsearch(&symbol.st_name, offsets.items, offsets.count, sizeof(uint32_t),
-                         compare_offsets))
-                continue;
-            name = sr_source_text(source, symbols->strings.offset + symbol.st_name, '\0',
-                                  MAX_VISITED_BYTES);
-            if (name)
-                visit(context, name, symbol.st_value, symbol.st_size);
-            free(name);
-        }
-        if (count < BATCH)
-            break;
+        if (symbol.st_shndx == SHN_UNDEF || !bsearch(&symbol.st_name, offsets.items, offsets.count,
+                                                     sizeof(uint32_t), compare_offsets))
+            continue;
+        name = sr_source_text(source, symbols->strings.offset + symbol.st_name, '\0',
+                              MAX_VISITED_BYTES);
+        if (name)
+            visit(context, name, symbol.st_value, symbol.st_size);
+        free(name);
     }
     sr_array_free(&offsets);
 }

@@ -1,5 +1,5 @@
-/* The functions in one ELF symbol table. Names stay in the file until they are asked for, so a
- * table costs 16 bytes a function. */
+/* The functions in one ELF symbol table, and searches for other symbols. Names stay in the file
+ * until they are asked for, so a table costs 16 bytes a function. */
 #ifndef SR_SYMBOLS_SYMTAB_H
 #define SR_SYMBOLS_SYMTAB_H
 

@@ -1,6 +1,7 @@
 #include "record/runtimes/memory.h"
 
 #include "base/array.h"
+#include "record/runtimes/utf8.h"
 
 #include <string.h>
 
@@ -28,16 +29,6 @@ bool sr_runtime_text(const struct sr_runtime *runtime, uint64_t address, char *t
     return false;
 }
 
-static size_t encode(uint32_t point, char *out)
-{
-    size_t size = point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
-
-    for (size_t i = size - 1; i; i--, point >>= 6)
-        out[i] = (char)(0x80 | (point & 0x3f));
-    *out = (char)(size == 1 ? point : 0xf00U >> size | point);
-    return size;
-}
-
 bool sr_runtime_characters(const struct sr_runtime *runtime, uint64_t address, size_t count,
                            bool is_wide, char *text, size_t size)
 {
@@ -56,7 +47,7 @@ bool sr_runtime_characters(const struct sr_runtime *runtime, uint64_t address, s
 
         if (point >> 10 == 0xd800 >> 10 && i + 1 < count && units.wide[i + 1] >> 10 == 0xdc00 >> 10)
             point = 0x10000 + ((point & 0x3ff) << 10 | (units.wide[++i] & 0x3ff));
-        length += encode(point, text + length);
+        length += sr_utf8_put(text + length, point);
     }
     text[length] = '\0';
     return true;

@@ -269,7 +269,9 @@ static bool make_largest_forget(struct sr_runtimes *runtimes)
         const struct process *process = sr_map_value_at(&runtimes->processes, i);
 
         for (size_t j = 0; j < SR_COUNT(sources); j++) {
-            size_t bytes = process->runtimes[j] ? sources[j]->size_bytes(process->runtimes[j]) : 0;
+            size_t bytes = process->runtimes[j] && sources[j]->size_bytes
+                               ? sources[j]->size_bytes(process->runtimes[j])
+                               : 0;
 
             total += bytes;
             if (bytes > most) {

@@ -63,7 +63,8 @@ struct sr_name_source {
     enum sr_step (*step)(struct sr_runtime *runtime, struct sr_unwind_walk *walk);
     /* May add frames once the native ones have ended. May be NULL. */
     void (*finish)(struct sr_runtime *runtime, struct sr_unwind_walk *walk);
-    /* The memory that it holds, and a request to give that up. Called between unwinds. */
+    /* The memory that it holds, and a request to give that up. Called between unwinds. Both are
+     * NULL if that does not grow. */
     size_t (*size_bytes)(const struct sr_runtime *runtime);
     void (*forget)(struct sr_runtime *runtime);
     /* Called twice a second or so, and at the end. May be NULL. */

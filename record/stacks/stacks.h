@@ -1,7 +1,7 @@
 /* Turns the hooks' stack references into the dictionary's stack ids. Threads of its own drain the
- * copy rings, unwind and name; they inherit the priority and signal mask of the thread that calls
- * sr_stacks_open and sr_stacks_start. Call everything from one thread, unless it says otherwise,
- * and without the dictionary's lock, but for sr_stacks_keep. */
+ * ring of copies, unwind and name; they inherit the priority and signal mask of the thread that
+ * calls sr_stacks_open and sr_stacks_start. Call everything from one thread, unless it says
+ * otherwise, and without the dictionary's lock, but for sr_stacks_keep. */
 #ifndef SR_RECORD_STACKS_STACKS_H
 #define SR_RECORD_STACKS_STACKS_H
 

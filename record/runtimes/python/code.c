@@ -1,6 +1,7 @@
 #include "record/runtimes/python/code.h"
 
 #include "base/array.h"
+#include "record/runtimes/utf8.h"
 
 #include <string.h>
 
@@ -64,21 +65,6 @@ bool sr_python_code_read(struct sr_heap_walk *walk, uint64_t address, struct sr_
     return true;
 }
 
-static char *put_utf8(char *out, uint32_t point)
-{
-    unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-
-    /* That is how Python holds a byte of a path that is not UTF-8. */
-    if (!more || (point >= 0xdc80 && point <= 0xdcff)) {
-        *out = (char)point;
-        return out + 1;
-    }
-    *out++ = (char)(0xff80U >> more | point >> 6 * more);
-    while (more--)
-        *out++ = (char)(0x80 | (point >> 6 * more & 0x3f));
-    return out;
-}
-
 static void decode_text(const uint8_t *bytes, size_t size, size_t width, char *out)
 {
     if (width != 1 && width != 2 && width != 4)
@@ -87,7 +73,11 @@ static void decode_text(const uint8_t *bytes, size_t size, size_t width, char *o
         uint32_t point = 0;
 
         memcpy(&point, bytes + at, width);
-        out = put_utf8(out, point);
+        /* That is how Python holds a byte of a path that is not UTF-8. */
+        if (point >= 0xdc80 && point <= 0xdcff)
+            *out++ = (char)point;
+        else
+            out += sr_utf8_put(out, point);
     }
     *out = '\0';
 }

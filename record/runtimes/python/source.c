@@ -258,17 +258,6 @@ static void finish(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
         add_frames(runtime, walk, python->frames->count);
 }
 
-static size_t size_bytes(const struct sr_runtime *runtime)
-{
-    (void)runtime;
-    return sizeof(struct python);
-}
-
-static void forget(struct sr_runtime *runtime)
-{
-    (void)runtime;
-}
-
 const struct sr_name_source sr_python_source = {
     .library = "libpython3*",
     .recognizes = recognizes,
@@ -276,6 +265,4 @@ const struct sr_name_source sr_python_source = {
     .close = close_python,
     .step = step,
     .finish = finish,
-    .size_bytes = size_bytes,
-    .forget = forget,
 };
