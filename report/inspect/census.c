@@ -203,7 +203,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     struct thread_marks *marks = thread->data;
 
     sr_trust_interval(&census->trust, interval);
-    /* Those of the checkpoint, and names that came afterwards. */
+    /* Its name may have come afterwards. */
     if (object && !note_object(census, object->kind, object->name, object->device))
         return false;
     if (!(census->input->header->facts & SR_FACT_USER_STACKS))
@@ -308,6 +308,27 @@ static struct sr_observer observer_for(struct sr_census *census)
     };
 }
 
+struct checkpoint_names {
+    struct sr_census *census;
+    bool has_memory;
+};
+
+static bool on_checkpoint_event(void *context, const struct sr_event *event)
+{
+    struct checkpoint_names *names = context;
+
+    return names->has_memory = note_names(names->census, event);
+}
+
+/* It has the names of open requests, and of what each thread last waited on. */
+static bool note_checkpoint(struct sr_census *census, struct sr_error *err)
+{
+    struct checkpoint_names names = {census, true};
+
+    return sr_input_visit_checkpoint(census->input, on_checkpoint_event, &names, err) &&
+           (names.has_memory || sr_fail_memory(err));
+}
+
 bool sr_census_take(const struct sr_call *call, size_t index, struct sr_census *census,
                     struct sr_error *err)
 {
@@ -319,7 +340,7 @@ bool sr_census_take(const struct sr_call *call, size_t index, struct sr_census *
 
     if (!(census->replay = sr_replay_new(census->input->reader, &observer)))
         return sr_fail_memory(err);
-    if (!sr_replay_run(census->replay, SR_WHOLE_TRACE, err))
+    if (!note_checkpoint(census, err) || !sr_replay_run(census->replay, SR_WHOLE_TRACE, err))
         return sr_fail_within(err, "%s", census->input->name);
     census->status = sr_reader_status(census->input->reader);
     census->totals = sr_replay_totals(census->replay);

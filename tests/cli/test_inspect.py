@@ -68,6 +68,7 @@ def test_info_lists_identifying_data(trace):
 
 def test_info_counts_the_names_of_requests_and_resources(trace):
     trace.event(-1, None, "attributes", tid=10, cgroup="/web")
+    trace.event(-1, 0, "request_begin", tid=11, serial=9, name="GET /earlier")
     for serial, name in enumerate(["GET /a", "GET /b", "GET /a"], 1):
         trace.event(3 * MS, 0, "request_begin", tid=10, serial=serial, name=name)
     trace.event(3 * MS, 0, "block", tid=10, device="vda", cgroup="/web", op="read")
@@ -76,8 +77,8 @@ def test_info_counts_the_names_of_requests_and_resources(trace):
     trace.event(3 * MS, 0, "reclaim", tid=10, kind="limit", cgroup="/small")
     trace.event(3 * MS, 0, "reclaim", tid=10, kind="host", cgroup="/")
     held = rep_json("info", trace.write(4 * MS))["identifying"]
-    assert pick([held], "request_names", "device_names", "cgroups") == [(2, 2, 4)]
-    assert "2 request names" in " ".join(rep("info", trace.path).stdout.split())
+    assert pick([held], "request_names", "device_names", "cgroups") == [(3, 2, 4)]
+    assert "3 request names" in " ".join(rep("info", trace.path).stdout.split())
 
 
 def test_info_counts_the_paths_of_source_files(tmp_path):
