@@ -7,7 +7,7 @@
 #include "bpf/stacks.bpf.h"
 
 static __always_inline struct sr_raw_stacks stacks_for(void *ctx, const struct sr_hook *hook,
-                                                       enum sr_site site, uint32_t context)
+                                                       enum sr_stack_site site, uint32_t context)
 {
     if (!settings.stacks)
         return (struct sr_raw_stacks){0};

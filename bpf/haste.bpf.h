@@ -52,8 +52,8 @@ __noinline int haste_of_switch(uint32_t next_tid, uint32_t preempts)
 }
 
 static __always_inline struct sr_raw_stacks stacks_in_haste(void *ctx, const struct sr_hook *hook,
-                                                            enum sr_site site, uint32_t context,
-                                                            uint32_t haste)
+                                                            enum sr_stack_site site,
+                                                            uint32_t context, uint32_t haste)
 {
     struct sr_raw_stacks stacks;
 

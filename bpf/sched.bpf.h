@@ -208,7 +208,7 @@ static __always_inline void detail_waking(void *ctx, const struct sr_hook *hook,
                                           uint64_t due_ns)
 {
     uint64_t key = key_of_waking(hook, task, record);
-    enum sr_site site = SR_SITE_WAKING;
+    enum sr_stack_site site = SR_SITE_WAKING;
     bool asks_later = key && is_polling(task->pid);
 
     if (!asks_later)

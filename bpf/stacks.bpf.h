@@ -9,7 +9,7 @@
 #define RWSEM_WRITER_OR_WAITERS 3
 
 /* What an interrupt interrupted has no part in its waking or locking. */
-static __always_inline bool wants_user_stack(enum sr_site site, uint32_t context)
+static __always_inline bool wants_user_stack(enum sr_stack_site site, uint32_t context)
 {
     if (site == SR_SITE_WAKING || site == SR_SITE_LOCK || site == SR_SITE_INTERRUPT)
         return context == SR_CONTEXT_TASK || context == SR_CONTEXT_UNKNOWN;
@@ -17,7 +17,7 @@ static __always_inline bool wants_user_stack(enum sr_site site, uint32_t context
 }
 
 /* Programs can be preempted, and interrupts nest, so each program has a slot for each context. */
-static __always_inline uint32_t scratch_slot(enum sr_site site, uint32_t context)
+static __always_inline uint32_t scratch_slot(enum sr_stack_site site, uint32_t context)
 {
     if (wants_user_stack(site, context))
         return site;
@@ -61,7 +61,7 @@ __noinline uint64_t stack_skip(uint32_t site, uint32_t context, uint32_t reason)
 }
 
 /* In place of take_stacks; `reason` is a reference of the kind SR_REF_SKIPPED. */
-static __always_inline struct sr_raw_stacks skip_stacks(enum sr_site site, uint32_t context,
+static __always_inline struct sr_raw_stacks skip_stacks(enum sr_stack_site site, uint32_t context,
                                                         uint32_t reason)
 {
     return unpack_stacks(stack_skip(site, context, reason));
@@ -103,7 +103,7 @@ __noinline uint64_t stack_finish(uint32_t slot, uint32_t kernel)
 /* Call it from the program itself, before reserving the event and reading the clock. `context` is
  * an sr_context. The verifier goes through this once for each way of getting here, so it has only
  * what needs `ctx`. */
-static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_site site,
+static __always_inline struct sr_raw_stacks take_stacks(void *ctx, enum sr_stack_site site,
                                                         uint32_t context)
 {
     uint32_t slot = scratch_slot(site, context), kernel;

@@ -4,7 +4,7 @@
 #define SR_BPF_STACKS_RECORDS_H
 
 /* Where stacks are taken. */
-enum sr_site {
+enum sr_stack_site {
     SR_SITE_SWITCH,
     SR_SITE_WAKING,
     SR_SITE_WAKEUP_NEW,

@@ -1,7 +1,7 @@
 #include "record/session.h"
 
-#include "record/capture/machine.h"
 #include "record/host/clock.h"
+#include "record/host/machine.h"
 #include "record/host/privilege.h"
 #include "record/status.h"
 

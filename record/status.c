@@ -1,7 +1,7 @@
 #include "record/status.h"
 
-#include "record/capture/machine.h"
 #include "record/host/clock.h"
+#include "record/host/machine.h"
 
 #include <stdarg.h>
 #include <string.h>

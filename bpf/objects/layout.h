@@ -187,7 +187,7 @@ struct sr_layout {
 /* clang-format on */
 
 /* What a system call can be waiting for. */
-enum sr_call {
+enum sr_call_kind {
     SR_CALL_OTHER,
     /* These have a descriptor first. */
     SR_CALL_READ,

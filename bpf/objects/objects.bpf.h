@@ -97,7 +97,7 @@ static __always_inline uint32_t call_number(uint64_t registers)
 }
 #endif
 
-static __always_inline enum sr_call call_of(uint64_t registers, bool is_32_bit)
+static __always_inline enum sr_call_kind call_of(uint64_t registers, bool is_32_bit)
 {
     uint64_t number = call_number(registers);
 
@@ -168,7 +168,7 @@ static __always_inline int identify_wait(uint32_t slot, struct object_scratch *s
     _Static_assert(SR_OBJECT_READ == 1 && SR_OBJECT_WRITE == 2 && SR_OBJECT_SYNC == 4, "see below");
     uint64_t registers = registers_of(task), first, file;
     bool is_32_bit = is_in_32_bit_call(task);
-    enum sr_call call = call_of(registers, is_32_bit);
+    enum sr_call_kind call = call_of(registers, is_32_bit);
 
     scratch->sleep = 0;
     if (call == SR_CALL_OTHER && !(state & IS_IN_IOWAIT))

@@ -1,7 +1,7 @@
 #include "record/capture/description.h"
 
 #include "base/array.h"
-#include "record/capture/machine.h"
+#include "record/host/machine.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef SR_RECORD_CAPTURE_DESCRIPTION_H
 #define SR_RECORD_CAPTURE_DESCRIPTION_H
 
-#include "record/capture/names.h"
+#include "record/names/names.h"
 
 /* The thread, its attributes, and a quota for each level. */
 #define SR_DESCRIPTION_EVENTS (SR_MAX_CGROUP_DEPTH + 2)

@@ -33,7 +33,7 @@ static void *work(void *argument)
     for (uint64_t number = 1;; number++) {
         pthread_mutex_lock(&pool->lock);
         while (pool->job_number < number)
-            sr_signal_wait(&pool->has_job, &pool->lock, SR_NO_DEADLINE);
+            sr_condition_wait(&pool->has_job, &pool->lock, SR_NO_DEADLINE);
         pthread_mutex_unlock(&pool->lock);
         if (!pool->job) {
             sr_pace_forget();
@@ -134,6 +134,6 @@ void sr_thread_pool_run(void *context, void (*job)(void *argument, unsigned memb
     job(argument, 0);
     pthread_mutex_lock(&pool->lock);
     while (pool->working)
-        sr_signal_wait(&pool->is_done, &pool->lock, SR_NO_DEADLINE);
+        sr_condition_wait(&pool->is_done, &pool->lock, SR_NO_DEADLINE);
     pthread_mutex_unlock(&pool->lock);
 }

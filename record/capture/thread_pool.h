@@ -2,7 +2,7 @@
 #ifndef SR_RECORD_CAPTURE_THREAD_POOL_H
 #define SR_RECORD_CAPTURE_THREAD_POOL_H
 
-#include "record/capture/machine.h"
+#include "record/host/machine.h"
 
 struct sr_thread_pool;
 

@@ -4,7 +4,7 @@
 
 #include "bpf/resources.h"
 #include "record/capture/description.h"
-#include "record/capture/machine.h"
+#include "record/host/machine.h"
 
 #define SR_MAX_RECORD_EVENTS SR_DESCRIPTION_EVENTS
 

@@ -1,8 +1,26 @@
-/* The capture's side of objects: when they are planned, listed and asked about. */
+/* The capture's side of objects: when they are planned, translated, listed and asked about. */
 #include "record/capture/state.h"
 #include "record/objects/plan.h"
 
 #define PATIENCE_NS (100 * SR_MS)
+
+size_t sr_translate_object(const struct sr_record *record, struct sr_event *events)
+{
+    sr_objects_translate(record->describer->objects, record->objects, (const void *)record->head,
+                         record->size, events);
+    return 1;
+}
+
+size_t sr_translate_release(const struct sr_record *record, struct sr_event *events)
+{
+    const struct sr_raw_release *raw = (const void *)record->head;
+
+    (void)events;
+    record->ring->released_tid = raw->head.subject;
+    record->ring->released_object =
+        sr_objects_released(record->describer->objects, record->objects, raw->identity);
+    return 0;
+}
 
 static bool plan_features(struct sr_capture *capture, const struct sr_kernel *kernel,
                           struct sr_error *err)

@@ -23,7 +23,7 @@ bool sr_thread_begin(struct sr_thread_handle *thread, const char *name, void *(*
 
     if (!thread->has_begun) {
         pthread_mutex_init(&thread->lock, NULL);
-        sr_signal_init(&thread->ended);
+        sr_condition_init(&thread->ended);
     }
     thread->name = name;
     thread->run = run;
@@ -46,28 +46,28 @@ bool sr_thread_await(struct sr_thread_handle *thread, int64_t deadline_ns)
         return true;
     pthread_mutex_lock(&thread->lock);
     while (thread->is_running && sr_clock_now_ns() < deadline_ns)
-        sr_signal_wait(&thread->ended, &thread->lock, deadline_ns);
+        sr_condition_wait(&thread->ended, &thread->lock, deadline_ns);
     has_ended = !thread->is_running;
     pthread_mutex_unlock(&thread->lock);
     return has_ended;
 }
 
-void sr_signal_init(pthread_cond_t *signal)
+void sr_condition_init(pthread_cond_t *condition)
 {
     pthread_condattr_t attributes;
 
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(signal, &attributes);
+    pthread_cond_init(condition, &attributes);
     pthread_condattr_destroy(&attributes);
 }
 
-void sr_signal_wait(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t deadline_ns)
+void sr_condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns)
 {
     struct timespec deadline = {deadline_ns / SR_SECOND, deadline_ns % SR_SECOND};
     bool is_paced = sr_pace_end();
 
-    pthread_cond_timedwait(signal, lock, &deadline);
+    pthread_cond_timedwait(condition, lock, &deadline);
     if (is_paced)
         sr_pace_begin();
 }

@@ -29,7 +29,7 @@ bool sr_thread_await(struct sr_thread_handle *thread, int64_t deadline_ns);
 
 /* Condition variables that go by the trace's clock, which does not jump. Waiting is no work, for a
  * thread that is paced. */
-void sr_signal_init(pthread_cond_t *signal);
-void sr_signal_wait(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t deadline_ns);
+void sr_condition_init(pthread_cond_t *condition);
+void sr_condition_wait(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t deadline_ns);
 
 #endif

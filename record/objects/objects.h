@@ -5,7 +5,7 @@
 #define SR_RECORD_OBJECTS_OBJECTS_H
 
 #include "format/writer.h"
-#include "record/capture/names.h"
+#include "record/names/names.h"
 #include "record/objects/query_thread.h"
 
 #define SR_OBJECT_CACHE_SLOTS 256
@@ -27,6 +27,14 @@ SR_MUST_CHECK bool sr_objects_open(struct sr_names *names, int files_link, struc
                                    struct sr_error *err);
 /* Accepts NULL. */
 void sr_objects_close(struct sr_objects *objects);
+
+/* Fills in an event that has its time and type. `size` includes the text after the record. */
+void sr_objects_translate(struct sr_objects *objects, struct sr_object_lane *lane,
+                          const struct sr_raw_object *record, uint32_t size,
+                          struct sr_event *event);
+/* The number of a futex that a thread has released. */
+uint32_t sr_objects_released(struct sr_objects *objects, struct sr_object_lane *lane,
+                             uint64_t identity);
 
 /* Queues the waits in what the iterator over waits wrote. */
 SR_MUST_CHECK bool sr_objects_store_found(struct sr_objects *objects, const uint8_t *bytes,

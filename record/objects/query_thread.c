@@ -45,7 +45,7 @@ static void *run(void *argument)
         int64_t used_ns = sr_clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
 
         if (!worker->is_working) {
-            sr_signal_wait(&worker->changed, &worker->lock, SR_NO_DEADLINE);
+            sr_condition_wait(&worker->changed, &worker->lock, SR_NO_DEADLINE);
             continue;
         }
         pthread_mutex_unlock(&worker->lock);
@@ -74,7 +74,7 @@ bool sr_query_thread_open(const char *name, sr_answer_fn *answer, int fd,
         return sr_fail_memory(err);
     }
     *worker = (struct sr_query_thread){name, answer, fd, .lock = PTHREAD_MUTEX_INITIALIZER};
-    sr_signal_init(&worker->changed);
+    sr_condition_init(&worker->changed);
     errno = pthread_create(&thread, NULL, run, worker);
     if (errno) {
         sr_error_set_errno(err, "cannot start the thread %s", name);
@@ -135,7 +135,7 @@ void sr_query_thread_collect(struct sr_query_thread *worker, int64_t deadline_ns
 {
     pthread_mutex_lock(&worker->lock);
     while (worker->is_working && sr_clock_now_ns() < deadline_ns)
-        sr_signal_wait(&worker->changed, &worker->lock, deadline_ns);
+        sr_condition_wait(&worker->changed, &worker->lock, deadline_ns);
     if (!worker->is_working)
         swap(&worker->batch, answered);
     pthread_mutex_unlock(&worker->lock);

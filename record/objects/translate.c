@@ -1,5 +1,4 @@
 /* From a hook's record of an object to its event. */
-#include "record/capture/translate.h"
 #include "record/objects/state.h"
 
 #include "bpf/stacks_tables.h"
@@ -133,8 +132,8 @@ static void look_up(struct sr_objects *objects, const struct sr_raw_object *reco
     pthread_mutex_unlock(&objects->names->lock);
 }
 
-static void translate(struct sr_objects *objects, struct sr_object_lane *lane,
-                      const struct sr_raw_object *record, uint32_t size, struct sr_event *event)
+void sr_objects_translate(struct sr_objects *objects, struct sr_object_lane *lane,
+                          const struct sr_raw_object *record, uint32_t size, struct sr_event *event)
 {
     size_t text_bytes = size - sizeof(*record);
     size_t limit = lane == &objects->found_lane ? MAX_FOUND_QUERIES : MAX_LANE_QUERIES;
@@ -166,30 +165,19 @@ static void translate(struct sr_objects *objects, struct sr_object_lane *lane,
         (void)sr_array_push(&lane->queries, query_of(record, event->time_ns, waited->object));
 }
 
-size_t sr_translate_object(const struct sr_record *record, struct sr_event *events)
+uint32_t sr_objects_released(struct sr_objects *objects, struct sr_object_lane *lane,
+                             uint64_t identity)
 {
-    translate(record->describer->objects, record->objects, (const void *)record->head, record->size,
-              events);
-    return 1;
-}
+    uint64_t key = sr_mix(identity, objects->round);
+    struct sr_cached_object *cached = &lane->cache[key % SR_OBJECT_CACHE_SLOTS];
 
-size_t sr_translate_release(const struct sr_record *record, struct sr_event *events)
-{
-    const struct sr_raw_release *raw = (const void *)record->head;
-    struct sr_objects *objects = record->describer->objects;
-    uint64_t key = sr_mix(raw->identity, objects->round);
-    struct sr_cached_object *cached = &record->objects->cache[key % SR_OBJECT_CACHE_SLOTS];
-
-    (void)events;
     if (cached->key != key) {
         pthread_mutex_lock(&objects->names->lock);
         *cached = (struct sr_cached_object){
-            .key = key, .known.object = serial_of(objects, SR_OBJECT_FUTEX, raw->identity)};
+            .key = key, .known.object = serial_of(objects, SR_OBJECT_FUTEX, identity)};
         pthread_mutex_unlock(&objects->names->lock);
     }
-    record->ring->released_tid = raw->head.subject;
-    record->ring->released_object = cached->known.object;
-    return 0;
+    return cached->known.object;
 }
 
 bool sr_objects_store_found(struct sr_objects *objects, const uint8_t *bytes, size_t size,
@@ -210,7 +198,7 @@ bool sr_objects_store_found(struct sr_objects *objects, const uint8_t *bytes, si
         if (found->record_bytes < sizeof(*record) || at > size)
             continue;
         event.time_ns = (int64_t)record->head.time_ns;
-        translate(objects, &objects->found_lane, record, found->record_bytes, &event);
+        sr_objects_translate(objects, &objects->found_lane, record, found->record_bytes, &event);
         if (!sr_writer_add(writer, &event, 1, err))
             return false;
     }

@@ -129,7 +129,7 @@ bool sr_probes_open(const struct sr_probes_options *options, struct sr_probes **
     *out = probes;
     probes->options = *options;
     pthread_mutex_init(&probes->lock, NULL);
-    sr_signal_init(&probes->stopped);
+    sr_condition_init(&probes->stopped);
     for (size_t i = 0; i < options->spec_count; i++)
         probes->searches[i].spec = &options->specs[i];
     probes->has_cookies =
@@ -339,7 +339,7 @@ static void *watch(void *argument)
 
         pthread_mutex_lock(&probes->lock);
         if (!probes->is_stopping)
-            sr_signal_wait(&probes->stopped, &probes->lock, sr_clock_now_ns() + period_ns);
+            sr_condition_wait(&probes->stopped, &probes->lock, sr_clock_now_ns() + period_ns);
         pthread_mutex_unlock(&probes->lock);
         if (is_stopping(probes))
             return NULL;

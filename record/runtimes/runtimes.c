@@ -209,10 +209,11 @@ void sr_runtimes_enter(struct sr_runtimes *runtimes, const struct sr_stack_copy 
     look_for_runtimes(runtimes, SR_MAX(copy->time_ns, process->last_file_ns));
 }
 
-static enum sr_step step(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk, bool is_foreign)
+static enum sr_walk_step step(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk,
+                              bool is_foreign)
 {
     const struct process *process = runtimes->current;
-    enum sr_step outcome = SR_STEP_NATIVE;
+    enum sr_walk_step outcome = SR_STEP_NATIVE;
 
     for (size_t i = 0; process && i < SR_COUNT(sources) && outcome == SR_STEP_NATIVE; i++) {
         if (is_foreign != !sources[i]->recognizes)
@@ -225,12 +226,13 @@ static enum sr_step step(struct sr_runtimes *runtimes, struct sr_unwind_walk *wa
     return outcome;
 }
 
-enum sr_step sr_runtimes_step(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk)
+enum sr_walk_step sr_runtimes_step(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk)
 {
     return step(runtimes, walk, false);
 }
 
-enum sr_step sr_runtimes_step_foreign(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk)
+enum sr_walk_step sr_runtimes_step_foreign(struct sr_runtimes *runtimes,
+                                           struct sr_unwind_walk *walk)
 {
     return step(runtimes, walk, true);
 }

@@ -17,9 +17,10 @@ void sr_runtimes_free(struct sr_runtimes *runtimes);
 void sr_runtimes_enter(struct sr_runtimes *runtimes, const struct sr_stack_copy *copy,
                        const struct sr_mapped_process *process);
 /* Asks the sources of that process's runtimes. */
-enum sr_step sr_runtimes_step(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk);
+enum sr_walk_step sr_runtimes_step(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk);
 /* Asks those that need no runtime, about code outside any ELF file. */
-enum sr_step sr_runtimes_step_foreign(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk);
+enum sr_walk_step sr_runtimes_step_foreign(struct sr_runtimes *runtimes,
+                                           struct sr_unwind_walk *walk);
 /* Call it after the last frame of a stack that was entered. */
 void sr_runtimes_finish(struct sr_runtimes *runtimes, struct sr_unwind_walk *walk);
 /* As sr_unwinder_poll. */

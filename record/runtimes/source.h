@@ -36,7 +36,7 @@ struct sr_unwind_walk {
     uint64_t serial; /* Differs for each unwind. */
 };
 
-enum sr_step {
+enum sr_walk_step {
     SR_STEP_NATIVE,  /* Go on as if there were no source. The native frame follows any added. */
     SR_STEP_NAMED,   /* Likewise, but the added frames stand for the native one. */
     SR_STEP_LEFT,    /* They do, and sr_walk_leave has been called. */
@@ -60,7 +60,7 @@ struct sr_name_source {
     /* Sets `state`. If it gives false, as after sr_runtime_refuse, frames stay native. */
     bool (*open)(struct sr_runtime *runtime);
     void (*close)(struct sr_runtime *runtime);
-    enum sr_step (*step)(struct sr_runtime *runtime, struct sr_unwind_walk *walk);
+    enum sr_walk_step (*step)(struct sr_runtime *runtime, struct sr_unwind_walk *walk);
     /* May add frames once the native ones have ended. May be NULL. */
     void (*finish)(struct sr_runtime *runtime, struct sr_unwind_walk *walk);
     /* The memory that it holds, and a request to give that up. Called between unwinds. Both are
@@ -123,7 +123,7 @@ void sr_walk_cut_short(struct sr_unwind_walk *walk);
 uint32_t sr_walk_native_frame(struct sr_unwind_walk *walk);
 /* Moves to the caller. Its frame pointer is saved at `fp_address`, or unchanged if that is 0. Its
  * other registers are lost. */
-enum sr_step sr_walk_leave(struct sr_unwind_walk *walk, uint64_t ip, uint64_t sp,
-                           uint64_t fp_address);
+enum sr_walk_step sr_walk_leave(struct sr_unwind_walk *walk, uint64_t ip, uint64_t sp,
+                                uint64_t fp_address);
 
 #endif

@@ -51,7 +51,7 @@ bool sr_nearby_code_follows_call(const struct sr_nearby_code *code)
            sr_nearby_code_is(code, -6, "ff 9.") || sr_nearby_code_is(code, -6, "ff 15");
 }
 
-enum sr_step sr_leave_empty_frame(struct sr_unwind_walk *walk, bool has_saved_fp)
+enum sr_walk_step sr_leave_empty_frame(struct sr_unwind_walk *walk, bool has_saved_fp)
 {
     uint64_t slot = walk->sp + (has_saved_fp ? 8 : 0), ip;
 
@@ -60,7 +60,7 @@ enum sr_step sr_leave_empty_frame(struct sr_unwind_walk *walk, bool has_saved_fp
     return sr_walk_leave(walk, ip, slot + 8, has_saved_fp ? walk->sp : 0);
 }
 
-enum sr_step sr_leave_linked_frame(struct sr_unwind_walk *walk)
+enum sr_walk_step sr_leave_linked_frame(struct sr_unwind_walk *walk)
 {
     uint64_t fp, ip;
 

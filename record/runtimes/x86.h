@@ -23,8 +23,8 @@ int sr_nearby_code_find(const struct sr_nearby_code *code, uint64_t reach, const
 bool sr_nearby_code_follows_call(const struct sr_nearby_code *code);
 
 /* Leaves a frame whose return address is on top of the stack, or under the saved frame pointer. */
-enum sr_step sr_leave_empty_frame(struct sr_unwind_walk *walk, bool has_saved_fp);
+enum sr_walk_step sr_leave_empty_frame(struct sr_unwind_walk *walk, bool has_saved_fp);
 /* Leaves one that has its frame pointer. */
-enum sr_step sr_leave_linked_frame(struct sr_unwind_walk *walk);
+enum sr_walk_step sr_leave_linked_frame(struct sr_unwind_walk *walk);
 
 #endif

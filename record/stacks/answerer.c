@@ -3,7 +3,6 @@
 #include "base/array.h"
 #include "record/runtimes/python/code.h"
 #include "record/stacks/hops.h"
-#include "record/stacks/stacks.h"
 
 #include <bpf/libbpf.h>
 #include <errno.h>
@@ -92,7 +91,7 @@ static void learn_hops(struct sr_answerer *answerer, const struct sr_kernel_ques
 {
     size_t first = sr_kernel_hook_depth(&answerer->tools.kernel, question->chain, question->depth);
     size_t depth = question->depth - first;
-    enum sr_site site = question->head.site;
+    enum sr_stack_site site = question->head.site;
 
     if (!first || !depth || question->depth >= answerer->tools.kernel.kernel_limit)
         return;

@@ -28,7 +28,7 @@ void sr_hops_free(struct sr_hops *hops)
     sr_map_free(&hops->by_address);
 }
 
-uint64_t sr_hops_hash(enum sr_site site, const uint64_t *chain, size_t depth)
+uint64_t sr_hops_hash(enum sr_stack_site site, const uint64_t *chain, size_t depth)
 {
     uint64_t hash = site;
 
@@ -119,8 +119,8 @@ static void forget_all(struct sr_hops *hops)
         __atomic_store_n(&hops->rules[i], 0, __ATOMIC_RELAXED);
 }
 
-void sr_hops_learn(struct sr_hops *hops, enum sr_site site, const uint64_t *chain, size_t depth,
-                   const uint64_t *words, size_t word_count)
+void sr_hops_learn(struct sr_hops *hops, enum sr_stack_site site, const uint64_t *chain,
+                   size_t depth, const uint64_t *words, size_t word_count)
 {
     uint32_t slots[SR_KERNEL_MAX_FRAMES], count = (uint32_t)word_count;
     uint64_t key = SR_FIRST_RULE(site);

@@ -21,9 +21,9 @@ struct sr_hops sr_hops_new(uint64_t *rules, sr_entry_test *is_exception_entry, c
 void sr_hops_free(struct sr_hops *hops);
 
 /* `chain` is a whole one, from the first return address above the hook's arguments. */
-void sr_hops_learn(struct sr_hops *hops, enum sr_site site, const uint64_t *chain, size_t depth,
-                   const uint64_t *words, size_t word_count);
+void sr_hops_learn(struct sr_hops *hops, enum sr_stack_site site, const uint64_t *chain,
+                   size_t depth, const uint64_t *words, size_t word_count);
 /* What a hook that hops along this chain arrives at. */
-uint64_t sr_hops_hash(enum sr_site site, const uint64_t *chain, size_t depth);
+uint64_t sr_hops_hash(enum sr_stack_site site, const uint64_t *chain, size_t depth);
 
 #endif

@@ -139,7 +139,7 @@ static void lock_when_ready(struct sr_kernel_symbols *symbols)
         pthread_mutex_lock(&symbols->lock);
     }
     while (!symbols->is_ready)
-        sr_signal_wait(&symbols->has_read, &symbols->lock, SR_NO_DEADLINE);
+        sr_condition_wait(&symbols->has_read, &symbols->lock, SR_NO_DEADLINE);
 }
 
 const struct sr_kallsyms *sr_kernel_symbols_first(struct sr_kernel_symbols *symbols)

@@ -4,8 +4,11 @@
 #define SR_RECORD_STACKS_LINK_H
 
 #include "format/dict.h"
-#include "record/capture/name_limit.h"
 #include "record/host/thread.h"
+#include "record/stacks/owner.h"
+
+/* How long an event is worth holding for its stacks. */
+#define SR_STACKS_PATIENCE_NS INT64_C(400000000)
 
 struct sr_dict_link {
     pthread_mutex_t lock; /* Taken before the dictionary's. */

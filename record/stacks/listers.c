@@ -29,10 +29,10 @@ struct sr_listers *sr_listers_new(sr_list_fn *list, void *context)
     listers->list = list;
     listers->context = context;
     pthread_mutex_init(&listers->lock, NULL);
-    sr_signal_init(&listers->done);
+    sr_condition_init(&listers->done);
     for (size_t i = 0; i < SR_MAX_LISTERS; i++) {
         listers->items[i].all = listers;
-        sr_signal_init(&listers->items[i].asked);
+        sr_condition_init(&listers->items[i].asked);
     }
     return listers;
 }
@@ -46,7 +46,7 @@ static void *run(void *argument)
     pthread_mutex_lock(&all->lock);
     while (!all->stopping) {
         if (!lister->tgid) {
-            sr_signal_wait(&lister->asked, &all->lock, SR_NO_DEADLINE);
+            sr_condition_wait(&lister->asked, &all->lock, SR_NO_DEADLINE);
             continue;
         }
         pthread_mutex_unlock(&all->lock);
@@ -103,7 +103,7 @@ void sr_listers_run(struct sr_listers *listers, int64_t time_ns, uint32_t tgid)
     if (!lister)
         lister = assign(listers, time_ns, tgid);
     while (lister && lister->tgid == tgid && sr_clock_now_ns() < lister->deadline_ns)
-        sr_signal_wait(&listers->done, &listers->lock, lister->deadline_ns);
+        sr_condition_wait(&listers->done, &listers->lock, lister->deadline_ns);
     pthread_mutex_unlock(&listers->lock);
 }
 

@@ -35,7 +35,7 @@ struct sr_namer {
     struct sr_dict_link *link;
     struct sr_thread_handle thread;
     pthread_mutex_t lock;
-    pthread_cond_t signal;
+    pthread_cond_t changed;
     request_list requests;
     SR_ARRAY(struct sr_image *) waiting; /* The requests' images, each with one use. */
     bool stopping;
@@ -222,7 +222,7 @@ void sr_namer_attend(struct sr_namer *namer)
     if (namer->requests.count && !namer->is_busy && !namer->stopping && is_quick_work(namer))
         name_batch(namer);
     if (namer->requests.count || namer->is_awaited)
-        pthread_cond_signal(&namer->signal);
+        pthread_cond_signal(&namer->changed);
     pthread_mutex_unlock(&namer->lock);
 }
 
@@ -251,7 +251,7 @@ static void *run(void *argument)
 
         namer->is_awaited = namer->is_busy;
         if (namer->is_busy) {
-            sr_signal_wait(&namer->signal, &namer->lock, SR_NO_DEADLINE);
+            sr_condition_wait(&namer->changed, &namer->lock, SR_NO_DEADLINE);
         } else if (now_ns >= tend_ns) {
             namer->is_busy = true;
             pthread_mutex_unlock(&namer->lock);
@@ -262,8 +262,8 @@ static void *run(void *argument)
         } else if (namer->requests.count) {
             name_batch(namer);
         } else {
-            sr_signal_wait(&namer->signal, &namer->lock,
-                           namer->tables.count ? tend_ns : now_ns + 60 * SR_SECOND);
+            sr_condition_wait(&namer->changed, &namer->lock,
+                              namer->tables.count ? tend_ns : now_ns + 60 * SR_SECOND);
         }
     }
     pthread_mutex_unlock(&namer->lock);
@@ -280,7 +280,7 @@ bool sr_namer_start(struct sr_dict_link *link, struct sr_namer **out, struct sr_
     namer->link = link;
     namer->nice = getpriority(PRIO_PROCESS, 0);
     pthread_mutex_init(&namer->lock, NULL);
-    sr_signal_init(&namer->signal);
+    sr_condition_init(&namer->changed);
     if (!sr_thread_begin(&namer->thread, "rec-names", run, namer, err)) {
         sr_namer_free(namer);
         return false;
@@ -295,7 +295,7 @@ bool sr_namer_stop(struct sr_namer *namer, int64_t deadline_ns)
         return true;
     pthread_mutex_lock(&namer->lock);
     namer->stopping = true;
-    pthread_cond_signal(&namer->signal);
+    pthread_cond_signal(&namer->changed);
     pthread_mutex_unlock(&namer->lock);
     restore_priority(namer);
     return sr_thread_await(&namer->thread, deadline_ns);
@@ -312,7 +312,7 @@ void sr_namer_free(struct sr_namer *namer)
     sr_array_free(&namer->tables);
     sr_array_free(&namer->waiting);
     sr_array_free(&namer->requests);
-    pthread_cond_destroy(&namer->signal);
+    pthread_cond_destroy(&namer->changed);
     pthread_mutex_destroy(&namer->lock);
     free(namer);
 }

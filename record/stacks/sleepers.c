@@ -34,7 +34,7 @@ struct sr_sleepers {
     struct sr_thread_handle thread;
     int iterator_fd;
     pthread_mutex_t lock;
-    pthread_cond_t signal;
+    pthread_cond_t changed;
     atomic_bool stopping, wants_all;
     SR_ARRAY(struct sr_event) events;
     /* The thread's own. */
@@ -204,9 +204,9 @@ static void *run(void *argument)
         bool all = sleepers->wants_all;
 
         if (!all && !is_asked_for(sleepers)) {
-            sr_signal_wait(&sleepers->signal, &sleepers->lock, SR_NO_DEADLINE);
+            sr_condition_wait(&sleepers->changed, &sleepers->lock, SR_NO_DEADLINE);
         } else if (!all && now_ns < next_ns) {
-            sr_signal_wait(&sleepers->signal, &sleepers->lock, next_ns);
+            sr_condition_wait(&sleepers->changed, &sleepers->lock, next_ns);
         } else {
             sleepers->wants_all = false;
             pthread_mutex_unlock(&sleepers->lock);
@@ -234,7 +234,7 @@ bool sr_sleepers_start(const struct sr_stack_tools *tools, int iterator_fd,
     sleepers->unconfirmed = SR_MAP(uint32_t, struct late_stack);
     tools->tables->generation = 1;
     pthread_mutex_init(&sleepers->lock, NULL);
-    sr_signal_init(&sleepers->signal);
+    sr_condition_init(&sleepers->changed);
     if (!sr_thread_begin(&sleepers->thread, "rec-sleepers", run, sleepers, err)) {
         sr_sleepers_free(sleepers);
         return false;
@@ -248,7 +248,7 @@ static void raise_flag(struct sr_sleepers *sleepers, atomic_bool *flag)
     pthread_mutex_lock(&sleepers->lock);
     if (flag)
         *flag = true;
-    pthread_cond_signal(&sleepers->signal);
+    pthread_cond_signal(&sleepers->changed);
     pthread_mutex_unlock(&sleepers->lock);
 }
 
@@ -266,7 +266,7 @@ void sr_sleepers_free(struct sr_sleepers *sleepers)
         return;
     sr_array_free(&sleepers->events);
     sr_map_free(&sleepers->unconfirmed);
-    pthread_cond_destroy(&sleepers->signal);
+    pthread_cond_destroy(&sleepers->changed);
     pthread_mutex_destroy(&sleepers->lock);
     free(sleepers);
 }

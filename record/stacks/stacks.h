@@ -11,11 +11,9 @@
 #include "symbols/kallsyms.h"
 
 #include "bpf/stacks_records.h"
+#include "record/stacks/link.h"
 
 #include <pthread.h>
-
-/* How long an event is worth holding for its stacks. */
-#define SR_STACKS_PATIENCE_NS INT64_C(400000000)
 
 struct bpf_object;
 

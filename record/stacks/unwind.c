@@ -314,7 +314,7 @@ static void add_frame(struct walk *walk, struct frame frame)
 static enum step pass_frame(struct sr_unwinder *unwinder)
 {
     struct walk *walk = &unwinder->walk;
-    enum sr_step told = sr_runtimes_step(unwinder->runtimes, &walk->at);
+    enum sr_walk_step told = sr_runtimes_step(unwinder->runtimes, &walk->at);
     struct sr_code_place *place;
 
     if (told != SR_STEP_NATIVE && told != SR_STEP_NAMED)
@@ -579,8 +579,8 @@ uint32_t sr_walk_native_frame(struct sr_unwind_walk *walk)
     return frame;
 }
 
-enum sr_step sr_walk_leave(struct sr_unwind_walk *walk, uint64_t ip, uint64_t sp,
-                           uint64_t fp_address)
+enum sr_walk_step sr_walk_leave(struct sr_unwind_walk *walk, uint64_t ip, uint64_t sp,
+                                uint64_t fp_address)
 {
     struct walk *whole = (struct walk *)walk;
     struct location fp = {IN_MEMORY, fp_address};

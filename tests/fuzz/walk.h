@@ -80,8 +80,8 @@ void sr_runtime_name_thread(const struct sr_runtime *runtime, const struct sr_st
         abort();
 }
 
-enum sr_step sr_walk_leave(struct sr_unwind_walk *walk, uint64_t ip, uint64_t sp,
-                           uint64_t fp_address)
+enum sr_walk_step sr_walk_leave(struct sr_unwind_walk *walk, uint64_t ip, uint64_t sp,
+                                uint64_t fp_address)
 {
     (void)fp_address;
     if (sp <= walk->sp && walk->sp < UNMAPPED)

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 
+import pytest
+
 from support.programs import SOURCE
 
 # What each top folder may include, besides itself.
@@ -30,44 +32,38 @@ def includes(*tops):
     ]
 
 
-def layers_of_rep():
-    """From the bottom up."""
-    table = (SOURCE / "docs/architecture.md").read_text().split("| Folder in `report/` |")[1]
-    return re.findall(r"(?m)^\| `(\w+)/` \|", table.split("\n\n")[0])
+def layers_of(top):
+    """The height of each folder. Those in one row of the table may use each other."""
+    table = (SOURCE / "docs/architecture.md").read_text().split(f"| Folder in `{top}/` |")[1]
+    rows = re.findall(r"(?m)^\| (`.*?) \|", table.split("\n\n")[0])
+    return {name: i for i, row in enumerate(rows) for name in re.findall(r"`(\w+)/`", row)}
 
 
 def test_top_folders_use_only_what_they_should():
     assert [(a, b) for a, b in includes(*USES) if b[0] not in USES[a[0]] | {a[0]}] == []
 
 
-def test_the_manual_lists_every_folder_of_rep():
-    folders = {name.split("/")[1] for name in sources("report") if name.count("/") > 1}
-    assert sorted(layers_of_rep()) == sorted(folders)
+@pytest.mark.parametrize("top", ["record", "report"])
+def test_the_manual_lists_every_folder(top):
+    folders = {name.split("/")[1] for name in sources(top) if name.count("/") > 1}
+    assert set(layers_of(top)) == folders
 
 
-def test_no_folder_of_rep_includes_a_higher_one():
-    layers = layers_of_rep()
+@pytest.mark.parametrize("top", ["record", "report"])
+def test_no_folder_includes_a_higher_one(top):
+    layers = layers_of(top)
 
     def height(parts):
-        return layers.index(parts[1]) if len(parts) > 2 else len(layers)
+        return layers[parts[1]] if len(parts) > 2 else len(layers)
 
-    inner = [(a, b) for a, b in includes("report") if b[0] == "report"]
+    inner = [(a, b) for a, b in includes(top) if b[0] == top]
     assert inner
     assert [(a, b) for a, b in inner if height(b) > height(a)] == []
 
 
-def test_the_output_of_rec_is_in_layers_below_its_session():
-    layers = ["host", "output", "flight"]
-    inner = [(a, b) for a, b in includes("record") if b[0] == "record"]
-    lower = [(a, b) for a, b in inner if a[1] in layers]
-    assert lower
-    assert [(a, b) for a, b in lower if b[1] not in layers[: layers.index(a[1]) + 1]] == []
-    assert [(a, b) for a, b in inner if len(a) > 2 and len(b) == 2] == []
-
-
-def test_no_tag_means_two_things_in_rep():
+def test_no_tag_means_two_things():
     places = defaultdict(list)
-    for name, text in sources("base", "format", "sites", "symbols", "report").items():
+    for name, text in sources("bpf", *USES).items():
         for tag in re.findall(r"\b(?:struct|enum|union) (sr_\w+) \{", text):
             places[tag].append(name)
     assert places["sr_event"] == ["format/event.h"]

@@ -1,6 +1,6 @@
 /* Draining, with rings filled by hand in the kernel's layout. */
 #include "record/capture/drain.h"
-#include "record/capture/machine.h"
+#include "record/host/machine.h"
 #include "tests/unit/memory_trace.h"
 
 #include <string.h>

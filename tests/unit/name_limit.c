@@ -1,4 +1,4 @@
-#include "record/capture/name_limit.h"
+#include "record/names/name_limit.h"
 
 #include "base/units.h"
 #include "format/dict_entry.h"

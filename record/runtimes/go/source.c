@@ -232,8 +232,8 @@ static bool add_goroutine(struct sr_runtime *runtime, struct sr_unwind_walk *wal
     return false;
 }
 
-static enum sr_step cross(struct sr_runtime *runtime, struct sr_unwind_walk *walk,
-                          enum function_kind from)
+static enum sr_walk_step cross(struct sr_runtime *runtime, struct sr_unwind_walk *walk,
+                               enum function_kind from)
 {
     const struct sr_heap_frames *frames = sr_heap_frames_sent(walk->copy, SR_HEAP_GO);
     struct sr_heap_walk heap = sr_heap_walk_late(runtime, walk->copy);
@@ -254,11 +254,11 @@ static enum sr_step cross(struct sr_runtime *runtime, struct sr_unwind_walk *wal
     return SR_STEP_STUCK;
 }
 
-static enum sr_step leave(struct sr_unwind_walk *walk, const struct go_place *place)
+static enum sr_walk_step leave(struct sr_unwind_walk *walk, const struct go_place *place)
 {
     uint64_t top = walk->sp + (uint64_t)(int64_t)place->frame_bytes, ip;
     uint64_t fp_address = (SR_CALL_PUSHES ? top : walk->sp) - 8;
-    enum sr_step outcome;
+    enum sr_walk_step outcome;
     bool is_read;
 
     if (place->kind == HOLDS_RETURN)
@@ -274,7 +274,7 @@ static enum sr_step leave(struct sr_unwind_walk *walk, const struct go_place *pl
     return outcome;
 }
 
-static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
+static enum sr_walk_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     const struct go_place *place = find_place(runtime, walk->ip - walk->is_return);
 

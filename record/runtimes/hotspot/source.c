@@ -82,7 +82,7 @@ static bool is_compiled(const struct sr_jvm *jvm, uint64_t ip)
 }
 
 /* What was read may since have been replaced, so the next such stack is unwound afresh. */
-static enum sr_step give_up(struct sr_unwind_walk *walk)
+static enum sr_walk_step give_up(struct sr_unwind_walk *walk)
 {
     sr_walk_doubt(walk);
     sr_walk_use_once(walk);
@@ -110,8 +110,8 @@ static bool is_innermost_frame(const struct sr_jvm *jvm, struct sr_unwind_walk *
     return true;
 }
 
-static enum sr_step leave_interpreted(const struct sr_jvm *jvm, struct sr_unwind_walk *walk,
-                                      uint64_t fp)
+static enum sr_walk_step leave_interpreted(const struct sr_jvm *jvm, struct sr_unwind_walk *walk,
+                                           uint64_t fp)
 {
     uint64_t ip, sp = fp + 16;
 
@@ -122,7 +122,7 @@ static enum sr_step leave_interpreted(const struct sr_jvm *jvm, struct sr_unwind
     return sr_walk_leave(walk, ip, sp, fp);
 }
 
-static enum sr_step step_interpreted(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
+static enum sr_walk_step step_interpreted(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
 {
     const struct sr_jvm_method *method;
     uint64_t fp, address, cache;
@@ -152,8 +152,8 @@ static enum sr_step step_interpreted(struct sr_jvm *jvm, struct sr_unwind_walk *
     return leave_interpreted(jvm, walk, fp);
 }
 
-static enum sr_step leave_compiled(struct sr_unwind_walk *walk, uint32_t frame_bytes,
-                                   bool has_saved_fp)
+static enum sr_walk_step leave_compiled(struct sr_unwind_walk *walk, uint32_t frame_bytes,
+                                        bool has_saved_fp)
 {
     uint64_t sp = walk->sp + frame_bytes, ip;
 
@@ -204,7 +204,7 @@ static const struct sr_jvm_code *call_at(struct sr_jvm *jvm, uint64_t ip)
     return *slot = code;
 }
 
-static enum sr_step step_from_call(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
+static enum sr_walk_step step_from_call(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
 {
     const struct sr_jvm_code *code = call_at(jvm, walk->ip);
 
@@ -275,8 +275,8 @@ static enum frame_state state_of(const struct sr_jvm_code *code, uint64_t ip,
 }
 
 /* Most stubs keep a frame pointer. Those that dispatch a call have no frame. */
-static enum sr_step leave_stub(const struct sr_jvm *jvm, struct sr_unwind_walk *walk,
-                               const struct sr_jvm_code *code)
+static enum sr_walk_step leave_stub(const struct sr_jvm *jvm, struct sr_unwind_walk *walk,
+                                    const struct sr_jvm_code *code)
 {
     uint64_t fp, ip;
 
@@ -290,8 +290,8 @@ static enum sr_step leave_stub(const struct sr_jvm *jvm, struct sr_unwind_walk *
     return sr_leave_empty_frame(walk, false);
 }
 
-static enum sr_step leave_interrupted(struct sr_jvm *jvm, struct sr_unwind_walk *walk,
-                                      const struct sr_jvm_code *code)
+static enum sr_walk_step leave_interrupted(struct sr_jvm *jvm, struct sr_unwind_walk *walk,
+                                           const struct sr_jvm_code *code)
 {
     struct sr_nearby_code nearby;
     enum frame_state state;
@@ -311,10 +311,10 @@ static enum sr_step leave_interrupted(struct sr_jvm *jvm, struct sr_unwind_walk 
     return leave_stub(jvm, walk, code);
 }
 
-static enum sr_step step_from_interrupt(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
+static enum sr_walk_step step_from_interrupt(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
 {
     struct sr_jvm_code *code = sr_jvm_code_read(jvm, walk->ip, false);
-    enum sr_step outcome = code ? leave_interrupted(jvm, walk, code) : give_up(walk);
+    enum sr_walk_step outcome = code ? leave_interrupted(jvm, walk, code) : give_up(walk);
 
     for (size_t i = 0; code && i < SR_COUNT(code->guards); i++)
         sr_walk_guard(walk, code->guards[i].address, code->guards[i].value);
@@ -322,7 +322,7 @@ static enum sr_step step_from_interrupt(struct sr_jvm *jvm, struct sr_unwind_wal
     return outcome;
 }
 
-static enum sr_step step_out_of_java(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
+static enum sr_walk_step step_out_of_java(struct sr_jvm *jvm, struct sr_unwind_walk *walk)
 {
     uint64_t fp, thread;
 
@@ -345,7 +345,7 @@ static void begin_walk(struct sr_jvm *jvm, const struct sr_unwind_walk *walk)
                                 : sr_runtime_number(jvm->runtime, jvm->epoch_address, 4));
 }
 
-static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
+static enum sr_walk_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     struct sr_jvm *jvm = runtime->state;
 

@@ -255,7 +255,7 @@ static struct code *code_at(struct jit_listing *listing, uint64_t address)
     return code;
 }
 
-static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
+static enum sr_walk_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     const char *path = walk->mapping.file->path[0] ? walk->mapping.file->path : "[jit]";
     struct jit_listing *listing = runtime->state;

@@ -218,7 +218,7 @@ static void begin_walk(const struct sr_runtime *runtime, struct sr_unwind_walk *
         sr_walk_use_once(walk);
 }
 
-static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
+static enum sr_walk_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     struct python *python = runtime->state;
     const struct sr_python_build *build = &python->build;

@@ -297,7 +297,7 @@ static bool is_at_edge(const struct sr_nearby_code *nearby, bool *has_saved_fp)
 }
 
 /* Or any other code that is no function's, such as a regular expression's. */
-static enum sr_step step_builtin(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp)
+static enum sr_walk_step step_builtin(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp)
 {
     enum owner owner = owner_of(v8, walk, fp);
     uint64_t slot, ip;
@@ -321,8 +321,8 @@ static enum sr_step step_builtin(struct sr_v8 *v8, struct sr_unwind_walk *walk, 
     return sr_leave_linked_frame(walk);
 }
 
-static enum sr_step step_baseline(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp,
-                                  uint64_t bytecode)
+static enum sr_walk_step step_baseline(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp,
+                                       uint64_t bytecode)
 {
     uint64_t held;
 
@@ -337,7 +337,7 @@ static enum sr_step step_baseline(struct sr_v8 *v8, struct sr_unwind_walk *walk,
     return sr_leave_linked_frame(walk);
 }
 
-static enum sr_step step_from_call(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp)
+static enum sr_walk_step step_from_call(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp)
 {
     bool is_compiled = !walk->mapping.file->path[0];
     const struct names *names = is_compiled ? recall(v8, walk, walk->ip) : NULL;
@@ -364,7 +364,8 @@ static enum sr_step step_from_call(struct sr_v8 *v8, struct sr_unwind_walk *walk
                            : sr_leave_linked_frame(walk);
 }
 
-static enum sr_step step_from_interrupt(struct sr_v8 *v8, struct sr_unwind_walk *walk, uint64_t fp)
+static enum sr_walk_step step_from_interrupt(struct sr_v8 *v8, struct sr_unwind_walk *walk,
+                                             uint64_t fp)
 {
     bool has_code, has_saved_fp, is_empty;
     struct sr_nearby_code nearby;
@@ -401,7 +402,7 @@ static enum sr_step step_from_interrupt(struct sr_v8 *v8, struct sr_unwind_walk 
     return is_empty ? sr_leave_empty_frame(walk, has_saved_fp) : sr_leave_linked_frame(walk);
 }
 
-static enum sr_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
+static enum sr_walk_step step(struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     const char *path = walk->mapping.file->path;
     struct sr_v8 *v8 = runtime->state;

@@ -1,13 +1,13 @@
 /* Gives ids to what the hooks send as text or as kernel addresses. Any thread may call these,
  * each with a cache of its own, unless it says otherwise. An id of 0 for text that exists means
  * that there was no room for it. */
-#ifndef SR_RECORD_CAPTURE_NAMES_H
-#define SR_RECORD_CAPTURE_NAMES_H
+#ifndef SR_RECORD_NAMES_NAMES_H
+#define SR_RECORD_NAMES_NAMES_H
 
 #include "base/array.h"
 #include "base/map.h"
 #include "bpf/records.h"
-#include "record/capture/name_limit.h"
+#include "record/names/name_limit.h"
 #include "record/stacks/stacks.h"
 
 #define SR_NAME_CACHE_SLOTS 512

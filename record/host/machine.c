@@ -1,4 +1,4 @@
-#include "record/capture/machine.h"
+#include "record/host/machine.h"
 
 #include "base/array.h"
 #include "record/host/clock.h"

@@ -1,6 +1,6 @@
 /* What sysfs and procfs say about the host: its CPUs, its cgroups and this process's limits. */
-#ifndef SR_RECORD_CAPTURE_MACHINE_H
-#define SR_RECORD_CAPTURE_MACHINE_H
+#ifndef SR_RECORD_HOST_MACHINE_H
+#define SR_RECORD_HOST_MACHINE_H
 
 #include "base/error.h"
 #include "format/event.h"

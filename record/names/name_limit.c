@@ -1,4 +1,4 @@
-#include "record/capture/name_limit.h"
+#include "record/names/name_limit.h"
 
 #include "base/array.h"
 #include "base/units.h"

@@ -1,4 +1,4 @@
-#include "record/capture/names.h"
+#include "record/names/names.h"
 
 #include <string.h>
 

@@ -2,25 +2,11 @@
  * its parent's other children and its user hold, the sooner it is refused. But what is held comes
  * back only at a sweep, so for those that are refused there is a reserve, in small fixed shares.
  * Call these with the dictionary's lock. */
-#ifndef SR_RECORD_CAPTURE_NAME_LIMIT_H
-#define SR_RECORD_CAPTURE_NAME_LIMIT_H
+#ifndef SR_RECORD_NAMES_NAME_LIMIT_H
+#define SR_RECORD_NAMES_NAME_LIMIT_H
 
-#include "bpf/account.h"
 #include "format/dict.h"
-
-/* What a definition is for. A process that is short of room loses the later ones first. */
-enum sr_purpose {
-    SR_FOR_NAME,
-    SR_FOR_LATE_STACK,
-    SR_FOR_STACK,
-    SR_FOR_SAMPLE,
-};
-
-/* For sr_dict_set_owner. `account` may be an owner already. */
-static inline uint32_t sr_owner(uint32_t account, enum sr_purpose purpose)
-{
-    return account % (1U << SR_ACCOUNT_BITS) | (uint32_t)purpose << SR_ACCOUNT_BITS;
-}
+#include "record/stacks/owner.h"
 
 struct sr_name_tally {
     uint32_t held_bytes;
