@@ -1,10 +1,10 @@
 #include "format/loss.h"
 
+#include "base/append.h"
 #include "base/array.h"
 #include "base/units.h"
 #include "format/schema.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -139,33 +139,26 @@ uint64_t sr_loss_withheld_switches(const struct sr_loss *loss)
     return loss->broken_switches - explained;
 }
 
-SR_PRINTF(2, 3) static void say(struct sr_loss_text *out, const char *format, ...)
-{
-    size_t used = strlen(out->text);
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(out->text + used, sizeof(out->text) - used, format, arguments);
-    va_end(arguments);
-}
-
 static void begin_clause(struct sr_loss_text *out)
 {
     if (*out->text)
-        say(out, "; ");
+        SR_APPEND(out->text, "; ");
 }
 
 static void say_classes(struct sr_loss_text *out, uint32_t classes)
 {
     if (classes & SR_CLASS_SCHED) {
-        say(out, classes == SR_CLASS_SCHED ? "scheduling " : "scheduling and other ");
+        SR_APPEND(out->text, classes == SR_CLASS_SCHED ? "scheduling " : "scheduling and other ");
         return;
     }
     for (unsigned bit = 0; classes >> bit; bit++) {
         uint32_t rest = classes >> bit >> 1;
 
         if (classes >> bit & 1)
-            say(out, "%s%s", sr_class_names[bit], !rest ? " " : rest & (rest - 1) ? ", " : " and ");
+            SR_APPEND(out->text, "%s%s", sr_class_names[bit],
+                      !rest               ? " "
+                      : rest & (rest - 1) ? ", "
+                                          : " and ");
     }
 }
 
@@ -176,12 +169,12 @@ static void say_causes(struct sr_loss_text *out, uint32_t bits, bool imported)
     for (unsigned cause = 0; cause < SR_LOSS_CAUSES; cause++) {
         if (!(bits >> cause & 1))
             continue;
-        say(out, "%s%s", separator, causes[cause].text);
+        SR_APPEND(out->text, "%s%s", separator, causes[cause].text);
         if (causes[cause].remedy && !imported)
-            say(out, ": %s", causes[cause].remedy);
+            SR_APPEND(out->text, ": %s", causes[cause].remedy);
         separator = ", or ";
     }
-    say(out, ")");
+    SR_APPEND(out->text, ")");
 }
 
 static void say_events(struct sr_loss_text *out, const struct sr_lost_events *lost, bool imported)
@@ -190,10 +183,11 @@ static void say_events(struct sr_loss_text *out, const struct sr_lost_events *lo
         return;
     begin_clause(out);
     if (lost->count)
-        say(out, "%s%s ", lost->uncounted ? "more than " : "", sr_show_count(lost->count).text);
+        SR_APPEND(out->text, "%s%s ", lost->uncounted ? "more than " : "",
+                  sr_show_count(lost->count).text);
     say_classes(out, lost->classes);
-    say(out, "%s lost in %s gap%s", lost->count == 1 ? "event was" : "events were",
-        sr_show_count(lost->gaps).text, lost->gaps == 1 ? "" : "s");
+    SR_APPEND(out->text, "%s lost in %s gap%s", lost->count == 1 ? "event was" : "events were",
+              sr_show_count(lost->gaps).text, lost->gaps == 1 ? "" : "s");
     say_causes(out, lost->causes, imported);
 }
 
@@ -202,19 +196,19 @@ static void say_detail(struct sr_loss_text *out, const struct sr_loss *loss, boo
     say_events(out, &loss->detail, imported);
     if (loss->shed_stacks) {
         begin_clause(out);
-        say(out, "%s of %s stacks %s shed", sr_show_count(loss->shed_stacks).text,
-            sr_show_count(loss->stacks).text, loss->shed_stacks == 1 ? "was" : "were");
+        SR_APPEND(out->text, "%s of %s stacks %s shed", sr_show_count(loss->shed_stacks).text,
+                  sr_show_count(loss->stacks).text, loss->shed_stacks == 1 ? "was" : "were");
     }
     if (loss->names) {
         begin_clause(out);
-        say(out, "%s %s not kept", sr_show_count(loss->names).text,
-            loss->names == 1 ? "name was" : "names were");
+        SR_APPEND(out->text, "%s %s not kept", sr_show_count(loss->names).text,
+                  loss->names == 1 ? "name was" : "names were");
         say_causes(out, 1U << SR_LOSS_NAME_LIMIT, imported);
     }
     if (loss->escapes) {
         begin_clause(out);
-        say(out, "a thread escaped the focus or the triggers %s time%s",
-            sr_show_count(loss->escapes).text, loss->escapes == 1 ? "" : "s");
+        SR_APPEND(out->text, "a thread escaped the focus or the triggers %s time%s",
+                  sr_show_count(loss->escapes).text, loss->escapes == 1 ? "" : "s");
         say_causes(out, 1U << SR_LOSS_MAP_FULL, imported);
     }
 }
@@ -227,12 +221,13 @@ struct sr_loss_text sr_loss_describe(const struct sr_loss *loss, bool imported)
     say_events(&out, &loss->scheduling, imported);
     if (withheld) {
         begin_clause(&out);
-        say(&out, "%s at least %s switch%s", imported ? "the text lacked" : "the kernel withheld",
-            sr_show_count(withheld).text, withheld == 1 ? "" : "es");
+        SR_APPEND(out.text, "%s at least %s switch%s",
+                  imported ? "the text lacked" : "the kernel withheld",
+                  sr_show_count(withheld).text, withheld == 1 ? "" : "es");
     }
     say_detail(&detail, loss, imported);
     if (*detail.text)
-        say(&out, "%s%s", *out.text ? "; " : "scheduling is complete, but ", detail.text);
+        SR_APPEND(out.text, "%s%s", *out.text ? "; " : "scheduling is complete, but ", detail.text);
     return out;
 }
 
@@ -246,7 +241,8 @@ struct sr_loss_text sr_sampling_describe(uint32_t flags)
     flags &= SR_SAMPLED_ALL;
     for (unsigned bit = 0; flags >> bit; bit++)
         if (flags >> bit & 1)
-            say(&out, "%s%s%s", *out.text ? ", " : "Estimated from samples: ", details[bit],
-                flags >> bit >> 1 ? "" : ".");
+            SR_APPEND(out.text, "%s%s%s",
+                      *out.text ? ", " : "Estimated from samples: ", details[bit],
+                      flags >> bit >> 1 ? "" : ".");
     return out;
 }

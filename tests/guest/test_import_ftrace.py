@@ -25,8 +25,10 @@ show() {
     echo "$2" >$T/trace_options
     cat $T/trace >"$1"
 }
-echo 0 >$T/tracing_on
 echo 8192 >$T/buffer_size_kb
+# A report does not say when a CPU's tracing began, so a wait before its first line is doubted.
+for cpu in 0 1; do taskset -c $cpu sh -c "echo here >$T/trace_marker"; done
+echo 0 >$T/tracing_on
 start sched task irq workqueue
 planted pingpong 200 >truth
 echo 0 >$T/tracing_on
@@ -52,6 +54,15 @@ cat $T/trace >overrun
 trace-cmd extract -o /tmp/b.dat >/dev/null 2>&1
 trace-cmd report -i /tmp/b.dat >report-overrun
 cp /tmp/b.dat overrun.dat
+
+echo nooverwrite >$T/trace_options
+start sched/sched_switch sched/sched_waking
+planted pingpong 500 >/dev/null
+echo 0 >$T/tracing_on
+cat $T/per_cpu/cpu*/stats >dropped-stats
+trace-cmd extract -o /tmp/e.dat >/dev/null 2>&1
+cp /tmp/e.dat dropped.dat
+echo overwrite >$T/trace_options
 
 trace-cmd reset
 trace-cmd record -T -e sched_switch -e sched_waking -o /tmp/c.dat planted pingpong 9 >/dev/null 2>&1
@@ -120,6 +131,13 @@ def test_nanoseconds_change_a_delay_by_less_than_a_microsecond(out):
 def test_overwritten_events_are_counted(out, name):
     counts = re.search(r"entries-written: (\d+)/(\d+)", (out / "overrun").read_text())
     assert rep_json("info", imported(out / name))["lost"] == int(counts[2]) - int(counts[1]) > 0
+
+
+def test_events_that_a_full_buffer_dropped_are_counted(out):
+    counts = re.findall(
+        r"(?m)^(?:dropped events|overrun): (\d+)", (out / "dropped-stats").read_text()
+    )
+    assert rep_json("info", imported(out / "dropped.dat"))["lost"] == sum(map(int, counts)) > 0
 
 
 @pytest.mark.parametrize("name", REAL + MADE)

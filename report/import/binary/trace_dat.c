@@ -1,6 +1,7 @@
 /* The events in trace.dat: the pages of the kernel's ring buffer. */
 #include "report/import/binary/trace_dat.h"
 
+#include "base/map.h"
 #include "base/units.h"
 #include "report/import/sources.h"
 
@@ -356,17 +357,45 @@ static bool check_clock(const struct sr_dat *dat, const char *clock, struct sr_e
                    clock);
 }
 
+static uint64_t key_of_ring(uint32_t buffer_name, uint32_t cpu)
+{
+    return (uint64_t)buffer_name << 32 | cpu;
+}
+
 /* A buffer that does not overwrite drops what comes once it is full, and marks no page. */
-static void note_dropped(const struct sr_dat *dat, struct sr_dat_ring ring)
+static bool sum_dropped(const struct sr_dat *dat, struct sr_map *dropped)
 {
     for (size_t i = 0; i < dat->counts.count; i++) {
         const struct sr_dat_counts *counts = &dat->counts.items[i];
+        uint64_t key = key_of_ring(counts->buffer_name, counts->cpu);
+        uint64_t *sum = sr_map_put(dropped, &key);
 
-        if (counts->dropped && counts->cpu == ring.cpu &&
-            counts->buffer_name == dat->buffers[ring.buffer].name)
-            sr_builder_lose(dat->builder, ring.buffer, ring.cpu, counts->dropped,
-                            SR_LOSS_RING_FULL);
+        if (!sum)
+            return false;
+        *sum += SR_MIN(counts->dropped, UINT64_MAX - *sum);
     }
+    return true;
+}
+
+static bool read_listed_rings(struct ring_reader *reader, const char *clock)
+{
+    struct sr_dat *dat = reader->dat;
+    struct sr_map dropped = SR_MAP(uint64_t, uint64_t);
+    bool is_read = sum_dropped(dat, &dropped) || sr_fail_memory(reader->err);
+
+    for (size_t i = 0; is_read && i < dat->rings.count; i++) {
+        struct sr_dat_ring ring = dat->rings.items[i];
+        uint64_t key = key_of_ring(dat->buffers[ring.buffer].name, ring.cpu);
+        const uint64_t *count = sr_map_find(&dropped, &key);
+
+        if (strcmp(base_of(dat->buffers[ring.buffer].clock), clock) != 0)
+            continue;
+        is_read = read_ring(reader, ring);
+        if (is_read && count && *count)
+            sr_builder_lose(dat->builder, ring.buffer, ring.cpu, *count, SR_LOSS_RING_FULL);
+    }
+    sr_map_free(&dropped);
+    return is_read;
 }
 
 static bool read_rings(struct ring_reader *reader)
@@ -374,19 +403,9 @@ static bool read_rings(struct ring_reader *reader)
     struct sr_dat *dat = reader->dat;
     const char *clock;
 
-    if (!check_layout(dat, reader->err) || !choose_clock(reader, &clock) ||
-        !check_clock(dat, clock, reader->err))
-        return false;
-    for (size_t i = 0; i < dat->rings.count; i++) {
-        struct sr_dat_ring ring = dat->rings.items[i];
-
-        if (strcmp(base_of(dat->buffers[ring.buffer].clock), clock) != 0)
-            continue;
-        if (!read_ring(reader, ring))
-            return false;
-        note_dropped(dat, ring);
-    }
-    return (!dat->unlisted_offset || read_unlisted_rings(reader)) &&
+    return check_layout(dat, reader->err) && choose_clock(reader, &clock) &&
+           check_clock(dat, clock, reader->err) && read_listed_rings(reader, clock) &&
+           (!dat->unlisted_offset || read_unlisted_rings(reader)) &&
            sr_view_check(&dat->view, reader->err);
 }
 
