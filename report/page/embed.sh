@@ -5,23 +5,29 @@ set -eu
 page=$1
 folder=$(dirname "$page")
 
-# Their JSDoc is a fifth of the scripts.
-without_types() {
-    LC_ALL=C sed '/^ *\/\*\*$/,/^ *\*\/$/d' "$1"
+# Comments and indentation are a third of the scripts.
+bare() {
+    LC_ALL=C sed -e 's/^ *//' -e '/^\/\*\*$/,/^\*\/$/d' -e 's|/\*\* @[^*]*\*/ *||g' \
+        -e '/^\/\*[^*]*\*\/$/d' -e '/^\/\*\*[^*]*\*\/$/d' -e '/^\/\//d' -e '/^$/d' "$1"
 }
 
 # A function, because macOS's shell cannot parse these patterns inside $( ).
+# Neighbouring scripts become one, as a browser's parser stops for each.
 put_files_in_place() {
+    in_script=
     while IFS= read -r line; do
         file=${line#*\"}
+        case $in_script$line in
+        'yes<script src="'*) ;;
+        yes*) echo '</script>' && in_script= ;;
+        '<script src="'*) echo '<script>' && in_script=yes ;;
+        esac
         case $line in
         '<link rel="stylesheet" href="'*)
             file=${line##*href=\"}
-            echo '<style>' && cat "$folder/${file%%\"*}" && echo '</style>' || exit
+            echo '<style>' && bare "$folder/${file%%\"*}" && echo '</style>' || exit
             ;;
-        '<script src="'*)
-            echo '<script>' && without_types "$folder/${file%%\"*}" && echo '</script>' || exit
-            ;;
+        '<script src="'*) bare "$folder/${file%%\"*}" || exit ;;
         *) printf '%s\n' "$line" ;;
         esac
     done

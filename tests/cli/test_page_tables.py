@@ -198,6 +198,7 @@ def test_each_part_says_what_it_covers(show, stalled_trace):
     page.drag(point(page, FAULTER, 200 * MS), point(page, FAULTER, 400 * MS), "Shift")
     page.click_at(point(page, FAULTER, None))
     assert len(page.texts(covers)) == 5
+    assert "Clear the selection for: Voluntary, Involuntary," in page.text("#table-covers")
     assert all(" ms from 0." in text and "faulter (22)" in text for text in page.texts(covers))
     assert [row["count"] for row in table_of(page, "Locks")] == [5]
     page.click("#details button", "Select its process")

@@ -23,12 +23,16 @@ class Numbers {
   }
 
   next() {
-    let value = 0;
-    for (let scale = 1; ; scale *= 32) {
-      const digit = DIGIT_VALUES[this.text.charCodeAt(this.at++)];
+    const { text } = this;
+    let { at } = this;
+    let digit = DIGIT_VALUES[text.charCodeAt(at++)];
+    let value = digit & 31;
+    for (let scale = 32; digit & 32; scale *= 32) {
+      digit = DIGIT_VALUES[text.charCodeAt(at++)];
       value += (digit & 31) * scale;
-      if (!(digit & 32)) return value;
     }
+    this.at = at;
+    return value;
   }
 
   signed() {
@@ -60,13 +64,16 @@ class Numbers {
 
 /**
  * @param {any[][]} table
+ * @param {string[]} laterKeys Those that the caller will fill in.
  * @returns {any[]}
  */
-function unpack([columns, ...rows]) {
+function unpack([columns, ...rows], laterKeys = []) {
   const isName = columns.map((key) => key[0] === "@");
   const keys = columns.map((key) => key.replace("@", ""));
   // Rows that start as copies of one object share its shape, which keeps them fast.
-  const blank = Object.fromEntries(keys.map((key) => [key, /** @type {any} */ (null)]));
+  const blank = Object.fromEntries(
+    [...keys, ...laterKeys].map((key) => [key, /** @type {any} */ (null)]),
+  );
   return rows.map((values) => {
     const row = { ...blank };
     for (let i = 0; i < keys.length; i++) row[keys[i]] = isName[i] ? NAMES[values[i]] : values[i];

@@ -23,8 +23,10 @@ const OFF_CPU_KINDS = {
  *   times: StackTime[], children?: Frame[] }} Frame
  */
 
+const LEFT_OUT = { user: ["[left out]"], kernel: /** @type {string[]} */ ([]) };
+
 /**
- * The frame at that depth below the root, as [name, side]; or null past the leaf.
+ * The frame at that depth below the root; or null past the leaf.
  * @param {StackTime} time
  * @param {number} depth
  * @param {boolean} byThread
@@ -32,13 +34,14 @@ const OFF_CPU_KINDS = {
  */
 function frameAt({ thread, kind, place }, depth, byThread, withKernel) {
   let at = depth - Number(byThread);
-  if (at < 0) return [thread?.name ?? "(not listed)", "thread"];
-  const { user, kernel } = place === null ? { user: ["[left out]"], kernel: [] } : stacksAt(place);
-  if (at < user.length) return [user.at(-1 - at), "user"];
+  if (at < 0) return { name: thread?.name ?? "(not listed)", side: "thread" };
+  const { user, kernel } = place === null ? LEFT_OUT : stacksAt(place);
+  if (at < user.length) return { name: user.at(-1 - at), side: "user" };
   at -= user.length;
-  if (withKernel && at < kernel.length) return [kernel.at(-1 - at), "kernel"];
+  if (withKernel && at < kernel.length) return { name: kernel.at(-1 - at), side: "kernel" };
   at -= withKernel ? kernel.length : 0;
-  return at === 0 && kind !== "sleeping" && kind !== "running" ? [`[${kind}]`, "thread"] : null;
+  const isNamed = at === 0 && kind !== "sleeping" && kind !== "running";
+  return isNamed ? { name: `[${kind}]`, side: "thread" } : null;
 }
 
 /**
@@ -50,8 +53,9 @@ function childrenOf(parent) {
   /** @type {Record<string, Map<string, Frame>>} */
   const sides = { thread: new Map(), user: new Map(), kernel: new Map() };
   for (const time of parent.times) {
-    const [name, side] = frameAt(time, parent.depth, byThread, withKernel) ?? [];
-    if (!side) continue;
+    const frame = frameAt(time, parent.depth, byThread, withKernel);
+    if (!frame) continue;
+    const { name, side } = frame;
     if (!sides[side].has(name))
       sides[side].set(name, { name, side, parent, depth: parent.depth + 1, amount: 0, times: [] });
     const child = sides[side].get(name);

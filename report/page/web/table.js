@@ -44,11 +44,13 @@ function currentSort() {
 function sortRows() {
   const { key, isAscending } = currentSort();
   const sign = isAscending ? 1 : -1;
-  shownTable.rows = shownTable.rows.toSorted(({ [key]: a = null }, { [key]: b = null }) =>
+  const keyed = shownTable.rows.map((row) => ({ row, value: row[key] ?? null }));
+  keyed.sort(({ value: a }, { value: b }) =>
     a === null || b === null
       ? Number(a === null) - Number(b === null)
       : sign * (a > b ? 1 : a < b ? -1 : 0),
   );
+  shownTable.rows = keyed.map(({ row }) => row);
 }
 
 /** @param {Column} column */
@@ -139,6 +141,7 @@ function renderTable() {
   const isLost = (/** @type {Column} */ { lostBy }) =>
     lostBy === "any" ? isNarrowed(scope) : lostBy && scope.stretch;
   const columns = table.columns.filter((column) => !isLost(column));
+  const lost = table.columns.filter(isLost).map(({ title }) => title);
 
   Object.assign(shownTable, { table, rows, columns, limit: FIRST_ROWS });
   TABLES.forEach((one, i) => byId("tabs").children[i].setAttribute("aria-pressed", one === table));
@@ -149,6 +152,7 @@ function renderTable() {
       scope,
       rows.some((row) => row.approximate),
     ),
+    lost.length > 0 && ` Clear the selection for: ${lost.join(", ")}.`,
     table.remark && ` ${table.remark}`,
     table.leftOut > 0 && ` The page had no room for ${plural(table.leftOut, "lesser row")}.`,
     describeShortfalls(scope, table.classes, table.sampled),

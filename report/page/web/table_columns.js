@@ -57,6 +57,7 @@ const THREAD_COLUMNS = [
   column("tid", "TID", "id"),
   column("tgid", "PID", "id"),
 ];
+const PROCESS_COLUMNS = [column("name", "Process", "text"), column("tgid", "PID", "id")];
 const WORST_COLUMNS = [
   column("worst_ns", "Worst", "time", {
     isOwn: true,
@@ -66,6 +67,8 @@ const WORST_COLUMNS = [
   }),
   column("max_ns", null, "time"),
 ];
+const TIMED_WORST_COLUMNS = [...WORST_COLUMNS, column("max_start_ns", null, "instant")];
+const P99_COLUMN = column("p99_ns", "99th percentile", "time");
 const UNFINISHED_COLUMN = column("waited_ns", "Unfinished", "time", {
   ifAny: true,
   isLeast: () => true,
@@ -114,9 +117,8 @@ const TABLES = [
       column("count", "Waits", "count"),
       column("total_ns", "Total", "time"),
       column("p50_ns", "Median", "time"),
-      column("p99_ns", "99th percentile", "time"),
-      ...WORST_COLUMNS,
-      column("max_start_ns", null, "instant"),
+      P99_COLUMN,
+      ...TIMED_WORST_COLUMNS,
       UNFINISHED_COLUMN,
     ],
   },
@@ -130,8 +132,7 @@ const TABLES = [
     leftOut: data.waits_table.left_out,
     remark: `Waits that hold work up come first. ${ONLY_FILTERED}`,
     columns: [
-      column("name", "Process", "text"),
-      column("tgid", "PID", "id"),
+      ...PROCESS_COLUMNS,
       column("role", "Role", "text"),
       column("share", "Share", "share", { lostBy: "any" }),
       column("total_ns", "Total", "time"),
@@ -163,8 +164,7 @@ const TABLES = [
       column("count", "Waits", "count"),
       column("total_ns", "Total", "time"),
       column("p99_ns", null, "time"),
-      ...WORST_COLUMNS,
-      column("max_start_ns", null, "instant"),
+      ...TIMED_WORST_COLUMNS,
       column("unfinished", "Stuck", "count", IF_ANY),
       UNFINISHED_COLUMN,
     ],
@@ -202,9 +202,8 @@ const TABLES = [
       column("count", "Runs", "count"),
       column("estimated_count", "Only counted", "count", IF_ANY),
       column("total_ns", "Total", "time", { isEstimate: (row) => row.estimated_count }),
-      column("p99_ns", "99th percentile", "time"),
-      ...WORST_COLUMNS,
-      column("max_start_ns", null, "instant"),
+      P99_COLUMN,
+      ...TIMED_WORST_COLUMNS,
     ],
   },
   {
@@ -215,8 +214,7 @@ const TABLES = [
     classes: ["block"],
     leftOut: data.io_table.left_out,
     columns: [
-      column("name", "Process", "text"),
-      column("tgid", "PID", "id"),
+      ...PROCESS_COLUMNS,
       column("device", "Device", "text"),
       column("op", "Operation", "text"),
       column("count", "Requests", "count"),
@@ -241,7 +239,7 @@ const TABLES = [
       column("total_ns", null, "time"),
       column("p50_ns", "Median", "time"),
       column("p90_ns", "90th percentile", "time"),
-      column("p99_ns", "99th percentile", "time"),
+      P99_COLUMN,
       ...WORST_COLUMNS,
       column("unfinished", "Unfinished", "count", IF_ANY),
       column("abandoned", "Abandoned", "count", { ifAny: true, lostBy: "any" }),

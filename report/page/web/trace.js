@@ -16,29 +16,25 @@ const STATE_KEYS = STATES.map((state) => `${state}_ns`);
 
 /** @returns {Thread[]} */
 function loadThreads() {
-  const figures = new Map(unpack(data.threads_table.rows).map((row) => [row.index, row]));
-  return unpack(data.threads).map((own) => {
-    const row = figures.get(own.index);
-    const name = row.name || "(no name)";
-    const lifetime_ns = sum(STATE_KEYS.map((key) => row[key]));
-    const { track, tid, first_tid, first_name, process, start, bins } = own;
-    const thread = {
-      ...row,
-      name,
-      label: `${name} (${tid})`,
-      track,
-      tid,
-      first_tid,
-      first_name,
-      process,
-      start,
-      end: start + lifetime_ns,
-      lifetime_ns,
-      bins,
-    };
-    thread.track = new Track(thread, `t${row.index}`, track, STATES);
-    return thread;
-  });
+  // The tables are joined first, so that each of 10,000 threads is made only once.
+  const [figureKeys, ...figures] = data.threads_table.rows;
+  const [ownKeys, ...owns] = data.threads;
+  const figuresByIndex = new Map(figures.map((/** @type {any[]} */ row) => [row[0], row]));
+  const joined = unpack(
+    [
+      [...ownKeys, ...figureKeys],
+      ...owns.map((/** @type {any[]} */ own) => own.concat(figuresByIndex.get(own[0]))),
+    ],
+    ["label", "lifetime_ns", "end"],
+  );
+  for (const thread of joined) {
+    thread.name ||= "(no name)";
+    thread.label = `${thread.name} (${thread.tid})`;
+    thread.lifetime_ns = STATE_KEYS.reduce((total, key) => total + thread[key], 0);
+    thread.end = thread.start + thread.lifetime_ns;
+    thread.track = new Track(thread, `t${thread.index}`, thread.track, STATES);
+  }
+  return joined;
 }
 
 /** @returns {Cpu[]} */
@@ -142,20 +138,17 @@ function wasRecorded(...classes) {
   return classesIn(data.classes).some((name) => classes.includes(name));
 }
 
-/** @type {Map<number, string[]>} */
-const decodedStacks = new Map();
+/** @type {string[][]} */
+const decodedStacks = new Array(data.stacks.length);
 
 /**
  * Function names, leaf first.
  * @param {number} index
  */
 function stackAt(index) {
-  if (!decodedStacks.has(index))
-    decodedStacks.set(
-      index,
-      new Numbers(data.stacks[index]).all((numbers) => numbers.name()),
-    );
-  return decodedStacks.get(index);
+  return (decodedStacks[index] ??= new Numbers(data.stacks[index]).all((numbers) =>
+    numbers.name(),
+  ));
 }
 
 /** @param {number} place */

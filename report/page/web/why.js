@@ -109,7 +109,7 @@ function withoutTree(pick) {
   const endsHere = span?.wake && span.wake.context !== "task" && span.notes & NOTE.timer;
   const remark = endsHere
     ? "It ended by its own timer."
-    : "The page had room for the trees of longer waits only.";
+    : "Its tree is not in the page, where longer waits come first and a costly walk is given up.";
   return [
     finding && !pick.occurrence ? el("p", {}, finding.text) : describePick(pick),
     isWait && !span?.shares && el("p.muted", {}, remark),
