@@ -8,6 +8,7 @@
 
 #define THREAD_TRACKS 4
 #define CPU_TRACKS 3
+#define BUSY_RECORDS 64
 
 /* Any of a history's arrays. */
 struct track {
@@ -107,6 +108,26 @@ static bool resize(struct track track, size_t capacity)
     return true;
 }
 
+/* A busy track will need its room again, and fresh pages cost more than filling them. The others
+ * are thousands, and move: shrunk in place, they would pin the holes between them. */
+static void give_back_room(struct track track, size_t former_count)
+{
+    size_t count = *track.count;
+    void *items;
+
+    if (former_count >= BUSY_RECORDS) {
+        if (*track.capacity > 2 * (former_count + 1))
+            resize(track, former_count + 1);
+        return;
+    }
+    if (*track.capacity <= count + 1 || !(items = malloc((count + 1) * track.item_bytes)))
+        return;
+    memcpy(items, item_at(track, 0), count * track.item_bytes);
+    free(item_at(track, 0));
+    memcpy(track.items, &items, sizeof(items));
+    *track.capacity = count + 1;
+}
+
 /* A record's neighbours tell about it, so one more stays on either side of what is held. */
 static size_t count_before(struct track track, int64_t time_ns)
 {
@@ -169,9 +190,7 @@ size_t sr_history_spill_put(struct sr_history_spill *spill, const struct sr_repl
             memmove(item_at(track, 0), item_at(track, heading.count),
                     *track.count * track.item_bytes);
         }
-        /* A busy track will need its room again, and fresh pages cost more than filling them. */
-        if (*track.capacity > 2 * (*track.count + heading.count + 1))
-            resize(track, *track.count + heading.count + 1);
+        give_back_room(track, *track.count + heading.count);
         bytes += *track.count * track.item_bytes;
     }
     sr_buffer_free(&packed);
@@ -186,11 +205,10 @@ static void drop_later(const struct sr_replay *replay, int64_t time_ns)
     for (size_t number = 0, end = track_count(replay); number < end; number++) {
         struct heading heading;
         struct track track = track_at(replay, number, &heading);
-        size_t kept = rank_of(track, time_ns) + 1;
+        size_t count = *track.count, kept = rank_of(track, time_ns) + 1;
 
-        if (*track.capacity > 2 * (*track.count + 1))
-            resize(track, *track.count + 1);
-        *track.count = SR_MIN(*track.count, kept);
+        *track.count = SR_MIN(count, kept);
+        give_back_room(track, count);
     }
 }
 

@@ -12,12 +12,21 @@
 #define LEAST_SPARE_EFFORT 60000
 #define MOST_SPARE_EFFORT 400000
 #define WAITS_AN_EFFORT 16
+#define SMALL_PAGE_BYTES (2U << 20)
 
 struct explaining {
     struct sr_page *page;
     uint64_t end_size; /* Of the data, at which their share is used up. */
     size_t left;       /* Cases. */
 };
+
+/* In a small page they get less than their share, or the findings' own rows would have no detail.
+ */
+uint64_t sr_page_explanation_bytes(const struct sr_page_data *data)
+{
+    return sr_data_share(data, SR_SHARE_EXPLANATIONS) * SR_MIN(data->most_bytes, SMALL_PAGE_BYTES) /
+           SMALL_PAGE_BYTES;
+}
 
 static int64_t length_of_step(const void *steps, size_t index)
 {
@@ -125,8 +134,8 @@ static bool write_case(void *context, size_t index, const struct sr_explanation 
 bool sr_page_write_explanations(struct sr_page *page, struct sr_error *err)
 {
     struct sr_page_data *data = &page->data;
-    struct explaining explaining = {
-        page, sr_data_size(data) + sr_data_share(data, SR_SHARE_EXPLANATIONS), page->cases.count};
+    struct explaining explaining = {page, sr_data_size(data) + sr_page_explanation_bytes(data),
+                                    page->cases.count};
     const struct sr_batch batch = {
         page->cases.items, page->cases.count,
         SR_MIN(SR_MAX(page->wait_count / WAITS_AN_EFFORT, LEAST_SPARE_EFFORT), MOST_SPARE_EFFORT),
@@ -145,5 +154,7 @@ bool sr_page_write_explanations(struct sr_page *page, struct sr_error *err)
     }
     ok = ok && sr_explain_all(page->input->reader, &batch, err);
     sr_json_end(&data->json);
+    sr_findings_free(&page->findings);
+    sr_array_free(&page->cases);
     return ok;
 }

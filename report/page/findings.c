@@ -1,4 +1,5 @@
 /* All that comes from the ledger: the findings, their occurrences, and the table of `rep waits`. */
+#include "report/page/heap.h"
 #include "report/page/long_waits.h"
 #include "report/page/occurrences.h"
 #include "report/page/series.h"
@@ -157,12 +158,12 @@ bool sr_page_write_findings(struct sr_page *page, struct sr_error *err)
     bool ok;
 
     sr_series_start(&reading.waits, sr_data_share(&page->data, SR_SHARE_LARGE_SERIES));
-    sr_long_waits_start(
-        &reading.long_waits, page->window,
-        (size_t)(sr_data_share(&page->data, SR_SHARE_EXPLANATIONS) / EXPLANATION_BYTES));
+    sr_long_waits_start(&reading.long_waits, page->window,
+                        (size_t)(sr_page_explanation_bytes(&page->data) / EXPLANATION_BYTES));
     ok = sr_ledger_read_with_listener(&reading.ledger, page->input, page->window,
-                                      SR_FINDING_REACH_NS, &listener, err) &&
-         sr_find_in(&reading.ledger, page->input, false, &page->findings, err) &&
+                                      SR_FINDING_REACH_NS, &listener, err);
+    sr_heap_trim();
+    ok = ok && sr_find_in(&reading.ledger, page->input, false, &page->findings, err) &&
          ((write_list(page) && write_occurrences(&reading) &&
            sr_long_waits_choose(&reading.long_waits, &page->cases)) ||
           sr_fail_memory(err)) &&

@@ -1,6 +1,7 @@
 /* One replay, which rep's own commands share for their tables. */
 #include "report/page/gather.h"
 
+#include "report/page/heap.h"
 #include "report/page/table_copy.h"
 #include "report/requests/scan.h"
 #include "report/tables/commands.h"
@@ -63,6 +64,8 @@ static bool on_replayed(void *context, struct sr_error *err)
     struct sr_gathering *gathering = context;
 
     sr_page_write_rows(gathering);
+    sr_array_free(&gathering->rows);
+    sr_heap_trim();
     return sr_request_tracker_finish(&gathering->requests, gathering->page->input->end_ns) ||
            sr_fail_memory(err);
 }
@@ -141,6 +144,7 @@ bool sr_page_gather(struct sr_page *page, struct sr_error *err)
             sr_table_copy_write(&copies[i], &page->data);
         sr_table_copy_free(&copies[i]);
     }
+    sr_heap_trim();
     if (ok) {
         sr_gaps_write(gathering);
         sr_places_write(gathering);

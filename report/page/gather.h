@@ -85,6 +85,7 @@ void sr_page_write_rows(struct sr_gathering *gathering);
 
 /* spans.c: what the rows show. */
 void sr_spans_start(struct sr_gathering *gathering);
+void sr_spans_allow(struct sr_gathering *gathering, uint64_t bytes);
 bool sr_spans_see_interval(struct sr_gathering *gathering, const struct sr_interval *interval);
 bool sr_spans_see_cpu_interval(void *context, const struct sr_cpu_interval *interval);
 bool sr_spans_see_work(struct sr_gathering *gathering, const struct sr_work_run *run);

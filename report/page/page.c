@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "format/schema.h"
 #include "report/input/clocks.h"
+#include "report/page/heap.h"
 #include "report/print/text.h"
 
 #include <string.h>
@@ -41,13 +42,19 @@ static void write_heading(struct sr_page *page)
 
 static bool write_parts(struct sr_page *page, struct sr_error *err)
 {
+    static bool (*const stages[])(struct sr_page *, struct sr_error *) = {
+        sr_page_write_findings, sr_page_write_explanations, sr_page_write_requests, sr_page_gather};
     struct sr_page_data *data = &page->data;
 
     sr_json_object(&data->json, NULL);
     write_heading(page);
-    if (!sr_page_write_findings(page, err) || !sr_page_write_explanations(page, err) ||
-        !sr_page_write_requests(page, err) || !sr_page_gather(page, err))
-        return false;
+    sr_heap_keep_large_blocks_apart();
+    for (size_t i = 0; i < SR_COUNT(stages); i++) {
+        if (!stages[i](page, err))
+            return false;
+        sr_buffer_free(&data->digits);
+        sr_heap_trim();
+    }
     sr_data_write_names(data);
     sr_page_write_tracks(page);
     sr_json_end(&data->json);

@@ -53,6 +53,7 @@ SR_MUST_CHECK bool sr_page_write_requests(struct sr_page *page, struct sr_error 
 SR_MUST_CHECK bool sr_page_gather(struct sr_page *page, struct sr_error *err);
 void sr_page_write_tracks(struct sr_page *page);
 
+uint64_t sr_page_explanation_bytes(const struct sr_page_data *data);
 /* Writes an explanation into an open row: its sentence, then its longest steps as numbers. */
 void sr_page_write_tree(struct sr_page_data *data, const struct sr_explanation *why,
                         size_t most_steps);

@@ -77,24 +77,25 @@ static void fold_key(const struct sr_series *series, struct sr_series_key *key)
 static bool rebuild(const struct sr_series *series, struct sr_series_part *part,
                     unsigned slot_shift, int64_t floor_ns)
 {
-    struct sr_map old = part->records;
+    size_t count = part->records.count;
     bool ok = true;
 
-    part->records = SR_MAP(struct sr_series_key, struct sr_series_record);
-    for (size_t i = 0; ok && i < old.count; i++) {
-        struct sr_series_key key = *(const struct sr_series_key *)sr_map_key_at(&old, i);
-        const struct sr_series_record *record = sr_map_value_at(&old, i);
+    /* In place: clearing leaves the entries, and a put overwrites only one that has been read. */
+    sr_map_clear(&part->records);
+    for (size_t i = 0; ok && i < count; i++) {
+        struct sr_series_key key = *(const struct sr_series_key *)sr_map_key_at(&part->records, i);
+        struct sr_series_record record =
+            *(const struct sr_series_record *)sr_map_value_at(&part->records, i);
         struct sr_series_record *sum;
 
         key.slot >>= slot_shift - part->slot_shift;
-        if (record->total_ns <= floor_ns)
+        if (record.total_ns <= floor_ns)
             fold_key(series, &key);
         sum = sr_map_put(&part->records, &key);
         if (sum)
-            merge(sum, record);
+            merge(sum, &record);
         ok = sum != NULL;
     }
-    sr_map_free(&old);
     memset(part->recent, 0, sizeof(part->recent));
     part->slot_shift = slot_shift;
     return ok;

@@ -192,7 +192,7 @@ static bool copy_back(struct sr_span_list *list, const struct sr_span_list *coar
 {
     struct sr_buffer room = list->packed;
 
-    if (room.capacity > 2 * (coarse->packed.size + MOST_PACKED_BYTES))
+    if (room.capacity / 3 > (coarse->packed.size + MOST_PACKED_BYTES) / 2)
         sr_buffer_free(&room);
     room.size = 0;
     sr_put_bytes(&room, coarse->packed.bytes, coarse->packed.size);

@@ -13,6 +13,9 @@
 /* A wait makes about so many spans: its own, a run or none, and those of a CPU. */
 #define SPANS_A_WAIT 2
 #define WAITS_A_PACE 1024
+/* Roughly what a span takes in the page: where many are mixed, and where none is. */
+#define SPAN_BYTES 12
+#define EXACT_SPAN_BYTES 8
 
 void sr_spans_start(struct sr_gathering *gathering)
 {
@@ -22,6 +25,15 @@ void sr_spans_start(struct sr_gathering *gathering)
     gathering->span_bytes = data->most_bytes - SR_MIN(used, data->most_bytes / 2);
     gathering->object_names = SR_MAP(struct sr_object_key, uint32_t);
     gathering->work_names = SR_MAP(uint32_t[3], uint32_t);
+}
+
+/* A trace that may fit whole must not lose detail to a cautious guess. */
+void sr_spans_allow(struct sr_gathering *gathering, uint64_t bytes)
+{
+    struct sr_page *page = gathering->page;
+    bool may_fit = page->wait_count * SPANS_A_WAIT <= bytes / EXACT_SPAN_BYTES;
+
+    page->timeline.most_spans = (size_t)(bytes / (may_fit ? EXACT_SPAN_BYTES : SPAN_BYTES));
 }
 
 /* A trace that will not fit has its detail set by its first sixteenth, while that is cheap to

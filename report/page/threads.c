@@ -2,8 +2,7 @@
  * most active are kept once they are gone. */
 #include "report/page/gather.h"
 
-/* Roughly what a span takes in the page, and a thread outside the timeline. */
-#define SPAN_BYTES 12
+/* Roughly what a thread takes in the page, outside the timeline. */
 #define THREAD_BYTES 230
 #define MOST_THREADS 20000
 #define SPARE_THREADS 2000
@@ -20,8 +19,7 @@ static void leave_room_for_threads(struct sr_gathering *gathering)
     size_t count = gathering->rows.count + sr_replay_thread_count(gathering->replay);
     uint64_t bytes = SR_MIN(count, most_threads(gathering)) * THREAD_BYTES;
 
-    gathering->page->timeline.most_spans =
-        (size_t)((gathering->span_bytes - SR_MIN(bytes, gathering->span_bytes / 2)) / SPAN_BYTES);
+    sr_spans_allow(gathering, gathering->span_bytes - SR_MIN(bytes, gathering->span_bytes / 2));
 }
 
 struct sr_page_thread *sr_page_thread_of(struct sr_gathering *gathering,

@@ -1,6 +1,7 @@
 #include "report/page/track.h"
 
 #define FINEST_RESOLUTION_NS 1000
+#define OTHER_ROWS_WEIGHT 4
 
 void sr_timeline_free(struct sr_timeline *timeline)
 {
@@ -106,7 +107,8 @@ static bool has_detail(const struct sr_timeline *timeline, uint8_t zone)
     return timeline->zones[zone].resolution_ns <= (window.to_ns - window.from_ns) / 2;
 }
 
-/* The rest of the trace may keep a third of all spans, and later focuses give way sooner. */
+/* The rest of the trace may keep a third of all spans. Later focuses give way sooner, and so do the
+ * rows that are not a focus's own. */
 static struct sr_zone *fullest_zone(struct sr_timeline *timeline)
 {
     struct sr_zone *rest = &timeline->zones[0];
@@ -116,7 +118,8 @@ static struct sr_zone *fullest_zone(struct sr_timeline *timeline)
     if (fullest && rest->spans > timeline->spans / 3)
         return rest;
     for (size_t i = 1; i <= 2 * timeline->focus_count; i++) {
-        uint64_t rank = (i + 1) / 2, load = (uint64_t)timeline->zones[i].spans * rank;
+        uint64_t rank = (i + 1) / 2,
+                 load = (uint64_t)timeline->zones[i].spans * rank * (i % 2 ? OTHER_ROWS_WEIGHT : 1);
 
         if (load > most) {
             most = load;

@@ -62,7 +62,7 @@ static void end(struct sr_replay *replay, struct sr_open_locks *locks, size_t de
     locks->count = depth - 1;
     report(replay, wait, true);
     if (wait->flags != SR_LOCK_SPIN)
-        locks->last_slept = *wait;
+        locks->last_slept = (struct sr_last_lock){wait->owner, wait->end_ns, wait->lock};
 }
 
 /* Whoever lets go of a lock wakes its waiter. If that one spent most of the time waiting for the
@@ -70,7 +70,7 @@ static void end(struct sr_replay *replay, struct sr_open_locks *locks, size_t de
 void sr_locks_woken(const struct sr_replay *replay, struct sr_live_thread *thread)
 {
     const struct sr_live_thread *waker = (const struct sr_live_thread *)thread->wake.waker;
-    const struct sr_lock_wait *ahead = waker->locks ? &waker->locks->last_slept : NULL;
+    const struct sr_last_lock *ahead = waker->locks ? &waker->locks->last_slept : NULL;
     struct sr_lock_wait *wait =
         thread->locks->count ? &thread->locks->waits[thread->locks->count - 1] : NULL;
 
@@ -82,6 +82,23 @@ void sr_locks_woken(const struct sr_replay *replay, struct sr_live_thread *threa
     if (ahead && ahead->lock == wait->lock && ahead->owner && ahead->owner != wait->thread &&
         ahead->end_ns - wait->start_ns > replay->now_ns - ahead->end_ns)
         wait->owner = ahead->owner;
+}
+
+/* Waits seldom nest, and a trace can have many threads. False if memory ran out. */
+static bool make_room(struct sr_open_locks **locks)
+{
+    struct sr_open_locks *grown, old;
+
+    if (*locks && ((*locks)->count < (*locks)->capacity || (*locks)->count == SR_MAX_OPEN_LOCKS))
+        return true;
+    old = *locks ? **locks : (struct sr_open_locks){0};
+    old.capacity++;
+    grown = realloc(*locks, sizeof(old) + old.capacity * sizeof(*old.waits));
+    if (!grown)
+        return false;
+    *grown = old;
+    *locks = grown;
+    return true;
 }
 
 void sr_locks_apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const struct sr_event *event)
@@ -99,9 +116,7 @@ void sr_locks_apply(struct sr_replay *replay, struct sr_live_cpu *cpu, const str
             end(replay, *locks, depth);
         return;
     }
-    if (!*locks)
-        *locks = calloc(1, sizeof(**locks));
-    if (sr_machine_check(replay, *locks))
+    if (sr_machine_check(replay, make_room(locks)))
         begin(replay, *locks,
               &(struct sr_lock_wait){
                   .thread = sr_thread_seen(thread),

@@ -53,9 +53,14 @@ struct sr_thread_work {
 };
 
 struct sr_open_locks {
-    size_t count;
-    struct sr_lock_wait waits[SR_MAX_OPEN_LOCKS]; /* Innermost last. */
-    struct sr_lock_wait last_slept;               /* The latest that ended and was no spinlock's. */
+    size_t count, capacity;
+    /* The latest wait that ended and was no spinlock's. */
+    struct sr_last_lock {
+        const struct sr_thread *owner;
+        int64_t end_ns;
+        uint32_t lock;
+    } last_slept;
+    struct sr_lock_wait waits[]; /* Innermost last. */
 };
 
 /* A thread's latest `wait` or `ready`, which a flag on a later event brings into force. */

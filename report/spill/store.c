@@ -6,6 +6,8 @@
 #include <string.h>
 
 #define PAGE_BYTES 4096
+/* One that is used in order needs few pages in memory. */
+#define LEAST_HELD_PAGES 32
 #define HELD_PAGES 256
 
 /* A page's number decides its one place in `pages`. */
@@ -23,7 +25,7 @@ static struct sr_store_page **place_of(const struct sr_store *store, uint64_t nu
 static bool add_places(struct sr_store *store)
 {
     struct sr_store_page **old = store->pages;
-    size_t old_count = store->page_count, count = old_count ? 2 * old_count : HELD_PAGES;
+    size_t old_count = store->page_count, count = old_count ? 2 * old_count : LEAST_HELD_PAGES;
     struct sr_store_page **pages = calloc(count, sizeof(struct sr_store_page *));
 
     if (!pages)
@@ -66,6 +68,13 @@ static bool load(struct sr_store *store, struct sr_store_page *page, uint64_t nu
                          sr_temporary_folder());
 }
 
+static bool wants_more_places(const struct sr_store *store, uint64_t number)
+{
+    const struct sr_store_page *before = *place_of(store, number - 1);
+
+    return store->page_count < HELD_PAGES && number && (!before || before->number != number - 1);
+}
+
 /* NULL after a failure. */
 static struct sr_store_page *fetch(struct sr_store *store, uint64_t number)
 {
@@ -76,7 +85,7 @@ static struct sr_store_page *fetch(struct sr_store *store, uint64_t number)
     while (*(place = place_of(store, number))) {
         if ((*place)->number == number)
             return *place;
-        if (!(*place)->dirty || save(store, *place))
+        if (!wants_more_places(store, number) && (!(*place)->dirty || save(store, *place)))
             break;
         if (!add_places(store))
             return NULL;

@@ -4,6 +4,13 @@
 
 #define USES 128
 #define INTERRUPTS 256
+#define FEW 16
+
+/* Lengthens a ring that is not full. Past a few items it takes all its room, and no more. */
+#define EXTEND(ring, most)                                                         \
+    ((ring).count == (most) ||                                                     \
+     (sr_array_reserve(&(ring), (ring).count < FEW ? 1 : (most) - (ring).count) && \
+      ++(ring).count))
 
 struct interrupt {
     struct sr_window span;
@@ -133,8 +140,7 @@ void sr_cpu_log_see_use(struct sr_cpu_log *cpu_log, const struct sr_cpu_interval
     struct sr_logged_cpu *logged = logged_of(cpu_log, interval->cpu);
     struct sr_use *use;
 
-    if (!logged ||
-        (logged->uses.count < USES && !sr_array_push(&logged->uses, (struct sr_use){0}))) {
+    if (!logged || !EXTEND(logged->uses, USES)) {
         cpu_log->failed = true;
         return;
     }
@@ -177,8 +183,7 @@ void sr_cpu_log_see_interrupt(struct sr_cpu_log *cpu_log, const struct sr_interr
 
     if (slice->work->work_class == SR_WORK_ITEM)
         return;
-    if (logged && (logged->interrupts.count == INTERRUPTS ||
-                   sr_array_push(&logged->interrupts, (struct interrupt){0})))
+    if (logged && EXTEND(logged->interrupts, INTERRUPTS))
         logged->interrupts.items[logged->interrupt_count++ % INTERRUPTS] = interrupt_of(slice);
     else
         cpu_log->failed = true;

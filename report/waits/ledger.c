@@ -16,7 +16,7 @@
 #define MAX_OBJECTS_OF_SHORT_WAITS 2048
 #define MAX_OBJECTS 16384
 #define MAX_CONNECTIONS 32768
-#define HOLDS_BYTES (3U << 20)
+#define HOLDS_BYTES (1U << 20)
 
 /* Past this many places, the usual wait at a new one is known only to an eighth. */
 #define MAX_FINE_PLACES 4096

@@ -37,7 +37,7 @@ def thread_figures(page):
     return page.evaluate("threads.map(({ track, ...thread }) => thread)")
 
 
-@pytest.mark.parametrize(("size", "tolerance"), [("16M", 0), ("512k", 0.002)])
+@pytest.mark.parametrize(("size", "tolerance"), [("8M", 0), ("512k", 0.002)])
 def test_time_adds_up_at_each_level_of_detail(show, large_trace, size, tolerance):
     page = show(large_trace, "--max-size", size)
     assert (page.evaluate("data.resolution_ns") > 0) == (tolerance > 0)
@@ -81,8 +81,8 @@ def test_no_summary_reaches_into_the_first_findings_view(show, large_trace):
 def test_many_findings_among_many_threads_fit(show, tmp_path):
     """Each finding's edges would cost every row two spans."""
     path = generate(tmp_path / "many.sched", events=600_000, cpus=32, threads=700, rate=5000)
-    page = show(path, "--max-size", "1M")
-    assert page.path.stat().st_size <= 1024 * 1024
+    page = show(path, "--max-size", "704k")
+    assert page.path.stat().st_size <= 704 * 1024
     assert page.evaluate("findings.length") > 10
     drawn = "threads.map(({ track }) => sum([...track.within(WHOLE)].map(lengthOf)))"
     assert page.evaluate(drawn) == [thread["lifetime_ns"] for thread in thread_figures(page)]

@@ -43,6 +43,14 @@ def test_100_million_events_fit_in_64_mib(tmp_path):
     assert sum(row["switches"] for row in table("cpus", path)) == by_type["switch"]
 
 
+@measures_memory
+@pytest.mark.slow
+def test_256_cpus_fit_in_64_mib(tmp_path):
+    path = generate(tmp_path / "t.sched", events=3_000_000, cpus=256, threads=10_000, rate=2000)
+    assert measure(REP, "summary", path).peak_mib < 64
+    assert measure(REP, "html", path, "-o", tmp_path / "page.html").peak_mib < 64
+
+
 @pytest.fixture(scope="module")
 def many_pairs(tmp_path_factory):
     """More pairs of a thread and a stack or waker than rep keeps in memory."""
