@@ -12,22 +12,17 @@ bare() {
 }
 
 # A function, because macOS's shell cannot parse these patterns inside $( ).
-# Neighbouring scripts become one, as a browser's parser stops for each.
 put_files_in_place() {
-    in_script=
     while IFS= read -r line; do
         file=${line#*\"}
-        case $in_script$line in
-        'yes<script src="'*) ;;
-        yes*) echo '</script>' && in_script= ;;
-        '<script src="'*) echo '<script>' && in_script=yes ;;
-        esac
         case $line in
         '<link rel="stylesheet" href="'*)
             file=${line##*href=\"}
             echo '<style>' && bare "$folder/${file%%\"*}" && echo '</style>' || exit
             ;;
-        '<script src="'*) bare "$folder/${file%%\"*}" || exit ;;
+        '<script src="'*)
+            echo '<script>' && bare "$folder/${file%%\"*}" && echo '</script>' || exit
+            ;;
         *) printf '%s\n' "$line" ;;
         esac
     done

@@ -37,7 +37,7 @@ function paintMarks(context, stretches, top, height, leastPixels = LEAST_MARK_PI
 
 /** @type {Lane} */
 const gapLane = {
-  label: estimates.length ? "Gaps, estimates" : "Gaps",
+  label: estimates.length && !NARROW.matches ? "Gaps, estimates" : "Gaps",
   isShown: gaps.length > 0,
   items: () => gaps,
   pickOf: pickOfGap,
