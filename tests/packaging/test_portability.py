@@ -137,7 +137,7 @@ def test_rep_builds_for_macos():
     copy_library_headers(libraries)
     arguments = [
         *("--host=aarch64-apple-darwin", "--enable-werror", "PKG_CONFIG=false"),
-        *(f"CC={compiler} -nostdlibinc -isystem {headers}", "CFLAGS=-O0"),
+        *(f"CC={compiler}", f"CPPFLAGS=-nostdlibinc -isystem {headers}", "CFLAGS=-O0"),
         *(f"ZSTD_CFLAGS=-I{libraries}", "ZSTD_LIBS= ", "ZLIB_CFLAGS= ", "ZLIB_LIBS= "),
         "LDFLAGS=-nostdlib -fuse-ld=lld -Wl,-undefined,dynamic_lookup",
     ]
