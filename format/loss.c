@@ -222,7 +222,7 @@ struct sr_loss_text sr_loss_describe(const struct sr_loss *loss, bool imported)
     if (withheld) {
         begin_clause(&out);
         SR_APPEND(out.text, "%s at least %s switch%s",
-                  imported ? "the text lacked" : "the kernel withheld",
+                  imported ? "the file lacked" : "the kernel withheld",
                   sr_show_count(withheld).text, withheld == 1 ? "" : "es");
     }
     say_detail(&detail, loss, imported);

@@ -98,8 +98,9 @@ static void warn_of_cost(struct sr_capture *capture, uint32_t id, double share)
     capture->budget.has_warned = true;
     sr_capture_warn(capture,
                     "recording costs %.1f%% of CPU %u, over the budget of %g%%, for what is always "
-                    "kept; -p, --cgroup or --no-stacks would cost less",
-                    100 * share, id, 100 * share_of(capture));
+                    "kept%s; -p, --cgroup or --no-stacks would cost less",
+                    100 * share, id, 100 * share_of(capture),
+                    capture->options.classes ? " and all the detail of what -e names" : "");
 }
 
 /* Detail comes back only once all of it would cost half the budget, so that it does not come and

@@ -39,7 +39,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="make bench BENCH='...'",
         description=__doc__,
-        epilog="\n".join(f"  {name:8}{section.__doc__}" for name, section in SECTIONS.items()),
+        epilog="\n".join(f"  {name:10}{section.__doc__}" for name, section in SECTIONS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("sections", nargs="*", help="by default all of those below")

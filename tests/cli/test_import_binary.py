@@ -163,6 +163,12 @@ def test_damage_is_a_gap_and_what_follows_is_read(saved, form):
     assert "is damaged at offset" in result.stderr
 
 
+def test_switches_that_a_file_lacks_are_not_blamed_on_the_kernel(saved):
+    switches = [event for event in EVENTS if event.name == "sched_switch"]
+    path = saved(perf_data([event for event in EVENTS if event is not switches[100]]))
+    assert "The file lacked at least 1 switch" in rep_json("summary", path)["trust"]
+
+
 def test_one_garbled_time_does_not_stretch_the_trace(saved):
     events = [*EVENTS[:99], replace(EVENTS[99], ns=EVENTS[99].ns + (1 << 45)), *EVENTS[100:]]
     path = saved(perf_data(events))

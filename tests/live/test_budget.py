@@ -57,6 +57,10 @@ def test_it_says_what_it_cost_and_what_gave_way(busy):
     rep("check", busy.path)
 
 
+def test_the_warning_says_that_named_classes_never_give_way(path):
+    assert "all the detail of what -e names" in record_busy(path, 2, "-e", "sched").said
+
+
 def test_counts_stay_exact(busy):
     (row,) = table("kwork", busy.path, "--work", "NET_RX", "--by", "name")
     assert row["estimated_count"] > row["count"] / 2

@@ -6,7 +6,15 @@ import subprocess
 
 import pytest
 
-from support.live import WORKLOADS, Recorder, background, record, truth_rows, wait_until
+from support.live import (
+    WORKLOADS,
+    Recorder,
+    background,
+    need_program,
+    record,
+    truth_rows,
+    wait_until,
+)
 from support.programs import SOURCE, rep, rep_json, run
 
 QUICK = ("-e", "sched", "--no-stacks")
@@ -145,7 +153,7 @@ def test_a_program_that_is_overwritten_in_place_is_probed_anew(path, tmp_path):
 
 def compiled(tmp_path, source):
     (tmp_path / "a.c").write_text(source)
-    run("cc", "-O2", "-o", tmp_path / "a", tmp_path / "a.c")
+    run(need_program("cc"), "-O2", "-o", tmp_path / "a", tmp_path / "a.c")
     return tmp_path / "a"
 
 

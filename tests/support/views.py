@@ -15,7 +15,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 from support import spec_reader
-from support.live import Recorder, background, process_status, wait_until
+from support.live import Recorder, background, need_program, process_status, wait_until
 from support.programs import SOURCE, rep_json, run
 
 VIEWS = SOURCE / "tests" / "workloads" / "views"
@@ -49,7 +49,9 @@ def with_version(python, folder, version):
 
 
 def symbol_range(program, name):
-    address = int(re.search(rf"(\w+) . {name}\n", run("nm", "-D", program).stdout)[1], 16)
+    address = int(
+        re.search(rf"(\w+) . {name}\n", run(need_program("nm"), "-D", program).stdout)[1], 16
+    )
     return f"--start-address={address}", f"--stop-address={address + 4}"
 
 
