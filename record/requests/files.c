@@ -62,7 +62,10 @@ static bool is_news(struct sr_file_search *search, struct sr_found_file *found)
             return found->is_overwritten;
         }
     }
-    return search->seen.count < MAX_FILES && sr_array_push(&search->seen, file);
+    if (search->seen.count < MAX_FILES && sr_array_push(&search->seen, file))
+        return true;
+    search->has_passed_over = true;
+    return false;
 }
 
 /* Takes over the descriptor, which may be -1. */

@@ -27,6 +27,7 @@ struct sr_file_search {
     const struct sr_request_spec *spec;
     char *real_path; /* Of the spec's binary here, if it has been found. */
     SR_ARRAY(struct sr_seen_file) seen;
+    bool has_passed_over; /* A file, for want of room. */
 };
 
 /* The file is lent for the call. Returns false to stop. */

@@ -312,6 +312,17 @@ static bool on_file(void *context, const struct sr_found_file *file)
     return !is_stopping(scan->probes);
 }
 
+static void search_for_files(struct file_scan *scan)
+{
+    struct sr_file_search *search = &scan->probes->searches[scan->index];
+    bool has_warned = search->has_passed_over;
+
+    sr_file_search_run(search, on_file, scan);
+    if (search->has_passed_over && !has_warned)
+        gather_warning(scan->probes, "one --request has met too many files, so the requests of ",
+                       "new ones are not recorded: restart " SR_REC_NAME " to forget the old ones");
+}
+
 bool sr_probes_attach(struct sr_probes *probes, struct sr_error *err)
 {
     if (!sr_trap_costs_measure(&probes->costs, program_of(probes, 0), needs_returns(probes)))
@@ -319,7 +330,7 @@ bool sr_probes_attach(struct sr_probes *probes, struct sr_error *err)
     for (size_t i = 0; i < probes->options.spec_count; i++) {
         struct file_scan scan = {.probes = probes, .index = i};
 
-        sr_file_search_run(&probes->searches[i], on_file, &scan);
+        search_for_files(&scan);
         if (!scan.probed)
             return explain_no_file(&probes->searches[i], &scan.failure, err);
     }
@@ -345,8 +356,7 @@ static void *watch(void *argument)
             return NULL;
         start_ns = sr_clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
         for (size_t i = 0; i < probes->options.spec_count; i++)
-            sr_file_search_run(&probes->searches[i], on_file,
-                               &(struct file_scan){.probes = probes, .index = i, .is_late = true});
+            search_for_files(&(struct file_scan){.probes = probes, .index = i, .is_late = true});
         if (probes->links.count == links)
             period_ns =
                 SR_MAX(SEARCH_PERIOD_NS,

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 
@@ -149,6 +150,21 @@ def test_a_program_that_is_overwritten_in_place_is_probed_anew(path, tmp_path):
         run(server)
     assert len(rep_json("requests", path)["requests"]) == 3 + 7
     assert rep_json("info", path)["recorder"]["probe_hits"] == 2 * (3 + 7)
+
+
+@pytest.mark.slow
+@pytest.mark.native
+@pytest.mark.parametrize("files", [256, 257])
+def test_a_file_past_the_limit_is_told_of(path, tmp_path, files):
+    source = "int pause(void); int main(void) { pause(); } void handle(void) {}"
+    program, server = compiled(tmp_path, source), tmp_path / "server"
+    with ExitStack() as running:
+        for _ in range(files):
+            server.unlink(missing_ok=True)
+            shutil.copy(program, server)
+            running.enter_context(background(server))
+        said = record(path, *QUICK, "-d", "600ms", "--request", f"func:{server}:handle").stderr
+    assert said.count("too many files") == files - 256
 
 
 def compiled(tmp_path, source):
