@@ -173,6 +173,7 @@
     X(POLL, polled_file, "poll_table_entry.filp")                                               \
     X(POLL, polled_events, "poll_table_entry.key")                                              \
     X(POLL, polled_entry, "poll_table_entry.wait")                                              \
+    X(POLL, queue_owner, "wait_queue_head.lock.lock.owner wait_queue_head.lock")                \
     X(POLL, polled_queue, "poll_table_entry.wait_address")
 
 enum sr_object_feature {

@@ -39,12 +39,18 @@ static __always_inline int identify_poll(uint32_t slot, struct object_scratch *s
     return false;
 }
 
+/* A spinlock starts with its locked byte. On PREEMPT_RT it is a mutex, with an owner. */
+static __always_inline bool is_queue_locked(uint64_t queue)
+{
+    return GET(queue, queue_owner) & (AT(queue_owner) ? ~0ULL : 0xff);
+}
+
 /* Adds to `found` the entry whose queue is locked. */
 __noinline uint64_t find_locked(uint64_t entry, uint64_t end, uint64_t found)
 {
 #pragma nounroll
     for (int step = 0; step < ENTRY_STEPS && entry < end; step++, entry += AT(polled_bytes))
-        if ((uint8_t)fetch_word(GET(entry, polled_queue)))
+        if (is_queue_locked(GET(entry, polled_queue)))
             return found ? AMBIGUOUS : entry;
     return entry < end ? AMBIGUOUS : found;
 }
