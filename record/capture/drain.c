@@ -154,6 +154,7 @@ static void take_record(struct sr_lane *lane, const struct sr_drain *drain,
 
     *event = (struct sr_event){.time_ns = time_ns, .cpu = head->cpu, .type = head->type};
     count = sr_translate(&lane->record, event);
+    source->attempts_correction += head->type == SR_RAW_OWED_STACKS && count;
     /* Only a record's last event can have stacks. */
     stacks = count ? sr_event_stacks(&event[count - 1]) : NULL;
     if (stacks && (stacks[0] || stacks[1])) {
@@ -170,6 +171,10 @@ static void take_batch(struct sr_lane *lane, const struct sr_drain *drain,
 {
     uint64_t next = SR_MAX(source->batched_count, batch->first);
 
+    if (!batch->head.subject)
+        return;
+    if (next > source->batched_count)
+        source->broke_off_at = source->batched_count;
     for (; next < batch->first + batch->head.subject; next++) {
         const struct sr_short_record *record = &batch->records[next - batch->first];
 
@@ -179,10 +184,25 @@ static void take_batch(struct sr_lane *lane, const struct sr_drain *drain,
     source->batched_count = next;
 }
 
+/* How much of a batch in the wrong ring was read while it was open, and so is not lost. */
+static uint64_t count_read(const struct sr_drain *drain, const struct sr_raw_batch *batch)
+{
+    const struct sr_ring_source *writer;
+
+    if (batch->head.cpu >= drain->describer.cpu_count)
+        return 0;
+    writer = &drain->sources[batch->head.cpu];
+    if (writer->batched_count - batch->first <= batch->head.subject)
+        return writer->batched_count - batch->first;
+    return writer->broke_off_at - batch->first <= batch->head.subject
+               ? writer->broke_off_at - batch->first
+               : 0;
+}
+
 static void reject_batch(struct sr_lane *lane, const struct sr_drain *drain,
                          struct sr_ring_source *source, const struct sr_raw_batch *batch)
 {
-    for (size_t i = 0; i < batch->head.subject; i++)
+    for (size_t i = count_read(drain, batch); i < batch->head.subject; i++)
         take_record(lane, drain, source, &batch->records[i].head, sizeof(*batch->records));
 }
 

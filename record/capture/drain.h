@@ -30,7 +30,8 @@ struct sr_ring_source {
     struct sr_gap discarded;
     const struct sr_open_batch *open_batch; /* NULL if hooks do not use it. */
     uint64_t batched_count;                 /* How many of its records have been read. */
-    int64_t batched_ns;                     /* The time of the last that was read. */
+    uint64_t broke_off_at; /* That count, when a batch last went to another ring. */
+    int64_t batched_ns;    /* The time of the last that was read. */
     /* Records of this CPU's that were found in another ring. Under the names' lock. */
     struct sr_gap misplaced;
     int64_t misplaced_correction;

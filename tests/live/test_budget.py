@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.captured import assert_all_accounted_for
 from support.disturbance import until_undisturbed
 from support.live import PLANTED, WORKLOADS, Recorder, background, net_rx_runs, parse_truth, record
 from support.programs import rep, rep_json, rep_lines, run
@@ -55,6 +56,7 @@ def test_it_says_what_it_cost_and_what_gave_way(busy):
     assert "estimated from samples" in rep_json("summary", busy.path)["trust"]
     assert not rep("latency", busy.path).stderr
     rep("check", busy.path)
+    assert_all_accounted_for(busy.path)
 
 
 def test_the_warning_says_that_named_classes_never_give_way(path):
