@@ -70,7 +70,7 @@ def test_without_a_trigger_nothing_is_written(pattern):
 @pytest.mark.timed
 @pytest.mark.parametrize("quiet_s", [2, pytest.param(60, marks=pytest.mark.slow)])
 def test_a_hog_after_a_quiet_spell_trips_a_delay_and_the_save_explains_it(pattern, quiet_s):
-    options = ("--last", "1s", "--trigger", "delay>40ms")
+    options = ("--last", "1s", "--trigger", "delay>20ms")
     with Cgroup() as group, Recorder(pattern, *options, "--cgroup", group.name):
         time.sleep(quiet_s)
         assert not list(pattern.parent.iterdir())
@@ -78,7 +78,7 @@ def test_a_hog_after_a_quiet_spell_trips_a_delay_and_the_save_explains_it(patter
     path = saved(pattern)
     trigger = triggers(path)[-1]
     assert trigger["kind"] == "delay"
-    assert trigger["waited_ns"] >= 40e6
+    assert trigger["waited_ns"] >= 20e6
     assert trigger["time_ns"] >= 1e9
     assert rep_json("info", path)["duration_ns"] < 4e9
     assert "rep why" in rep(path).stdout

@@ -1,6 +1,7 @@
 """Block requests, limits, reclaim and steal time, against the kernel's own counts."""
 
 import os
+import re
 import time
 from collections import Counter
 from pathlib import Path
@@ -111,10 +112,17 @@ def test_reclaim_names_the_cgroup_and_its_limit(disk, path, kind):
         with Recorder(path, "-e", "memory", "--no-stacks"):
             reader = dd(f"if={data}", "of=/dev/null", "bs=64k", prefix=group.prefix)
         hits = limit_hits(group, "high" if kind == "high" else "max")
+        stolen = re.search(r"(?m)^pgsteal (\d+)", (group.directory / "memory.stat").read_text())
     own = [event for event in events(path, "reclaim") if event["tid"] == reader]
     facts = {(event["kind"], event["cgroup"], event["limit_bytes"]) for event in own}
     assert facts == {(kind, group.name, 8 * MIB)}
-    assert 15 * MIB <= sum(event["bytes"] for event in own) <= 32 * MIB
+    reclaimed = sum(event["bytes"] for event in own)
+    assert reclaimed >= 15 * MIB
+    # Pages that were read ahead can go unused and be read again. Only version 2 counts them.
+    if stolen:
+        assert reclaimed == pytest.approx(int(stolen[1]) * os.sysconf("SC_PAGESIZE"), rel=0.05)
+    else:
+        assert reclaimed <= 32 * MIB
     # Version 1 counts each failed charge, and some are tried again without reclaim.
     assert len(own) == hits if group.version == 2 else hits / 4 <= len(own) <= hits
 

@@ -137,6 +137,7 @@ def test_a_stall_trips_and_the_save_opens_on_it(tmp_path, kind, script):
     assert first["text"].startswith(f"Saved by {kind}>500 ms")
 
 
+@pytest.mark.timed
 def test_threads_at_rest_trip_nothing(tmp_path):
     with ExitStack() as stack:
         stack.enter_context(subject(DEADLOCK.replace("ready()", "print(flush=True)")))

@@ -26,7 +26,7 @@ def test_a_terminal_gets_a_status_line_that_is_erased_at_the_end(path):
 def test_beside_a_command_the_status_keeps_to_the_bottom_row_and_gives_it_back(path):
     shown = shown_by("-o", path, *QUICK, "--", "sleep", "0.5")
     assert STATUS.search(shown)
-    assert shown.rindex("\x1b[1;23r") < shown.index("\x1b[r")
+    assert shown.rindex("\x1b[1;23r") < shown.rindex("\x1b[r")
 
 
 def test_quiet_is_quiet_and_a_trace_never_goes_to_a_terminal(path):

@@ -25,6 +25,7 @@ def longest_wait(path, name):
     return max(rep_json("stacks", path, "--name", name)["stacks"], key=lambda row: row["total_ns"])
 
 
+@pytest.mark.timed
 def test_a_deleted_program_without_frame_pointers_is_named(path, tmp_path):
     copy = tmp_path / "planted"
     copy.write_bytes(PLANTED.read_bytes())
@@ -120,6 +121,7 @@ def test_a_signal_handler_leads_back_to_what_it_interrupted(path):
     assert event["user_stack_status"] == "complete"
 
 
+@pytest.mark.timed
 def test_a_handler_on_its_own_stack_is_read_afterwards(path):
     (event,) = sleep_in(path, "in_handler", 1, 1_500_000)
     assert event["user_stack_status"] == "truncated"

@@ -1,5 +1,6 @@
 /* Makes so many short TCP connections on loopback, with a wait at each end of each. */
 #include <arpa/inet.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -46,7 +47,10 @@ int main(int argc, char **argv)
     must(getsockname(listener, (void *)&server, &(socklen_t){sizeof(server)}));
     must(listen(listener, 8));
     child = must(fork());
-    if (!child)
+    /* On one CPU the server would otherwise cut in, and answer before the client waits. */
+    if (child)
+        must(sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}));
+    else
         close(listener);
     while (count--) {
         if (child)

@@ -22,6 +22,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -740,22 +741,41 @@ static void child_any(void)
 
 /* Files. */
 
+static bool has_slept(void)
+{
+    static long before;
+    struct rusage usage;
+    bool answer;
+
+    must(getrusage(RUSAGE_THREAD, &usage));
+    answer = usage.ru_nvcsw != before;
+    before = usage.ru_nvcsw;
+    return answer;
+}
+
+/* An emulated disk often answers before the thread can sleep, so it tries until each call has. */
 static void on_disk(void)
 {
-    int fd = open_own();
+    int fd = open_own(), syncs = 0, reads = 0, faults = 0;
     volatile char *pages;
 
     announce();
     await(go[0]);
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 400 && (syncs < 4 || reads < 4 || faults < 4); i++) {
         must(pwrite(fd, buffer, sizeof(buffer), 0));
+        has_slept();
         must(fsync(fd));
+        syncs += has_slept();
         posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+        has_slept();
         must(pread(fd, buffer, sizeof(buffer), 0));
+        reads += has_slept();
         posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
         pages = mmap(NULL, FILE_BYTES, PROT_READ, MAP_SHARED, fd, 0);
+        has_slept();
         for (int at = 0; at < FILE_BYTES; at += 4096)
             (void)pages[at];
+        faults += has_slept();
         munmap((void *)pages, FILE_BYTES);
     }
     announce();
