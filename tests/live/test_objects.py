@@ -201,10 +201,13 @@ def test_a_files_waits_name_it_and_its_disk(staged):
 
 
 def test_holders_agree_with_proc_locks_and_ss(staged):
-    for name in ("posix_lock", "flock_queued"):
-        sleep = staged.by_name[name][-1]
-        number = re.search(rf"^(\d+): +-> .* {sleep.tid} ", staged.locks, re.M)[1]
-        assert re.search(rf"^{number}: \w.* {sleep.holder} ", staged.locks, re.M)
+    sleep = staged.by_name["posix_lock"][-1]
+    number = re.search(rf"^(\d+): +-> .* {sleep.tid} ", staged.locks, re.M)[1]
+    assert re.search(rf"^{number}: \w.* {sleep.holder} ", staged.locks, re.M)
+    # By its inode, since old kernels do not list a waiter that queues behind another.
+    inode = (staged.folder / "flock_queued").stat().st_ino
+    granted = re.findall(rf"^\d+: FLOCK.* (\d+) \w+:\w+:{inode} ", staged.locks, re.M)
+    assert granted == [str(staged.by_name["flock_queued"][-1].holder)]
     if not staged.prefix:
         sleep = staged.by_name["tcp_asks"][-1]
         called = re.escape(sleep.words.split()[1])
