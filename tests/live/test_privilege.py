@@ -158,6 +158,7 @@ def test_another_users_fifo_is_refused(public):
     assert "another user" in run(REC, "-d", "1", status=1, cwd=public).stderr
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("limit", ["0:", "0:0"])
 def test_a_memory_lock_limit_of_zero_is_no_obstacle(path, limit):
     if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 11):
