@@ -123,8 +123,26 @@ def test_reclaim_names_the_cgroup_and_its_limit(disk, path, kind):
         assert reclaimed == pytest.approx(int(stolen[1]) * os.sysconf("SC_PAGESIZE"), rel=0.05)
     else:
         assert reclaimed <= 32 * MIB
-    # Version 1 counts each failed charge, and some are tried again without reclaim.
-    assert len(own) == hits if group.version == 2 else hits / 4 <= len(own) <= hits
+    # The kernel counts each failed charge, and some go on without reclaim: many in version 1.
+    least = hits if kind == "high" else hits * 0.95 if group.version == 2 else hits / 4
+    assert least <= len(own) <= hits
+
+
+@pytest.mark.inside_guest
+def test_each_reclaim_that_ftrace_sees_is_recorded(disk, path):
+    data = disk.folder / "data"
+    dd(f"if={data}", "iflag=nocache", "count=0")
+    instance = Path("/sys/kernel/tracing/instances/reclaim")
+    instance.mkdir()
+    try:
+        (instance / "set_event").write_text("mm_vmscan_memcg_reclaim_begin")
+        with Cgroup("memory") as group, Recorder(path, "-e", "memory", "--no-stacks"):
+            group.set_memory_limit(8 * MIB)
+            reader = dd(f"if={data}", "of=/dev/null", "bs=64k", prefix=group.prefix)
+        traced = (instance / "trace").read_text().count(f" dd-{reader} ")
+    finally:
+        instance.rmdir()
+    assert sum(event["tid"] == reader for event in events(path, "reclaim")) == traced > 0
 
 
 def test_steal_adds_up_to_proc_stat(path):
