@@ -84,6 +84,7 @@ struct sr_place {
     uint32_t visitors;           /* Threads that waited here. */
     uint32_t other;              /* Where those threads most often rest or pause otherwise, */
     uint64_t rounds;             /* and how often they do anywhere else. */
+    uint64_t accepts;            /* Those of the rounds that were for a new client. */
     uint64_t paces;              /* Their sleeps by choice, each one, where `rounds` joins them. */
     uint64_t on_request;         /* Waits begun with a client's message unanswered. */
     /* Of a loop: its turns, and its waits that brought work, or only news of its children. */

@@ -193,9 +193,13 @@ static void note_rounds(struct sr_ledger *ledger, const struct sr_tracked *track
 
     for (const struct sr_visit *other = tracked->visits;
          other < tracked->visits + tracked->visit_count; other++) {
+        enum sr_mechanism mechanism = sr_site_of_place(ledger, other->place)->mechanism;
+
         if (other == visit || !may_be_rest(ledger, other->place))
             continue;
         rounds += other->waits;
+        if (mechanism == SR_BY_ACCEPT || mechanism == SR_BY_CLIENT)
+            place->accepts += other->waits;
         place->paces += other->paces;
         if (!commonest ||
             SR_MAX(other->waits, other->paces) > SR_MAX(commonest->waits, commonest->paces))

@@ -179,6 +179,22 @@ def test_a_worker_that_polls_its_one_connection_has_no_loop(trace, rest, kinds):
     assert [f["kind"] for f in findings(path)] == kinds
 
 
+@pytest.mark.parametrize("reads", [1, 3])
+def test_nor_has_one_that_reads_more_often_than_it_accepts(trace, reads):
+    stage, now = Stage(trace, "server"), MS
+    steps = [at(POLL, "read_request"), *[at(SOCKET_READ, "drain")] * reads]
+    for turn in range(40):
+        stage.run(now, "server", context="softirq", kernel_stack=["sock_def_readable"])
+        for index, step in enumerate(steps):
+            now += 200 * MS if (turn, index) == (10, 1) else 10 * US
+            stage.sleep(now, "server", **step)
+            now += 40 * US
+            stage.run(now, "server", context="softirq")
+        stage.sleep(now + 100 * US, "server", **at(ACCEPT, "next_client"))
+        now += 5 * MS
+    assert findings(write(stage, now)) == []
+
+
 def test_a_turn_goes_on_past_a_thread_that_the_kernel_hides(trace):
     stage = Stage(trace, "server")
     trace.thread(900, "hidden")

@@ -47,8 +47,7 @@ static bool is_serving(const struct sr_suspect *suspect)
     /* One that takes a connection at a time polls only for that one. Threads that take turns at one
      * poll, and are idle elsewhere, do not need each other's. */
     if (place->rounds > place->waits / 4 &&
-        (other->mechanism == SR_BY_ACCEPT || other->mechanism == SR_BY_CLIENT ||
-         (in_pool && sr_site_is(other, SR_FAMILY_FUTEX))))
+        (place->accepts > place->rounds / 8 || (in_pool && sr_site_is(other, SR_FAMILY_FUTEX))))
         return false;
     /* It never slept in its poll, and is known by its frames. */
     if (!place->visitors)
