@@ -215,7 +215,7 @@ static void read_user_stack(struct sr_classifier *classifier, struct sr_site *si
         /* A loop that runs inside another's turn is not that loop's wait for work. */
         if ((traits.flags & SR_TRAIT_LOOP) && sr_site_is(site, SR_FAMILY_POLL))
             site->identity = mix(site->identity, SR_TRAIT_LOOP);
-        site->hints |= traits.flags & SR_TRAIT_LOOP;
+        site->hints |= traits.flags & (SR_TRAIT_LOOP | SR_TRAIT_JIT);
         if (!(unnamed ? stripped : sr_traits_tell(traits)) || (traits.flags & passed))
             continue;
         if (!worded)

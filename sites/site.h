@@ -27,7 +27,7 @@ struct sr_site {
     const char *what; /* "pipe read", "fsync"; NULL if the stacks do not say. */
     struct sr_stacks stacks;
     struct sr_own_frames own;
-    uint32_t hints; /* Traits: SR_TRAIT_LOOP of any frame, and the words of the innermost. */
+    uint32_t hints; /* Traits: LOOP and JIT of any frame, and the words of the innermost. */
     uint32_t depth; /* Of the program's own calls; 0 if an interpreter hides them. */
     bool iowait;
     bool has_user_stack;

@@ -180,10 +180,20 @@ static bool may_go_on(const struct sr_ledger *ledger, const struct sr_whole_wait
     return sr_edge_at(ledger, wait->edge)->key.waker == SR_TIMER;
 }
 
-static bool continues(const struct sr_ledger *ledger, const struct sr_whole_wait *wait,
-                      uint32_t place)
+/* 0 if the sleep does not tell one lock from another. A read-write lock has several futexes, and
+ * so has the condition on which a runtime parks its threads. */
+static uint32_t lock_of(const struct sr_site *site, const struct sr_interval *sleep)
 {
-    return wait->place == place && !wait->cut &&
+    bool has_one_object = site->mechanism == SR_BY_FILE_LOCK ||
+                          (site->mechanism == SR_BY_MUTEX && !(site->hints & SR_TRAIT_JIT));
+
+    return has_one_object && sleep->object ? sleep->object->id : 0;
+}
+
+static bool continues(const struct sr_ledger *ledger, const struct sr_whole_wait *wait,
+                      uint32_t place, uint32_t lock)
+{
+    return wait->place == place && !wait->cut && (!lock || !wait->lock || lock == wait->lock) &&
            (sr_site_of_place(ledger, place)->mechanism != SR_BY_BLOCKING ||
             sr_edge_at(ledger, wait->edge)->key.waker == SR_TIMER);
 }
@@ -226,7 +236,7 @@ void sr_wait_add_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
     const struct sr_thread *thread = sleep->thread;
     struct sr_tracked *tracked = thread->data;
     struct sr_whole_wait *wait = &tracked->wait;
-    uint32_t place;
+    uint32_t place, lock;
 
     if (sleep->end_ns - thread->start_ns >= LASTING_NS &&
         sr_process_at(ledger, tracked->process)->shared)
@@ -235,7 +245,8 @@ void sr_wait_add_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
                               sleep->end_ns - sleep->start_ns >= SR_LONG_WAIT_NS);
     if (!sr_checked(tracker, place))
         return;
-    if (wait->place && !continues(ledger, wait, place))
+    lock = lock_of(sr_site_of_place(ledger, place), sleep);
+    if (wait->place && !continues(ledger, wait, place, lock))
         finish(tracker, thread, true);
     sr_turn_see_sleep(tracker, sleep, place);
     if (!wait->place)
@@ -243,6 +254,7 @@ void sr_wait_add_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
     wait->span.to_ns = sleep->end_ns;
     wait->last_sleep_ns = sleep->start_ns;
     wait->ran_ns = 0;
+    wait->lock = lock;
     wait->cpu = sleep->cpu;
     wait->stacks = (struct sr_stacks){sleep->kernel_stack, sleep->user_stack};
     wait->cut = sleep->flags & SR_INTERVAL_CUT_END;

@@ -17,6 +17,7 @@ struct sr_whole_wait {
     uint32_t place; /* 0 if there is none. */
     uint32_t edge, cpu, timeouts;
     uint32_t flags; /* Of a hold. */
+    uint32_t lock;  /* The object of its last sleep, where that tells locks apart. */
     struct sr_window span;
     int64_t last_sleep_ns; /* When that began. */
     /* The path is that of its longest part; a part ends each time that a thread wakes it. */

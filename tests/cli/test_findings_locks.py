@@ -7,7 +7,7 @@ from support.findings import findings, only, who
 from support.harms import KILL, convoy, locked_up, mutex
 from support.programs import rep, rep_json
 from support.stories import EPOLL, FUTEX, Stage, at
-from support.trace import MS, SECOND, US
+from support.trace import MS, SECOND, US, an_object
 
 FLOCK = ["locks_lock_inode_wait", "__x64_sys_flock"]
 
@@ -86,6 +86,42 @@ def test_a_retried_lock_is_one_wait_at_its_whole_length(trace):
     assert (finding["count"], finding["worst_ns"], finding["cause"]) == (1, 950 * MS, "sleeping")
     cause = rep_json("why", path, "--name", "index")["causes"][0]
     assert (cause["name"], cause["ns"]) == ("janitor", pytest.approx(949 * MS, rel=0.001))
+
+
+def take_in_turn(trace, kind, stacks):
+    """A thread waits 60 ms on one object, and at once 30 ms on another, with the same stacks."""
+    stage = Stage(trace)
+    stage.process("teller", "auditor")
+    stage.alarm(0, "teller")
+    stage.alarm(0, "auditor")
+    for serial, name, from_ns, to_ns in (
+        (1, "debit", MS, 61 * MS),
+        (2, "credit", 61 * MS, 91 * MS),
+    ):
+        stage.sleep(from_ns + 10 * US, "teller", on=an_object(kind, serial, name=name), **stacks)
+        stage.run(to_ns, "teller", by="auditor")
+    rows = rep_json("waits", trace.write(100 * MS))["waits"]
+    return [(row["object"]["name"], row["max_ns"]) for row in rows if row["role"] == "lock"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "stacks"), [("futex", mutex("transfer")), ("flock", at(FLOCK, "transfer"))]
+)
+def test_two_locks_that_are_taken_at_one_place_are_two_waits(trace, kind, stacks):
+    expected = [("debit", 60 * MS - 10 * US), ("credit", 30 * MS - 10 * US)]
+    assert take_in_turn(trace, kind, stacks) == expected
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        ["pthread_rwlock_wrlock@libc.so.6"],
+        ["pthread_cond_wait@libc.so.6", "java.util.concurrent.locks.ReentrantLock.lock@[jit]"],
+    ],
+)
+def test_one_lock_with_two_futexes_is_one_wait(trace, frames):
+    [(_, length_ns)] = take_in_turn(trace, "futex", at(FUTEX, *frames, "transfer"))
+    assert length_ns == 90 * MS - 10 * US
 
 
 @pytest.mark.parametrize("rounds", [40, 0])

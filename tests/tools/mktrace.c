@@ -120,6 +120,8 @@ static uint32_t frame(char *text, bool kernel)
              build_id += 2)
             module.build_id[module.build_id_bytes++] = hex_byte(build_id);
     }
+    if (path && !strcmp(path, "[jit]"))
+        module.kind = SR_MODULE_JIT;
     module.path = string(path ? path : kernel ? "[kernel]" : "/bin/app");
     made.module = sr_dict_add_module(dict, &module);
     made.name = strncmp(text, "0x", 2) == 0 ? 0 : string(text);
