@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -100,7 +101,10 @@ def test_only_the_chosen_cpus_are_recorded(path):
     truth = record_planted(path, "mmaplock", "-C", "0", "--no-stacks")
     elsewhere = [event for event in rep_lines("dump", path) if event["cpu"] not in (0, None)]
     crossing = {"waking", "wakeup_new", "migrate", "refill", "lost"}
-    assert {event["type"] for event in elsewhere} <= NAMING | crossing | {"block", "ready"}
+    assert {event["type"] for event in elsewhere} - NAMING - crossing <= {"block", "ready", "timer"}
+    # A timer is stored with the waking that it causes.
+    woken = Counter(event["tid"] for event in elsewhere if event["type"] == "waking")
+    assert Counter(event["tid"] for event in elsewhere if event["type"] == "timer") <= woken
     assert all(event["target_cpu"] == 0 for event in elsewhere if event["type"] == "waking")
 
     cpus = {row["cpu"]: row for row in rep_json("cpus", path)["cpus"]}
