@@ -62,14 +62,23 @@ uint32_t sr_v8_type_of(struct sr_v8 *v8, uint64_t object)
                                    : SR_V8_NO_TYPE;
 }
 
+/* An object that the collector has just moved leaves its new address in place of its map. */
+static uint32_t type_of_moving(struct sr_v8 *v8, uint64_t *object)
+{
+    uint64_t map = sr_v8_is_object(*object) ? sr_v8_field(v8, *object, 0) : 0;
+
+    if (!map || map % 8)
+        return sr_v8_type_of_map(v8, map);
+    *object = map + 1;
+    return sr_v8_type_of(v8, *object);
+}
+
 uint64_t sr_v8_shared_of(struct sr_v8 *v8, uint64_t object)
 {
     const struct sr_v8_layout *layout = &v8->layout;
-    uint64_t map = sr_v8_is_object(object) ? sr_v8_field(v8, object, 0) : 0, shared;
-    uint32_t type;
+    uint32_t type = type_of_moving(v8, &object);
+    uint64_t shared;
 
-    /* A young object that has just been moved leaves its new address in place of its map. */
-    type = map && map % 8 == 0 ? sr_v8_type_of(v8, map + 1) : sr_v8_type_of_map(v8, map);
     if (type == layout->type_of_feedback)
         shared = sr_v8_field(v8, object, FEEDBACK_SHARED);
     else if (type - layout->type_of_function < FUNCTION_TYPES)
@@ -103,7 +112,7 @@ static bool find_run(struct sr_v8 *v8, uint64_t string, struct string_run *run)
     struct sr_fields fields;
 
     for (int step = 0; step < MAX_STRING_PARTS; step++) {
-        uint32_t type = sr_v8_type_of(v8, string);
+        uint32_t type = type_of_moving(v8, &string);
 
         if (type >= v8->layout.first_other_type ||
             !sr_fields_read(v8->runtime, string - 1,
@@ -258,12 +267,12 @@ bool sr_v8_function_read(struct sr_v8 *v8, uint64_t shared, struct sr_v8_functio
     if (sr_v8_type_of(v8, shared) != layout->type_of_shared)
         return false;
     *function = (struct sr_v8_function){0};
-    if (sr_v8_type_of(v8, scope) == layout->type_of_scope)
+    if (type_of_moving(v8, &scope) == layout->type_of_scope)
         position = read_scope(v8, scope, function->name);
     else if (!read_string(v8, scope, function->name, sizeof(function->name)))
         return false;
     /* A builtin that has been inlined has none. */
-    if (sr_v8_type_of(v8, script) == layout->type_of_script) {
+    if (type_of_moving(v8, &script) == layout->type_of_script) {
         function->script_id_address = script - 1 + SCRIPT_ID;
         function->script_id = sr_v8_field(v8, script, SCRIPT_ID);
         read_string(v8, sr_v8_field(v8, script, layout->script_name), function->file,
