@@ -45,6 +45,11 @@ static inline enum sr_role sr_site_role(const struct sr_site *site)
     return sr_mechanisms[site->mechanism].role;
 }
 
+static inline bool sr_site_is_kernel_lock(const struct sr_site *site)
+{
+    return site->mechanism == SR_BY_KERNEL_MUTEX || site->mechanism == SR_BY_KERNEL_RWSEM;
+}
+
 static inline bool sr_site_is(const struct sr_site *site, unsigned families)
 {
     return sr_mechanisms[site->mechanism].family & families;

@@ -174,6 +174,13 @@ static bool push_thread(struct sr_walk *walk, const struct wait *wait, struct sr
     return push(walk, hop);
 }
 
+static void note_release(struct sr_hop *hop, const struct sr_stay *sleep)
+{
+    hop->holds_lock = true;
+    hop->release_kernel_stack = sleep->waker_kernel_stack;
+    hop->release_user_stack = sleep->waker_user_stack;
+}
+
 /* Whoever wakes a lock's waiter was holding the lock. If that thread had waited for it too, then
  * until its turn came the lock was with the one that woke it, and so on back. */
 static bool follow_lock(struct sr_walk *walk, const struct wait *wait)
@@ -190,10 +197,8 @@ static bool follow_lock(struct sr_walk *walk, const struct wait *wait)
     hop.holds_lock = true;
     hop.lock = wait->lock->lock;
     hop.inferred = !was_released;
-    if (was_released) {
-        hop.release_kernel_stack = sleep->waker_kernel_stack;
-        hop.release_user_stack = sleep->waker_user_stack;
-    }
+    if (was_released)
+        note_release(&hop, sleep);
     if (!current->holds_lock || current->lock != hop.lock)
         return push_thread(walk, wait, hop);
     hop.from_ns = current->from_ns;
@@ -369,6 +374,9 @@ static bool follow_sleep(struct sr_walk *walk, const struct sr_charge *charge,
         return follow_work(walk, &wait);
     if (sleep->waker)
         wait.next.thread = sleep->waker;
+    /* Its lock events were lost, or the kernel has none. */
+    if (sleep->waker && sr_site_is_kernel_lock(&site))
+        note_release(&wait.next, sleep);
     if (wait.next.thread)
         return on_lock ? follow_user_lock(walk, &wait, current, wait.next, site.identity)
                        : push_thread(walk, &wait, wait.next);

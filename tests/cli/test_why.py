@@ -167,6 +167,19 @@ def test_a_lock_is_blamed_on_each_holder_in_turn_not_on_a_waiter_ahead(trace):
     assert answer["tree"][0]["detail"] == "taken in vm_mmap_pgoff"
 
 
+@pytest.mark.parametrize("slowpath", ["rwsem_down_write_slowpath", "__mutex_lock"])
+def test_a_kernel_lock_is_known_by_its_stack_where_its_events_were_lost(trace, slowpath):
+    stage = Stage(trace, "holder", "waiter")
+    stage.alarm(MS, "holder")
+    stage.alarm(MS, "waiter")
+    trace.lost(2 * MS, None, 55 * MS, classes="lock", cause="recursion")
+    stage.sleep(10 * MS, "waiter", state="D", **at([f"{slowpath}!scheduler"], "grow_heap"))
+    stage.run(50 * MS, "waiter", by="holder", **at(["up_write"], "remap_arena"))
+    path = trace.write(60 * MS)
+    assert blame(path, "waiter") == {("lock", "holder"): 40 * MS}
+    assert "running in remap_arena" in rep_json("why", path, "--name", "waiter")["text"]
+
+
 @pytest.mark.parametrize(("owner", "culprit"), [(100, "holder"), (None, "spinner")])
 def test_spinning_on_a_lock_is_not_running(trace, owner, culprit):
     stage = Stage(trace, "holder", "spinner")

@@ -9,8 +9,7 @@ static bool is_long_for_lock(const struct sr_suspect *suspect)
     /* The threads of a build's tools are preempted while they hold their locks. */
     if (sr_process_is_batch(suspect->ledger, suspect->process) && doing == SR_DOING_CPU)
         return false;
-    if (sr_suspect_has(suspect, SR_HOLD_KERNEL_LOCK) || mechanism == SR_BY_KERNEL_MUTEX ||
-        mechanism == SR_BY_KERNEL_RWSEM)
+    if (sr_suspect_has(suspect, SR_HOLD_KERNEL_LOCK) || sr_site_is_kernel_lock(suspect->site))
         return suspect->worst_ns >= SR_KERNEL_LOCK_NS;
     if (sr_site_role(suspect->site) == SR_ROLE_LOCK)
         return suspect->worst_ns >= (mechanism == SR_BY_GIL ? SR_GIL_NS : SR_LONG_WAIT_NS);
