@@ -20,12 +20,28 @@ static const struct sr_process *process_of(const struct sr_ledger *ledger, uint3
     return sr_process_at(ledger, sr_process_with_tgid(ledger, tgid));
 }
 
+/* The culprit's own cgroup can wait longest in all, just by having more threads. */
+static uint32_t cgroup_of_victim(const struct sr_ledger *ledger, const struct sr_finding *finding)
+{
+    const struct sr_victim *first = finding->victims.items;
+    int64_t least_ns = first->total_ns / SR_MAX(first->threads, 1) / 2;
+
+    for (const struct sr_victim *each = first; each < first + finding->victims.count; each++) {
+        uint32_t cgroup = process_of(ledger, each->tgid)->cgroup;
+
+        if (sr_dict_string(ledger->input->dict, cgroup) != finding->culprit.cgroup &&
+            each->total_ns / SR_MAX(each->threads, 1) >= least_ns)
+            return cgroup;
+    }
+    return process_of(ledger, first->tgid)->cgroup;
+}
+
 /* The rival is the sibling, of the victim's cgroup or of an ancestor, that holds the culprit. */
 static bool find_contest(const struct sr_ledger *ledger, const struct sr_cgroup_settings *settings,
                          const struct sr_finding *finding, struct contest *out)
 {
     const struct sr_dict *dict = ledger->input->dict;
-    uint32_t victim = process_of(ledger, finding->victims.items->tgid)->cgroup;
+    uint32_t victim = cgroup_of_victim(ledger, finding);
     const char *path = sr_dict_string(dict, victim), *rival = finding->culprit.cgroup;
     struct sr_share_of_cpu shares[2];
 

@@ -86,6 +86,23 @@ def test_rivals_are_told_by_cgroup(tmp_path, setting, scheduler, words):
     )
 
 
+def test_a_noisy_cgroup_is_named_though_its_own_threads_wait_more_in_all(tmp_path):
+    trace = Trace(tmp_path / "t")
+    trace.cpus(1, idle=False)
+    turns = [100, 101, 102, 103, 7]
+    for tid in turns:
+        name, tgid, cgroup = ("service", 7, "/api") if tid == 7 else ("job", 100, "/noisy")
+        trace.thread(tid, name, tgid=tgid, cpu=1, running=tid == 100, state="R")
+        trace.event(-1, None, "attributes", tid=tid, priority=120, cgroup=cgroup)
+    for turn in range(1, 100):
+        done, due = turns[(turn - 1) % 5], turns[turn % 5]
+        trace.switch(turn * 20 * MS, 1, done, due, **SLEEP)
+        trace.waking(turn * 20 * MS + 10 * US, 1, done, due, context="hardirq", flags="timer")
+    (finding,) = rep_json("summary", trace.write(2 * SECOND))["findings"]
+    assert [victim["tgid"] for victim in finding["victims"]] == [100, 7]
+    assert finding["text"].startswith("Cgroup /api lost 80% of its time to /noisy, where 4 threads")
+
+
 def pair(path, cpu, delay_ns):
     trace = machine(path)
     trace.event(-1, None, "cpu", id=0, state="online", cache=1)
