@@ -35,6 +35,9 @@ def test_it_says_so_at_once_keeps_all_and_fails(tmp_path, strike, said, found_at
     with Recorder(path, *QUICK, cwd=tmp_path) as recorder:
         before = plant()
         wait_until(path.exists, "the first round")
+        # A name that goes before rec has opened it counts as removed.
+        size = path.stat().st_size
+        wait_until(lambda: path.stat().st_size > size, "the second round")
         strike(path)
         recorder.wait_for(f"was {said}; recording goes on")
         after = plant()
