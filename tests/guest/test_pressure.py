@@ -47,7 +47,7 @@ fallocate -l 400M /tmp/swap && chmod 600 /tmp/swap && mkswap -q /tmp/swap && swa
 echo 24M >swapped/memory.max
 ready="test -e /dev/shm/full"
 stage swapped python3 -S /out/touch.py 48
-stage short python3 -S /out/touch.py 384
+stage short python3 -S /out/touch.py 480
 """
 ANSWERS = {
     "high": ("python3", {"kind": "memory_high", "cgroup": "/high", "limit_bytes": 24 * MIB}),
