@@ -6,6 +6,7 @@ import signal
 import stat
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -141,11 +142,14 @@ def test_a_failed_save_is_told_and_the_next_one_works(tmp_path):
 
 @contextmanager
 def hang(group):
-    def is_hung(status):
-        return status["Name"] == "never_woken" and status["State"][0] == "D"
+    def is_hung(pid):
+        """Before it has a child, it can block on reading its own pages."""
+        has_child = Path(f"/proc/{pid}/task/{pid}/children").read_text()
+        status = process_status(pid)
+        return has_child and status["Name"] == "never_woken" and status["State"][0] == "D"
 
     with background(*group.prefix, WORKLOADS / "never_woken") as process:
-        wait_until(lambda: is_hung(process_status(process.pid)), "it to block")
+        wait_until(lambda: is_hung(process.pid), "it to block")
         yield process
 
 
@@ -181,13 +185,15 @@ def test_of_waits_that_end_on_one_cpu_before_rec_looks_the_longest_counts(patter
         os.sched_setaffinity(0, {min(allowed)})
         try:
             for seconds in (0.02, 0.4):
-                with hang(group):
+                with hang(group) as last:
                     time.sleep(seconds)
         finally:
             os.sched_setaffinity(0, allowed)
         recorder.send(signal.SIGCONT)
-        path = saved(pattern)
-    assert max(trigger["waited_ns"] for trigger in triggers(path)) >= 0.39e9
+        saved(pattern)
+    # A wait for the program's pages can end on another CPU, and get the first save.
+    found = [each for path in pattern.parent.glob("a.*.sched") for each in triggers(path)]
+    assert max(each["waited_ns"] for each in found if each["tid"] == last.pid) >= 0.39e9
 
 
 @pytest.mark.parametrize(
