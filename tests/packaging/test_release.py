@@ -74,7 +74,9 @@ def test_install_from_a_git_url(checkout, tmp_path):
 
 def test_a_build_in_the_checkout_leaves_git_clean(checkout, tmp_path):
     run("git", "clone", checkout.as_uri(), tmp_path)
-    build("sh", "-ec", f"autoreconf -i; ./configure; make {JOBS} programs check dist", cwd=tmp_path)
+    # At once, `programs` and `check` would each build the test programs.
+    script = f"autoreconf -i; ./configure; make {JOBS} programs; make {JOBS} check dist"
+    build("sh", "-ec", script, cwd=tmp_path)
     assert run("git", "status", "--porcelain", cwd=tmp_path).stdout == ""
     assert run("git", "ls-files", "-ci", "--exclude-standard", cwd=tmp_path).stdout == ""
 
