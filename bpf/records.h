@@ -153,15 +153,10 @@ struct sr_softirq_sampler {
     uint32_t unseen; /* The kernel's count less that, as far as it has been told. */
     int16_t skipped; /* Seen, since the last that was recorded. */
     uint16_t to_skip;
-    uint32_t timed_runs; /* These two are halved now and then, so that the mean is a recent one. */
+    uint32_t timed_runs;
     uint64_t timed_ns;
+    uint64_t mean_ns; /* What a run that is not timed counts for. Rec sets it. */
 };
-
-static inline uint64_t sr_softirq_estimate_ns(const struct sr_softirq_sampler *sampler,
-                                              uint32_t runs)
-{
-    return sampler->timed_runs ? sampler->timed_ns * runs / sampler->timed_runs : 0;
-}
 
 /* How much detail a CPU keeps. Rec sets it. */
 struct sr_detail {

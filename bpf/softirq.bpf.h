@@ -12,7 +12,6 @@
 
 #define LEAST_SKIPPED_RUNS 16
 #define SKIPPED_RUNS_SPREAD 32
-#define TIMED_RUNS 512
 #define LONGEST_SAMPLE_NS 1000000 /* A longer run is a stall of its own. */
 #define COUNTING_JIFFIES 4
 #define SEVERAL_SENDERS 1 /* As if the idle task had sent. */
@@ -59,7 +58,7 @@ __noinline int tell_skipped(uint32_t vector, uint32_t count)
         return 0;
     hook.slot->has_skipped_softirq = true;
     record = (struct sr_raw_skipped){head_of(&hook, SR_EVENT_SOFTIRQ_SKIPPED, vector, 0), count,
-                                     sr_softirq_estimate_ns(sampler, count)};
+                                     sampler->mean_ns * count};
     emit(&hook, SR_RAW_CLASS_SOFTIRQ, &record.head, sizeof(record));
     return end_hook(&hook);
 }
@@ -276,9 +275,10 @@ int BPF_PROG(on_softirq_entry, unsigned vector)
     }
     if (skips)
         return 0;
+    emit_softirq(SR_EVENT_SOFTIRQ_ENTRY, vector, 0);
+    /* Last: the runs that this one stands for do not pay for a record. */
     if (sampler)
         hook.slot->softirq_ns = bpf_ktime_get_ns();
-    emit_softirq(SR_EVENT_SOFTIRQ_ENTRY, vector, 0);
     return 0;
 }
 
@@ -294,10 +294,7 @@ static __always_inline void end_sample(struct sr_cpu_slot *slot, uint32_t vector
     if (run_ns > LONGEST_SAMPLE_NS)
         return;
     sampler->timed_ns += run_ns;
-    if (++sampler->timed_runs < TIMED_RUNS)
-        return;
-    sampler->timed_runs /= 2;
-    sampler->timed_ns /= 2;
+    sampler->timed_runs++;
 }
 
 SEC("raw_tp/softirq_exit")

@@ -9,6 +9,27 @@
 /* Hooks that are off come back this often, for this long, to time some runs. */
 #define SAMPLING_PERIOD_NS (2 * SR_SECOND)
 #define SAMPLING_NS (50 * SR_MS)
+#define REMEMBERED_RUNS 400
+
+/* All the runs since the last look count alike. A mean of only the latest would often be of a few
+ * milliseconds, and one pause in those would be multiplied over seconds. */
+static void update_mean(struct sr_capture *capture, uint32_t id, int vector)
+{
+    volatile struct sr_softirq_sampler *sampler = &capture->bpf.slots[id].softirqs[vector];
+    struct sr_softirq_cost *known = &capture->cpus[id].cost.softirqs[vector];
+    uint32_t runs = sampler->timed_runs - known->timed_runs;
+    uint64_t run_ns = sampler->timed_ns - known->timed_ns;
+    uint64_t all_runs = (uint64_t)known->mean_runs + runs;
+
+    if (!runs)
+        return;
+    known->timed_runs += runs;
+    known->timed_ns += run_ns;
+    /* A timed run holds the return from one hook and the call of the next. */
+    run_ns -= SR_MIN(runs * (uint64_t)capture->bpf.call_ns, run_ns / 2);
+    sampler->mean_ns = (sampler->mean_ns * known->mean_runs + run_ns + all_runs / 2) / all_runs;
+    known->mean_runs = (uint32_t)SR_MIN(all_runs, REMEMBERED_RUNS);
+}
 
 /* A vector stays sampled down to half the rate. */
 struct sr_softirq_runs sr_softirqs_watch(struct sr_capture *capture, uint32_t id, double allowed_ns)
@@ -25,6 +46,7 @@ struct sr_softirq_runs sr_softirqs_watch(struct sr_capture *capture, uint32_t id
 
         cost->softirqs[vector].runs += seen;
         cost->softirqs[vector].unseen += unseen;
+        update_mean(capture, id, vector);
         total.seen += seen;
         total.all += runs;
         if (runs * RUN_NS * (1 + (before >> vector & 1)) > allowed_ns)
@@ -74,7 +96,7 @@ static bool store_skipped(struct sr_capture *capture, uint32_t id, uint32_t vect
     event.skipped.vector = vector;
     event.skipped.count = less_found((uint32_t)count, &source->memory.found_runs[vector]);
     event.skipped.duration_ns =
-        sr_softirq_estimate_ns(&capture->bpf.slots[id].softirqs[vector], event.skipped.count);
+        capture->bpf.slots[id].softirqs[vector].mean_ns * event.skipped.count;
     source->attempts_correction++;
     capture->bpf.slots[id].has_skipped_softirq = true;
     return sr_writer_add(capture->drain.writer, &event, 1, err);

@@ -10,12 +10,16 @@
 #include "record/capture/thread_pool.h"
 #include "record/host/clock.h"
 
+struct sr_softirq_cost {
+    uint32_t runs, unseen, timed_runs; /* The sampler's, as last read. */
+    uint64_t timed_ns;
+    uint32_t mean_runs; /* How many runs the mean so far counts for. */
+};
+
 /* What recording has cost one CPU. */
 struct sr_cpu_cost {
     uint64_t timed_ns, checks; /* The slot's, as last read. */
-    struct {
-        uint32_t runs, unseen;
-    } softirqs[SR_COUNTED_SOFTIRQS];
+    struct sr_softirq_cost softirqs[SR_COUNTED_SOFTIRQS];
     /* Since the look before. The last is what calling the hooks of softirqs did cost, or would. */
     double hook_ns, runs, softirq_ns;
     double spent_ns;    /* Fades, with the budget's `covered_ns`. */

@@ -27,6 +27,10 @@ class LoadSensitiveError(AssertionError):
     """A check failed that other load can fail too."""
 
 
+class UnsteadyError(AssertionError):
+    """A check failed, and the peer that it compares with shows that the host changed speed."""
+
+
 @contextmanager
 def needs_quiet():
     try:
@@ -82,10 +86,12 @@ def pytest_pyfunc_call(pyfuncitem):
             break
         except AssertionError as failure:
             share = (stolen_seconds() - before) / (time.monotonic() - start)
-            if share < STOLEN_SHARE or attempt == ATTEMPTS:
+            is_unsteady = isinstance(failure, UnsteadyError)
+            if (share < STOLEN_SHARE and not is_unsteady) or attempt == ATTEMPTS:
                 raise
-            load = f"the hypervisor took {share:.0%} of a CPU in attempt {attempt}"
-            retries.append(f"{pyfuncitem.name}: {load}: {failure}".splitlines()[0])
+            why = "speed varied" if is_unsteady else f"the hypervisor took {share:.0%} of a CPU"
+            said = f"{pyfuncitem.name}: {why} in attempt {attempt}: {failure}"
+            retries.append(said.splitlines()[0])
     return True
 
 
