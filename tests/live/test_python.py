@@ -192,6 +192,28 @@ def test_frames_decide_a_waits_role(path):
     assert_frames_decide_roles(path, sys.executable)
 
 
+CONTENDS = """
+import sys, threading, time
+def spin():
+    while time.monotonic() < end:
+        pass
+sys.setswitchinterval(1e-5)
+time.sleep(0.3)
+end = time.monotonic() + 1
+for _ in range(3):
+    threading.Thread(target=spin).start()
+"""
+
+
+def test_a_sample_just_after_a_wait_for_the_gil_is_not_taken_for_it(path):
+    """It has the same instruction and stack, but is in no system call."""
+    with Recorder(path, "-p", os.getpid(), "--verify-stacks", "--sample", 4999):
+        run(sys.executable, "-IS", "-c", CONTENDS)
+    stacks = rep_json("info", path)["stacks"]
+    assert stacks["verified"] > 1000
+    assert stacks["mismatched"] == 0
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("version", VERSIONS)
 def test_roles_in_each_version(path, version):

@@ -122,4 +122,4 @@ class Played:
 
     def assert_cache_is_true(self):
         stacks = rep_json("info", self.path)["stacks"]
-        assert (stacks["mismatched"], stacks["verified"] > 20) == (0, True)
+        assert (stacks["mismatched"], stacks["verified"] > 20) == (0, True), stacks

@@ -13,6 +13,7 @@
 #define FIRST_ANCHORED_MINOR 11
 /* In 3.11 and 3.12 the evaluator can link its cframe before it has filled it in. */
 #define PROLOGUE_BYTES 384
+#define MAX_ERRNO 4095
 
 struct python {
     struct sr_python_build build;
@@ -183,17 +184,25 @@ static bool lacks_anchor(const struct python *python)
     return python->next < python->frames->count;
 }
 
-static bool waits_for_gil(const struct sr_runtime *runtime, const struct sr_unwind_walk *walk)
+static bool waits_for_gil(const struct sr_runtime *runtime, struct sr_unwind_walk *walk)
 {
     const struct python *python = runtime->state;
     const uint64_t *registers = walk->copy->registers;
-    uint64_t futex = registers[SR_SAVED_FIRST_ARGUMENT];
-    uint64_t operation = registers[SR_SAVED_SECOND_ARGUMENT] & FUTEX_CMD_MASK & UINT32_MAX;
+    uint64_t call = registers[SR_SAVED_CALL_NUMBER], futex = registers[SR_SAVED_FIRST_ARGUMENT];
+    uint32_t operation = (uint32_t)(registers[SR_SAVED_SECOND_ARGUMENT] & ~FUTEX_CLOCK_REALTIME);
+    bool is_futex = call == SYS_futex || call == SYS_restart_syscall;
     struct sr_heap_walk heap = late_walk(runtime, walk);
 
-    return registers[SR_SAVED_CALL_NUMBER] == SYS_futex &&
-           (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) &&
-           is_within(python->build.runtime, futex - runtime->bias) &&
+    if (operation != FUTEX_WAIT_PRIVATE && operation != FUTEX_WAIT_BITSET_PRIVATE)
+        return false;
+    /* Just after the call, the hooks cannot tell this stack from that of the wait. But x86-64 has
+     * dropped the call's number, and arm64 has its result in place of the futex. */
+    if (call == UINT64_MAX || (is_futex && futex + MAX_ERRNO <= MAX_ERRNO)) {
+        sr_walk_doubt(walk);
+        sr_walk_use_once(walk);
+        return false;
+    }
+    return is_futex && is_within(python->build.runtime, futex - runtime->bias) &&
            sr_python_gil_at(&heap, futex);
 }
 
