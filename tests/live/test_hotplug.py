@@ -39,7 +39,7 @@ def test_offline_time_is_neither_idle_nor_an_anomaly(path):
     assert [state for state, _ in groupby(states)] == ["online", "offline"] * 2
     assert changes[-1]["core"] >= 0
     (row,) = (row for row in rep_json("cpus", path)["cpus"] if row["cpu"] == cpu)
-    assert row["offline_ns"] >= 900 * MS and row["busy_ns"] >= 600 * MS
+    assert row["offline_ns"] >= 900 * MS and row["busy_ns"] >= 600 * MS, str(row)
     assert any(each["cpu"] == cpu for each in events(path, "sample"))
     assert rep_json("info", path)["anomalies"] == 0
     assert_all_accounted_for(path)
