@@ -1,6 +1,5 @@
 """Neither the live tests' retries nor their skips may hide a failure."""
 
-import itertools
 import os
 import subprocess
 import sys
@@ -9,50 +8,71 @@ import time
 import pytest
 
 from support import disturbance
-from support.disturbance import ATTEMPTS, needs_quiet, until_undisturbed
+from support.disturbance import ATTEMPTS, PROBES_FOR_A_RETRY
 from support.programs import SOURCE, run
 
+# Each attempt takes 100 s, in which others and the hypervisor take what its outcome says.
+PLANTED_TEST = """
+import contextlib, pytest
+from support import disturbance
 
-def attempts_made(monkeypatch, outcomes):
-    """Each outcome is whether the check holds, and whether other load was at work."""
-    left, used = list(outcomes), []
-    monkeypatch.setattr(disturbance, "others_cpu_seconds", lambda: sum(used))
-    monkeypatch.setattr(disturbance, "retries", [])
+outcomes, now = %r, [0, 0, 0]
+disturbance.clocks = now.copy
+disturbance.await_calm = lambda: print("AWAITED")
 
-    @until_undisturbed
-    def test():
-        holds, disturbed = left.pop(0)
-        used.append(1000 * disturbed)
-        with needs_quiet():
-            assert holds, "the check"
-
-    test()
-    assert len(disturbance.retries) == len(used) - 1
-    return len(used)
-
-
-def test_only_a_disturbed_failure_is_repeated(monkeypatch):
-    assert attempts_made(monkeypatch, [(True, True), (True, False)]) == 1
-    assert attempts_made(monkeypatch, [(False, True), (True, False)]) == 2
-    with pytest.raises(AssertionError, match="the check"):
-        attempts_made(monkeypatch, [(False, False), (True, False)])
+@pytest.mark.%s
+def test_planted(tmp_path):
+    holds, *taken = outcomes.pop(0)
+    now[:] = map(sum, zip(now, [100, *taken]))
+    (tmp_path / "left behind").mkdir()
+    with %s():
+        assert holds, "the check"
+"""
+QUIET, ANY = "disturbance.needs_quiet", "contextlib.nullcontext"
+HOLDS, FAILS = (True, 50, 50), (False, 9, 0)
+LOADED, PAUSED, ROBBED = (False, 10, 0), (False, 0.01, 0.01), (False, 4, 4)
 
 
-def test_a_check_that_never_holds_fails(monkeypatch):
-    with pytest.raises(AssertionError, match="the check"):
-        attempts_made(monkeypatch, [(False, True)] * ATTEMPTS + [(True, False)])
+def run_pytest(folder, text, counts, *options):
+    (folder / "test_planted.py").write_text(text)
+    plugins = ["-p", "support.disturbance", "-p", "support.skips", *options]
+    variables = {"PYTHONPATH": str(SOURCE / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    status = int("failed" in counts)
+    result = run(sys.executable, "-m", "pytest", *plugins, cwd=folder, env=variables, status=status)
+    assert f"= {counts} in " in result.stdout.splitlines()[-1]
+    return result.stdout
 
 
-def test_load_excuses_only_the_checks_that_it_can_fail(monkeypatch):
-    monkeypatch.setattr(disturbance, "others_cpu_seconds", itertools.count(step=1000).__next__)
-    outcomes = [False, True]
+@pytest.mark.parametrize(
+    ("mark", "check", "outcomes", "counts"),
+    [
+        ("load_sensitive", QUIET, [HOLDS], "1 passed"),
+        ("load_sensitive", QUIET, [FAILS, HOLDS], "1 failed"),
+        ("load_sensitive", QUIET, [LOADED, PAUSED, HOLDS], "1 passed, 2 retried"),
+        ("load_sensitive", QUIET, [LOADED, FAILS, HOLDS], "1 failed, 1 retried"),
+        ("load_sensitive", QUIET, [LOADED] * ATTEMPTS + [HOLDS], "1 failed, 4 retried"),
+        ("load_sensitive", ANY, [(False, 50, 50), HOLDS], "1 failed"),
+        ("timed", ANY, [ROBBED, HOLDS], "1 passed, 1 retried"),
+        ("timed", ANY, [(False, 50, 3), HOLDS], "1 failed"),
+        ("other", QUIET, [(False, 50, 50), HOLDS], "1 failed"),
+    ],
+)
+def test_only_a_disturbed_failure_is_repeated(tmp_path, mark, check, outcomes, counts):
+    text = PLANTED_TEST % (outcomes, mark, check)
+    printed = run_pytest(tmp_path, text, counts, "-W", "ignore")
+    assert ("the check" in printed) == (counts != "1 passed")
+    assert printed.count("AWAITED\n") == ("passed, " in counts)
 
-    @until_undisturbed
-    def test():
-        assert outcomes.pop(0), "the check"
 
-    with pytest.raises(AssertionError, match="the check"):
-        test()
+def test_a_retry_waits_until_steal_stops_but_not_for_ever(monkeypatch):
+    readings = [0, 1, 1, 2, 2, 2, *range(4 * PROBES_FOR_A_RETRY)]
+    monkeypatch.setattr(disturbance, "PROBE_SECONDS", 0)
+    monkeypatch.setattr(disturbance, "probes", iter(range(PROBES_FOR_A_RETRY + 4)))
+    monkeypatch.setattr(disturbance, "stolen_seconds", lambda: readings.pop(0))
+    for probes in (3, PROBES_FOR_A_RETRY, 1, 0):
+        before = len(readings)
+        disturbance.await_calm()
+        assert before - len(readings) == 2 * probes
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="this kernel has no /proc/stat")
@@ -71,64 +91,18 @@ def test_a_process_that_was_not_waited_for_counts_as_other_load():
     assert after - during <= (time.monotonic() - start) * os.cpu_count() - 0.3 + tick
 
 
-PLANTED_TESTS = """
-import itertools, pytest
-from support import disturbance
-
-disturbance.others_cpu_seconds = itertools.count(step=1000).__next__
-outcomes = [False, False, True]
-
-@disturbance.until_undisturbed
-def test_third_time():
-    with disturbance.needs_quiet():
-        assert outcomes.pop(0)
+SKIPPING_TESTS = """
+import pytest
 
 def test_excused():
     pytest.skip("this kernel has no lock tracepoints")
 
+@pytest.mark.load_sensitive
 def test_not_excused():
     pytest.skip("no right to trace")
 """
 
 
-@pytest.mark.parametrize(
-    ("options", "status", "counts"),
-    [
-        ([], 0, "1 passed, 2 skipped, 2 retried"),
-        (["--strict-skips"], 1, "1 failed, 1 passed, 1 skipped, 2 retried"),
-    ],
-)
-def test_the_result_counts_retries_and_can_refuse_skips(tmp_path, options, status, counts):
-    (tmp_path / "test_planted.py").write_text(PLANTED_TESTS)
-    plugins = ["-p", "support.disturbance", "-p", "support.skips", *options]
-    variables = {"PYTHONPATH": str(SOURCE / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    result = run(
-        sys.executable, "-m", "pytest", *plugins, cwd=tmp_path, env=variables, status=status
-    )
-    assert f" {counts} in " in result.stdout.splitlines()[-1]
-
-
-ROBBED_TEST = """
-import itertools, pytest
-from support import disturbance
-
-disturbance.stolen_seconds = itertools.count(step=%d).__next__
-outcomes = [False, True]
-
-@pytest.mark.%s
-def test_second_time(tmp_path):
-    assert outcomes.pop(0)
-"""
-
-
-@pytest.mark.parametrize(
-    ("stolen", "mark", "counts"),
-    [(1000, "timed", "1 passed"), (0, "timed", "1 failed"), (1000, "other", "1 failed")],
-)
-def test_only_steal_repeats_a_whole_timed_test(tmp_path, stolen, mark, counts):
-    (tmp_path / "test_robbed.py").write_text(ROBBED_TEST % (stolen, mark))
-    variables = {"PYTHONPATH": str(SOURCE / "tests"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    command = (sys.executable, "-m", "pytest", "-p", "support.disturbance")
-    result = run(*command, cwd=tmp_path, env=variables, status=int("failed" in counts))
-    assert f" {counts}" in result.stdout.splitlines()[-1]
-    assert ("1 retried" in result.stdout) == ("passed" in counts)
+def test_skips_can_be_refused(tmp_path):
+    run_pytest(tmp_path, SKIPPING_TESTS, "2 skipped")
+    run_pytest(tmp_path, SKIPPING_TESTS, "1 failed, 1 skipped", "--strict-skips")

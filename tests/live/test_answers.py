@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.disturbance import needs_quiet, until_undisturbed
+from support.disturbance import needs_quiet
 from support.live import PLANTED, Cgroup, Recorder, background, record_planted, wait_until
 from support.programs import rep_json, run
 from support.trace import MS
@@ -53,7 +53,8 @@ def assert_blames(answer, kinds, *names):
         for cause in answer["causes"]
         if cause["kind"] in kinds and (not names or cause["name"] in names)
     )
-    print(f"{found_ns / window_ns:.1%} of {window_ns / MS:.1f} ms: {answer['text']}")
+    causes = [(cause["kind"], cause["name"], cause["ns"]) for cause in answer["causes"]]
+    print(f"{found_ns / window_ns:.1%} of {window_ns / MS:.1f} ms: {causes}")
     with needs_quiet():
         assert found_ns >= 0.9 * window_ns, answer["text"]
 
@@ -70,14 +71,14 @@ def plant(path, scenario, group):
     return truth, top_three(path, "--cgroup", group.name)
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_hog(path, group):
     truth, findings = plant(path, "hog", group)
     find(findings, ["starvation"], "for victim", "Thread hog-", "nice -20")
     assert_blames(explain_worst(path, truth["victim"]), ["cpu_taken"], "hog-a", "hog-b")
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_chain(path, group):
     truth, findings = plant(path, "chain", group)
     find(findings, ["lock"], "frontend", "backend", "janitor", "compact_index")
@@ -87,7 +88,7 @@ def test_chain(path, group):
     assert "compact_index" in answer["causes"][0]["stack"]
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_throttle(path, group):
     group.set_quota(20_000)
     truth, findings = plant(path, "throttle", group)
@@ -95,7 +96,7 @@ def test_throttle(path, group):
     assert_blames(explain_worst(path, truth["victim"]), ["throttled"])
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_fsync(path, group):
     truth, findings = plant(path, "fsync", group)
     if truth["committer"]["stall_total_ns"] < 150 * MS:
@@ -105,21 +106,21 @@ def test_fsync(path, group):
     assert_blames(rep_json("why", number, path, "--cgroup", group.name), ["io"])
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_mmaplock(path, group):
     truth, findings = plant(path, "mmaplock", group)
     find(findings, ["lock"], "Thread mapper of", "while holding a kernel lock")
     assert_blames(explain_worst(path, truth["faulter-a"]), ["lock"], "mapper")
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_shortlived(path, group):
     truth, findings = plant(path, "shortlived", group)
     storm = find(findings, ["storm"], "spawner", "mayfly")
     assert 0.9 * truth["spawner"]["ops"] <= storm["count"] <= truth["spawner"]["ops"]
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_slow_softirq(path, group):
     truth, findings = plant(path, "slowfilter", group)
     if truth["sender"]["stall_total_ns"] < 11 * MS * truth["sender"]["ops"]:
@@ -128,7 +129,7 @@ def test_slow_softirq(path, group):
     assert_blames(explain_worst(path, truth["victim"]), ["softirq"], "NET_RX")
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_a_healthy_workload_has_no_finding(path, group):
     truth = record_planted(path, "pingpong", arguments=[20_000], prefix=group.prefix)
     pair = ("-t", f"{truth['ping']['tid']},{truth['pong']['tid']}")
@@ -180,7 +181,7 @@ def client_side(path, client):
     return top_three(path, "-t", client.pid), rep_json("why", path, "-t", client.pid)
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_redis_held_up_by_a_slow_command(path, group):
     with redis_server(path.parent, group, group) as redis:
         redis.command("DEBUG", "POPULATE", 500_000)
@@ -197,7 +198,7 @@ def test_redis_held_up_by_a_slow_command(path, group):
         assert answer["end_ns"] - answer["start_ns"] == pytest.approx(logged_ns, abs=15 * MS)
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_redis_held_up_by_a_hog(path, group):
     with redis_server(path.parent, group, group) as redis, redis.client() as client, Recorder(path):
         redis.await_requests(200)
@@ -208,7 +209,7 @@ def test_redis_held_up_by_a_hog(path, group):
     assert_blames(answer, ["cpu_taken"], "hog-a", "hog-b")
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_redis_held_up_by_a_quota(path, group):
     with Cgroup("cpu", parent=group) as limited, Cgroup("cpu", parent=group) as clients:
         with redis_server(path.parent, clients, limited) as redis:

@@ -10,7 +10,6 @@ from types import SimpleNamespace
 import pytest
 
 from support.captured import assert_all_accounted_for
-from support.disturbance import until_undisturbed
 from support.live import PLANTED, WORKLOADS, Recorder, background, net_rx_runs, parse_truth, record
 from support.programs import rep, rep_json, rep_lines, run
 from support.tables import table
@@ -119,7 +118,7 @@ def test_nothing_gives_way_if_so_asked(path, options):
     assert info["events_by_type"]["softirq_entry"] >= busy.packets
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_a_long_softirq_is_found_among_fast_ones(path):
     """Over the budget its hooks are off; but without stacks they stay, and only count."""
     for options in (["--budget", 1], ["--budget", 1, "--no-stacks"]):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from support.disturbance import needs_quiet, until_undisturbed
+from support.disturbance import needs_quiet
 from support.live import PLANTED, Recorder, background, quota_cgroup, record, truth_rows
 from support.tables import table
 
@@ -45,7 +45,7 @@ def check_stall_is_throttled(path, truth):
         assert 0.85 <= row["throttled_ns"] / truth["stall_total_ns"] <= 1.02
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_the_burners_stall_is_throttled(path, group):
     earlier_ns = group.cpu_stat()["throttled_ns"]
     output = record(path, "--no-stacks", command=[*group.prefix, PLANTED, "throttle"]).stdout

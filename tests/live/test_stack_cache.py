@@ -8,7 +8,7 @@ from itertools import groupby
 import pytest
 
 from support.binaries import build, events_of, make_command, sleeps_of
-from support.disturbance import needs_quiet, until_undisturbed
+from support.disturbance import needs_quiet
 from support.live import WORKLOADS, Recorder, kernel_objects, need_program, record
 from support.programs import rep, rep_json, rep_lines, run
 
@@ -30,7 +30,7 @@ def counters(path):
 
 
 @pytest.mark.timed
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_thousands_of_paths_that_look_alike_are_as_many_stacks(path):
     record(path, command=[CALL_PATHS, "maze", 12, 1, 200])
     sleeps = sleeps_of(path, "call_paths")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.captured import events, record_lives, threads_by_tid
-from support.disturbance import needs_quiet, until_undisturbed
+from support.disturbance import needs_quiet
 from support.live import (
     PLANTED,
     Cgroup,
@@ -98,7 +98,7 @@ def test_switches_equal_the_kernels_own_count(path):
 
 
 @pytest.mark.timed
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_the_worst_delay_is_what_the_victim_measured(path):
     need_root()
     victim = record_planted(path, "hog", "--no-stacks")["victim"]

@@ -10,7 +10,7 @@ from subprocess import PIPE
 import pytest
 
 from support.binaries import CHAIN, build, contains, events_of, prefixed, sleeps_of, strip, tool
-from support.disturbance import needs_quiet, until_undisturbed
+from support.disturbance import needs_quiet
 from support.live import (
     WORKLOADS,
     Recorder,
@@ -298,7 +298,7 @@ def test_code_moved_to_anonymous_pages_keeps_its_names(path, tmp_path, case):
     assert contains(user, ["read", "baked", "main"]) == (case != "changed"), user
 
 
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_reused_jit_code_has_the_name_that_it_had_at_the_time(path, tmp_path):
     source = r"""
         #include <string.h>

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.disturbance import needs_quiet, until_undisturbed
+from support.disturbance import needs_quiet
 from support.live import need_program
 from support.manual import TUTORIAL, blocks_in, run_line
 
@@ -27,7 +27,7 @@ def missing_from(text):
 
 
 @pytest.mark.native
-@until_undisturbed
+@pytest.mark.load_sensitive
 def test_it_finds_the_slow_command(tmp_path):
     folder = Path(tempfile.mkdtemp(dir=tmp_path))
     # A copy, so that the probes touch no other server.
