@@ -404,6 +404,11 @@ void sr_follow_wake(struct sr_tracker *tracker, const struct sr_interval *sleep)
     waker = ending.waker ? ending.waker->data : NULL;
     if (waker)
         sr_wait_finish(tracker, ending.waker);
+    /* It paused while it held this lock, as no heartbeat does. No thread pauses with the GIL. */
+    if (waker && role == SR_ROLE_LOCK &&
+        sr_site_of_place(ledger, wait->place)->mechanism != SR_BY_GIL &&
+        sleep->start_ns < waker->heartbeat.span.to_ns)
+        waker->heartbeat.place = 0;
     key = edge_key(ledger, sleep, wait, ending);
     wait->edge = sr_checked(tracker, sr_window_ns(wait->span) < SR_LONG_WAIT_NS
                                          ? sr_edge_id_of_short_wait(ledger, key)

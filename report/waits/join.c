@@ -1,5 +1,6 @@
 /* Joins a thread's sleeps into whole waits: a timeout that is retried, a backoff, or a lock that
  * is lost again just after the wakeup is one wait. */
+#include "report/waits/thresholds.h"
 #include "report/waits/tracker.h"
 
 #define MIN_RETRIES 3
@@ -8,6 +9,8 @@
 #define MIN_SPIN_NS (10 * SR_MS)
 /* After this, a process that shares an entry with its siblings gets its own. */
 #define LASTING_NS SR_SECOND
+/* A heartbeat pauses for this many times as long as it does anything else. */
+#define HEARTBEAT_BREAK_RATIO 10
 
 static void note_pause(struct sr_pauses *pauses, struct sr_window span)
 {
@@ -126,6 +129,16 @@ void sr_wait_finish(struct sr_tracker *tracker, const struct sr_thread *thread)
         finish(tracker, thread, true);
 }
 
+static int64_t since_of(const struct sr_tracked *tracked)
+{
+    const struct sr_whole_wait *wait = &tracked->wait;
+    const struct sr_heartbeat *beat = &tracked->heartbeat;
+
+    if (wait->timeouts && beat->place == wait->place)
+        return beat->found ? INT64_MIN : beat->span.from_ns;
+    return wait->found ? INT64_MIN : wait->span.from_ns;
+}
+
 void sr_wait_outlast(struct sr_tracker *tracker, const struct sr_thread *thread)
 {
     struct sr_ledger *ledger = tracker->ledger;
@@ -144,6 +157,7 @@ void sr_wait_outlast(struct sr_tracker *tracker, const struct sr_thread *thread)
         .who = sr_who_is(thread),
         .stacks = wait->stacks,
         .window = wait->span,
+        .since_ns = since_of(tracked),
         .owner = wait->owner,
         .owner_process = wait->owner_process,
         .cpu = wait->cpu,
@@ -216,6 +230,23 @@ static void begin(struct sr_tracker *tracker, const struct sr_interval *sleep, u
     tracked->spoke = false;
 }
 
+static void note_heartbeat(const struct sr_ledger *ledger, struct sr_tracked *tracked)
+{
+    const struct sr_whole_wait *wait = &tracked->wait;
+    struct sr_heartbeat *beat = &tracked->heartbeat;
+    int64_t break_ns = wait->span.from_ns - beat->span.to_ns;
+    int64_t paused_ns = SR_MAX(sr_window_ns(beat->span), sr_window_ns(wait->span));
+    /* A sleep that began before the trace may lack the frames that tell its place. */
+    bool same_place =
+        beat->place == wait->place ||
+        (beat->place && beat->found && !sr_site_of_place(ledger, beat->place)->own.count);
+
+    if (!same_place || break_ns > SR_MIN(paused_ns / HEARTBEAT_BREAK_RATIO, SR_STALL_NS))
+        *beat = (struct sr_heartbeat){.found = wait->found, .span = wait->span};
+    beat->place = wait->place;
+    beat->span.to_ns = wait->span.to_ns;
+}
+
 static void give_own_entry(struct sr_tracker *tracker, const struct sr_thread *thread)
 {
     struct sr_tracked *tracked = thread->data;
@@ -258,6 +289,8 @@ void sr_wait_add_sleep(struct sr_tracker *tracker, const struct sr_interval *sle
     wait->cpu = sleep->cpu;
     wait->stacks = (struct sr_stacks){sleep->kernel_stack, sleep->user_stack};
     wait->cut = sleep->flags & SR_INTERVAL_CUT_END;
+    if (sr_site_role(sr_site_of_place(ledger, place)) == SR_ROLE_PAUSE)
+        note_heartbeat(ledger, tracked);
     sr_follow_wake(tracker, sleep);
     if (wait->cut)
         sr_note_owner(tracker, sleep, wait);

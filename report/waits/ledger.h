@@ -235,6 +235,7 @@ struct sr_open_wait {
     struct sr_who who;
     struct sr_stacks stacks;
     struct sr_window window;
+    int64_t since_ns;    /* When it began, or its heartbeat did; INT64_MIN if before the trace. */
     struct sr_who owner; /* Who has the lock, or the other end; if the kernel showed it. */
     uint32_t owner_process, cpu;
     struct sr_trail trail;    /* What that one did meanwhile, if it had an object. */

@@ -30,6 +30,13 @@ struct sr_whole_wait {
     bool found, cut, asked, on_request, sole_owner, owner_is_thread;
 };
 
+/* Pauses at one place, across the brief work or waits that split them into whole waits. */
+struct sr_heartbeat {
+    uint32_t place; /* 0 if there is none. */
+    bool found;
+    struct sr_window span;
+};
+
 /* On whose behalf a thread is working. */
 struct sr_errand {
     uint32_t caller_tid; /* Who woke it from its last wait for work. */
@@ -86,6 +93,7 @@ struct sr_tracked {
     int64_t forked_ns;
     struct sr_errand errand;
     struct sr_whole_wait wait;
+    struct sr_heartbeat heartbeat;
     uint32_t visit_count;
     struct sr_visit visits[SR_VISITS];
     struct sr_activity *activity;

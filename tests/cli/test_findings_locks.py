@@ -10,6 +10,7 @@ from support.stories import EPOLL, FUTEX, Stage, at
 from support.trace import MS, SECOND, US, an_object
 
 FLOCK = ["locks_lock_inode_wait", "__x64_sys_flock"]
+GIL = ("pthread_cond_timedwait@libc.so.6", "PyEval_RestoreThread", "_PyEval_EvalFrameDefault")
 
 
 @pytest.mark.parametrize("hold_ns", [200 * US, 2 * MS, 10 * MS])
@@ -24,10 +25,9 @@ def test_a_convoy_is_one_finding_with_the_time_of_all_its_threads(trace, hold_ns
 
 
 def test_the_gil_is_known_by_its_frames(trace):
-    gil = ("pthread_cond_timedwait@libc.so.6", "PyEval_RestoreThread", "_PyEval_EvalFrameDefault")
     assert (
         "waited for the GIL in Python code"
-        in only(convoy(Stage(trace), 2 * MS, lock=gil), "lock")["text"]
+        in only(convoy(Stage(trace), 2 * MS, lock=GIL), "lock")["text"]
     )
 
 
@@ -191,18 +191,75 @@ def test_threads_behind_a_holder_that_hangs_are_no_deadlock(trace):
     assert (finding["culprit"]["name"], finding["culprit"]["inferred"]) == ("holder", True)
 
 
-def test_a_heartbeat_is_not_taken_for_the_holder_in_a_deadlock(trace):
+BEAT = at(stories.NANOSLEEP, "beat", "supervise")
+
+
+def beside_a_beat(trace, stall_ns, found=BEAT, at_600_ms=lambda stage: None):
+    """Two threads stall on locks for good. A third wakes every 500 ms."""
     stage = Stage(trace)
     stage.process("ledger", "janitor")
-    stage.add("heart", tgid=100, stacks=at(stories.NANOSLEEP, "beat", "supervise"))
+    stage.add("heart", tgid=100, stacks=found)
     for name, function in ("ledger", "debit"), ("janitor", "credit"):
         stage.alarm(0, name)
-        stage.sleep(1200 * MS, name, **mutex(function))
+        stage.sleep(stall_ns, name, **mutex(function))
     for now in range(100 * MS, 5 * SECOND, 500 * MS):
         stage.alarm(now, "heart")
-        stage.sleep(now + 50 * US, "heart", **at(stories.NANOSLEEP, "beat", "supervise"))
+        took_ns = now == 600 * MS and at_600_ms(stage)
+        stage.sleep(now + (took_ns or 50 * US), "heart", **BEAT)
     trace.lines.sort(key=lambda line: int(line.split()[0]))
-    assert only(trace.write(5 * SECOND), "deadlock")["count"] == 2
+    return trace.write(5 * SECOND)
+
+
+def waits(stacks, ns):
+    def between_beats(stage):
+        stage.sleep(600 * MS + 10 * US, "heart", **stacks)
+        stage.run(600 * MS + ns, "heart", by="ledger")
+        return ns + 20 * US
+
+    return between_beats
+
+
+def releases(stacks, since_ns):
+    def between_beats(stage):
+        stage.sleep(since_ns, "ledger", **stacks)
+        stage.run(600 * MS + 20 * US, "ledger", by="heart")
+
+    return between_beats
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda stage: None,
+        lambda stage: 5 * MS,
+        waits(at(FUTEX, *GIL), 5 * MS),
+        waits(mutex("log"), MS),
+        releases(at(FUTEX, *GIL), 598 * MS),
+        releases(mutex("log"), 600 * MS + 10 * US),
+    ],
+    ids=["nothing", "computes", "waits for GIL", "waits to log", "yields GIL", "has logged"],
+)
+def test_a_heartbeat_is_not_taken_for_the_holder_in_a_deadlock(trace, between):
+    assert only(beside_a_beat(trace, 1200 * MS, at_600_ms=between), "deadlock")["count"] == 2
+
+
+def test_a_heartbeat_whose_first_sleep_has_no_user_stack_is_known_early(trace):
+    path = beside_a_beat(trace, 700 * MS, found={"kernel_stack": stories.NANOSLEEP})
+    assert only(path, "deadlock")["count"] == 2
+
+
+@pytest.mark.parametrize(
+    "scene",
+    [
+        {"stall_ns": 700 * MS, "found": at(stories.NANOSLEEP, "await_next_job", "supervise")},
+        {"stall_ns": 1200 * MS, "at_600_ms": waits(at(EPOLL, "next_job"), 200 * MS)},
+        {"stall_ns": 1200 * MS, "at_600_ms": releases(mutex("debit"), 598 * MS)},
+    ],
+    ids=["paused elsewhere", "had a job", "slept under the lock before"],
+)
+def test_a_thread_that_began_to_poll_just_before_is_the_holder(trace, scene):
+    finding = only(beside_a_beat(trace, **scene), "stuck")
+    assert (finding["culprit"]["name"], finding["culprit"]["inferred"]) == ("heart", True)
 
 
 @pytest.mark.parametrize("job_ns", [100 * US, 5 * MS])

@@ -92,8 +92,9 @@ static void count_holder(const struct sr_ledger *ledger, const struct sr_open_wa
     int64_t lead_ns = still->first_locked->window.from_ns - wait->window.from_ns;
     /* It was ticking away before the others stopped, and so is more likely a heartbeat. */
     bool ticks = wait->repeats && !still->first_locked->found;
-    bool likely = wait->found ? site->depth > 1 && role != SR_ROLE_UNKNOWN && !ticks
-                              : lead_ns < SR_HOLDER_LEAD_NS;
+    bool likely = wait->found
+                      ? site->depth > 1 && role != SR_ROLE_UNKNOWN && !ticks
+                      : wait->since_ns > still->first_locked->window.from_ns - SR_HOLDER_LEAD_NS;
 
     still->has_leader |= !still->at_several_stacks && leads_pool(ledger, wait, still->first_locked);
     if (sr_site_is(site, SR_FAMILY_FUTEX | SR_FAMILY_POLL) || site->mechanism == SR_BY_JOIN ||
