@@ -31,6 +31,6 @@ def test_lost_scheduling_is_told_from_shed_detail(path):
 def test_a_full_map_is_no_lost_event(path):
     options = ("-e", "sched", "--no-stacks", "-p", os.getpid(), "--map-entries", 64)
     with Recorder(path, *options) as recorder:
-        run("sh", "-c", "for i in $(seq 80); do sleep 0.5 & done; wait")
+        run("sh", "-c", 'for i in $(seq 80); do sleep 600 & all="$all $!"; done; kill $all; wait')
     said = agreed_loss(path, recorder)
     assert "escaped the focus" in said and "a map was full" in said
