@@ -187,9 +187,7 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     };
     sr_stay_set_ending(&stay, sr_stay_is_asleep(&stay) ? interval->wake : NULL);
     if (interval->object) {
-        stay.object =
-            sr_object_key_of(interval->object,
-                             interval->object->kind == SR_OBJECT_FUTEX && interval->object->holder);
+        stay.object = sr_object_key_of(interval->object, sr_object_is_mutex(interval->object));
         stay.holder = interval->object->holder;
         stay.released_ns = sr_object_released_ns(interval->object);
     }

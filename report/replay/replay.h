@@ -172,6 +172,12 @@ static inline bool sr_object_is_lock(enum sr_object_kind kind)
     return kind >= SR_OBJECT_FUTEX && kind <= SR_OBJECT_OFD_LOCK;
 }
 
+/* A futex with an owner, whatever the stacks show. The object may be NULL. */
+static inline bool sr_object_is_mutex(const struct sr_object *object)
+{
+    return object && object->kind == SR_OBJECT_FUTEX && object->holder;
+}
+
 /* When the holder was first seen to have let go of the lock; INT64_MAX if it has not been. Not for
  * a copy of an object. */
 int64_t sr_object_released_ns(const struct sr_object *object);

@@ -31,12 +31,12 @@ struct figures {
     uint64_t count;
     int64_t total_ns, max_ns, estimated_ns;
     int64_t state_ns[SR_STATES];
-    bool has_an_end; /* One of the waits began or ended in the trace. */
+    bool is_active; /* One of the waits began or ended in the trace, or was for a mutex. */
 };
 
 /* The wait that a thread is in, which comes as several intervals. */
 struct wait {
-    bool counted, has_an_end, is_estimated;
+    bool counted, is_active, is_estimated;
     int64_t ns;
 };
 
@@ -81,7 +81,7 @@ static void add_figures(void *sum, const void *part)
     const struct figures *more = part;
 
     figures->count += more->count;
-    figures->has_an_end |= more->has_an_end;
+    figures->is_active |= more->is_active;
     figures->total_ns = sr_add_ns(figures->total_ns, more->total_ns);
     figures->estimated_ns = sr_add_ns(figures->estimated_ns, more->estimated_ns);
     figures->max_ns = SR_MAX(figures->max_ns, more->max_ns);
@@ -108,7 +108,7 @@ static bool charge(struct report *report, const struct path *path, struct wait *
     figures->estimated_ns += wait->is_estimated ? ns : 0;
     figures->state_ns[state] += ns;
     figures->max_ns = SR_MAX(figures->max_ns, wait->ns);
-    figures->has_an_end |= wait->has_an_end;
+    figures->is_active |= wait->is_active;
     wait->counted = true;
     return true;
 }
@@ -141,8 +141,9 @@ static bool on_interval(void *context, const struct sr_interval *interval)
     }
     wait->is_estimated =
         report->view == WAKER ? wake->presumed : interval->stack_source != SR_STACKS_TAKEN;
-    wait->has_an_end =
-        !(interval->flags & SR_INTERVAL_FOUND) || !(interval->flags & SR_INTERVAL_CUT_END);
+    wait->is_active = !(interval->flags & SR_INTERVAL_FOUND) ||
+                      !(interval->flags & SR_INTERVAL_CUT_END) ||
+                      sr_object_is_mutex(interval->object);
     return charge(report, &path, wait, interval->state, ns);
 }
 
@@ -212,7 +213,7 @@ static bool is_idle(struct report *report, const struct row_key *key, const stru
                       SR_TASK_SLEEPING, false);
     role = sr_site_role(&site);
     return role == SR_ROLE_WORK || role == SR_ROLE_PAUSE ||
-           (role == SR_ROLE_UNKNOWN && !figures->has_an_end);
+           (role == SR_ROLE_UNKNOWN && !figures->is_active);
 }
 
 static bool add_row(struct report *report, const struct row_key *key, const struct figures *figures,

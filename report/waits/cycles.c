@@ -236,6 +236,8 @@ static bool is_held_up(const struct sr_cycles *cycles, const struct sr_interval 
     site =
         sr_site_of(cycles->classifier, (struct sr_stacks){sleep->kernel_stack, sleep->user_stack},
                    sleep->task_state, sleep->flags & SR_INTERVAL_IOWAIT);
+    if (sr_object_is_mutex(sleep->object))
+        sr_site_see_owner(&site);
     *on_lock = sr_site_role(&site) == SR_ROLE_LOCK ||
                (sleep->state == SR_BLOCKED &&
                 sr_waits_for_rt_lock(cycles->ledger->input->dict, sleep->kernel_stack));

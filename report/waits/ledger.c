@@ -127,7 +127,7 @@ uint32_t sr_place_of_sleep(struct sr_ledger *ledger, uint32_t process,
     const struct stacks_key key = {{sleep->kernel_stack, sleep->user_stack},
                                    (uint16_t)sleep->task_state,
                                    (sleep->flags & SR_INTERVAL_IOWAIT) != 0,
-                                   object && object->kind == SR_OBJECT_FUTEX && object->holder};
+                                   sr_object_is_mutex(object)};
     uint32_t hash =
         key.stacks.kernel * 0x9e3779b1U + key.stacks.user * 0x85ebca6bU + process * 0xc2b2ae35U;
     struct sr_recent_place *recent = &ledger->recent_places[hash >> (32 - RECENT_BITS)];

@@ -184,3 +184,10 @@ def test_pprof_labels_samples_with_their_objects(three, tmp_path):
     path, out = three.write(9 * MS), tmp_path / "out"
     rep("export", path, "--format", "pprof", "-o", out)
     assert pprof_rows(out, "-tagfocus=object=x.lock")["[no stack]"][0] == 8 * MS
+
+
+@pytest.mark.parametrize(("holder", "idle"), [(3, False), (None, True)])
+def test_a_futex_that_fills_the_trace_is_not_idle_if_it_has_an_owner(three, holder, idle):
+    three.thread(4, "old", on=an_object("futex", 1, holder=holder))
+    (row,) = rep_json("stacks", three.write(9 * MS), "-t", 4)["stacks"]
+    assert row["idle"] == idle

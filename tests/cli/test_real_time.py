@@ -5,14 +5,21 @@ import random
 import pytest
 
 from support.programs import rep_json, rep_lines
-from support.trace import MS, US, Trace
+from support.trace import MS, US, Trace, an_object
 
 AUDIO, OTHER, LOW = 10, 20, 30
 TICK = {"irq": 0x1000EC, "name": "local_timer"}
 ENTRY = ["try_to_wake_up", "hrtimer_interrupt", "asm_sysvec_apic_timer_interrupt"]
-MUTEX = {
-    "kernel_stack": ["schedule", "futex_wait"],
-    "user_stack": ["__lll_lock_wait@libc.so.6", "pthread_mutex_lock@libc.so.6", "mix"],
+FUTEX = {"kernel_stack": ["schedule", "futex_wait"]}
+OWNED = {"on": an_object("futex", 1, holder=LOW)}
+MUTEXES = {
+    "known by its stack": {
+        **FUTEX,
+        "user_stack": ["__lll_lock_wait@libc.so.6", "pthread_mutex_lock@libc.so.6", "mix"],
+    },
+    "with no user stack": {**FUTEX, **OWNED},
+    "in a stripped library": {**FUTEX, **OWNED, "user_stack": ["syscall@libc.so.6", "mix"]},
+    "with no stacks": OWNED,
 }
 
 
@@ -211,7 +218,8 @@ def test_a_deadline_task_pauses_if_it_yields_and_is_throttled_if_not(tmp_path, y
 
 
 @pytest.mark.parametrize("inherits", [False, True])
-def test_a_lock_shows_an_inversion_or_a_boost(tmp_path, inherits):
+@pytest.mark.parametrize("mutex", MUTEXES)
+def test_a_lock_shows_an_inversion_or_a_boost(tmp_path, inherits, mutex):
     loop = Loop(tmp_path, other=fifo(50))
     trace = loop.trace
     trace.thread(LOW, "low")
@@ -222,7 +230,7 @@ def test_a_lock_shows_an_inversion_or_a_boost(tmp_path, inherits):
         trace.switch(loop.wake(due) + 2 * US, 0, OTHER, AUDIO, "R")
         if inherits:
             loop.rank(due + 9 * US, LOW, **fifo(80), boost=70)
-        trace.switch(due + 10 * US, 0, AUDIO, LOW if inherits else OTHER, **MUTEX)
+        trace.switch(due + 10 * US, 0, AUDIO, LOW if inherits else OTHER, **MUTEXES[mutex])
         if not inherits:
             trace.switch(due + 3 * MS, 0, OTHER, LOW, "R")
         trace.waking(due + 3100 * US, 0, AUDIO, LOW)
@@ -232,6 +240,7 @@ def test_a_lock_shows_an_inversion_or_a_boost(tmp_path, inherits):
         return due + 3200 * US
 
     text, why = loop.play(incident).only_finding()["text"], loop.why()["text"]
+    assert "missed 1 of 60 periods" in text
     if inherits:
         assert all("boosted from real-time priority 10 to 80" in each for each in (text, why))
     else:
