@@ -50,6 +50,7 @@ class Guest:
     kernel_arguments: str = ""
     bare: bool = False  # No /usr: only busybox and static programs run.
     disk: bool = False  # /tmp is ext4 on a virtual disk, not memory.
+    disk_reads: int = 0  # At most so many a second; 0 is no limit.
     parallel: bool = False  # A host thread for each vCPU: slower, but races are real.
     # A power of two: the guest's clock then counts instructions, each as this many nanoseconds,
     # so that what it measures does not depend on the host's load. Not with `parallel`, and x86-64
@@ -124,11 +125,11 @@ def _make_initrd(guest, script, scratch):
     return initrd
 
 
-def _make_disk(scratch):
+def _make_disk(scratch, reads):
     disk = scratch / "disk"
     command = [require("mkfs.ext4", "e2fsprogs"), "-q", "-Elazy_itable_init=0", disk, "4G"]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return ["-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"]
+    return ["-drive", f"file={disk},format=raw,if=virtio,cache=unsafe,throttling.iops-read={reads}"]
 
 
 def _share(folder, tag, extra=""):
@@ -156,7 +157,7 @@ def _qemu_command(guest, script, scratch):
     if guest.instruction_ns:
         shift, sleep = guest.instruction_ns.bit_length() - 1, "off" if guest.skip_idle else "on"
         command += ["-icount", f"shift={shift},sleep={sleep}"]
-    return command + (_make_disk(scratch) if guest.disk else [])
+    return command + (_make_disk(scratch, guest.disk_reads) if guest.disk else [])
 
 
 def _wait(qemu, results, timeout, echo):

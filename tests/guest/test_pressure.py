@@ -63,6 +63,8 @@ ANSWERS = {
 @pytest.mark.parametrize("kernel", ["5.10", "6.1", "6.12"])
 def test_each_shortage_is_named(tmp_path, kernel):
     settings = {"kernel": kernel, "cpus": 1, "memory_mib": 400, "disk": True, "timeout": 900}
+    # A disk that answers at once costs an emulated CPU too small a share of its time.
+    settings["disk_reads"] = 150
     assert run_guest(SCRIPT, tmp_path, programs=[REC], **settings).kernel_warnings == []
     for name, (victim, staged) in ANSWERS.items():
         path = tmp_path / f"{name}.sched"
