@@ -130,7 +130,14 @@ def test_nanoseconds_change_a_delay_by_less_than_a_microsecond(out):
 @pytest.mark.parametrize("name", ["overrun", "report-overrun", "overrun.dat"])
 def test_overwritten_events_are_counted(out, name):
     counts = re.search(r"entries-written: (\d+)/(\d+)", (out / "overrun").read_text())
-    assert rep_json("info", imported(out / name))["lost"] == int(counts[2]) - int(counts[1]) > 0
+    info = rep_json("info", imported(out / name))
+    told = re.findall(r"CPU:(\d+) \[(\d*) ?EVENTS DROPPED", (out / "report-overrun").read_text())
+    if name == "overrun" or all(count for _, count in told):
+        assert info["lost"] == int(counts[2]) - int(counts[1]) > 0
+    else:
+        # The kernel leaves the count out of a page that has no room for it.
+        gaps = {(gap["cpu"], gap["count"]) for gap in info["gaps"] if gap["cause"] == "ring_full"}
+        assert gaps == {(int(cpu), int(count) if count else None) for cpu, count in told}
 
 
 def test_events_that_a_full_buffer_dropped_are_counted(out):
