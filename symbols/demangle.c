@@ -35,7 +35,8 @@ static void append(const char *text, size_t length, void *context)
     struct demangling *job = context;
     size_t taken = SR_MIN(length, SR_MAX_STRING_BYTES - job->length);
 
-    memcpy(job->text + job->length, text, taken);
+    if (taken) /* An empty Rust identifier comes as NULL. */
+        memcpy(job->text + job->length, text, taken);
     job->length += taken;
     if (taken < length)
         longjmp(job->full, 1);

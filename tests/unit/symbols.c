@@ -141,6 +141,7 @@ static void only_mangled_names_change(void)
         {"_ZN3box4openIiEEvT_", "box::open<int>"},
         {"_ZN4shop5clerk4wait17h0123456789abcdefE", "shop::clerk::wait"},
         {"_RNvNtCs1234_4shop5clerk4wait", "shop::clerk::wait"},
+        {"_RNvC0_4main", "::main"},
     };
 
     for (size_t i = 0; i < SR_COUNT(names); i++)
