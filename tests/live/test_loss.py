@@ -19,6 +19,7 @@ from support.live import (
     need_root,
     process_status,
     record,
+    record_a_full_map,
     wait_until,
 )
 from support.programs import rep, rep_json, run
@@ -155,10 +156,7 @@ def test_a_miswired_ring_is_caught_counted_and_reported(path):
 
 
 def test_a_full_map_is_a_loss_that_names_its_option(path):
-    options = ("-e", "sched", "--no-stacks", "-p", os.getpid(), "--map-entries", 64)
-    script = 'for i in $(seq 80); do sleep 600 & all="$all $!"; done; kill $all; wait'
-    with Recorder(path, *options) as recorder:
-        run("sh", "-c", script)
+    recorder = record_a_full_map(path)
     assert rep_json("info", path)["lost_by_cause"]["map_full"] > 0
     assert "--map-entries" in recorder.stderr
     assert_all_accounted_for(path)

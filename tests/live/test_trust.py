@@ -1,10 +1,9 @@
 """rec's closing line, rep's first screen and rep info say the same of what a trace lacks."""
 
-import os
 import re
 import signal
 
-from support.live import PLANTED, Recorder, process_status, wait_until
+from support.live import PLANTED, Recorder, process_status, record_a_full_map, wait_until
 from support.programs import rep_json, run
 
 
@@ -29,8 +28,6 @@ def test_lost_scheduling_is_told_from_shed_detail(path):
 
 
 def test_a_full_map_is_no_lost_event(path):
-    options = ("-e", "sched", "--no-stacks", "-p", os.getpid(), "--map-entries", 64)
-    with Recorder(path, *options) as recorder:
-        run("sh", "-c", 'for i in $(seq 80); do sleep 600 & all="$all $!"; done; kill $all; wait')
+    recorder = record_a_full_map(path)
     said = agreed_loss(path, recorder)
     assert "escaped the focus" in said and "a map was full" in said

@@ -265,3 +265,13 @@ def quota_cgroup(quota_us=20_000, period_us=100_000):
     with Cgroup("cpu") as group:
         group.set_quota(quota_us, period_us)
         yield group
+
+
+def record_a_full_map(path):
+    """Follows a shell of its own: the tests' process may have a browser, too large for the map."""
+    script = 'read go; for i in $(seq 80); do sleep 600 & all="$all $!"; done; kill $all; wait'
+    with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE) as shell:
+        options = ("-e", "sched", "--no-stacks", "-p", shell.pid, "--map-entries", 64)
+        with Recorder(path, *options) as recorder:
+            shell.communicate(b"\n", timeout=120)
+    return recorder
